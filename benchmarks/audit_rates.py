@@ -17,7 +17,7 @@ import pandas as pd
 from benchmarks.datasets import flights_frame
 from deliverycli.audit.check import Evidence
 from deliverycli.audit.checklist import audit
-from deliverycli.audit.findings import AuditResult
+from deliverycli.audit.records import AuditResult
 from deliverycli.data.dataset import make_dataset
 from deliverycli.progress import Progress
 from deliverycli.protocol.loading import load_protocol, protocol_from

@@ -9,10 +9,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from deliverycli.evaluation.blocks import time_blocks
-from deliverycli.evaluation.bootstrap import percentile_interval, resample
+from deliverycli.evaluation.bootstrap import percentile_interval, resample, time_blocks
 from deliverycli.evaluation.intervals import calibrate, measure
-from deliverycli.evaluation.range import learn_range, out_of_range
+from deliverycli.evaluation.out_of_range.range import learn_range, out_of_range
 from deliverycli.protocol.schema import Bootstrap
 
 TRIALS = 1000

@@ -13,14 +13,14 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.data.dataset import make_dataset
-from deliverycli.data.summary import SPLITS
+from deliverycli.data.records import SPLITS
 from deliverycli.errors import SealError
 from deliverycli.ledger.entries import Claim, Entry, Procedure
 from deliverycli.ledger.fingerprints import fingerprint
 from deliverycli.ledger.history import Scoring
 from deliverycli.ledger.matching import Matcher
+from deliverycli.ledger.records import Ruling
 from deliverycli.ledger.rule import Request, decide
-from deliverycli.ledger.standing import Verdict
 from deliverycli.protocol.loading import protocol_from
 
 FILES = {  # target, roles (None: unlisted), the column that orders or groups the rows, how to read it
@@ -137,7 +137,7 @@ EDITS = {
 
 def claim_of(fingerprints, name):
     procedure = Procedure(settings={}, splits=name, probes=(), tolerance=0)
-    common = {"date": "", "source": None, "verdict": Verdict(level="confirmatory")}
+    common = {"date": "", "source": None, "verdict": Ruling(standing="confirmatory")}
     return Claim(
         nonce=name, study=name, candidate=name, procedure=procedure, subject=fingerprints.subject, **common
     )

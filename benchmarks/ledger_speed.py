@@ -14,11 +14,11 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from deliverycli.data.summary import SPLITS
+from deliverycli.data.records import SPLITS
 from deliverycli.ledger.entries import Claim, Procedure, Result, Start, decode, encode, entry_name, now
 from deliverycli.ledger.fingerprints import fingerprint
 from deliverycli.ledger.git import BRANCH
-from deliverycli.ledger.standing import Headline, Verdict
+from deliverycli.ledger.records import Headline, Ruling
 from deliverycli.protocol.loading import protocol_from
 from deliverycli.steps import ledger, verify
 from deliverycli.steps.runner import ensure
@@ -65,7 +65,7 @@ def long_history():
             **dict.fromkeys(("nonce", "study", "candidate", "source"), name),
             date=now(),
             procedure=Procedure(settings={}, splits=name, probes=(), tolerance=0),
-            verdict=Verdict(level="confirmatory"),
+            verdict=Ruling(standing="confirmatory"),
             subject=fingerprint(protocol, splits_of(STUDY_ROWS)).subject,
         )
         headline = Headline(metric="mae", model=1, baseline=2, n=1000, improvement_low=0.5)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from deliverycli.frozen.model import Frozen
+    from deliverycli.models.frozen import Frozen
 
 __all__ = ["load"]
 
@@ -16,6 +16,6 @@ def load(path: str | PathLike[str], runs: str | PathLike[str] = "runs") -> "Froz
     `path` is a protocol (whose study is under `runs`), a study's folder, or a copy of its `freeze` folder.
     Raises a `deliverycli.errors.Failure` if there is no intact model.
     """
-    from deliverycli.frozen.opening import frozen_at
+    from deliverycli.models.frozen import frozen_at
 
     return frozen_at(Path(path), Path(runs))

@@ -37,3 +37,9 @@ def nearest(name: str, known: Iterable[str], likeness: float = 0.6) -> str | Non
     by_folded = {candidate.casefold(): candidate for candidate in known}
     close = difflib.get_close_matches(name[:200].casefold(), by_folded, n=1, cutoff=likeness)
     return by_folded[close[0]] if close else None
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str | None:
+    """The remedy for a name that is nearly a known one."""
+    guess = nearest(name, known)
+    return None if guess is None else f"Did you mean {guess!r}?"

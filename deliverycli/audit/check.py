@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats
-from deliverycli.audit.extremes import Extreme, odd_extremes
-from deliverycli.audit.findings import Severity
-from deliverycli.audit.relations import Relation, closeness, exact_relations
-from deliverycli.audit.statistics import is_number, is_whole, sample_of
+from deliverycli.audit.records import Severity
+from deliverycli.data.records import DataSummary
 from deliverycli.data.rows import Rows
-from deliverycli.data.summary import DataSummary
 from deliverycli.data.units import hash_columns
+from deliverycli.profiling.extremes import Extreme, odd_extremes
+from deliverycli.profiling.relations import Relation, closeness, exact_relations
+from deliverycli.profiling.statistics import is_number, is_whole, sample_of
 from deliverycli.protocol.columns import Role
 from deliverycli.protocol.schema import Protocol
 

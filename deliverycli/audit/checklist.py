@@ -4,8 +4,8 @@ from typing import get_args
 
 from deliverycli.audit import declarations, dependence, drift, leaks, repeats, splits, values
 from deliverycli.audit.check import Check, Evidence, NothingToJudge, Problem
-from deliverycli.audit.findings import AuditResult, Finding, PassedCheck, Severity, SkippedCheck
-from deliverycli.audit.statistics import single_threaded
+from deliverycli.audit.records import AuditResult, Finding, PassedCheck, Severity, SkippedCheck
+from deliverycli.profiling.statistics import single_threaded
 
 CHECKS = [
     Check(splits.unique_ids, "Every row has an id of its own.", excusable=False),

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from deliverycli.audit.check import Evidence, NothingToJudge, Problem
-from deliverycli.audit.extremes import spelled
 from deliverycli.audit.splits import rows_by_split
-from deliverycli.data.summary import SplitName
+from deliverycli.data.records import SplitName
+from deliverycli.profiling.extremes import spelled
 from deliverycli.wording import listing
 
 _MOSTLY = 0.5

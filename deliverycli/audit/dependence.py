@@ -7,10 +7,10 @@ import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
 from deliverycli.audit.check import Evidence, NothingToJudge, Problem
-from deliverycli.audit.names import names_a_clock, names_a_trait, names_a_unit, names_an_entity
-from deliverycli.audit.probes import Probe
-from deliverycli.audit.relations import least_squares_residuals
-from deliverycli.audit.statistics import (
+from deliverycli.profiling.names import names_a_clock, names_a_trait, names_a_unit, names_an_entity
+from deliverycli.profiling.probes import Probe
+from deliverycli.profiling.relations import least_squares_residuals
+from deliverycli.profiling.statistics import (
     can_be_a_label,
     codes_of,
     is_date,

@@ -7,7 +7,7 @@ import pandas as pd
 
 from deliverycli.arrays import Floats
 from deliverycli.audit.check import Evidence, NothingToJudge, Problem
-from deliverycli.audit.statistics import is_text, numbers_of, sample_of
+from deliverycli.profiling.statistics import is_text, numbers_of, sample_of
 from deliverycli.wording import listing
 
 _FEWEST_UNITS = 20

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from deliverycli.audit.check import Evidence, NothingToJudge, Problem
-from deliverycli.audit.names import names_a_unit
-from deliverycli.audit.relations import FEWEST_ROWS, closeness_in_words
-from deliverycli.audit.statistics import can_be_a_label, is_number
+from deliverycli.profiling.names import names_a_unit
+from deliverycli.profiling.relations import FEWEST_ROWS, closeness_in_words
+from deliverycli.profiling.statistics import can_be_a_label, is_number
 from deliverycli.wording import listing
 
 STRONG = 0.9

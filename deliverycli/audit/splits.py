@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from deliverycli.audit.check import Evidence, NothingToJudge, Problem
-from deliverycli.data.summary import Overlap, SplitName
+from deliverycli.data.records import Overlap, SplitName
 from deliverycli.wording import count, listing
 
 SPLIT_LABELS: dict[SplitName, str] = {"train": "training", "validation": "validation", "test": "test"}

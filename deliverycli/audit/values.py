@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import pandas as pd
 
 from deliverycli.audit.check import Evidence, NothingToJudge, Problem
-from deliverycli.audit.extremes import spelled
-from deliverycli.audit.names import in_formula
-from deliverycli.audit.statistics import has_one_value, is_text
+from deliverycli.profiling.extremes import spelled
+from deliverycli.profiling.names import in_formula
+from deliverycli.profiling.statistics import has_one_value, is_text
 from deliverycli.wording import count, listing
 
 

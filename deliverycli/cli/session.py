@@ -139,7 +139,7 @@ class Session:
     def _report(self) -> dict[str, Any]:
         if self.study.is_done(Step.REPORT):
             return self.study.parsed(Step.REPORT, "report.json", json.loads)
-        from deliverycli.steps.gathering import gather
+        from deliverycli.report.gather import gather
 
         return gather(self.study).model_dump(mode="json")
 

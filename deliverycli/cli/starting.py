@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from deliverycli.cli.layout import Parts, heading, paragraph, table, unbroken
 from deliverycli.cli.terminal import Terminal
-from deliverycli.drafting.results import Copied, Drafted
+from deliverycli.drafting.records import Copied, Drafted
 from deliverycli.errors import UsageError
 from deliverycli.protocol.sources import Reading
 from deliverycli.steps import init

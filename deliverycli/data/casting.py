@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from deliverycli.arrays import Bools, Floats
-from deliverycli.data.dates import NO_MOMENT, Dates, looks_like_dates, parse_dates
-from deliverycli.data.numbers import DOUBTFUL, Decimal, as_mask, having, is_gap_word, parse_numbers
-from deliverycli.data.raw import Codes, RawColumn
 from deliverycli.data.rows import Values, categorical
-from deliverycli.protocol.columns import ColumnType
+from deliverycli.expressions.types import ColumnType
+from deliverycli.files.dates import NO_MOMENT, Dates, looks_like_dates, parse_dates
+from deliverycli.files.numbers import DOUBTFUL, Decimal, as_mask, having, is_gap_word, parse_numbers
+from deliverycli.files.raw import Codes, RawColumn
 
 _TRUE, _FALSE = pa.array(["true", "yes", "t", "y"]), pa.array(["false", "no", "f", "n"])
 _MOSTLY = 0.9  # a column is of a type if this share of its values are

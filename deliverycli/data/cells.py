@@ -8,12 +8,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from deliverycli.arrays import Floats, Ints
-from deliverycli.data.affixes import unless_mixed
 from deliverycli.data.casting import canonical_text, cast, infer_type
 from deliverycli.data.hashing import Hashes, hash_rows, hash_texts, mix, one_spelling
-from deliverycli.data.header import name_key
-from deliverycli.data.numbers import is_gap_word
-from deliverycli.data.raw import RawColumn, Source
+from deliverycli.files.affixes import unless_mixed
+from deliverycli.files.header import name_key
+from deliverycli.files.numbers import is_gap_word
+from deliverycli.files.raw import RawColumn, Source
 
 # By the header's names: float32 for a column of numbers (NaN for a gap), else uint32 hashes (0 for a gap).
 Cells = dict[str, NDArray[Any]]

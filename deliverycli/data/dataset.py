@@ -11,21 +11,21 @@ import pandas as pd
 from deliverycli.arrays import Ints
 from deliverycli.data.casting import inferred
 from deliverycli.data.cells import Cells
-from deliverycli.data.complaints import refuse_wrong_types
-from deliverycli.data.counting import Tally, merged, overlap, tally
-from deliverycli.data.dates import has_day_or_month_first
-from deliverycli.data.opening import Request
+from deliverycli.data.columns import apply_columns, source_names, text_names
+from deliverycli.data.counts import Tally, merged, overlap, tally
+from deliverycli.data.filters import binding_rows, idle_columns
 from deliverycli.data.part import Part, Selection, part_of
-from deliverycli.data.raw import Source
-from deliverycli.data.reading import read_file
+from deliverycli.data.records import SPLITS, DataSummary, LeftOut, Method, SplitName, resolved_columns
 from deliverycli.data.rows import Rows, frame_of, taken
-from deliverycli.data.rules import apply_columns, source_names, text_names
-from deliverycli.data.screening import binding_rows, idle_columns
 from deliverycli.data.simulation import simulate
-from deliverycli.data.splitting import cut_part
-from deliverycli.data.summary import SPLITS, DataSummary, LeftOut, Method, SplitName, resolved_columns
+from deliverycli.data.split import cut_part
+from deliverycli.data.type_errors import refuse_wrong_types
 from deliverycli.data.units import unit_columns
 from deliverycli.errors import DataError
+from deliverycli.files.dates import has_day_or_month_first
+from deliverycli.files.opening import Request
+from deliverycli.files.raw import Source
+from deliverycli.files.reading import read_file
 from deliverycli.protocol.columns import Column
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Files, Simulation

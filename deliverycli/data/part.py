@@ -7,11 +7,11 @@ import pandas as pd
 
 from deliverycli.arrays import Ints
 from deliverycli.data.cells import Cells, SourceCells
+from deliverycli.data.columns import Typed
+from deliverycli.data.filters import screen
 from deliverycli.data.hashing import Hashes, hash_values
+from deliverycli.data.records import LeftOut
 from deliverycli.data.rows import Values, taken
-from deliverycli.data.rules import Typed
-from deliverycli.data.screening import screen
-from deliverycli.data.summary import LeftOut
 from deliverycli.data.units import content_columns, unit_keys
 from deliverycli.protocol.schema import Protocol
 

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from deliverycli.data.expressions import evaluate
-from deliverycli.data.numbers import Decimal, parse_numbers
-from deliverycli.data.raw import Source, from_series
 from deliverycli.data.rows import categorical, frame_of
+from deliverycli.expressions.evaluate import evaluate
+from deliverycli.expressions.syntax import names_in
+from deliverycli.files.numbers import Decimal, parse_numbers
+from deliverycli.files.raw import Source, from_series
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Draw, Simulation
-from deliverycli.protocol.syntax import names_in
 
 
 def simulate(

@@ -10,13 +10,13 @@ import pandas as pd
 
 from deliverycli.data.casting import cast, infer_type
 from deliverycli.data.dataset import Dataset, split_sources
-from deliverycli.data.header import match_names
-from deliverycli.data.numbers import having
-from deliverycli.data.opening import Request
-from deliverycli.data.raw import RawColumn, Source
-from deliverycli.data.reading import read_file
 from deliverycli.data.rows import frame_of
-from deliverycli.protocol.columns import ColumnType
+from deliverycli.expressions.types import ColumnType
+from deliverycli.files.header import match_names
+from deliverycli.files.numbers import having
+from deliverycli.files.opening import Request
+from deliverycli.files.raw import RawColumn, Source
+from deliverycli.files.reading import read_file
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Files, Reading
 

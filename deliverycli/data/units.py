@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 from deliverycli.arrays import Bools
 from deliverycli.data.casting import inferred
 from deliverycli.data.cells import SourceCells
+from deliverycli.data.columns import Typed
 from deliverycli.data.hashing import Hashes, hash_rows, value_bits
-from deliverycli.data.header import match_names
 from deliverycli.data.rows import Values, categorical, texts_of, values_of
-from deliverycli.data.rules import Typed
+from deliverycli.files.header import match_names
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Files
 

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Bools, Floats, Ints
-from deliverycli.audit.statistics import codes_of, is_date, numbers_of, standardised
-from deliverycli.data.expressions import evaluate
 from deliverycli.data.rows import Rows
 from deliverycli.drafting.draft import Draft, Line
+from deliverycli.expressions.evaluate import evaluate
+from deliverycli.profiling.statistics import codes_of, is_date, numbers_of, standardised
 from deliverycli.wording import listing
 
 _MANY_ROWS = 100_000

@@ -5,13 +5,13 @@ import copy
 import numpy as np
 
 from deliverycli.audit.dependence import GROUPS_WARNING
-from deliverycli.audit.names import names_an_entity
-from deliverycli.audit.probes import Probe
-from deliverycli.audit.statistics import numbers_of
 from deliverycli.data.rows import Rows
 from deliverycli.data.survey import Survey
 from deliverycli.drafting.draft import Draft
 from deliverycli.drafting.units import likeliest_group, propose_group
+from deliverycli.profiling.names import names_an_entity
+from deliverycli.profiling.probes import Probe
+from deliverycli.profiling.statistics import numbers_of
 
 _FEWEST_ROWS = 100
 

@@ -3,7 +3,6 @@
 import numpy as np
 
 from deliverycli.arrays import Ints
-from deliverycli.audit.statistics import sample_of, single_threaded
 from deliverycli.data.dataset import Dataset
 from deliverycli.data.survey import Survey
 from deliverycli.drafting.candidates import propose_candidates
@@ -15,6 +14,7 @@ from deliverycli.drafting.times import propose_time, propose_trend
 from deliverycli.drafting.types import first_line, propose_useless
 from deliverycli.drafting.units import propose_aliases, propose_units
 from deliverycli.drafting.values import describe_values, propose_categories, propose_marks
+from deliverycli.profiling.statistics import sample_of, single_threaded
 
 _ROUNDS_OF_MARKS = 3
 _TRAIN_PERCENTS = (60, 62, 66, 70, 80, 90)

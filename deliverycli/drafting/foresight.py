@@ -5,16 +5,16 @@ from collections.abc import Iterable
 import pandas as pd
 
 from deliverycli.audit.leaks import STRONG
-from deliverycli.audit.names import names_a_variant, names_of_outcomes, names_something_earlier
-from deliverycli.audit.relations import (
+from deliverycli.drafting.draft import Draft
+from deliverycli.profiling.names import names_a_variant, names_of_outcomes, names_something_earlier
+from deliverycli.profiling.relations import (
     Relation,
     closeness,
     closeness_in_words,
     exact_relations,
     sum_or_product,
 )
-from deliverycli.audit.statistics import is_date, is_number, numbers_of, rank_correlation
-from deliverycli.drafting.draft import Draft
+from deliverycli.profiling.statistics import is_date, is_number, numbers_of, rank_correlation
 from deliverycli.wording import listing
 
 _CLOSE_VARIANT = 0.8

@@ -3,15 +3,14 @@
 import ast
 from pathlib import Path
 
-from deliverycli.audit.names import in_formula
-from deliverycli.data.header import match_names
 from deliverycli.data.survey import Survey, survey
 from deliverycli.drafting.draft import Draft
 from deliverycli.errors import DataError, UsageError
-from deliverycli.protocol.functions import DURATION_UNITS, NUMBER
-from deliverycli.protocol.inference import Types, type_of
+from deliverycli.expressions.syntax import names_in, parse
+from deliverycli.expressions.types import DURATION_UNITS, NUMBER, Types, type_of
+from deliverycli.files.header import match_names
+from deliverycli.profiling.names import in_formula
 from deliverycli.protocol.sources import Reading
-from deliverycli.protocol.syntax import names_in, parse
 from deliverycli.wording import listing
 
 

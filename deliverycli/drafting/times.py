@@ -6,8 +6,11 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.audit.dependence import dates_the_rows
-from deliverycli.audit.names import in_formula, names_a_birth, names_something_earlier, words_of
-from deliverycli.audit.statistics import (
+from deliverycli.drafting.draft import Draft
+from deliverycli.expressions.evaluate import evaluate
+from deliverycli.expressions.functions import date_part
+from deliverycli.profiling.names import in_formula, names_a_birth, names_something_earlier, words_of
+from deliverycli.profiling.statistics import (
     is_date,
     is_number,
     is_time_of_day,
@@ -15,9 +18,6 @@ from deliverycli.audit.statistics import (
     rank_correlation,
     sample_of,
 )
-from deliverycli.data.expressions import evaluate
-from deliverycli.data.functions import date_part
-from deliverycli.drafting.draft import Draft
 
 _MOST_UNDATED = 0.1
 _MOST_AT_ONCE = 0.25

@@ -5,9 +5,9 @@ import re
 import numpy as np
 import pandas as pd
 
-from deliverycli.audit.statistics import has_one_value, is_number, present
 from deliverycli.data.survey import Surveyed
 from deliverycli.drafting.draft import Line
+from deliverycli.profiling.statistics import has_one_value, is_number, present
 from deliverycli.wording import count, listing
 
 _GAP_WORD = re.compile(

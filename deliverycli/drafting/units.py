@@ -5,9 +5,9 @@ import pandas as pd
 
 from deliverycli.arrays import Ints
 from deliverycli.audit.dependence import FEWEST_GROUPS, FEWEST_NAMED_GROUPS
-from deliverycli.audit.names import names_a_numbering, names_a_unit, names_an_entity, words_of
-from deliverycli.audit.statistics import can_be_a_label, codes_of, is_number, is_text, sample_of
 from deliverycli.drafting.draft import Draft, Line
+from deliverycli.profiling.names import names_a_numbering, names_a_unit, names_an_entity, words_of
+from deliverycli.profiling.statistics import can_be_a_label, codes_of, is_number, is_text, sample_of
 from deliverycli.wording import count
 
 _FEWEST_IN_A_COUNT = 30

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats
-from deliverycli.audit.extremes import odd_extremes, spelled
-from deliverycli.audit.names import names_a_code
-from deliverycli.audit.statistics import is_number, is_text, is_whole, present, ranks, share_explained
 from deliverycli.data.rows import Rows
 from deliverycli.drafting.draft import Draft, Line
+from deliverycli.profiling.extremes import odd_extremes, spelled
+from deliverycli.profiling.names import names_a_code
+from deliverycli.profiling.statistics import is_number, is_text, is_whole, present, ranks, share_explained
 from deliverycli.wording import count
 
 _FEWEST_CODES = 8

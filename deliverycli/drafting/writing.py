@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from deliverycli.drafting.draft import Draft, Line
-from deliverycli.drafting.results import Drafted, Proposal
+from deliverycli.drafting.records import Drafted, Proposal
 from deliverycli.protocol.columns import Column
 from deliverycli.protocol.yaml_values import plain_value
 from deliverycli.wording import listing

@@ -7,7 +7,7 @@ import pandas as pd
 
 from deliverycli.arrays import Floats
 from deliverycli.evaluation.metrics import gain, score
-from deliverycli.evaluation.results import Importance
+from deliverycli.evaluation.records import Importance
 
 _PREDICTIONS = 20_000  # in all, so that the cost stays small for a slow model
 _FEWEST_ROWS, _MOST_ROWS = 200, 2_000

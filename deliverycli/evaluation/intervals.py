@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from deliverycli.arrays import Floats
-from deliverycli.evaluation.results import Band, Intervals, Prediction
+from deliverycli.evaluation.records import Band, Intervals, Prediction
 from deliverycli.wording import count
 
 _MOST_KNOTS = 16

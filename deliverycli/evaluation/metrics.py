@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from deliverycli.arrays import Floats
-from deliverycli.evaluation.results import Metrics
+from deliverycli.evaluation.records import Metrics
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.wording import count
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from deliverycli.ledger.entries import Entry, Result, now
 from deliverycli.ledger.history import Scoring, scorings
 from deliverycli.ledger.home import Home, is_shared
+from deliverycli.ledger.records import Headline
 from deliverycli.ledger.rule import Request, decide, find_own
-from deliverycli.ledger.standing import Headline
 from deliverycli.store.study import Study
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ from typing import Annotated, Literal
 from pydantic import Field, ValidationError
 
 from deliverycli.errors import LedgerError
+from deliverycli.ledger.records import Headline, Ruling
 from deliverycli.ledger.sketches import Subject
-from deliverycli.ledger.standing import Headline, Verdict
 from deliverycli.records import Record
 from deliverycli.store.hashing import sha256
 
@@ -59,7 +59,7 @@ class Claim(Record):
     candidate: str
     source: str | None  # a digest of the data file's full path
     procedure: Procedure
-    verdict: Verdict
+    verdict: Ruling
     subject: Subject
 
 

@@ -8,16 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deliverycli.arrays import Arrays
-from deliverycli.data.summary import SPLITS, SplitName
+from deliverycli.data.records import SPLITS, SplitName
 from deliverycli.ledger.keys import repeats, row_count
 from deliverycli.ledger.pairing import pair_by_name, renamed
 from deliverycli.ledger.sketches import Sketch, Subject
 from deliverycli.ledger.sketching import Part, ceiling_for, column_digests, digest_of, sketch_of
 from deliverycli.ledger.views import Chooser, Roles
-from deliverycli.models.stored import pack, unpack
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Files
 from deliverycli.records import Record
+from deliverycli.store.arrays import pack, unpack
 
 FINGERPRINTS = "fingerprints.npz"
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from deliverycli.ledger.entries import Claim, Entry, Result
-from deliverycli.ledger.standing import Earlier, Headline
+from deliverycli.ledger.records import Earlier, Headline
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Scoring:
             study=self.claim.study,
             candidate=self.claim.candidate,
             date=self.claim.date,
-            level=self.claim.verdict.level,
+            standing=self.claim.verdict.standing,
             headline=self.headline,
             same_rows=same_rows,
             entry=self.entry.digest,

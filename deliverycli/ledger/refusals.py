@@ -3,7 +3,7 @@
 from deliverycli.errors import SealError
 from deliverycli.ledger.entries import Claim
 from deliverycli.ledger.history import Scoring
-from deliverycli.ledger.standing import Overlap
+from deliverycli.ledger.records import Overlap
 from deliverycli.wording import listing
 
 NEW_ROWS = "bring new rows that played no part: data.test_path, data.test_from or a new data.seeds.test"

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from deliverycli.ledger import refusals
 from deliverycli.ledger.entries import Claim
 from deliverycli.ledger.history import Scoring
+from deliverycli.ledger.records import Overlap, Ruling
 from deliverycli.ledger.sketches import SPENT_SHARE, Match, Use
-from deliverycli.ledger.standing import Overlap, Verdict
 
 if TYPE_CHECKING:
     from deliverycli.ledger.matching import Matcher
@@ -51,11 +51,11 @@ def decide(
 
     asked = claim.verdict
     spent = [(scoring, bearing.overlap) for scoring, bearing in bearings if bearing.spent]
-    if spent and asked.level != "exploratory":
+    if spent and asked.standing != "exploratory":
         raise refusals.spent(claim, *spent[0], request.command)
     everything = [bearing for _, bearing in bearings] + of_uses(uses, claim.subject.test_rows, matcher)
     doubts = list(dict.fromkeys(bearing.doubt for bearing in everything if bearing.doubt))[:_MOST_LISTED]
-    if doubts and asked.level == "confirmatory":
+    if doubts and asked.standing == "confirmatory":
         raise refusals.in_doubt(doubts, request.command)
 
     earlier = [
@@ -67,8 +67,8 @@ def decide(
         or matcher.builds_on(scoring.claim.subject)
     ]
     listed = sorted(earlier, key=lambda result: not result.same_rows)[:_MOST_LISTED]
-    verdict = Verdict(
-        level=asked.level,
+    verdict = Ruling(
+        standing=asked.standing,
         disclosure=asked.disclosure,
         doubts=() if spent else tuple(doubts),
         earlier=tuple(result for result in earlier if result in listed),
@@ -116,8 +116,8 @@ def _is_namesake(claim: Claim, earlier: Claim) -> bool:
 
 def _outranks(scoring: Scoring, newcomer: Scoring) -> bool:
     """Whether a claim on the same rows keeps a newcomer from bringing its standing into this ledger."""
-    came_after = scoring.claim.verdict.level == "exploratory" and scoring.claim.date >= newcomer.claim.date
-    return scoring.in_ledger and not came_after and newcomer.claim.verdict.level != "exploratory"
+    came_after = scoring.claim.verdict.standing == "exploratory" and scoring.claim.date >= newcomer.claim.date
+    return scoring.in_ledger and not came_after and newcomer.claim.verdict.standing != "exploratory"
 
 
 def _small_overlaps(bearings: list[Bearing]) -> tuple[Overlap, ...]:

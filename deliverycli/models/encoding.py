@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
-from deliverycli.data.functions import as_text, date_part
+from deliverycli.expressions.functions import as_text, date_part
 from deliverycli.records import Record
 
 MAX_LEVELS = 100_000

@@ -18,8 +18,8 @@ from deliverycli.arrays import Arrays, Floats, Ints
 from deliverycli.errors import CandidateError, Failure
 from deliverycli.models.encoding import one_hot_widths
 from deliverycli.models.own_code import import_beside
-from deliverycli.models.stored import stored
 from deliverycli.protocol.candidates import Estimator
+from deliverycli.store.arrays import stored
 from deliverycli.wording import listing
 
 MAX_LEVEL_COLUMNS = 500

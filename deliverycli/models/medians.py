@@ -8,7 +8,7 @@ import pandas as pd
 
 from deliverycli.arrays import Arrays, Floats, Ints
 from deliverycli.models.encoding import median
-from deliverycli.models.stored import require, stored
+from deliverycli.store.arrays import require, stored
 
 
 @dataclass(frozen=True)

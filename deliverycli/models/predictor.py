@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Arrays, Floats
-from deliverycli.data.expressions import evaluate
 from deliverycli.errors import CandidateError
+from deliverycli.expressions.evaluate import evaluate
 from deliverycli.models.encoding import Encoding, Numeric
 from deliverycli.models.medians import Medians
 from deliverycli.models.ridge import Linear
-from deliverycli.models.stored import pack, unpack
 from deliverycli.protocol.candidates import Candidate, Estimator, Formula, Median, Ridge
 from deliverycli.records import Record
+from deliverycli.store.arrays import pack, unpack
 from deliverycli.wording import count
 
 

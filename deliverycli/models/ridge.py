@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from deliverycli.arrays import Arrays, Floats, Ints
 from deliverycli.models.encoding import one_hot_widths
-from deliverycli.models.stored import stored
+from deliverycli.store.arrays import stored
 
 MAX_LEVEL_COLUMNS = 2000
 

@@ -11,12 +11,12 @@ from deliverycli.arrays import Floats
 from deliverycli.data.folds import make_folds
 from deliverycli.data.rows import Rows
 from deliverycli.errors import ProtocolError
-from deliverycli.evaluation.analysis import resampling_units
 from deliverycli.evaluation.bootstrap import standard_error
+from deliverycli.evaluation.evaluate import resampling_units
 from deliverycli.evaluation.metrics import gain, score, why_undefined
 from deliverycli.models.fitting import Fit, Table, fit_all
-from deliverycli.models.leaderboard import Ranked
 from deliverycli.models.predictor import Predictor
+from deliverycli.models.records import Ranked
 from deliverycli.models.workers import Workers
 from deliverycli.progress import Advance
 from deliverycli.protocol.schema import Protocol

@@ -4,14 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from graphlib import CycleError
 
+from deliverycli.expressions.syntax import names_in
+from deliverycli.expressions.types import ANYTHING, NUMBER, Accepted, Types, ValueType, type_of, unknown_name
 from deliverycli.protocol.candidates import Formula, Median
 from deliverycli.protocol.document import Key, Mistake
-from deliverycli.protocol.functions import ANYTHING, NUMBER, Accepted, ValueType
-from deliverycli.protocol.inference import Types, type_of, unknown_name
 from deliverycli.protocol.metrics import requirable
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Draw, Files, Simulation
-from deliverycli.protocol.syntax import names_in
 from deliverycli.wording import listing, nearest
 
 Mistakes = Iterator[Mistake]

@@ -5,10 +5,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
+from deliverycli.expressions.types import ColumnType
 from deliverycli.protocol.section import Expression, Number, Section, Text, Texts
 
 Role = Literal["feature", "target", "id", "group", "time", "after", "ignore"]
-ColumnType = Literal["number", "boolean", "category", "datetime"]
 
 
 def _date_format(text: str) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from deliverycli.errors import ProtocolError
+from deliverycli.expressions.syntax import names_in
 from deliverycli.protocol.checks import cross_check
 from deliverycli.protocol.columns import Column
 from deliverycli.protocol.document import NOT_A_PROTOCOL, Document, Mistake, read_document
@@ -14,7 +15,6 @@ from deliverycli.protocol.explaining import explain
 from deliverycli.protocol.grids import expand
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Files
-from deliverycli.protocol.syntax import names_in
 from deliverycli.wording import count, nearest
 
 MAX_MISTAKES_SHOWN = 40

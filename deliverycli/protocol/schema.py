@@ -7,8 +7,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
+from deliverycli.expressions.syntax import names_in
+from deliverycli.expressions.types import ColumnType
 from deliverycli.protocol.candidates import Candidate, Formula, Median
-from deliverycli.protocol.columns import Column, ColumnType, Role
+from deliverycli.protocol.columns import Column, Role
 from deliverycli.protocol.metrics import RANKING_METRICS
 from deliverycli.protocol.section import (
     Count,
@@ -22,7 +24,6 @@ from deliverycli.protocol.section import (
     matching,
 )
 from deliverycli.protocol.sources import Population, Source
-from deliverycli.protocol.syntax import names_in
 from deliverycli.wording import listing
 
 MAX_COLUMNS = 10_000

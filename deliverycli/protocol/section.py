@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
-from deliverycli.protocol.syntax import parse
+from deliverycli.expressions.syntax import parse
 
 
 class Section(BaseModel):

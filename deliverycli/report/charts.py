@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats
-from deliverycli.evaluation.results import Evaluation
-from deliverycli.evaluation.values import values_of
+from deliverycli.evaluation.out_of_range.values import values_of
+from deliverycli.evaluation.records import Evaluation
 from deliverycli.report.canvas import BLUE, INK, NARROW, ORANGE, PALE_BLUE, WIDE, Canvas
 from deliverycli.report.scales import dates, linear, logarithmic
 from deliverycli.wording import count

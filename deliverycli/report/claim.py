@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from deliverycli.evaluation.results import TOO_FEW, Evaluation
-from deliverycli.ledger.standing import Standing
+from deliverycli.evaluation.records import TOO_FEW, Evaluation
+from deliverycli.ledger.records import Receipt
 from deliverycli.report.judging import covers_too_little, error_metric, is_worse, outcome, weak_slices
 from deliverycli.report.phrases import (
     amount,
@@ -17,7 +17,7 @@ from deliverycli.report.phrases import (
     sentence,
     stress_scores,
 )
-from deliverycli.report.record import Report, Superseded
+from deliverycli.report.records import Report, Superseded
 from deliverycli.store.steps import Step
 from deliverycli.wording import count, listing
 
@@ -52,23 +52,28 @@ def superseded_result(result: Superseded) -> str:
     return f"On {result.date}, {result.candidate} scored {result.headline}; that result is {result.standing}."
 
 
-def standing_sentences(standing: Standing) -> Iterator[str]:
-    if standing.level == "confirmatory":
+def standing_sentences(receipt: Receipt) -> Iterator[str]:
+    if receipt.standing == "confirmatory":
         yield "The test rows were scored once, against a model frozen beforehand."
-    elif standing.level == "qualified":
+    elif receipt.standing == "qualified":
         yield "The test rows may have played a part before."
     else:
         yield "Only test rows that have guided no choice can confirm it."
-    if standing.first:
-        yield f"The first result on these rows stands: {standing.first}."
-    yield from map(sentence, standing.doubts)
-    if standing.disclosure:
-        yield f"Disclosed: “{standing.disclosure}”."
-    if standing.earlier_count > bool(standing.first):
-        yield f"It follows {count(standing.earlier_count, 'earlier test result')}."
-    yield from (sentence(str(overlap)) for overlap in standing.overlaps)
-    if standing.replay:
-        yield f"This is a replay of the result recorded on {standing.date}."
+    if receipt.candidates_compared and receipt.models_frozen:
+        yield (
+            f"Before the test, the study compared {count(receipt.candidates_compared, 'candidate')} "
+            f"and froze {count(receipt.models_frozen, 'model')}."
+        )
+    if receipt.first:
+        yield f"The first result on these rows stands: {receipt.first}."
+    yield from map(sentence, receipt.doubts)
+    if receipt.disclosure:
+        yield f"Disclosed: “{receipt.disclosure}”."
+    if receipt.earlier_count > bool(receipt.first):
+        yield f"It follows {count(receipt.earlier_count, 'earlier test result')}."
+    yield from (sentence(str(overlap)) for overlap in receipt.overlaps)
+    if receipt.replay:
+        yield f"This is a replay of the result recorded on {receipt.date}."
 
 
 def _result(report: Report, test: Evaluation) -> Iterator[str]:

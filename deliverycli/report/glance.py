@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from deliverycli.evaluation.results import Evaluation
+from deliverycli.evaluation.records import Evaluation
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.report.claim import standing_sentences, superseded_result, why_no_claim
 from deliverycli.report.judging import covers_too_little, outcome
@@ -16,7 +16,7 @@ from deliverycli.report.phrases import (
     percent,
     sentence,
 )
-from deliverycli.report.record import Report
+from deliverycli.report.records import Report
 from deliverycli.wording import count, figure, listing
 
 _STANDING_TONES: dict[str, Tone] = {"confirmatory": "good", "qualified": "warn", "exploratory": "bad"}

@@ -3,7 +3,7 @@
 import math
 from typing import Literal
 
-from deliverycli.evaluation.results import TOO_FEW, Evaluation, Slice
+from deliverycli.evaluation.records import TOO_FEW, Evaluation, Slice
 from deliverycli.protocol.metrics import METRICS
 
 NOTABLY_WORSE = 1.15  # times the error of all rows

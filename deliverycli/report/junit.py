@@ -2,9 +2,9 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from deliverycli.audit.findings import AuditResult
+from deliverycli.audit.records import AuditResult
 from deliverycli.report.phrases import gate_values, printable
-from deliverycli.report.record import Report
+from deliverycli.report.records import Report
 
 
 def to_junit(report: Report, require: tuple[str, ...]) -> bytes:

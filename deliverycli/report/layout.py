@@ -1,10 +1,10 @@
 """Which sections a report has, and in what order."""
 
-from deliverycli.evaluation.analysis import Scored
+from deliverycli.evaluation.evaluate import Scored
 from deliverycli.protocol.columns import Column
 from deliverycli.report import glance, result_sections, row_sections, study_sections
 from deliverycli.report.page import Page, Section
-from deliverycli.report.record import Report
+from deliverycli.report.records import Report
 from deliverycli.report.weaknesses import weaknesses
 
 

@@ -1,7 +1,7 @@
 """How results are worded, in the claim and on the page alike."""
 
-from deliverycli.data.summary import LeftOut
-from deliverycli.evaluation.results import FEW, TOO_FEW, Estimate, Evaluation, Gate, Metrics
+from deliverycli.data.records import LeftOut
+from deliverycli.evaluation.records import FEW, TOO_FEW, Estimate, Evaluation, Gate, Metrics
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.report.judging import error_metric
 from deliverycli.wording import count, figure, listing

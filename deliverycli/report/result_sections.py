@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from functools import partial
 
-from deliverycli.evaluation.results import TOO_FEW, Evaluation, Metrics, Part
+from deliverycli.evaluation.records import TOO_FEW, Evaluation, Metrics, Part
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.report.canvas import BLUE, ORANGE, Bar, bar_chart
 from deliverycli.report.charts import bootstrap_histogram
 from deliverycli.report.judging import error_metric
 from deliverycli.report.page import Block, Cell, Chart, Folded, Grid, Table
 from deliverycli.report.phrases import amount, gate_values, interval, percent, rows_left_out, titled
-from deliverycli.report.record import Report
+from deliverycli.report.records import Report
 from deliverycli.wording import count, figure, listing
 
 MOST_BARS = 12

@@ -4,12 +4,12 @@ from functools import partial
 
 import numpy as np
 
-from deliverycli.evaluation.analysis import Scored
+from deliverycli.evaluation.evaluate import Scored
 from deliverycli.protocol.columns import Column
 from deliverycli.report import charts
 from deliverycli.report.page import Block, Chart, Grid
 from deliverycli.report.phrases import with_unit
-from deliverycli.report.record import Report
+from deliverycli.report.records import Report
 from deliverycli.wording import count, figure
 
 _ALL_INPUTS, _SOME_INPUTS = 9, 6

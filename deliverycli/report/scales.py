@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from deliverycli.arrays import Floats
-from deliverycli.evaluation.values import spell
+from deliverycli.evaluation.out_of_range.values import spell
 
 _PREFIXES = [(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")]
 _DAY = 86_400e6

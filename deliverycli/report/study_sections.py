@@ -2,15 +2,15 @@
 
 from functools import partial
 
-from deliverycli.audit.findings import AuditResult, Finding
-from deliverycli.data.summary import DataSummary
-from deliverycli.models.leaderboard import Leaderboard
+from deliverycli.audit.records import AuditResult, Finding
+from deliverycli.data.records import DataSummary
+from deliverycli.models.records import Leaderboard
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.report.canvas import BLUE, PALE_BLUE, Bar, bar_chart
 from deliverycli.report.claim import superseded_result
 from deliverycli.report.page import Block, Cell, Chart, Command, Folded, Grid, Item, Items, Table, Tone
 from deliverycli.report.phrases import amount, sentence, titled
-from deliverycli.report.record import Report
+from deliverycli.report.records import Report
 from deliverycli.report.result_sections import MOST_BARS
 from deliverycli.wording import count, listing
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from deliverycli.evaluation.results import TOO_FEW, Evaluation
+from deliverycli.evaluation.records import TOO_FEW, Evaluation
 from deliverycli.report.claim import open_warnings
 from deliverycli.report.judging import NOTABLY_WORSE, error_metric, is_worse, times, weak_slices
 from deliverycli.report.page import Item, Tone
@@ -12,7 +12,7 @@ from deliverycli.report.phrases import (
     named,
     stress_scores,
 )
-from deliverycli.report.record import Report
+from deliverycli.report.records import Report
 from deliverycli.wording import count, figure
 
 _MOST_OF_A_KIND = 2

@@ -2,9 +2,9 @@
 
 from deliverycli.audit.check import Evidence
 from deliverycli.audit.checklist import CHECKS, audit
-from deliverycli.audit.findings import AuditResult
+from deliverycli.audit.records import AuditResult
 from deliverycli.errors import ProtocolError
-from deliverycli.steps.splits import load_split, load_summary, load_unlisted
+from deliverycli.store.splits import load_split, load_summary, load_unlisted
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 from deliverycli.wording import listing, nearest

@@ -6,10 +6,10 @@ import pyarrow as pa
 
 from deliverycli.data.dataset import Dataset, make_dataset
 from deliverycli.data.parquet import frame_to_parquet, rows_to_parquet
-from deliverycli.data.summary import DataSummary
+from deliverycli.data.records import DataSummary
 from deliverycli.steps.seal import write_fingerprints
-from deliverycli.steps.splits import FILES, UNLISTED
 from deliverycli.store.publishing import Output
+from deliverycli.store.splits import FILES, UNLISTED
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 

@@ -6,18 +6,17 @@ from deliverycli.arrays import Floats
 from deliverycli.data.rows import Rows
 from deliverycli.errors import CandidateError
 from deliverycli.evaluation.intervals import calibrate
-from deliverycli.evaluation.range import learn_range
-from deliverycli.frozen.model import BASELINE, MODEL, RECIPE, Recipe
-from deliverycli.frozen.summary import Freezing
+from deliverycli.evaluation.out_of_range.range import learn_range
 from deliverycli.models.fitting import FAMILY_WORK, fit_predictor
-from deliverycli.models.leaderboard import Leaderboard
+from deliverycli.models.frozen import BASELINE, MODEL, RECIPE, Recipe
 from deliverycli.models.predictor import Description, Predictor
+from deliverycli.models.records import Freezing, Leaderboard
+from deliverycli.models.sources import record_own_code
 from deliverycli.protocol.candidates import Candidate, Estimator
 from deliverycli.protocol.sources import Reading
-from deliverycli.steps.code import record_own_code
 from deliverycli.steps.select import DESCRIPTION, held_out_predictions, validation_predictions
-from deliverycli.steps.splits import load_development, load_split, load_summary
 from deliverycli.store.hashing import Content
+from deliverycli.store.splits import load_development, load_split, load_summary
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 

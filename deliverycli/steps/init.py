@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from deliverycli.drafting.examples import shipped_files
-from deliverycli.drafting.results import Copied, Drafted
+from deliverycli.drafting.records import Copied, Drafted
 from deliverycli.errors import UsageError
 from deliverycli.progress import Progress
 from deliverycli.protocol.sources import Reading

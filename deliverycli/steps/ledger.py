@@ -3,8 +3,8 @@
 from deliverycli.errors import UsageError
 from deliverycli.ledger.history import scorings
 from deliverycli.ledger.home import Home, is_shared
-from deliverycli.ledger.standing import Headline, Level
-from deliverycli.records import Record
+from deliverycli.ledger.records import Headline, Standing
+from deliverycli.records import Record, stored_as
 from deliverycli.store.study import Study
 
 
@@ -20,7 +20,7 @@ class Listed(Record):
     date: str
     study: str
     candidate: str
-    level: Level
+    standing: Standing = stored_as("level")
     disclosure: str | None
     headline: Headline | None  # None: claimed, and not finished
 
@@ -55,7 +55,7 @@ def show(study: Study) -> Listing:
             date=scoring.claim.date,
             study=scoring.claim.study,
             candidate=scoring.claim.candidate,
-            level=scoring.claim.verdict.level,
+            standing=scoring.claim.verdict.standing,
             disclosure=scoring.claim.verdict.disclosure,
             headline=scoring.headline,
         )

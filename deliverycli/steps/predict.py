@@ -11,11 +11,10 @@ import pandas as pd
 from deliverycli.data.inputs import read_inputs
 from deliverycli.data.rows import stacked
 from deliverycli.errors import UsageError
-from deliverycli.frozen.model import Frozen
-from deliverycli.frozen.opening import frozen_in
-from deliverycli.frozen.summary import Predicting
+from deliverycli.files.write import csv_bytes, with_ids
+from deliverycli.models.frozen import Frozen, frozen_in
+from deliverycli.models.records import Predicting
 from deliverycli.protocol.columns import Column
-from deliverycli.report.tables import csv_bytes, with_ids
 from deliverycli.store.disk import replacing_file
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study

@@ -6,10 +6,10 @@ import numpy as np
 
 from deliverycli.arrays import Floats
 from deliverycli.ledger.entries import Procedure
-from deliverycli.steps.opened import Opened
+from deliverycli.models.scoring import Predicted
 from deliverycli.steps.seal import load_fingerprints
-from deliverycli.steps.splits import load_split, load_summary
 from deliverycli.store.hashing import sha256, value_sha256
+from deliverycli.store.splits import load_split, load_summary
 from deliverycli.store.study import Study
 
 _ROWS = 1_000
@@ -18,7 +18,7 @@ _SUMS = 3
 
 def rehearse(study: Study) -> Procedure:
     validation = load_split(study, "validation")
-    sample = Opened.of(study, validation.take(slice(None, None, -(-len(validation) // _ROWS))))
+    sample = Predicted.of(study, validation.take(slice(None, None, -(-len(validation) // _ROWS))))
     sample.evaluate(study)
     sample.table(study.protocol)
     both = (sample.predicted, sample.baseline)

@@ -12,13 +12,13 @@ import numpy as np
 
 from deliverycli.errors import ChainError
 from deliverycli.ledger.entries import Claim
-from deliverycli.steps.opened import Opened, load_opened
+from deliverycli.models.scoring import Predicted, load_predicted
+from deliverycli.seal.records import TestResult
+from deliverycli.seal.results import entries_in
 from deliverycli.steps.rehearsal import rehearse
-from deliverycli.steps.scored import entries_in
-from deliverycli.steps.splits import load_sealed
-from deliverycli.steps.test_result import TestResult
 from deliverycli.steps.verification import Check
 from deliverycli.store.manifest import RESULT
+from deliverycli.store.splits import load_sealed
 from deliverycli.store.steps import STUDY_STEPS, Step
 from deliverycli.store.study import Study
 from deliverycli.wording import listing
@@ -61,7 +61,7 @@ def _test_differences(study: Study, again: Study, step: Step) -> list[str]:
     assert isinstance(claim, Claim)
     if changed := claim.procedure.differences(rehearse(again)):
         return [f"the ledger's claim differs in {listing(changed)}, so no test row was opened"]
-    stored, fresh = load_opened(study), Opened.of(again, load_sealed(again))
+    stored, fresh = load_predicted(study), Predicted.of(again, load_sealed(again))
     recorded, found = study.result(step, TestResult).evaluation, fresh.evaluate(again)
     differences = list(_differences(recorded.model_dump(mode="json"), found.model_dump(mode="json"), step))
     scale = _TOLERANCE * float(np.std(fresh.predicted))

@@ -6,21 +6,21 @@ import numpy as np
 
 from deliverycli.arrays import Floats
 from deliverycli.data.rows import Rows
-from deliverycli.evaluation.analysis import Scored, analyse
+from deliverycli.evaluation.evaluate import Scored, analyse
 from deliverycli.evaluation.intervals import calibrate
-from deliverycli.evaluation.range import learn_range
-from deliverycli.evaluation.results import Evaluation, Range
-from deliverycli.frozen.model import load_frozen
+from deliverycli.evaluation.out_of_range.range import learn_range
+from deliverycli.evaluation.records import Evaluation, Range
 from deliverycli.models.fitting import fit_predictor
+from deliverycli.models.frozen import load_frozen
+from deliverycli.models.scoring import load_predicted
+from deliverycli.report.gather import gather
 from deliverycli.report.html import to_html
 from deliverycli.report.junit import to_junit
 from deliverycli.report.layout import lay_out
 from deliverycli.report.markdown import to_markdown
-from deliverycli.report.record import REPORT, Report
-from deliverycli.steps.gathering import gather
-from deliverycli.steps.opened import load_opened
+from deliverycli.report.records import REPORT, Report
 from deliverycli.steps.select import held_out_predictions, validation_predictions
-from deliverycli.steps.splits import load_split
+from deliverycli.store.splits import load_split
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
@@ -29,7 +29,7 @@ def run(study: Study) -> Report:
     protocol, report, scored = study.protocol, gather(study), None
     with study.progress.task("Writing the report"):
         if report.test:
-            opened = load_opened(study)
+            opened = load_predicted(study)
             scored = _scored(study, opened.rows, opened.predicted, opened.baseline)
             report = report.model_copy(update={"test": _explored(study, report.test, scored)})
         elif report.selection:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from deliverycli.audit.findings import AuditResult
+from deliverycli.audit.records import AuditResult
 from deliverycli.errors import CheckFailed, SealError
-from deliverycli.steps.test_result import TestResult
+from deliverycli.seal.records import TestResult
 from deliverycli.store.steps import STUDY_STEPS, Step
 from deliverycli.store.study import Study
 from deliverycli.wording import count, listing
@@ -30,6 +30,8 @@ def ensure(study: Study, step: Step, **options: Any) -> Outcome:
                 _note_repair(study, step)
                 # Imported only now, since an up-to-date step needs no heavy library.
                 import_module(f"deliverycli.steps.{step}").run(study, **options)
+                if step == Step.SELECT:
+                    import_module("deliverycli.steps.seal").note_selection(study)
     return Outcome(step, up_to_date, failed_check(study, step))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Literal
 
 from deliverycli.arrays import Arrays
-from deliverycli.data.summary import SplitName
+from deliverycli.data.records import SplitName
 from deliverycli.ledger.entries import now
 from deliverycli.ledger.fingerprints import FINGERPRINTS, Fingerprints, fingerprint
 from deliverycli.ledger.home import Home

@@ -8,18 +8,17 @@ import numpy as np
 from deliverycli.arrays import Floats
 from deliverycli.data.rows import Rows
 from deliverycli.evaluation.importance import permutation_importance
-from deliverycli.evaluation.results import Importance
-from deliverycli.frozen.model import MODEL
+from deliverycli.evaluation.records import Importance
 from deliverycli.models.fitting import FAMILY_WORK, families, fit_predictor
-from deliverycli.models.leaderboard import Leaderboard
+from deliverycli.models.frozen import MODEL
 from deliverycli.models.predictor import Predictor
+from deliverycli.models.records import Leaderboard
 from deliverycli.models.selection import Outcome, Trial, compare, in_folds, on_validation_rows
-from deliverycli.models.stored import pack, unpack
+from deliverycli.models.sources import record_own_code
+from deliverycli.models.timings import save_seconds
 from deliverycli.models.workers import Workers, local_workers
-from deliverycli.steps.code import record_own_code
-from deliverycli.steps.seal import note_selection
-from deliverycli.steps.splits import load_development, load_split
-from deliverycli.steps.timings import save_seconds
+from deliverycli.store.arrays import pack, unpack
+from deliverycli.store.splits import load_development, load_split
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
@@ -62,8 +61,6 @@ def run(study: Study, scheduler: str | None = None) -> Leaderboard:
             notices=(_SPEARMAN,) if rule.metric == "spearman" else (),
         )
         output.result(leaderboard)
-        # Before anyone can see a score, the ledger learns that these rows guided a choice.
-        note_selection(study)
     save_seconds(study, {name: contender.seconds for name, contender in outcome.contenders.items()})
     return leaderboard
 

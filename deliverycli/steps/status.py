@@ -1,10 +1,10 @@
 """Show what is done, stale or altered, and the next command."""
 
 from deliverycli.records import Record
+from deliverycli.seal.records import TestResult
 from deliverycli.steps.runner import failed_check
-from deliverycli.steps.test_result import TestResult
+from deliverycli.store.archive import kept_chains
 from deliverycli.store.chain import State
-from deliverycli.store.keeping import kept_chains
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
@@ -37,7 +37,7 @@ def run(study: Study) -> Status:
                 state=link.state,
                 reasons=link.reasons,
                 failure=failure.message if failure else None,
-                standing=study.result(step, TestResult).standing.level if is_scored else None,
+                standing=study.result(step, TestResult).receipt.standing if is_scored else None,
                 digest=link.manifest.digest if link.manifest else None,
             )
         )

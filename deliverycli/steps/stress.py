@@ -2,15 +2,14 @@
 
 from collections.abc import Hashable
 
-from deliverycli.data.populations import read_population
-from deliverycli.evaluation.analysis import analyse
-from deliverycli.evaluation.results import Stress, Stressed
-from deliverycli.frozen.model import load_frozen
+from deliverycli.data.inputs import read_population
+from deliverycli.evaluation.records import Stress, Stressed
+from deliverycli.expressions.syntax import names_in
+from deliverycli.models.scoring import Predicted
 from deliverycli.protocol.schema import Protocol
-from deliverycli.protocol.syntax import names_in
 from deliverycli.steps.seal import note_stress, refuse_stress_on_test_rows
-from deliverycli.steps.splits import load_summary
 from deliverycli.store.publishing import Output
+from deliverycli.store.splits import load_summary
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
@@ -23,7 +22,7 @@ def run(study: Study) -> Stress:
 
 
 def _score(study: Study, name: str, output: Output) -> Stressed:
-    protocol, population, frozen = study.protocol, study.protocol.stress[name], load_frozen(study)
+    protocol, population = study.protocol, study.protocol.stress[name]
     if population.path:
         output.source(population.path)
     with study.progress.task(f"Scoring {name}"):
@@ -32,10 +31,7 @@ def _score(study: Study, name: str, output: Output) -> Stressed:
         )
         refuse_stress_on_test_rows(study, name, cells)
         note_stress(study, cells)
-        predicted = frozen.predicted(rows.frame, study.jobs)
-        baseline = frozen.baseline_predicted(rows.frame, study.jobs)
-        plan = _as_it_applies(protocol, set(rows.frame))
-        evaluation = analyse(plan, rows, predicted, baseline, frozen.intervals, frozen.range, study.jobs)
+        evaluation = Predicted.of(study, rows).evaluate(study, _as_it_applies(protocol, set(rows.frame)))
     return Stressed(**dict(evaluation), left_out=left_out)
 
 

@@ -4,21 +4,21 @@ import os
 import secrets
 
 from deliverycli.errors import UsageError
-from deliverycli.frozen.summary import Freezing
 from deliverycli.ledger.clerk import Clerk
 from deliverycli.ledger.entries import Claim, Procedure, now
 from deliverycli.ledger.home import declared_label, refuse_passing_ledger
 from deliverycli.ledger.matching import Matcher
+from deliverycli.ledger.records import Receipt, Ruling
 from deliverycli.ledger.rule import Request
-from deliverycli.ledger.standing import Standing, Verdict
+from deliverycli.models.records import Freezing
+from deliverycli.models.scoring import Predicted
 from deliverycli.protocol.sources import Files
-from deliverycli.steps.opened import Opened
+from deliverycli.seal.records import CLAIM_ENTRY, RESULT_ENTRY, TestResult, headline_of
+from deliverycli.seal.results import kept_entries
 from deliverycli.steps.rehearsal import rehearse
-from deliverycli.steps.scored import kept_entries
 from deliverycli.steps.seal import load_fingerprints, note_selection
-from deliverycli.steps.splits import load_sealed
-from deliverycli.steps.test_result import CLAIM_ENTRY, RESULT_ENTRY, TestResult, headline_of
 from deliverycli.store.hashing import sha256
+from deliverycli.store.splits import load_sealed
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
@@ -37,7 +37,7 @@ def run(study: Study, exploratory: bool = False, disclose: str | None = None) ->
     with study.progress.task("Claiming the test rows"):
         scoring = clerk.claim(_request(study, procedure, asked), matcher)
     with study.progress.task("Scoring the test rows"):
-        opened = Opened.of(study, load_sealed(study))
+        opened = Predicted.of(study, load_sealed(study))
         evaluation = opened.evaluate(study)
     headline = headline_of(evaluation)
     if scoring.headline and not scoring.headline.agrees_with(headline):
@@ -48,7 +48,7 @@ def run(study: Study, exploratory: bool = False, disclose: str | None = None) ->
         )
     result_entry = clerk.record(scoring, headline)
 
-    standing = Standing(
+    receipt = Receipt(
         **dict(scoring.claim.verdict),
         replay=scoring.headline is not None,
         date=scoring.claim.date,
@@ -57,7 +57,7 @@ def run(study: Study, exploratory: bool = False, disclose: str | None = None) ->
     )
     freezing = study.result(Step.FREEZE, Freezing)
     result = TestResult(
-        standing=standing, candidate=freezing.model, baseline=freezing.baseline, evaluation=evaluation
+        receipt=receipt, candidate=freezing.model, baseline=freezing.baseline, evaluation=evaluation
     )
     with study.publish(Step.TEST) as output:
         opened.write(study.protocol, output)
@@ -67,7 +67,7 @@ def run(study: Study, exploratory: bool = False, disclose: str | None = None) ->
     return result
 
 
-def _asked_for(exploratory: bool, disclose: str | None) -> Verdict:
+def _asked_for(exploratory: bool, disclose: str | None) -> Ruling:
     # A terminal may hand over bytes that are no text, which JSON cannot hold.
     reason = disclose and " ".join(disclose.encode(errors="replace").decode().split())
     if reason is not None and not 0 < len(reason) <= MAX_DISCLOSURE:
@@ -75,12 +75,13 @@ def _asked_for(exploratory: bool, disclose: str | None) -> Verdict:
             f"--disclose needs a reason of 1 to {MAX_DISCLOSURE:,} characters, and has {len(reason):,}.",
             "Say why the test is still fair; the ledger and the claim quote it.",
         )
-    return Verdict(
-        level="exploratory" if exploratory else "qualified" if reason else "confirmatory", disclosure=reason
+    return Ruling(
+        standing="exploratory" if exploratory else "qualified" if reason else "confirmatory",
+        disclosure=reason,
     )
 
 
-def _request(study: Study, procedure: Procedure, asked: Verdict) -> Request:
+def _request(study: Study, procedure: Procedure, asked: Ruling) -> Request:
     data = study.protocol.data
     claim = Claim(
         date=now(),

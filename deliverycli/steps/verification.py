@@ -3,8 +3,8 @@
 from typing import Literal
 
 from deliverycli.errors import ChainError, Failure, LedgerError
-from deliverycli.ledger.standing import Standing
-from deliverycli.records import Record
+from deliverycli.ledger.records import Receipt
+from deliverycli.records import Record, stored_as
 
 
 class Check(Record):
@@ -25,7 +25,7 @@ class Check(Record):
 
 class Verification(Record):
     checks: tuple[Check, ...]
-    standing: Standing | None  # of the current test result
+    receipt: Receipt | None = stored_as("standing")  # of the current test result
 
     @property
     def failure(self) -> Failure | None:

@@ -6,12 +6,12 @@ from deliverycli.errors import ChainError, Failure, LedgerError
 from deliverycli.ledger.entries import Claim, Entry, Result
 from deliverycli.ledger.history import scorings
 from deliverycli.ledger.home import Home, is_shared
-from deliverycli.ledger.standing import Verdict
-from deliverycli.steps.scored import entries_in, scored_chains
-from deliverycli.steps.test_result import TestResult, headline_of
+from deliverycli.ledger.records import Ruling
+from deliverycli.seal.records import TestResult, headline_of
+from deliverycli.seal.results import entries_in, scored_chains
 from deliverycli.steps.verification import Check, Verification
+from deliverycli.store.archive import kept_chains
 from deliverycli.store.chain import Chain
-from deliverycli.store.keeping import kept_chains
 from deliverycli.store.manifest import RESULT
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
@@ -28,8 +28,8 @@ def run(study: Study, replay: bool = False) -> Verification:
         from deliverycli.steps.replay import replay_checks
 
         checks += replay_checks(study)
-    standing = study.result(Step.TEST, TestResult).standing if study.is_done(Step.TEST) else None
-    return Verification(checks=tuple(checks), standing=standing)
+    receipt = study.result(Step.TEST, TestResult).receipt if study.is_done(Step.TEST) else None
+    return Verification(checks=tuple(checks), receipt=receipt)
 
 
 def _steps(study: Study) -> Iterator[Check]:
@@ -98,7 +98,7 @@ def _entry_check(subject: str, chain: Chain, ledger: list[Entry], must_hold: boo
         raise ChainError(
             f"{chain.root / Step.TEST / RESULT} is not the result that the ledger recorded.", _RESTORE
         )
-    said = f"entry {claim.digest[:12]} of {stored.standing.date}, {stored.standing.level}"
+    said = f"entry {claim.digest[:12]} of {stored.receipt.date}, {stored.receipt.standing}"
     if {entry.digest for entry in own} <= {entry.digest for entry in ledger}:
         return Check(subject=subject, state="ok", details=(said,))
     if must_hold or (ledger and ledger[0].digest == claim.ledger):
@@ -107,19 +107,19 @@ def _entry_check(subject: str, chain: Chain, ledger: list[Entry], must_hold: boo
             "Find out whether the ledger was rewound or replaced, or the study's copy was altered.",
         )
     elsewhere = (
-        f"was written to a ledger that is not here ({stored.standing.ledger}), so only its copy was checked"
+        f"was written to a ledger that is not here ({stored.receipt.ledger}), so only its copy was checked"
     )
     return Check(subject=subject, state="note", details=(said, elsewhere))
 
 
 def _agree(stored: TestResult, claim: Entry, result: Entry) -> bool:
-    standing = stored.standing
+    receipt = stored.receipt
     return (
         isinstance(claim.body, Claim)
         and isinstance(result.body, Result)
-        and (standing.entry, standing.date) == (claim.digest, claim.body.date)
+        and (receipt.entry, receipt.date) == (claim.digest, claim.body.date)
         and (stored.candidate, result.body.claim) == (claim.body.candidate, claim.body.nonce)
-        and all(getattr(standing, name) == getattr(claim.body.verdict, name) for name in Verdict.model_fields)
+        and all(getattr(receipt, name) == getattr(claim.body.verdict, name) for name in Ruling.model_fields)
         and result.body.headline.agrees_with(headline_of(stored.evaluation))
     )
 

@@ -16,11 +16,11 @@ from deliverycli.protocol.loading import load_with_document
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Simulation
 from deliverycli.records import Record
+from deliverycli.store.archive import SCORED, keep_scored_chain
 from deliverycli.store.chain import Chain, Link
 from deliverycli.store.changes import describe_changes, resolved_sections
 from deliverycli.store.disk import replacing_file, replacing_folder, sweep, write_synced
 from deliverycli.store.hashing import is_unchanged, value_sha256
-from deliverycli.store.keeping import SCORED, keep_scored_chain
 from deliverycli.store.manifest import MANIFEST, RESULT, Damaged, Manifest, UsedSection
 from deliverycli.store.steps import Step
 

@@ -5,12 +5,12 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from deliverycli.audit import names
 from deliverycli.audit.drift import _largest_gap
-from deliverycli.audit.extremes import odd_extremes
-from deliverycli.audit.relations import closeness, exact_relations
-from deliverycli.audit.statistics import rank_correlation, share_explained
-from deliverycli.protocol.syntax import names_in
+from deliverycli.expressions.syntax import names_in
+from deliverycli.profiling import names
+from deliverycli.profiling.extremes import odd_extremes
+from deliverycli.profiling.relations import closeness, exact_relations
+from deliverycli.profiling.statistics import rank_correlation, share_explained
 
 
 @pytest.fixture

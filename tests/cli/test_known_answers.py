@@ -5,7 +5,7 @@ import io
 import pandas as pd
 import pytest
 
-from deliverycli.steps.splits import load_split
+from deliverycli.store.splits import load_split
 from deliverycli.store.study import Study
 
 

@@ -11,9 +11,9 @@ import typer
 import yaml
 
 from deliverycli.cli.commands import app
+from deliverycli.expressions.types import FUNCTIONS
 from deliverycli.protocol import candidates, schema, sources
 from deliverycli.protocol.columns import Column
-from deliverycli.protocol.functions import FUNCTIONS
 from deliverycli.protocol.loading import protocol_from
 from deliverycli.protocol.yaml_values import plain_value
 from tests.harness import ROOT

@@ -81,7 +81,7 @@ def test_batches_with_other_levels_and_gaps_give_the_same(project, monkeypatch):
     columns = {"delivery": {"role": "id"}, "zone": {"type": "category"}, "x": {}, "y": {"role": "target"}}
     project.write(columns=columns, data={"path": "rows.csv"}, candidates=[{"model": "ridge"}]).ok("run")
     whole = predictions(project, "rows.csv")
-    monkeypatch.setattr("deliverycli.data.text_files.BLOCK", 500)
+    monkeypatch.setattr("deliverycli.files.text.BLOCK", 500)
     monkeypatch.setattr("deliverycli.steps.predict._BATCH_CELLS", 1000)
     assert len(whole) == 900
     assert predictions(project, "rows.csv").equals(whole)

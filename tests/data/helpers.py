@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from deliverycli.data.dataset import make_dataset
-from deliverycli.data.summary import SPLITS
+from deliverycli.data.records import SPLITS
 from deliverycli.errors import DataError
 from deliverycli.protocol.loading import protocol_from
 

@@ -9,11 +9,11 @@ import zipfile
 
 import pytest
 
-from deliverycli.data import text_files
 from deliverycli.data.inputs import read_inputs
 from deliverycli.data.parquet import frame_to_parquet, rows_to_parquet
 from deliverycli.data.survey import survey
 from deliverycli.errors import DataError
+from deliverycli.files import text as text_files
 from deliverycli.protocol.columns import Column
 from deliverycli.protocol.sources import Reading
 from tests.data.helpers import ORDERS, orders, save, split

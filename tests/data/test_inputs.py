@@ -1,10 +1,9 @@
 import pandas as pd
 import pytest
 
-from deliverycli.data import text_files
-from deliverycli.data.inputs import conform, read_inputs
-from deliverycli.data.populations import read_population
+from deliverycli.data.inputs import conform, read_inputs, read_population
 from deliverycli.data.survey import survey
+from deliverycli.files import text as text_files
 from deliverycli.protocol.columns import Column
 from deliverycli.protocol.sources import Reading
 from tests.data.helpers import ORDERS, TARGET, orders, protocol_of, refusal, save, split

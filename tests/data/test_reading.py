@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from deliverycli.data import reading, text_files
-from deliverycli.data.summary import SPLITS
+from deliverycli.data.records import SPLITS
+from deliverycli.files import reading
+from deliverycli.files import text as text_files
 from tests.data.helpers import CATEGORY, ORDERS, TARGET, in_file_order, orders, refusal, save, split
 
 CLEAN = orders().to_csv(index=False, lineterminator="\n")

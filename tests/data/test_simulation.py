@@ -3,10 +3,11 @@ import pandas as pd
 import pytest
 
 from deliverycli.data.dataset import make_dataset
-from deliverycli.data.populations import read_population
-from deliverycli.data.summary import SPLITS
+from deliverycli.data.inputs import read_population
+from deliverycli.data.records import SPLITS
 from deliverycli.errors import ProtocolError
-from deliverycli.steps import data, splits
+from deliverycli.steps import data
+from deliverycli.store import splits
 from deliverycli.store.study import Study
 from tests.data.helpers import CATEGORY, ORDERS, TARGET, orders, protocol_of, refusal, save
 

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from deliverycli.data.summary import SPLITS
+from deliverycli.data.records import SPLITS
 from tests.data.helpers import CATEGORY, TARGET, in_file_order, refusal, save, split
 
 XY = {"x": {}, "y": TARGET}

@@ -3,11 +3,11 @@ import pandas as pd
 import pytest
 
 from deliverycli.data.rows import Rows
-from deliverycli.evaluation.analysis import analyse
-from deliverycli.evaluation.gates import requirable_values
+from deliverycli.evaluation.evaluate import analyse
 from deliverycli.evaluation.intervals import calibrate
-from deliverycli.evaluation.range import learn_range
-from deliverycli.evaluation.results import Evaluation
+from deliverycli.evaluation.out_of_range.range import learn_range
+from deliverycli.evaluation.records import Evaluation
+from deliverycli.evaluation.requirements import requirable_values
 from deliverycli.protocol.metrics import requirable
 from deliverycli.protocol.schema import Protocol
 

@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 
 from deliverycli.evaluation import bootstrap
-from deliverycli.evaluation.blocks import time_blocks
-from deliverycli.evaluation.bootstrap import percentile_interval, resample, standard_error
+from deliverycli.evaluation.bootstrap import percentile_interval, resample, standard_error, time_blocks
 from deliverycli.evaluation.metrics import score
 from deliverycli.protocol.metrics import RANKING_METRICS
 from deliverycli.protocol.schema import Bootstrap

@@ -97,7 +97,7 @@ def test_a_failed_rehearsal_spends_nothing(tmp_path, monkeypatch):
     study = freeze(new_study(tmp_path))
     with monkeypatch.context() as patch:
         patch.delenv("DELIVERYCLI_DEBUG")
-        patch.setattr("deliverycli.steps.opened.analyse", lambda *_: 1 / 0)
+        patch.setattr("deliverycli.models.scoring.analyse", lambda *_: 1 / 0)
         assert study.cli("test").exit_code == 70
     assert claims(study) == []
 

@@ -7,7 +7,7 @@ import struct
 import numpy as np
 import pytest
 
-from deliverycli.data.summary import SPLITS
+from deliverycli.data.records import SPLITS
 from deliverycli.ledger.fingerprints import Fingerprints, fingerprint
 from deliverycli.ledger.keys import keys_of
 from deliverycli.ledger.matching import Matcher

@@ -12,9 +12,9 @@ from deliverycli.models.encoding import learn_encoding
 from deliverycli.models.fitting import Table, families, fit_all, fit_predictor
 from deliverycli.models.predictor import Predictor
 from deliverycli.models.selection import compare, in_folds, on_validation_rows
-from deliverycli.models.stored import pack, unpack
 from deliverycli.models.workers import local_workers
 from deliverycli.protocol.loading import protocol_from
+from deliverycli.store.arrays import pack, unpack
 from tests.harness import FUZZ_SCALE
 
 COLUMNS = {"x": {}, "zone": {"type": "category"}, "y": {"role": "target"}}

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from deliverycli.data.expressions import evaluate, matches
-from deliverycli.data.functions import IMPLEMENTATIONS
 from deliverycli.errors import DataError
-from deliverycli.protocol.functions import FUNCTIONS
-from deliverycli.protocol.syntax import parse
+from deliverycli.expressions.evaluate import evaluate, matches
+from deliverycli.expressions.functions import IMPLEMENTATIONS
+from deliverycli.expressions.syntax import parse
+from deliverycli.expressions.types import FUNCTIONS
 
 GAP = None
 

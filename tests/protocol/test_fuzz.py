@@ -5,11 +5,11 @@ import random
 import pytest
 import yaml
 
-from deliverycli.data.expressions import evaluate
 from deliverycli.errors import DataError, ProtocolError
-from deliverycli.protocol.functions import FUNCTIONS
+from deliverycli.expressions.evaluate import evaluate
+from deliverycli.expressions.syntax import parse
+from deliverycli.expressions.types import FUNCTIONS
 from deliverycli.protocol.loading import load_protocol
-from deliverycli.protocol.syntax import parse
 from tests.harness import FUZZ_SCALE, ROOT
 from tests.protocol.test_expressions import ROWS
 

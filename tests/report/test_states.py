@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from deliverycli.steps.gathering import gather
+from deliverycli.report.gather import gather
 from deliverycli.store.study import Study
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from deliverycli.report.tables import csv_bytes
+from deliverycli.files.write import csv_bytes
 
 
 def cells(content):

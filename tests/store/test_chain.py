@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from deliverycli.store.archive import kept_chains
 from deliverycli.store.hashing import value_sha256
-from deliverycli.store.keeping import kept_chains
 from deliverycli.store.steps import Step
 from tests.harness import FUZZ_SCALE, Project
 

@@ -2,14 +2,13 @@
 
 from rich.text import Text
 
-from deliverycli.audit.findings import AuditResult, Finding
+from deliverycli.audit.records import AuditResult, Finding
 from deliverycli.cli.layout import Cell, Parts, heading, paragraph, styled, table
-from deliverycli.data.summary import DataSummary
-from deliverycli.frozen.summary import Freezing
-from deliverycli.models.leaderboard import Leaderboard, Ranked
+from deliverycli.data.records import DataSummary
+from deliverycli.models.records import Freezing, Leaderboard, Ranked
+from deliverycli.models.timings import candidate_seconds
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.report.phrases import amount, rows_left_out, titled
-from deliverycli.steps.timings import candidate_seconds
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 from deliverycli.wording import count, listing

@@ -4,11 +4,11 @@ from rich.text import Text
 
 from deliverycli.cli.layout import Cell, Parts, heading, paragraph, styled, table
 from deliverycli.cli.views.development import target_unit
-from deliverycli.evaluation.results import TOO_FEW, Evaluation, Metrics, Stress
-from deliverycli.frozen.summary import Freezing
+from deliverycli.evaluation.records import TOO_FEW, Evaluation, Metrics, Stress
+from deliverycli.models.records import Freezing
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.report.phrases import amount, gate_values, interval, percent, rows_left_out, titled
-from deliverycli.steps.test_result import TestResult
+from deliverycli.seal.records import TestResult
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 from deliverycli.wording import count
@@ -21,16 +21,16 @@ _SIGN = "A signed error is prediction minus observation: below 0 is too low."
 
 def test(study: Study, note: str) -> Parts:
     result, frozen = study.result(Step.TEST, TestResult), study.result(Step.FREEZE, Freezing)
-    standing, scores = result.standing, result.evaluation
-    when = f"a replay of the result of {standing.date}" if standing.replay else f"scored {standing.date}"
+    receipt, scores = result.receipt, result.evaluation
+    when = f"a replay of the result of {receipt.date}" if receipt.replay else f"scored {receipt.date}"
     summary = Text.assemble(
-        styled(standing.level, STANDING_STYLES[standing.level]), f", {count(scores.n, 'row')}, {when}"
+        styled(receipt.standing, STANDING_STYLES[receipt.standing]), f", {count(scores.n, 'row')}, {when}"
     )
     parts: Parts = [heading("Test", summary, note and "not scored again")]
-    if standing.first:
-        parts.append(paragraph(f"First result on these rows: {standing.first}.", "yellow"))
-    if standing.disclosure:
-        parts.append(paragraph(f"Disclosed: {standing.disclosure}", "yellow"))
+    if receipt.first:
+        parts.append(paragraph(f"First result on these rows: {receipt.first}.", "yellow"))
+    if receipt.disclosure:
+        parts.append(paragraph(f"Disclosed: {receipt.disclosure}", "yellow"))
     names = dict.fromkeys([scores.metric, "mae", "rmse", _BIAS, "r2"])
     rows = [
         [styled(cell, "bold" if name == scores.metric else "") for cell in _metric_row(study, name, scores)]
@@ -92,7 +92,7 @@ def stress(study: Study, note: str) -> Parts:
     title = heading("Stress", count(len(populations), "population"), note)
     if study.is_done(Step.TEST):
         result = study.result(Step.TEST, TestResult)
-        populations.append((f"test ({result.standing.level})", result.evaluation))
+        populations.append((f"test ({result.receipt.standing})", result.evaluation))
     rows = [
         [name, *_scores(scores.n, scores.model, scores.baseline, scores.metric), f"{scores.out_of_range:,}"]
         for name, scores in populations

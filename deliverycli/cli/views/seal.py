@@ -16,7 +16,7 @@ def verification(found: Verification) -> Parts:
     rows = [
         (check.subject, styled(check.state, _STYLES[check.state]), _details(check)) for check in found.checks
     ]
-    first = found.standing and found.standing.first
+    first = found.receipt and found.receipt.first
     beside = [paragraph(f"The first result on these rows: {first}.")] if first else []
     return [heading("Verify", summary), table([], rows), *beside]
 
@@ -38,7 +38,7 @@ def created(done: Created) -> Parts:
 
 def entries(listing: Listing) -> Parts:
     title = heading("Ledger", f"{count(len(listing.claims), 'claim')}, {listing.ledger}")
-    rows = [(str(claim.number), claim.date[:10], claim.level, _account(claim)) for claim in listing.claims]
+    rows = [(str(claim.number), claim.date[:10], claim.standing, _account(claim)) for claim in listing.claims]
     return [title, table(["Entry", "Date", "Standing", "Result"], rows, numbers=[0])] if rows else [title]
 
 

@@ -17,7 +17,6 @@ from itertools import pairwise
 import numpy as np
 
 from deliverycli.arrays import Arrays, Bools, Ints
-from deliverycli.models.stored import require, stored
 from deliverycli.models.trees.coding import MAX_BINS, Coding
 from deliverycli.models.trees.nodes import (
     BY_SUBSET,
@@ -30,6 +29,7 @@ from deliverycli.models.trees.nodes import (
     node_type,
     running_starts,
 )
+from deliverycli.store.arrays import require, stored
 
 
 def stored_arrays(coding: Coding, flat: Flat, offset: float | None) -> Arrays:

@@ -1,0 +1,115 @@
+"""The counts that describe each split."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from deliverycli.data.hashing import Hashes, hash_values
+from deliverycli.data.part import Selection
+from deliverycli.data.records import ColumnCounts, LeftOut, Overlap, SplitName, SplitSummary
+from deliverycli.data.rows import Values
+from deliverycli.data.units import content_columns, named_keys
+from deliverycli.protocol.schema import Protocol
+
+Columns = dict[str, Values]
+
+_PLACES_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Tally:
+    """A split's summary, and what is needed to compare it with another. The hashes are sorted."""
+
+    name: SplitName
+    summary: SplitSummary
+    ids: Hashes
+    groups: Hashes
+    content: Hashes
+    times: NDArray[Any] | None
+
+
+def tally(protocol: Protocol, name: SplitName, selection: Selection, values: Columns, units: int) -> Tally:
+    content = selection.part.content[selection.positions]
+    ids, groups = (_sorted_keys(values, protocol.with_role(role)) for role in ("id", "group"))
+    ordered, source = np.sort(content), selection.part.typed.source
+    summary = SplitSummary(
+        rows=len(content),
+        units=units,
+        file=None if source.is_simulated else source.name,
+        columns=_column_counts(selection, values),
+        repeated_ids=_repeats(ids),
+        empty_ids=len(content) - len(ids) if protocol.id else 0,
+        repeated_rows=_repeats(ordered),
+        digest=_digest(protocol, values, content),
+    )
+    return Tally(name, summary, ids, groups, ordered, values[protocol.time] if protocol.time else None)
+
+
+def overlap(earlier: Tally, later: Tally) -> Overlap:
+    early = [] if earlier.times is None or later.times is None else later.times <= earlier.times.max()
+    return Overlap(
+        earlier=earlier.name,
+        later=later.name,
+        ids=_shared(earlier.ids, later.ids),
+        groups=_shared(earlier.groups, later.groups),
+        identical_rows=_shared(earlier.content, later.content),
+        not_later=int(np.count_nonzero(early)),
+    )
+
+
+def merged(entries: Iterable[LeftOut]) -> tuple[LeftOut, ...]:
+    """One entry for each reason, over all sources."""
+    by_reason: dict[str, LeftOut] = {}
+    for entry in entries:
+        before = by_reason[entry.reason].rows if entry.reason in by_reason else 0
+        by_reason[entry.reason] = entry.model_copy(update={"rows": before + entry.rows})
+    return tuple(by_reason.values())
+
+
+def _sorted_keys(values: Columns, names: list[str]) -> Hashes:
+    if not names:
+        return np.zeros(0, np.uint64)
+    keys, is_named = named_keys([values[name] for name in names])
+    return np.sort(keys[is_named])
+
+
+def _repeats(ordered: Hashes) -> int:
+    return int(np.count_nonzero(ordered[1:] == ordered[:-1]))
+
+
+def _shared(earlier: Hashes, later: Hashes) -> int:
+    if not len(earlier):
+        return 0
+    return int(np.count_nonzero(earlier.take(np.searchsorted(earlier, later), mode="clip") == later))
+
+
+def _digest(protocol: Protocol, values: Columns, content: Hashes) -> str:
+    """Leaves out derived columns: the protocol fixes them, and their last bits vary by machine."""
+    hashed, derived = set(content_columns(protocol)), set(protocol.derived)
+    # A row's hash is a sum over its columns, so `content` needs only correcting.
+    added = hash_values(values, set(values) - hashed - derived, len(content))
+    rows = content + added - hash_values(values, hashed & derived, len(content))
+    return hashlib.sha256(np.sort(rows).astype("<u8", copy=False).data).hexdigest()
+
+
+def _column_counts(selection: Selection, values: Columns) -> dict[str, ColumnCounts]:
+    typed = selection.part.typed
+    is_member = np.zeros(len(typed.source), bool)
+    is_member[selection.positions] = True
+    counts = {}
+    for name in values:
+        broken = (found.get(name, np.zeros(0, np.int64)) for found in (typed.wrong_type, typed.out_of_range))
+        wrong, outside = (rows[is_member[rows]] for rows in broken)
+        first = sorted([*wrong[:_PLACES_SHOWN], *outside[:_PLACES_SHOWN]])[:_PLACES_SHOWN]
+        counts[name] = ColumnCounts(
+            gaps=int(np.count_nonzero(pd.isna(values[name]))),
+            wrong_type=len(wrong),
+            out_of_range=len(outside),
+            places=tuple(map(typed.source.place, first)),
+        )
+    return counts

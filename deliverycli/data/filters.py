@@ -1,0 +1,113 @@
+"""Which of a source's rows a study keeps, and why it leaves the others out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from deliverycli.arrays import Bools, Ints
+from deliverycli.data.columns import Typed
+from deliverycli.data.records import LeftOut, Rule
+from deliverycli.expressions.evaluate import matches
+from deliverycli.expressions.syntax import names_in
+from deliverycli.protocol.schema import Protocol
+from deliverycli.protocol.sources import Files
+
+
+def where_of(protocol: Protocol) -> str | None:
+    return protocol.data.where if isinstance(protocol.data, Files) else None
+
+
+def idle_columns(protocol: Protocol) -> list[str]:
+    """Columns that are listed and no more: they have no type or rule, and nothing draws on them."""
+    formulas = [where_of(protocol), *(column.formula for column in protocol.columns.values())]
+    used = {name for formula in formulas if formula for name in names_in(formula)}
+    columns = {
+        name: protocol.columns[name] for name in protocol.with_role("ignore", "after") if name not in used
+    }
+    return [name for name, c in columns.items() if not (c.declared_type or c.formula or c.invalid == "drop")]
+
+
+@dataclass(frozen=True)
+class _Rule:
+    kind: Rule
+    column: str | None
+    reason: str
+    looks_at: list[str]
+    removed: Bools
+
+
+def screen(protocol: Protocol, typed: Typed, only_needs_target: bool) -> tuple[Bools, list[LeftOut]]:
+    """A value that must stop the study removes no row: it is refused once the row's split is known."""
+    kept = np.ones(len(typed.source), bool)
+    left_out = []
+    for rule in _rules(protocol, typed, only_needs_target):
+        if rows := int(np.count_nonzero(kept & rule.removed)):
+            is_outcome = _is_outcome(protocol, rule.looks_at)
+            left_out.append(
+                LeftOut(
+                    rule=rule.kind,
+                    column=rule.column,
+                    reason=rule.reason,
+                    rows=rows,
+                    looks_at_target=is_outcome,
+                )
+            )
+            kept &= ~rule.removed
+    return kept, left_out
+
+
+def binding_rows(protocol: Protocol, typed: Typed, name: str) -> Bools | None:
+    """The rows in which a column must have its type: those that `where` keeps, unless `where` needs it."""
+    where = where_of(protocol)
+    return _meeting(where, typed) if where and name not in protocol.ancestry(names_in(where)) else None
+
+
+def _meeting(condition: str, typed: Typed) -> Bools:
+    return matches(condition, typed.frame(names_in(condition)))
+
+
+def _rules(protocol: Protocol, typed: Typed, only_needs_target: bool) -> Iterator[_Rule]:
+    where, target, time = where_of(protocol), protocol.target, protocol.time
+    behind_target, no_target = protocol.ancestry([target]), _gaps(protocol, typed, target)
+    if where and not only_needs_target:
+        yield _Rule("where", None, f"they do not meet `{where}`", names_in(where), ~_meeting(where, typed))
+    for name, column in typed.columns.items():
+        # A gap that leaves the target without a value removes the row as surely as a drop.
+        if column.invalid == "drop" or (column.invalid == "missing" and name in behind_target):
+            broken = _mask(typed, typed.wrong_type.get(name), typed.out_of_range.get(name))
+            removed = broken if column.invalid == "drop" else broken & no_target
+            yield _Rule("invalid", name, f"{name} is outside its type or range", [name], removed)
+    if protocol.columns[target].formula:
+        # Such as the logarithm of 0.
+        complete = np.all(
+            [pd.notna(typed.values[name]) for name in behind_target if name in typed.header], axis=0
+        )
+        yield _Rule(
+            "no_target", target, f"the formula of {target} gives no value", [target], no_target & complete
+        )
+    yield _Rule("no_target", target, f"they have no {target}", [], no_target)
+    if time and not only_needs_target:
+        yield _Rule("no_time", time, f"they have no {time}", [], _gaps(protocol, typed, time))
+
+
+def _gaps(protocol: Protocol, typed: Typed, name: str) -> Bools:
+    """Apart from those left by a value that must stop the study."""
+    strict = (source for source in protocol.ancestry([name]) if typed.columns[source].invalid == "fail")
+    return np.asarray(pd.isna(typed.values[name]) & ~_mask(typed, *map(typed.wrong_type.get, strict)))
+
+
+def _mask(typed: Typed, *positions: Ints | None) -> Bools:
+    marked = np.zeros(len(typed.source), bool)
+    for rows in positions:
+        if rows is not None:
+            marked[rows] = True
+    return marked
+
+
+def _is_outcome(protocol: Protocol, names: list[str]) -> bool:
+    """Whether the columns draw on the target, or on a part of it that is not known beforehand."""
+    known_before = protocol.ancestry(protocol.with_role("feature", "time", "group", "id"))
+    outcome = set(protocol.ancestry([protocol.target])) - set(known_before)
+    return not outcome.isdisjoint(protocol.ancestry(names))

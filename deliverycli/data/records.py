@@ -1,0 +1,84 @@
+"""What the data step records. Before `test`, these counts are all that is known of the test rows."""
+
+from typing import Literal
+
+from deliverycli.expressions.types import ColumnType
+from deliverycli.protocol.columns import Column
+from deliverycli.records import Record
+
+SplitName = Literal["train", "validation", "test"]
+SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
+Method = Literal["simulation", "hash", "group", "time", "files"]
+Rule = Literal["where", "invalid", "no_target", "no_time", "sizes"]
+
+
+class ColumnCounts(Record):
+    """One column in one split. Rows that `invalid: drop` removed are counted under `LeftOut` instead."""
+
+    gaps: int  # includes the values that `invalid: missing` made gaps
+    wrong_type: int = 0  # only under `invalid: missing`; under `fail` the data step stops
+    out_of_range: int = 0  # kept under `invalid: fail`, for the audit to refuse; gaps under `missing`
+    places: tuple[str, ...] = ()  # the first few values that break a rule, as "sales.csv, line 7"
+
+
+class SplitSummary(Record):
+    rows: int
+    units: int
+    file: str | None  # as the protocol names it; None for a simulation
+    columns: dict[str, ColumnCounts]
+    repeated_ids: int  # rows whose id an earlier row of the split has
+    empty_ids: int
+    repeated_rows: int  # rows whose features and target an earlier row of the split has
+    digest: str  # of the typed values, whatever the file's format and the order of its rows
+
+
+class LeftOut(Record):
+    """Rows that are in no split. Each is counted under the first rule that removed it."""
+
+    rule: Rule
+    column: str | None
+    reason: str  # completes "12 rows were left out because ..."
+    rows: int
+    looks_at_target: bool  # the rule filters by outcome
+
+
+class Overlap(Record):
+    """How many rows of the later split share something with the earlier one."""
+
+    earlier: SplitName
+    later: SplitName
+    ids: int
+    groups: int  # expected when time decides the split
+    identical_rows: int  # the same features and target
+    not_later: int  # by the time column, no later than the earlier split's last row
+
+
+class DataSummary(Record):
+    method: Method  # "files" when both held-out splits are ready-made; else how `data.path` was cut
+    by: tuple[str, ...]  # the time, group, id or key columns that decide; empty for the whole row
+    ready_made: tuple[SplitName, ...]  # held-out splits that came from files of their own
+    splits: dict[SplitName, SplitSummary]
+    left_out: tuple[LeftOut, ...]
+    overlaps: tuple[Overlap, ...]  # one for each pair of splits
+    types: dict[str, ColumnType]  # of every declared column
+    formats: dict[str, str]  # date spellings that the file made plain
+    notices: tuple[str, ...] = ()
+
+    @property
+    def rows(self) -> dict[SplitName, int]:
+        return {name: split.rows for name, split in self.splits.items()}
+
+    def resolved(self, columns: dict[str, Column]) -> dict[str, Column]:
+        """The columns with the types and date formats that the study found, for reading other rows alike."""
+        return resolved_columns(columns, self.types, self.formats)
+
+
+def resolved_columns(
+    columns: dict[str, Column], types: dict[str, ColumnType], formats: dict[str, str]
+) -> dict[str, Column]:
+    return {
+        name: column.model_copy(
+            update={"type": types.get(name, column.type), "format": column.format or formats.get(name)}
+        )
+        for name, column in columns.items()
+    }

@@ -1,0 +1,128 @@
+"""Cutting rows into splits, by hash or by time."""
+
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deliverycli.arrays import Ints
+from deliverycli.data.hashing import Hashes, hash_rows
+from deliverycli.data.part import Part
+from deliverycli.data.records import SplitName
+from deliverycli.errors import DataError
+from deliverycli.protocol.schema import Protocol
+from deliverycli.protocol.sources import Files, Sizes
+from deliverycli.wording import count, listing
+
+_DEFAULTS: dict[SplitName, float] = {"train": 0.6, "validation": 0.2, "test": 0.2}
+_ROUNDING = 1e-9
+_RESIZE = "Ask for fewer, or give fractions such as {train: 0.6, validation: 0.2, test: 0.2}."
+
+
+def cut_part(protocol: Protocol, files: Files, part: Part, splits: list[SplitName]) -> dict[SplitName, Ints]:
+    """The positions of each split's rows: in the order of their units' hashes, or of time."""
+    kept, file = part.kept, part.typed.source.name
+    if splits == ["train"]:
+        return {"train": kept}
+    if protocol.time:
+        return _cut_by_time(files, part, protocol.time, splits)
+    rank = hash_rows([(f"seed {files.seed}", part.keys[kept])], len(kept))
+    order = _ordered_by(rank, part.content[kept])
+    what = "groups" if protocol.with_role("group") else "distinct rows"
+    stretches = _cut(rank[order], _wanted_rows(files.sizes, splits, len(kept), file), what, file)
+    return {name: kept[order[stretch]] for name, stretch in stretches.items()}
+
+
+def _cut_by_time(files: Files, part: Part, time: str, splits: list[SplitName]) -> dict[SplitName, Ints]:
+    kept, file = part.kept, part.typed.source.name
+    times = part.typed.values[time]
+    sortable = times.view(np.int64) if times.dtype.kind == "M" else times
+    latest_first = kept[_ordered_by(sortable[kept], part.content[kept])][::-1]
+    cuts: dict[SplitName, Ints] = {}
+    if files.test_from is not None:
+        later = np.count_nonzero(times[kept] >= _like_times(files.test_from, times, time))
+        if later in (0, len(kept)):
+            raise DataError(
+                f"no row of {file} has a {time} {'before' if later else 'from'} {files.test_from}.",
+                "Choose a test_from within the file's times.",
+            )
+        cuts["test"], latest_first = latest_first[:later], latest_first[later:]
+    wanted = _wanted_rows(files.sizes, [name for name in splits if name not in cuts], len(latest_first), file)
+    stretches = _cut(sortable[latest_first], wanted, f"distinct values of {time}", file)
+    cuts |= {name: latest_first[stretch] for name, stretch in stretches.items()}
+    return {name: positions[::-1] for name, positions in cuts.items()}
+
+
+def _like_times(start: datetime | float, times: NDArray[Any], time: str) -> np.datetime64 | float:
+    if isinstance(start, datetime) != (times.dtype.kind == "M"):
+        given, held = ("date", "numbers") if isinstance(start, datetime) else ("number", "dates")
+        raise DataError(
+            f"test_from is a {given}, and {time} holds {held}.",
+            f"Write it as {time} is written, a date as 2024-03-31; or declare the type of {time}.",
+        )
+    return np.datetime64(start, "us") if isinstance(start, datetime) else start
+
+
+def _ordered_by(first: NDArray[Any], second: Hashes) -> Ints:
+    """As `numpy.lexsort`, which is many times slower where ties are few."""
+    order = np.argsort(first)
+    values = first[order]
+    tied = np.zeros(len(order) + 1, bool)
+    tied[1:-1] = values[1:] == values[:-1]
+    spots = np.flatnonzero(tied[1:] | tied[:-1])
+    rows = np.sort(order[spots])
+    order[spots] = rows[np.lexsort((second[rows], first[rows]))]
+    return order
+
+
+def _wanted_rows(sizes: Sizes, splits: list[SplitName], rows: int, file: str) -> dict[SplitName, float]:
+    """The size of each of the splits that are to be cut from `rows` rows."""
+    given: dict[SplitName, float] = {name: size for name in _DEFAULTS if (size := getattr(sizes, name))}
+    # The share of a split that comes from elsewhere goes to the others.
+    elsewhere = sum(size for name, size in given.items() if name not in splits and size < 1)
+    wanted = {
+        name: size if size >= 1 else size / (1 - elsewhere) * rows
+        for name, size in given.items()
+        if name in splits
+    }
+    unsized = [name for name in splits if name not in wanted]
+    rest = rows - sum(wanted.values())
+    if rest < -_ROUNDING * rows:
+        raise DataError(
+            f"data.sizes asks for {count(round(rows - rest), 'row')}, and {file} has {rows:,} to split.",
+            _RESIZE,
+        )
+    if unsized and rest < _ROUNDING * rows:
+        raise DataError(f"data.sizes leaves no rows of {file} for {listing(unsized)}.", _RESIZE)
+    wanted |= {name: rest * _DEFAULTS[name] / sum(_DEFAULTS[other] for other in unsized) for name in unsized}
+    if empty := [name for name in splits if wanted[name] < 1 - _ROUNDING]:
+        raise DataError(
+            f"{file} has too few rows to split: {rows:,}, which leaves none for {listing(empty)}.",
+            "Bring more rows, or change data.sizes.",
+        )
+    return wanted
+
+
+def _cut(
+    values: NDArray[Any], wanted: dict[SplitName, float], what: str, file: str
+) -> dict[SplitName, slice]:
+    """Consecutive stretches of ordered values, test first, that keep equal values together.
+
+    With the test rows first, they stay the same when only the other sizes change.
+    """
+    bounds = np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1], [True]]))
+    names = [name for name in reversed(_DEFAULTS) if name in wanted]
+    if (found := len(bounds) - 1 if len(values) else 0) < len(names):
+        raise DataError(
+            f"{file} has too few {what} to split: {found}, for {listing(reversed(names))} rows.",
+            "Bring more rows, or check the columns that have the roles group, id and time.",
+        )
+    stretches, previous, goal = {}, 0, 0.0
+    for position, name in enumerate(names):
+        goal += wanted[name]
+        above = min(int(np.searchsorted(bounds, goal)), found)
+        nearest = above - int(goal - bounds[above - 1] < bounds[above] - goal)
+        end = min(max(nearest, previous + 1), found - (len(names) - position - 1))
+        stretches[name], previous = slice(bounds[previous], bounds[end]), end
+    return stretches

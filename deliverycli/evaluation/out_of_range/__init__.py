@@ -1,0 +1,1 @@
+"""Rows unlike any that a model was fitted on."""

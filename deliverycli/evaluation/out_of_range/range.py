@@ -1,0 +1,90 @@
+"""Rows unlike any that the model was fitted on."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from deliverycli.arrays import Bools
+from deliverycli.evaluation.out_of_range.holes import find_holes
+from deliverycli.evaluation.out_of_range.values import Values, extent_of, on_side, spell, values_of
+from deliverycli.evaluation.records import Extent, Range
+from deliverycli.protocol.columns import Column
+
+
+class Departure(NamedTuple):
+    """One way of being out of range, and the rows that are."""
+
+    reason: str
+    rows: Bools
+    levels: pd.Categorical | None = None  # each row's level, when that is what is new
+
+
+def learn_range(frame: pd.DataFrame, columns: list[str], declared: Mapping[str, Column]) -> Range:
+    """The range of the fitted rows in a model's input `columns`, with the ranges that were `declared`."""
+    values = {name: values_of(frame[name]) for name in columns}
+    extents = {name: extent_of(frame[name]) for name in columns}
+    return Range(
+        extents=extents,
+        declared={name: column.range for name, column in declared.items() if column.range},
+        holes=find_holes(values, extents, len(frame)),
+    )
+
+
+def out_of_range(fitted: Range, frame: pd.DataFrame) -> NDArray[np.object_]:
+    """Each row's reasons as one text, which is empty for a row in range."""
+    texts, flagged = np.full(len(frame), "", object), np.zeros(len(frame), bool)
+    for reason, rows, levels in departures(fitted, frame):
+        texts[rows & flagged] += "; "
+        texts[rows] += reason if levels is None else f"{reason}: " + np.asarray(levels[rows], object)
+        flagged |= rows
+    return texts
+
+
+def departures(fitted: Range, frame: pd.DataFrame) -> Iterator[Departure]:
+    """Each way in which some row is out of range. A declared range is checked if its column is there."""
+    names = dict.fromkeys([*fitted.extents, *(name for name in fitted.declared if name in frame)])
+    values = {name: values_of(frame[name]) for name in names}
+    flagged = np.zeros(len(frame), bool)
+    for name, column in values.items():
+        for departure in _of_column(name, column, fitted):
+            flagged |= departure.rows
+            yield departure
+    # A row needs one combination at most, and none if a value of its own is new.
+    for hole in fitted.holes:
+        first, second = (on_side(side, values[side.column]) for side in hole.sides)
+        if (rows := first & second & ~flagged).any():
+            flagged |= rows
+            yield Departure(hole.reason, rows)
+
+
+def _of_column(name: str, values: Values, fitted: Range) -> Iterator[Departure]:
+    extent = fitted.extents.get(name)
+    is_category = isinstance(values, pd.Categorical)
+    gaps = values.codes < 0 if isinstance(values, pd.Categorical) else np.isnan(values)
+    if extent and not extent.gaps and gaps.any():
+        yield Departure(f"{name} is missing, which it never was in training", gaps)
+    if extent and isinstance(values, pd.Categorical):
+        is_new = [level not in extent.known_levels for level in values.categories.tolist()]
+        if (rows := np.array([*is_new, False])[values.codes]).any():
+            yield Departure(f"{name} has a level that training never had", rows, values)
+    if not is_category:
+        yield from _beyond(name, np.asarray(values), extent, fitted.declared.get(name, (None, None)))
+
+
+def _beyond(
+    name: str, values: NDArray[np.float64], extent: Extent | None, declared: tuple[float | None, float | None]
+) -> Iterator[Departure]:
+    if extent and extent.low is None and (rows := ~np.isnan(values)).any():
+        yield Departure(f"{name} has a value, which it never had in training", rows)
+    seen = (extent.low, extent.high) if extent else (None, None)
+    ends = zip(("below", "above"), ("minimum", "maximum"), (np.less, np.greater), seen, declared, strict=True)
+    for way, end, passes, seen_end, declared_end in ends:
+        implausible = passes(values, np.nan if declared_end is None else declared_end)
+        unseen = passes(values, np.nan if seen_end is None else seen_end) & ~implausible
+        if extent and seen_end is not None and unseen.any():
+            yield Departure(f"{name} is {way} its training {end} of {spell(seen_end, extent.kind)}", unseen)
+        if declared_end is not None and implausible.any():
+            yield Departure(f"{name} is {way} its declared {end} of {spell(declared_end)}", implausible)

@@ -1,0 +1,189 @@
+"""What an analysis finds, and what a frozen model keeps for it."""
+
+from functools import cached_property
+from typing import Literal
+
+from deliverycli.data.records import LeftOut
+from deliverycli.records import Record
+
+TOO_FEW = 10  # rows or units, below which nothing can be concluded
+FEW = 50  # units, below which a percentile interval is noticeably too narrow
+
+
+class Metrics(Record):
+    """A metric that is None has its reason in `undefined`."""
+
+    mae: float | None
+    rmse: float | None
+    signed_mean_error: float | None
+    r2: float | None
+    explained_variance: float | None
+    spearman: float | None
+    median_absolute_error: float | None
+    max_absolute_error: float | None
+    mape: float | None
+    rmsle: float | None
+    mae_by_mean: float | None
+    mae_by_range: float | None
+    rmse_by_mean: float | None
+    rmse_by_range: float | None
+    ss_residual: float | None
+    ss_total: float | None
+    ss_regression: float | None
+    undefined: dict[str, str]
+
+    def __getitem__(self, name: str) -> float | None:
+        value: float | None = getattr(self, name)
+        return value
+
+
+class Part(Metrics):
+    """The model's metrics on some of the rows, with the baseline's on the same."""
+
+    n: int
+    baseline: Metrics
+
+
+class Slice(Part):
+    condition: str
+    exploratory: bool
+
+
+class Estimate(Record):
+    """A number and its confidence interval; `undefined` says why any of the three is None."""
+
+    estimate: float | None
+    low: float | None = None
+    high: float | None = None
+    undefined: str | None = None
+
+
+class Resampling(Record):
+    """How the confidence intervals were found."""
+
+    level: float
+    resamples: int
+    by: Literal["row", "group", "time block"]
+    units: int
+    edges: list[float]  # with `counts`, a histogram of the resampled improvements
+    counts: list[int]
+
+
+class Band(Record):
+    """The rows whose prediction is from `low` to `high`."""
+
+    low: float
+    high: float
+    n: int
+    mae: float
+    coverage: float
+
+
+class Prediction(Record):
+    """How the prediction intervals did; `undefined` says why there are none."""
+
+    level: float
+    mean_width: float | None = None
+    fifths: tuple[Band, ...] = ()
+    undefined: str | None = None
+
+
+class Gate(Record):
+    """One `require` line, with the values of the names in it. An undefined value fails it."""
+
+    condition: str
+    passed: bool
+    values: dict[str, float | None]
+
+
+class Evaluation(Record):
+    """A model and its baseline on one set of rows."""
+
+    n: int
+    metric: str
+    model: Metrics
+    baseline: Metrics
+    score: Estimate  # the model's declared metric
+    improvement: Estimate  # in the declared metric; above 0 when the model is better
+    bootstrap: Resampling
+    too_low: int  # rows whose prediction is below the observation
+    too_high: int
+    coverage: float | None
+    prediction_intervals: Prediction
+    slices: dict[str, Slice]
+    out_of_range: int
+    range_reasons: dict[str, int]  # rows for each reason, commonest first
+    inside_range: Part
+    outside_range: Part
+    gates: tuple[Gate, ...] = ()
+
+    @property
+    def failed_gates(self) -> list[Gate]:
+        return [gate for gate in self.gates if not gate.passed]
+
+
+class Stressed(Evaluation):
+    """One stress population."""
+
+    left_out: tuple[LeftOut, ...] = ()
+
+
+class Stress(Record):
+    """The result of the stress step."""
+
+    populations: dict[str, Stressed]
+
+
+class Importance(Record):
+    """How much worse the declared metric gets when a column is shuffled."""
+
+    column: str
+    loss: float
+
+
+class Intervals(Record):
+    """Half the width of a prediction interval at some predictions; empty if `rows` were too few."""
+
+    level: float
+    rows: int
+    predictions: tuple[float, ...] = ()
+    half_widths: tuple[float, ...] = ()
+    never_negative: bool = False
+
+
+class Extent(Record):
+    """What one column held in the fitted rows. A date is in microseconds since 1970."""
+
+    kind: Literal["number", "datetime", "category"]
+    gaps: bool
+    low: float | None = None
+    high: float | None = None
+    levels: tuple[str, ...] = ()
+
+    @cached_property
+    def known_levels(self) -> frozenset[str]:
+        return frozenset(self.levels)
+
+
+class Side(Record):
+    """A column at one level, or strictly between two values, of which None is an open end."""
+
+    column: str
+    level: str | None = None
+    above: float | None = None
+    below: float | None = None
+
+
+class Hole(Record):
+    """A combination that no fitted row had, although many had each side."""
+
+    sides: tuple[Side, Side]
+    reason: str
+
+
+class Range(Record):
+    """Where the fitted rows lay."""
+
+    extents: dict[str, Extent]
+    declared: dict[str, tuple[float | None, float | None]]
+    holes: list[Hole]

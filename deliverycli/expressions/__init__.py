@@ -1,0 +1,1 @@
+"""The expression language of formulas, conditions and requirements."""

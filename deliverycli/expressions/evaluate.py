@@ -1,0 +1,167 @@
+"""Evaluating the expression language over rows.
+
+A gap in gives a gap out, as does a result that is not finite. Truth is 1, 0 or a gap, and `and` and `or`
+decide wherever the gap cannot matter.
+"""
+
+import ast
+import operator
+from collections.abc import Callable
+from datetime import datetime
+from functools import reduce
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from deliverycli.arrays import Bools, Floats
+from deliverycli.errors import DataError
+from deliverycli.expressions.functions import (
+    IMPLEMENTATIONS,
+    Values,
+    as_text,
+    combine,
+    gaps,
+    is_moment,
+    truth,
+)
+from deliverycli.expressions.syntax import names_in, parse
+from deliverycli.expressions.types import ValueType, type_of
+
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.UAdd: operator.pos,
+    ast.USub: operator.neg,
+    ast.Not: lambda value: 1 - value,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+
+
+def evaluate(text: str, frame: pd.DataFrame) -> "pd.Series[Any]":
+    """One value for each row, typed as in `Rows`."""
+    columns = {name: _values(frame[name]) for name in names_in(text) if name in frame}
+    try:
+        # A column without a declared type has one only now.
+        type_of(text, {name: _type(values) for name, values in columns.items()})
+    except ValueError as error:
+        raise DataError(f"cannot compute {text!r}: {error.args[0]}.", error.args[1]) from None
+    with np.errstate(all="ignore"):
+        values = _Evaluator(columns, len(frame)).value(parse(text))
+    return pd.Series(values, index=frame.index, copy=False)
+
+
+def matches(text: str, frame: pd.DataFrame) -> Bools:
+    """Where a condition is true; a gap is not."""
+    return np.asarray(evaluate(text, frame).to_numpy() == 1)
+
+
+def _values(column: "pd.Series[Any]") -> Values:
+    if column.dtype.kind == "M":
+        return column.to_numpy("datetime64[us]")
+    return column.to_numpy(np.float64) if column.dtype.kind in "fiub" else pd.Categorical(column)
+
+
+def _type(values: Values) -> ValueType:
+    # Numbers and truths are both floats by now, and a truth is welcome wherever a number is.
+    return (
+        "category" if isinstance(values, pd.Categorical) else "datetime" if is_moment(values) else "boolean"
+    )
+
+
+def _finite(values: Values) -> Values:
+    if isinstance(values, np.ndarray) and values.dtype.kind == "f" and np.isinf(values).any():
+        return np.where(np.isinf(values), np.nan, values)
+    return values
+
+
+def _either(left: Floats, right: Floats) -> Floats:
+    return np.where((left == 1) | (right == 1), 1.0, left + right)
+
+
+def _both(left: Floats, right: Floats) -> Floats:
+    return np.where((left == 0) | (right == 0), 0.0, left * right)
+
+
+def _on_common_levels(*texts: pd.Categorical) -> list[pd.Categorical]:
+    levels = sorted({level for text in texts for level in text.categories})
+    return [text.set_categories(levels) for text in texts]
+
+
+class _Evaluator:
+    def __init__(self, columns: dict[str, Values], rows: int) -> None:
+        self.columns = columns
+        self.rows = rows
+
+    def value(self, node: ast.expr) -> Values:
+        match node:
+            case ast.Constant(str(text)):
+                return pd.Categorical.from_codes(np.zeros(self.rows, np.int8), pd.Index([text]))
+            case ast.Constant(int(number) | float(number)):
+                return np.full(self.rows, float(number))
+            case ast.Name(name):
+                return self.columns[name]
+            case ast.UnaryOp(sign, operand):
+                return _OPERATORS[type(sign)](self.value(operand))
+            case ast.BinOp(left, sign, right):
+                return self._arithmetic(self.value(left), sign, self.value(right))
+            case ast.BoolOp(joint, operands):
+                return reduce(_both if isinstance(joint, ast.And) else _either, map(self.value, operands))
+            case ast.Compare(left, signs, others):
+                pairs = zip(signs, pairwise([left, *others]), strict=True)
+                return reduce(_both, (self._compare(a, sign, b) for sign, (a, b) in pairs))
+            case ast.IfExp(condition, chosen, otherwise):
+                return self._choose(self.value(condition), self.value(chosen), self.value(otherwise))
+            case ast.Call(ast.Name(name), arguments):
+                return _finite(IMPLEMENTATIONS[name](*map(self.value, arguments)))
+        raise AssertionError(f"the parser let {ast.dump(node)} through")
+
+    def _arithmetic(self, left: Values, sign: ast.operator, right: Values) -> Values:
+        if isinstance(sign, ast.Add) and is_moment(left) and is_moment(right):
+            return combine(left, right)
+        result = _finite(_OPERATORS[type(sign)](left, right))
+        # IEEE arithmetic lets a gap vanish from gap ** 0 and 1 ** gap.
+        return np.where(gaps(left) | gaps(right), np.nan, result) if isinstance(sign, ast.Pow) else result
+
+    def _compare(self, left: ast.expr, sign: ast.cmpop, right: ast.expr) -> Floats:
+        subject = self.value(left)
+        if isinstance(right, ast.List | ast.Tuple):
+            found = reduce(_either, (self._relate(left, subject, ast.Eq(), item) for item in right.elts))
+            return found if isinstance(sign, ast.In) else 1 - found
+        return self._relate(left, subject, sign, right)
+
+    def _relate(self, left: ast.expr, subject: Values, sign: ast.cmpop, right: ast.expr) -> Floats:
+        other = self.value(right)
+        subject, other = self._like(left, subject, other), self._like(right, other, subject)
+        unknown = gaps(subject) | gaps(other)
+        if isinstance(subject, pd.Categorical):
+            subject, other = (text.codes for text in _on_common_levels(subject, other))
+        return truth(_OPERATORS[type(sign)](subject, other), unknown)
+
+    def _like(self, node: ast.expr, values: Values, other: Values) -> Values:
+        """A constant takes the type of what it is compared with: "2024-03-31" a date's, 98178 a code's."""
+        if isinstance(node, ast.Constant) and is_moment(other):
+            moment = datetime.fromisoformat(str(node.value)).replace(tzinfo=None)
+            return np.full(self.rows, np.datetime64(moment, "us"))
+        is_code = isinstance(other, pd.Categorical) and isinstance(node, ast.Constant)
+        return as_text(values) if is_code and not is_moment(values) else values
+
+    def _choose(self, condition: Floats, chosen: Values, otherwise: Values) -> Values:
+        if isinstance(chosen, pd.Categorical):
+            first, second = _on_common_levels(chosen, otherwise)
+            codes = np.select([condition == 1, condition == 0], [first.codes, second.codes], -1)
+            return pd.Categorical.from_codes(codes, first.categories).remove_unused_categories()
+        result: Values = np.where(condition == 1, chosen, otherwise)
+        result[np.isnan(condition)] = None
+        return result

@@ -1,0 +1,124 @@
+"""What each function of the expression language computes."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from deliverycli.arrays import Bools, Floats
+from deliverycli.expressions.types import DATE_PARTS, DURATION_UNITS, ELEMENTWISE
+
+# Floats, datetime64[us], timedelta64[us] or a Categorical of text; types are checked before anything runs.
+Values = Any
+
+EARTH_RADIUS_KM = 6371.0088
+_MICROSECONDS_IN_HOUR = 3.6e9
+
+
+def gaps(values: Values) -> Bools:
+    return np.asarray(pd.isna(values))
+
+
+def is_moment(values: Values) -> bool:
+    return bool(values.dtype.kind == "M")
+
+
+def truth(holds: Bools, unknown: Bools) -> Floats:
+    return np.where(unknown, np.nan, holds)
+
+
+def as_text(values: Values) -> pd.Categorical:
+    """Text as it is, and numbers as people write them: 7, not 7.0."""
+    if isinstance(values, pd.Categorical):
+        return values
+    return _relevelled(pd.Categorical(values + 0.0), lambda number: repr(number).removesuffix(".0"))
+
+
+def date_part(part: str, moments: Values) -> Floats:
+    """Weekdays run from Monday, 0; weeks are ISO weeks."""
+    index = pd.DatetimeIndex(moments)
+    found = index.isocalendar()["week"] if part == "week" else getattr(index, _PANDAS_NAMES.get(part, part))
+    return np.asarray(found.to_numpy(np.float64, na_value=np.nan))
+
+
+_PANDAS_NAMES = {"weekday": "day_of_week", "dayofyear": "day_of_year"}
+
+
+def combine(dates: Values, times: Values) -> Values:
+    """The date of the first at the time of day of the second, which may be a number of hours."""
+    if is_moment(times):
+        return _date(dates) + (times - _date(times))
+    plausible = np.where(np.abs(times) < 1e7, times, np.nan)
+    return _date(dates) + np.round(plausible * _MICROSECONDS_IN_HOUR).astype("timedelta64[us]")
+
+
+def _date(moments: Values) -> Values:
+    return moments.astype("datetime64[D]").astype("datetime64[us]")
+
+
+def _make_date(year: Floats, month: Floats, day: Floats) -> Values:
+    parts = {"year": (year, 9999), "month": (month, 12), "day": (day, 31)}
+    sound = np.all([(part >= 1) & (part <= most) & (part % 1 == 0) for part, most in parts.values()], axis=0)
+    months = np.where(sound, (year - 1970) * 12 + month - 1, np.nan).astype("timedelta64[M]")
+    first = np.datetime64("1970-01") + months
+    dates = first.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")
+    # 30 February would run on into March.
+    return np.where(dates.astype("datetime64[M]") == first, dates, np.datetime64("NaT", "D")).astype("M8[us]")
+
+
+def _in_units(unit: str, durations: Values) -> Floats:
+    return np.asarray(durations / np.timedelta64(timedelta(**{unit: 1})))
+
+
+def _round(values: Floats, digits: Floats | None = None) -> Floats:
+    scale = 1.0 if digits is None else 10.0**digits
+    return np.asarray(np.round(values * scale) / scale)
+
+
+def _haversine(*degrees: Floats) -> Floats:
+    """Kilometres along the Earth's surface."""
+    lat1, lon1, lat2, lon2 = map(np.radians, degrees)
+    chord = np.sin((lat2 - lat1) / 2) ** 2 + np.cos(lat1) * np.cos(lat2) * np.sin((lon2 - lon1) / 2) ** 2
+    return np.asarray(2 * EARTH_RADIUS_KM * np.arcsin(np.sqrt(np.minimum(chord, 1))))
+
+
+def _relevelled(text: pd.Categorical, change: Callable[[Any], str]) -> pd.Categorical:
+    levels = pd.Categorical([change(level) for level in text.categories.tolist()])
+    return pd.Categorical.from_codes(np.append(levels.codes, -1)[text.codes], levels.categories)
+
+
+def _by_pair(left: pd.Categorical, right: pd.Categorical, join: Callable[[str, str], Any]) -> Any:
+    """Calls `join` once for each pair of levels that occurs; a gap on either side gives None."""
+    width = len(right.categories)
+    unknown = gaps(left) | gaps(right)
+    which, pairs = pd.factorize(np.where(unknown, -1, left.codes.astype(np.int64) * width + right.codes))
+    firsts, seconds = left.categories.tolist(), right.categories.tolist()
+    joined = [None if pair < 0 else join(firsts[pair // width], seconds[pair % width]) for pair in pairs]
+    return np.array(joined, dtype=object)[which]
+
+
+def _concat(*parts: Values) -> pd.Categorical:
+    return reduce(lambda a, b: pd.Categorical(_by_pair(a, b, "{} {}".format)), map(as_text, parts))
+
+
+IMPLEMENTATIONS: dict[str, Callable[..., Values]] = {
+    **{name: getattr(np, name) for name in ELEMENTWISE},
+    **{part: partial(date_part, part) for part in DATE_PARTS},
+    **{unit: partial(_in_units, unit) for unit in DURATION_UNITS},
+    "round": _round,
+    "min": lambda *values: reduce(np.minimum, values),
+    "max": lambda *values: reduce(np.maximum, values),
+    "clip": np.clip,
+    "missing": lambda values: gaps(values).astype(np.float64),
+    "fill": lambda values, filling: np.where(gaps(values), filling, values),
+    "haversine": _haversine,
+    "date": _date,
+    "make_date": _make_date,
+    "combine": combine,
+    "lower": lambda text: _relevelled(text, str.lower),
+    "contains": lambda text, part: _by_pair(text, part, str.__contains__).astype(np.float64),
+    "concat": _concat,
+}

@@ -1,0 +1,1 @@
+"""Reading and writing tables as text, Parquet and workbooks."""

@@ -1,0 +1,207 @@
+"""Columns as a source holds them, before the protocol gives them a type."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from deliverycli.arrays import Bools, Floats, Ints
+from deliverycli.files.dates import NO_MOMENT, Dates, Moments, parse_dates
+from deliverycli.files.numbers import Decimal, is_gap_word, parse_numbers, plain_numbers, spell_numbers
+
+Codes = NDArray[np.int32]
+
+_NO_WORDS = pa.array([], pa.large_string())
+_PADDING = " \t\r\n\v\f\0\u00a0\u200b\u202f\u3000\ufeff"
+
+
+@dataclass(frozen=True)
+class RawColumn:
+    """A cell is a number, a word, both (a number whose spelling was kept), a moment, or empty."""
+
+    numbers: Floats  # NaN where the cell is no finite number
+    codes: Codes  # the cell's place in `words`, or -1
+    words: pa.Array = field(default_factory=lambda: _NO_WORDS)  # trimmed; may repeat
+    moments: Moments | None = None  # for a column that the source itself types as dates
+    _dates: dict[str | None, Dates] = field(default_factory=dict, init=False)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def per_cell(self, per_word: NDArray[Any], otherwise: Any) -> NDArray[Any]:
+        """Spreads one value for each word over the cells."""
+        return np.append(per_word, np.array(otherwise, per_word.dtype))[self.codes]
+
+    def is_empty(self) -> Bools:
+        empty = np.isnan(self.numbers) & (self.codes < 0)
+        return empty if self.moments is None else np.isnat(self.moments)
+
+    def word_at(self, row: int) -> str | None:
+        return None if self.codes[row] < 0 else str(self.words[self.codes[row]].as_py())
+
+    def other_words(self) -> tuple[pa.Array, Ints]:
+        """The words that are neither numbers nor a program's mark of a gap, and how many cells hold each."""
+        if not len(self.words):
+            return self.words, np.zeros(0, np.int64)
+        counts = np.bincount(self.codes[np.isnan(self.numbers)] + 1, minlength=len(self.words) + 1)[1:]
+        other = (counts > 0) & ~is_gap_word(self.words)
+        return self.words.filter(other), counts[other]
+
+    def spelled(self) -> "RawColumn":
+        """The same column with a word for every cell that is not empty."""
+        unspelled = (self.codes < 0) & ~self.is_empty()
+        if not unspelled.any():
+            return self
+        values: NDArray[Any] = self.numbers if self.moments is None else self.moments
+        codes, distinct = pd.factorize(values[unspelled])
+        added = spell_numbers(distinct) if self.moments is None else _spell_moments(distinct)
+        all_codes = self.codes.copy()
+        all_codes[unspelled] = codes + len(self.words)
+        return RawColumn(
+            self.numbers, all_codes, pa.concat_arrays([self.words, added.cast(pa.large_string())])
+        )
+
+    def dates(self, declared: str | None = None) -> Dates:
+        """One moment for each cell."""
+        if self.moments is not None:
+            return Dates(self.moments)
+        if declared not in self._dates:
+            spelled = self.spelled()
+            found = parse_dates(spelled.words, declared)
+            self._dates[declared] = replace(found, moments=spelled.per_cell(found.moments, NO_MOMENT))
+        return self._dates[declared]
+
+
+def _spell_moments(moments: Moments) -> pa.Array:
+    return pc.replace_substring_regex(pa.array(moments).cast(pa.string()), r"( 00:00:00)?\.000000$", "")
+
+
+def _all(value: Any, rows: int) -> NDArray[Any]:
+    """Takes no memory."""
+    return np.broadcast_to(value, rows)
+
+
+def trimmed(texts: pa.Array) -> pa.Array:
+    return pc.utf8_trim(texts, _PADDING)
+
+
+def from_numbers(numbers: Floats) -> RawColumn:
+    infinite = np.isinf(numbers)
+    if infinite.any():
+        codes = np.where(infinite, 0, -1).astype(np.int32)
+        return RawColumn(np.where(infinite, np.nan, numbers), codes, pa.array(["inf"], pa.large_string()))
+    return RawColumn(numbers, _all(np.int32(-1), len(numbers)))
+
+
+def from_texts(texts: pa.Array, decimal: Decimal | None, keep_spelling: bool) -> RawColumn:
+    """`keep_spelling` is for a column that may be text, in which 007 is not 7, and NA is no gap.
+
+    Without a `decimal` mark, the column is known to be text and no number is looked for.
+    """
+    if decimal and not keep_spelling and (plain := plain_numbers(texts, decimal)) is not None:
+        return from_numbers(plain)
+    codes, words = _encoded(texts)
+    words = trimmed(words)
+    values = parse_numbers(words, decimal) if decimal else np.full(len(words), np.nan)
+    kept = (pc.binary_length(words).to_numpy() > 0) & (keep_spelling | np.isnan(values))
+    numbers = _all(np.nan, len(codes)) if np.isnan(values).all() else np.append(values, np.nan)[codes]
+    new_codes = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1).astype(np.int32)
+    return RawColumn(numbers, new_codes[codes], words.filter(kept).cast(pa.large_string()))
+
+
+def _encoded(texts: pa.Array) -> tuple[Codes, pa.Array]:
+    """Finding the repeats pays only where there are many."""
+    if len(texts) > 1000 and len(texts.slice(0, 1000).unique()) > 990:
+        return np.arange(len(texts), dtype=np.int32), texts.fill_null("")
+    encoded = texts.dictionary_encode()
+    return encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary
+
+
+def plain_array(array: pa.Array) -> pa.Array:
+    """The same values, with text held in one way only."""
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    is_text = pa.types.is_large_string(array.type) or pa.types.is_string_view(array.type)
+    return array.cast(pa.string()) if is_text else array
+
+
+def from_arrow(array: pa.Array, decimal: Decimal | None, keep_spelling: bool) -> RawColumn:
+    array = plain_array(array)
+    kind = array.type
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        moments = array.cast(pa.timestamp("us"), safe=False).to_numpy(zero_copy_only=False)
+        return RawColumn(_all(np.nan, len(array)), _all(np.int32(-1), len(array)), moments=moments)
+    if pa.types.is_duration(kind):
+        return from_numbers(array.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
+    if pa.types.is_floating(kind) or (pa.types.is_integer(kind) and not keep_spelling):
+        return from_numbers(array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+    if pa.types.is_boolean(kind):
+        return from_texts(pc.if_else(array, "True", "False"), decimal, keep_spelling)
+    is_number = pa.types.is_integer(kind) or pa.types.is_decimal(kind)
+    return from_texts(_as_texts(array), Decimal.POINT if decimal and is_number else decimal, keep_spelling)
+
+
+def _as_texts(array: pa.Array) -> pa.Array:
+    try:
+        return array.cast(pa.string())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        # Lists, raw bytes and the like.
+        return pa.array([None if cell is None else str(cell) for cell in array.to_pylist()], pa.string())
+
+
+def from_series(series: "pd.Series[Any]", decimal: Decimal | None, keep_spelling: bool) -> RawColumn:
+    if series.dtype == np.float64 or (series.dtype in (np.int64, np.bool_) and not keep_spelling):
+        return from_numbers(series.to_numpy(np.float64))
+    try:
+        array = pa.array(series, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError):
+        # Objects of several types.
+        array = pa.array(
+            [None if gap else str(cell) for cell, gap in zip(series, series.isna(), strict=True)]
+        )
+    whole = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+    return from_arrow(whole, decimal, keep_spelling)
+
+
+def joined(parts: Sequence[RawColumn]) -> RawColumn:
+    """Consecutive stretches of one column, as one."""
+    if len(parts) == 1:
+        return parts[0]
+    rows = sum(map(len, parts))
+    has_numbers = not all(np.isnan(part.numbers).all() for part in parts)
+    numbers = np.concatenate([part.numbers for part in parts]) if has_numbers else _all(np.nan, rows)
+    words = pa.concat_arrays([part.words for part in parts])
+    if not len(words):
+        moments = [part.moments for part in parts if part.moments is not None]
+        return RawColumn(
+            numbers, _all(np.int32(-1), rows), moments=np.concatenate(moments) if moments else None
+        )
+    starts = np.cumsum([0, *(len(part.words) for part in parts[:-1])], dtype=np.int32)
+    codes = [
+        np.where(part.codes < 0, -1, part.codes + start) for part, start in zip(parts, starts, strict=True)
+    ]
+    return RawColumn(numbers, np.concatenate(codes), words)
+
+
+@dataclass(frozen=True)
+class Source:
+    """Rows of a file, a simulation or a data frame, by the source's own column names."""
+
+    name: str
+    columns: dict[str, RawColumn]
+    lines: Ints  # where each row stands in the source, counted from 1
+    line_word: str = "row"
+    repeated_names: frozenset[str] = frozenset()
+    affixes: dict[str, str] = field(default_factory=dict)  # what was taken off a column's numbers
+    is_simulated: bool = False
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def place(self, row: int) -> str:
+        return f"{self.name}, {self.line_word} {self.lines[row]}"

@@ -1,0 +1,25 @@
+"""What every kind of file is opened as."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from deliverycli.arrays import Ints
+from deliverycli.files.numbers import Decimal
+
+
+@dataclass(frozen=True)
+class Batch:
+    columns: list[pa.Array]  # one for each cell of the header
+    lines: Ints
+
+
+@dataclass(frozen=True)
+class Table:
+    header: list[str]
+    batches: Iterator[Callable[[], Batch]]  # the calls do the parsing, and may run on any thread
+    usual_decimal: Decimal
+    line_word: str = "row"
+    sheet: str | None = None
+    has_layout: bool = True  # people lay out text and sheets, with empty rows that are not records

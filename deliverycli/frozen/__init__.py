@@ -1,1 +1,0 @@
-"""The frozen model, and predicting with it."""

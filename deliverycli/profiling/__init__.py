@@ -1,0 +1,1 @@
+"""Measurements of rows that the audit and the draft share."""

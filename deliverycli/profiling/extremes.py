@@ -1,0 +1,67 @@
+"""Finds a column's lowest or highest value where it does not belong with the rest."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from deliverycli.arrays import Floats
+from deliverycli.profiling.statistics import present, sample_of
+
+_FEWEST_REPEATS = 5
+_NINES = re.compile(r"-1|-9|-?9{2,}[78]?(\.9+)?")
+
+
+@dataclass(frozen=True)
+class Extreme:
+    value: float
+    rows: int
+    neighbour: float  # the nearest other value
+    is_sentinel: bool  # else a stray: too rare to be a mark, and further off than the rest are wide
+
+    @property
+    def is_customary(self) -> bool:
+        """Whether people often write this for a gap: nines, or a negative number among none."""
+        return _is_nines(self.value) or self.value < 0 <= self.neighbour
+
+
+def spelled(value: float) -> str:
+    """A value as a protocol would name it."""
+    return repr(float(value)).removesuffix(".0")
+
+
+def _is_nines(value: float) -> bool:
+    return _NINES.fullmatch(spelled(value)) is not None
+
+
+def odd_extremes(values: Floats) -> Iterator[Extreme]:
+    values = present(values)
+    if not len(values):
+        return
+    low, high = values.min(), values.max()
+    inner = values[(values > low) & (values < high)]
+    if not len(inner):
+        return
+    typical = np.sort(inner[sample_of(len(inner), 2_000)])
+    steps = np.diff(np.unique(typical))
+    if not len(steps):
+        return
+    first, last = inner.min(), inner.max()
+    spread = typical[len(typical) * 3 // 4] - typical[len(typical) // 4]
+    for value, neighbour in ((low, first), (high, last)):
+        distance = abs(value - neighbour)
+        if value == 0:
+            continue
+        rows = int(np.count_nonzero(values == value))
+        is_far = distance > last - first
+        if rows < _FEWEST_REPEATS:
+            if is_far and len(inner) >= 100 and len(steps) >= 5:
+                yield Extreme(float(value), rows, float(neighbour), is_sentinel=False)
+            continue
+        # A scale's own end, such as the 1 of ratings from 1 to 5, lies one ordinary step away.
+        step = np.median(steps)
+        is_heap = distance >= 0.75 * spread and rows >= 10 * np.count_nonzero(inner == neighbour)
+        is_lone_negative = value < 0 <= neighbour and distance > step and len(steps) >= 5
+        if (is_heap and distance > 3 * step) or (_is_nines(value) and (is_far or is_lone_negative)):
+            yield Extreme(float(value), rows, float(neighbour), is_sentinel=True)

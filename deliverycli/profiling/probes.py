@@ -1,0 +1,149 @@
+"""Small forests that measure how much a split flatters, by scoring the same rows under a harder one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from deliverycli.arrays import Bools, Floats, Ints
+from deliverycli.data.rows import Rows
+from deliverycli.models.trees.coding import code_columns
+from deliverycli.models.trees.forest import grow_forest
+from deliverycli.profiling.statistics import codes_of, is_text, numbers_of, present, sample_of, standardised
+from deliverycli.protocol.candidates import Forest
+
+_PROBE_ROWS = 6_000
+_FOREST = Forest(name="probe", model="forest", trees=12, features_per_split=25)
+_MOST_INPUTS = 100
+_SCORED_ROWS = 300
+_SCORED_SHARE = (0.1, 0.25)
+_GROUP_FOLDS = 3
+_PAST_SHARES = (0.4, 0.6, 0.8)
+_FEWEST_ROWS = 15
+_MOST_ROWS_IN_CLUSTER = 100
+_HEAP_SHARE, _HEAP_TIMES = 0.05, 20  # of the rows, and of the middle group's size
+_STRETCHES = 120
+_NEGLIGIBLE = 0.05  # of the median's error
+_STANDARD_ERRORS = 3
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Training rows, and how the study holds rows out: by unit, or by `time`."""
+
+    rows: Rows
+    target: str
+    inputs: list[str]
+    time: str | None = None
+
+    def new_groups_ratio(self, groups: pd.Series) -> float:
+        """Error on rows whose group the model never saw, over error on the same rows when it did."""
+        codes = _without_heaps(codes_of(groups))
+        kept = _whole_clusters(codes)
+        table, held = self._table(kept), self._held_out(kept)
+        folds = _shuffled_places(codes[kept], seed=1) * _GROUP_FOLDS // 1
+        if min(np.count_nonzero(held), np.count_nonzero(~held)) < _FEWEST_ROWS:
+            return 1.0
+        seen, unseen = np.zeros((2, np.count_nonzero(held)))
+        for fold in range(_GROUP_FOLDS):
+            errors = table.errors(~held & (folds != fold), held)
+            is_new = folds[held] == fold
+            unseen += errors * is_new
+            seen += errors * ~is_new / (_GROUP_FOLDS - 1)
+        return table.ratio(unseen, seen)
+
+    def forward_ratio(self, moments: Floats) -> float:
+        """Error on later rows for a model of earlier ones, over that for a model of as many random rows.
+
+        It is the largest over several cuts between earlier and later, since a change may come at any time.
+        """
+        kept = _stretches(moments)
+        table, moments = self._table(kept), moments[kept]
+        places = _shuffled_places(self.rows.units[kept], seed=2)
+        ratios = [1.0]
+        for cut in np.quantile(moments, _PAST_SHARES):
+            past = moments <= cut
+            random = places < past.mean()
+            if np.count_nonzero(scored := ~past & ~random) >= _FEWEST_ROWS:
+                ratios.append(table.ratio(table.errors(past, scored), table.errors(random, scored)))
+        return max(ratios)
+
+    def _held_out(self, kept: Ints) -> Bools:
+        if self.time is None:
+            # As few as will do: each row held out is one less for a small group to be recognised by.
+            share = np.clip(_SCORED_ROWS / len(kept), *_SCORED_SHARE)
+            return np.asarray(_shuffled_places(self.rows.units[kept], seed=2) < share)
+        moments = numbers_of(self.rows.frame[self.time].iloc[kept])
+        return np.asarray(moments > np.quantile(moments, 1 - max(_SCORED_SHARE)))
+
+    def _table(self, kept: Ints) -> "_Table":
+        names = [self.inputs[place] for place in sample_of(len(self.inputs), _MOST_INPUTS)]
+        frame = self.rows.frame[[*names, self.target]].iloc[kept]
+        columns, levels = zip(*(_model_column(frame[name]) for name in names), strict=True)
+        return _Table(np.array(columns).T, np.array(levels), standardised(frame[self.target].to_numpy()))
+
+
+@dataclass(frozen=True)
+class _Table:
+    matrix: Floats
+    levels: Ints
+    target: Floats
+
+    def errors(self, fitted: Bools, scored: Bools) -> Floats:
+        if not fitted.any():
+            return np.abs(self.target[scored])
+        coded = code_columns(self.matrix[fitted], self.levels, self.target[fitted], _FOREST.bins, jobs=1)
+        trees = grow_forest(coded, self.target[fitted], _FOREST, range(_FOREST.trees))
+        return np.abs(trees.predict(self.matrix[scored], jobs=1) - self.target[scored])
+
+    def ratio(self, harder: Floats, easier: Floats) -> float:
+        """Of the mean errors; 1 where their difference is slight, or could be chance."""
+        extra = harder - easier
+        slight = _NEGLIGIBLE * np.mean(np.abs(self.target - np.median(self.target)))
+        if extra.mean() <= max(slight, _STANDARD_ERRORS * extra.std() / np.sqrt(len(extra))):
+            return 1.0
+        return float(harder.mean() / max(easier.mean(), slight))
+
+
+def _model_column(column: pd.Series) -> tuple[Floats, int]:
+    """Values without gaps, and the number of levels: 0 for a number."""
+    if is_text(column):
+        codes = codes_of(column) + 1
+        return codes.astype(np.float64), int(codes.max()) + 1
+    values = numbers_of(column)
+    return np.where(np.isnan(values), present(values).min(initial=0) - 1, values), 0
+
+
+def _shuffled_places(labels: Ints, seed: int) -> Floats:
+    """For each row, its label's place from 0 to 1 in a random order of the labels."""
+    codes, distinct = pd.factorize(labels)
+    return np.asarray(np.random.default_rng(seed).permutation(len(distinct))[codes] / len(distinct))
+
+
+def _without_heaps(codes: Ints) -> Ints:
+    """A value far commoner than the others, such as 0 or "guest", is a kind of row, and no group."""
+    sizes = np.bincount(codes + 1)
+    limit = max(_HEAP_SHARE * len(codes), _HEAP_TIMES * np.median(sizes))
+    return np.where(sizes[codes + 1] > limit, -1, codes)
+
+
+def _whole_clusters(codes: Ints) -> Ints:
+    """About _PROBE_ROWS rows, drawn by cluster: a sample of single rows would part each from its like."""
+    rows = np.flatnonzero(codes >= 0)
+    if len(rows) <= _PROBE_ROWS:
+        return rows
+    generator = np.random.default_rng(3)
+    sizes = np.bincount(codes[rows])
+    wanted = np.minimum(sizes, max(_MOST_ROWS_IN_CLUSTER, _PROBE_ROWS // len(sizes)))
+    order = generator.permutation(len(sizes))
+    wanted[order[np.cumsum(wanted[order]) > _PROBE_ROWS]] = 0
+    return rows[generator.random(len(rows)) < (wanted / np.maximum(sizes, 1))[codes[rows]]]
+
+
+def _stretches(moments: Floats) -> Ints:
+    """Up to _PROBE_ROWS rows, in evenly spaced runs of consecutive moments."""
+    order = np.argsort(moments, kind="stable")[: len(present(moments))]
+    if len(order) <= _PROBE_ROWS:
+        return order
+    starts = np.arange(_STRETCHES) * len(order) // _STRETCHES
+    return order[np.add.outer(starts, np.arange(_PROBE_ROWS // _STRETCHES)).ravel()]

@@ -1,0 +1,212 @@
+"""Finds columns from which another can be rebuilt almost exactly."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from deliverycli.arrays import Bools, Floats, Ints
+from deliverycli.profiling.statistics import (
+    codes_of,
+    is_text,
+    numbers_of,
+    rank_correlation,
+    ranks,
+    share_explained,
+    standardised,
+)
+
+FEWEST_ROWS = 100
+LINEAR_R2 = 0.99
+LOG_R2 = 0.999
+TRIMMED_R2 = 0.9999
+RANK_CORRELATION = 0.999
+
+_TRIMMED_SHARE = 0.05
+_TRIMMING_ROUNDS = 8
+_ROWS_PER_TERM = 5
+_MOST_TERMS = 200
+_LOOSELY_CLOSE = 0.2
+_MOST_BANDS, _FEWEST_IN_A_BAND = 20, 10
+_ADJOINING = 20  # in ordinary steps between the target's values
+_MOST_TOTALS = 3
+_TARGET_NEEDED = 0.25  # of what the other parts leave unexplained of a total, the most that may remain
+
+
+@dataclass(frozen=True)
+class Relation:
+    columns: tuple[str, ...]
+    evidence: str  # such as "linear R² 0.9987"
+
+
+def closeness(frame: pd.DataFrame, target: Floats) -> dict[str, float]:
+    """How closely each column alone orders the target, from 0 to 1, on the rows that have it.
+
+    That is the size of Spearman's correlation or, for text, the correlation ratio of the target's ranks.
+    """
+    target_ranks = ranks(target)
+    scores = standardised(target_ranks)
+
+    def of(column: pd.Series) -> float:
+        values = numbers_of(column)
+        filled = np.count_nonzero(~np.isnan(values))
+        if filled < FEWEST_ROWS:
+            return 0.0
+        if is_text(column):
+            return float(np.sqrt(max(0, share_explained(codes_of(column), target_ranks))))
+        if filled < len(values):
+            return abs(rank_correlation(values, target))
+        return abs(float(np.mean(standardised(ranks(values)) * scores)))
+
+    return {name: of(frame[name]) for name in frame.columns}
+
+
+def closeness_in_words(column: pd.Series, close: float) -> str:
+    return f"{'correlation ratio' if is_text(column) else 'rank correlation'} {close:.2f}"
+
+
+def exact_relations(frame: pd.DataFrame, target: Floats, close: dict[str, float]) -> Iterator[Relation]:
+    """Sets of columns that each give the target away; no column is in two. `close` is their `closeness`."""
+    numbers = {}
+    for name in sorted(frame.columns, key=lambda name: -close[name]):
+        if close[name] >= RANK_CORRELATION:
+            yield Relation((name,), f"rank correlation {close[name]:.4f}")
+        elif close[name] > _LOOSELY_CLOSE and _cuts_into_bands(codes_of(frame[name]), target):
+            yield Relation((name,), "in part: each of its values marks one band of the target")
+        elif not is_text(frame[name]):
+            numbers[name] = numbers_of(frame[name])
+        elif close[name] > 0.9 and (share := share_explained(codes_of(frame[name]), target)) >= LINEAR_R2:
+            yield Relation((name,), f"its levels' means give R² {share:.4f}")
+    while relation := sum_or_product(numbers, target):
+        yield relation
+        numbers = {name: values for name, values in numbers.items() if name not in relation.columns}
+    yield from _totals(numbers, target)
+
+
+def _cuts_into_bands(codes: Ints, target: Floats) -> bool:
+    """Whether the levels share the target's range out with no overlap, as `late` does a delay's."""
+    if codes.max() >= _MOST_BANDS:
+        return False
+    bands = pd.Series(target[codes >= 0]).groupby(codes[codes >= 0]).agg(["min", "max", "size"])
+    low, high, rows = bands.sort_values(["min", "max"]).to_numpy().T
+    if np.count_nonzero((high > low) & (rows >= _FEWEST_IN_A_BAND)) < 2:
+        return False
+    # A real cause with a large effect leaves room between its levels; a cut leaves none.
+    return bool(0 < (low[1:] - high[:-1]).min() <= _ADJOINING * np.median(np.diff(np.unique(target))))
+
+
+def _totals(numbers: dict[str, Floats], target: Floats) -> Iterator[Relation]:
+    """Columns that are the target plus others. A small part missing from the file hides those from a fit."""
+    larger = [name for name, values in numbers.items() if np.mean(values < target) <= _TRIMMED_SHARE]
+    for name in larger[:_MOST_TOTALS]:
+        parts = {other: values for other, values in numbers.items() if other != name}
+        names, rows = _complete_block(parts, numbers[name] - target)
+        if not names:
+            continue
+        terms, total = [parts[other][rows] for other in names], numbers[name][rows]
+        whole, rest = (_unexplained_variance(terms, values) for values in (total, total - target[rows]))
+        if rest < min(_TARGET_NEEDED * whole, (1 - LINEAR_R2) * total.var()) and whole > 1e-6 * total.var():
+            yield Relation(
+                (name,), f"a total of the target and other columns, R² {1 - rest / total.var():.4f}"
+            )
+
+
+def _unexplained_variance(terms: list[Floats], values: Floats) -> float:
+    return float(least_squares_residuals(standardised(np.array([*terms, values]).T)).var() * values.var())
+
+
+def sum_or_product(numbers: dict[str, Floats], target: Floats) -> Relation | None:
+    """The fewest columns whose weighted sum, or product of powers, is the target. Put likelier ones first."""
+    if found := _fit(numbers, target, LINEAR_R2):
+        return Relation(found[0], f"linear {found[1]}")
+    logs = {name: _log(values) for name, values in numbers.items()}
+    if found := _fit(logs, _log(target), LOG_R2):
+        return Relation(found[0], f"log-log {found[1]}")
+    return None
+
+
+def _log(values: Floats) -> Floats:
+    return np.log(np.where(values > 0, values, np.nan))
+
+
+def _fit(numbers: dict[str, Floats], target: Floats, least_r2: float) -> tuple[tuple[str, ...], str] | None:
+    names, rows = _complete_block(numbers, target)
+    if not names:
+        return None
+    table = standardised(np.array([*(numbers[name][rows] for name in names), target[rows]]).T)
+    where = ""
+    if not _explains(table, least_r2):
+        # A few mistyped rows must not hide an identity that holds in all the others.
+        table, least_r2, where = (
+            _best_fitting_rows(table),
+            TRIMMED_R2,
+            f" on {1 - _TRIMMED_SHARE:.0%} of rows",
+        )
+        if not _explains(table, least_r2):
+            return None
+    kept, r2 = _needed_terms(table, least_r2)
+    return tuple(names[term] for term in kept), f"R² {r2:.4f}{where}"
+
+
+def _complete_block(numbers: dict[str, Floats], target: Floats) -> tuple[list[str], Bools]:
+    """As many columns as leave enough rows without a gap: filling gaps would blur an identity."""
+    rows = ~np.isnan(target)
+    enough = max(FEWEST_ROWS, len(target) // 4)
+    filled = {name: ~np.isnan(values) for name, values in list(numbers.items())[:_MOST_TERMS]}
+    names: list[str] = []
+    for name in sorted(filled, key=lambda name: -np.count_nonzero(filled[name])):
+        if np.count_nonzero(both := rows & filled[name]) >= max(enough, _ROWS_PER_TERM * (len(names) + 1)):
+            names.append(name)
+            rows = both
+    return names, rows
+
+
+def _steadied_gram(table: Floats) -> Floats:
+    # The trace of ridge lets constant and collinear columns through.
+    return np.asarray(table.T @ table / len(table) + 1e-13 * np.eye(table.shape[1]))
+
+
+def least_squares_residuals(table: Floats, fitted: Bools | slice = slice(None)) -> Floats:
+    """What the other columns of a standardised table leave unexplained of its last."""
+    centred = table - table[fitted].mean(axis=0)
+    gram = _steadied_gram(centred[fitted])
+    return np.asarray(centred[:, :-1] @ np.linalg.solve(gram[:-1, :-1], gram[:-1, -1]) - centred[:, -1])
+
+
+def _best_fitting_rows(table: Floats) -> Floats:
+    """Least trimmed squares, for as long as each round fits far better than the one before."""
+    rows, limit = np.ones(len(table), bool), np.inf
+    for _ in range(_TRIMMING_ROUNDS):
+        misses = np.abs(least_squares_residuals(table, rows))
+        before, limit = limit, np.quantile(misses, 1 - _TRIMMED_SHARE)
+        rows = misses <= limit
+        if limit >= 0.9 * before:
+            break
+    return standardised(table[rows])
+
+
+def _explains(table: Floats, least_r2: float) -> bool:
+    """Whether R² is that high, and not through a few far values alone."""
+    target, residuals = table[:, -1], least_squares_residuals(table)
+    if not target.any() or np.mean(residuals**2) > 1 - least_r2:
+        return False
+    low, high = np.quantile(target, [0.01, 0.99])
+    central = (target >= low) & (target <= high)
+    return bool(residuals[central].var() <= 0.1 * target[central].var())
+
+
+def _needed_terms(table: Floats, least_r2: float) -> tuple[list[int], float]:
+    """Drops the least useful column until the fit would suffer. Gives those left, and their R²."""
+    gram = _steadied_gram(table)
+    kept = list(range(table.shape[1] - 1))
+    allowed = None
+    while True:
+        block = gram[np.ix_(kept, kept)]
+        slopes = np.linalg.solve(block, gram[kept, -1])
+        unexplained = max(0.0, 1 - float(slopes @ gram[kept, -1]))
+        allowed = allowed or min(1 - least_r2, 1.5 * unexplained + 1e-6)
+        losses = slopes**2 / np.abs(np.diag(np.linalg.inv(block)))
+        if len(kept) == 1 or unexplained + losses.min() > allowed:
+            return kept, 1 - unexplained
+        del kept[int(losses.argmin())]

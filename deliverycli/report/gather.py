@@ -1,0 +1,69 @@
+"""The results that a study has recorded so far, as one report. It loads no heavy library."""
+
+from typing import TypeVar
+
+from deliverycli.audit.records import AuditResult
+from deliverycli.data.records import DataSummary
+from deliverycli.evaluation.records import Stress
+from deliverycli.models.records import Freezing, Leaderboard
+from deliverycli.records import Record
+from deliverycli.report.claim import claim
+from deliverycli.report.records import Report, StepState, Superseded, Tested
+from deliverycli.seal.records import TestResult, headline_of
+from deliverycli.seal.results import scored_chains
+from deliverycli.store.manifest import RESULT
+from deliverycli.store.steps import STUDY_STEPS, Step
+from deliverycli.store.study import Study
+
+R = TypeVar("R", bound=Record)
+
+
+def gather(study: Study) -> Report:
+    """All of report.json but `validation` and the exploratory slices, which take computing."""
+
+    def result(step: Step, record: type[R]) -> R | None:
+        return study.result(step, record) if study.is_done(step) else None
+
+    protocol, links = study.protocol, [study.chain.link(step) for step in STUDY_STEPS]
+    data, test = result(Step.DATA, DataSummary), result(Step.TEST, TestResult)
+    stress = result(Step.STRESS, Stress)
+    report = Report(
+        name=protocol.name,
+        task=protocol.task,
+        target=protocol.target,
+        unit=protocol.columns[protocol.target].unit,
+        baseline=protocol.baseline.name,
+        rows=data.rows if data else None,
+        test=_tested(test) if test else None,
+        stress=stress.populations if stress else {},
+        stress_pending=[] if stress else list(protocol.stress),
+        superseded=[_superseded(old) for old in _other_tests(study, test)],
+        selection=result(Step.SELECT, Leaderboard),
+        freeze=result(Step.FREEZE, Freezing),
+        audit=result(Step.AUDIT, AuditResult),
+        data=data,
+        steps={
+            link.step: StepState(state=link.state, digest=link.manifest.digest if link.manifest else None)
+            for link in links
+        },
+    )
+    return report.model_copy(update={"claim": claim(report)})
+
+
+def _tested(result: TestResult) -> Tested:
+    receipt = result.receipt
+    return Tested(**dict(result.evaluation), standing=receipt.standing, replay=receipt.replay, ledger=receipt)
+
+
+def _other_tests(study: Study, current: TestResult | None) -> list[TestResult]:
+    """The other intact results in the study's folder. A replay shares its ledger entry, and counts once."""
+    stored = [TestResult.model_validate_json(chain.read(Step.TEST, RESULT)) for chain in scored_chains(study)]
+    by_entry = {result.receipt.entry: result for result in stored}
+    return [old for entry, old in by_entry.items() if current is None or entry != current.receipt.entry]
+
+
+def _superseded(result: TestResult) -> Superseded:
+    receipt, headline = result.receipt, headline_of(result.evaluation)
+    return Superseded(
+        candidate=result.candidate, standing=receipt.standing, date=receipt.date, headline=headline
+    )

@@ -1,0 +1,75 @@
+"""report.json, from which every other output is made."""
+
+from deliverycli.audit.records import AuditResult
+from deliverycli.data.records import DataSummary, SplitName
+from deliverycli.evaluation.records import Evaluation, Stressed
+from deliverycli.ledger.records import Headline, Receipt, Standing
+from deliverycli.models.records import Freezing, Leaderboard
+from deliverycli.protocol.schema import Task
+from deliverycli.records import Record
+from deliverycli.store.chain import State
+from deliverycli.store.steps import Step
+
+REPORT = "report.json"
+
+
+class Tested(Evaluation):
+    standing: Standing
+    replay: bool
+    ledger: Receipt
+
+
+class Superseded(Record):
+    """A test result of this study that the protocol no longer describes."""
+
+    candidate: str
+    standing: Standing
+    date: str
+    headline: Headline
+
+
+class StepState(Record):
+    state: State
+    digest: str | None  # of its manifest
+
+
+class Report(Record):
+    """Holds only steps that are done; `steps` says what became of the others."""
+
+    format: int = 1
+    name: str
+    task: Task
+    target: str
+    unit: str | None
+    baseline: str
+    claim: str = ""
+    rows: dict[SplitName, int] | None
+    test: Tested | None
+    stress: dict[str, Stressed]
+    stress_pending: list[str]  # declared, and not scored
+    validation: Evaluation | None = None  # until there is a test result
+    superseded: list[Superseded]
+    selection: Leaderboard | None
+    freeze: Freezing | None
+    audit: AuditResult | None
+    data: DataSummary | None
+    steps: dict[Step, StepState]
+
+    @property
+    def shown(self) -> Evaluation | None:
+        """The analysis that the report is about."""
+        return self.test or self.validation
+
+    @property
+    def accepted(self) -> dict[str, str]:
+        """The audit checks that the user overruled, with the reasons."""
+        findings = self.audit.findings if self.audit else ()
+        return {finding.check: finding.accepted for finding in findings if finding.accepted}
+
+    @property
+    def split(self) -> SplitName:
+        return "test" if self.test else "validation"
+
+    @property
+    def model(self) -> str:
+        return self.selection.selected if self.selection else "the model"

@@ -1,0 +1,45 @@
+"""The data step's files, read back after their hashes are checked."""
+
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from deliverycli.data.parquet import frame_from_parquet, rows_from_parquet
+from deliverycli.data.records import DataSummary, SplitName
+from deliverycli.data.rows import Rows, frame_of, stacked
+from deliverycli.store.steps import Step
+from deliverycli.store.study import Study
+
+FILES: dict[SplitName, str] = {
+    "train": "train.parquet",
+    "validation": "validation.parquet",
+    "test": "test.sealed.parquet",
+}
+UNLISTED = "unlisted.parquet"
+
+
+def load_summary(study: Study) -> DataSummary:
+    return study.result(Step.DATA, DataSummary)
+
+
+def load_split(study: Study, name: Literal["train", "validation"]) -> Rows:
+    assert name in ("train", "validation")
+    return study.parsed(Step.DATA, FILES[name], rows_from_parquet)
+
+
+def load_development(study: Study) -> Rows:
+    """The training rows, then the validation rows."""
+    both = load_split(study, "train"), load_split(study, "validation")
+    return Rows(stacked([rows.frame for rows in both]), np.concatenate([rows.units for rows in both]))
+
+
+def load_unlisted(study: Study) -> pd.DataFrame:
+    """The source's other columns, for each training row."""
+    frame = frame_from_parquet(study.read(Step.DATA, UNLISTED))
+    return frame if len(frame.columns) else frame_of({}, load_summary(study).rows["train"])
+
+
+def load_sealed(study: Study) -> Rows:
+    """For the test step alone, once the ledger holds its claim."""
+    return rows_from_parquet(study.read(Step.DATA, FILES["test"]))
