@@ -1,47 +1,112 @@
-"""What the first release wrote must open in every later one. Never write `tests/format_1` again."""
+"""What release 0.1.0 wrote must open in every later one. Never write its fixtures again.
+
+`tests/format_1` uses most features at once. `tests/format_1_studies` has a small study of each other kind.
+"""
 
 import io
 import json
 import shutil
+import subprocess
 
 import pandas as pd
 import pytest
 
-from tests.harness import ROOT
+from tests.harness import ROOT, Project
 
-FIXTURE = ROOT / "tests" / "format_1"
+FIXTURES = {"first": ROOT / "tests" / "format_1"} | {
+    name: ROOT / "tests" / "format_1_studies" / name
+    for name in ("time", "group", "estimator", "git", "no_id", "simulation", "frozen")
+}
+SCORED = [name for name in FIXTURES if name != "frozen"]
 
 
 @pytest.fixture
-def released(project, monkeypatch):
-    shutil.copytree(FIXTURE, project.root, dirs_exist_ok=True)
-    monkeypatch.setenv("DELIVERYCLI_HOME", str(project.root / "home"))
-    return project
+def study(request, tmp_path, monkeypatch):
+    """A copy of the named fixture, on the machine that made it."""
+    shutil.copytree(FIXTURES[request.param], tmp_path, dirs_exist_ok=True)
+    monkeypatch.setenv("DELIVERYCLI_HOME", str(tmp_path / "home"))
+    if request.param == "git":
+        subprocess.run(["git", "clone", "--mirror", "ledger.bundle", "remote.git"], cwd=tmp_path, check=True)
+    return Project(tmp_path)
 
 
-def test_the_study_verifies_and_repeats_its_result(released):
-    recorded = json.loads((released.folder / "report" / "report.json").read_text("utf-8"))
-    assert {step["state"] for step in released.ok("status")["steps"]} == {"done"}
-    assert {check["state"] for check in released.ok("verify")["checks"]} == {"ok"}
-    shutil.rmtree(released.folder / "report")
-    again = released.ok("run", "--final")
+def on(*names):
+    return pytest.mark.parametrize("study", names, indirect=True)
+
+
+def recorded_test(study):
+    return json.loads((study.folder / "report" / "report.json").read_text("utf-8"))["test"]
+
+
+def keep_only_the_ledger(study):
+    shutil.rmtree(study.root / "runs")
+    shutil.rmtree(study.root / "home" / ("" if "ledger" in study.values else "uses"))
+
+
+def try_another_model(study):
+    keep_only_the_ledger(study)
+    study.write(name="renamed", candidates=[{"model": "ridge", "penalty": 0.5}], test={})
+    return study.cli("run", "--final")
+
+
+@on(*SCORED)
+def test_the_study_verifies_and_repeats_its_result(study):
+    recorded = recorded_test(study)
+    assert {step["state"] for step in study.ok("status")["steps"]} == {"done"}
+    assert {check["state"] for check in study.ok("verify")["checks"]} == {"ok"}
+    shutil.rmtree(study.folder / "report")
+    again = study.ok("run", "--final")
     assert again["ran"] == ["report"]
-    assert again["test"]["model"] == recorded["test"]["model"]
+    assert (again["test"]["standing"], again["test"]["model"]) == ("confirmatory", recorded["model"])
 
 
-def test_the_frozen_model_and_baseline_predict_the_same(released):
-    found = pd.read_csv(io.StringIO(released.cli("predict", released.root / "rows.csv").stdout))
-    pd.testing.assert_frame_equal(found, pd.read_csv(FIXTURE / "predictions.csv"), rtol=1e-12)
+@on(*FIXTURES)
+def test_the_frozen_model_predicts_the_same(study):
+    rows = "rows.csv" if study.values["name"] == "first" else "new.csv"
+    found = pd.read_csv(io.StringIO(study.cli("predict", study.root / rows).stdout))
+    pd.testing.assert_frame_equal(found, pd.read_csv(study.root / "predictions.csv"), rtol=1e-12)
 
-    recorded = released.ok("stress")["stress"]["later"]
-    shutil.rmtree(released.folder / "stress")
-    again = released.ok("stress")["stress"]["later"]
+
+@on("first")
+def test_the_model_and_baseline_repeat_their_stress_scores(study):
+    recorded = study.ok("stress")["stress"]["later"]
+    shutil.rmtree(study.folder / "stress")
+    again = study.ok("stress")["stress"]["later"]
     assert [again[side]["mae"] for side in ("model", "baseline")] == pytest.approx(
         [recorded[side]["mae"] for side in ("model", "baseline")], rel=1e-12
     )
 
 
-def test_the_ledger_still_knows_the_rows(released):
-    shutil.rmtree(released.root / "runs")
-    released.write(name="renamed", candidates=[{"model": "ridge"}], test={})
-    assert released.cli("run", "--final").exit_code == 4
+@on(*SCORED)
+def test_the_ledger_still_knows_the_rows(study):
+    refused = try_another_model(study)
+    assert refused.exit_code == 4
+    assert "spent" in refused.stderr
+
+
+@on(*(name for name in SCORED if name != "no_id"))
+def test_a_fresh_clone_replays(study):
+    recorded = recorded_test(study)
+    keep_only_the_ledger(study)
+    again = study.ok("run", "--final")["test"]
+    assert (again["standing"], again["replay"]) == ("confirmatory", True)
+    assert again["model"]["mae"] == pytest.approx(recorded["model"]["mae"], rel=1e-9)
+
+
+@pytest.mark.xfail(strict=True, reason="rows without an id are still split as 0.1.0 split them")
+@on("no_id")
+def test_rows_without_an_id_are_split_anew_and_so_are_spent(study):
+    keep_only_the_ledger(study)
+    assert study.cli("run", "--final").exit_code == 4
+
+
+@on("frozen")
+def test_a_frozen_study_can_be_tested_once(study):
+    study.ok("verify")
+    shutil.rmtree(study.folder / "report")
+    assert study.ok("run")["ran"] == ["report"]
+    done = study.ok("run", "--final")
+    assert done["ran"] == ["test", "report"]
+    assert (done["test"]["standing"], done["test"]["replay"]) == ("confirmatory", False)
+    assert {check["state"] for check in study.ok("verify")["checks"]} == {"ok"}
+    assert try_another_model(study).exit_code == 4

@@ -1,0 +1,89 @@
+<?xml version='1.0' encoding='utf-8'?>
+<testsuites name="estimator" tests="28" failures="0" skipped="7">
+  <testsuite name="estimator.audit" tests="28" failures="0" skipped="7">
+    <testcase classname="estimator.audit" name="units_and_ranges">
+      <system-out>note: No range is declared for km, kg or minutes. A range catches impossible values, in these rows and in those that you predict later.</system-out>
+    </testcase>
+    <testcase classname="estimator.audit" name="task_facts">
+      <system-out>note: The task does not state population, provenance or missingness, which no check can find out. Say each in your own words under task; the report quotes them.</system-out>
+    </testcase>
+    <testcase classname="estimator.audit" name="unique_ids">
+      <system-out>Every row has an id of its own.</system-out>
+    </testcase>
+    <testcase classname="estimator.audit" name="disjoint_splits">
+      <system-out>No id or group lies in two splits.</system-out>
+    </testcase>
+    <testcase classname="estimator.audit" name="types">
+      <system-out>Every value has its column's type.</system-out>
+    </testcase>
+    <testcase classname="estimator.audit" name="copied_rows">
+      <system-out>No held-out row was found to be a copy of an earlier one.</system-out>
+    </testcase>
+    <testcase classname="estimator.audit" name="sentinel">
+      <system-out>No extreme value recurs like a mark for a gap.</system-out>
+    </testcase>
+    <testcase classname="estimator.audit" name="id_as_feature">
+      <system-out>No feature looks like an id.</system-out>
+    </testcase>
+    <testcase classname="estimator.audit" name="small_splits">
+      <system-out>Each split has 30 units or more.</system-out>
+    </testcase>
+    <testcase classname="estimator.audit" name="rows_left_out">
+      <system-out>No row was left out.</system-out>
+    </testcase>
+    <testcase classname="estimator.audit" name="drift">
+      <system-out>Validation rows resemble training rows, column by column.</system-out>
+    </testcase>
+    <testcase classname="estimator.audit" name="unseen_levels">
+      <system-out>Few validation rows, if any, have a level that training lacks.</system-out>
+    </testcase>
+    <testcase classname="estimator.audit" name="case_variants">
+      <system-out>No two levels differ only in case.</system-out>
+    </testcase>
+    <testcase classname="estimator.audit" name="empty_column">
+      <system-out>Every feature has values in training.</system-out>
+    </testcase>
+    <testcase classname="estimator.audit" name="constant_column">
+      <system-out>The target and every feature vary in training.</system-out>
+    </testcase>
+    <testcase classname="estimator.audit" name="stray_value">
+      <system-out>No lone value lies far from the rest of a column without a range.</system-out>
+    </testcase>
+    <testcase classname="estimator.audit" name="new_gaps">
+      <system-out>Held-out rows have no gaps of a kind that training lacks.</system-out>
+    </testcase>
+    <testcase classname="estimator.audit" name="gaps">
+      <system-out>No feature has gaps in training.</system-out>
+    </testcase>
+    <testcase classname="estimator.audit" name="repeated_rows">
+      <system-out>No row repeats another of its split.</system-out>
+    </testcase>
+    <testcase classname="estimator.audit" name="conflicting_targets">
+      <system-out>Training rows with the same features have the same target.</system-out>
+    </testcase>
+    <testcase classname="estimator.audit" name="after_columns">
+      <system-out>No column is declared as known only after the prediction.</system-out>
+    </testcase>
+    <testcase classname="estimator.audit" name="time_order">
+      <skipped message="no column is the time" />
+    </testcase>
+    <testcase classname="estimator.audit" name="ranges">
+      <skipped message="no column has a range" />
+    </testcase>
+    <testcase classname="estimator.audit" name="target_leak">
+      <skipped message="there are fewer than 100 training rows" />
+    </testcase>
+    <testcase classname="estimator.audit" name="hidden_groups">
+      <skipped message="there are fewer than 100 training rows" />
+    </testcase>
+    <testcase classname="estimator.audit" name="hidden_time_order">
+      <skipped message="there are fewer than 100 training rows" />
+    </testcase>
+    <testcase classname="estimator.audit" name="strong_feature">
+      <skipped message="there are fewer than 100 training rows" />
+    </testcase>
+    <testcase classname="estimator.audit" name="groups_over_time">
+      <skipped message="the study does not have both a group and a time" />
+    </testcase>
+  </testsuite>
+</testsuites>

@@ -1,0 +1,12 @@
+version: 1
+name: estimator
+task: {unit: one order, predicted_at: dispatch}
+columns:
+  order: {role: id}
+  km: {unit: km}
+  kg: {unit: kg}
+  zone: {type: category}
+  minutes: {role: target, unit: min}
+data: {source: file, path: rows.csv, seed: 1}
+candidates:
+  - {name: ours, model: estimator, class: pricing.Model, params: {shrink: 0.1}}
