@@ -2,6 +2,8 @@
 
 import os
 import secrets
+import shutil
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -31,6 +33,35 @@ def _link_unless_taken(scratch: Path, path: Path) -> None:
             raise
 
 
+def _make_folder(path: Path) -> None:
+    """A new folder is open to those who may use its parent, whatever the umask."""
+    try:
+        path.mkdir(parents=True)
+    except FileExistsError:
+        return
+    parent = path.parent.stat()
+    if path.stat().st_gid != parent.st_gid:
+        with suppress(OSError):  # only a member can give it to the parent's group
+            shutil.chown(path, group=parent.st_gid)
+    rights = stat.S_IMODE(parent.st_mode)
+    if path.stat().st_gid != parent.st_gid:
+        rights = rights & ~stat.S_IRWXG | (rights & stat.S_IRWXO) << 3
+    _grant(path, rights)
+
+
+def _share_with_readers(file: Path) -> None:
+    """Leaves it to the folder to keep people out, since its readers need not be in the file's group."""
+    folder = file.parent.stat().st_mode
+    if folder & (stat.S_IRGRP | stat.S_IROTH):
+        others_only_pass = folder & stat.S_IXOTH and not folder & stat.S_IROTH
+        _grant(file, stat.S_IRGRP if others_only_pass else stat.S_IRGRP | stat.S_IROTH)
+
+
+def _grant(path: Path, rights: int) -> None:
+    with suppress(OSError):  # some shares set all rights themselves
+        path.chmod(stat.S_IMODE(path.stat().st_mode) | rights)
+
+
 class Folder:
     def __init__(self, path: Path, label: str | None = None) -> None:
         self.path = path
@@ -49,9 +80,10 @@ class Folder:
     def offer(self, name: str, content: bytes) -> None:
         scratch = self.path / f"{SCRATCH_PREFIX}{name}-{secrets.token_hex(6)}"
         with as_ledger_error("write to the ledger in", self.path):
-            self.path.mkdir(parents=True, exist_ok=True)
+            _make_folder(self.path)
             try:
                 write_synced(scratch, content)
+                _share_with_readers(scratch)
                 # Unlike a rename, a link never replaces; and unlike a new file, it appears whole.
                 _link_unless_taken(scratch, self.path / name)
                 sync_folder(self.path)

@@ -12,8 +12,7 @@ from deliverycli.errors import LedgerError, UsageError
 from deliverycli.ledger.book import Book
 from deliverycli.ledger.entries import Entry
 from deliverycli.ledger.folder import Folder, as_ledger_error
-from deliverycli.ledger.git import GitBranch
-from deliverycli.ledger.remote import redacted
+from deliverycli.ledger.git import GitBranch, redacted
 from deliverycli.ledger.sketches import Use
 from deliverycli.ledger.storage import Storage
 from deliverycli.store.hashing import sha256

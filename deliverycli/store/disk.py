@@ -1,5 +1,6 @@
 """Writing files and folders so that they appear whole or not at all."""
 
+import errno
 import os
 import secrets
 import shutil
@@ -11,6 +12,9 @@ from typing import BinaryIO
 from deliverycli.store.hashing import Content
 
 SCRATCH_PREFIX = ".unfinished-"
+
+# How Windows and some network shares say that they do not sync folders. A failing disk says otherwise.
+_SYNC_UNSUPPORTED = {errno.EACCES, errno.EPERM, errno.EBADF, errno.EINVAL, errno.ENOSYS, errno.ENOTSUP}
 
 
 @contextmanager
@@ -27,13 +31,16 @@ def write_synced(path: Path, content: Content) -> None:
 
 
 def sync_folder(folder: Path) -> None:
-    """Makes a rename survive a power cut. Windows cannot open a folder, and journals renames itself."""
-    if os.name == "posix":
+    """Makes a rename survive a power cut, where the file system can."""
+    try:
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+    except OSError as error:
+        if error.errno not in _SYNC_UNSUPPORTED:
+            raise
 
 
 def _scratch_beside(path: Path) -> Path:
