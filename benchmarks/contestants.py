@@ -86,7 +86,7 @@ def our_boosting(data: Dataset, trees: int | None) -> Boosted:
     def stages(x: np.ndarray, step: int) -> list[np.ndarray]:
         codes, total, found = model.coding.apply(x), np.full(len(x), model.offset), []
         for first in range(0, len(model), step):
-            some = model.flat._replace(starts=model.flat.starts[first : first + step + 1])
+            some = model.table._replace(starts=model.table.starts[first : first + step + 1])
             some.add_leaves(codes, range(len(x)), total)
             found.append(total.copy())
         return found

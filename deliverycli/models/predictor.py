@@ -11,7 +11,7 @@ from deliverycli.arrays import Arrays, Floats
 from deliverycli.errors import CandidateError
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.models.encoding import Encoding, Numeric
-from deliverycli.models.medians import Medians
+from deliverycli.models.median import Medians
 from deliverycli.models.ridge import Linear
 from deliverycli.protocol.candidates import Candidate, Estimator, Formula, Median, Ridge
 from deliverycli.records import Record

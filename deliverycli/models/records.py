@@ -1,7 +1,11 @@
-"""The result of comparing the candidates."""
+"""What select, freeze and predict report."""
 
 from deliverycli.evaluation.records import Importance
 from deliverycli.records import Record
+from deliverycli.store.steps import Step
+from deliverycli.store.study import Study
+
+TIMINGS = "timings.json"
 
 
 class Ranked(Record):
@@ -47,3 +51,19 @@ class Predicting(Record):
     out_of_range: int
     level: float | None  # of the intervals; None if there were too few rows to calibrate any
     output: str | None
+
+
+class Timings(Record):
+    """How long each candidate took to fit. Times differ from run to run, so they lie outside the chain."""
+
+    select: str  # the digest of the step that they belong to
+    seconds: dict[str, float]
+
+
+def candidate_seconds(study: Study) -> dict[str, float]:
+    """Empty if the times were lost, which harms no result."""
+    try:
+        timings = Timings.model_validate_json((study.folder / TIMINGS).read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return timings.seconds if timings.select == study.chain.manifest(Step.SELECT).digest else {}

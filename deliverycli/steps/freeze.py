@@ -7,7 +7,7 @@ from deliverycli.data.rows import Rows
 from deliverycli.errors import CandidateError
 from deliverycli.evaluation.intervals import calibrate
 from deliverycli.evaluation.out_of_range.range import learn_range
-from deliverycli.models.fitting import FAMILY_WORK, fit_predictor
+from deliverycli.models.fit import FAMILY_WORK, fit_predictor
 from deliverycli.models.frozen import BASELINE, MODEL, RECIPE, Recipe
 from deliverycli.models.predictor import Description, Predictor
 from deliverycli.models.records import Freezing, Leaderboard

@@ -10,7 +10,7 @@ from deliverycli.evaluation.evaluate import Scored, analyse
 from deliverycli.evaluation.intervals import calibrate
 from deliverycli.evaluation.out_of_range.range import learn_range
 from deliverycli.evaluation.records import Evaluation, Range
-from deliverycli.models.fitting import fit_predictor
+from deliverycli.models.fit import fit_predictor
 from deliverycli.models.frozen import load_frozen
 from deliverycli.models.scoring import load_predicted
 from deliverycli.report.gather import gather

@@ -9,15 +9,15 @@ from deliverycli.arrays import Floats
 from deliverycli.data.rows import Rows
 from deliverycli.evaluation.importance import permutation_importance
 from deliverycli.evaluation.records import Importance
-from deliverycli.models.fitting import FAMILY_WORK, families, fit_predictor
+from deliverycli.models.fit import FAMILY_WORK, families, fit_predictor
 from deliverycli.models.frozen import MODEL
 from deliverycli.models.predictor import Predictor
-from deliverycli.models.records import Leaderboard
-from deliverycli.models.selection import Outcome, Trial, compare, in_folds, on_validation_rows
+from deliverycli.models.records import TIMINGS, Leaderboard, Timings
+from deliverycli.models.select import Outcome, Trial, compare, in_folds, on_validation_rows
 from deliverycli.models.sources import record_own_code
-from deliverycli.models.timings import save_seconds
 from deliverycli.models.workers import Workers, local_workers
 from deliverycli.store.arrays import pack, unpack
+from deliverycli.store.disk import replacing_file
 from deliverycli.store.splits import load_development, load_split
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
@@ -61,7 +61,7 @@ def run(study: Study, scheduler: str | None = None) -> Leaderboard:
             notices=(_SPEARMAN,) if rule.metric == "spearman" else (),
         )
         output.result(leaderboard)
-    save_seconds(study, {name: contender.seconds for name, contender in outcome.contenders.items()})
+    _save_seconds(study, {name: contender.seconds for name, contender in outcome.contenders.items()})
     return leaderboard
 
 
@@ -111,3 +111,9 @@ def _importance(study: Study, winner: Predictor, validation: Rows) -> list[Impor
         observed,
         protocol.selection.metric,
     )
+
+
+def _save_seconds(study: Study, seconds: dict[str, float]) -> None:
+    rounded = {name: round(value, 3) for name, value in seconds.items()}
+    with replacing_file(study.folder / TIMINGS) as file:
+        file.write(Timings(select=study.chain.manifest(Step.SELECT).digest, seconds=rounded).to_json())

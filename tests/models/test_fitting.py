@@ -9,9 +9,9 @@ from deliverycli.data.folds import make_folds, stopping_rows
 from deliverycli.data.rows import Rows
 from deliverycli.errors import CandidateError, DataError, ProtocolError
 from deliverycli.models.encoding import learn_encoding
-from deliverycli.models.fitting import Table, families, fit_all, fit_predictor
+from deliverycli.models.fit import Table, families, fit_all, fit_predictor
 from deliverycli.models.predictor import Predictor
-from deliverycli.models.selection import compare, in_folds, on_validation_rows
+from deliverycli.models.select import compare, in_folds, on_validation_rows
 from deliverycli.models.workers import local_workers
 from deliverycli.protocol.loading import protocol_from
 from deliverycli.store.arrays import pack, unpack

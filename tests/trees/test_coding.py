@@ -12,7 +12,7 @@ def code(values, bins=256, levels=0, target=None):
 @pytest.mark.parametrize("distinct", [1, 2, 3, 128, 129, 256])
 def test_few_values_get_a_bin_each(distinct):
     ranks = np.arange(3000) % distinct
-    assert code(1.1**ranks).table.by_column[0].tolist() == ranks.tolist()
+    assert code(1.1**ranks).rows.by_column[0].tolist() == ranks.tolist()
 
 
 @pytest.mark.parametrize("bins", [2, 16, 256])
@@ -27,8 +27,8 @@ def test_many_values_use_most_bins_and_keep_their_order(shape, bins):
         "extreme": (2 * u - 1) * 1.7e308,
     }[shape]
     coded = code(values, bins)
-    assert coded.table.by_column[0].tolist() == np.searchsorted(coded.coding.edges[0], values).tolist()
-    assert 0.9 * bins <= len(np.unique(coded.table.by_column)) <= bins
+    assert coded.rows.by_column[0].tolist() == np.searchsorted(coded.coding.edges[0], values).tolist()
+    assert 0.9 * bins <= len(np.unique(coded.rows.by_column)) <= bins
 
 
 def test_a_value_on_an_edge_is_in_the_bin_below():
@@ -46,7 +46,7 @@ def test_common_levels_are_ordered_by_their_mean():
 def test_serial_numbers_do_not_carry_the_target(rows_each):
     level = np.arange(20_000) // rows_each
     noise = np.random.default_rng(1).normal(size=len(level))
-    codes = code(level, levels=level.max() + 2, target=noise).table.by_column[0]
+    codes = code(level, levels=level.max() + 2, target=noise).rows.by_column[0]
     by_code = np.bincount(codes, noise) / np.maximum(np.bincount(codes), 1)
     assert by_code[codes].var() < 0.02  # Means by level would explain 1 / rows_each.
 

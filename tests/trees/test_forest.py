@@ -8,8 +8,7 @@ from deliverycli.errors import CandidateError
 from deliverycli.models.trees.coding import code_columns
 from deliverycli.models.trees.ensemble import Trees
 from deliverycli.models.trees.forest import batches
-from deliverycli.models.trees.grower import Grower, tree_keys
-from deliverycli.models.trees.workspace import STRATIFIED, Rules, depth_limit
+from deliverycli.models.trees.grower import STRATIFIED, Grower, GrowthRules, depth_limit, tree_keys
 from deliverycli.protocol.candidates import Forest
 
 
@@ -54,12 +53,12 @@ def test_a_large_tree_makes_scikit_learns_splits(bins, values, max_depth, min_le
     x = generator.integers(0, [values, values, 12, 2], (6000, 4)).astype(float)
     y = np.sin(9 * x[:, 0] / values) + x[:, 1] * x[:, 3] / values + x[:, 2] / 9 + generator.normal(size=6000)
     coded = code_columns(x, np.zeros(4, int), y, bins, 1)
-    rules = Rules(STRATIFIED, len(y), 4, min_leaf, depth_limit(max_depth))
+    rules = GrowthRules(STRATIFIED, len(y), 4, min_leaf, depth_limit(max_depth))
 
-    flat, _ = Grower(coded, rules).grow(y, np.ones(len(y), bool), tree_keys(0, range(1)))
+    table, _ = Grower(coded, rules).grow(y, np.ones(len(y), bool), tree_keys(0, range(1)))
 
     expected = DecisionTreeRegressor(max_depth=max_depth, min_samples_leaf=min_leaf).fit(x, y).predict(x)
-    np.testing.assert_allclose(Trees(coded.coding, flat).predict(x, 1), expected, atol=1e-9)
+    np.testing.assert_allclose(Trees(coded.coding, table).predict(x, 1), expected, atol=1e-9)
 
 
 def test_as_accurate_as_scikit_learn_on_a_long_tail(forest):

@@ -5,8 +5,7 @@ from rich.text import Text
 from deliverycli.audit.records import AuditResult, Finding
 from deliverycli.cli.layout import Cell, Parts, heading, paragraph, styled, table
 from deliverycli.data.records import DataSummary
-from deliverycli.models.records import Freezing, Leaderboard, Ranked
-from deliverycli.models.timings import candidate_seconds
+from deliverycli.models.records import Freezing, Leaderboard, Ranked, candidate_seconds
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.report.phrases import amount, rows_left_out, titled
 from deliverycli.store.steps import Step

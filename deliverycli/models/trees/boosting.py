@@ -5,12 +5,11 @@ from math import ceil, log, sqrt
 import numpy as np
 
 from deliverycli.arrays import Bools, Floats, Ints
-from deliverycli.models.trees.coding import Coded, Codes
+from deliverycli.models.trees.coding import CodeArray, Coded
 from deliverycli.models.trees.ensemble import Trees
-from deliverycli.models.trees.grower import Grower, tree_keys
-from deliverycli.models.trees.nodes import Flat
-from deliverycli.models.trees.threads import Team, spans
-from deliverycli.models.trees.workspace import STRATIFIED, Rules, depth_limit
+from deliverycli.models.trees.grower import STRATIFIED, Grower, GrowthRules, depth_limit, tree_keys
+from deliverycli.models.trees.nodes import NodeTable
+from deliverycli.models.trees.threads import ThreadPool, spans
 from deliverycli.protocol.candidates import Boosting
 
 RECIPES = ((1.0, 0.7), (0.5, 0.35), (1.0, 0.7), (1.0, 0.35))
@@ -48,18 +47,18 @@ def fit_boosting(
         stopping = None
     else:
         coded = coded.reordered(target, ~stopping)  # Else the order of levels would flatter those rows.
-    with Team(jobs if coded.table.by_row.size >= WORTH_THREADS else 1) as team:
-        booster = _Booster(coded, target, settings, team)
+    with ThreadPool(jobs if coded.rows.by_row.size >= WORTH_THREADS else 1) as pool:
+        booster = _Booster(coded, target, settings, pool)
         remaining = settings.trees or UNSTOPPED_TREES
         if stopping is not None:
             helpful = _boost_until_stalled(booster, stopping)
             remaining = ceil(CATCHING_UP * helpful)
             if latest:
-                booster, remaining = _Booster(coded, target, settings, team), helpful + remaining
+                booster, remaining = _Booster(coded, target, settings, pool), helpful + remaining
         everything = np.ones(len(target), bool)
         for trees in spans(remaining, booster.round_size):
             booster.add_round(len(trees), everything)
-    return Trees(coded.coding, Flat.join(booster.rounds), booster.offset)
+    return Trees(coded.coding, NodeTable.join(booster.rounds), booster.offset)
 
 
 def default_rate(trees: int) -> float:
@@ -87,15 +86,15 @@ def _boost_until_stalled(booster: "_Booster", stopping: Bools) -> int:
 class _Booster:
     """The rounds so far, and the `shortfall` of their predictions from each target."""
 
-    def __init__(self, coded: Coded, target: Floats, settings: Boosting, team: Team) -> None:
-        self.settings, self.team = settings, team
+    def __init__(self, coded: Coded, target: Floats, settings: Boosting, pool: ThreadPool) -> None:
+        self.settings, self.pool = settings, pool
         self.codes = coded.comparable()
         self.growers = [Grower(coded, _rules(coded, settings, *recipe)) for recipe in RECIPES]
         self.round_size = min(len(RECIPES), max(1, int(ROUND_RATE / (settings.rate or FULL_RATE))))
         self.offset = float(np.median(target) if settings.loss == "absolute" else np.mean(target))
         self.shortfall = np.asarray(target, np.float64) - self.offset
         self.keys = tree_keys(settings.seed, range(settings.trees or 2 * MOST_TREES))
-        self.rounds: list[Flat] = []
+        self.rounds: list[NodeTable] = []
         self.drawn = 0
 
     def add_round(self, trees: int, usable: Bools) -> None:
@@ -103,14 +102,14 @@ class _Booster:
         target = np.sign(self.shortfall) if absolute else self.shortfall
         ranked = self._ranked(usable) if absolute else None
 
-        def grow(number: int) -> Flat:
+        def grow(number: int) -> NodeTable:
             keys = self.keys[number : number + 1]
             tree, _ = self.growers[number % len(RECIPES)].grow(target, usable, keys)
             if ranked is not None:
                 tree.values[:] = _leaf_medians(tree, *ranked)
             return tree
 
-        grown = Flat.join(self.team.map(grow, range(self.drawn, self.drawn + trees)))
+        grown = NodeTable.join(self.pool.map(grow, range(self.drawn, self.drawn + trees)))
         grown.values[:] *= self.settings.rate or default_rate(self.drawn)
         self._shift(grown._replace(values=-grown.values))
         self.rounds.append(grown)
@@ -119,11 +118,11 @@ class _Booster:
     def undo_round(self) -> None:
         self._shift(self.rounds.pop())
 
-    def _shift(self, trees: Flat) -> None:
+    def _shift(self, trees: NodeTable) -> None:
         blocks = spans(len(self.shortfall), BLOCK_ROWS)
-        self.team.map(lambda block: trees.add_leaves(self.codes, block, self.shortfall), blocks)
+        self.pool.map(lambda block: trees.add_leaves(self.codes, block, self.shortfall), blocks)
 
-    def _ranked(self, usable: Bools) -> tuple[Codes, Floats]:
+    def _ranked(self, usable: Bools) -> tuple[CodeArray, Floats]:
         """The codes and shortfalls of enough usable rows to take medians from, by increasing shortfall."""
         rows: Ints = np.flatnonzero(usable)
         if len(rows) > MEDIAN_ROWS:
@@ -132,11 +131,11 @@ class _Booster:
         return self.codes.take(rows, axis=1), self.shortfall[rows]
 
 
-def _rules(coded: Coded, settings: Boosting, row_share: float, column_share: float) -> Rules:
-    rows, columns = coded.table.by_row.shape
+def _rules(coded: Coded, settings: Boosting, row_share: float, column_share: float) -> GrowthRules:
+    rows, columns = coded.rows.by_row.shape
     if rows * row_share < 10 * settings.min_leaf:
         row_share = 1.0
-    return Rules(
+    return GrowthRules(
         sampling=STRATIFIED,
         sample=ceil(row_share * min(rows, sqrt(rows * AMPLE_ROWS))),
         features=min(columns, settings.features_per_split or ceil(column_share * columns)),
@@ -147,7 +146,7 @@ def _rules(coded: Coded, settings: Boosting, row_share: float, column_share: flo
     )
 
 
-def _leaf_medians(tree: Flat, codes: Codes, ranked: Floats) -> Floats:
+def _leaf_medians(tree: NodeTable, codes: CodeArray, ranked: Floats) -> Floats:
     """For each node, the median of the `ranked` values of the rows that end there, or 0 if none does."""
     size, reached = len(tree.nodes), np.zeros(len(ranked))
     tree._replace(values=np.arange(size, dtype=np.float64)).add_leaves(codes, range(len(ranked)), reached)

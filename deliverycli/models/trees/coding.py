@@ -24,7 +24,7 @@ MAX_COLUMNS = 65_535
 SKETCH = 8192
 """Distinct values among which edges are chosen; more are thinned to about this many."""
 
-Codes = NDArray[Any]
+CodeArray = NDArray[Any]
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Coding:
     edges: Floats | None
     """(columns, MAX_BINS), padded with infinity; a value on an edge is in the bin below. None if exact."""
 
-    def apply(self, matrix: Floats) -> Codes:
+    def apply(self, matrix: Floats) -> CodeArray:
         """Bins, or exact values, of shape (columns, rows)."""
         columns = np.array(matrix.T, np.float64, order="C")
         if len(self.level_codes):
@@ -46,11 +46,11 @@ class Coding:
         return columns if self.edges is None else _binned(columns, self.edges)
 
 
-class Table(NamedTuple):
+class CodedRows(NamedTuple):
     """Training rows as the grower reads them: a byte for each bin, or four for each exact rank."""
 
-    by_row: Codes
-    by_column: Codes
+    by_row: CodeArray
+    by_column: CodeArray
     starts: NDArray[np.uint32]
     """Where each column's codes begin in `places` and in a histogram, and where the last one's end."""
     places: Floats
@@ -61,27 +61,27 @@ class Table(NamedTuple):
 @dataclass(frozen=True)
 class Coded:
     coding: Coding
-    table: Table
+    rows: CodedRows
 
-    def comparable(self) -> Codes:
+    def comparable(self) -> CodeArray:
         """The training rows in the form that `Coding.apply` gives."""
         if self.coding.edges is None:
-            return self.table.places[self.table.by_column + self.table.starts[:-1, None]]
-        return self.table.by_column
+            return self.rows.places[self.rows.by_column + self.rows.starts[:-1, None]]
+        return self.rows.by_column
 
     def reordered(self, target: Floats, known: Bools) -> "Coded":
         """With each category's codes in the order of the `known` targets alone."""
-        levels, table = self.coding.levels, self.table
+        levels, rows = self.coding.levels, self.rows
         if not levels.any():
             return self
-        codes, level_codes = table.by_column.copy(), np.split(self.coding.level_codes, np.cumsum(levels))
+        codes, level_codes = rows.by_column.copy(), np.split(self.coding.level_codes, np.cumsum(levels))
         for column in np.flatnonzero(levels):
-            count = table.starts[column + 1] - table.starts[column]
+            count = rows.starts[column + 1] - rows.starts[column]
             order = order_by_mean(codes[column][known], count, target[known])
             codes[column], level_codes[column] = order[codes[column]], order[level_codes[column]]
         return Coded(
             replace(self.coding, level_codes=np.concatenate(level_codes)),
-            table._replace(by_row=np.ascontiguousarray(codes.T), by_column=codes),
+            rows._replace(by_row=np.ascontiguousarray(codes.T), by_column=codes),
         )
 
 
@@ -123,7 +123,7 @@ def code_columns(
     all_level_codes = np.concatenate(list(level_codes.values()))
     return Coded(
         Coding(np.array(levels, np.int64), all_level_codes, None if bins == "exact" else edges),
-        Table(np.ascontiguousarray(codes.T), codes, starts, np.concatenate(in_order), levels > 0),
+        CodedRows(np.ascontiguousarray(codes.T), codes, starts, np.concatenate(in_order), levels > 0),
     )
 
 
@@ -148,8 +148,8 @@ def _spread(ordered: Floats, steps: Ints, bins: int) -> Ints:
     rows = np.diff(steps, prepend=-1).astype(np.float64)
     width = np.diff(ordered[steps + 1] / 2, prepend=ordered[0] / 2)
     loss = np.sqrt(rows) * np.sqrt(width)
-    reach = np.cumsum(_capped(_capped(rows, bins) + _capped(loss, bins), bins))
-    chosen = np.searchsorted(reach, (np.arange(bins - 1) + 0.5) / (bins - 1))
+    cumulative = np.cumsum(_capped(_capped(rows, bins) + _capped(loss, bins), bins))
+    chosen = np.searchsorted(cumulative, (np.arange(bins - 1) + 0.5) / (bins - 1))
     return np.unique(chosen)
 
 
@@ -162,14 +162,14 @@ def _capped(weights: Floats, bins: int) -> Floats:
     return capped / float(capped.sum())
 
 
-def _binned(columns: Floats, edges: Floats) -> Codes:
+def _binned(columns: Floats, edges: Floats) -> CodeArray:
     codes = np.empty(columns.shape, np.uint8)
     find_bins(columns, edges, codes)
     return codes
 
 
 @kernel
-def find_bins(columns: Floats, edges: Floats, codes: Codes) -> None:
+def find_bins(columns: Floats, edges: Floats, codes: CodeArray) -> None:
     """Count the edges below each value: every 16th with vector instructions, then the rest by bisection."""
     for column in range(len(columns)):
         values, limits, found = columns[column], edges[column], codes[column]

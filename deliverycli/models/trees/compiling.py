@@ -1,15 +1,18 @@
-"""How kernels are compiled and cached."""
+"""How kernels are compiled and cached, and three vector operations that numba has no name for."""
 
 import logging
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from numba import njit
+from llvmlite import ir
+from numba import njit, types
 from numba.core import event
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels only fill arrays that their callers allocate, so they can do without reference counts.
+# `_nrt` is private to numba, which is why pyproject.toml admits no release that has not been tried.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
@@ -43,3 +46,70 @@ class _Announcer(event.Listener):
 
 
 event.register("numba:compile", _Announcer())
+
+
+LANES = 32
+"""Items in the vectors below. LLVM picks each machine's instructions for them."""
+
+_BYTE, _INT = ir.IntType(8), ir.IntType(32)
+_BYTES = ir.VectorType(_BYTE, LANES)
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, position: Any) -> Any:
+    return builder.gep(context.make_array(array_type)(context, builder, array).data, [position])
+
+
+def _lanes(builder: Any, address: Any, item: Any) -> Any:
+    return builder.bitcast(address, ir.VectorType(item, LANES).as_pointer())
+
+
+def _count_below(_: Any, array: Any, start: Any, limit: Any) -> Any:
+    """How many of the unsigned `array[start : start + LANES]` are below `limit`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = _address(context, builder, array, *arguments[:2])
+        values = builder.load(_lanes(builder, first, arguments[2].type), align=1)
+        limits = builder.insert_element(values, arguments[2], _INT(0))
+        limits = builder.shuffle_vector(limits, limits, ir.VectorType(_INT, LANES)(None))
+        below = builder.bitcast(builder.icmp_unsigned("<", values, limits), ir.IntType(LANES))
+        return builder.zext(builder.ctpop(below), ir.IntType(64))
+
+    return types.int64(array, types.int64, array.dtype), generate
+
+
+def _look_up_bits(_: Any, bits: Any, codes: Any, start: Any, found: Any) -> Any:
+    """Set `found[start : start + LANES]` to the bits, of 256, that the same stretch of `codes` names."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        source = _address(context, builder, bits, arguments[0], _INT(0))
+        table = builder.load(_lanes(builder, source, _BYTE), align=1)
+        first = _address(context, builder, codes, *arguments[1:3])
+        names = builder.load(_lanes(builder, first, context.get_value_type(codes.dtype)), align=1)
+        if isinstance(codes.dtype, types.Float):
+            names = builder.fptoui(names, _BYTES)
+        places, picked = builder.lshr(names, _BYTES([3] * LANES)), _BYTES(None)
+        for lane in map(_INT, range(LANES)):
+            byte = builder.extract_element(table, builder.extract_element(places, lane))
+            picked = builder.insert_element(picked, byte, lane)
+        shifted = builder.lshr(picked, builder.and_(names, _BYTES([7] * LANES)))
+        target = _address(context, builder, found, arguments[3], arguments[2])
+        builder.store(builder.and_(shifted, _BYTES([1] * LANES)), _lanes(builder, target, _BYTE), align=1)
+
+    return types.void(bits, codes, types.int64, found), generate
+
+
+def _prefetch(_: Any, array: Any, position: Any) -> Any:
+    """Start loading `array.flat[position]` into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        item = builder.bitcast(_address(context, builder, array, *arguments), _BYTE.as_pointer())
+        shape = ir.FunctionType(ir.VoidType(), [item.type, _INT, _INT, _INT])
+        instruction = builder.module.declare_intrinsic("llvm.prefetch", [item.type], shape)
+        builder.call(instruction, [item, _INT(0), _INT(3), _INT(1)])  # To read, into every level, as data.
+
+    return types.void(array, types.int64), generate
+
+
+count_below: Any = intrinsic(_count_below)
+look_up_bits: Any = intrinsic(_look_up_bits)
+prefetch: Any = intrinsic(_prefetch)

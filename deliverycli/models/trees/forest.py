@@ -6,10 +6,17 @@ from deliverycli.arrays import Floats, Ints
 from deliverycli.errors import CandidateError
 from deliverycli.models.trees.coding import Coded
 from deliverycli.models.trees.ensemble import Trees
-from deliverycli.models.trees.grower import Grower, tree_keys
-from deliverycli.models.trees.nodes import Flat
+from deliverycli.models.trees.grower import (
+    BOOTSTRAP,
+    GIVEN,
+    Grower,
+    GrowthRules,
+    Indices,
+    depth_limit,
+    tree_keys,
+)
+from deliverycli.models.trees.nodes import NodeTable
 from deliverycli.models.trees.threads import spans
-from deliverycli.models.trees.workspace import BOOTSTRAP, GIVEN, Indices, Rules, depth_limit
 from deliverycli.protocol.candidates import Forest
 
 BATCH_ROWS = 250_000
@@ -27,9 +34,9 @@ def batches(settings: Forest, rows: int) -> list[range]:
 
 def grow_forest(coded: Coded, target: Floats, settings: Forest, numbers: range) -> Trees:
     """The trees with these `numbers`, one of `batches`."""
-    rows, columns = coded.table.by_row.shape
+    rows, columns = coded.rows.by_row.shape
     target = np.require(target, np.float64, ["C", "W"])
-    rules = Rules(
+    rules = GrowthRules(
         sampling=BOOTSTRAP if settings.draws == "keyed" and not settings.samples else GIVEN,
         sample=max(map(len, settings.samples)) if settings.samples else rows,
         features=min(settings.features_per_split or default_features(columns), columns),
@@ -38,21 +45,23 @@ def grow_forest(coded: Coded, target: Floats, settings: Forest, numbers: range) 
         centre=float(np.median(target[:: rows // 1000 + 1])),
     )
     if rules.sampling == BOOTSTRAP:
-        flat, _ = Grower(coded, rules).grow(target, np.ones(rows, bool), tree_keys(settings.seed, numbers))
+        table, _ = Grower(coded, rules).grow(target, np.ones(rows, bool), tree_keys(settings.seed, numbers))
     else:
-        flat = _grow_one_by_one(coded, target, settings, numbers, rules)
+        table = _grow_one_by_one(coded, target, settings, numbers, rules)
     # Rounding to quanta must not carry a leaf past the targets.
-    np.clip(flat.values, target.min(), target.max(), out=flat.values)
-    return Trees(coded.coding, flat)
+    np.clip(table.values, target.min(), target.max(), out=table.values)
+    return Trees(coded.coding, table)
 
 
 def default_features(columns: int) -> int:
     return max(min(columns, 2), -(-columns // 2))
 
 
-def _grow_one_by_one(coded: Coded, target: Floats, settings: Forest, numbers: range, rules: Rules) -> Flat:
+def _grow_one_by_one(
+    coded: Coded, target: Floats, settings: Forest, numbers: range, rules: GrowthRules
+) -> NodeTable:
     """Trees whose samples are given, or come from one generator along with their columns."""
-    rows, columns = coded.table.by_row.shape
+    rows, columns = coded.rows.by_row.shape
     sequential = settings.draws == "sequential"
     grower, usable = Grower(coded, rules, scripted=sequential), np.ones(rows, bool)
     generator = np.random.default_rng(settings.seed)
@@ -72,7 +81,7 @@ def _grow_one_by_one(coded: Coded, target: Floats, settings: Forest, numbers: ra
         else:
             tree, _ = grower.grow(target, usable, key)
         trees.append(tree)
-    return Flat.join(trees)
+    return NodeTable.join(trees)
 
 
 def _given_sample(settings: Forest, number: int, rows: int) -> Ints:

@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from deliverycli.arrays import Floats, Ints
 from deliverycli.models.trees.categories import MAX_CODES, Bytes
-from deliverycli.models.trees.coding import Codes, Coding
-from deliverycli.models.trees.compiling import kernel, part
-from deliverycli.models.trees.instructions import LANES, look_up_bits
+from deliverycli.models.trees.coding import CodeArray, Coding
+from deliverycli.models.trees.compiling import LANES, kernel, look_up_bits, part
 
 Nodes = NDArray[Any]
 
@@ -25,6 +24,11 @@ TILE = 1024
 SWEPT = 255
 """Nodes of a tree that a byte can number, and so can be visited with vector instructions."""
 
+# `_walk` knows no subsets and kernels check no bounds, so every split by subset must have swept children.
+assert 2 ** (SUBSET_DEPTH + 1) - 1 <= SWEPT <= np.iinfo(np.uint8).max
+# `look_up_bits` loads a whole subset as one vector, and reads a tile's codes a vector at a time.
+assert SUBSET_BYTES == LANES <= TILE
+
 _LINKS = [("left", "u4"), ("column", "u2"), ("kind", "u1")]
 _BINNED = np.dtype([*_LINKS, ("cut", "u1")], align=True)
 _EXACT = np.dtype([*_LINKS, ("cut", "f8")], align=True)
@@ -35,11 +39,11 @@ def node_type(coding: Coding) -> np.dtype[Any]:
 
 
 def running_starts(sizes: Ints) -> Ints:
-    """`Flat.starts` from each tree's numbers of nodes and subsets."""
+    """`NodeTable.starts` from each tree's numbers of nodes and subsets."""
     return np.cumsum(np.concatenate([[[0, 0]], sizes]), axis=0)
 
 
-class Flat(NamedTuple):
+class NodeTable(NamedTuple):
     """Trees, one after another. Links count from the start of their own tree."""
 
     nodes: Nodes
@@ -52,13 +56,13 @@ class Flat(NamedTuple):
     """(trees + 1, 2): each tree's first node and first subset, and the ends of the last one's."""
 
     @classmethod
-    def empty(cls, trees: int, nodes: int, subsets: int, node_type: np.dtype[Any]) -> "Flat":
+    def empty(cls, trees: int, nodes: int, subsets: int, node_type: np.dtype[Any]) -> "NodeTable":
         """Room for a kernel to fill. Pages that it leaves alone take no memory."""
         masks, starts = np.empty((subsets, SUBSET_BYTES), np.uint8), np.zeros((trees + 1, 2), np.int64)
         return cls(np.empty(nodes, node_type), np.empty(nodes), masks, starts)
 
     @classmethod
-    def join(cls, parts: Sequence["Flat"]) -> "Flat":
+    def join(cls, parts: Sequence["NodeTable"]) -> "NodeTable":
         if len(parts) == 1:
             return parts[0]
         nodes, values, subsets, starts = zip(*parts, strict=True)
@@ -67,26 +71,26 @@ class Flat(NamedTuple):
         sizes = np.concatenate([each[1:] - each[:-1] for each in starts])
         return cls(joined, np.concatenate(values), np.concatenate(subsets), running_starts(sizes))
 
-    def first(self, trees: int) -> "Flat":
+    def first(self, trees: int) -> "NodeTable":
         starts = self.starts[: trees + 1]
         nodes, subsets = starts[-1]
-        return Flat(self.nodes[:nodes], self.values[:nodes], self.subsets[:subsets], starts)
+        return NodeTable(self.nodes[:nodes], self.values[:nodes], self.subsets[:subsets], starts)
 
-    def breadth_first(self, max_depth: int = NO_LIMIT) -> "Flat":
+    def breadth_first(self, max_depth: int = NO_LIMIT) -> "NodeTable":
         """A copy down to `max_depth`, whatever the order of the nodes."""
         trees, (nodes, subsets) = len(self.starts) - 1, self.starts[-1]
-        copy = Flat.empty(trees, min(nodes, trees << min(max_depth + 1, 32)), subsets, self.nodes.dtype)
+        copy = NodeTable.empty(trees, min(nodes, trees << min(max_depth + 1, 32)), subsets, self.nodes.dtype)
         copy_by_depth(self, max_depth, copy)
         return copy.first(trees)
 
-    def add_leaves(self, codes: Codes, rows: range, totals: Floats) -> None:
+    def add_leaves(self, codes: CodeArray, rows: range, totals: Floats) -> None:
         """Add to `totals[rows]` the leaf that each of `codes[:, rows]` reaches in each tree, in order."""
         scratch = np.empty((2, TILE), np.uint8), np.empty((2, TILE), np.uint32)
         descend(self, codes, rows.start, rows.stop, totals, *scratch)
 
 
 @kernel
-def copy_by_depth(source: Flat, depth: int, copies: Flat) -> None:
+def copy_by_depth(source: NodeTable, depth: int, copies: NodeTable) -> None:
     """The copy is its own queue: until a node's turn comes, its `left` names its original."""
     for tree in range(len(source.starts) - 1):
         (root, first_subset), (new_root, new_first_subset) = source.starts[tree], copies.starts[tree]
@@ -117,11 +121,11 @@ def copy_by_depth(source: Flat, depth: int, copies: Flat) -> None:
 
 @kernel
 def descend(
-    flat: Flat, codes: Codes, start: int, stop: int, totals: Floats, narrow: Bytes, wide: Codes
+    table: NodeTable, codes: CodeArray, start: int, stop: int, totals: Floats, narrow: Bytes, wide: CodeArray
 ) -> None:
-    for number in range(len(flat.starts) - 1):
-        root, subsets = flat.starts[number, 0], flat.subsets[flat.starts[number, 1] :]
-        tree, leaves = flat.nodes[root : flat.starts[number + 1, 0]], flat.values[root:]
+    for number in range(len(table.starts) - 1):
+        root, subsets = table.starts[number, 0], table.subsets[table.starts[number, 1] :]
+        tree, leaves = table.nodes[root : table.starts[number + 1, 0]], table.values[root:]
         for first in range(start, stop, TILE):
             tile = totals[first : min(first + TILE, stop)]
             if len(tile) < LANES:
@@ -140,7 +144,7 @@ def descend(
 
 
 @part
-def _follow(tree: Nodes, subsets: Bytes, codes: Codes, row: int) -> Any:
+def _follow(tree: Nodes, subsets: Bytes, codes: CodeArray, row: int) -> Any:
     """The leaf of a single row."""
     position = np.uint64(0)
     while tree[position].kind != LEAF:
@@ -155,7 +159,7 @@ def _follow(tree: Nodes, subsets: Bytes, codes: Codes, row: int) -> Any:
 
 
 @part
-def _sweep(tree: Nodes, subsets: Bytes, codes: Codes, first: int, near: Bytes, members: Bytes) -> None:
+def _sweep(tree: Nodes, subsets: Bytes, codes: CodeArray, first: int, near: Bytes, members: Bytes) -> None:
     """Take rows through the top of a tree. Testing all of them at every node beats following each one."""
     for row in range(len(near)):
         near[row] = 0
@@ -171,14 +175,14 @@ def _sweep(tree: Nodes, subsets: Bytes, codes: Codes, first: int, near: Bytes, m
 
 
 @part
-def _move(near: Bytes, position: int, left: int, column: Codes, cut: Any) -> None:
+def _move(near: Bytes, position: int, left: int, column: CodeArray, cut: Any) -> None:
     for row in range(len(near)):
         child = np.uint8(left + (column[row] > cut))
         near[row] = child if near[row] == np.uint8(position) else near[row]
 
 
 @part
-def _walk(tree: Nodes, codes: Codes, first: int, near: Bytes, far: Codes, moving: Codes) -> None:
+def _walk(tree: Nodes, codes: CodeArray, first: int, near: Bytes, far: CodeArray, moving: CodeArray) -> None:
     """Take rows on from `near` to their leaves, a step each in turn, so that their loads overlap."""
     count = np.uint64(len(near))
     for row in range(len(near)):

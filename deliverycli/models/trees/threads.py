@@ -8,7 +8,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 
-class Team:
+class ThreadPool:
     """Threads that can be given work many times over. The caller's is one, as waking it costs time."""
 
     def __init__(self, size: int) -> None:
@@ -44,8 +44,8 @@ def in_threads(work: Callable[[Task], Result], tasks: Sequence[Task], jobs: int)
     """The results of `work`, in the order of `tasks`."""
     if min(jobs, len(tasks)) <= 1:
         return [work(task) for task in tasks]
-    with Team(jobs) as team:
-        return team.map(work, tasks)
+    with ThreadPool(jobs) as pool:
+        return pool.map(work, tasks)
 
 
 def spans(count: int, size: int) -> list[range]:

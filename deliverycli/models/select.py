@@ -14,7 +14,7 @@ from deliverycli.errors import ProtocolError
 from deliverycli.evaluation.bootstrap import standard_error
 from deliverycli.evaluation.evaluate import resampling_units
 from deliverycli.evaluation.metrics import gain, score, why_undefined
-from deliverycli.models.fitting import Fit, Table, fit_all
+from deliverycli.models.fit import Fit, Table, fit_all
 from deliverycli.models.predictor import Predictor
 from deliverycli.models.records import Ranked
 from deliverycli.models.workers import Workers

@@ -13,7 +13,7 @@ from deliverycli.data.folds import stopping_rows
 from deliverycli.data.rows import Rows
 from deliverycli.errors import CandidateError
 from deliverycli.models.encoding import Encoding, learn_encoding
-from deliverycli.models.medians import fit_medians
+from deliverycli.models.median import fit_medians
 from deliverycli.models.predictor import Model, Predictor
 from deliverycli.models.ridge import fit_ridges
 from deliverycli.models.workers import Workers, local_workers
