@@ -15,8 +15,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.datasets import flights_frame
-from deliverycli.audit.check import Evidence
 from deliverycli.audit.checklist import audit
+from deliverycli.audit.evidence import Evidence
 from deliverycli.audit.records import AuditResult
 from deliverycli.data.dataset import make_dataset
 from deliverycli.progress import Progress

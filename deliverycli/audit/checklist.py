@@ -1,45 +1,55 @@
 """Every check, and the audit that runs them."""
 
-from typing import get_args
+from collections.abc import Callable
+from typing import NamedTuple, get_args
 
-from deliverycli.audit import declarations, dependence, drift, leaks, repeats, splits, values
-from deliverycli.audit.check import Check, Evidence, NothingToJudge, Problem
+from deliverycli.audit import dependence, leaks, splits, values
+from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge
 from deliverycli.audit.records import AuditResult, Finding, PassedCheck, Severity, SkippedCheck
 from deliverycli.profiling.statistics import single_threaded
+
+
+class Check(NamedTuple):
+    run: Callable[[Evidence], Findings]  # its name is the check's name
+    statement: str  # true when it finds nothing
+    excusable: bool = True
+
+    @property
+    def name(self) -> str:
+        return self.run.__name__
+
 
 CHECKS = [
     Check(splits.unique_ids, "Every row has an id of its own.", excusable=False),
     Check(splits.disjoint_splits, "No id or group lies in two splits.", excusable=False),
     Check(splits.time_order, "Each split follows the one before in time.", excusable=False),
-    Check(declarations.ranges, "Every value lies in its declared range.", excusable=False),
-    Check(declarations.types, "Every value has its column's type."),
+    Check(values.ranges, "Every value lies in its declared range.", excusable=False),
+    Check(values.types, "Every value has its column's type."),
     Check(
         leaks.target_leak, "No sum or product of features rebuilds the target. Partial leaks would not show."
     ),
     Check(dependence.hidden_groups, "No column was found to group rows across the split."),
     Check(dependence.hidden_time_order, "Later rows are not markedly harder to predict than random ones."),
-    Check(repeats.copied_rows, "No held-out row was found to be a copy of an earlier one."),
+    Check(dependence.copied_rows, "No held-out row was found to be a copy of an earlier one."),
     Check(values.sentinel, "No extreme value recurs like a mark for a gap."),
     Check(leaks.strong_feature, "No other feature alone nearly orders the target."),
     Check(leaks.id_as_feature, "No feature looks like an id."),
     Check(splits.small_splits, f"Each split has {splits.FEWEST_UNITS} units or more."),
     Check(splits.groups_over_time, "No test row's group was seen earlier."),
     Check(splits.rows_left_out, "No row was left out."),
-    Check(drift.drift, "Validation rows resemble training rows, column by column."),
-    Check(drift.unseen_levels, "Few validation rows, if any, have a level that training lacks."),
+    Check(splits.drift, "Validation rows resemble training rows, column by column."),
+    Check(splits.unseen_levels, "Few validation rows, if any, have a level that training lacks."),
     Check(values.case_variants, "No two levels differ only in case."),
     Check(values.empty_column, "Every feature has values in training."),
     Check(values.constant_column, "The target and every feature vary in training."),
     Check(values.stray_value, "No lone value lies far from the rest of a column without a range."),
-    Check(declarations.new_gaps, "Held-out rows have no gaps of a kind that training lacks."),
-    Check(declarations.gaps, "No feature has gaps in training."),
-    Check(repeats.repeated_rows, "No row repeats another of its split."),
-    Check(repeats.conflicting_targets, "Training rows with the same features have the same target."),
-    Check(declarations.after_columns, "No column is declared as known only after the prediction."),
-    Check(declarations.units_and_ranges, "Every number that is read has a unit and a range."),
-    Check(
-        declarations.task_facts, "The task states its unit, moment, population, provenance and missingness."
-    ),
+    Check(values.new_gaps, "Held-out rows have no gaps of a kind that training lacks."),
+    Check(values.gaps, "No feature has gaps in training."),
+    Check(dependence.repeated_rows, "No row repeats another of its split."),
+    Check(dependence.conflicting_targets, "Training rows with the same features have the same target."),
+    Check(values.after_columns, "No column is declared as known only after the prediction."),
+    Check(values.units_and_ranges, "Every number that is read has a unit and a range."),
+    Check(values.task_facts, "The task states its unit, moment, population, provenance and missingness."),
 ]
 
 
@@ -48,13 +58,13 @@ def audit(evidence: Evidence) -> AuditResult:
     with single_threaded():
         for check in CHECKS:
             try:
-                problems = list(check.look(evidence))
+                found = list(check.run(evidence))
             except NothingToJudge as reason:
                 skipped.append(SkippedCheck(check=check.name, reason=str(reason)))
                 continue
             excuse = evidence.protocol.audit.accept.get(check.name) if check.excusable else None
-            findings += [_finding(check, problem, excuse) for problem in problems]
-            if not problems:
+            findings += [_answered(finding, check, excuse) for finding in found]
+            if not found:
                 passed.append(PassedCheck(check=check.name, statement=check.statement))
     return AuditResult(
         passed=all(finding.severity != "error" for finding in findings),
@@ -65,17 +75,12 @@ def audit(evidence: Evidence) -> AuditResult:
     )
 
 
-def _finding(check: Check, problem: Problem, excuse: str | None) -> Finding:
-    severity, columns, message, remedy = problem
+def _answered(finding: Finding, check: Check, excuse: str | None) -> Finding:
+    """An excuse lowers the severity by one step; an error without one says how to give it."""
+    update = {"check": check.name, "accepted": excuse}
     if excuse:
-        severity = "warning" if severity == "error" else "note"
-    elif severity == "error" and check.excusable:
-        remedy += f' To go on as it is, say why: audit: {{accept: {{{check.name}: "your reason"}}}}'
-    return Finding(
-        check=check.name,
-        severity=severity,
-        columns=tuple(columns),
-        message=message,
-        remedy=remedy,
-        accepted=excuse,
-    )
+        update["severity"] = "warning" if finding.severity == "error" else "note"
+    elif finding.severity == "error" and check.excusable:
+        accept = f'audit: {{accept: {{{check.name}: "your reason"}}}}'
+        update["remedy"] = f"{finding.remedy} To go on as it is, say why: {accept}"
+    return finding.model_copy(update=update)

@@ -1,50 +1,57 @@
-"""Checks for rows that depend on each other in a way that the split ignores."""
-
-from collections.abc import Iterator
+"""Checks for rows that depend on each other in a way that the split ignores: groups, time and copies."""
 
 import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
-from deliverycli.audit.check import Evidence, NothingToJudge, Problem
-from deliverycli.profiling.names import names_a_clock, names_a_trait, names_a_unit, names_an_entity
-from deliverycli.profiling.probes import Probe
-from deliverycli.profiling.relations import least_squares_residuals
+from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge, finding
+from deliverycli.audit.splits import SPLIT_LABELS
+from deliverycli.profiling.names import names_a_clock, names_a_unit, names_an_entity
+from deliverycli.profiling.probes import (
+    FEWEST_GROUPS,
+    FEWEST_NAMED_GROUPS,
+    GROUPS_FLATTER,
+    TIME_FLATTERS,
+    Probe,
+    dates_the_rows,
+)
+from deliverycli.profiling.relations import unexplained_by
 from deliverycli.profiling.statistics import (
     can_be_a_label,
     codes_of,
     is_date,
     is_number,
-    is_time_of_day,
     numbers_of,
-    ranks,
+    rank_scores,
     sample_of,
     share_explained,
-    standardised,
 )
+from deliverycli.wording import count, figure, listing
 
-FEWEST_GROUPS = 20  # with fewer values, ordinary features would pass for groups
-FEWEST_NAMED_GROUPS = 6
-GROUPS_WARNING, GROUPS_ERROR, FEATURE_GROUPS_ERROR = 1.5, 2.0, 3.0
-TIME_WARNING, TIME_ERROR = 1.25, 1.5
+# The ratios that stop a study. A feature gets more room, since its values may well all come again.
+_GROUPS_ERROR, _FEATURE_GROUPS_ERROR, _TIME_ERROR = 2.0, 3.0, 1.5
+_MOST_PROBED = 3  # columns for each check, since each costs several forests
+_LEAST_SHARE = (0.15, 0.6)  # of variance: less flatters little; more is worth a probe however few the repeats
+_STANDARD_ERRORS = 3  # a chance of about one in a thousand
+_BANDS = 8  # enough to follow a curve, and too few to follow groups
 
-_FEWEST_ROWS = 100
-_MOST_SUSPECTS = 3
-_LEAST_CLUSTERING = (0.15, 0.6)  # with many repeats, and with few
-_STANDARD_ERRORS = 3
-_MOST_TERMS = 100
+_GROSS_SHARE = 0.02  # of a split: so many copies move its score
+_HEAP_REPEATS = 3  # mistaken copies come in pairs, and a kind of case again and again
+_LEEWAY = 2  # a heap's share varies from split to split
+_NATURAL_CONFLICTS = 0.25  # of rows with another's features, those with another target: they are no copies
+_SPARSE = 10  # possible combinations of features for each row, above which rows seldom meet
 
 
-def hidden_groups(evidence: Evidence) -> Iterator[Problem]:
-    evidence.require_learnable(_FEWEST_ROWS)
+def hidden_groups(evidence: Evidence) -> Findings:
+    evidence.require_learnable()
     protocol = evidence.protocol
     # A declared group is kept apart, unless time decides the split.
-    columns = evidence.columns("feature", "ignore", "after") | (
-        evidence.columns("group") if protocol.time else {}
-    )
-    suspects = _clustered(evidence, {name: column for name, column in columns.items() if not is_date(column)})
+    columns = evidence.columns("feature", "ignore", "after")
+    if protocol.time:
+        columns |= evidence.columns("group")
+    suspects = _suspects(evidence, {name: column for name, column in columns.items() if not is_date(column)})
     ratios = {name: _new_groups_ratio(evidence, name, columns[name]) for name in suspects}
-    flattering = [name for name in suspects if ratios[name] > GROUPS_WARNING]
+    flattering = [name for name in suspects if ratios[name] > GROUPS_FLATTER]
     if not flattering:
         return
     gross = [name for name in flattering if ratios[name] > _error_threshold(evidence, name)]
@@ -56,100 +63,98 @@ def hidden_groups(evidence: Evidence) -> Iterator[Problem]:
     )
     if protocol.time:
         remedy = f"To score new values of {name}, split by it (role: group) instead of by {protocol.time}."
-        yield Problem("warning", [name], f"{message} The score holds only for those seen before.", remedy)
+        yield finding("warning", [name], f"{message} The score holds only for those seen before.", remedy)
     else:
         remedy = f"If you will predict for new values of {name}, list it under columns with role: group."
-        yield Problem("error" if gross else "warning", [name], message, remedy)
+        yield finding("error" if gross else "warning", [name], message, remedy)
 
 
 def _error_threshold(evidence: Evidence, name: str) -> float:
     is_ordinary = name in evidence.protocol.features and not names_a_unit(name)
-    return FEATURE_GROUPS_ERROR if is_ordinary else GROUPS_ERROR
+    return _FEATURE_GROUPS_ERROR if is_ordinary else _GROUPS_ERROR
 
 
 def _new_groups_ratio(evidence: Evidence, name: str, groups: pd.Series) -> float:
     protocol = evidence.protocol
     # New values of an ordinary feature are always harder; what counts is whether the others betray them.
     inputs = [other for other in protocol.features if other != name or names_an_entity(name)]
-    return (
-        Probe(evidence.train, protocol.target, inputs, protocol.time).new_groups_ratio(groups)
-        if inputs
-        else 1
-    )
+    if not inputs:
+        return 1.0
+    return Probe(evidence.train, protocol.target, inputs, protocol.time).new_groups_ratio(groups)
 
 
-def _clustered(evidence: Evidence, columns: dict[str, pd.Series]) -> list[str]:
-    """The few columns within whose values the target is most alike, beyond any smooth trend."""
+def _suspects(evidence: Evidence, columns: dict[str, pd.Series]) -> list[str]:
+    """The columns to probe: those named like an id, then those within whose values the target is alike."""
     rows = sample_of(len(evidence.train))
     sampled = {name: column.iloc[rows] for name, column in columns.items()}
+    groupings = _groupings(sampled, evidence.protocol.features)
+    if not groupings:
+        return []
+    target = rank_scores(evidence.sampled_target)
+    features = (evidence.sample[name] for name in evidence.protocol.features)
+    numbers = [column.to_numpy() for column in features if is_number(column) and not column.hasnans]
+    residuals = unexplained_by(numbers, target)
+    shares = {}
+    for name, codes in groupings.items():
+        least = np.clip(_STANDARD_ERRORS * np.sqrt(2 / _repeats(codes)), *_LEAST_SHARE)
+        if (own := share_explained(codes, target)) >= least:
+            own -= _trend(sampled[name], target)
+        # Strong features can drown the groups' levels, and the groups' own traits can explain them away.
+        share = max(own, share_explained(codes, residuals))
+        if share >= least or names_a_unit(name):
+            shares[name] = share
+    return sorted(shares, key=lambda name: (not names_a_unit(name), -shares[name]))[:_MOST_PROBED]
+
+
+def _groupings(columns: dict[str, pd.Series], features: list[str]) -> dict[str, Ints]:
+    """The codes of each column that has enough values, and enough repeats, to be a group."""
+
+    def likeness_to_a_group(name: str) -> tuple[bool, bool, bool]:
+        return names_a_unit(name), name not in features, can_be_a_label(columns[name])
+
     groupings = {}
     # Of columns that group the rows alike, such as a subject's number and height, one stands for all.
-    for name in sorted(sampled, key=lambda name: _likeness_to_a_group(evidence, name, sampled[name])):
-        codes = codes_of(sampled[name])
+    for name in sorted(columns, key=likeness_to_a_group):
+        codes = codes_of(columns[name])
         fewest = FEWEST_NAMED_GROUPS if names_a_unit(name) else FEWEST_GROUPS
         if codes.max() + 1 >= fewest and _repeats(codes) >= FEWEST_GROUPS:
             groupings[codes.tobytes()] = name, codes
-    if not groupings:
-        return []
-    target = ranks(evidence.sampled_target)
-    residuals = _unexplained(evidence.sample[evidence.protocol.features], target)
-    clustering = {}
-    for name, codes in groupings.values():
-        least = np.clip(_STANDARD_ERRORS * np.sqrt(2 / _repeats(codes)), *_LEAST_CLUSTERING)
-        if (share := share_explained(codes, target)) >= least:
-            share -= _trend(sampled[name], target)
-        if (share := max(share, share_explained(codes, residuals)) + names_a_unit(name)) >= least:
-            clustering[name] = share
-    return sorted(clustering, key=lambda name: -clustering[name])[:_MOST_SUSPECTS]
+    return dict(groupings.values())
 
 
 def _repeats(codes: Ints) -> int:
     return int(np.count_nonzero(codes >= 0) - codes.max() - 1)
 
 
-def _likeness_to_a_group(evidence: Evidence, name: str, column: pd.Series) -> tuple[bool, bool, bool]:
-    return names_a_unit(name), name not in evidence.protocol.features, can_be_a_label(column)
-
-
-def _unexplained(features: pd.DataFrame, target: Floats) -> Floats:
-    """The target less its straight-line fit on the number features that have no gaps."""
-    numbers = [
-        column.to_numpy() for _, column in features.items() if is_number(column) and not column.hasnans
-    ]
-    return least_squares_residuals(standardised(np.array([*numbers[:_MOST_TERMS], target]).T))
-
-
 def _trend(column: pd.Series, target: Floats) -> float:
-    """The share of the target's variance that eighths of a number column explain."""
+    """The share of the target's variance that a few bands of a number explain."""
     if not is_number(column):
         return 0.0
-    filled = column.notna().to_numpy()
-    eighths = (ranks(column.to_numpy()[filled]) - 1) * 8 // np.count_nonzero(filled)
-    return share_explained(eighths.astype(np.int64), target[filled])
+    return share_explained(codes_of(column.rank(pct=True).mul(_BANDS).apply(np.ceil)), target)
 
 
-def hidden_time_order(evidence: Evidence) -> Iterator[Problem]:
+def hidden_time_order(evidence: Evidence) -> Findings:
     protocol = evidence.protocol
     if protocol.time:
         raise NothingToJudge(f"the split already follows {protocol.time}")
-    evidence.require_learnable(_FEWEST_ROWS)
+    evidence.require_learnable()
     columns = evidence.columns("feature", "ignore", "after")
     dates = [name for name, column in columns.items() if dates_the_rows(name, column)]
     # A number may count time, or merely be what the file was sorted by, so it earns only a warning.
     clocks = dates or [
         name
         for name, column in columns.items()
-        if evidence.numbers_the_rows(column)
+        if evidence.is_row_number(column)
         or (is_number(column) and names_a_clock(name) and column.nunique() > 2)
     ]
     if not clocks:
         raise NothingToJudge("no column is a date, a count of time or a row number")
     probe = Probe(evidence.train, protocol.target, protocol.features)
-    ratios = {name: probe.forward_ratio(numbers_of(columns[name])) for name in clocks[:_MOST_SUSPECTS]}
+    ratios = {name: probe.forward_ratio(numbers_of(columns[name])) for name in clocks[:_MOST_PROBED]}
     name = max(ratios, key=ratios.__getitem__)
-    if ratios[name] > (TIME_WARNING if dates else TIME_ERROR):
-        yield Problem(
-            "error" if dates and ratios[name] > TIME_ERROR else "warning",
+    if ratios[name] > (TIME_FLATTERS if dates else _TIME_ERROR):
+        yield finding(
+            "error" if dates and ratios[name] > _TIME_ERROR else "warning",
             [name],
             f"The split ignores the order of {name}, and that flatters: on later rows, a model fitted to "
             f"earlier ones has {ratios[name]:.1f} times the error of one fitted to random rows.",
@@ -158,8 +163,85 @@ def hidden_time_order(evidence: Evidence) -> Iterator[Problem]:
         )
 
 
-def dates_the_rows(name: str, column: pd.Series) -> bool:
-    """Whether a column can say when each row arose: a date, but neither a time of day nor a birth date."""
-    if not is_date(column) or names_a_trait(name) or column.count() < max(2, len(column) / 2):
-        return False
-    return bool(column.max() > column.min()) and not is_time_of_day(column)
+def copied_rows(evidence: Evidence) -> Findings:
+    evidence.require_learnable(1)
+    summary = evidence.summary
+    usual = _LEEWAY * _heap_share(evidence)
+    overlaps = [
+        found for found in summary.overlaps if found.identical_rows > usual * summary.rows[found.later]
+    ]
+    if not overlaps or summary.method == "simulation" or _repeats_are_natural(evidence):
+        return
+    share = max(overlap.identical_rows / summary.rows[overlap.later] for overlap in overlaps)
+    shown = listing(
+        f"{count(overlap.identical_rows, f'{SPLIT_LABELS[overlap.later]} row')} in the "
+        f"{SPLIT_LABELS[overlap.earlier]} rows"
+        for overlap in overlaps
+    )
+    yield finding(
+        "error" if share >= _GROSS_SHARE else "warning",
+        [],
+        f"Held-out rows have copies, with the same features and target, that a model can recall: {shown}.",
+        _copies_remedy(evidence),
+    )
+
+
+def _copies_remedy(evidence: Evidence) -> str:
+    if evidence.summary.method == "hash" and not evidence.summary.ready_made:
+        return (
+            "Remove the copies, or keep them together: under data.key, list the target and only those "
+            "columns in which copies agree."
+        )
+    return (
+        "Remove the copies, or put each in the split of its original. "
+        "data.key keeps copies together only where no time, group or ready-made file decides the split."
+    )
+
+
+def _heap_share(evidence: Evidence) -> float:
+    """The share of training rows that repeat at one common target, as a shop's closed days do at 0."""
+    twins = evidence.twins
+    heap = twins[twins["target"].isin(twins["target"].mode()[:1])]
+    is_a_heap = len(heap) >= max(len(twins) / 2, _HEAP_REPEATS * heap["inputs"].nunique())
+    return len(heap) / len(evidence.train) if is_a_heap else 0.0
+
+
+def _repeats_are_natural(evidence: Evidence) -> bool:
+    """Whether the features are so coarse that separate events often share them."""
+    twins = evidence.twins
+    inputs = twins["inputs"].nunique()
+    if len(twins.drop_duplicates()) - inputs > _NATURAL_CONFLICTS * (len(twins) - inputs):
+        return True
+    combinations = np.log(
+        [evidence.sample[name].nunique(dropna=False) for name in evidence.protocol.features]
+    )
+    return len(twins) >= len(evidence.train) / 2 and bool(combinations.sum() < np.log(_SPARSE * len(twins)))
+
+
+def repeated_rows(evidence: Evidence) -> Findings:
+    evidence.require_learnable(1)
+    repeats = sum(split.repeated_rows for split in evidence.summary.splits.values())
+    if repeats:
+        yield finding(
+            "note",
+            [],
+            f"{count(repeats, 'row repeats', 'rows repeat')} another in the same split.",
+            "If they are copies, and not separate events, remove them from the file: each counts in full.",
+        )
+
+
+def conflicting_targets(evidence: Evidence) -> Findings:
+    evidence.require_learnable(1)
+    twins, target = evidence.twins, evidence.protocol.target
+    if twins.empty:
+        return
+    misses = (twins["target"] - twins.groupby("inputs")["target"].transform("median")).abs()
+    if rows := int(twins["inputs"].isin(twins["inputs"][misses > 0]).sum()):
+        floor = figure(misses.sum() / rows, evidence.protocol.columns[target].unit)
+        yield finding(
+            "note",
+            [target],
+            f"{count(rows, 'training row')} share their features with a row whose {target} differs. "
+            f"On them no model can have an MAE below {floor}.",
+            "If they should agree, mend them; if something tells them apart, add it as a feature.",
+        )

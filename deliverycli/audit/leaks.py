@@ -1,26 +1,22 @@
 """Checks for features that give the target away."""
 
-from collections.abc import Iterator
-
-from deliverycli.audit.check import Evidence, NothingToJudge, Problem
+from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge, finding
 from deliverycli.profiling.names import names_a_unit
-from deliverycli.profiling.relations import FEWEST_ROWS, closeness_in_words
+from deliverycli.profiling.probes import FEWEST_GROUPS
+from deliverycli.profiling.relations import STRONG, UNRELATED, closeness_in_words
 from deliverycli.profiling.statistics import can_be_a_label, is_number
 from deliverycli.wording import listing
 
-STRONG = 0.9
-DISTINCT = 0.99
-
-_FEWEST_IDS = 30
-_UNRELATED = 0.2
+_DISTINCT = 0.99  # of an id's values; a few rows may have been entered twice
+_FEWEST_IDS = 30  # fewer values are often distinct by chance
 
 
-def target_leak(evidence: Evidence) -> Iterator[Problem]:
-    evidence.require_rows(FEWEST_ROWS)
+def target_leak(evidence: Evidence) -> Findings:
+    evidence.require_rows()
     if not evidence.closeness:
         raise NothingToJudge("no candidate reads a column that could leak")
     for relation in evidence.relations:
-        yield Problem(
+        yield finding(
             "error",
             relation.columns,
             f"{evidence.protocol.target} can be rebuilt from {listing(relation.columns)} "
@@ -29,13 +25,13 @@ def target_leak(evidence: Evidence) -> Iterator[Problem]:
         )
 
 
-def strong_feature(evidence: Evidence) -> Iterator[Problem]:
-    evidence.require_learnable(FEWEST_ROWS)
+def strong_feature(evidence: Evidence) -> Findings:
+    evidence.require_learnable()
     reported = {name for relation in evidence.relations for name in relation.columns}
     moment = evidence.protocol.task.predicted_at or "the moment of prediction"
     for name, closeness in evidence.closeness.items():
         if closeness >= STRONG and name not in reported:
-            yield Problem(
+            yield finding(
                 "warning",
                 [name],
                 f"{name} alone nearly orders {evidence.protocol.target} "
@@ -45,7 +41,7 @@ def strong_feature(evidence: Evidence) -> Iterator[Problem]:
             )
 
 
-def id_as_feature(evidence: Evidence) -> Iterator[Problem]:
+def id_as_feature(evidence: Evidence) -> Findings:
     evidence.require_learnable(_FEWEST_IDS)
     for name in evidence.protocol.features:
         column = evidence.sample[name].dropna()
@@ -53,18 +49,18 @@ def id_as_feature(evidence: Evidence) -> Iterator[Problem]:
             continue
         distinct, is_named = column.nunique(), names_a_unit(name)
         # Whole amounts, such as incomes, seldom repeat either, but they bear on the target.
-        is_amount = is_number(column) and evidence.closeness.get(name, 1) > _UNRELATED
-        if distinct >= DISTINCT * len(column) and (
-            is_named or not is_amount or evidence.numbers_the_rows(column)
+        is_amount = is_number(column) and evidence.closeness.get(name, 1) > UNRELATED
+        if distinct >= _DISTINCT * len(column) and (
+            is_named or not is_amount or evidence.is_row_number(evidence.train.frame[name])
         ):
-            yield Problem(
+            yield finding(
                 "warning",
                 [name],
                 f"{name} is a feature, but its values hardly ever repeat, like an id's.",
                 "If it only names the row, give it role: id or role: ignore.",
             )
-        elif is_named and distinct >= 20:
-            yield Problem(
+        elif is_named and distinct >= FEWEST_GROUPS:
+            yield finding(
                 "warning",
                 [name],
                 f"{name} is a feature, but is named like an id: a model may learn its values by heart.",

@@ -1,13 +1,22 @@
-"""Checks of the split itself, from the counts that the data step recorded."""
+"""Checks of the split: that it keeps units apart, and that its parts are large enough and alike."""
 
-from collections.abc import Iterator
+import numpy as np
+import pandas as pd
 
-from deliverycli.audit.check import Evidence, NothingToJudge, Problem
-from deliverycli.data.records import Overlap, SplitName
+from deliverycli.arrays import Floats
+from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge, finding
+from deliverycli.data.records import SplitName
+from deliverycli.profiling.statistics import is_text, numbers_of, sample_of
 from deliverycli.wording import count, listing
 
 SPLIT_LABELS: dict[SplitName, str] = {"train": "training", "validation": "validation", "test": "test"}
-FEWEST_UNITS = 30
+FEWEST_UNITS = 30  # the usual least for a mean's interval
+
+_FEWEST_COMPARED = 20  # units; with fewer, only a complete shift is beyond chance
+_ROWS_COMPARED = 4_000  # enough to see a third of the least shift
+_LEAST_SHIFT = 0.15  # in a large file, shifts that harm nothing are beyond chance too
+_CHANCE = 0.001  # of a false alarm, over all columns
+_UNSEEN_SHARE = 0.05  # a long tail of rare levels always leaves a few unseen
 
 
 def rows_by_split(amounts: dict[SplitName, int]) -> str:
@@ -15,28 +24,24 @@ def rows_by_split(amounts: dict[SplitName, int]) -> str:
     return listing(count(rows, f"{SPLIT_LABELS[split]} row") for split, rows in amounts.items() if rows)
 
 
-def _between(overlap: Overlap, rows: int) -> tuple[str, str]:
-    return rows_by_split({overlap.later: rows}), SPLIT_LABELS[overlap.earlier]
-
-
-def unique_ids(evidence: Evidence) -> Iterator[Problem]:
+def unique_ids(evidence: Evidence) -> Findings:
     if (name := evidence.protocol.id) is None:
         raise NothingToJudge("no column is the id")
     splits = evidence.summary.splits
     if repeated := rows_by_split({split: counts.repeated_ids for split, counts in splits.items()}):
-        yield Problem(
+        yield finding(
             "error",
             [name],
             f"{name} is the id, but repeats an earlier row's in {repeated}.",
             "If one unit can have several rows, give it role: group. If not, remove the repeats.",
         )
     if empty := rows_by_split({split: counts.empty_ids for split, counts in splits.items()}):
-        yield Problem(
+        yield finding(
             "error", [name], f"{name} is the id, but is empty in {empty}.", "Fill it, or use role: ignore."
         )
 
 
-def disjoint_splits(evidence: Evidence) -> Iterator[Problem]:
+def disjoint_splits(evidence: Evidence) -> Findings:
     protocol = evidence.protocol
     ids, groups = protocol.with_role("id"), [] if protocol.time else protocol.with_role("group")
     if not ids and not groups:
@@ -44,8 +49,8 @@ def disjoint_splits(evidence: Evidence) -> Iterator[Problem]:
     for overlap in evidence.summary.overlaps:
         for names, rows in ((ids, overlap.ids), (groups, overlap.groups)):
             if names and rows:
-                later, earlier = _between(overlap, rows)
-                yield Problem(
+                later, earlier = rows_by_split({overlap.later: rows}), SPLIT_LABELS[overlap.earlier]
+                yield finding(
                     "error",
                     names,
                     f"The {listing(names)} of {later} is among the {earlier} rows too.",
@@ -53,13 +58,13 @@ def disjoint_splits(evidence: Evidence) -> Iterator[Problem]:
                 )
 
 
-def time_order(evidence: Evidence) -> Iterator[Problem]:
+def time_order(evidence: Evidence) -> Findings:
     if (time := evidence.protocol.time) is None:
         raise NothingToJudge("no column is the time")
     for overlap in evidence.summary.overlaps:
         if overlap.not_later:
-            later, earlier = _between(overlap, overlap.not_later)
-            yield Problem(
+            later, earlier = rows_by_split({overlap.later: overlap.not_later}), SPLIT_LABELS[overlap.earlier]
+            yield finding(
                 "error",
                 [time],
                 f"The {earlier} rows reach as far in {time} as {later}, so a model would see ahead.",
@@ -67,12 +72,12 @@ def time_order(evidence: Evidence) -> Iterator[Problem]:
             )
 
 
-def groups_over_time(evidence: Evidence) -> Iterator[Problem]:
+def groups_over_time(evidence: Evidence) -> Findings:
     groups, summary = evidence.protocol.with_role("group"), evidence.summary
     if not groups or not evidence.protocol.time:
         raise NothingToJudge("the study does not have both a group and a time")
     if rows := max(overlap.groups for overlap in summary.overlaps if overlap.later == "test"):
-        yield Problem(
+        yield finding(
             "note",
             groups,
             f"Time decides the split, so at least {rows:,} of {count(summary.rows['test'], 'test row')} "
@@ -81,7 +86,7 @@ def groups_over_time(evidence: Evidence) -> Iterator[Problem]:
         )
 
 
-def small_splits(evidence: Evidence) -> Iterator[Problem]:
+def small_splits(evidence: Evidence) -> Findings:
     small = [
         f"{SPLIT_LABELS[split]} has {count(counts.rows, 'row')}"
         + (f" in {count(counts.units, 'unit')}" if counts.units < counts.rows else "")
@@ -89,7 +94,7 @@ def small_splits(evidence: Evidence) -> Iterator[Problem]:
         if counts.units < FEWEST_UNITS
     ]
     if small:
-        yield Problem(
+        yield finding(
             "warning",
             [],
             f"Fewer than {FEWEST_UNITS} independent units support no precise conclusion: {listing(small)}.",
@@ -97,18 +102,81 @@ def small_splits(evidence: Evidence) -> Iterator[Problem]:
         )
 
 
-def rows_left_out(evidence: Evidence) -> Iterator[Problem]:
+def rows_left_out(evidence: Evidence) -> Findings:
     for left in evidence.summary.left_out:
         columns = [left.column] if left.column else []
         message = (
             f"{count(left.rows, 'row')} {'was' if left.rows == 1 else 'were'} left out because {left.reason}."
         )
         if left.looks_at_target and left.rule != "no_target":
-            yield Problem(
+            yield finding(
                 "warning",
                 columns,
                 f"{message} That filters by outcome, which cannot be done at the moment of prediction.",
                 "Keep the rule only for outcomes that are recording errors; hard cases belong in the score.",
             )
         else:
-            yield Problem("note", columns, message, "The result says nothing about such rows.")
+            yield finding("note", columns, message, "The result says nothing about such rows.")
+
+
+def drift(evidence: Evidence) -> Findings:
+    protocol = evidence.protocol
+    train, validation = (rows.take(sample_of(len(rows), _ROWS_COMPARED)) for rows in evidence.development)
+    # Rows of one unit move together, so chance is judged by units.
+    units = [len(np.unique(rows.units)) for rows in (train, validation)]
+    if min(units) < _FEWEST_COMPARED:
+        raise NothingToJudge(f"a split has fewer than {_FEWEST_COMPARED} units")
+    names = [protocol.target, *protocol.features]
+    by_chance = np.sqrt(np.log(2 * len(names) / _CHANCE) / 2 * (1 / units[0] + 1 / units[1]))
+    shifts = {name: _shift(train.frame[name], validation.frame[name]) for name in names}
+    moved = [name for name in names if shifts[name] > max(_LEAST_SHIFT, by_chance)]
+    if not moved:
+        return
+    moved.sort(key=lambda name: -shifts[name])
+    shown = listing(f"{name} ({shifts[name]:.0%})" for name in moved)
+    message = f"Validation rows differ from training rows in {shown}, by the share of rows that moved."
+    if protocol.time:
+        remedy = "That is usual over time. With refit: true under selection, the model learns from both."
+        yield finding("note", moved, message, remedy)
+    else:
+        yield finding(
+            "warning", moved, message, "Check that both were gathered and recorded in the same way."
+        )
+
+
+def _shift(earlier: pd.Series, later: pd.Series) -> float:
+    """The Kolmogorov-Smirnov distance or, for text, the largest change in a level's share."""
+    if not is_text(earlier):
+        return _largest_gap(numbers_of(earlier), numbers_of(later))
+    codes, _ = pd.factorize(pd.concat([earlier, later]), use_na_sentinel=False)
+    shares = [
+        np.bincount(part, minlength=codes.max() + 1) / len(part) for part in np.split(codes, [len(earlier)])
+    ]
+    return float(np.abs(shares[0] - shares[1]).max())
+
+
+def _largest_gap(first: Floats, second: Floats) -> float:
+    """Between two distribution functions. Gaps sort last, so more or fewer of them count too."""
+    first, second = np.sort(first), np.sort(second)
+    points = np.concatenate([first, second])
+    below = [np.searchsorted(values, points, side="right") / len(values) for values in (first, second)]
+    return float(np.abs(below[0] - below[1]).max())
+
+
+def unseen_levels(evidence: Evidence) -> Findings:
+    train, validation = (rows.frame for rows in evidence.development)
+    names = [name for name in evidence.protocol.features if is_text(train[name])]
+    if not names:
+        raise NothingToJudge("no feature is a category")
+    unseen = {
+        name: (validation[name].notna() & ~validation[name].isin(train[name].unique())).mean()
+        for name in names
+    }
+    if often := [name for name in names if unseen[name] >= _UNSEEN_SHARE]:
+        shown = listing(f"{name} ({unseen[name]:.0%})" for name in often)
+        yield finding(
+            "note",
+            often,
+            f"Many validation rows have a level that no training row has, in {shown}.",
+            "Such rows are predicted, and flagged out of range. A coarser column may serve better.",
+        )

@@ -7,18 +7,17 @@ from deliverycli.arrays import Bools, Floats, Ints
 from deliverycli.data.rows import Rows
 from deliverycli.drafting.draft import Draft, Line
 from deliverycli.expressions.evaluate import evaluate
-from deliverycli.profiling.statistics import codes_of, is_date, numbers_of, standardised
+from deliverycli.models.median import fit_medians
+from deliverycli.profiling.probes import held_out
+from deliverycli.profiling.statistics import codes_of, is_date, standardised
 from deliverycli.wording import listing
 
-_MANY_ROWS = 100_000
-_FEW_UNITS = 300
-_FOLDS = 5
-_SKEWED = 1.0
-_MOST_LEVELS = 300
-_MOST_BY = 3
-_CLEARLY_BETTER = 0.9
-_WORTH_A_COLUMN = 0.95
-_FEWEST_SCORED = 30
+_MANY_ROWS = 100_000  # from here a full forest takes minutes
+_FEW_UNITS, _FOLDS = 300, 5  # fewer training units leave under 100 to validate on
+_SKEWED = 1.0  # the usual bound for a marked skewness
+_MOST_LEVELS, _MOST_BY = 300, 3  # a rule that someone could keep in a spreadsheet
+_CLEARLY_BETTER, _WORTH_A_COLUMN = 0.9, 0.95  # ratios of errors; smaller gains come by chance
+_SCORED_SHARE, _FEWEST_SCORED = 0.25, 30  # of the training rows, to compare rules on
 _IN_USE_TODAY = (
     "Is a rule in use today? List it, as in {name: now, model: formula, formula: 2 * x}, and name it."
 )
@@ -27,8 +26,9 @@ _IN_USE_TODAY = (
 def propose_candidates(draft: Draft, train: Rows, sample: Rows, trend: str | None) -> None:
     draft.candidates = [Line({"name": "median", "model": "median"})]
     draft.test = Line({"baseline": "median"}, question=_IN_USE_TODAY)
-    by, gain = _best_rule(draft, sample)
-    line, line_gain = _straight_line(draft, sample, trend) if trend else ("", 1.0)
+    held = held_out(sample, draft.time, _SCORED_SHARE)
+    by, gain = _best_rule(draft, sample.frame, held)
+    line, line_gain = _straight_line(draft, sample.frame, held, trend) if trend else ("", 1.0)
     if line_gain <= min(gain, _CLEARLY_BETTER):
         draft.candidates.append(Line({"name": "straight-line", "model": "formula", "formula": line}))
         draft.test.propose(f"{1 - line_gain:.0%} less error than the plain median", baseline="straight-line")
@@ -42,7 +42,7 @@ def propose_candidates(draft: Draft, train: Rows, sample: Rows, trend: str | Non
         draft.columns[draft.target].ask("No column is left to predict it from. Can you add or derive one?")
     draft.selection = Line({"metric": "mae", "refit": True}, "the winner learns from the validation rows too")
     units = len(pd.unique(train.units))
-    if 2 * _FOLDS <= units < _FEW_UNITS and not draft.with_role("time"):
+    if 2 * _FOLDS <= units < _FEW_UNITS and not draft.time:
         draft.selection.propose("one validation split is too small to choose by", folds=_FOLDS)
 
 
@@ -59,15 +59,12 @@ def _models(target: Floats) -> list[Line]:
     return models
 
 
-def _best_rule(draft: Draft, sample: Rows) -> tuple[list[str], float]:
+def _best_rule(draft: Draft, frame: pd.DataFrame, held: Bools) -> tuple[list[str], float]:
     """The columns whose medians predict best, and their error over the plain median's."""
-    held = _held_out(draft, sample)
     if min(np.count_nonzero(held), np.count_nonzero(~held)) < _FEWEST_SCORED:
         return [], 1.0
-    order = np.argsort(sample.frame[draft.target].to_numpy(), kind="stable")
-    frame, held = sample.frame.iloc[order], held[order]
     target = frame[draft.target].to_numpy()
-    names = [name for name in draft.with_role("feature") if name in frame and not is_date(frame[name])]
+    names = [name for name in draft.features_in(frame) if not is_date(frame[name])]
     coded = {name: codes_of(frame[name]) + 1 for name in names}
     coded = {name: codes for name, codes in coded.items() if codes.max() <= _MOST_LEVELS}
     by: list[str] = []
@@ -83,37 +80,20 @@ def _best_rule(draft: Draft, sample: Rows) -> tuple[list[str], float]:
     return by, error / plain if plain else 1.0
 
 
-def _straight_line(draft: Draft, sample: Rows, trend: str) -> tuple[str, float]:
+def _straight_line(draft: Draft, frame: pd.DataFrame, held: Bools, trend: str) -> tuple[str, float]:
     """The target's line through time, as a formula, and its error on later rows over the plain median's."""
-    years = evaluate(draft.columns[trend].settings["formula"], sample.frame).to_numpy()
-    target, held, start = (
-        sample.frame[draft.target].to_numpy(),
-        _held_out(draft, sample),
-        round(years.min(), 4),
-    )
+    years = evaluate(draft.columns[trend].settings["formula"], frame).to_numpy()
+    target, start = frame[draft.target].to_numpy(), round(years.min(), 4)
     if not held.any() or not np.ptp(years[~held]):
         return "", 1.0
-    missed = (
-        np.polyval(np.polyfit(years[~held] - start, target[~held], 1), years[held] - start) - target[held]
-    )
+    predicted = np.polyval(np.polyfit(years[~held] - start, target[~held], 1), years[held] - start)
     plain = np.mean(np.abs(np.median(target[~held]) - target[held]))
     slope, level = np.polyfit(years - start, target, 1)
     formula = f"{level:.6g} + {slope:.6g} * ({trend} - {start})".replace("+ -", "- ")
-    return formula, float(np.mean(np.abs(missed)) / plain) if plain else 1.0
+    return formula, float(np.mean(np.abs(predicted - target[held])) / plain) if plain else 1.0
 
 
-def _held_out(draft: Draft, sample: Rows) -> Bools:
-    """A quarter of the rows, set apart as the study's own split does."""
-    for time in draft.with_role("time"):
-        moments = numbers_of(sample.frame[time])
-        return np.asarray(moments > np.quantile(moments, 0.75))
-    return np.asarray(pd.factorize(sample.units)[0] % 4 == 0)
-
-
-def _error_of_medians(cells: Ints, ordered_target: Floats, held: Bools) -> float:
-    fitted, target = cells[~held], ordered_target[~held]
-    sizes = np.bincount(fitted, minlength=cells.max() + 1)
-    middles = np.minimum(np.cumsum(sizes) - (sizes + 1) // 2, len(target) - 1)
-    in_cells = target[np.argsort(fitted.astype(np.uint16), kind="stable")]
-    medians = np.where(sizes > 0, in_cells[middles], target[len(target) // 2])
-    return float(np.mean(np.abs(medians[cells[held]] - ordered_target[held])))
+def _error_of_medians(cells: Ints, target: Floats, held: Bools) -> float:
+    medians = fit_medians(cells[~held, None].astype(np.float64), target[~held])
+    predicted = medians.predict(cells[held, None].astype(np.float64), jobs=1)
+    return float(np.mean(np.abs(predicted - target[held])))

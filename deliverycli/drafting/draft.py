@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import pandas as pd
+
 from deliverycli.protocol.columns import Role
 from deliverycli.protocol.loading import protocol_from
 from deliverycli.protocol.schema import Protocol
@@ -45,6 +47,13 @@ class Draft:
 
     def with_role(self, *roles: Role) -> list[str]:
         return [name for name, line in self.columns.items() if line.role in roles]
+
+    @property
+    def time(self) -> str | None:
+        return next(iter(self.with_role("time")), None)
+
+    def features_in(self, frame: pd.DataFrame) -> list[str]:
+        return [name for name in self.with_role("feature") if name in frame]
 
     def derive(self, name: str, formula: str, reason: str, **settings: Any) -> str:
         """Adds a column, under a name that no other has."""

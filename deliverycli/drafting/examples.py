@@ -6,7 +6,7 @@ from pathlib import Path
 from deliverycli.errors import UsageError
 from deliverycli.protocol.loading import load_protocol
 from deliverycli.protocol.sources import Files
-from deliverycli.wording import listing, nearest
+from deliverycli.wording import did_you_mean, listing
 
 
 def shipped_files(name: str) -> tuple[bytes, dict[str, bytes | None]]:
@@ -14,8 +14,7 @@ def shipped_files(name: str) -> tuple[bytes, dict[str, bytes | None]]:
     folder = resources.files("deliverycli_examples")
     names = sorted(Path(entry.name).stem for entry in folder.iterdir() if entry.name.endswith(".yaml"))
     if name not in names:
-        guess = nearest(name, names)
-        hint = f"Did you mean {guess!r}?" if guess else f"Choose {listing(names, 'or')}."
+        hint = did_you_mean(name, names) or f"Choose {listing(names, 'or')}."
         raise UsageError(f"no example is named {name!r}.", hint)
     with resources.as_file(folder / f"{name}.yaml") as path:
         text, data = path.read_bytes(), load_protocol(path).data

@@ -21,6 +21,4 @@ class Drafted(Record):
 class Copied(Record):
     path: str  # the protocol
     data_files: tuple[str, ...]  # copied along with it
-    missing_files: tuple[
-        str, ...
-    ]  # named by the protocol and not shipped; its first comment says where to get them
+    missing_files: tuple[str, ...]  # named and not shipped; the protocol's first comment says where they are

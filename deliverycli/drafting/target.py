@@ -35,7 +35,7 @@ def _sources(formula: str) -> list[str]:
         return []
 
 
-def propose_column(draft: Draft, found: Survey) -> None:
+def propose_target(draft: Draft, found: Survey) -> None:
     name, kind = found.target, found.columns[found.target].type
     if kind == "datetime":
         example = f"minutes({in_formula(name)} - start)"
@@ -52,7 +52,7 @@ def propose_column(draft: Draft, found: Survey) -> None:
     draft.columns[name].settings["role"] = "target"
 
 
-def propose_formula(draft: Draft, found: Survey, formula: str) -> None:
+def propose_derived_target(draft: Draft, found: Survey, formula: str) -> None:
     spellings = match_names(names_in(formula), found.columns, found.source.name)
     if wrong := [f"{typed!r} as {spelling!r}" for typed, spelling in spellings.items() if typed != spelling]:
         raise UsageError(f"--target: the file spells {listing(wrong)}.", "Spell it as the file does.")
@@ -68,7 +68,9 @@ def propose_formula(draft: Draft, found: Survey, formula: str) -> None:
             draft.columns[end].propose("the target ends here", role="after")
             draft.target = draft.derive("duration", formula, "", role="target", unit=unit)
         case _:
+            question = (
+                "Is it known when you predict? Only then remove its role." if len(spellings) > 1 else ""
+            )
             for name in spellings:
-                question = "Is it known when you predict? Only then remove its role." * (len(spellings) > 1)
                 draft.columns[name].propose("the target is computed from it", question, role="after")
             draft.target = draft.derive("target", formula, "", role="target")

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from deliverycli.audit.dependence import dates_the_rows
 from deliverycli.drafting.draft import Draft
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.expressions.functions import date_part
 from deliverycli.profiling.names import in_formula, names_a_birth, names_something_earlier, words_of
+from deliverycli.profiling.probes import dates_the_rows
 from deliverycli.profiling.statistics import (
     is_date,
     is_number,
@@ -19,12 +19,12 @@ from deliverycli.profiling.statistics import (
     sample_of,
 )
 
-_MOST_UNDATED = 0.1
-_MOST_AT_ONCE = 0.25
-_IN_STEP = 0.8
-_TRENDING, _FEWEST_FOR_A_TREND = 0.5, 20
+_MOST_UNDATED = 0.1  # of the rows, since they are left out
+_MOST_AT_ONCE = 0.25  # of the rows; a larger moment would fill a held-out split alone
+_IN_STEP = 0.8  # leaves room for delays between dates that belong together
+_TRENDING, _FEWEST_FOR_A_TREND = 0.5, 20  # a rank correlation that chance seldom gives on so many rows
 _MONTH_ENDS = 4  # with no more days of the month than these, the rows are monthly
-_SPLITS = "the split follows it, so that the model is scored on later rows"
+_WHY_TIME = "the split follows it, so that the model is scored on later rows"
 _IF_NO_FORECAST = "Will you predict rows later than these? If order truly plays no part, use role: ignore."
 # A part helps only where the training rows see its whole cycle.
 _DAYS_NEEDED = {"hour": 3, "weekday": 21, "month": 700}
@@ -82,7 +82,7 @@ def _moment_of_the_row(frame: pd.DataFrame, dates: list[str]) -> str:
 
 
 def _set_later_dates_aside(draft: Draft, frame: pd.DataFrame, time: str) -> None:
-    for name in _features_in(draft, frame):
+    for name in draft.features_in(frame):
         if not is_date(frame[name]) or names_something_earlier(name):
             continue
         if (frame[name] > frame[time]).sum() > (frame[name] < frame[time]).sum():
@@ -97,20 +97,16 @@ def _date_from_parts(frame: pd.DataFrame, names: list[str]) -> str | None:
 
 
 def _make_time(draft: Draft, frame: pd.DataFrame, name: str, moments: pd.Series) -> None:
-    draft.columns[name].propose(_SPLITS, _IF_NO_FORECAST, role="time")
-    for part in list(_useful_parts(frame[_features_in(draft, frame)], moments)):
+    draft.columns[name].propose(_WHY_TIME, _IF_NO_FORECAST, role="time")
+    for part in list(_useful_parts(frame[draft.features_in(frame)], moments)):
         draft.derive(part, f"{part}({in_formula(name)})", "the time column is not an input itself")
     is_short = (moments.max() - moments.min()).days < _DAYS_TO_MEET_EVERY_MONTH
-    for other in _features_in(draft, frame):
+    for other in draft.features_in(frame):
         if is_date(frame[other]) and names_a_birth(other):
             draft.columns[other].propose("the age stands in for it", role="ignore")
             draft.derive("age", f"days({in_formula(name)} - {in_formula(other)}) / 365.25", "", unit="years")
         elif is_short and is_number(frame[other]) and (frame[other] == moments.dt.month).mean() > _IN_STEP:
             draft.columns[other].propose("later rows have months that no model will have met", role="ignore")
-
-
-def _features_in(draft: Draft, frame: pd.DataFrame) -> list[str]:
-    return [name for name in draft.with_role("feature") if name in frame]
 
 
 def _useful_parts(features: pd.DataFrame, moments: pd.Series) -> Iterator[str]:

@@ -1,5 +1,6 @@
-"""Proposes marks for gaps and categories for codes, from the training rows."""
+"""Proposes how values are read: types from the whole file, and marks and codes from the training rows."""
 
+import re
 from collections import defaultdict
 
 import numpy as np
@@ -7,55 +8,108 @@ import pandas as pd
 
 from deliverycli.arrays import Floats
 from deliverycli.data.rows import Rows
+from deliverycli.data.survey import Surveyed
 from deliverycli.drafting.draft import Draft, Line
 from deliverycli.profiling.extremes import odd_extremes, spelled
 from deliverycli.profiling.names import names_a_code
-from deliverycli.profiling.statistics import is_number, is_text, is_whole, present, ranks, share_explained
-from deliverycli.wording import count
+from deliverycli.profiling.statistics import (
+    is_number,
+    is_text,
+    is_whole,
+    present,
+    rank_scores,
+    share_explained,
+)
+from deliverycli.wording import count, listing
 
-_FEWEST_CODES = 8
-_ROWS_PER_CODE = 20
-_LEAST_EFFECT = 0.1
-_JAGGED = 0.5
+_GAP_WORD = re.compile(
+    r"\W+|\W*(unknown|unk|missing|none|nil|n\.?[ad]|not \w+|no data|tb[cd])\W*", re.IGNORECASE
+)
+_FEWEST_CODES = 8  # trees part fewer values as easily in any order
+_ROWS_PER_CODE = 20  # enough for each value's mean
+_LEAST_EFFECT = 0.1  # of the target's variance; with less, the type hardly matters
+_JAGGED = 0.5  # halfway from a smooth curve, 0, to levels in random order, 1
+
+
+def first_line(surveyed: Surveyed, column: pd.Series) -> Line:
+    line = Line()
+    if surveyed.is_code:
+        line.propose("digits that a number would not keep, such as leading zeros", type="category")
+    elif surveyed.type != "number":
+        line.settings["type"] = surveyed.type
+    elif _is_zero_or_one(column):
+        line.settings["type"] = "boolean"
+    if surveyed.unit:
+        line.settings["unit"] = surveyed.unit
+    _propose_format(line, surveyed)
+    _answer_stray_words(line, surveyed)
+    return line
+
+
+def _is_zero_or_one(column: pd.Series) -> bool:
+    return is_number(column) and column.min() == 0 and bool(np.isin(present(column.to_numpy()), (0, 1)).all())
+
+
+def _propose_format(line: Line, surveyed: Surveyed) -> None:
+    if surveyed.doubtful_formats:
+        formats = list(dict.fromkeys(filter(None, [surveyed.format, *surveyed.doubtful_formats])))
+        choices = listing((f'format: "{spelling}"' for spelling in formats), "or")
+        line.ask(f"Day or month first? The study stops until you add {choices}.")
+        line.meanwhile["format"] = formats[0]
+    elif surveyed.format:
+        line.settings["format"] = surveyed.format
+
+
+def _answer_stray_words(line: Line, surveyed: Surveyed) -> None:
+    """Only a plain mark for a gap is named: any other word may be a test row's value."""
+    if marks := [word for word in surveyed.stray_words if _GAP_WORD.fullmatch(word)]:
+        line.propose(f"not a {surveyed.type}, and reads like a gap", missing=marks)
+    if others := sum(rows for word, rows in surveyed.stray_words.items() if word not in marks):
+        line.ask(
+            f"It is no {surveyed.type} in {count(others, 'row')} or more, and the study stops at the first. "
+            "Mend them, list them under missing, or add invalid: missing."
+        )
+        line.meanwhile["invalid"] = "missing"
 
 
 def propose_marks(draft: Draft, train: pd.DataFrame) -> bool:
     """Says whether it added any, since a row whose target is a mark leaves the study."""
-    names = [
+    read = [
         name for name in draft.with_role("target", "feature") if "formula" not in draft.columns[name].settings
     ]
-    numbers = {name: train[name].to_numpy() for name in names if is_number(train[name])}
+    numbers = {name: train[name].to_numpy() for name in read if is_number(train[name])}
     marked = defaultdict(list)
     for name, values in numbers.items():
-        for extreme in odd_extremes(values):
-            if extreme.is_sentinel and extreme.is_customary:
-                marked[extreme.value].append(name)
-            elif extreme.is_sentinel:
-                mark = spelled(extreme.value)
-                draft.columns[name].ask(
-                    f"Does {mark}, far from the rest, mark a gap? Then add missing: [{mark}]."
-                )
-    for value, columns in marked.items():
-        others = (values for name, values in numbers.items() if name not in columns)
-        is_shared = len(columns) > 1 and not any(
-            (values < value).any() and (values > value).any() for values in others
-        )
-        lines = (
-            [draft.data.setdefault("missing", Line())]
-            if is_shared
-            else [draft.columns[name] for name in columns]
-        )
+        for mark in _marks(draft.columns[name], values):
+            marked[mark].append(name)
+    for mark, names in marked.items():
+        reason = f"{spelled(mark)} recurs far from the other values"
+        lines = [draft.columns[name] for name in names]
+        # It is declared for the whole file only if it cannot be an ordinary value of another column.
+        others = (values for name, values in numbers.items() if name not in names)
+        if len(names) > 1 and not any((values < mark).any() and (values > mark).any() for values in others):
+            lines = [draft.data.setdefault("missing", Line())]
+            reason += f" in {count(len(names), 'column')}"
         for line in lines:
-            where = f" in {count(len(columns), 'column')}" * is_shared
-            marks = [*line.settings.get("missing", ()), int(value) if value.is_integer() else value]
-            line.propose(f"{spelled(value)} recurs far from the other values{where}", missing=marks)
+            marks = [*line.settings.get("missing", ()), int(mark) if mark.is_integer() else mark]
+            line.propose(reason, missing=marks)
     return bool(marked)
+
+
+def _marks(line: Line, values: Floats) -> list[float]:
+    """The customary marks among the values; it asks about the others."""
+    sentinels = [extreme for extreme in odd_extremes(values) if extreme.is_sentinel]
+    for mark in (spelled(extreme.value) for extreme in sentinels if not extreme.is_customary):
+        line.ask(f"Does {mark}, far from the rest, mark a gap? Then add missing: [{mark}].")
+    marks = [extreme.value for extreme in sentinels if extreme.is_customary]
+    # One mark can hide another, as -999 hides -99.
+    return [*marks, *_marks(line, values[~np.isin(values, marks)])] if marks else []
 
 
 def propose_categories(draft: Draft, train: Rows) -> None:
     # The rows of one group would make any of its traits look like a code.
     frame = train.frame[~pd.Index(train.units).duplicated()]
-    target = ranks(frame[draft.target].to_numpy())
+    target = rank_scores(frame[draft.target].to_numpy())
     for name in draft.with_role("feature"):
         line, values = draft.columns[name], train.frame[name].to_numpy()
         if {"type", "formula"} & set(line.settings) or not is_whole(values):

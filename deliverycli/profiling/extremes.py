@@ -9,7 +9,12 @@ import numpy as np
 from deliverycli.arrays import Floats
 from deliverycli.profiling.statistics import present, sample_of
 
-_FEWEST_REPEATS = 5
+_FEWEST_REPEATS = 5  # a rarer value may be a typing error, but is no convention
+_FEWEST_OTHERS = 100  # among fewer, a long tail looks like a stray
+_FEWEST_STEPS = 5  # a scale with fewer has no ordinary step
+_TYPICAL_ROWS = 2_000  # enough for quartiles
+# A mark that is not customary must stand out in every way: a cap, or the end of a scale, does not.
+_HEAP_SPREADS, _HEAP_STEPS, _HEAP_TIMES = 0.75, 3, 10
 _NINES = re.compile(r"-1|-9|-?9{2,}[78]?(\.9+)?")
 
 
@@ -43,7 +48,7 @@ def odd_extremes(values: Floats) -> Iterator[Extreme]:
     inner = values[(values > low) & (values < high)]
     if not len(inner):
         return
-    typical = np.sort(inner[sample_of(len(inner), 2_000)])
+    typical = np.sort(inner[sample_of(len(inner), _TYPICAL_ROWS)])
     steps = np.diff(np.unique(typical))
     if not len(steps):
         return
@@ -56,12 +61,13 @@ def odd_extremes(values: Floats) -> Iterator[Extreme]:
         rows = int(np.count_nonzero(values == value))
         is_far = distance > last - first
         if rows < _FEWEST_REPEATS:
-            if is_far and len(inner) >= 100 and len(steps) >= 5:
+            if is_far and len(inner) >= _FEWEST_OTHERS and len(steps) >= _FEWEST_STEPS:
                 yield Extreme(float(value), rows, float(neighbour), is_sentinel=False)
             continue
         # A scale's own end, such as the 1 of ratings from 1 to 5, lies one ordinary step away.
         step = np.median(steps)
-        is_heap = distance >= 0.75 * spread and rows >= 10 * np.count_nonzero(inner == neighbour)
-        is_lone_negative = value < 0 <= neighbour and distance > step and len(steps) >= 5
-        if (is_heap and distance > 3 * step) or (_is_nines(value) and (is_far or is_lone_negative)):
+        is_apart = distance >= _HEAP_SPREADS * spread and distance > _HEAP_STEPS * step
+        is_heap = is_apart and rows >= _HEAP_TIMES * np.count_nonzero(inner == neighbour)
+        is_lone_negative = value < 0 <= neighbour and distance > step and len(steps) >= _FEWEST_STEPS
+        if is_heap or (_is_nines(value) and (is_far or is_lone_negative)):
             yield Extreme(float(value), rows, float(neighbour), is_sentinel=True)

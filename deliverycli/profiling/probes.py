@@ -9,22 +9,48 @@ from deliverycli.arrays import Bools, Floats, Ints
 from deliverycli.data.rows import Rows
 from deliverycli.models.trees.coding import code_columns
 from deliverycli.models.trees.forest import grow_forest
-from deliverycli.profiling.statistics import codes_of, is_text, numbers_of, present, sample_of, standardised
+from deliverycli.profiling.names import names_a_trait
+from deliverycli.profiling.statistics import (
+    codes_of,
+    is_date,
+    is_text,
+    is_time_of_day,
+    numbers_of,
+    present,
+    sample_of,
+    standardised,
+)
 from deliverycli.protocol.candidates import Forest
 
-_PROBE_ROWS = 6_000
+FEWEST_GROUPS = 20  # with fewer values, ordinary features would pass for groups
+FEWEST_NAMED_GROUPS = 6  # a name like an id's is evidence too
+GROUPS_FLATTER, TIME_FLATTERS = 1.5, 1.25  # ratios that the clean tables of audit_rates.py stay below
+
+# These keep a probe to a fraction of a second.
+_PROBE_ROWS, _MOST_INPUTS, _MOST_ROWS_IN_CLUSTER, _STRETCHES = 6_000, 100, 100, 120
 _FOREST = Forest(name="probe", model="forest", trees=12, features_per_split=25)
-_MOST_INPUTS = 100
-_SCORED_ROWS = 300
-_SCORED_SHARE = (0.1, 0.25)
+# As few rows are scored as will do: each is one less for a small group to be recognised by.
+_SCORED_ROWS, _SCORED_SHARE, _FEWEST_SCORED = 300, (0.1, 0.25), 15
 _GROUP_FOLDS = 3
 _PAST_SHARES = (0.4, 0.6, 0.8)
-_FEWEST_ROWS = 15
-_MOST_ROWS_IN_CLUSTER = 100
 _HEAP_SHARE, _HEAP_TIMES = 0.05, 20  # of the rows, and of the middle group's size
-_STRETCHES = 120
-_NEGLIGIBLE = 0.05  # of the median's error
-_STANDARD_ERRORS = 3
+_NEGLIGIBLE = 0.05  # of the median's error: a smaller difference changes no conclusion
+_STANDARD_ERRORS = 3  # a chance of about one in a thousand
+
+
+def dates_the_rows(name: str, column: pd.Series) -> bool:
+    """Whether a column can say when each row arose: a date, but neither a time of day nor a birth date."""
+    if not is_date(column) or names_a_trait(name) or column.count() < max(2, len(column) / 2):
+        return False
+    return bool(column.max() > column.min()) and not is_time_of_day(column)
+
+
+def held_out(rows: Rows, time: str | None, share: float) -> Bools:
+    """About that share of the rows, set apart as a study's split does it: the latest, or whole units."""
+    if time is None:
+        return np.asarray(_shuffled_places(rows.units, seed=2) < share)
+    moments = numbers_of(rows.frame[time])
+    return np.asarray(moments > np.quantile(moments, 1 - share))
 
 
 @dataclass(frozen=True)
@@ -40,17 +66,20 @@ class Probe:
         """Error on rows whose group the model never saw, over error on the same rows when it did."""
         codes = _without_heaps(codes_of(groups))
         kept = _whole_clusters(codes)
-        table, held = self._table(kept), self._held_out(kept)
+        if len(kept) < 2 * _FEWEST_SCORED:
+            return 1.0
+        share = max(_SCORED_SHARE) if self.time else np.clip(_SCORED_ROWS / len(kept), *_SCORED_SHARE)
+        sample, held = self._sample(kept), held_out(self.rows.take(kept), self.time, share)
         folds = _shuffled_places(codes[kept], seed=1) * _GROUP_FOLDS // 1
-        if min(np.count_nonzero(held), np.count_nonzero(~held)) < _FEWEST_ROWS:
+        if min(np.count_nonzero(held), np.count_nonzero(~held)) < _FEWEST_SCORED:
             return 1.0
         seen, unseen = np.zeros((2, np.count_nonzero(held)))
         for fold in range(_GROUP_FOLDS):
-            errors = table.errors(~held & (folds != fold), held)
+            errors = sample.errors(~held & (folds != fold), held)
             is_new = folds[held] == fold
-            unseen += errors * is_new
-            seen += errors * ~is_new / (_GROUP_FOLDS - 1)
-        return table.ratio(unseen, seen)
+            unseen[is_new] = errors[is_new]
+            seen[~is_new] += errors[~is_new] / (_GROUP_FOLDS - 1)
+        return sample.ratio(unseen, seen)
 
     def forward_ratio(self, moments: Floats) -> float:
         """Error on later rows for a model of earlier ones, over that for a model of as many random rows.
@@ -58,33 +87,25 @@ class Probe:
         It is the largest over several cuts between earlier and later, since a change may come at any time.
         """
         kept = _stretches(moments)
-        table, moments = self._table(kept), moments[kept]
+        sample, moments = self._sample(kept), moments[kept]
         places = _shuffled_places(self.rows.units[kept], seed=2)
         ratios = [1.0]
         for cut in np.quantile(moments, _PAST_SHARES):
             past = moments <= cut
             random = places < past.mean()
-            if np.count_nonzero(scored := ~past & ~random) >= _FEWEST_ROWS:
-                ratios.append(table.ratio(table.errors(past, scored), table.errors(random, scored)))
+            if np.count_nonzero(scored := ~past & ~random) >= _FEWEST_SCORED:
+                ratios.append(sample.ratio(sample.errors(past, scored), sample.errors(random, scored)))
         return max(ratios)
 
-    def _held_out(self, kept: Ints) -> Bools:
-        if self.time is None:
-            # As few as will do: each row held out is one less for a small group to be recognised by.
-            share = np.clip(_SCORED_ROWS / len(kept), *_SCORED_SHARE)
-            return np.asarray(_shuffled_places(self.rows.units[kept], seed=2) < share)
-        moments = numbers_of(self.rows.frame[self.time].iloc[kept])
-        return np.asarray(moments > np.quantile(moments, 1 - max(_SCORED_SHARE)))
-
-    def _table(self, kept: Ints) -> "_Table":
+    def _sample(self, kept: Ints) -> "_Sample":
         names = [self.inputs[place] for place in sample_of(len(self.inputs), _MOST_INPUTS)]
         frame = self.rows.frame[[*names, self.target]].iloc[kept]
         columns, levels = zip(*(_model_column(frame[name]) for name in names), strict=True)
-        return _Table(np.array(columns).T, np.array(levels), standardised(frame[self.target].to_numpy()))
+        return _Sample(np.array(columns).T, np.array(levels), standardised(frame[self.target].to_numpy()))
 
 
 @dataclass(frozen=True)
-class _Table:
+class _Sample:
     matrix: Floats
     levels: Ints
     target: Floats

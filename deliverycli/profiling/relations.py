@@ -8,30 +8,31 @@ import pandas as pd
 
 from deliverycli.arrays import Bools, Floats, Ints
 from deliverycli.profiling.statistics import (
+    FEWEST_ROWS,
     codes_of,
     is_text,
     numbers_of,
     rank_correlation,
-    ranks,
+    rank_scores,
     share_explained,
     standardised,
 )
 
-FEWEST_ROWS = 100
-LINEAR_R2 = 0.99
-LOG_R2 = 0.999
-TRIMMED_R2 = 0.9999
-RANK_CORRELATION = 0.999
+STRONG = 0.9  # a closeness that honest features seldom reach
+UNRELATED = 0.2  # twice the standard error of a correlation on FEWEST_ROWS
 
-_TRIMMED_SHARE = 0.05
-_TRIMMING_ROUNDS = 8
-_ROWS_PER_TERM = 5
-_MOST_TERMS = 200
-_LOOSELY_CLOSE = 0.2
-_MOST_BANDS, _FEWEST_IN_A_BAND = 20, 10
-_ADJOINING = 20  # in ordinary steps between the target's values
-_MOST_TOTALS = 3
+# What counts as exact. The more freedom a rule has, the closer it must come.
+_LINEAR_R2, _LOG_R2, _TRIMMED_R2, _RANK_CORRELATION = 0.99, 0.999, 0.9999, 0.999
+_CENTRAL_R2 = 0.9  # without the outer 2% of rows, which alone can make an R²
+_TRIMMED_SHARE = 0.05  # of rows, that may be mistyped
+_TRIMMING_ROUNDS, _TRIMMING_GAIN = 8, 0.9  # an identity shows at once, each round far better than the last
+_ROWS_PER_TERM = 5  # with fewer, anything fits
+_TERM_NEEDED = 1.5  # a column is named if the misfit grows by this factor without it
+_MOST_TERMS, _MOST_TOTALS = 200, 3  # bound the time on wide files
+_MOST_BANDS, _FEWEST_IN_A_BAND = 20, 10  # smaller bands can miss each other by chance
+_ADJOINING = 20  # in ordinary steps between the target's values, which vary that much
 _TARGET_NEEDED = 0.25  # of what the other parts leave unexplained of a total, the most that may remain
+_ROUNDING = 1e-6  # a share of variance that is as good as none
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,7 @@ def closeness(frame: pd.DataFrame, target: Floats) -> dict[str, float]:
 
     That is the size of Spearman's correlation or, for text, the correlation ratio of the target's ranks.
     """
-    target_ranks = ranks(target)
-    scores = standardised(target_ranks)
+    scores = rank_scores(target)
 
     def of(column: pd.Series) -> float:
         values = numbers_of(column)
@@ -54,10 +54,10 @@ def closeness(frame: pd.DataFrame, target: Floats) -> dict[str, float]:
         if filled < FEWEST_ROWS:
             return 0.0
         if is_text(column):
-            return float(np.sqrt(max(0, share_explained(codes_of(column), target_ranks))))
+            return float(np.sqrt(max(0, share_explained(codes_of(column), scores))))
         if filled < len(values):
             return abs(rank_correlation(values, target))
-        return abs(float(np.mean(standardised(ranks(values)) * scores)))
+        return abs(float(np.mean(rank_scores(values) * scores)))
 
     return {name: of(frame[name]) for name in frame.columns}
 
@@ -70,13 +70,13 @@ def exact_relations(frame: pd.DataFrame, target: Floats, close: dict[str, float]
     """Sets of columns that each give the target away; no column is in two. `close` is their `closeness`."""
     numbers = {}
     for name in sorted(frame.columns, key=lambda name: -close[name]):
-        if close[name] >= RANK_CORRELATION:
+        if close[name] >= _RANK_CORRELATION:
             yield Relation((name,), f"rank correlation {close[name]:.4f}")
-        elif close[name] > _LOOSELY_CLOSE and _cuts_into_bands(codes_of(frame[name]), target):
+        elif close[name] > UNRELATED and _cuts_into_bands(codes_of(frame[name]), target):
             yield Relation((name,), "in part: each of its values marks one band of the target")
         elif not is_text(frame[name]):
             numbers[name] = numbers_of(frame[name])
-        elif close[name] > 0.9 and (share := share_explained(codes_of(frame[name]), target)) >= LINEAR_R2:
+        elif close[name] > STRONG and (share := share_explained(codes_of(frame[name]), target)) >= _LINEAR_R2:
             yield Relation((name,), f"its levels' means give R² {share:.4f}")
     while relation := sum_or_product(numbers, target):
         yield relation
@@ -102,26 +102,31 @@ def _totals(numbers: dict[str, Floats], target: Floats) -> Iterator[Relation]:
     for name in larger[:_MOST_TOTALS]:
         parts = {other: values for other, values in numbers.items() if other != name}
         names, rows = _complete_block(parts, numbers[name] - target)
-        if not names:
+        if not names or not numbers[name][rows].var():
             continue
         terms, total = [parts[other][rows] for other in names], numbers[name][rows]
-        whole, rest = (_unexplained_variance(terms, values) for values in (total, total - target[rows]))
-        if rest < min(_TARGET_NEEDED * whole, (1 - LINEAR_R2) * total.var()) and whole > 1e-6 * total.var():
-            yield Relation(
-                (name,), f"a total of the target and other columns, R² {1 - rest / total.var():.4f}"
-            )
+        whole, rest = (
+            _unexplained_variance(terms, values) / total.var() for values in (total, total - target[rows])
+        )
+        if rest < min(_TARGET_NEEDED * whole, 1 - _LINEAR_R2) and whole > _ROUNDING:
+            yield Relation((name,), f"a total of the target and other columns, R² {1 - rest:.4f}")
+
+
+def unexplained_by(terms: list[Floats], values: Floats) -> Floats:
+    """The residuals of a least-squares fit, in standard deviations of `values`."""
+    return _residuals(standardised(np.array([*terms[:_MOST_TERMS], values]).T))
 
 
 def _unexplained_variance(terms: list[Floats], values: Floats) -> float:
-    return float(least_squares_residuals(standardised(np.array([*terms, values]).T)).var() * values.var())
+    return float(unexplained_by(terms, values).var() * values.var())
 
 
 def sum_or_product(numbers: dict[str, Floats], target: Floats) -> Relation | None:
     """The fewest columns whose weighted sum, or product of powers, is the target. Put likelier ones first."""
-    if found := _fit(numbers, target, LINEAR_R2):
+    if found := _fit(numbers, target, _LINEAR_R2):
         return Relation(found[0], f"linear {found[1]}")
     logs = {name: _log(values) for name, values in numbers.items()}
-    if found := _fit(logs, _log(target), LOG_R2):
+    if found := _fit(logs, _log(target), _LOG_R2):
         return Relation(found[0], f"log-log {found[1]}")
     return None
 
@@ -138,11 +143,8 @@ def _fit(numbers: dict[str, Floats], target: Floats, least_r2: float) -> tuple[t
     where = ""
     if not _explains(table, least_r2):
         # A few mistyped rows must not hide an identity that holds in all the others.
-        table, least_r2, where = (
-            _best_fitting_rows(table),
-            TRIMMED_R2,
-            f" on {1 - _TRIMMED_SHARE:.0%} of rows",
-        )
+        table, least_r2 = _best_fitting_rows(table), _TRIMMED_R2
+        where = f" on {1 - _TRIMMED_SHARE:.0%} of rows"
         if not _explains(table, least_r2):
             return None
     kept, r2 = _needed_terms(table, least_r2)
@@ -167,7 +169,7 @@ def _steadied_gram(table: Floats) -> Floats:
     return np.asarray(table.T @ table / len(table) + 1e-13 * np.eye(table.shape[1]))
 
 
-def least_squares_residuals(table: Floats, fitted: Bools | slice = slice(None)) -> Floats:
+def _residuals(table: Floats, fitted: Bools | slice = slice(None)) -> Floats:
     """What the other columns of a standardised table leave unexplained of its last."""
     centred = table - table[fitted].mean(axis=0)
     gram = _steadied_gram(centred[fitted])
@@ -178,22 +180,22 @@ def _best_fitting_rows(table: Floats) -> Floats:
     """Least trimmed squares, for as long as each round fits far better than the one before."""
     rows, limit = np.ones(len(table), bool), np.inf
     for _ in range(_TRIMMING_ROUNDS):
-        misses = np.abs(least_squares_residuals(table, rows))
+        misses = np.abs(_residuals(table, rows))
         before, limit = limit, np.quantile(misses, 1 - _TRIMMED_SHARE)
         rows = misses <= limit
-        if limit >= 0.9 * before:
+        if limit >= _TRIMMING_GAIN * before:
             break
     return standardised(table[rows])
 
 
 def _explains(table: Floats, least_r2: float) -> bool:
     """Whether R² is that high, and not through a few far values alone."""
-    target, residuals = table[:, -1], least_squares_residuals(table)
+    target, residuals = table[:, -1], _residuals(table)
     if not target.any() or np.mean(residuals**2) > 1 - least_r2:
         return False
     low, high = np.quantile(target, [0.01, 0.99])
     central = (target >= low) & (target <= high)
-    return bool(residuals[central].var() <= 0.1 * target[central].var())
+    return bool(residuals[central].var() <= (1 - _CENTRAL_R2) * target[central].var())
 
 
 def _needed_terms(table: Floats, least_r2: float) -> tuple[list[int], float]:
@@ -205,7 +207,7 @@ def _needed_terms(table: Floats, least_r2: float) -> tuple[list[int], float]:
         block = gram[np.ix_(kept, kept)]
         slopes = np.linalg.solve(block, gram[kept, -1])
         unexplained = max(0.0, 1 - float(slopes @ gram[kept, -1]))
-        allowed = allowed or min(1 - least_r2, 1.5 * unexplained + 1e-6)
+        allowed = allowed or min(1 - least_r2, _TERM_NEEDED * unexplained + _ROUNDING)
         losses = slopes**2 / np.abs(np.diag(np.linalg.inv(block)))
         if len(kept) == 1 or unexplained + losses.min() > allowed:
             return kept, 1 - unexplained

@@ -1,4 +1,4 @@
-"""The small measurements that several checks share."""
+"""What kind of column one is, and how closely it goes with another."""
 
 from contextlib import AbstractContextManager
 from functools import lru_cache
@@ -8,8 +8,12 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from deliverycli.arrays import Floats, Ints
+from deliverycli.evaluation.metrics import centred_ranks
 
-SAMPLE_ROWS = 10_000
+FEWEST_ROWS = 100  # with fewer, chance alone makes leaks and groups
+SAMPLE_ROWS = 10_000  # enough to give a correlation to 0.01
+
+_FEWEST_REPEATS = 10  # to estimate the variance within levels from
 
 
 def single_threaded() -> AbstractContextManager[object]:
@@ -60,6 +64,14 @@ def can_be_a_label(column: pd.Series) -> bool:
     return is_whole(column.to_numpy()) if is_number(column) else not is_date(column)
 
 
+def is_row_number(column: pd.Series, rows: int) -> bool:
+    """Whether it could number the `rows` of its file: whole, distinct, and using half of its range."""
+    if not is_number(column) or not len(column) - 1 <= column.max() - column.min() < 2 * rows:
+        return False
+    column = column.iloc[sample_of(len(column))]
+    return is_whole(column.to_numpy()) and column.is_unique
+
+
 def codes_of(column: pd.Series) -> Ints:
     """One number from 0 up for each distinct value, and -1 for a gap."""
     return pd.factorize(column)[0].astype(np.int64, copy=False)
@@ -79,10 +91,11 @@ def present(values: Floats) -> Floats:
     return values[~np.isnan(values)]
 
 
-def ranks(values: Floats) -> Floats:
-    """Ranks from 1, with ties sharing their mean."""
-    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return np.asarray((np.cumsum(counts) - (counts - 1) / 2)[places])
+def follows(codes: Ints, groups: Ints) -> bool:
+    """Whether `codes` is the same throughout each group. Both are as `codes_of` gives them."""
+    of_group = np.zeros(groups.max() + 2, np.int64)
+    of_group[groups] = codes
+    return np.array_equal(of_group[groups], codes)
 
 
 def standardised(values: Floats) -> Floats:
@@ -93,12 +106,17 @@ def standardised(values: Floats) -> Floats:
     return np.asarray((scaled - scaled.mean(axis=0)) / np.where(spread > 1e-13, spread, np.inf))
 
 
+def rank_scores(values: Floats) -> Floats:
+    """Ranks with mean 0 and standard deviation 1."""
+    return standardised(centred_ranks(values))
+
+
 def rank_correlation(first: Floats, second: Floats) -> float:
     """Spearman's correlation on the rows that have both; 0 where it is undefined."""
     both = ~np.isnan(first) & ~np.isnan(second)
     if not both.any():
         return 0.0
-    return float(np.mean(standardised(ranks(first[both])) * standardised(ranks(second[both]))))
+    return float(np.mean(rank_scores(first[both]) * rank_scores(second[both])))
 
 
 def share_explained(codes: Ints, values: Floats) -> float:
@@ -106,7 +124,7 @@ def share_explained(codes: Ints, values: Floats) -> float:
     codes, values = codes[codes >= 0], values[codes >= 0]
     counts = np.bincount(codes)
     freedom = len(codes) - np.count_nonzero(counts)
-    if freedom < 10 or not (values := standardised(values)).any():
+    if freedom < _FEWEST_REPEATS or not (values := standardised(values)).any():
         return 0.0
     means = np.bincount(codes, values) / np.maximum(counts, 1)
     return 1 - float(np.sum((values - means[codes]) ** 2) / freedom / values.var(ddof=1))

@@ -1,13 +1,13 @@
 """Checks the rows against the task, before any model is compared."""
 
-from deliverycli.audit.check import Evidence
 from deliverycli.audit.checklist import CHECKS, audit
+from deliverycli.audit.evidence import Evidence
 from deliverycli.audit.records import AuditResult
 from deliverycli.errors import ProtocolError
 from deliverycli.store.splits import load_split, load_summary, load_unlisted
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
-from deliverycli.wording import listing, nearest
+from deliverycli.wording import did_you_mean, listing
 
 
 def run(study: Study) -> AuditResult:
@@ -27,11 +27,10 @@ def _check_accepted_names(study: Study) -> None:
     for name in study.protocol.audit.accept:
         place = study.document.place(("audit", "accept", name))
         if name not in checks:
-            guess = nearest(name, checks)
             excusable = [check.name for check in CHECKS if check.excusable]
             raise ProtocolError(
                 f"{place}: no check is named {name!r}.",
-                f"Did you mean {guess!r}?" if guess else f"Name {listing(excusable, 'or', len(CHECKS))}.",
+                did_you_mean(name, checks) or f"Name {listing(excusable, 'or', len(CHECKS))}.",
             )
         if not checks[name].excusable:
             raise ProtocolError(

@@ -16,7 +16,7 @@ def draft(data: Path, target: str, output: Path | None, reading: Reading, progre
     # Copying an example needs none of the heavy libraries that these load.
     from deliverycli.drafting.drafter import make_draft
     from deliverycli.drafting.target import survey_for
-    from deliverycli.drafting.writing import as_yaml, summarised
+    from deliverycli.drafting.yaml import as_yaml, summary
 
     name = _study_name(output or data)
     output = output or Path(f"{name}.yaml")
@@ -26,7 +26,7 @@ def draft(data: Path, target: str, output: Path | None, reading: Reading, progre
     with progress.task("Drafting"):
         drafted = make_draft(name, _relative(data, output), found, formula)
     _create({output: as_yaml(drafted).encode()})
-    return summarised(drafted, str(output))
+    return summary(drafted, str(output))
 
 
 def copy_example(name: str, output: Path | None) -> Copied:

@@ -250,6 +250,12 @@ def test_copies_in_pairs_are_found_though_most_targets_are_0(world):
     assert ("copied_rows", "error", []) in alarms(world.audit())
 
 
+def test_the_remedy_for_copies_names_the_key(world):
+    copy_rows(world)
+
+    assert "data.key" in world.audit().errors[0].remedy
+
+
 def test_a_cause_that_parts_the_target_widely_is_no_leak(tmp_path):
     random = np.random.default_rng(1)
     frame = with_decoys(pd.DataFrame({"p": random.integers(0, 2, 1000)}), random)

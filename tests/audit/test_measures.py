@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from deliverycli.audit.drift import _largest_gap
+from deliverycli.audit.splits import _largest_gap
 from deliverycli.expressions.syntax import names_in
 from deliverycli.profiling import names
 from deliverycli.profiling.extremes import odd_extremes

@@ -275,6 +275,42 @@ def test_a_row_that_showed_a_mark_is_never_held_out(project, drafted, table):
     assert project.protocol.read_text() == before
 
 
+def test_the_key_is_the_target_and_the_features_in_the_files_order(drafted, table):
+    table = table.assign(n=range(ROWS), ref=[f"R{n}" for n in range(ROWS)], nothing=np.nan, same=7)
+
+    protocol = drafted(table.assign(net_price=table["price"] / 2))
+
+    assert protocol.columns["net_price"].role == "after"
+    assert protocol.data.key == ("a", "b", "price", "net_price")
+
+
+def test_the_key_of_a_derived_target_holds_its_sources(drafted, table):
+    assert drafted(table, "price / b").data.key == ("a", "b", "price")
+
+
+def test_a_split_by_time_or_by_group_has_no_key(drafted, table, random):
+    for frame in (table.assign(seen=moments(random)), with_subjects(table, random, "q7")):
+        assert drafted(frame).data.key == ()
+
+
+def test_a_wide_files_key_has_a_dozen_columns_and_any_that_parts_two_rows(drafted, random):
+    table = pd.DataFrame(random.random((ROWS, 30))).add_prefix("x").assign(price=random.random(ROWS))
+    table.loc[1] = table.loc[3] = table.loc[0]
+    table.loc[1, ["x20", "x25"]] = 0.5
+
+    assert drafted(table).data.key == (*(f"x{n}" for n in range(11)), "x20", "price")
+
+
+def test_a_wide_files_key_is_fine_enough_to_keep_copies_together(project, drafted, random):
+    table = pd.DataFrame(random.integers(0, 2, (300, 60))).add_prefix("x")
+    table["price"] = table["x0"] + random.integers(1, 3, 300)
+
+    protocol = drafted(pd.concat([table, table]))
+
+    assert 12 < len(protocol.data.key) < 30
+    assert not any(o.identical_rows for o in make_dataset(protocol, project.root.joinpath).summary.overlaps)
+
+
 ODD_NAMES = [
     "a: b",
     "# x",
@@ -291,7 +327,7 @@ ODD_NAMES = [
     "- x",
     "größe",
 ]
-ODD_NAMES += ["a\\b", "\x1b[31m", "&a", "!x", "%", "@", "=1+1", "?", "~", "😀", "a #b", "---", "..."]
+ODD_NAMES += ["a\\b", "\x1b[31m", "&a", "!x", "%", "@", "=1+1", "?", "~", "😀", "a #b", "---", "...", "1e-07"]
 
 
 def test_odd_names_stay_text(project, drafted, table, random):

@@ -1,23 +1,29 @@
-"""What a check is, and what it may see."""
+"""What a check may see, and how it answers."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats
-from deliverycli.audit.records import Severity
+from deliverycli.audit.records import Finding, Severity
 from deliverycli.data.records import DataSummary
 from deliverycli.data.rows import Rows
 from deliverycli.data.units import hash_columns
 from deliverycli.profiling.extremes import Extreme, odd_extremes
 from deliverycli.profiling.relations import Relation, closeness, exact_relations
-from deliverycli.profiling.statistics import is_number, is_whole, sample_of
+from deliverycli.profiling.statistics import FEWEST_ROWS, is_number, is_row_number, sample_of
 from deliverycli.protocol.columns import Role
 from deliverycli.protocol.schema import Protocol
+
+Findings = Iterator[Finding]
+
+
+def finding(severity: Severity, columns: Iterable[str], message: str, remedy: str) -> Finding:
+    """The checklist adds the check's name, and the user's answer."""
+    return Finding(check="", severity=severity, columns=tuple(columns), message=message, remedy=remedy)
 
 
 class NothingToJudge(Exception):
@@ -46,20 +52,16 @@ class Evidence:
         listed = {name: self.train.frame[name] for name in self.protocol.with_role(*roles)}
         return listed | {name: self.unlisted[name] for name in self.unlisted.columns}
 
-    def numbers_the_rows(self, column: pd.Series) -> bool:
-        """Whether a training column looks like a row number: whole, distinct and with few numbers unused."""
-        rows = sum(self.summary.rows.values()) + sum(left.rows for left in self.summary.left_out)
-        if not is_number(column) or not len(self.train) - 1 <= column.max() - column.min() < 2 * rows:
-            return False
-        column = column.iloc[sample_of(len(column))]
-        return is_whole(column.to_numpy()) and column.is_unique
+    def is_row_number(self, column: pd.Series) -> bool:
+        left_out = sum(left.rows for left in self.summary.left_out)
+        return is_row_number(column, sum(self.summary.rows.values()) + left_out)
 
-    def require_learnable(self, rows: int) -> None:
+    def require_learnable(self, rows: int = FEWEST_ROWS) -> None:
         if not self.protocol.features:
             raise NothingToJudge("no column is a feature")
         self.require_rows(rows)
 
-    def require_rows(self, rows: int) -> None:
+    def require_rows(self, rows: int = FEWEST_ROWS) -> None:
         if len(self.train) < rows:
             raise NothingToJudge(f"there are fewer than {rows} training rows")
 
@@ -102,22 +104,3 @@ class Evidence:
         repeated = pd.Index(keys).isin(ordered[1:][ordered[1:] == ordered[:-1]])
         target = self.train.frame[self.protocol.target].to_numpy()
         return pd.DataFrame({"inputs": keys[repeated], "target": target[repeated]})
-
-
-class Problem(NamedTuple):
-    """A finding, before it has its check's name and the user's answer."""
-
-    severity: Severity
-    columns: Sequence[str]
-    message: str
-    remedy: str
-
-
-class Check(NamedTuple):
-    look: Callable[[Evidence], Iterable[Problem]]  # its name is the check's name
-    statement: str  # true when it finds nothing
-    excusable: bool = True
-
-    @property
-    def name(self) -> str:
-        return self.look.__name__

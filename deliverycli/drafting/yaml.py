@@ -1,7 +1,6 @@
 """A draft as commented YAML."""
 
 import math
-import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
@@ -13,15 +12,11 @@ import yaml
 from deliverycli.drafting.draft import Draft, Line
 from deliverycli.drafting.records import Drafted, Proposal
 from deliverycli.protocol.columns import Column
-from deliverycli.protocol.yaml_values import plain_value
 from deliverycli.wording import listing
 
 _WIDTH = 110
 _ORDER = ("target", "id", "group", "time", "after", "ignore", "feature")
 _ALWAYS_ASKED = "What is one row, when do you predict, and is every feature known by then?"
-_PLAIN = re.compile(r"[\w./][\w./()*+-]*( [\w./()*+-]+)*")
-# YAML 1.1, which many editors follow, would read these as something else.
-_NOT_TEXT = re.compile(r"yes|no|on|off|true|false|null|\.inf|\.nan|[\d._+ -]+", re.IGNORECASE)
 
 _HEAD = """\
 # Drafted by deliverycli init. Answer each ASK, correct what is wrong, then use: deliverycli run
@@ -63,7 +58,7 @@ def as_yaml(draft: Draft) -> str:
     return "\n".join(lines)
 
 
-def summarised(draft: Draft, path: str) -> Drafted:
+def summary(draft: Draft, path: str) -> Drafted:
     columns = {name: draft.columns[name] for name in _in_order(draft)}
     lines = [*columns.items(), *(("data", line) for line in draft.data.values()), ("test", draft.test)]
     asked = defaultdict(list)
@@ -97,17 +92,19 @@ def _bare(settings: dict[str, Any]) -> str:
     return _spelled(settings)[1:-1]
 
 
+class _Dumper(yaml.SafeDumper):
+    """Keeps each value on one line: only double quotes escape a line break."""
+
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        return super().represent_scalar(tag, value, style if value.isprintable() else '"')
+
+
 def _spelled(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {_spelled(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(_spelled, value)) + "]"
-    if not isinstance(value, str):
-        return str(value).lower()
-    if _PLAIN.fullmatch(value) and plain_value(value) == value and not _NOT_TEXT.fullmatch(value):
-        return value
-    style = "'" if '"' in value and value.isprintable() else '"'
-    return str(yaml.dump(value, default_style=style, allow_unicode=True, width=math.inf)).rstrip("\n")
+    # Inside a list, since commas and brackets need quotes there, and a lone value would end the document.
+    text = yaml.dump(
+        [value], None, _Dumper, default_flow_style=True, sort_keys=False, allow_unicode=True, width=math.inf
+    )
+    return str(text).strip()[1:-1]
 
 
 def _commented(text: str, line: Line, indent: str) -> Iterator[str]:
