@@ -9,11 +9,13 @@ from rich.table import Table
 from rich.text import Text
 
 from deliverycli.cli.terminal import visible
+from deliverycli.report.page import TextTable
 
 Parts = list[RenderableType]
 Cell = str | Text
 
 _INDENT = (0, 0, 0, 2)
+_TONE_STYLES = {"good": "bold green", "warn": "yellow", "bad": "bold red", "plain": ""}
 
 
 def styled(text: object, style: str = "") -> Text:
@@ -55,6 +57,14 @@ def table(
     for row in body:
         grid.add_row(*row)
     return Padding(grid, _INDENT, expand=False)
+
+
+def result_table(results: TextTable) -> Parts:
+    """One of the report's tables, with its note."""
+    rows = [[styled(cell, _TONE_STYLES[cell.tone]) for cell in row] for row in results.cells]
+    numbers = [position for position, side in enumerate(results.align) if side == "r"]
+    grid = table(results.head, rows, numbers)
+    return [grid, paragraph(results.note, "dim")] if results.note else [grid]
 
 
 def _text(cell: Cell) -> Text:

@@ -9,21 +9,25 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from deliverycli.arrays import Floats, Ints
-from deliverycli.evaluation.metrics import FORMULAS, Errors, balance, centred_ranks
+from deliverycli.evaluation.metrics import FORMULAS, Residuals, centred_ranks
+from deliverycli.evaluation.records import Estimate, Resampling
 from deliverycli.protocol.schema import Bootstrap
 
 MAX_UNITS = 10_000  # more are dealt at random into this many bundles, which are resampled in their place
 MAX_RANKED_ROWS = 1_000  # above it, the median and Spearman are not recomputed for each resample
 _BATCH = 2_000  # resamples held at once
 _DRAWS = 2**15  # drawn at once, to stay in the processor's cache
+_FEWEST_BLOCKS, _MOST_BLOCKS = 10, 640
+_ONE_SIDED_95 = 1.64  # standard errors, beyond which a correlation of neighbours counts
+_HISTOGRAM_BINS = 30
 
-Counts = NDArray[np.uint16]  # (resamples, units): how often each unit was drawn
+DrawCounts = NDArray[np.uint16]  # (resamples, units): how often each unit was drawn
 
 
-class Resampled(Errors):
-    """Errors whose summaries have one value for each resample. `units` count from 0."""
+class Resampled(Residuals):
+    """Residuals whose summaries have one value for each resample. `units` count from 0."""
 
-    def __init__(self, observed: Floats, predicted: Floats, units: Ints, counts: Counts) -> None:
+    def __init__(self, observed: Floats, predicted: Floats, units: Ints, counts: DrawCounts) -> None:
         super().__init__(observed, predicted)
         self.units = units
         self.counts = counts
@@ -48,14 +52,14 @@ class Resampled(Errors):
     def spearman(self) -> Floats:
         observed, predicted = self.observed, self.predicted
         if len(observed) <= MAX_RANKED_ROWS:
-            return self._each(lambda rows: Errors(observed[rows], predicted[rows]).spearman())
+            return self._each(lambda rows: Residuals(observed[rows], predicted[rows]).spearman())
         spreads = self._rank_covariance(observed, observed) * self._rank_covariance(predicted, predicted)
         return np.clip(self._rank_covariance(observed, predicted) / np.sqrt(spreads), -1, 1)
 
     def _rank_covariance(self, first: Floats, second: Floats) -> Floats:
         """To first order in each row's weight, which also moves the ranks of the other rows."""
         first_ranks, second_ranks = centred_ranks(first), centred_ranks(second)
-        moved = balance(first, second_ranks) + balance(second, first_ranks)
+        moved = centred_ranks(first, second_ranks) + centred_ranks(second, first_ranks)
         return self.mean(first_ranks * second_ranks - (moved - moved.mean()))
 
     def _each(self, summary: Callable[[Ints], float]) -> Floats:
@@ -86,7 +90,7 @@ def resample(name: str, observed: Floats, predictions: list[Floats], units: Ints
     return np.concatenate(batches, axis=1)
 
 
-def _draw(generator: np.random.Generator, units: int, resamples: int) -> Iterator[Counts]:
+def _draw(generator: np.random.Generator, units: int, resamples: int) -> Iterator[DrawCounts]:
     step = max(1, _DRAWS // units)
     for done in range(0, resamples, _BATCH):
         counts = np.empty((min(_BATCH, resamples - done), units), np.uint16)
@@ -109,15 +113,31 @@ def percentile_interval(scores: Floats, level: float, clusters: int | None) -> t
     return low, high
 
 
+def estimate(value: float | None, undefined: str | None, resampled: Floats, how: Resampling) -> Estimate:
+    """The value with its interval, or with the reason why it has none."""
+    if value is None:
+        return Estimate(estimate=None, undefined=undefined)
+    if how.units < 2:
+        return Estimate(estimate=value, undefined=f"there is only one {how.by} to resample")
+    if failed := np.count_nonzero(~np.isfinite(resampled)):
+        reason = f"the metric is undefined in {failed:,} of the {len(resampled):,} resamples"
+        return Estimate(estimate=value, undefined=reason)
+    low, high = percentile_interval(resampled, how.level, None if how.by == "row" else how.units)
+    return Estimate(estimate=value, low=low, high=high)
+
+
+def histogram(resampled: Floats) -> tuple[tuple[float, ...], tuple[int, ...]]:
+    """Its edges and counts."""
+    # Halved, so that the distance between the ends cannot overflow.
+    edges = 2 * np.linspace(resampled.min() / 2, resampled.max() / 2, _HISTOGRAM_BINS + 1)
+    return tuple(edges.tolist()), tuple(np.histogram(resampled, edges)[0].tolist())
+
+
 def standard_error(name: str, observed: Floats, predicted: Floats, units: Ints) -> float:
     """The metric's standard deviation over the resamples in which it is defined."""
     scores = resample(name, observed, [predicted], units, Bootstrap(resamples=1000))[0]
     defined = scores[np.isfinite(scores)]
     return float(np.std(defined)) if len(defined) else 0.0
-
-
-_MOST = 640
-_FEWEST = 10
 
 
 def time_blocks(times: "pd.Series[float]", errors: Floats) -> Ints:
@@ -131,8 +151,12 @@ def time_blocks(times: "pd.Series[float]", errors: Floats) -> Ints:
         return np.asarray(earlier * blocks // len(earlier), np.int64)
 
     # From long blocks to short, since a daily cycle can hide a slow drift at one length.
-    blocks = _FEWEST
-    while blocks < _MOST and blocks * 8 <= len(earlier) and not _follow_neighbours(cut(blocks * 8), errors):
+    blocks = _FEWEST_BLOCKS
+    while (
+        blocks < _MOST_BLOCKS
+        and blocks * 8 <= len(earlier)
+        and not _follow_neighbours(cut(blocks * 8), errors)
+    ):
         blocks *= 2
     return cut(blocks)
 
@@ -141,4 +165,4 @@ def _follow_neighbours(blocks: Ints, errors: Floats) -> bool:
     sizes = np.bincount(blocks)
     means = np.bincount(blocks, errors)[sizes > 0] / sizes[sizes > 0]
     means -= means.mean()
-    return bool(np.sum(means[1:] * means[:-1]) > 1.64 / np.sqrt(len(means)) * np.sum(means**2))
+    return bool(np.sum(means[1:] * means[:-1]) > _ONE_SIDED_95 / np.sqrt(len(means)) * np.sum(means**2))

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from deliverycli.arrays import Floats
-from deliverycli.evaluation.records import Band, Intervals, Prediction
+from deliverycli.evaluation.metrics import score
+from deliverycli.evaluation.records import Coverage, Fifth, Intervals
 from deliverycli.wording import count
 
 _MOST_KNOTS = 16
@@ -50,28 +51,28 @@ def bounds(intervals: Intervals, predicted: Floats) -> tuple[Floats, Floats]:
     return low, predicted + half
 
 
-def measure(intervals: Intervals, observed: Floats, predicted: Floats) -> tuple[float | None, Prediction]:
+def measure(intervals: Intervals, observed: Floats, predicted: Floats) -> tuple[float | None, Coverage]:
     """The share of observations inside their interval, and the same for each fifth of the predictions."""
     if not intervals.half_widths:
         needed = math.ceil(round(intervals.level / (1 - intervals.level), 9))
         reason = f"they need {count(needed, 'held-out row')} to calibrate on, and had {intervals.rows:,}"
-        return None, Prediction(level=intervals.level, undefined=reason)
+        return None, Coverage(level=intervals.level, undefined=reason)
     low, high = bounds(intervals, predicted)
     covered = (low <= observed) & (observed <= high)
     fifth = np.searchsorted(np.quantile(predicted, [0.2, 0.4, 0.6, 0.8]), predicted)
     fifths = [
-        Band(
+        Fifth(
             low=predicted[rows].min(),
             high=predicted[rows].max(),
             n=len(rows),
-            mae=np.abs(predicted[rows] - observed[rows]).mean(),
+            mae=score("mae", observed[rows], predicted[rows]),
             coverage=covered[rows].mean(),
         )
         for number in range(5)
         if len(rows := np.flatnonzero(fifth == number))
     ]
     width = float(np.mean(high - low))
-    return float(covered.mean()), Prediction(level=intervals.level, mean_width=width, fifths=tuple(fifths))
+    return float(covered.mean()), Coverage(level=intervals.level, mean_width=width, fifths=tuple(fifths))
 
 
 def _typical_errors(predicted: Floats, errors: Floats, knots: int) -> tuple[Floats, Floats]:

@@ -11,30 +11,30 @@ from deliverycli.evaluation.records import Metrics
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.wording import count
 
-Value = Any  # one number, or one for each resample
+Statistic = Any  # one number, or one for each resample
 
 
-class Errors:
+class Residuals:
     """Observations and predictions, with the four summaries that every metric is made of."""
 
     def __init__(self, observed: Floats, predicted: Floats) -> None:
         self.observed = observed
         self.predicted = predicted
 
-    def mean(self, values: Floats) -> Value:
+    def mean(self, values: Floats) -> Statistic:
         return np.mean(values)
 
-    def largest(self, values: Floats) -> Value:
+    def largest(self, values: Floats) -> Statistic:
         return np.max(values)
 
-    def median(self, values: Floats) -> Value:
+    def median(self, values: Floats) -> Statistic:
         return np.median(values)
 
-    def spearman(self) -> Value:
+    def spearman(self) -> Statistic:
         first, second = centred_ranks(self.observed), centred_ranks(self.predicted)
         return np.mean(first * second) / np.sqrt(np.mean(first**2) * np.mean(second**2))
 
-    def variance(self, values: Floats) -> Value:
+    def variance(self, values: Floats) -> Statistic:
         centred = values - np.mean(values)
         variance = self.mean(centred**2) - self.mean(centred) ** 2
         return np.where(np.isfinite(variance), variance, np.nan)
@@ -48,45 +48,43 @@ class Errors:
         return self.predicted - self.observed
 
     @cached_property
-    def mae(self) -> Value:
+    def mae(self) -> Statistic:
         return self.mean(np.abs(self.residual))
 
     @cached_property
-    def mse(self) -> Value:
+    def mse(self) -> Statistic:
         return self.mean(self.residual**2)
 
     @cached_property
-    def observed_mean(self) -> Value:
+    def observed_mean(self) -> Statistic:
         return _if_positive(self.mean(self.observed))
 
     @cached_property
-    def observed_range(self) -> Value:
+    def observed_range(self) -> Statistic:
         return _if_positive(self.largest(self.observed) + self.largest(-self.observed))
 
     @cached_property
-    def observed_variance(self) -> Value:
+    def observed_variance(self) -> Statistic:
         # Rounding gives equal values a tiny variance, so their range decides.
         return np.where(self.observed_range > 0, self.variance(self.observed), 0.0)
 
 
-def _if_positive(value: Value) -> Value:
+def _if_positive(value: Statistic) -> Statistic:
     return np.where(value > 0, value, np.nan)
 
 
-def balance(values: Floats, weights: Floats) -> Floats:
-    """For each value, half the weight of the smaller values minus half that of the larger."""
+def centred_ranks(values: Floats, weights: Floats | None = None) -> Floats:
+    """For each value, half the weight of the smaller values minus half that of the larger.
+
+    Without weights these are the ranks minus their mean, and equal values share one.
+    """
     _, place = np.unique(values, return_inverse=True)
     tied = np.bincount(place, weights)
     below_middle: Floats = np.cumsum(tied) - (tied + tied.sum()) / 2
     return below_middle[place]
 
 
-def centred_ranks(values: Floats) -> Floats:
-    """Ranks minus their mean; equal values share one."""
-    return balance(values, np.ones(len(values)))
-
-
-FORMULAS: dict[str, Callable[[Errors], Value]] = {
+FORMULAS: dict[str, Callable[[Residuals], Statistic]] = {
     "mae": lambda e: e.mae,
     "rmse": lambda e: np.sqrt(e.mse),
     "signed_mean_error": lambda e: e.mean(e.residual),
@@ -110,22 +108,22 @@ _NEED_SPREAD = ("r2", "explained_variance", "spearman", "mae_by_range", "rmse_by
 
 def score(name: str, observed: Floats, predicted: Floats) -> float | None:
     """One metric, or None where it is undefined; `why_undefined` then gives the reason."""
-    return _value(name, Errors(observed, predicted))
+    return _value(name, Residuals(observed, predicted))
 
 
 def score_all(observed: Floats, predicted: Floats) -> Metrics:
-    errors = Errors(observed, predicted)
+    errors = Residuals(observed, predicted)
     values = {name: _value(name, errors) for name in METRICS}
     undefined = {name: why_undefined(name, observed, predicted) for name in values if values[name] is None}
     return Metrics(**values, undefined=undefined)
 
 
-def gain(name: str, model: Value, other: Value) -> Value:
+def gain(name: str, model: Statistic, other: Statistic) -> Statistic:
     """By how much the first score is better than the second."""
     return model - other if METRICS[name].better == "higher" else other - model
 
 
-def _value(name: str, errors: Errors) -> float | None:
+def _value(name: str, errors: Residuals) -> float | None:
     if not errors.are_usable:
         return None
     with np.errstate(all="ignore"):

@@ -1,13 +1,19 @@
-"""What an analysis finds, and what a frozen model keeps for it."""
+"""What an evaluation finds, and what a frozen model keeps for it."""
 
 from functools import cached_property
 from typing import Literal
 
+from pydantic import Field
+
 from deliverycli.data.records import LeftOut
-from deliverycli.records import Record
+from deliverycli.records import Record, stored_as
 
 TOO_FEW = 10  # rows or units, below which nothing can be concluded
 FEW = 50  # units, below which a percentile interval is noticeably too narrow
+BASELINE = "baseline"  # its name among the rivals
+_COMPARABLE = ("mae", "rmse", "median_absolute_error", "mape", "rmsle")
+
+ResampledBy = Literal["row", "group", "time block"]
 
 
 class Metrics(Record):
@@ -37,14 +43,19 @@ class Metrics(Record):
         return value
 
 
-class Part(Metrics):
-    """The model's metrics on some of the rows, with the baseline's on the same."""
+class SubsetMetrics(Metrics):
+    """The model's metrics on some of the rows, with its rivals' on the same."""
 
     n: int
     baseline: Metrics
+    compare: dict[str, Metrics] = Field(default_factory=dict)  # the further rivals
+
+    @property
+    def rivals(self) -> dict[str, Metrics]:
+        return {BASELINE: self.baseline, **self.compare}
 
 
-class Slice(Part):
+class Slice(SubsetMetrics):
     condition: str
     exploratory: bool
 
@@ -58,37 +69,44 @@ class Estimate(Record):
     undefined: str | None = None
 
 
+class Comparison(Record):
+    """A rival's metrics, and by how much the study's model is better."""
+
+    model: Metrics
+    improvement: Estimate
+
+
 class Resampling(Record):
     """How the confidence intervals were found."""
 
     level: float
     resamples: int
-    by: Literal["row", "group", "time block"]
+    by: ResampledBy
     units: int
-    edges: list[float]  # with `counts`, a histogram of the resampled improvements
-    counts: list[int]
+    edges: tuple[float, ...] = ()  # with `counts`, a histogram of the resampled improvements
+    counts: tuple[int, ...] = ()
 
 
-class Band(Record):
+class Fifth(Record):
     """The rows whose prediction is from `low` to `high`."""
 
     low: float
     high: float
     n: int
-    mae: float
+    mae: float | None  # None: too large to compute
     coverage: float
 
 
-class Prediction(Record):
+class Coverage(Record):
     """How the prediction intervals did; `undefined` says why there are none."""
 
     level: float
     mean_width: float | None = None
-    fifths: tuple[Band, ...] = ()
+    fifths: tuple[Fifth, ...] = ()
     undefined: str | None = None
 
 
-class Gate(Record):
+class Requirement(Record):
     """One `require` line, with the values of the names in it. An undefined value fails it."""
 
     condition: str
@@ -97,7 +115,7 @@ class Gate(Record):
 
 
 class Evaluation(Record):
-    """A model and its baseline on one set of rows."""
+    """A model and its rivals on one set of rows."""
 
     n: int
     metric: str
@@ -105,21 +123,32 @@ class Evaluation(Record):
     baseline: Metrics
     score: Estimate  # the model's declared metric
     improvement: Estimate  # in the declared metric; above 0 when the model is better
+    compare: dict[str, Comparison] = Field(default_factory=dict)  # the rivals other than the baseline
     bootstrap: Resampling
     too_low: int  # rows whose prediction is below the observation
     too_high: int
     coverage: float | None
-    prediction_intervals: Prediction
+    prediction_intervals: Coverage
     slices: dict[str, Slice]
     out_of_range: int
     range_reasons: dict[str, int]  # rows for each reason, commonest first
-    inside_range: Part
-    outside_range: Part
-    gates: tuple[Gate, ...] = ()
+    inside_range: SubsetMetrics
+    outside_range: SubsetMetrics
+    requirements: tuple[Requirement, ...] = stored_as("gates")
 
     @property
-    def failed_gates(self) -> list[Gate]:
-        return [gate for gate in self.gates if not gate.passed]
+    def failed_gates(self) -> list[Requirement]:
+        return [requirement for requirement in self.requirements if not requirement.passed]
+
+    @property
+    def error_metric(self) -> str:
+        """What compares one set of rows with another: not R² and its like, which move with their spread."""
+        return self.metric if self.metric in _COMPARABLE else "mae"
+
+    @property
+    def all_rows(self) -> SubsetMetrics:
+        rivals = {name: rival.model for name, rival in self.compare.items()}
+        return SubsetMetrics(**dict(self.model), n=self.n, baseline=self.baseline, compare=rivals)
 
 
 class Stressed(Evaluation):
@@ -165,7 +194,7 @@ class Extent(Record):
         return frozenset(self.levels)
 
 
-class Side(Record):
+class HoleSide(Record):
     """A column at one level, or strictly between two values, of which None is an open end."""
 
     column: str
@@ -177,7 +206,7 @@ class Side(Record):
 class Hole(Record):
     """A combination that no fitted row had, although many had each side."""
 
-    sides: tuple[Side, Side]
+    sides: tuple[HoleSide, HoleSide]
     reason: str
 
 

@@ -2,23 +2,20 @@
 
 import pandas as pd
 
-from deliverycli.evaluation.records import Evaluation, Gate, Metrics
+from deliverycli.evaluation.records import Evaluation, Requirement, SubsetMetrics
 from deliverycli.expressions.evaluate import matches
 from deliverycli.expressions.syntax import names_in
 from deliverycli.protocol.metrics import METRICS
 
 
-def check_gates(conditions: tuple[str, ...], evaluation: Evaluation) -> list[Gate]:
+def check_requirements(conditions: tuple[str, ...], evaluation: Evaluation) -> tuple[Requirement, ...]:
     known = requirable_values(evaluation)
-    return [
-        _check(condition, {name: known[name] for name in names_in(condition)}) for condition in conditions
-    ]
+    return tuple(_check(condition, known) for condition in conditions)
 
 
 def requirable_values(evaluation: Evaluation) -> dict[str, float | None]:
     """The value of each name that a `require` line can use."""
     values = {
-        "n": evaluation.n,
         "coverage": evaluation.coverage,
         "out_of_range": evaluation.out_of_range,
         f"{evaluation.metric}_low": evaluation.score.low,
@@ -26,19 +23,21 @@ def requirable_values(evaluation: Evaluation) -> dict[str, float | None]:
         "improvement": evaluation.improvement.estimate,
         "improvement_low": evaluation.improvement.low,
         "improvement_high": evaluation.improvement.high,
-        **_named("", evaluation.model, evaluation.baseline),
+        **_named("", evaluation.all_rows),
     }
-    for name, part in evaluation.slices.items():
-        values |= {f"slices.{name}.n": part.n, **_named(f"slices.{name}.", part, part.baseline)}
+    for name, subset in evaluation.slices.items():
+        values |= _named(f"slices.{name}.", subset)
     return values
 
 
-def _named(prefix: str, model: Metrics, baseline: Metrics) -> dict[str, float | None]:
-    owners = {prefix: model, f"{prefix}baseline.": baseline}
-    return {owner + name: metrics[name] for owner, metrics in owners.items() for name in METRICS}
+def _named(prefix: str, subset: SubsetMetrics) -> dict[str, float | None]:
+    owners = {prefix: subset, f"{prefix}baseline.": subset.baseline}
+    scores = {owner + name: metrics[name] for owner, metrics in owners.items() for name in METRICS}
+    return {f"{prefix}n": subset.n, **scores}
 
 
-def _check(condition: str, values: dict[str, float | None]) -> Gate:
+def _check(condition: str, known: dict[str, float | None]) -> Requirement:
+    values = {name: known[name] for name in names_in(condition)}
     frame = pd.DataFrame(values, index=[0], dtype="float64")
     passed = None not in values.values() and bool(matches(condition, frame)[0])
-    return Gate(condition=condition, passed=passed, values=values)
+    return Requirement(condition=condition, passed=passed, values=values)

@@ -1,12 +1,10 @@
-"""Scoring rows with the frozen model, and the files that hold the test rows once they are opened."""
-
-from dataclasses import dataclass
+"""Predicting and evaluating rows with the frozen model, and the files of the opened test rows."""
 
 from deliverycli.arrays import Floats
 from deliverycli.data.parquet import rows_from_parquet, rows_to_parquet
 from deliverycli.data.rows import Rows
-from deliverycli.evaluation.evaluate import analyse
-from deliverycli.evaluation.records import Evaluation
+from deliverycli.evaluation.evaluate import Predictions, evaluate
+from deliverycli.evaluation.records import BASELINE, Evaluation
 from deliverycli.files.write import csv_bytes, with_ids
 from deliverycli.models.frozen import load_frozen
 from deliverycli.protocol.schema import Protocol
@@ -16,40 +14,33 @@ from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
 ROWS, PREDICTIONS, TABLE = "rows.parquet", "predictions.npz", "predictions.csv"
+_RIVAL = "rival:"  # before a further rival's name, which might otherwise be that of another column
 
 
-@dataclass(frozen=True)
-class Predicted:
-    rows: Rows
-    predicted: Floats
-    baseline: Floats
+class Predicted(Predictions):
+    """Predictions within a study."""
 
     @classmethod
     def of(cls, study: Study, rows: Rows) -> "Predicted":
-        frozen = load_frozen(study)
-        return cls(
-            rows, frozen.predicted(rows.frame, study.jobs), frozen.baseline_predicted(rows.frame, study.jobs)
-        )
+        frozen, frame = load_frozen(study), rows.frame
+        rivals = {BASELINE: frozen.baseline_predicted(frame, study.jobs)}
+        return cls(rows, frozen.predicted(frame, study.jobs), rivals)
+
+    @property
+    def baseline(self) -> Floats:
+        return self.rivals[BASELINE]
 
     def evaluate(self, study: Study, plan: Protocol | None = None) -> Evaluation:
         """By the study's own protocol, unless another `plan` is given."""
         frozen = load_frozen(study)
-        return analyse(
-            plan or study.protocol,
-            self.rows,
-            self.predicted,
-            self.baseline,
-            frozen.intervals,
-            frozen.range,
-            study.jobs,
-        )
+        return evaluate(plan or study.protocol, self, frozen.intervals, frozen.range, study.jobs)
 
     def table(self, protocol: Protocol) -> bytes:
-        observed = self.rows.frame[protocol.target].to_numpy()
+        observed = self.observed(protocol)
         figures = {
             "observed": observed,
             "prediction": self.predicted,
-            "baseline": self.baseline,
+            **self._stored_rivals(),
             "residual": self.predicted - observed,
         }
         if protocol.id is None:
@@ -59,12 +50,14 @@ class Predicted:
     def write(self, protocol: Protocol, output: Output) -> None:
         output.write(TABLE, self.table(protocol))
         output.write(ROWS, rows_to_parquet(self.rows))
-        output.write(PREDICTIONS, pack({"predicted": self.predicted, "baseline": self.baseline}))
+        output.write(PREDICTIONS, pack({"predicted": self.predicted, **self._stored_rivals()}))
+
+    def _stored_rivals(self) -> dict[str, Floats]:
+        return {name if name == BASELINE else _RIVAL + name: values for name, values in self.rivals.items()}
 
 
 def load_predicted(study: Study) -> Predicted:
     """The test rows and their predictions, after the test step."""
     arrays = study.parsed(Step.TEST, PREDICTIONS, unpack)
-    return Predicted(
-        study.parsed(Step.TEST, ROWS, rows_from_parquet), arrays["predicted"], arrays["baseline"]
-    )
+    rivals = {name.removeprefix(_RIVAL): values for name, values in arrays.items() if name != "predicted"}
+    return Predicted(study.parsed(Step.TEST, ROWS, rows_from_parquet), arrays["predicted"], rivals)

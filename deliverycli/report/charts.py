@@ -1,110 +1,228 @@
-"""The charts of rows and resamples, each as SVG."""
+"""The charts. Each is a function that draws on axes which it is handed, and `draw` turns them into SVG."""
 
-from typing import Any
+import io
+import math
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
+import matplotlib as mpl
 import numpy as np
 import pandas as pd
+from matplotlib import dates, ticker
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.backends.backend_svg import FigureCanvasSVG
+from matplotlib.figure import Figure
 
 from deliverycli.arrays import Floats
-from deliverycli.evaluation.out_of_range.values import values_of
+from deliverycli.evaluation.numeric import numbers_or_levels
 from deliverycli.evaluation.records import Evaluation
-from deliverycli.report.canvas import BLUE, INK, NARROW, ORANGE, PALE_BLUE, WIDE, Canvas
-from deliverycli.report.scales import dates, linear, logarithmic
+from deliverycli.report.page import Chart
+from deliverycli.report.phrases import printable
 from deliverycli.wording import count
 
-MOST_LEVELS = 5
-_HEIGHT, _SHORT = 270, 200
+# Blue and orange stay apart with every common kind of colour blindness, and no meaning rests on hue alone.
+BLUE, PALE_BLUE, ORANGE = "#1f66b0", "#9cc0e5", "#d96b00"
+_GREY, _INK, _MUTED = "#b3bac4", "#1c2430", "#566170"
+_CROWDING = ("#a9c9ea", "#8fb8e1", "#74a6d9", "#5a94cf", "#4183c6")
+_DASHED: dict[str, Any] = {"color": _INK, "linewidth": 1, "dashes": (4, 3), "zorder": 3}
+_STYLE: dict[Any, Any] = {
+    "svg.fonttype": "none",  # the browser sets the text
+    "svg.hashsalt": "deliverycli",  # or else ids are random
+    "text.parse_math": False,
+    "text.color": _INK,
+    "font.size": 11.5,
+    "font.family": "DejaVu Sans",
+    "path.simplify": False,
+    "path.snap": False,
+    "axes.labelcolor": _INK,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.spines.left": False,
+    "axes.edgecolor": _GREY,
+    "axes.axisbelow": True,
+    "axes.titley": 1.0,
+    "axes.formatter.limits": (-4, 5),
+    "grid.color": "#e8ebef",
+}
+
+_WIDE, _SMALL = (400, 270), (290, 200)  # points
+_MOST_DOTS = 1_200
+_CELL = 4.8  # points; with more dots than the most, a scatter has one for each cell
+_LARGEST = 1e15  # beyond it an axis is in powers of ten, as matplotlib's own sums overflow near 1e308
 _ROWS_IN_BIN = 12
-ROWS_FOR_BAND = 2 * _ROWS_IN_BIN
 _ROWS_SAMPLED = 40_000  # for a band
 _BAND = [0.1, 0.5, 0.9]
+ROWS_FOR_BAND = 2 * _ROWS_IN_BIN
+MOST_LEVELS = 5
 
 
-def predicted_against_observed(observed: Floats, predicted: Floats, name: str) -> str:
-    scale = linear
-    if is_skewed(observed, predicted):
-        observed, predicted, scale = np.log10(observed), np.log10(predicted), logarithmic
-    ends = np.array([min(observed.min(), predicted.min()), max(observed.max(), predicted.max())])
-    canvas = Canvas(WIDE, _HEIGHT, (f"Observed {name}", scale(ends)), (f"Predicted {name}", scale(ends)))
-    canvas.scatter(observed, predicted)
-    _band(canvas, observed, predicted)
-    canvas.line(ends, ends, INK, 1, dashes=(4, 3), zorder=3)
-    return canvas.svg()
+def draw(charts: Iterable[Chart]) -> dict[Chart, str]:
+    """Each chart's SVG element. One that cannot be drawn is left out, so that it costs no result."""
+    defaults = {key: value for key, value in mpl.rcParamsDefault.items() if not key.startswith("backend")}
+    drawn = {}
+    with mpl.rc_context(defaults | _STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        # The charts take turns on one pair of axes, since making axes and ticks would double the time.
+        figure = Figure(dpi=72, frameon=False)
+        axes = figure.add_axes((0, 0, 1, 1), facecolor="none")
+        axes.tick_params(bottom=False, left=False, pad=2, labelsize=11, labelcolor=_MUTED)
+        for chart in charts:
+            buffer = io.StringIO()
+            try:
+                _wipe(axes)
+                chart.plot(axes)
+                metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+                FigureCanvasSVG(figure).print_svg(buffer, metadata=metadata)  # type: ignore[no-untyped-call]
+            except (ArithmeticError, LookupError, ValueError):
+                continue
+            document = buffer.getvalue()
+            drawn[chart] = document[document.index("<svg") :]
+    return drawn
+
+
+class Bar(NamedTuple):
+    label: str
+    note: str  # at the right end of the label's line
+    value: float | None
+    colour: str = BLUE
+    other: float | None = None  # a thinner grey bar beneath
+
+
+def bar_chart(bars: Sequence[Bar], label: str, axes: Axes) -> None:
+    lengths, label = _drawable(np.array([(bar.value, bar.other) for bar in bars], float), label)
+    height = 56 + (32 if np.isnan(lengths[:, 1]).all() else 38) * len(bars)
+    _frame_rows(axes, (_WIDE[0], height), [(bar.label, bar.note) for bar in bars])
+    _number_axis(axes.xaxis, np.append(lengths, 0), label)
+    rows = np.arange(len(bars))
+    axes.hlines(rows, 0, lengths[:, 0], colors=[bar.colour for bar in bars], linewidth=9)
+    axes.hlines(rows + 0.22, 0, lengths[:, 1], colors=_GREY, linewidth=4)
+
+
+def predicted_against_observed(observed: Floats, predicted: Floats, name: str, axes: Axes) -> None:
+    both, name = _drawable(np.array([observed, predicted]), name)
+    is_logarithmic = is_skewed(observed, predicted)
+    _frame(axes, _WIDE)
+    _number_axis(axes.xaxis, both, f"Observed {name}", is_logarithmic)
+    _number_axis(axes.yaxis, both, f"Predicted {name}", is_logarithmic)
+    _scatter(axes, *both)
+    ends = np.nanmin(both), np.nanmax(both)
+    axes.plot(ends, ends, **_DASHED)
 
 
 def is_skewed(*columns: Floats) -> bool:
     """Whether the values would crowd one end of a linear axis, and allow a logarithmic one."""
     low, high = min(values.min() for values in columns), max(values.max() for values in columns)
-    return bool(low > 0 and high > 10 * low and high > 6 * np.median(columns[0]))
+    is_ordinary = low > 1 / _LARGEST and high < _LARGEST
+    return bool(is_ordinary and high > 10 * low and high > 6 * np.median(columns[0]))
 
 
-def reach(residual: Floats) -> float:
+def residual_limit(residual: Floats) -> float:
     """How far a residual axis runs: not to a few extremes, which would flatten all the rest."""
     sizes = np.abs(residual)
-    return float(min(sizes.max(), 1.5 * np.quantile(sizes, 0.99, method="higher") or np.inf))
+    return min(float(sizes.max()), 1.5 * float(np.quantile(sizes, 0.99, method="higher")) or math.inf)
 
 
-def residual_histogram(residual: Floats, label: str) -> str:
+def residual_histogram(residual: Floats, label: str, axes: Axes) -> None:
     """The outer bars also hold the farthest 0.5% on their side, which would squeeze the rest."""
     low, high = np.quantile(residual, 0.005, method="lower"), np.quantile(residual, 0.995, method="higher")
-    edges = np.linspace(low, high, int(np.clip(1.6 * np.sqrt(len(residual)), 3, 48)) + 1)
-    counts = np.histogram(residual.clip(low, high), edges)[0].tolist()
-    return _histogram(edges.tolist(), counts, label, "Rows").svg()
+    residual, label = _drawable(residual.clip(low, high), label)
+    bins = int(np.clip(1.6 * np.sqrt(len(residual)), 3, 48))
+    edges = np.linspace(np.nanmin(residual), np.nanmax(residual), bins + 1)
+    _histogram(axes, edges, np.histogram(residual, edges)[0].tolist(), label, "Rows")
 
 
-def standardised_residuals(predicted: Floats, residual: Floats, name: str) -> str:
-    spread = np.std(residual)
-    standardised = residual / (spread if spread > 1e-9 * np.abs(residual).max() else abs(residual[0]) or 1)
-    label = "Residual / standard deviation"
-    return _residual_scatter((WIDE, _HEIGHT), predicted, f"Predicted {name}", standardised, label)
+def bootstrap_histogram(evaluation: Evaluation, label: str, axes: Axes) -> None:
+    resampled, gain = evaluation.bootstrap, evaluation.improvement
+    places, label = _drawable(np.array([gain.low, gain.high, *resampled.edges]), label)
+    _histogram(axes, places[2:], resampled.counts, label, "Resamples")
+    axes.vlines(places[:2], 0, max(resampled.counts), colors=ORANGE, linewidth=1.8)
+
+
+def standardised_residuals(predicted: Floats, residual: Floats, name: str, axes: Axes) -> None:
+    scaled = residual / (np.abs(residual).max() or 1)  # so that no square overflows
+    if (spread := np.std(scaled)) > 1e-9:
+        scaled /= spread
+    _frame(axes, _WIDE)
+    predicted = _input_axis(axes, predicted, f"Predicted {name}")
+    _residuals(axes, predicted, scaled, residual_limit(scaled), "Residual / standard deviation")
 
 
 def residuals_by_input(
-    column: "pd.Series[Any]", is_boolean: bool, residual: Floats, name: str, label: str
-) -> str:
-    values = values_of(column)
+    column: "pd.Series[Any]", is_boolean: bool, residual: Floats, name: str, label: str, axes: Axes
+) -> None:
+    values = numbers_or_levels(column)
     if is_boolean:
         values = pd.Categorical(values, [0.0, 1.0]).rename_categories({0.0: "false", 1.0: "true"})
     if isinstance(values, pd.Categorical) or np.isnan(values).all():
-        return _residuals_by_level(pd.Categorical(values), residual, label)
-    return _residual_scatter((NARROW, _SHORT), values, name, residual, label, column.dtype.kind == "M")
+        _residuals_by_level(axes, pd.Categorical(values), residual, label)
+        return
+    given = ~np.isnan(values)
+    _frame(axes, _SMALL)
+    if column.dtype.kind == "M":
+        x = _date_axis(axes, column[given], name)
+    else:
+        x = _input_axis(axes, values[given], name)
+    _residuals(axes, x, residual[given], residual_limit(residual), label)
 
 
-def bootstrap_histogram(evaluation: Evaluation, label: str) -> str:
-    canvas = _histogram(evaluation.bootstrap.edges, evaluation.bootstrap.counts, label, "Resamples")
-    ends = np.array([evaluation.improvement.low, evaluation.improvement.high])
-    canvas.strokes((ends, 0), (ends, max(evaluation.bootstrap.counts)), ORANGE, 1.8)
-    return canvas.svg()
+def _residuals(axes: Axes, x: Floats, residual: Floats, limit: float, label: str) -> None:
+    heights, label = _drawable(np.append(residual.clip(-limit, limit), [-limit, limit]), label)
+    _number_axis(axes.yaxis, heights, label)
+    _scatter(axes, x, heights[:-2])
+    axes.axhline(0, **_DASHED)
 
 
-def _histogram(edges: list[float], counts: list[int], x_label: str, y_label: str) -> Canvas:
-    first, last = edges[0], edges[-1]
+def _residuals_by_level(axes: Axes, values: pd.Categorical, residual: Floats, label: str) -> None:
+    residual, label = _drawable(residual, label)
+    names, codes = ["(missing)", *map(str, values.categories)], values.codes.astype(np.int64) + 1
+    sizes, errors = np.bincount(codes), np.bincount(codes, np.abs(residual))
+    shown = sorted(np.flatnonzero(sizes), key=lambda code: (-errors[code], names[code]))[:MOST_LEVELS]
+    low, middle, high = np.array([np.quantile(residual[codes == code], _BAND) for code in shown]).T
+    _frame_rows(axes, _SMALL, [(names[code], count(int(sizes[code]), "row")) for code in shown])
+    _number_axis(axes.xaxis, np.concatenate([low, high, -low, -high]), label)
+    rows = np.arange(len(shown))
+    axes.hlines(rows, low, high, colors=PALE_BLUE, linewidth=7)
+    _dots(axes, middle, rows, BLUE, 8)
+    axes.axvline(0, **_DASHED)
+
+
+def _histogram(axes: Axes, edges: Floats, counts: Sequence[int], x_label: str, y_label: str) -> None:
+    _frame(axes, _WIDE)
     # 0 gets room on the axis, unless it is so far off that the bars would shrink to a line.
-    shows_zero = max(first, -last) <= 2 * (last - first)
-    across = linear(np.array([first, last, -1e-9 * abs(last) if shows_zero else last]))
-    canvas = Canvas(WIDE, _HEIGHT, (x_label, across), (y_label, linear(np.array([0, max(*counts, 4)]))))
-    canvas.histogram(edges, counts)
-    if shows_zero:
-        canvas.guide(x=0)
-    return canvas
+    shows_zero = max(edges[0], -edges[-1]) <= 2 * np.ptp(edges)
+    _number_axis(axes.xaxis, np.append(edges, -1e-9 * np.ptp(edges)) if shows_zero else edges, x_label)
+    _number_axis(axes.yaxis, np.array([0, 4, *counts]), y_label)
+    axes.stairs(counts, edges, fill=True, facecolor=PALE_BLUE, edgecolor=PALE_BLUE, linewidth=1)
+    axes.axvline(0, **_DASHED)
 
 
-def _residual_scatter(
-    size: tuple[int, int], x: Floats, name: str, residual: Floats, label: str, is_date: bool = False
-) -> str:
-    edge, given = reach(residual), ~np.isnan(x)
-    x, residual = x[given], residual[given].clip(-edge, edge)
-    scale = dates if is_date else linear
-    if not is_date and is_skewed(x):
-        x, scale, name = np.log10(x), logarithmic, f"{name}, log scale"
-    canvas = Canvas(*size, (name, scale(x)), (label, linear(np.array([-edge, edge]))))
-    canvas.scatter(x, residual)
-    _band(canvas, x, residual)
-    canvas.guide(y=0)
-    return canvas.svg()
+def _scatter(axes: Axes, x: Floats, y: Floats) -> None:
+    """A dot for each row; with many rows, one for each occupied cell, darker where they crowd."""
+    given = ~np.isnan(x + y)
+    x, y = x[given], y[given]
+    _band(axes, x, y)
+    if len(x) <= _MOST_DOTS:
+        _dots(axes, x, y, BLUE, 5.5 if len(x) < 300 else 4, alpha=0.6)
+        return
+    across, up = (axes.transData.transform(np.column_stack([x, y])) / _CELL).astype(np.int64).T
+    cell = across * (up.max() + 1) + up
+    rows = np.bincount(cell)
+    x, y = (np.bincount(cell, values)[rows > 0] / rows[rows > 0] for values in (x, y))
+    shade = (np.sqrt((rows[rows > 0] - 1) / rows.max()) * len(_CROWDING)).astype(np.int64)
+    for number, colour in enumerate(_CROWDING):
+        _dots(axes, x[shade == number], y[shade == number], colour, _CELL)
 
 
-def _band(canvas: Canvas, x: Floats, y: Floats) -> None:
+def _dots(axes: Axes, x: Floats, y: Any, colour: str, size: float, alpha: float = 1) -> None:
+    """As one line of strokes without length, which takes a third of the bytes of markers."""
+    pen_up = np.full(len(x), np.nan)
+    x, y = np.column_stack([x, x, pen_up]).ravel(), np.column_stack([y, y, pen_up]).ravel()
+    axes.plot(x, y, color=colour, linewidth=size, alpha=alpha, solid_capstyle="round", clip_on=False)
+
+
+def _band(axes: Axes, x: Floats, y: Floats) -> None:
     """The median and the middle 80% of `y`, in bins of `x` that have enough rows."""
     if len(x) < ROWS_FOR_BAND:
         return
@@ -123,26 +241,95 @@ def _band(canvas: Canvas, x: Floats, y: Floats) -> None:
     members = np.split(np.argsort(place, kind="stable"), np.cumsum(np.bincount(place))[:-1])
     summaries = [[x[rows].mean(), *np.quantile(y[rows], _BAND)] for rows in members if len(rows) >= 4]
     at, low, middle, high = np.array(summaries).T
-    canvas.axes.fill(
-        np.append(at, at[::-1]), np.append(low, high[::-1]), color=ORANGE, alpha=0.14, lw=0, zorder=1.8
-    )
-    canvas.line(
-        [*at, np.nan, *at, np.nan, *at], [*low, np.nan, *middle, np.nan, *high], "white", 2.6, alpha=0.7
-    )
-    canvas.line([*at, np.nan, *at], [*low, np.nan, *high], ORANGE, 1)
-    canvas.line(at, middle, ORANGE, 2, zorder=4)
+    axes.fill_between(at, low, high, facecolor=(ORANGE, 0.12), edgecolor=ORANGE, linewidth=1, zorder=2.5)
+    axes.plot(at, middle, color=ORANGE, linewidth=2, zorder=4)
 
 
-def _residuals_by_level(values: pd.Categorical, residual: Floats, label: str) -> str:
-    names = ["(missing)", *map(str, values.categories)]
-    sizes = np.bincount(values.codes.astype(np.int64) + 1)
-    errors = np.bincount(values.codes.astype(np.int64) + 1, np.abs(residual))
-    shown = sorted(np.flatnonzero(sizes), key=lambda code: (-errors[code], names[code]))[:MOST_LEVELS]
-    low, middle, high = np.array([np.quantile(residual[values.codes == code - 1], _BAND) for code in shown]).T
-    canvas = Canvas(NARROW, _SHORT, (label, linear(np.concatenate([low, high, -low, -high]))))
-    canvas.row_labels([(names[code], count(int(sizes[code]), "row")) for code in shown])
-    rows = np.arange(len(shown))
-    canvas.strokes((low, rows), (high, rows), PALE_BLUE, 7)
-    canvas.strokes((middle, rows), (middle, rows), BLUE, 8, solid_capstyle="round")
-    canvas.guide(x=0)
-    return canvas.svg()
+def _wipe(axes: Axes) -> None:
+    for artist in [*axes.lines, *axes.patches, *axes.collections, *axes.texts]:
+        artist.remove()
+    axes.set(xlim=(1, 2), ylim=(1, 2), xscale="linear", yscale="linear")
+
+
+def _frame(axes: Axes, size: tuple[int, int], has_y_axis: bool = True) -> None:
+    """A fixed layout, since one that measures the text takes longer than the drawing."""
+    width, height = size
+    left, right, bottom, top = (62, 12, 42, 16) if has_y_axis else (4, 12, 42, 6)
+    inner_width, inner_height = width - left - right, height - bottom - top
+    axes.figure.set(size_inches=(width / 72, height / 72))
+    axes.set_position((left / width, bottom / height, inner_width / width, inner_height / height))
+    axes.yaxis.set_visible(has_y_axis)
+    axes.grid(has_y_axis)
+    axes.xaxis.set_label_coords(0.5, -26 / inner_height)
+    axes.yaxis.set_label_coords((14 - left) / inner_width, 0.5)
+
+
+def _frame_rows(axes: Axes, size: tuple[int, int], labels: Sequence[tuple[str, str]]) -> None:
+    """Rows 0, 1, ... from the top, each with a name at the left and a note at the right above it."""
+    _frame(axes, size, has_y_axis=False)
+    axes.set_ylim(len(labels) - 0.6, -0.65)
+    place = axes.get_yaxis_transform()
+    for row, (label, note) in enumerate(labels):
+        name = _shortened(label, max(int(size[0] / 6.6) - len(note) - 4, 12))
+        axes.text(0, row - 0.27, name, transform=place)
+        axes.text(1, row - 0.27, note, transform=place, ha="right", color=_MUTED, size=11)
+
+
+def _drawable(values: Floats, label: str) -> tuple[Floats, str]:
+    """The values at a size that an axis can hold, and the label that says so. An infinity becomes a gap."""
+    values = np.where(np.isfinite(values), values, np.nan)
+    largest = np.fmax.reduce(np.abs(values), axis=None, initial=0)
+    if largest < _LARGEST:
+        return values, label
+    power = math.floor(math.log10(largest))
+    return values / 10.0**power, f"{label} / 1e{power}"
+
+
+def _input_axis(axes: Axes, values: Floats, name: str) -> Floats:
+    is_logarithmic = is_skewed(values)
+    values, name = _drawable(values, f"{name}, log scale" if is_logarithmic else name)
+    _number_axis(axes.xaxis, values, name, is_logarithmic)
+    return values
+
+
+def _number_axis(axis: Axis, values: Floats, label: str, is_logarithmic: bool = False) -> None:
+    """Spans the values with a margin, but with none below a zero that bars stand on."""
+    low, high = float(np.nanmin(values)), float(np.nanmax(values))
+    largest = max(-low, high)
+    # 200k is shorter than 200000, but 1.7000001G is not, and 500m is no way to write a half.
+    has_prefixes = largest >= 1e4 and high - low > largest / 10 and not (is_logarithmic and low < 1)
+    if is_logarithmic:
+        margin = (high / low) ** 0.04
+        _set(axis, label, scale="log", lim=(low / margin, high * margin))
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 150 * low else (1,), numticks=7))
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_locator(ticker.NullLocator())
+    else:
+        margin = (high - low) * 0.04 if high - low > largest * 1e-12 else largest * 0.05 or 1
+        _set(axis, label, lim=(low if low == 0 < high else low - margin, high + margin))
+        # Short labels leave room for more ticks.
+        axis.set_major_locator(ticker.MaxNLocator(6 if 0.1 < high - low < 1e3 else 4, steps=[1, 2, 5, 10]))
+    if has_prefixes:
+        axis.set_major_formatter(ticker.EngFormatter(sep=""))
+
+
+def _date_axis(axes: Axes, column: "pd.Series[Any]", name: str) -> Floats:
+    days: Floats = dates.date2num(column.to_numpy())  # type: ignore[no-untyped-call]
+    # No margin but for a single moment: past 9999-12-31 there are no dates to label.
+    _set(axes.xaxis, name, lim=(days.min() if np.ptp(days) else days.min() - 1, days.max()))
+    locator = dates.AutoDateLocator(minticks=2, maxticks=6)  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_locator(locator)
+    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    return days
+
+
+def _set(axis: Axis, label: str, **properties: object) -> None:
+    """Sets `lim` as the axes' `xlim` or `ylim`, and so on."""
+    axes = axis.axes
+    name, room = ("x", axes.figure.bbox.width) if axis is axes.xaxis else ("y", axes.figure.bbox.height)
+    axes.set(**{name + key: value for key, value in properties.items()})
+    axis.set_label_text(_shortened(label, int(room) // 6))
+
+
+def _shortened(text: str, most: int) -> str:
+    return printable(text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}")

@@ -1,16 +1,18 @@
 """What a study has shown, on which rows, how surely, and within which limits."""
 
+import math
 from collections.abc import Iterator
+from typing import Literal
 
-from deliverycli.evaluation.records import TOO_FEW, Evaluation
+from deliverycli.evaluation.records import TOO_FEW, Evaluation, Slice
 from deliverycli.ledger.records import Receipt
-from deliverycli.report.judging import covers_too_little, error_metric, is_worse, outcome, weak_slices
+from deliverycli.protocol.metrics import METRICS
 from deliverycli.report.phrases import (
     amount,
     few_units,
     interval,
-    lean,
     named,
+    one_sided,
     percent,
     printable,
     rows_left_out,
@@ -20,6 +22,10 @@ from deliverycli.report.phrases import (
 from deliverycli.report.records import Report, Superseded
 from deliverycli.store.steps import Step
 from deliverycli.wording import count, listing
+
+NOTABLY_WORSE = 1.15  # times the error of all rows
+
+Verdict = Literal["beats", "is not shown to beat", "does not beat"]
 
 
 def claim(report: Report) -> str:
@@ -34,6 +40,46 @@ def claim(report: Report) -> str:
             _limits(report, report.test),
         ]
     return "\n".join(text for sentences in paragraphs if (text := printable(" ".join(sentences))))
+
+
+def verdict(evaluation: Evaluation) -> Verdict:
+    """How the model stands to its baseline."""
+    gain = evaluation.improvement
+    if gain.estimate is not None and gain.estimate <= 0:
+        return "does not beat"
+    is_sure = gain.low is not None and gain.low > 0 and evaluation.bootstrap.units >= TOO_FEW
+    return "beats" if is_sure else "is not shown to beat"
+
+
+def is_worse(stress: Evaluation, reference: Evaluation) -> bool:
+    """Whether the whole interval of the stress score lies on the worse side of the reference's."""
+    lower, higher = reference.score, stress.score
+    if METRICS[stress.metric].better == "higher":
+        lower, higher = higher, lower
+    return lower.high is not None and higher.low is not None and higher.low > lower.high
+
+
+def weak_slices(evaluation: Evaluation) -> list[tuple[str, Slice]]:
+    """The slices whose error is notably above the overall: the worst first, those with too few rows last."""
+    metric = evaluation.error_metric
+    ratios = {
+        name: times(subset[metric], evaluation.model[metric]) for name, subset in evaluation.slices.items()
+    }
+    weak = [(name, subset) for name, subset in evaluation.slices.items() if ratios[name] >= NOTABLY_WORSE]
+    return sorted(weak, key=lambda item: (item[1].n < TOO_FEW, -ratios[item[0]]))
+
+
+def times(error: float | None, reference: float | None) -> float:
+    if not error or reference is None:
+        return 0.0
+    return error / reference if reference else math.inf
+
+
+def covers_too_little(shown: Evaluation) -> bool:
+    """Whether the prediction intervals fall short of their level by more than chance would explain."""
+    level = shown.prediction_intervals.level
+    chance = 3 * (level * (1 - level) / shown.n) ** 0.5
+    return shown.coverage is not None and shown.coverage < level - max(chance, 0.02)
 
 
 def why_no_claim(report: Report) -> str:
@@ -59,11 +105,8 @@ def standing_sentences(receipt: Receipt) -> Iterator[str]:
         yield "The test rows may have played a part before."
     else:
         yield "Only test rows that have guided no choice can confirm it."
-    if receipt.candidates_compared and receipt.models_frozen:
-        yield (
-            f"Before the test, the study compared {count(receipt.candidates_compared, 'candidate')} "
-            f"and froze {count(receipt.models_frozen, 'model')}."
-        )
+    if tried := models_tried(receipt):
+        yield tried
     if receipt.first:
         yield f"The first result on these rows stands: {receipt.first}."
     yield from map(sentence, receipt.doubts)
@@ -74,6 +117,16 @@ def standing_sentences(receipt: Receipt) -> Iterator[str]:
     yield from (sentence(str(overlap)) for overlap in receipt.overlaps)
     if receipt.replay:
         yield f"This is a replay of the result recorded on {receipt.date}."
+
+
+def models_tried(receipt: Receipt) -> str | None:
+    """In all of the study's work, which may be more than its last leaderboard shows."""
+    if not (receipt.candidates_compared and receipt.models_frozen):
+        return None
+    return (
+        f"Before the test, the study compared {count(receipt.candidates_compared, 'candidate')} "
+        f"and froze {count(receipt.models_frozen, 'model')}."
+    )
 
 
 def _result(report: Report, test: Evaluation) -> Iterator[str]:
@@ -88,20 +141,21 @@ def _result(report: Report, test: Evaluation) -> Iterator[str]:
     by = f"the improvement is {amount(metric, gain.estimate, unit)} ({interval(test, gain)})"
     if report.model == report.baseline:
         by = "the baseline itself was selected"
-    yield f"The model {outcome(test)} the baseline: {gain.undefined if gain.estimate is None else by}."
+    yield f"The model {verdict(test)} the baseline: {gain.undefined if gain.estimate is None else by}."
     if few := few_units(test):
         yield few
     if metric == "max_absolute_error":
         yield "No resample can exceed the largest error seen, so new rows may well have a larger one."
-    if failed := [gate.condition for gate in test.failed_gates]:
-        yield f"The model failed {len(failed)} of {count(len(test.gates), 'requirement')}: {listing(failed)}."
+    if failed := [requirement.condition for requirement in test.failed_gates]:
+        declared = count(len(test.requirements), "requirement")
+        yield f"The model failed {len(failed)} of {declared}: {listing(failed)}."
 
 
 def _weak_points(report: Report, test: Evaluation) -> Iterator[str]:
-    for name, part in [(name, part) for name, part in weak_slices(test) if not part.exploratory][:1]:
-        scores = named(error_metric(test), part, report.unit)
-        few = ", too few for a conclusion" * (part.n < TOO_FEW)
-        yield f"The model does worse on the slice {name}: {scores} on {count(part.n, 'row')}{few}."
+    for name, subset in [(name, subset) for name, subset in weak_slices(test) if not subset.exploratory][:1]:
+        scores = named(test.error_metric, subset, report.unit)
+        few = ", too few for a conclusion" if subset.n < TOO_FEW else ""
+        yield f"The model does worse on the slice {name}: {scores} on {count(subset.n, 'row')}{few}."
     if test.out_of_range:
         yield (
             f"Of the {count(test.n, 'test row')}, {test.out_of_range:,} fell out of range of the "
@@ -119,19 +173,19 @@ def _stress(report: Report) -> Iterator[str]:
         rows = f"{count(stress.n, 'row')}, {stress.out_of_range:,} out of range"
         yield (
             f"On the stress population {name} ({rows}) "
-            f"the model has {stress_scores(stress, report.unit)}{_failure(report, stress)}"
-            f"{lean(stress)}."
+            f"the model has {stress_scores(stress, report.unit)}{''.join(_shortfalls(report, stress))}"
+            f"{one_sided(stress)}."
         )
         yield from (rows_left_out(left, name) for left in stress.left_out)
     if report.test and report.stress_pending:
         yield f"Stress was declared and has not been scored: {listing(report.stress_pending)}."
 
 
-def _failure(report: Report, stress: Evaluation) -> str:
-    worse = (
-        ", so the test result does not carry over" if report.test and is_worse(stress, report.test) else ""
-    )
-    return worse + (", and it does not beat the baseline" if outcome(stress) == "does not beat" else "")
+def _shortfalls(report: Report, stress: Evaluation) -> Iterator[str]:
+    if report.test and is_worse(stress, report.test):
+        yield ", so the test result does not carry over"
+    if verdict(stress) == "does not beat":
+        yield ", and it does not beat the baseline"
 
 
 def open_warnings(report: Report) -> str:

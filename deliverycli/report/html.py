@@ -4,7 +4,7 @@ from importlib.resources import files
 
 from jinja2 import Environment, StrictUndefined
 
-from deliverycli.report.canvas import chart_style
+from deliverycli.report.charts import draw
 from deliverycli.report.page import Page
 
 
@@ -13,8 +13,9 @@ def to_html(page: Page) -> str:
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    template = environment.from_string((folder / "page.html").read_text("utf-8"))
-    with chart_style():
-        return template.render(
-            page=page, style=(folder / "page.css").read_text("utf-8"), kind=lambda block: type(block).__name__
-        )
+    return environment.from_string((folder / "page.html").read_text("utf-8")).render(
+        page=page,
+        drawings=draw(page.charts),
+        style=(folder / "page.css").read_text("utf-8"),
+        kind=lambda block: type(block).__name__,
+    )

@@ -3,7 +3,7 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from deliverycli.audit.records import AuditResult
-from deliverycli.report.phrases import gate_values, printable
+from deliverycli.report.phrases import printable, requirement_values
 from deliverycli.report.records import Report
 
 
@@ -12,7 +12,7 @@ def to_junit(report: Report, require: tuple[str, ...]) -> bytes:
     if report.audit:
         _audit(SubElement(root, "testsuite", name=f"{report.name}.audit"), report.audit)
     if require:
-        _gates(SubElement(root, "testsuite", name=f"{report.name}.require"), report, require)
+        _requirements(SubElement(root, "testsuite", name=f"{report.name}.require"), report, require)
     for element in (root, *root):
         for attribute, tag in {"tests": "testcase", "failures": "failure", "skipped": "skipped"}.items():
             element.set(attribute, str(len(list(element.iter(tag)))))
@@ -35,14 +35,14 @@ def _audit(suite: Element, audit: AuditResult) -> None:
         _case(suite, skipped.check, "skipped", skipped.reason)
 
 
-def _gates(suite: Element, report: Report, require: tuple[str, ...]) -> None:
+def _requirements(suite: Element, report: Report, require: tuple[str, ...]) -> None:
     if report.test is None:
         for condition in require:
             _case(suite, condition, "skipped", "there is no test result yet")
         return
-    for gate in report.test.gates:
-        values = f"{gate_values(gate)} ({report.test.standing} result)"
-        _case(suite, gate.condition, None if gate.passed else "failure", values, values)
+    for requirement in report.test.requirements:
+        values = f"{requirement_values(requirement)} ({report.test.standing} result)"
+        _case(suite, requirement.condition, None if requirement.passed else "failure", values, values)
 
 
 def _case(suite: Element, name: str, problem: str | None, message: str, *lines: str) -> None:

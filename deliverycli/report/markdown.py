@@ -2,7 +2,7 @@
 
 import re
 
-from deliverycli.report.page import Block, Cell, Command, Folded, Grid, Items, Page, Table
+from deliverycli.report.page import Block, Folded, Grid, Page, Remarks, ShellCommand, TextTable
 from deliverycli.report.phrases import printable
 
 # What could start markup, mathematics, an emoji or an automatic link.
@@ -19,9 +19,9 @@ def to_markdown(page: Page) -> str:
         rows = [
             [tile.title, f"{tile.value} {tile.unit}".strip(), "; ".join(tile.lines)] for tile in page.tiles
         ]
-        parts.append(_block(Table(["Result", "Value", "Detail"], "lrl", rows)))
+        parts.append(_block(TextTable(["result", "value", "detail"], "lrl", rows)))
     if page.weaknesses:
-        parts += ["## Where it fails", _block(Items(page.weaknesses))]
+        parts += ["## Where it fails", _block(Remarks(page.weaknesses))]
     for section in page.sections:
         if blocks := [text for block in section.blocks if (text := _block(block))]:
             label = f" ({section.label})" if section.label else ""
@@ -33,30 +33,26 @@ def _block(block: Block) -> str:
     match block:
         case str():
             return _text(block)
-        case Table():
+        case TextTable():
             return _table(block)
-        case Items():
+        case Remarks():
             lines = [
                 f"- **{_text(item.label)}:** {_text(item.text)} {_text(item.note)}" for item in block.items
             ]
             return "\n".join(line.strip() for line in lines)
-        case Command():
+        case ShellCommand():
             return f"    {' '.join(block.text.splitlines())}"
         case Folded():
             inside = "\n\n".join(map(_block, block.blocks))
             return f"<details><summary>{block.title.translate(_ENTITIES)}</summary>\n\n{inside}\n\n</details>"
         case Grid():
-            return "\n\n".join(_table(table) for table in block.cells if isinstance(table, Table))
+            return "\n\n".join(_table(table) for table in block.cells if isinstance(table, TextTable))
 
 
-def _table(table: Table) -> str:
+def _table(table: TextTable) -> str:
     rules = ["--:" if side == "r" else ":--" for side in table.align]
-    rows = [[*map(_text, table.head)], rules, *([*map(_cell, row)] for row in table.cells)]
+    rows = [[*map(_text, table.head)], rules, *([_text(str(cell)) for cell in row] for row in table.cells)]
     return ("\n".join(f"| {' | '.join(row)} |" for row in rows) + f"\n\n{_text(table.note)}").strip()
-
-
-def _cell(cell: Cell) -> str:
-    return _text(f"{cell.text} ({cell.note})" if cell.note else cell.text)
 
 
 def _text(text: str) -> str:

@@ -2,35 +2,43 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 Tone = Literal["good", "warn", "bad", "plain"]
 
 
 @dataclass(frozen=True)
-class Cell:
+class TableCell:
     text: str
     note: str = ""
     tone: Tone = "plain"
     is_code: bool = False
 
+    def __str__(self) -> str:
+        return f"{self.text} ({self.note})" if self.note else self.text
+
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """`align` has a letter for each column: l for text, r for numbers."""
 
     head: Sequence[str]
     align: str
-    rows: Sequence[Sequence[str | Cell]]
+    rows: Sequence[Sequence[str | TableCell]]
     note: str = ""
 
     @property
-    def cells(self) -> list[list[Cell]]:
-        return [[cell if isinstance(cell, Cell) else Cell(cell) for cell in row] for row in self.rows]
+    def cells(self) -> list[list[TableCell]]:
+        return [
+            [cell if isinstance(cell, TableCell) else TableCell(cell) for cell in row] for row in self.rows
+        ]
 
 
 @dataclass(frozen=True)
-class Item:
+class Remark:
     """One thing to know, under a short label."""
 
     label: str
@@ -40,27 +48,27 @@ class Item:
 
 
 @dataclass(frozen=True)
-class Items:
-    items: Sequence[Item]
+class Remarks:
+    items: Sequence[Remark]
 
 
 @dataclass(frozen=True)
-class Command:
+class ShellCommand:
     text: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Chart:
     title: str
     caption: str
-    draw: Callable[[], str]  # gives SVG
+    plot: "Callable[[Axes], None]"
 
 
 @dataclass(frozen=True)
 class Grid:
     """Side by side where there is room."""
 
-    cells: Sequence[Chart | Table]
+    cells: Sequence[Chart | TextTable]
     small: bool = False
     intro: str = ""  # how to read the charts
 
@@ -73,11 +81,11 @@ class Folded:
     blocks: "Sequence[Block]"
 
 
-Block = str | Table | Items | Command | Grid | Folded
+Block = str | TextTable | Remarks | ShellCommand | Grid | Folded
 
 
 @dataclass(frozen=True)
-class Section:
+class PageSection:
     title: str
     blocks: Sequence[Block]
     label: str = ""  # which rows it is about
@@ -98,8 +106,14 @@ class Tile:
 class Page:
     name: str
     subtitle: str
-    standing: Sequence[Item]
+    standing: Sequence[Remark]
     tiles: Sequence[Tile]
-    weaknesses: Sequence[Item]
+    weaknesses: Sequence[Remark]
     lead_chart: Chart | None
-    sections: Sequence[Section]
+    sections: Sequence[PageSection]
+
+    @property
+    def charts(self) -> list[Chart]:
+        grids = [block for section in self.sections for block in section.blocks if isinstance(block, Grid)]
+        cells = [self.lead_chart, *(cell for grid in grids for cell in grid.cells)]
+        return [cell for cell in cells if isinstance(cell, Chart)]

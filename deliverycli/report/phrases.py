@@ -1,9 +1,8 @@
 """How results are worded, in the claim and on the page alike."""
 
 from deliverycli.data.records import LeftOut
-from deliverycli.evaluation.records import FEW, TOO_FEW, Estimate, Evaluation, Gate, Metrics
+from deliverycli.evaluation.records import FEW, TOO_FEW, Estimate, Evaluation, Metrics, Requirement
 from deliverycli.protocol.metrics import METRICS
-from deliverycli.report.judging import error_metric
 from deliverycli.wording import count, figure, listing
 
 
@@ -34,7 +33,7 @@ def named(metric: str, metrics: Metrics, unit: str | None) -> str:
 def stress_scores(stress: Evaluation, unit: str | None) -> str:
     """The declared metric, and an error beside one that can look good while every prediction is far off."""
     return " and ".join(
-        named(name, stress.model, unit) for name in dict.fromkeys([stress.metric, error_metric(stress)])
+        named(name, stress.model, unit) for name in dict.fromkeys([stress.metric, stress.error_metric])
     )
 
 
@@ -64,7 +63,7 @@ def few_units(evaluation: Evaluation) -> str | None:
     return None
 
 
-def lean(evaluation: Evaluation) -> str:
+def one_sided(evaluation: Evaluation) -> str:
     """`; all 80 predictions are too low`, when nearly all miss on one side."""
     rows, way = max((evaluation.too_low, "low"), (evaluation.too_high, "high"))
     if evaluation.n < TOO_FEW or rows < 0.8 * evaluation.n:
@@ -82,9 +81,11 @@ def sentence(text: str) -> str:
     return text[:1].upper() + text[1:] + ("" if text.endswith((".", "?", "!")) else ".")
 
 
-def gate_values(gate: Gate) -> str:
+def requirement_values(requirement: Requirement) -> str:
     """`mae is 2.162 and n is 80`."""
-    spelled = {name: "undefined" if value is None else f"{value:,.7g}" for name, value in gate.values.items()}
+    spelled = {
+        name: "undefined" if value is None else f"{value:,.7g}" for name, value in requirement.values.items()
+    }
     return listing(f"{name} is {value}" for name, value in spelled.items())
 
 

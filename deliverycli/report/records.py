@@ -57,7 +57,7 @@ class Report(Record):
 
     @property
     def shown(self) -> Evaluation | None:
-        """The analysis that the report is about."""
+        """The evaluation that the report is about."""
         return self.test or self.validation
 
     @property

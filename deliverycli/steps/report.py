@@ -2,23 +2,21 @@
 
 import shlex
 
-import numpy as np
-
 from deliverycli.arrays import Floats
 from deliverycli.data.rows import Rows
-from deliverycli.evaluation.evaluate import Scored, analyse
+from deliverycli.evaluation.evaluate import Predictions, evaluate, score_slices
 from deliverycli.evaluation.intervals import calibrate
 from deliverycli.evaluation.out_of_range.range import learn_range
-from deliverycli.evaluation.records import Evaluation, Range
+from deliverycli.evaluation.records import BASELINE, Evaluation, Range
 from deliverycli.models.fit import fit_predictor
 from deliverycli.models.frozen import load_frozen
 from deliverycli.models.scoring import load_predicted
 from deliverycli.report.gather import gather
 from deliverycli.report.html import to_html
 from deliverycli.report.junit import to_junit
-from deliverycli.report.layout import lay_out
 from deliverycli.report.markdown import to_markdown
 from deliverycli.report.records import REPORT, Report
+from deliverycli.report.sections import build_page
 from deliverycli.steps.select import held_out_predictions, validation_predictions
 from deliverycli.store.splits import load_split
 from deliverycli.store.steps import Step
@@ -26,17 +24,17 @@ from deliverycli.store.study import Study
 
 
 def run(study: Study) -> Report:
-    protocol, report, scored = study.protocol, gather(study), None
+    protocol, report = study.protocol, gather(study)
+    predictions: Predictions | None = None
     with study.progress.task("Writing the report"):
         if report.test:
-            opened = load_predicted(study)
-            scored = _scored(study, opened.rows, opened.predicted, opened.baseline)
-            report = report.model_copy(update={"test": _explored(study, report.test, scored)})
+            predictions = load_predicted(study)
+            report = report.model_copy(update={"test": _explored(study, report.test, predictions)})
         elif report.selection:
-            scored, evaluation = _on_validation_rows(study, report)
-            report = report.model_copy(update={"validation": _explored(study, evaluation, scored)})
+            predictions, evaluation = _on_validation_rows(study, report)
+            report = report.model_copy(update={"validation": _explored(study, evaluation, predictions)})
         columns = report.data.resolved(protocol.columns) if report.data else protocol.columns
-        page = lay_out(report, scored, columns, _verify_command(study))
+        page = build_page(report, predictions, columns, _verify_command(study))
 
         with study.publish(Step.REPORT) as output:
             output.write(REPORT, report.to_json())
@@ -46,23 +44,18 @@ def run(study: Study) -> Report:
     return report
 
 
-def _scored(study: Study, rows: Rows, predicted: Floats, baseline: Floats) -> Scored:
-    return Scored(rows.frame, rows.frame[study.protocol.target].to_numpy(np.float64), predicted, baseline)
-
-
-def _explored(study: Study, evaluation: Evaluation, scored: Scored) -> Evaluation:
-    explored = scored.slices(study.protocol.explore.slices, exploratory=True)
+def _explored(study: Study, evaluation: Evaluation, predictions: Predictions) -> Evaluation:
+    explored = score_slices(study.protocol, predictions, exploratory=True)
     return evaluation.model_copy(update={"slices": evaluation.slices | explored})
 
 
-def _on_validation_rows(study: Study, report: Report) -> tuple[Scored, Evaluation]:
-    """The test's analysis, of the winner as it was before any refit."""
+def _on_validation_rows(study: Study, report: Report) -> tuple[Predictions, Evaluation]:
+    """The test's evaluation, of the winner as it was before any refit."""
     protocol, rows = study.protocol, load_split(study, "validation")
-    predicted = validation_predictions(study)
     baseline, fitted_range = _from_training_rows(study, report, rows)
     intervals = calibrate(*held_out_predictions(study), protocol.test.prediction_level)
-    evaluation = analyse(protocol, rows, predicted, baseline, intervals, fitted_range, study.jobs)
-    return _scored(study, rows, predicted, baseline), evaluation
+    predictions = Predictions(rows, validation_predictions(study), {BASELINE: baseline})
+    return predictions, evaluate(protocol, predictions, intervals, fitted_range, study.jobs)
 
 
 def _from_training_rows(study: Study, report: Report, rows: Rows) -> tuple[Floats, Range]:

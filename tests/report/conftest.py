@@ -35,7 +35,7 @@ def hostile_names():
 
 @pytest.fixture(scope="package")
 def hostile(finished):
-    """Columns, levels, units, slices and candidates that are named like markup, and a gate that fails."""
+    """Columns, levels, units, slices and candidates named like markup, and a requirement that fails."""
 
     def prepare(project):
         generator = np.random.default_rng(0)

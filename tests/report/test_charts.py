@@ -1,4 +1,5 @@
 import re
+from functools import partial
 from xml.etree import ElementTree
 
 import matplotlib as mpl
@@ -7,79 +8,102 @@ import pandas as pd
 import pytest
 
 from deliverycli.report import charts
-from deliverycli.report.canvas import Bar, bar_chart, chart_style
+from deliverycli.report.charts import Bar, bar_chart
+from deliverycli.report.html import to_html
+from deliverycli.report.page import Chart, Page
+
+pytestmark = pytest.mark.filterwarnings("error")
+LARGEST = np.finfo(float).max
 
 
-@pytest.fixture(autouse=True)
-def styled():
-    with mpl.rc_context({"text.usetex": True, "svg.fonttype": "path"}), chart_style():
-        yield
+def chart(plot, *arguments):
+    return Chart("", "", partial(plot, *arguments))
+
+
+def drawn(plot, *arguments):
+    with mpl.rc_context({"text.usetex": True, "svg.fonttype": "path"}):  # a user's own settings
+        (svg,) = charts.draw([chart(plot, *arguments)]).values()
+    return svg
 
 
 def texts(svg):
-    return [element.text for element in ElementTree.fromstring(svg).iter("text")]
+    return [element.text for element in ElementTree.fromstring(svg).findall(".//{*}text")]
+
+
+def of_each_kind(values):
+    column = pd.Series(values)
+    return [
+        chart(charts.residual_histogram, values, "x"),
+        chart(charts.standardised_residuals, values, values, "x"),
+        chart(charts.residuals_by_input, column, False, values, "x", "residual"),
+        chart(charts.residuals_by_input, column.gt(0).astype(str), False, values, "", "x"),
+        chart(charts.predicted_against_observed, values, values, "x"),
+        chart(bar_chart, [Bar("a", "", values[0], other=values[-1])], "x"),
+    ]
 
 
 def test_a_pages_12_scatters_stay_under_2_mb_at_a_million_rows():
     observed, predicted = np.random.default_rng(0).random((2, 1_000_000))
-    assert len(charts.predicted_against_observed(observed, predicted, "y")) < 2_000_000 / 12
+    assert len(drawn(charts.predicted_against_observed, observed, predicted, "y")) < 2_000_000 / 12
 
 
 def test_bars_are_as_long_as_their_values():
-    svg = bar_chart([Bar("a", "", 1), Bar("b", "", 4), Bar("undefined", "", None)], "MAE")
-    path = re.search(r'd="([^"]*)" style="[^"]*stroke-width: 9', svg)[1]
-    first, second = (float(end) - float(start) for start, end in re.findall(r"M(\S+) [^L]*L(\S+)", path))
+    svg = drawn(bar_chart, [Bar("a", "", 1), Bar("b", "", 4), Bar("undefined", "", None)], "MAE")
+    ends = re.findall(r'd="M (\S+) [^L"]*L (\S+)[^>]*stroke-width: 9', svg)
+    first, second = (float(end) - float(start) for start, end in ends)
     assert second / first == pytest.approx(4, rel=0.01)
 
 
-@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     "values",
-    [[0.0], [0.1] * 40, [0.0] * 1500, [1e-30, 3e-30], [-1e30, 1e30], [1.7e9, 1.7e9 + 1], [1.0] * 39 + [2.0]],
+    [
+        *([0.0], [0.1] * 40, [0.0] * 1500, [1e-30, 3e-30], [1.7e9, 1.7e9 + 1], [1.0] * 39 + [2.0]),
+        *([-1e30, 1e30], [LARGEST], [-LARGEST, 1.0, LARGEST] * 500, [1e-308, 1.0, 1e308], [0.0, 5e-324]),
+    ],
 )
-def test_degenerate_values_are_drawn_with_distinct_ticks(values):
-    values = np.array(values)
-    for svg in (
-        charts.residual_histogram(values, "x"),
-        charts.standardised_residuals(values, values, "x"),
-        charts.residuals_by_input(pd.Series(values), False, values, "x", "residual"),
-        charts.predicted_against_observed(values, values, "x"),
-    ):
-        labels = texts(svg)
-        ticks = labels[: next(place for place, label in enumerate(labels) if label.endswith("x"))]
+def test_degenerate_and_extreme_values_are_drawn_with_distinct_ticks(values):
+    kinds = of_each_kind(np.array(values))
+    drawings = charts.draw(kinds)
+    for kind in kinds:
+        labels = texts(drawings[kind])
+        ticks = labels[: next(place for place, label in enumerate(labels) if "x" in label)]
         assert len(set(ticks)) == len(ticks) >= 2
 
 
-@pytest.mark.filterwarnings("error")
+def days(*texts):
+    return pd.Series(np.array(texts, "datetime64[us]"))
+
+
 @pytest.mark.parametrize(
     ("column", "is_boolean", "expected"),
     [
         (pd.Series([1.0, 0.0, np.nan]), True, {"true", "false", "(missing)"}),
         (pd.Series([np.nan] * 3), False, {"(missing)", "3 rows"}),
         (pd.Series(["東京", "a\x00b", "$x$"], dtype="category"), False, {"東京", "a b", "$x$"}),
-        (pd.Series(pd.to_datetime(["2024-01-01", "2024-01-21", None])), False, {"2024-01-11"}),
+        (days("2024-01-01", "2024-01-21", "NaT"), False, {"17", "2024-Jan"}),
+        (days("0001-01-01", "2024-01-21", "9999-12-31"), False, {"2001", "6001"}),
+        (days("2024-03-05", "2024-03-05", "NaT"), False, {"Mar-05"}),
+        (pd.Series([-1e308, 0, 1e308]), False, {"x / 1e308"}),
     ],
 )
 def test_each_type_of_input_is_labelled_in_its_own_terms(column, is_boolean, expected):
-    assert expected <= set(
-        texts(charts.residuals_by_input(column, is_boolean, np.arange(3.0), "x", "residual"))
-    )
+    svg = drawn(charts.residuals_by_input, column, is_boolean, np.arange(3.0), "x", "residual")
+    assert expected <= set(texts(svg))
 
 
 def test_a_chart_owes_nothing_to_those_drawn_before_it():
-    values = np.random.default_rng(0).lognormal(size=100)
-
-    def scatter():
-        return charts.predicted_against_observed(values, values[::-1], "y")
-
-    def bars():
-        return bar_chart([Bar("a", "b", 1)], "MAE")
-
-    first = scatter(), bars()
-    charts.residual_histogram(values, "other")
-    assert (bars(), scatter()) == first[::-1]
+    values = np.random.default_rng(0).lognormal(10, size=3)
+    dated = chart(charts.residuals_by_input, days("2024", "2025", "2026"), False, values, "x", "residual")
+    kinds = [dated, *of_each_kind(np.geomspace(1e3, 1e7, 50)), *of_each_kind(values)]
+    assert charts.draw(kinds) == charts.draw(kinds[::-1])
 
 
 def test_a_skewed_target_gets_logarithmic_axes():
     prices = np.geomspace(90_000, 7_000_000, 50)
-    assert texts(charts.predicted_against_observed(prices, prices, "y"))[:4] == ["100k", "200k", "500k", "1M"]
+    labels = texts(drawn(charts.predicted_against_observed, prices, prices, "y"))
+    assert labels[:4] == ["100k", "200k", "500k", "1M"]
+
+
+def test_a_chart_that_cannot_be_drawn_leaves_the_rest_of_the_page():
+    page = Page("study", "MAE 2.162", [], [], [], chart(lambda axes: axes.set_xlim(0, np.inf)), [])
+    assert re.search("MAE 2.162.*could not be drawn", to_html(page), re.DOTALL)

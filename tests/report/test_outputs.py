@@ -40,7 +40,7 @@ def test_each_page_holds_the_result_and_its_evidence(delivery, name):
     for text in ["Confirmatory", "2.162", "7.787", "4.446 to 6.704", "9.322", "ridge-0.01", *digests]:
         assert text in page
     assert "busy-long (exploratory)" in page
-    assert "too few to conclude" in page
+    assert "too few" in page
     assert "deliverycli verify study.yaml" in page
 
 
@@ -58,7 +58,8 @@ def test_the_page_has_every_chart_and_needs_no_network(delivery):
         "Candidates",
         "Permutation importance",
     ]
-    assert not re.search(r"https?:|src=|url\(|@import|<script", page)
+    without_namespaces = re.sub(r'xmlns(:xlink)?="[^"]*"', "", page)
+    assert not re.search(r"https?:|src=|url\([^#]|@import|<script", without_namespaces)
 
 
 def test_markup_in_names_stays_text_in_the_page_and_its_charts(hostile, hostile_names):

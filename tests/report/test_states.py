@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 
 from deliverycli.report.gather import gather
+from deliverycli.report.markdown import to_markdown
+from deliverycli.report.sections import build_page
 from deliverycli.store.study import Study
 
 
@@ -158,7 +160,34 @@ def test_the_claim_names_what_should_temper_it(project):
 def test_a_reason_that_holds_for_one_column_names_it(project):
     from_rows(project, line()).ok("run")
 
-    assert "every prediction is the same: Spearman (Baseline)." in written(project)[1][0]
+    assert "every prediction is the same: Spearman (baseline: training median)." in written(project)[1][0]
+
+
+@pytest.mark.parametrize("candidate", [{"model": "forest", "trees": 5}, {"model": "formula", "formula": "x"}])
+def test_extreme_values_in_the_test_rows_cost_no_result_and_no_chart(project, candidate):
+    from_rows(project, line(), candidates=[candidate])
+    later = {name: values + 0.001 for name, values in line(100).items()}
+    later["x"][:4] = [1e308, -1e308, 1.7e308, 1.7e308]
+    pd.DataFrame(later).to_csv(project.root / "later.csv", index=False)
+
+    project.write(data={"path": "rows.csv", "test_path": "later.csv"}).ok("run", "--final")
+
+    report, pages = written(project)
+    assert report["test"]["n"] == 100
+    assert "could not be drawn" not in pages[0]
+    assert "/ 1e308" in pages[0]
+
+
+def test_the_page_counts_all_the_candidates_that_the_ledger_knows_of(project):
+    from_rows(project, line()).ok("run", "--final")
+    study = Study.open(project.protocol, project.root / "runs")
+    report = gather(study)
+    receipt = report.test.ledger.model_copy(update={"candidates_compared": 7, "models_frozen": 6})
+    report = report.model_copy(update={"test": report.test.model_copy(update={"ledger": receipt})})
+
+    selection = to_markdown(build_page(report, None, {}, "verify")).partition("## Selection")[2]
+
+    assert "compared 7 candidates and froze 6 models. Its last selection had 1 candidate," in selection
 
 
 def test_a_selected_baseline_is_called_so(project):

@@ -1,5 +1,6 @@
 """Rows unlike any that the model was fitted on."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -7,9 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from deliverycli.arrays import Bools
-from deliverycli.evaluation.out_of_range.holes import find_holes
-from deliverycli.evaluation.out_of_range.values import Values, extent_of, on_side, spell, values_of
+from deliverycli.arrays import Bools, Floats
+from deliverycli.evaluation.numeric import ColumnValues, numbers_or_levels, spell
+from deliverycli.evaluation.out_of_range.holes import find_holes, on_side
 from deliverycli.evaluation.records import Extent, Range
 from deliverycli.protocol.columns import Column
 
@@ -24,8 +25,8 @@ class Departure(NamedTuple):
 
 def learn_range(frame: pd.DataFrame, columns: list[str], declared: Mapping[str, Column]) -> Range:
     """The range of the fitted rows in a model's input `columns`, with the ranges that were `declared`."""
-    values = {name: values_of(frame[name]) for name in columns}
-    extents = {name: extent_of(frame[name]) for name in columns}
+    values = {name: numbers_or_levels(frame[name]) for name in columns}
+    extents = {name: _extent(values[name], frame[name].dtype.kind == "M") for name in columns}
     return Range(
         extents=extents,
         declared={name: column.range for name, column in declared.items() if column.range},
@@ -33,20 +34,40 @@ def learn_range(frame: pd.DataFrame, columns: list[str], declared: Mapping[str, 
     )
 
 
+def _extent(values: ColumnValues, is_date: bool) -> Extent:
+    gaps = bool(pd.isna(values).any())
+    if isinstance(values, pd.Categorical):
+        present = np.bincount(values.codes[values.codes >= 0], minlength=len(values.categories)) > 0
+        return Extent(kind="category", gaps=gaps, levels=tuple(sorted(values.categories[present].tolist())))
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    if np.isnan(low):
+        return Extent(kind="number", gaps=gaps)
+    return Extent(kind="datetime" if is_date else "number", gaps=gaps, low=low, high=high)
+
+
 def out_of_range(fitted: Range, frame: pd.DataFrame) -> NDArray[np.object_]:
     """Each row's reasons as one text, which is empty for a row in range."""
     texts, flagged = np.full(len(frame), "", object), np.zeros(len(frame), bool)
-    for reason, rows, levels in departures(fitted, frame):
+    for reason, rows, levels in _departures(fitted, frame):
         texts[rows & flagged] += "; "
         texts[rows] += reason if levels is None else f"{reason}: " + np.asarray(levels[rows], object)
         flagged |= rows
     return texts
 
 
-def departures(fitted: Range, frame: pd.DataFrame) -> Iterator[Departure]:
+def count_out_of_range(fitted: Range, frame: pd.DataFrame) -> tuple[Bools, dict[str, int]]:
+    """Which rows are out of range, and how many for each reason, commonest first."""
+    flagged, counts = np.zeros(len(frame), bool), Counter[str]()
+    for reason, rows, _ in _departures(fitted, frame):
+        flagged |= rows
+        counts[reason] = int(np.count_nonzero(rows))
+    return flagged, dict(counts.most_common())
+
+
+def _departures(fitted: Range, frame: pd.DataFrame) -> Iterator[Departure]:
     """Each way in which some row is out of range. A declared range is checked if its column is there."""
     names = dict.fromkeys([*fitted.extents, *(name for name in fitted.declared if name in frame)])
-    values = {name: values_of(frame[name]) for name in names}
+    values = {name: numbers_or_levels(frame[name]) for name in names}
     flagged = np.zeros(len(frame), bool)
     for name, column in values.items():
         for departure in _of_column(name, column, fitted):
@@ -60,22 +81,21 @@ def departures(fitted: Range, frame: pd.DataFrame) -> Iterator[Departure]:
             yield Departure(hole.reason, rows)
 
 
-def _of_column(name: str, values: Values, fitted: Range) -> Iterator[Departure]:
+def _of_column(name: str, values: ColumnValues, fitted: Range) -> Iterator[Departure]:
     extent = fitted.extents.get(name)
-    is_category = isinstance(values, pd.Categorical)
-    gaps = values.codes < 0 if isinstance(values, pd.Categorical) else np.isnan(values)
+    gaps = np.asarray(pd.isna(values))
     if extent and not extent.gaps and gaps.any():
         yield Departure(f"{name} is missing, which it never was in training", gaps)
     if extent and isinstance(values, pd.Categorical):
         is_new = [level not in extent.known_levels for level in values.categories.tolist()]
         if (rows := np.array([*is_new, False])[values.codes]).any():
             yield Departure(f"{name} has a level that training never had", rows, values)
-    if not is_category:
-        yield from _beyond(name, np.asarray(values), extent, fitted.declared.get(name, (None, None)))
+    if not isinstance(values, pd.Categorical):
+        yield from _beyond(name, values, extent, fitted.declared.get(name, (None, None)))
 
 
 def _beyond(
-    name: str, values: NDArray[np.float64], extent: Extent | None, declared: tuple[float | None, float | None]
+    name: str, values: Floats, extent: Extent | None, declared: tuple[float | None, float | None]
 ) -> Iterator[Departure]:
     if extent and extent.low is None and (rows := ~np.isnan(values)).any():
         yield Departure(f"{name} has a value, which it never had in training", rows)

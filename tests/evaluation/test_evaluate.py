@@ -1,13 +1,17 @@
+import io
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from deliverycli.data.rows import Rows
-from deliverycli.evaluation.evaluate import analyse
+from deliverycli.evaluation.evaluate import Predictions, evaluate
 from deliverycli.evaluation.intervals import calibrate
 from deliverycli.evaluation.out_of_range.range import learn_range
 from deliverycli.evaluation.records import Evaluation
 from deliverycli.evaluation.requirements import requirable_values
+from deliverycli.models.scoring import Predicted, load_predicted
 from deliverycli.protocol.metrics import requirable
 from deliverycli.protocol.schema import Protocol
 
@@ -16,7 +20,7 @@ OBSERVED = 2 * X
 PREDICTED = OBSERVED - np.where(X > 30, 5, 1)  # fitted on x up to 30
 
 
-def evaluated(metric="mae", rows=40, units=None, role="ignore", jobs=1, **plan):
+def evaluated(metric="mae", rows=40, units=None, role="ignore", jobs=1, rivals=None, **plan):
     protocol = Protocol(
         version=1,
         name="study",
@@ -30,7 +34,8 @@ def evaluated(metric="mae", rows=40, units=None, role="ignore", jobs=1, **plan):
     chosen = Rows(frame, np.arange(40) if units is None else units).take(slice(rows))
     intervals = calibrate(OBSERVED[:30], PREDICTED[:30], 0.9)
     fitted_range = learn_range(frame[:30], ["x"], {})
-    return analyse(protocol, chosen, PREDICTED[:rows], np.full(rows, 41.0), intervals, fitted_range, jobs)
+    predictions = Predictions(chosen, PREDICTED[:rows], {**(rivals or {}), "baseline": np.full(rows, 41.0)})
+    return evaluate(protocol, predictions, intervals, fitted_range, jobs)
 
 
 def test_a_case_worked_by_hand():
@@ -48,6 +53,37 @@ def test_the_improvement_is_resampled_in_pairs():
     means = gains[np.random.default_rng(0).integers(0, 40, (200, 40))].mean(axis=1)
     improvement = evaluated().improvement
     assert [improvement.low, improvement.high] == pytest.approx(np.quantile(means, [0.025, 0.975]))
+
+
+def test_each_rival_is_scored_on_the_same_draws_and_moves_no_other_figure():
+    rivals = {"vendor": OBSERVED + X / 10, "twin": PREDICTED, "broken": np.full(40, np.nan)}
+    gains = X / 10 - np.abs(PREDICTED - OBSERVED)
+    means = gains[np.random.default_rng(0).integers(0, 40, (200, 40))].mean(axis=1)
+
+    result, alone = evaluated(rivals=rivals), evaluated()
+
+    vendor, twin, broken = (result.compare[name].improvement for name in rivals)
+    assert [result.compare["vendor"].model.mae, vendor.estimate] == pytest.approx([2.05, 0.05])
+    assert [vendor.low, vendor.high] == pytest.approx(np.quantile(means, [0.025, 0.975]))
+    assert (twin.estimate, twin.low, twin.high) == (0, 0, 0)
+    assert broken.undefined.startswith("the rival broken has no score")
+    assert result.slices["far"].compare["vendor"].mae == pytest.approx(3.8)
+    for field in ("model", "baseline", "score", "improvement", "bootstrap"):
+        assert getattr(result, field) == getattr(alone, field)
+    assert (list(result.compare), alone.compare) == (list(rivals), {})
+
+
+def test_rivals_are_stored_by_name_whatever_they_are_called():
+    rows = Rows(pd.DataFrame({"y": OBSERVED}), np.arange(40))
+    rivals = {"baseline": X, "predicted": X + 1, "rival:a/b": X + 2}
+    files = {}
+    protocol = SimpleNamespace(target="y", id=None)
+    Predicted(rows, PREDICTED, rivals).write(protocol, SimpleNamespace(write=files.__setitem__))
+
+    loaded = load_predicted(SimpleNamespace(parsed=lambda step, name, parse: parse(files[name])))
+
+    np.testing.assert_equal([loaded.predicted, loaded.rivals], [PREDICTED, rivals])
+    assert pd.read_csv(io.BytesIO(files["predictions.csv"]))["rival:predicted"].tolist() == list(X + 1)
 
 
 def test_a_better_model_improves_on_a_metric_where_higher_is_better():
@@ -88,8 +124,8 @@ def test_an_interval_that_cannot_be_had_says_why(arguments, reason):
         ("not slices.none.mae > 99", False),
     ],
 )
-def test_gates(condition, passed):
-    assert [gate.passed for gate in evaluated(require=[condition]).gates] == [passed]
+def test_requirements(condition, passed):
+    assert [one.passed for one in evaluated(require=[condition]).requirements] == [passed]
 
 
 def test_every_name_that_a_protocol_may_require_has_a_value():
@@ -99,3 +135,4 @@ def test_every_name_that_a_protocol_may_require_has_a_value():
 def test_the_record_is_the_same_at_any_jobs_and_survives_storing():
     stored = evaluated(require=["mae < 3"], jobs=4).to_json()
     assert Evaluation.model_validate_json(stored) == evaluated(require=["mae < 3"])
+    assert b'"gates"' in stored

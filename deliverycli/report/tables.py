@@ -1,0 +1,119 @@
+"""The tables of results, which the terminal and the page both show."""
+
+from collections.abc import Mapping, Sequence
+
+from deliverycli.audit.records import AuditResult
+from deliverycli.evaluation.records import TOO_FEW, Evaluation, Metrics, Stressed, SubsetMetrics
+from deliverycli.models.records import Leaderboard, Ranked
+from deliverycli.protocol.metrics import METRICS
+from deliverycli.report.page import TableCell, TextTable, Tone
+from deliverycli.report.phrases import amount, requirement_values, rows_left_out, titled
+from deliverycli.wording import count, listing
+
+SIGN = "A signed error is prediction minus observation: below 0 is too low."
+SEVERITY_TONES: dict[str, Tone] = {"error": "bad", "warning": "warn", "note": "plain"}
+
+Subsets = list[tuple[TableCell, SubsetMetrics]]
+
+
+def ranking(board: Leaderboard, most: int | None = None) -> list[Ranked]:
+    """The candidates, best first. The selected one is kept even if it is not among the `most`."""
+    sign = -1 if METRICS[board.metric].better == "higher" else 1
+    ranked = sorted(board.candidates, key=lambda one: (one.score is None, sign * (one.score or 0)))
+    return [one for place, one in enumerate(ranked) if most is None or place < most or one == board.winner]
+
+
+def held_out_rows(board: Leaderboard) -> str:
+    if board.folds:
+        return f"{count(board.rows, 'row')} in {board.folds} folds"
+    return count(board.rows, "validation row")
+
+
+def leaderboard(
+    board: Leaderboard, unit: str | None, detail: str, details: Mapping[str, str], most: int | None = None
+) -> TextTable:
+    """`detail` heads one more column, which holds `details` by the candidates' names."""
+    shown, rows = ranking(board, most), []
+    for one in shown:
+        scores = [amount(board.metric, score) for score in (one.score, one.training_score)]
+        mark = "selected" if one == board.winner else "tied" if one.tied else ""
+        texts = [one.name, *scores, details.get(one.name, ""), mark]
+        rows.append([TableCell(text, tone="good" if one == board.winner else "plain") for text in texts])
+    notes = [f"{one.name} has no score: {one.undefined}." for one in shown if one.undefined]
+    if hidden := len(board.candidates) - len(shown):
+        notes.append(f"{hidden:,} more are in the report.")
+    head = ["candidate", titled(board.metric, unit), "on training rows", detail, ""]
+    return TextTable(head, "lrrrl", rows, " ".join(notes))
+
+
+def beside_rivals(evaluation: Evaluation, model: str, baseline: str) -> list[tuple[str, Metrics]]:
+    """The columns of a `metric_table` of all the rows."""
+    rivals = [(name, rival.model) for name, rival in evaluation.compare.items()]
+    return [(model, evaluation.model), (f"baseline: {baseline}", evaluation.baseline), *rivals]
+
+
+def metric_table(names: Sequence[str], columns: Sequence[tuple[str, Metrics]], unit: str | None) -> TextTable:
+    """Each reason for an undefined value is given once, under the table."""
+    rows = [[titled(name, unit), *(amount(name, scores[name]) for _, scores in columns)] for name in names]
+    undefined: dict[str, list[str]] = {}
+    for name in names:
+        label, reasons = METRICS[name].label, [scores.undefined.get(name) for _, scores in columns]
+        for (title, _), reason in zip(columns, reasons, strict=True):
+            if reason:
+                where = label if len(set(reasons)) == 1 else f"{label} ({title})"
+                undefined.setdefault(reason, []).append(where)
+    notes = [
+        f"Undefined where {reason}: {listing(dict.fromkeys(labels), most=5)}."
+        for reason, labels in undefined.items()
+    ]
+    head = ["", *(title for title, _ in columns)]
+    return TextTable(head, "l" + "r" * len(columns), rows, " ".join(notes))
+
+
+def subset_table(title: str, subsets: Subsets, metric: str, unit: str | None) -> TextTable:
+    """The declared metric for the model and the baseline, and the size and direction of the errors."""
+    others = {"mae": "MAE", "signed_mean_error": "signed error"}
+    others.pop(metric, None)
+    rows: list[list[str | TableCell]] = [
+        [
+            name,
+            TableCell(f"{subset.n:,}", "too few" if subset.n < TOO_FEW else ""),
+            *(amount(metric, scores[metric]) for scores in (subset, subset.baseline)),
+            *(amount(other, subset[other]) for other in others),
+        ]
+        for name, subset in subsets
+    ]
+    head = ["rows", titled(metric, unit), "baseline", *others.values()]
+    return TextTable([title, *head], "l" + "r" * len(head), rows, SIGN)
+
+
+def by_range(evaluation: Evaluation, prefix: str = "") -> Subsets:
+    """The rows in and out of range, if some are out."""
+    subsets = {"in range": evaluation.inside_range, "out of range": evaluation.outside_range}
+    if not evaluation.out_of_range:
+        return []
+    return [(TableCell(prefix + name), subset) for name, subset in subsets.items() if subset.n]
+
+
+def left_out_of_stress(populations: Mapping[str, Stressed]) -> list[str]:
+    return [rows_left_out(left, name) for name, stress in populations.items() for left in stress.left_out]
+
+
+def requirement_table(evaluation: Evaluation, is_test: bool) -> TextTable:
+    met, unmet = ("Met", "Not met") if is_test else ("Would be met", "Would not be met")
+    rows: list[list[str | TableCell]] = [
+        [
+            TableCell(requirement.condition, is_code=True),
+            requirement_values(requirement),
+            TableCell(met, tone="good") if requirement.passed else TableCell(unmet, tone="bad"),
+        ]
+        for requirement in evaluation.requirements
+    ]
+    return TextTable(["requirement", "values", "outcome"], "lll", rows)
+
+
+def audit_tally(result: AuditResult) -> str:
+    """`21 checks clear, 1 warning, 2 notes`."""
+    severities = [finding.severity for finding in result.findings]
+    found = [count(severities.count(kind), kind) for kind in SEVERITY_TONES if kind in severities]
+    return ", ".join([f"{count(len(result.passed_checks), 'check')} clear", *found])
