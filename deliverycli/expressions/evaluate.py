@@ -19,7 +19,7 @@ from deliverycli.arrays import Bools, Floats
 from deliverycli.errors import DataError
 from deliverycli.expressions.functions import (
     IMPLEMENTATIONS,
-    Values,
+    Operand,
     as_text,
     combine,
     gaps,
@@ -67,20 +67,20 @@ def matches(text: str, frame: pd.DataFrame) -> Bools:
     return np.asarray(evaluate(text, frame).to_numpy() == 1)
 
 
-def _values(column: "pd.Series[Any]") -> Values:
+def _values(column: "pd.Series[Any]") -> Operand:
     if column.dtype.kind == "M":
         return column.to_numpy("datetime64[us]")
     return column.to_numpy(np.float64) if column.dtype.kind in "fiub" else pd.Categorical(column)
 
 
-def _type(values: Values) -> ValueType:
+def _type(values: Operand) -> ValueType:
     # Numbers and truths are both floats by now, and a truth is welcome wherever a number is.
     return (
         "category" if isinstance(values, pd.Categorical) else "datetime" if is_moment(values) else "boolean"
     )
 
 
-def _finite(values: Values) -> Values:
+def _finite(values: Operand) -> Operand:
     if isinstance(values, np.ndarray) and values.dtype.kind == "f" and np.isinf(values).any():
         return np.where(np.isinf(values), np.nan, values)
     return values
@@ -100,11 +100,11 @@ def _on_common_levels(*texts: pd.Categorical) -> list[pd.Categorical]:
 
 
 class _Evaluator:
-    def __init__(self, columns: dict[str, Values], rows: int) -> None:
+    def __init__(self, columns: dict[str, Operand], rows: int) -> None:
         self.columns = columns
         self.rows = rows
 
-    def value(self, node: ast.expr) -> Values:
+    def value(self, node: ast.expr) -> Operand:
         match node:
             case ast.Constant(str(text)):
                 return pd.Categorical.from_codes(np.zeros(self.rows, np.int8), pd.Index([text]))
@@ -127,7 +127,7 @@ class _Evaluator:
                 return _finite(IMPLEMENTATIONS[name](*map(self.value, arguments)))
         raise AssertionError(f"the parser let {ast.dump(node)} through")
 
-    def _arithmetic(self, left: Values, sign: ast.operator, right: Values) -> Values:
+    def _arithmetic(self, left: Operand, sign: ast.operator, right: Operand) -> Operand:
         if isinstance(sign, ast.Add) and is_moment(left) and is_moment(right):
             return combine(left, right)
         result = _finite(_OPERATORS[type(sign)](left, right))
@@ -141,7 +141,7 @@ class _Evaluator:
             return found if isinstance(sign, ast.In) else 1 - found
         return self._relate(left, subject, sign, right)
 
-    def _relate(self, left: ast.expr, subject: Values, sign: ast.cmpop, right: ast.expr) -> Floats:
+    def _relate(self, left: ast.expr, subject: Operand, sign: ast.cmpop, right: ast.expr) -> Floats:
         other = self.value(right)
         subject, other = self._like(left, subject, other), self._like(right, other, subject)
         unknown = gaps(subject) | gaps(other)
@@ -149,7 +149,7 @@ class _Evaluator:
             subject, other = (text.codes for text in _on_common_levels(subject, other))
         return truth(_OPERATORS[type(sign)](subject, other), unknown)
 
-    def _like(self, node: ast.expr, values: Values, other: Values) -> Values:
+    def _like(self, node: ast.expr, values: Operand, other: Operand) -> Operand:
         """A constant takes the type of what it is compared with: "2024-03-31" a date's, 98178 a code's."""
         if isinstance(node, ast.Constant) and is_moment(other):
             moment = datetime.fromisoformat(str(node.value)).replace(tzinfo=None)
@@ -157,11 +157,11 @@ class _Evaluator:
         is_code = isinstance(other, pd.Categorical) and isinstance(node, ast.Constant)
         return as_text(values) if is_code and not is_moment(values) else values
 
-    def _choose(self, condition: Floats, chosen: Values, otherwise: Values) -> Values:
+    def _choose(self, condition: Floats, chosen: Operand, otherwise: Operand) -> Operand:
         if isinstance(chosen, pd.Categorical):
             first, second = _on_common_levels(chosen, otherwise)
             codes = np.select([condition == 1, condition == 0], [first.codes, second.codes], -1)
             return pd.Categorical.from_codes(codes, first.categories).remove_unused_categories()
-        result: Values = np.where(condition == 1, chosen, otherwise)
+        result: Operand = np.where(condition == 1, chosen, otherwise)
         result[np.isnan(condition)] = None
         return result

@@ -12,17 +12,17 @@ from deliverycli.arrays import Bools, Floats
 from deliverycli.expressions.types import DATE_PARTS, DURATION_UNITS, ELEMENTWISE
 
 # Floats, datetime64[us], timedelta64[us] or a Categorical of text; types are checked before anything runs.
-Values = Any
+Operand = Any
 
 EARTH_RADIUS_KM = 6371.0088
 _MICROSECONDS_IN_HOUR = 3.6e9
 
 
-def gaps(values: Values) -> Bools:
+def gaps(values: Operand) -> Bools:
     return np.asarray(pd.isna(values))
 
 
-def is_moment(values: Values) -> bool:
+def is_moment(values: Operand) -> bool:
     return bool(values.dtype.kind == "M")
 
 
@@ -30,14 +30,14 @@ def truth(holds: Bools, unknown: Bools) -> Floats:
     return np.where(unknown, np.nan, holds)
 
 
-def as_text(values: Values) -> pd.Categorical:
+def as_text(values: Operand) -> pd.Categorical:
     """Text as it is, and numbers as people write them: 7, not 7.0."""
     if isinstance(values, pd.Categorical):
         return values
     return _relevelled(pd.Categorical(values + 0.0), lambda number: repr(number).removesuffix(".0"))
 
 
-def date_part(part: str, moments: Values) -> Floats:
+def date_part(part: str, moments: Operand) -> Floats:
     """Weekdays run from Monday, 0; weeks are ISO weeks."""
     index = pd.DatetimeIndex(moments)
     found = index.isocalendar()["week"] if part == "week" else getattr(index, _PANDAS_NAMES.get(part, part))
@@ -47,7 +47,7 @@ def date_part(part: str, moments: Values) -> Floats:
 _PANDAS_NAMES = {"weekday": "day_of_week", "dayofyear": "day_of_year"}
 
 
-def combine(dates: Values, times: Values) -> Values:
+def combine(dates: Operand, times: Operand) -> Operand:
     """The date of the first at the time of day of the second, which may be a number of hours."""
     if is_moment(times):
         return _date(dates) + (times - _date(times))
@@ -55,11 +55,11 @@ def combine(dates: Values, times: Values) -> Values:
     return _date(dates) + np.round(plausible * _MICROSECONDS_IN_HOUR).astype("timedelta64[us]")
 
 
-def _date(moments: Values) -> Values:
+def _date(moments: Operand) -> Operand:
     return moments.astype("datetime64[D]").astype("datetime64[us]")
 
 
-def _make_date(year: Floats, month: Floats, day: Floats) -> Values:
+def _make_date(year: Floats, month: Floats, day: Floats) -> Operand:
     parts = {"year": (year, 9999), "month": (month, 12), "day": (day, 31)}
     sound = np.all([(part >= 1) & (part <= most) & (part % 1 == 0) for part, most in parts.values()], axis=0)
     months = np.where(sound, (year - 1970) * 12 + month - 1, np.nan).astype("timedelta64[M]")
@@ -69,7 +69,7 @@ def _make_date(year: Floats, month: Floats, day: Floats) -> Values:
     return np.where(dates.astype("datetime64[M]") == first, dates, np.datetime64("NaT", "D")).astype("M8[us]")
 
 
-def _in_units(unit: str, durations: Values) -> Floats:
+def _in_units(unit: str, durations: Operand) -> Floats:
     return np.asarray(durations / np.timedelta64(timedelta(**{unit: 1})))
 
 
@@ -100,11 +100,11 @@ def _by_pair(left: pd.Categorical, right: pd.Categorical, join: Callable[[str, s
     return np.array(joined, dtype=object)[which]
 
 
-def _concat(*parts: Values) -> pd.Categorical:
+def _concat(*parts: Operand) -> pd.Categorical:
     return reduce(lambda a, b: pd.Categorical(_by_pair(a, b, "{} {}".format)), map(as_text, parts))
 
 
-IMPLEMENTATIONS: dict[str, Callable[..., Values]] = {
+IMPLEMENTATIONS: dict[str, Callable[..., Operand]] = {
     **{name: getattr(np, name) for name in ELEMENTWISE},
     **{part: partial(date_part, part) for part in DATE_PARTS},
     **{unit: partial(_in_units, unit) for unit in DURATION_UNITS},

@@ -9,6 +9,8 @@ MAX_LENGTH = 20_000
 MAX_DEPTH = 200
 
 _ODD_NAME = 'Write a column whose name is not a plain word as col("its name").'
+_SHORTEN = "Move parts of it into derived columns."
+_TOO_DEEP = f"the expression is nested over {MAX_DEPTH} deep"
 _ALLOWED = (
     *(ast.Name, ast.Attribute, ast.Constant, ast.Call, ast.Load, ast.List, ast.Tuple, ast.IfExp),
     *(ast.BinOp, ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow),
@@ -32,21 +34,21 @@ def parse(text: str) -> ast.expr:
     """The expression's tree, in which every column is an `ast.Name`. Raises `ValueError(problem, remedy)`."""
     if len(text) > MAX_LENGTH:
         raise ValueError(f"the expression is over {MAX_LENGTH:,} characters long", _SHORTEN)
+    source = text.replace("\n", " ").strip()
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(text.replace("\n", " ").strip(), mode="eval").body
+            tree = ast.parse(source, mode="eval").body
     except (SyntaxError, ValueError) as error:
         raise ValueError(f"cannot read {text[:200]!r}: {error.args[0]}", _remedy_for(text)) from None
     except (RecursionError, MemoryError):
-        raise _too_deep() from None
+        raise ValueError(_TOO_DEEP, _SHORTEN) from None
     for node, depth in _walk(tree):
         if depth > MAX_DEPTH:
-            raise _too_deep()
+            raise ValueError(_TOO_DEEP, _SHORTEN)
         if not isinstance(node, _ALLOWED):
             remedy = _INSTEAD.get(type(node), "Use columns, arithmetic, comparisons and listed functions.")
             raise ValueError(f"{text[:200]!r} is outside the expression language", remedy)
-    resolved: ast.expr = _Resolver(text.replace("\n", " ").strip()).visit(tree)
-    return resolved
+    return _Resolver(source).visit(tree)
 
 
 def names_in(text: str) -> list[str]:
@@ -54,13 +56,6 @@ def names_in(text: str) -> list[str]:
     nodes = [node for node, _ in _walk(parse(text))]
     functions = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
     return list(dict.fromkeys(n.id for n in nodes if isinstance(n, ast.Name) and id(n) not in functions))
-
-
-_SHORTEN = "Move parts of it into derived columns."
-
-
-def _too_deep() -> ValueError:
-    return ValueError(f"the expression is nested over {MAX_DEPTH} deep", _SHORTEN)
 
 
 def _remedy_for(text: str) -> str:

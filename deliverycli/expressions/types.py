@@ -1,13 +1,13 @@
-"""The functions of the expression language: what each takes and gives."""
+"""The types of the expression language: what each function and operator takes and gives."""
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from deliverycli.expressions.syntax import parse
-from deliverycli.wording import listing, nearest
+from deliverycli.wording import did_you_mean, listing
 
 # None stands for a column whose type is known only once its file is read.
 ColumnType = Literal["number", "boolean", "category", "datetime"]
@@ -18,7 +18,8 @@ NUMBER: Accepted = ("number", "boolean")
 TEXT: Accepted = ("category",)
 MOMENT: Accepted = ("datetime",)
 DURATION: Accepted = ("duration",)
-ANYTHING: Accepted = (*NUMBER, *TEXT, *MOMENT, *DURATION)
+CONDITION: Accepted = ("boolean",)
+STORABLE: Accepted = (*NUMBER, *TEXT, *MOMENT)
 
 
 class Signature(NamedTuple):
@@ -41,7 +42,7 @@ FUNCTIONS = {
     "min": Signature("min(a, b, ...)", (NUMBER, NUMBER), "number", repeats=True),
     "max": Signature("max(a, b, ...)", (NUMBER, NUMBER), "number", repeats=True),
     "clip": Signature("clip(x, low, high)", (NUMBER,) * 3, "number"),
-    "missing": Signature("missing(x)", (ANYTHING,), "boolean"),
+    "missing": Signature("missing(x)", (STORABLE + DURATION,), "boolean"),
     "fill": Signature("fill(x, value)", (NUMBER, NUMBER), "number"),
     "haversine": Signature("haversine(lat1, lon1, lat2, lon2)", (NUMBER,) * 4, "number"),
     "date": Signature("date(moment)", (MOMENT,), "datetime"),
@@ -75,18 +76,17 @@ _TIME_ARITHMETIC: dict[tuple[ValueType, type, ValueType], ValueType] = {
     ("duration", ast.Add, "duration"): "duration",
     ("duration", ast.Sub, "duration"): "duration",
 }
-_STORABLE: Accepted = ("number", "boolean", "category", "datetime")
 
 
-def type_of(text: str, types: Types, accepted: Accepted = _STORABLE) -> ValueType:
+class UnknownName(ValueError):
+    def __init__(self, name: str, known: Iterable[str]) -> None:
+        remedy = did_you_mean(name, known) or f"Use {listing(known, 'or')}."
+        super().__init__(f"{name!r} is not declared", remedy)
+
+
+def type_of(text: str, types: Types, accepted: Accepted = STORABLE) -> ValueType:
     """The type of an expression over names of the given types, which must be one of `accepted`."""
     return _expect(parse(text), types, accepted)
-
-
-def unknown_name(name: str, known: Types) -> ValueError:
-    guess = nearest(name, known)
-    remedy = f"Did you mean {guess!r}?" if guess else f"Use {listing(known, 'or')}."
-    return ValueError(f"{name!r} is not declared", remedy)
 
 
 def _expect(node: ast.expr, types: Types, accepted: Accepted) -> ValueType:
@@ -107,12 +107,15 @@ def _type(node: ast.expr, types: Types) -> ValueType:
             )
         case ast.Name(name):
             if name not in types:
-                raise unknown_name(name, types)
+                raise UnknownName(name, types)
             return types[name]
         case ast.UnaryOp(ast.Not(), operand):
-            return _conditions([operand], types)
+            _expect(operand, types, CONDITION)
+            return "boolean"
         case ast.BoolOp(_, operands):
-            return _conditions(operands, types)
+            for operand in operands:
+                _expect(operand, types, CONDITION)
+            return "boolean"
         case ast.UnaryOp(_, operand):
             _expect(operand, types, NUMBER)
             return "number"
@@ -121,10 +124,12 @@ def _type(node: ast.expr, types: Types) -> ValueType:
         case ast.Compare():
             return _comparison(node, types)
         case ast.IfExp(condition, chosen, otherwise):
-            _conditions([condition], types)
+            _expect(condition, types, CONDITION)
             first = _type(chosen, types)
             second = _expect(otherwise, types, _like(first)) if first else _type(otherwise, types)
-            return first if first == second else first and second and "number"
+            if first is None or second is None:
+                return None
+            return first if first == second else "number"
         case ast.Call(ast.Name(name), arguments):
             return _call(name, arguments, types)
     raise ValueError("a list can only follow `in`", 'Write x in [1, 2] or zone in ["a", "b"].')
@@ -132,12 +137,6 @@ def _type(node: ast.expr, types: Types) -> ValueType:
 
 def _like(found: ValueType) -> Accepted:
     return NUMBER if found in NUMBER else (found,)
-
-
-def _conditions(nodes: list[ast.expr], types: Types) -> ValueType:
-    for node in nodes:
-        _expect(node, types, ("boolean",))
-    return "boolean"
 
 
 def _arithmetic(node: ast.BinOp, types: Types) -> ValueType:
@@ -191,8 +190,7 @@ def _comparable(left: tuple[ast.expr, ValueType], right: tuple[ast.expr, ValueTy
 
 def _call(name: str, arguments: list[ast.expr], types: Types) -> ValueType:
     if name not in FUNCTIONS:
-        guess = nearest(name, FUNCTIONS)
-        remedy = f"Did you mean {guess}?" if guess else f"Use {listing(sorted(FUNCTIONS), 'or', most=99)}."
+        remedy = did_you_mean(name, FUNCTIONS) or f"Use {listing(sorted(FUNCTIONS), 'or', most=99)}."
         raise ValueError(f"there is no function {name}", remedy)
     signature = FUNCTIONS[name]
     most = len(arguments) if signature.repeats else len(signature.takes)

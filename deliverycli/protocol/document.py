@@ -1,6 +1,5 @@
 """A protocol's YAML as plain values that remember their lines."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +13,8 @@ MAX_BYTES = 2_000_000
 MAX_VALUES = 500_000  # with every alias expanded
 MAX_NESTING = 32
 
+NOT_A_PROTOCOL = "If it holds data, draft its protocol with: deliverycli init DATA --target COLUMN"
+
 Key = tuple[str | int, ...]
 
 
@@ -25,34 +26,18 @@ class Mistake(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Node:
-    line: int
-    content: Any  # a scalar, or a dict or list of nodes
-    size: int = 1
-    depth: int = 0
-
-    def values(self) -> Any:
-        if isinstance(self.content, dict):
-            return {key: node.values() for key, node in self.content.items()}
-        return [node.values() for node in self.content] if isinstance(self.content, list) else self.content
-
-
-@dataclass(frozen=True)
 class Document:
     name: str
-    root: Node = field(default_factory=lambda: Node(1, {}))
+    lines: dict[Key, int] = field(default_factory=dict)
     # Grids expand, so a candidate's position can differ from the one at which it was declared.
     declared_positions: tuple[int, ...] = ()
 
     def line(self, key: Key) -> int:
         """The key's line, or that of its nearest parent if the key is not written."""
-        node = self.root
-        for part in self._as_declared(key):
-            children = dict(enumerate(node.content)) if isinstance(node.content, list) else node.content
-            if not isinstance(children, dict) or part not in children:
-                break
-            node = children[part]
-        return node.line
+        key = self._as_declared(key)
+        while key and key not in self.lines:
+            key = key[:-1]
+        return self.lines.get(key, 1)
 
     def spell(self, key: Key) -> str:
         """`candidates[4].max_depth`"""
@@ -70,8 +55,8 @@ class Document:
         return key
 
 
-def read_document(path: Path) -> tuple[Document, list[Mistake]]:
-    """The document and its repeated keys. Raises `ProtocolError` if it is not YAML at all."""
+def read_document(path: Path) -> tuple[Any, Document, list[Mistake]]:
+    """The values, their lines and the repeated keys. Raises `ProtocolError` if it is not YAML at all."""
     try:
         with path.open("rb") as file:
             text = file.read(MAX_BYTES + 1)
@@ -82,108 +67,101 @@ def read_document(path: Path) -> tuple[Document, list[Mistake]]:
         ) from None
     if len(text) > MAX_BYTES:
         raise ProtocolError(f"{path} is over {MAX_BYTES:,} bytes, too large for a protocol.", NOT_A_PROTOCOL)
-    builder = _Builder(path.name, yaml.parse(text, Loader=yaml.CSafeLoader))
-    try:
-        return Document(path.name, builder.root()), builder.repeats
-    except yaml.MarkedYAMLError as error:
-        raise _syntax_error(path.name, error) from None
-    except yaml.reader.ReaderError as error:
-        line = text.count(b"\n", 0, error.position) + 1
-        raise ProtocolError(
-            f"{path.name}, line {line}: this is not UTF-8 text ({error.reason}).",
-            f"Save it as UTF-8. {NOT_A_PROTOCOL}",
-        ) from None
+    reader = _YamlReader(path.name)
+    return reader.read(text), Document(path.name, reader.lines), reader.repeats
 
 
-NOT_A_PROTOCOL = "If it holds data, draft its protocol with: deliverycli init DATA --target COLUMN"
-
-
-def _syntax_error(name: str, error: yaml.MarkedYAMLError) -> ProtocolError:
-    problem, context = (mark.line + 1 if mark else 0 for mark in (error.problem_mark, error.context_mark))
-    since = f" {error.context} from line {context}" if context and context != problem else ""
-    return ProtocolError(
-        f"{name}, line {problem}: this is not valid YAML ({error.problem}{since}).",
-        "Indent with spaces, close every bracket, and put quotes around a value that holds : # % [ or {.",
-    )
-
-
-class _Builder:
-    """Builds nodes from the parser's events, so that the limits apply before anything has grown."""
-
-    def __init__(self, name: str, events: Iterator[Any]) -> None:
+class _YamlReader:
+    def __init__(self, name: str) -> None:
         self.name = name
-        self.events = events
-        self.anchors: dict[str, Node] = {}
+        self.lines: dict[Key, int] = {}
         self.repeats: list[Mistake] = []
 
-    def root(self) -> Node:
-        root = None
-        for event in self.events:
-            if isinstance(event, yaml.NodeEvent):
-                if root:
-                    raise self._refusal(event, "a second YAML document starts", "Keep one study in a file.")
-                root = self._node(event, ())
-        return root or Node(1, None)
+    def read(self, text: bytes) -> Any:
+        loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # PyYAML may be built without libyaml
+        try:
+            self._check_events(yaml.parse(text, loader))
+            root = yaml.compose(text, loader)
+        except yaml.MarkedYAMLError as error:
+            raise self._not_yaml(error) from None
+        except yaml.reader.ReaderError as error:
+            line = text.count(b"\n", 0, error.position) + 1
+            raise ProtocolError(
+                f"{self.name}, line {line}: this is not UTF-8 text ({error.reason}).",
+                f"Save it as UTF-8. {NOT_A_PROTOCOL}",
+            ) from None
+        return root and self._value(root, (), 0)
 
-    def _node(self, event: Any, key: Key) -> Node:
-        line = event.start_mark.line + 1
-        if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self.anchors:
-                raise self._refusal(
-                    event, f"*{event.anchor} names no anchor", "Quote text that starts with *."
-                )
-            node = self.anchors[event.anchor]
-        elif event.tag:
-            raise self._refusal(
-                event, f"the tag {event.tag} means nothing here", "Remove it, or quote the text."
-            )
-        elif isinstance(event, yaml.ScalarEvent):
-            node = Node(line, event.value if event.style else plain_value(event.value))
-        else:
-            node = self._collection(event, key, line)
-        if len(key) + node.depth > MAX_NESTING:
-            raise self._refusal(event, f"values are nested over {MAX_NESTING} deep", "Flatten them.")
-        if node.size > MAX_VALUES:
-            raise self._refusal(
-                event, f"the protocol expands to over {MAX_VALUES:,} values", "Use fewer aliases."
-            )
-        if event.anchor:
-            self.anchors[event.anchor] = node
-        return node
+    def _check_events(self, events: Any) -> None:
+        """Before composing, which would overflow the stack on deep nesting, and drop the ! of `! busy`."""
+        size = 0
+        sizes: dict[str | None, int] = {}  # of what each anchor names
+        parents: list[tuple[str | None, int]] = []
+        for event in events:
+            if tag := getattr(event, "tag", None):
+                raise self._error(event, f"the tag {tag} means nothing here", "Remove it, or quote the text.")
+            if isinstance(event, yaml.CollectionStartEvent):
+                parents.append((event.anchor, size))
+                self._check_depth(event, len(parents))
+            elif isinstance(event, yaml.CollectionEndEvent):
+                anchor, before = parents.pop()
+                sizes[anchor] = size - before
+            size += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+            if size > MAX_VALUES:
+                problem = f"the protocol expands to over {MAX_VALUES:,} keys and values"
+                raise self._error(event, problem, "Use fewer aliases.")
 
-    def _collection(self, start: Any, key: Key, line: int) -> Node:
-        content: Any
-        if len(key) > MAX_NESTING:  # the caller refuses it
-            return Node(line, None)
-        if isinstance(start, yaml.SequenceStartEvent):
-            children = content = [self._node(event, (*key, at)) for at, event in enumerate(self._items())]
-        else:
-            content = self._mapping(key)
-            children = content.values()
-        depth = 1 + max((child.depth for child in children), default=0)
-        return Node(line, content, 1 + sum(child.size for child in children), depth)
+    def _value(self, node: yaml.Node, key: Key, depth: int) -> Any:
+        self._check_depth(node, depth)
+        if isinstance(node, yaml.ScalarNode):
+            return node.value if node.style else plain_value(node.value)
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, key, depth + 1)
+        self.lines |= {(*key, position): _line(item) for position, item in enumerate(node.value)}
+        return [self._value(item, (*key, position), depth + 1) for position, item in enumerate(node.value)]
 
-    def _mapping(self, key: Key) -> dict[str, Node]:
-        merged: dict[str, Node] = {}
-        own: dict[str, Node] = {}
-        for event in self._items():
-            line = event.start_mark.line + 1
-            if not isinstance(event, yaml.ScalarEvent):
-                raise self._refusal(event, "a key must be plain text", "Put the name in quotes.")
-            name = event.value
-            node = self._node(next(self.events), (*key, name))
-            if name == "<<" and not event.style and isinstance(node.content, dict):
-                merged |= node.content
-            elif name in own:
-                problem = f"this key is repeated (first on line {own[name].line})"
-                self.repeats.append(Mistake((*key, name), problem, "Keep one of the two.", line))
+    def _mapping(self, node: yaml.Node, key: Key, depth: int) -> dict[str, Any]:
+        values: dict[str, Any] = {}
+        own: dict[str, tuple[int, yaml.Node]] = {}
+        for name, item in node.value:
+            if not isinstance(name, yaml.ScalarNode):
+                raise self._error(name, "a key must be plain text", "Put the name in quotes.")
+            if name.value == "<<" and not name.style and (sources := _mappings_in(item)):
+                for source in reversed(sources):  # the first one wins
+                    values |= self._value(source, key, depth)
+            elif name.value in own:
+                problem = f"this key is repeated (first on line {own[name.value][0]})"
+                self.repeats.append(Mistake((*key, name.value), problem, "Keep one of the two.", _line(name)))
             else:
-                own[name] = Node(line, node.content, node.size, node.depth)
-        return merged | own
+                own[name.value] = _line(name), item
+        for word, (line, item) in own.items():
+            self.lines[*key, word] = line
+            values[word] = self._value(item, (*key, word), depth)
+        return values
 
-    def _items(self) -> Iterator[Any]:
-        while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
-            yield event
+    def _check_depth(self, at: Any, depth: int) -> None:
+        if depth > MAX_NESTING:
+            raise self._error(at, f"values are nested over {MAX_NESTING} deep", "Flatten them.")
 
-    def _refusal(self, event: Any, problem: str, remedy: str) -> ProtocolError:
-        return ProtocolError(f"{self.name}, line {event.start_mark.line + 1}: {problem}.", remedy)
+    def _error(self, at: Any, problem: str, remedy: str) -> ProtocolError:
+        return ProtocolError(f"{self.name}, line {_line(at)}: {problem}.", remedy)
+
+    def _not_yaml(self, error: yaml.MarkedYAMLError) -> ProtocolError:
+        line, start = (mark.line + 1 if mark else 0 for mark in (error.problem_mark, error.context_mark))
+        context = f"{error.context} from line {start}, " if start and start != line else ""
+        return ProtocolError(
+            f"{self.name}, line {line}: this is not valid YAML ({context}{error.problem}).",
+            "Keep one study in a file, define each anchor once, and quote text that starts with *."
+            if isinstance(error, yaml.composer.ComposerError)
+            else "Indent with spaces, close every bracket, and quote a value that holds : # % [ or {.",
+        )
+
+
+def _line(node_or_event: Any) -> int:
+    return node_or_event.start_mark.line + 1
+
+
+def _mappings_in(node: yaml.Node) -> list[yaml.Node]:
+    """The mapping, or list of them, that `<<` merges; none if it is anything else."""
+    items = node.value if isinstance(node, yaml.SequenceNode) else [node]
+    return items if all(isinstance(item, yaml.MappingNode) for item in items) else []

@@ -3,7 +3,7 @@
 from typing import Any, get_args
 
 from deliverycli.protocol.candidates import Candidate
-from deliverycli.protocol.grids import NOT_AXES
+from deliverycli.protocol.loading import NOT_AXES
 from deliverycli.protocol.schema import Protocol
 
 
@@ -19,6 +19,6 @@ def json_schema() -> dict[str, Any]:
                 notes = {note: setting.pop(note) for note in ("description", "default") if note in setting}
                 grid = {"type": "array", "items": setting, "minItems": 1}
                 definition["properties"][key] = {"anyOf": [setting, grid], **notes}
-    definitions["Ledger"] = {"anyOf": [{"const": "local"}, definitions["Ledger"]]}
+    definitions["LedgerPlace"] = {"anyOf": [{"const": "local"}, definitions["LedgerPlace"]]}
     definitions["Column"]["type"] = ["object", "null"]
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}

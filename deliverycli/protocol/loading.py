@@ -1,5 +1,7 @@
 """From a file to a checked protocol, with every mistake reported at once."""
 
+import itertools
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,13 +13,15 @@ from deliverycli.expressions.syntax import names_in
 from deliverycli.protocol.checks import cross_check
 from deliverycli.protocol.columns import Column
 from deliverycli.protocol.document import NOT_A_PROTOCOL, Document, Mistake, read_document
-from deliverycli.protocol.explaining import explain
-from deliverycli.protocol.grids import expand
+from deliverycli.protocol.errors import explain, protocol_error
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Files
-from deliverycli.wording import count, nearest
+from deliverycli.wording import nearest
 
-MAX_MISTAKES_SHOWN = 40
+MAX_CANDIDATES = 1000
+
+# A list under one of these keys is a value in its own right, or a mistake for the schema to name.
+NOT_AXES = ("name", "model", "class", "params", "grid", "samples", "by", "formula")
 
 _TYPO = 0.87  # as alike as a name of eight letters with one of them wrong
 
@@ -35,8 +39,7 @@ def load_protocol(path: Path) -> Protocol:
 
 def load_with_document(path: Path) -> tuple[Protocol, Document]:
     """The protocol, and the document that knows the line of each of its keys."""
-    document, repeats = read_document(path)
-    return _checked(document.root.values(), document, repeats)
+    return _checked(*read_document(path))
 
 
 def protocol_from(values: dict[str, Any]) -> Protocol:
@@ -52,22 +55,22 @@ def _checked(values: Any, document: Document, mistakes: list[Mistake]) -> tuple[
             f"{document.place(('version',))}: version {version} is newer than this deliverycli reads.",
             "Upgrade deliverycli, or write version: 1.",
         )
-    values, document = _normalised(values, document, mistakes)
+    values = _without_blanks(values)
+    if isinstance(values.get("candidates"), list):
+        values["candidates"], document = _expand_grids(values["candidates"], document)
     try:
         protocol = Protocol.model_validate(values)
     except ValidationError as error:
         unsound = explain(error, values)
-        raise _report(document, mistakes + unsound + _in_the_sound_parts(values, unsound)) from None
+        raise protocol_error(document, mistakes + unsound + _in_the_sound_parts(values, unsound)) from None
     protocol = _with_implied_columns(protocol)
-    if mistakes := mistakes + cross_check(protocol, set()):
-        raise _report(document, mistakes)
+    if mistakes := [*mistakes, *cross_check(protocol, set())]:
+        raise protocol_error(document, mistakes)
     return protocol, document
 
 
-def _normalised(
-    values: dict[str, Any], document: Document, mistakes: list[Mistake]
-) -> tuple[dict[str, Any], Document]:
-    """Grids expanded, and a section or column with nothing after its name left to its defaults."""
+def _without_blanks(values: dict[str, Any]) -> dict[str, Any]:
+    """A section or column with nothing after its name is left to its defaults."""
     values = {
         key: value for key, value in values.items() if value is not None or key not in Protocol.model_fields
     }
@@ -75,12 +78,46 @@ def _normalised(
         values["columns"] = {
             name: {} if entry is None else entry for name, entry in values["columns"].items()
         }
-    if isinstance(values.get("candidates"), list):
-        values["candidates"], positions, too_many = expand(values["candidates"])
-        if too_many:
-            raise _report(document, mistakes + too_many)
-        document = replace(document, declared_positions=tuple(positions))
-    return values, document
+    return values
+
+
+def _expand_grids(declared: list[Any], document: Document) -> tuple[list[Any], Document]:
+    candidates: list[Any] = []
+    positions: list[int] = []
+    for position, entry in enumerate(declared):
+        for candidate in _combinations(entry) if isinstance(entry, dict) else [entry]:
+            if len(candidates) == MAX_CANDIDATES:
+                problem = f"this brings the candidates to over {MAX_CANDIDATES:,}"
+                mistake = Mistake(("candidates", position), problem, "Try fewer values.")
+                raise protocol_error(document, [mistake])
+            candidates.append(candidate)
+            positions.append(position)
+    return candidates, replace(document, declared_positions=tuple(positions))
+
+
+def _combinations(entry: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """One named candidate for each combination of the values that its settings and its `grid` list."""
+    axes = {key: values for key, values in entry.items() if key not in NOT_AXES and _is_axis(values)}
+    grid, params = entry.get("grid"), entry.get("params", {})
+    is_estimator = entry.get("model") == "estimator" and isinstance(params, dict)
+    if is_estimator and isinstance(grid, dict) and all(map(_is_axis, grid.values())):
+        entry = entry | {"grid": None}
+    else:
+        grid = {}  # if there is one, the schema says what is wrong with it
+    name = entry.get("name", str(entry.get("model")))
+    for values in itertools.product(*axes.values(), *grid.values()):
+        chosen = list(zip([*axes, *grid], values, strict=True))
+        candidate = entry | dict(chosen[: len(axes)]) | {"name": name}
+        if grid:
+            candidate["params"] = params | dict(chosen[len(axes) :])
+        if chosen and not isinstance(name, list | dict):
+            spelled = (f"{key}={'none' if value is None else value}" for key, value in chosen)
+            candidate["name"] = " ".join([str(name), *spelled])
+        yield candidate
+
+
+def _is_axis(values: Any) -> bool:
+    return isinstance(values, list) and bool(values)
 
 
 def _with_implied_columns(protocol: Protocol) -> Protocol:
@@ -115,21 +152,4 @@ def _in_the_sound_parts(values: dict[str, Any], mistakes: list[Mistake]) -> list
         protocol = Protocol.model_validate(sound)
     except ValidationError:  # without columns there is nothing to check against
         return []
-    return cross_check(_with_implied_columns(protocol), {str(mistake.key[0]) for mistake in mistakes})
-
-
-def _report(document: Document, mistakes: list[Mistake]) -> ProtocolError:
-    lines = sorted(
-        {
-            (mistake.line or document.line(mistake.key), document.spell(mistake.key), *mistake[1:3])
-            for mistake in mistakes
-        }
-    )
-    if len(lines) == 1:
-        line, key, problem, remedy = lines[0]
-        return ProtocolError(f"{document.name}, line {line}: {key}: {problem}.", remedy)
-    shown = [f"  line {line}: {key}: {problem}.\n    {remedy}" for line, key, problem, remedy in lines]
-    return ProtocolError(
-        "\n".join([f"{document.name} has {count(len(lines), 'mistake')}.", *shown[:MAX_MISTAKES_SHOWN]]),
-        "Correct them and run again. Every key is described by: deliverycli schema",
-    )
+    return list(cross_check(_with_implied_columns(protocol), {str(mistake.key[0]) for mistake in mistakes}))

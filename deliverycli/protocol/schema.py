@@ -16,14 +16,14 @@ from deliverycli.protocol.section import (
     Count,
     Expression,
     FilePath,
-    Level,
     NonNegative,
+    Probability,
     Section,
     Seed,
     Text,
     matching,
 )
-from deliverycli.protocol.sources import Population, Source
+from deliverycli.protocol.sources import DataSource, Population
 from deliverycli.wording import listing
 
 MAX_COLUMNS = 10_000
@@ -88,7 +88,7 @@ class Selection(Section):
 class Bootstrap(Section):
     resamples: Annotated[Count, Field(ge=100, le=MAX_RESAMPLES)] = 2000
     """Resamples to draw."""
-    level: Level = 0.95
+    level: Probability = 0.95
     """The intervals' confidence level."""
     seed: Seed = 0
     """Decides the resamples."""
@@ -102,7 +102,7 @@ class Plan(Section):
     bootstrap: Bootstrap = Field(default_factory=Bootstrap)
     slices: dict[str, Expression] = Field(default_factory=dict)
     """A name mapped to the condition that picks its rows."""
-    prediction_level: Level = 0.9
+    prediction_level: Probability = 0.9
     """The share of rows that prediction intervals should cover."""
     require: tuple[Expression, ...] = ()
     """Conditions on the result, such as `mae <= 2.5`; a failed one exits 1."""
@@ -113,7 +113,7 @@ class Explore(Section):
     """May be added after the test; always labelled exploratory."""
 
 
-class Ledger(Section):
+class LedgerPlace(Section):
     """A shared ledger; with neither key, only the local one is used."""
 
     folder: FilePath | None = None
@@ -144,7 +144,7 @@ class Protocol(Section):
     task: Task = Field(default_factory=Task)
     columns: Annotated[dict[str, Column], Field(max_length=MAX_COLUMNS)]
     """Unlisted columns are never inputs."""
-    data: Source
+    data: DataSource
     """Where the rows come from, and how they are split."""
     audit: Audit = Field(default_factory=Audit)
     candidates: Annotated[tuple[Candidate, ...], Field(min_length=1)]
@@ -154,7 +154,7 @@ class Protocol(Section):
     explore: Explore = Field(default_factory=Explore)
     stress: dict[str, Population] = Field(default_factory=dict)
     """Other populations to score the frozen model on."""
-    ledger: Annotated[Ledger, BeforeValidator(_local_is_empty)] = Field(default_factory=Ledger)
+    ledger: Annotated[LedgerPlace, BeforeValidator(_local_is_empty)] = Field(default_factory=LedgerPlace)
     """Where scored rows are remembered."""
 
     def with_role(self, *roles: Role) -> list[str]:

@@ -59,8 +59,7 @@ class Draw(Section):
             raise ValueError(f"{given[0]} runs backwards", "Put the lower end first.")
         if ends and ends[1] - ends[0] == math.inf:
             raise ValueError(f"{given[0]} is too wide to draw from", "Bring its ends closer.")
-        weights = self.choice.values() if isinstance(self.choice, dict) else [1] * len(self.choice or ())
-        if self.choice is not None and not any(weights):
+        if self.choice == () or (isinstance(self.choice, dict) and not any(self.choice.values())):
             raise ValueError("choice has nothing to choose", "List values, or map each to a weight above 0.")
         return self
 
@@ -198,7 +197,7 @@ def _source_of(data: Any) -> Any:
     return getattr(data, "source", "file")
 
 
-Source = Annotated[
+DataSource = Annotated[
     Annotated[Simulation, Tag("simulation")] | Annotated[Files, Tag("file")], Discriminator(_source_of)
 ]
 

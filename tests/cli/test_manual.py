@@ -37,7 +37,7 @@ SECTIONS = {
     "test.bootstrap": schema.Bootstrap,
     "explore": schema.Explore,
     "stress.NAME": sources.Population,
-    "ledger": schema.Ledger,
+    "ledger": schema.LedgerPlace,
 }
 
 

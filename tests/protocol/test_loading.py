@@ -1,3 +1,5 @@
+import re
+
 import jsonschema
 import pytest
 import yaml
@@ -21,8 +23,12 @@ candidates:
 """
 
 
-@pytest.fixture
-def load(tmp_path):
+@pytest.fixture(params=["as installed", "without libyaml"])
+def load(request, tmp_path, monkeypatch):
+    if request.param == "without libyaml":
+        for name in [name for name in dir(yaml) if re.fullmatch(r"C[A-Z]\w+", name)]:
+            monkeypatch.delattr(yaml, name)
+
     def load_changed(old="", new="", more=""):
         assert old in SHORTEST
         (tmp_path / "p.yaml").write_text(SHORTEST.replace(old, new, 1) + more, "utf-8")
@@ -65,6 +71,18 @@ def test_anchors_share_settings(load):
     ]
 
 
+def test_of_several_merged_anchors_the_first_wins(load):
+    entries = (
+        "  - &a {name: a, model: forest, trees: 7}\n"
+        "  - &b {name: b, model: forest, trees: 9, max_depth: 2}\n"
+        "  - {name: c, <<: [*a, *b]}\n"
+    )
+    merged = load(more=entries).candidates[-1]
+    assert (merged.name, merged.trees, merged.max_depth) == ("c", 7, 2)
+    message = refusal(load, more=entries.replace("trees: 7", "trees: 0"))
+    assert "line 11: candidates[3].trees" in message
+
+
 def test_lists_expand_in_order(load):
     entries = (
         "  - {name: f, model: forest, trees: [5, 9], max_depth: [2, null]}\n"
@@ -79,17 +97,17 @@ def test_lists_expand_in_order(load):
 @pytest.mark.parametrize(
     ("old", "new", "line", "words"),
     [
-        ("  x:", "  x: {rnage: [1, 2]}", 4, "Did you mean range?"),
+        ("  x:", "  x: {rnage: [1, 2]}", 4, "Did you mean 'range'?"),
         ("  x:", "  x:\n  x:", 5, "repeated (first on line 4)"),
         ("  x:", "  x: {range: [3, 1]}", 4, "backwards"),
         ("  x:", "  x: {range: [3]}", 4, "two values"),
-        ("  x:", "  x: {role: Feature}", 4, "Did you mean feature?"),
+        ("  x:", "  x: {role: Feature}", 4, "Did you mean 'feature'?"),
         ("  x:", "  x: {formula: min(a, b)}", 4, "put it in quotes"),
         ("  x:", "  x: {formula: later * 2}", 4, "depends on later"),
         ("  x:", "  x: {formula: w + 1}\n  w: {role: ignore, formula: y}", 4, "depends on y"),
         ("  x:", "  x: {formula: x + 1}", 4, "circle"),
         ("  x:", "  x: {formula: zone + 1}", 4, "zone is text"),
-        ("  x:", "  x: {formula: lgo(2)}", 4, "Did you mean log?"),
+        ("  x:", "  x: {formula: lgo(2)}", 4, "Did you mean 'log'?"),
         ("  x:", "  distance:\n  x: {formula: distanse * 2}", 5, "Did you mean 'distance'?"),
         ("  x:", "  x: {role: target}", 7, "only one"),
         ("role: target", "role: target, formula: x * 2", 7, "candidates also draw on"),
@@ -97,11 +115,11 @@ def test_lists_expand_in_order(load):
         ("name: small", "name: ../escape", 2, "cannot name a folder"),
         ("name: small", "name: ..", 2, "cannot name a folder"),
         ("version: 1", "version: 2", 1, "Upgrade"),
-        ("source: file", "source: files", 8, "Did you mean file?"),
+        ("source: file", "source: files", 8, "Did you mean 'file'?"),
         ("model: ridge", "model: ridge, penalty: [1, -1]", 10, "at least 0"),
         ("model: ridge", "model: ridge, penalty: .nan", 10, "a number"),
         ("model: ridge", "model: forest, trees: true", 10, "must be a number"),
-        ("model: ridge", "model: forest, depth: 3", 10, "Did you mean max_depth?"),
+        ("model: ridge", "model: forest, depth: 3", 10, "Did you mean 'max_depth'?"),
         ("model: ridge", "model: formula, formula: y", 10, "depends on y"),
         ("model: ridge", "model: median, by: later", 10, "depends on later"),
         ("ridge}", "ridge}\n  - {name: ridge, model: median}", 11, "names two candidates"),
@@ -112,6 +130,10 @@ def test_lists_expand_in_order(load):
         ("ridge}", "ridge}\nselection: {metric: signed_mean_error}", 11, "can rank"),
         ("  x:", "\tx:", 4, "not valid YAML"),
         ("name: small", "name: !!python/object/apply:os.getcwd []", 2, "tag"),
+        ("ridge}", "ridge}\ntest:\n  slices:\n    near: ! x > 1", 13, "tag"),
+        ("name: small", "name: *small", 2, "quote text that starts with *"),
+        ("ridge}", "ridge}\n---\nname: other", 11, "one study in a file"),
+        ("  x:", "  [x]: {}", 4, "plain text"),
     ],
 )
 def test_a_mistake_has_its_line_and_a_remedy(load, old, new, line, words):
@@ -137,7 +159,8 @@ def test_mistakes_of_every_kind_are_reported_together(load):
             "expands",
         ),
         ("a: " + "[" * 100_000, "nest"),
-        ("a: &a [*a]", "no anchor"),
+        ("a: &a [*a]", "nested"),
+        ("a: &a {<<: *a}", "nested"),
         ("#" * 2_000_001, "too large"),
         (
             "  - {{model: forest, trees: {0}, seed: {0}, min_leaf: {0}}}".format([*range(1, 900)]),
@@ -146,7 +169,7 @@ def test_mistakes_of_every_kind_are_reported_together(load):
         ("test: {slices: {a: " + "-" * 5000 + "x > 1}}", "nested"),
         ("test: {slices: {a: " + "x + " * 9000 + "x > 1}}", "characters long"),
     ],
-    ids=["aliases", "nesting", "cycle", "bytes", "grid", "depth", "length"],
+    ids=["aliases", "nesting", "cycle", "merged cycle", "bytes", "grid", "depth", "length"],
 )
 def test_input_past_a_limit_is_refused(load, more, words):
     assert words in refusal(load, more=more)

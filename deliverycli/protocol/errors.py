@@ -1,4 +1,4 @@
-"""Pydantic's errors, put in the protocol's own terms."""
+"""Wording a protocol's mistakes, with pydantic's errors put in the protocol's own terms."""
 
 import re
 from collections.abc import Iterator
@@ -7,10 +7,13 @@ from typing import Any, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from deliverycli.protocol.document import Key, Mistake
+from deliverycli.errors import ProtocolError
+from deliverycli.protocol.document import Document, Key, Mistake
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.section import Section
-from deliverycli.wording import listing, nearest
+from deliverycli.wording import count, did_you_mean, listing
+
+MAX_MISTAKES_SHOWN = 40
 
 # What was wanted, and how to write it, by the start of pydantic's name for the error.
 _SHAPES = {
@@ -28,13 +31,29 @@ _EXAMPLES = {
     "columns": "columns: {x: {}, y: {role: target}}",
     "data": "data: {source: file, path: rows.csv}",
     "candidates": "candidates: [{name: ridge, model: ridge}]",
+    "model": "model: ridge",
     "path": "path: rows.csv",
     "sizes": "sizes: {train: 600, validation: 200, test: 200}",
 }
 
 
+def protocol_error(document: Document, mistakes: list[Mistake]) -> ProtocolError:
+    """All the mistakes in one error, in the order of their lines."""
+    found = sorted(
+        {(m.line or document.line(m.key), document.spell(m.key), m.problem, m.remedy) for m in mistakes}
+    )
+    if len(found) == 1:
+        line, place, problem, remedy = found[0]
+        return ProtocolError(f"{document.name}, line {line}: {place}: {problem}.", remedy)
+    shown = [f"  line {line}: {place}: {problem}.\n    {remedy}" for line, place, problem, remedy in found]
+    return ProtocolError(
+        "\n".join([f"{document.name} has {count(len(found), 'mistake')}.", *shown[:MAX_MISTAKES_SHOWN]]),
+        "Correct them and run again. Every key is described by: deliverycli schema",
+    )
+
+
 def explain(error: ValidationError, values: dict[str, Any]) -> list[Mistake]:
-    """One mistake for each key; a union's branches each complain, and the closest fit speaks."""
+    """One mistake for each key; a union's branches each fail, and the closest fit speaks."""
     by_key: dict[Key, list[ErrorDetails]] = {}
     for detail in error.errors():
         by_key.setdefault(_key(detail, values), []).append(detail)
@@ -65,22 +84,19 @@ def _mistake(key: Key, details: list[ErrorDetails]) -> Mistake:
     kind, context, given = detail["type"], detail.get("ctx", {}), detail["input"]
     words = _choices(details)
     if kind == "value_error":
-        problem, *remedy = context["error"].args
-        return Mistake(key, problem, remedy[0] if remedy else "Correct the value.")
+        problem, *advice = context["error"].args
+        return Mistake(key, problem, advice[0] if advice else "Correct the value.")
     if kind in ("extra_forbidden", "invalid_key"):
         return Mistake(key, "unknown key", _for_unknown(detail))
-    if kind == "union_tag_not_found":
-        return Mistake(key, "this key is required", "Add it, as in model: ridge.")
-    if kind == "missing" and isinstance(detail["loc"][-1], str):
+    if kind == "union_tag_not_found" or (kind == "missing" and isinstance(detail["loc"][-1], str)):
         example = _EXAMPLES.get(str(key[-1]))
         return Mistake(key, "this key is required", f"Add it, as in {example}." if example else "Add it.")
     if kind in ("missing", "too_long", "too_short"):
         return _wrong_length(key, detail)
     if kind in ("literal_error", "union_tag_invalid"):
         given = context.get("tag", given)
-        guess = nearest(str(given), words)
-        remedy_text = f"Did you mean {guess}?" if guess else "Write one of those."
-        return Mistake(key, f"must be {listing(words, 'or', most=99)}, not {_shown(given)}", remedy_text)
+        remedy = did_you_mean(str(given), words) or "Write one of those."
+        return Mistake(key, f"must be {listing(words, 'or', most=99)}, not {_shown(given)}", remedy)
     for name, phrase in _BOUNDS.items():
         if name in context:
             bound = f"{phrase} {context[name]:,}".removesuffix(".0")
@@ -115,8 +131,8 @@ def _shown(given: Any) -> str:
 
 def _for_unknown(detail: ErrorDetails) -> str:
     known = _keys_at(detail["loc"][:-1])
-    if guess := nearest(str(detail["loc"][-1]), known):
-        return f"Did you mean {guess}?"
+    if guess := did_you_mean(str(detail["loc"][-1]), known):
+        return guess
     if detail["input"] is None:
         return "Inside { }, YAML ends a value at a comma: put quotes around a value that holds one."
     return f"The keys here are {listing(known, most=99)}."
