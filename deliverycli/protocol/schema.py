@@ -72,7 +72,7 @@ class Audit(Section):
     """A finding's name mapped to your reason for going on, which the report quotes."""
 
 
-class Selection(Section):
+class SelectionRule(Section):
     metric: MetricName = "mae"
     """Ranks the candidates, and is the test's headline."""
     ties: Literal["earlier", "later"] = "earlier"
@@ -149,7 +149,7 @@ class Protocol(Section):
     audit: Audit = Field(default_factory=Audit)
     candidates: Annotated[tuple[Candidate, ...], Field(min_length=1)]
     """A list as a setting's value gives one candidate for each value."""
-    selection: Selection = Field(default_factory=Selection)
+    selection: SelectionRule = Field(default_factory=SelectionRule)
     test: Plan = Field(default_factory=Plan)
     explore: Explore = Field(default_factory=Explore)
     stress: dict[str, Population] = Field(default_factory=dict)

@@ -32,7 +32,7 @@ SECTIONS = {
         name.lower(): getattr(candidates, name)
         for name in ("Median", "Formula", "Ridge", "Forest", "Boosting", "Estimator")
     },
-    "selection": schema.Selection,
+    "selection": schema.SelectionRule,
     "test": schema.Plan,
     "test.bootstrap": schema.Bootstrap,
     "explore": schema.Explore,
