@@ -130,7 +130,7 @@ def _trend(column: pd.Series, target: Floats) -> float:
     """The share of the target's variance that a few bands of a number explain."""
     if not is_number(column):
         return 0.0
-    return share_explained(codes_of(column.rank(pct=True).mul(_BANDS).apply(np.ceil)), target)
+    return share_explained(codes_of((column.rank() - 1) * _BANDS // column.count()), target)
 
 
 def hidden_time_order(evidence: Evidence) -> Findings:
@@ -194,7 +194,7 @@ def _copies_remedy(evidence: Evidence) -> str:
         )
     return (
         "Remove the copies, or put each in the split of its original. "
-        "data.key keeps copies together only where no time, group or ready-made file decides the split."
+        "Where a time, a group or a ready-made file decides the split, data.key cannot do that."
     )
 
 

@@ -11,6 +11,8 @@ from deliverycli.expressions.functions import date_part
 from deliverycli.profiling.names import in_formula, names_a_birth, names_something_earlier, words_of
 from deliverycli.profiling.probes import dates_the_rows
 from deliverycli.profiling.statistics import (
+    codes_of,
+    follows,
     is_date,
     is_number,
     is_time_of_day,
@@ -120,5 +122,5 @@ def _useful_parts(features: pd.DataFrame, moments: pd.Series) -> Iterator[str]:
         if part == "weekday" and moments.dt.day.nunique() <= _MONTH_ENDS:
             continue
         alike = distinct.index[distinct == levels]
-        if not any(features[name].groupby(values).nunique().max() == 1 for name in alike):
+        if not any(follows(codes_of(features[name]), codes_of(values)) for name in alike):
             yield part

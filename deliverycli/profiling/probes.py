@@ -27,7 +27,7 @@ FEWEST_NAMED_GROUPS = 6  # a name like an id's is evidence too
 GROUPS_FLATTER, TIME_FLATTERS = 1.5, 1.25  # ratios that the clean tables of audit_rates.py stay below
 
 # These keep a probe to a fraction of a second.
-_PROBE_ROWS, _MOST_INPUTS, _MOST_ROWS_IN_CLUSTER, _STRETCHES = 6_000, 100, 100, 120
+_PROBE_ROWS, _MOST_INPUTS, _MOST_ROWS_IN_CLUSTER, _ROWS_IN_A_STRETCH = 6_000, 100, 100, 50
 _FOREST = Forest(name="probe", model="forest", trees=12, features_per_split=25)
 # As few rows are scored as will do: each is one less for a small group to be recognised by.
 _SCORED_ROWS, _SCORED_SHARE, _FEWEST_SCORED = 300, (0.1, 0.25), 15
@@ -86,7 +86,8 @@ class Probe:
 
         It is the largest over several cuts between earlier and later, since a change may come at any time.
         """
-        kept = _stretches(moments)
+        order = np.argsort(moments, kind="stable")[: len(present(moments))]
+        kept = order[_whole_clusters(np.arange(len(order)) // _ROWS_IN_A_STRETCH)]
         sample, moments = self._sample(kept), moments[kept]
         places = _shuffled_places(self.rows.units[kept], seed=2)
         ratios = [1.0]
@@ -159,12 +160,3 @@ def _whole_clusters(codes: Ints) -> Ints:
     order = generator.permutation(len(sizes))
     wanted[order[np.cumsum(wanted[order]) > _PROBE_ROWS]] = 0
     return rows[generator.random(len(rows)) < (wanted / np.maximum(sizes, 1))[codes[rows]]]
-
-
-def _stretches(moments: Floats) -> Ints:
-    """Up to _PROBE_ROWS rows, in evenly spaced runs of consecutive moments."""
-    order = np.argsort(moments, kind="stable")[: len(present(moments))]
-    if len(order) <= _PROBE_ROWS:
-        return order
-    starts = np.arange(_STRETCHES) * len(order) // _STRETCHES
-    return order[np.add.outer(starts, np.arange(_PROBE_ROWS // _STRETCHES)).ravel()]

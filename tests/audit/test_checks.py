@@ -201,6 +201,19 @@ def test_groups_that_outlast_a_split_by_time_earn_a_warning(tmp_path):
     assert alarms(result) == [("hidden_groups", "warning", ["unit"])]
 
 
+def test_a_group_is_found_though_its_many_traits_explain_its_level_away(tmp_path):
+    random = np.random.default_rng(1)
+    unit = random.integers(0, 25, 2000)
+    level, *traits = random.normal(size=(31, 25))[:, unit]
+    frame = pd.DataFrame(np.transpose(traits)).add_prefix("x")
+
+    found = alarms(
+        naive_audit(frame.assign(y=level + random.normal(0, 0.2, 2000), unit=unit, seen=0), tmp_path)
+    )
+
+    assert ("hidden_groups", "error", ["unit"]) in found
+
+
 def test_a_shops_closed_days_are_neither_copies_nor_a_group(tmp_path):
     random, rows = np.random.default_rng(1), np.arange(3000)
     visitors = random.integers(200, 900, 3000) * (rows // 10 % 7 > 0)
