@@ -10,8 +10,6 @@ from deliverycli.wording import count
 
 Fold = tuple[Bools, Bools]  # the rows to fit on, and the rows held out
 
-_STOPPING_PARTS = 10
-
 
 def make_folds(rows: Rows, time: str | None, folds: int) -> list[Fold]:
     """Whole units are held out in turn; with a `time` column, each fold predicts what follows its rows."""
@@ -28,10 +26,10 @@ def make_folds(rows: Rows, time: str | None, folds: int) -> list[Fold]:
     return [(parts != part, parts == part) for part in range(wanted)]
 
 
-def stopping_rows(rows: Rows, time: str | None) -> Bools | None:
-    """About a tenth of the rows, to watch for early stopping: whole units, or the latest."""
-    parts = _parts(rows, time, _STOPPING_PARTS)
-    return parts == parts.max() if parts.max() else None
+def hold_out(rows: Rows, time: str | None, one_in: int) -> Bools:
+    """About one row in `one_in`: whole units, or the latest. No row, if they cannot be parted."""
+    parts = _parts(rows, time, one_in)
+    return parts == max(parts.max(), 1)
 
 
 def _parts(rows: Rows, time: str | None, wanted: int) -> Ints:

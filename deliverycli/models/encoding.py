@@ -67,6 +67,19 @@ class Encoding(Record):
         return matrix
 
 
+class EncodedFrame:
+    """Typed rows with their matrices, each made once for all the models that share its encoding."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self.frame = frame
+        self._made: dict[int, tuple[Encoding, Floats]] = {}  # an encoding that is held keeps its id
+
+    def matrix(self, encoding: Encoding) -> Floats:
+        if id(encoding) not in self._made:
+            self._made[id(encoding)] = encoding, encoding.matrix(self.frame)
+        return self._made[id(encoding)][1]
+
+
 def learn_encoding(frame: pd.DataFrame, columns: list[str], all_levels: bool = False) -> Encoding:
     """With `all_levels`, numbers and dates are treated as levels too."""
     inputs: list[Numeric | Leveled] = []

@@ -2,8 +2,11 @@
 
 import copy
 import inspect
+import io
+import json
 import sys
 import traceback
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,19 +20,21 @@ import numpy as np
 from deliverycli.arrays import Arrays, Floats, Ints
 from deliverycli.errors import CandidateError, Failure
 from deliverycli.models.encoding import one_hot_widths
-from deliverycli.models.own_code import import_beside
+from deliverycli.models.own_code import import_beside, running_own_code
 from deliverycli.protocol.candidates import Estimator
 from deliverycli.store.arrays import stored
+from deliverycli.store.hashing import sha256
 from deliverycli.wording import listing
 
 MAX_LEVEL_COLUMNS = 500
 
 _NUMERICAL_PACKAGES = {"sklearn", "numpy", "scipy"}
 _PLAIN_TYPES = {"collections.OrderedDict", "collections.defaultdict", "builtins.bytearray"}
+_IMMUTABLE_NODES = {"JsonNode", "TypeNode", "TupleNode", "DTypeNode", "BytesNode", "FunctionNode"}
 
 
 @dataclass(frozen=True)
-class Wrapped:
+class FittedEstimator:
     settings: Estimator
     levels: Ints
     instance: Any
@@ -49,7 +54,7 @@ class Wrapped:
         import skops.io
 
         with _blaming(self.settings, "be stored with skops"):
-            return {"skops": np.frombuffer(skops.io.dumps(self.instance), np.uint8)}
+            return {"skops": np.frombuffer(_repeatable(skops.io.dumps(self.instance)), np.uint8)}
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, levels: Ints, settings: Estimator, base: Path | None) -> Self:
@@ -75,11 +80,11 @@ class Wrapped:
 
 def fit_estimator(
     matrix: Floats, levels: Ints, target: Floats, settings: Estimator, base: Path | None
-) -> Wrapped:
+) -> FittedEstimator:
     instance = build(settings, base)
     with _blaming(settings, "be fitted"):
         instance.fit(_one_hot(matrix, levels), target.copy())
-    return Wrapped(settings, levels, instance)
+    return FittedEstimator(settings, levels, instance)
 
 
 def build(settings: Estimator, base: Path | None) -> Any:
@@ -114,6 +119,36 @@ def find_class(settings: Estimator, base: Path | None) -> type:
     return declared
 
 
+def _repeatable(dumped: bytes) -> bytes:
+    """The same skops archive without its addresses, random names and times, so that a fit has one digest."""
+    numbers: dict[int, int] = {}
+    members: dict[str, bytes] = {}
+
+    def rewrite(node: dict[str, Any]) -> dict[str, Any]:
+        if not isinstance(loader := node.get("__loader__"), str):
+            return node
+        is_scalar = loader == "NdArrayNode" and node["__class__"] in np.sctypeDict
+        # Whether equal immutable values are one object is chance, and changes on the way from a worker.
+        if (address := node.pop("__id__", None)) and loader not in _IMMUTABLE_NODES and not is_scalar:
+            node["__id__"] = numbers.setdefault(address, len(numbers) + 1)
+        if "file" in node:
+            content = source.read(node["file"])
+            node["file"] = sha256(content) + Path(node["file"]).suffix
+            members[node["file"]] = content
+        if loader == "SetNode":
+            node["content"].sort(key=json.dumps)
+        return node
+
+    with zipfile.ZipFile(io.BytesIO(dumped)) as source:
+        members["schema.json"] = json.dumps(
+            json.loads(source.read("schema.json"), object_hook=rewrite)
+        ).encode()
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name in sorted(members):
+            archive.writestr(zipfile.ZipInfo(name), members[name])
+    return buffer.getvalue()
+
+
 def _packages_brought_by(declared: type) -> set[str]:
     """The packages of the class and its bases, and those that its module imports, bar Python's own."""
     imported = vars(sys.modules[declared.__module__]).values()
@@ -139,13 +174,16 @@ def _blaming(
 ) -> Iterator[None]:
     """Whatever a user's code raises is that candidate's fault, and no bug of ours."""
     try:
-        yield
+        with running_own_code():
+            yield
     except Failure:
         raise
     except (Exception, SystemExit) as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         ours = frame.filename == __file__ or "importlib" in frame.filename
         place = "" if ours else f" ({Path(frame.filename).name}, line {frame.lineno})"
+        if isinstance(error, FileNotFoundError):
+            hint = "Check the path. A cluster gets only the modules, what importing them reads, and `files`."
         raise CandidateError(
             f"candidate {settings.name!r} could not {action}: {type(error).__name__}: {error}{place}", hint
         ) from None

@@ -13,7 +13,7 @@ from deliverycli.errors import ChainError
 from deliverycli.evaluation.intervals import bounds
 from deliverycli.evaluation.out_of_range.range import out_of_range
 from deliverycli.evaluation.records import Intervals, Range
-from deliverycli.models.predictor import Description, Predictor
+from deliverycli.models.kinds import Description, Predictor
 from deliverycli.protocol.columns import Column
 from deliverycli.protocol.sources import Reading
 from deliverycli.records import Record

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from deliverycli.arrays import Arrays, Floats, Ints
+from deliverycli.arrays import Arrays, Floats
 from deliverycli.models.encoding import median
 from deliverycli.store.arrays import require, stored
 
@@ -28,16 +28,17 @@ class Medians:
         return {"combinations": self.combinations.ravel(), "medians": self.medians}
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays, levels: Ints) -> Self:
+    def from_arrays(cls, arrays: Arrays, columns: int) -> Self:
         medians = stored(arrays, "medians", np.float64)
         require(len(medians) > 0, "medians")
-        shape = (len(medians) - 1, len(levels))
+        shape = (len(medians) - 1, columns)
         combinations = stored(arrays, "combinations", np.float64, shape[0] * shape[1]).reshape(shape)
         require(not pd.DataFrame(combinations).duplicated().any(), "combinations")
         return cls(combinations, medians)
 
 
 def fit_medians(matrix: Floats, target: Floats) -> Medians:
+    """`matrix` holds the levels as numbers, in shape (rows, columns). It may have no column."""
     if not matrix.shape[1]:
         return Medians(np.empty((0, 0)), np.array([median(target)]))
     grouped = pd.Series(target).groupby(list(matrix.T)).median()

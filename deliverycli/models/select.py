@@ -1,6 +1,6 @@
 """Scoring the candidates on rows that they were not fitted on, and choosing one."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -14,8 +14,9 @@ from deliverycli.errors import ProtocolError
 from deliverycli.evaluation.bootstrap import standard_error
 from deliverycli.evaluation.evaluate import resampling_units
 from deliverycli.evaluation.metrics import gain, score, why_undefined
-from deliverycli.models.fit import Fit, Table, fit_all
-from deliverycli.models.predictor import Predictor
+from deliverycli.models.encoding import EncodedFrame
+from deliverycli.models.fit import TrainingSet, fit_all
+from deliverycli.models.kinds import Predictor
 from deliverycli.models.records import Ranked
 from deliverycli.models.workers import Workers
 from deliverycli.progress import Advance
@@ -26,7 +27,7 @@ TRAINING_SAMPLE = 10_000
 _ROUNDING = 1e-12
 
 
-class Trial(NamedTuple):
+class Folds(NamedTuple):
     """The rows that candidates are fitted on in each fold, and the rows that they then predict."""
 
     fitted: Iterable[Rows]
@@ -34,14 +35,14 @@ class Trial(NamedTuple):
     ends: list[int]  # of each fold in `held_out`
 
 
-def on_validation_rows(train: Rows, validation: Rows) -> Trial:
-    return Trial([train], validation, [len(validation)])
+def on_validation_rows(train: Rows, validation: Rows) -> Folds:
+    return Folds([train], validation, [len(validation)])
 
 
-def in_folds(development: Rows, time: str | None, count: int) -> Trial:
+def in_folds(development: Rows, time: str | None, count: int) -> Folds:
     folds = make_folds(development, time, count)
     held_out = [np.flatnonzero(held) for _, held in folds]
-    return Trial(
+    return Folds(
         (development.take(fitted) for fitted, _ in folds),
         development.take(np.concatenate(held_out)),
         np.cumsum([len(held) for held in held_out]).tolist(),
@@ -49,7 +50,7 @@ def in_folds(development: Rows, time: str | None, count: int) -> Trial:
 
 
 @dataclass
-class Contender:
+class _CandidateScores:
     predicted: list[Floats] = field(default_factory=list)  # one array for each fold
     fold_scores: list[float | None] = field(default_factory=list)
     training_scores: list[float | None] = field(default_factory=list)
@@ -59,89 +60,85 @@ class Contender:
     predictor: Predictor | None = None  # as fitted, unless there were folds
 
 
-class Outcome(NamedTuple):
+class Ranking(NamedTuple):
     ranked: list[Ranked]
     selected: str
     tolerance: float
-    contenders: dict[str, Contender]
+    seconds: dict[str, float]
+    predicted: Floats  # by the winner, of the held-out rows
+    predictor: Predictor | None  # the winner as fitted, unless there were folds
 
 
-def compare(protocol: Protocol, trial: Trial, workers: Workers, jobs: int, advance: Advance) -> Outcome:
-    """Fits every candidate in every fold, and chooses by the score over all held-out rows."""
-    metric, starts = protocol.selection.metric, [0, *trial.ends]
-    observed = _observed(protocol, trial.held_out.frame)
-    contenders = {candidate.name: Contender() for candidate in protocol.candidates}
-    tables = (Table(protocol, rows, workers) for rows in trial.fitted)
-    judge = None
-    for fit in fit_all(tables, protocol.candidates, advance):
-        contender = contenders[fit.predictor.candidate.name]
-        fold = len(contender.predicted)
-        if judge is None or judge.table is not fit.table:
-            judge = _Judge(fit.table, trial.held_out.frame.iloc[starts[fold] : starts[fold + 1]], jobs)
-        judge.add(fit, contender)
-        if fold + 1 == len(trial.ends):
-            predicted = np.concatenate(contender.predicted)
-            contender.score = score(metric, observed, predicted) if fold else contender.fold_scores[0]
-            if contender.score is None:
-                contender.undefined = why_undefined(metric, observed, predicted)
-            contender.predictor = None if fold else fit.predictor
-            _forget_losers(protocol, contenders)
-    return _choose(protocol, trial.held_out, contenders)
+def rank_candidates(
+    protocol: Protocol,
+    folds: Folds,
+    workers: Workers,
+    jobs: int,
+    advance: Advance,
+    keep: Callable[[str, Floats], None],
+) -> Ranking:
+    """Fits every candidate in every fold, and chooses by the score over all held-out rows.
+
+    `keep` is given each candidate's name and held-out predictions as soon as they are complete.
+    """
+    metric, starts = protocol.selection.metric, [0, *folds.ends]
+    observed = _observed(protocol, folds.held_out.frame)
+    scores = {candidate.name: _CandidateScores() for candidate in protocol.candidates}
+    sets = (TrainingSet(protocol, rows, workers) for rows in folds.fitted)
+    current = None
+    for training, predictor, seconds in fit_all(sets, protocol.candidates, advance):
+        own = scores[predictor.candidate.name]
+        fold = len(own.predicted)
+        if training is not current:
+            current, span = training, slice(starts[fold], starts[fold + 1])
+            held_out = EncodedFrame(folds.held_out.frame.iloc[span])
+            sample = EncodedFrame(training.rows.frame.iloc[:: -(-len(training.rows) // TRAINING_SAMPLE)])
+        own.predicted.append(predictor.predict_encoded(held_out, jobs))
+        own.fold_scores.append(score(metric, observed[span], own.predicted[-1]))
+        on_sample = predictor.predict_encoded(sample, jobs)
+        own.training_scores.append(score(metric, _observed(protocol, sample.frame), on_sample))
+        own.seconds += seconds
+        if fold + 1 == len(folds.ends):
+            predicted = np.concatenate(own.predicted)
+            keep(predictor.candidate.name, predicted)
+            own.score = score(metric, observed, predicted) if fold else own.fold_scores[0]
+            if own.score is None:
+                own.undefined = why_undefined(metric, observed, predicted)
+            own.predictor = None if fold else predictor
+            _forget_losers(protocol, scores)
+    return _choose(protocol, folds.held_out, scores)
 
 
 def _observed(protocol: Protocol, frame: pd.DataFrame) -> Floats:
     return frame[protocol.target].to_numpy(np.float64)
 
 
-class _Judge:
-    """Scores the fits of one fold, encoding its rows once for all of them."""
-
-    def __init__(self, table: Table, held_out: pd.DataFrame, jobs: int) -> None:
-        self.table = table
-        self._frames = held_out, table.rows.frame.iloc[:: -(-len(table.rows) // TRAINING_SAMPLE)]
-        self._matrices: dict[int, list[Floats]] = {}
-        self._jobs = jobs
-
-    def add(self, fit: Fit, contender: Contender) -> None:
-        protocol, encoding = self.table.protocol, fit.predictor.encoding
-        if id(encoding) not in self._matrices:
-            self._matrices[id(encoding)] = [encoding.matrix(frame) for frame in self._frames]
-        held_out, training = (
-            (_observed(protocol, frame), fit.predictor.predict(frame, self._jobs, matrix))
-            for frame, matrix in zip(self._frames, self._matrices[id(encoding)], strict=True)
-        )
-        contender.predicted.append(held_out[1])
-        contender.fold_scores.append(score(protocol.selection.metric, *held_out))
-        contender.training_scores.append(score(protocol.selection.metric, *training))
-        contender.seconds += fit.seconds
-
-
-def _shortfalls(metric: str, contenders: dict[str, Contender]) -> dict[str, float]:
+def _shortfalls(metric: str, scores: dict[str, _CandidateScores]) -> dict[str, float]:
     """How far each defined score is behind the best, beyond rounding; in declared order."""
-    scores = {name: contender.score for name, contender in contenders.items() if contender.score is not None}
-    best = max(scores.values(), key=lambda value: gain(metric, value, 0.0), default=0.0)
-    return {name: gain(metric, best, value) - _ROUNDING * abs(best) for name, value in scores.items()}
+    defined = {name: own.score for name, own in scores.items() if own.score is not None}
+    best = max(defined.values(), key=lambda value: gain(metric, value, 0.0), default=0.0)
+    return {name: gain(metric, best, value) - _ROUNDING * abs(best) for name, value in defined.items()}
 
 
-def _forget_losers(protocol: Protocol, contenders: dict[str, Contender]) -> None:
+def _forget_losers(protocol: Protocol, scores: dict[str, _CandidateScores]) -> None:
     """Frees the models that can no longer win, so that a large grid needs no more memory than a small one."""
     if not isinstance(within := protocol.selection.within, str):
-        for name, shortfall in _shortfalls(protocol.selection.metric, contenders).items():
+        for name, shortfall in _shortfalls(protocol.selection.metric, scores).items():
             if shortfall > within:
-                contenders[name].predictor, contenders[name].predicted = None, []
+                scores[name].predictor, scores[name].predicted = None, []
 
 
-def _choose(protocol: Protocol, held_out: Rows, contenders: dict[str, Contender]) -> Outcome:
+def _choose(protocol: Protocol, held_out: Rows, scores: dict[str, _CandidateScores]) -> Ranking:
     rule = protocol.selection
-    shortfalls = _shortfalls(rule.metric, contenders)
+    shortfalls = _shortfalls(rule.metric, scores)
     if not shortfalls:
         raise ProtocolError(
-            f"no candidate can be ranked by {rule.metric}: {next(iter(contenders.values())).undefined}.",
+            f"no candidate can be ranked by {rule.metric}: {next(iter(scores.values())).undefined}.",
             "Choose another selection.metric.",
         )
     tolerance = rule.within
     if isinstance(tolerance, str):
-        best = np.concatenate(contenders[min(shortfalls, key=shortfalls.__getitem__)].predicted)
+        best = np.concatenate(scores[min(shortfalls, key=shortfalls.__getitem__)].predicted)
         _, units = resampling_units(protocol, held_out, best)
         tolerance = standard_error(rule.metric, _observed(protocol, held_out.frame), best, units)
     tied = [name for name, shortfall in shortfalls.items() if shortfall <= tolerance]
@@ -149,15 +146,17 @@ def _choose(protocol: Protocol, held_out: Rows, contenders: dict[str, Contender]
         Ranked(
             name=candidate.name,
             model=candidate.model,
-            score=contender.score,
-            training_score=_mean(contender.training_scores),
-            fold_scores=tuple(contender.fold_scores) if rule.folds else (),
+            score=own.score,
+            training_score=_mean(own.training_scores),
+            fold_scores=tuple(own.fold_scores) if rule.folds else (),
             tied=candidate.name in tied,
-            undefined=contender.undefined,
+            undefined=own.undefined,
         )
-        for candidate, contender in zip(protocol.candidates, contenders.values(), strict=True)
+        for candidate, own in zip(protocol.candidates, scores.values(), strict=True)
     ]
-    return Outcome(ranked, tied[0 if rule.ties == "earlier" else -1], tolerance, contenders)
+    selected = tied[0 if rule.ties == "earlier" else -1]
+    winner, seconds = scores[selected], {name: own.seconds for name, own in scores.items()}
+    return Ranking(ranked, selected, tolerance, seconds, np.concatenate(winner.predicted), winner.predictor)
 
 
 def _mean(scores: list[float | None]) -> float | None:

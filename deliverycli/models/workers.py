@@ -12,6 +12,7 @@ class Done(NamedTuple):
     value: Any
     started: float
     ended: float
+    files_read: tuple[tuple[str, str], ...] = ()  # paths and digests of a worker's own, by the user's code
 
 
 def timed(work: Callable[..., Any], *arguments: Any) -> Done:
@@ -24,13 +25,14 @@ class Workers(Protocol):
     """How many fits to start before waiting for the first."""
     threads: int
     """How many threads one task may use."""
-    base: Path | None
-    """Where a task finds the user's own modules, if not on its path."""
 
     def share(self, value: Any) -> Any:
         """What to pass to tasks in place of a large value, so that it travels once."""
 
     def submit(self, work: Callable[..., Any], *arguments: Any) -> Any: ...
+
+    def submit_own_code(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        """`work` gets one more argument: the folder in which it finds the user's modules and files."""
 
     def wait(self, task: Any) -> Done: ...
 
@@ -41,13 +43,16 @@ class Threads:
     def __init__(self, pool: ThreadPoolExecutor, threads: int, base: Path | None) -> None:
         self._pool = pool
         self.threads = threads
-        self.base = base
+        self._base = base
 
     def share(self, value: Any) -> Any:
         return value
 
     def submit(self, work: Callable[..., Any], *arguments: Any) -> Future[Done]:
         return self._pool.submit(timed, work, *arguments)
+
+    def submit_own_code(self, work: Callable[..., Any], *arguments: Any) -> Future[Done]:
+        return self.submit(work, *arguments, self._base)
 
     def wait(self, task: Future[Done]) -> Done:
         return task.result()

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 from deliverycli.protocol.section import (
     Count,
     Expression,
+    FilePath,
     NonNegative,
     Number,
     Section,
@@ -120,6 +121,8 @@ class Estimator(Named):
     """Passed to the class as they are."""
     grid: dict[str, list[Any]] | None = None
     """Parameters mapped to the values to try, one candidate each."""
+    files: tuple[FilePath, ...] | None = None
+    """Further files that it reads, which are hashed and sent to a cluster with its modules."""
 
 
 Candidate = Annotated[Median | Formula | Ridge | Forest | Boosting | Estimator, Field(discriminator="model")]

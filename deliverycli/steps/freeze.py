@@ -9,10 +9,10 @@ from deliverycli.evaluation.intervals import calibrate
 from deliverycli.evaluation.out_of_range.range import learn_range
 from deliverycli.models.fit import FAMILY_WORK, fit_predictor
 from deliverycli.models.frozen import BASELINE, MODEL, RECIPE, Recipe
-from deliverycli.models.predictor import Description, Predictor
+from deliverycli.models.kinds import Description, Predictor, kind_of
+from deliverycli.models.own_code import declared_sources, recording_own_files
 from deliverycli.models.records import Freezing, Leaderboard
-from deliverycli.models.sources import record_own_code
-from deliverycli.protocol.candidates import Candidate, Estimator
+from deliverycli.protocol.candidates import Candidate
 from deliverycli.protocol.sources import Reading
 from deliverycli.steps.select import DESCRIPTION, held_out_predictions, validation_predictions
 from deliverycli.store.hashing import Content
@@ -29,9 +29,11 @@ def run(study: Study) -> Freezing:
     rows = load_development(study) if refit else load_split(study, "train")
     inputs = protocol.watched_inputs(winner)
     columns = load_summary(study).resolved(protocol.columns)
+    frozen = [winner, protocol.baseline]
 
-    with study.publish(Step.FREEZE) as output:
-        record_own_code(study, [winner, protocol.baseline], output)
+    with study.publish(Step.FREEZE) as output, recording_own_files(study, frozen, output) as own:
+        if any(kind_of(candidate).runs_own_code for candidate in frozen):
+            own.add(_read_while_selecting(study))
         model, model_bytes = _fitted(study, winner, rows) if refit else _as_selected(study)
         output.write(MODEL, model_bytes)
         baseline, baseline_bytes = (
@@ -63,10 +65,16 @@ def run(study: Study) -> Freezing:
     return freezing
 
 
+def _read_while_selecting(study: Study) -> list[str]:
+    """By any estimator: code that keeps what it has read lets one candidate read a file for another."""
+    modules = {name for name in declared_sources(study, study.protocol.candidates) if name.endswith(".py")}
+    return [name for name in study.chain.manifest(Step.SELECT).sources if name not in modules]
+
+
 def _as_selected(study: Study) -> tuple[Description, Content]:
     description = Description.model_validate_json(study.read(Step.SELECT, DESCRIPTION))
     content = study.read(Step.SELECT, MODEL)
-    if isinstance(description.candidate, Estimator):
+    if kind_of(description.candidate).runs_own_code:
         _check_reload(
             study, description, content, load_split(study, "validation"), validation_predictions(study)
         )
@@ -77,7 +85,7 @@ def _fitted(study: Study, candidate: Candidate, rows: Rows) -> tuple[Description
     with study.progress.task(f"Fitting {candidate.name}", FAMILY_WORK) as advance:
         predictor = fit_predictor(study.protocol, candidate, rows, study.jobs, study.base, advance)
     content = predictor.to_bytes()
-    if isinstance(candidate, Estimator):
+    if kind_of(candidate).runs_own_code:
         sample = rows.take(slice(_ROWS_TO_COMPARE))
         _check_reload(
             study, predictor.description, content, sample, predictor.predict(sample.frame, study.jobs)

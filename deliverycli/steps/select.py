@@ -1,20 +1,20 @@
 """Fit the candidates on the training rows and rank them on rows that they have not seen."""
 
 from contextlib import AbstractContextManager
-from pathlib import Path
 
 import numpy as np
 
 from deliverycli.arrays import Floats
 from deliverycli.data.rows import Rows
+from deliverycli.errors import ChainError
 from deliverycli.evaluation.importance import permutation_importance
 from deliverycli.evaluation.records import Importance
 from deliverycli.models.fit import FAMILY_WORK, families, fit_predictor
 from deliverycli.models.frozen import MODEL
-from deliverycli.models.predictor import Predictor
+from deliverycli.models.kinds import Predictor, kind_of
+from deliverycli.models.own_code import OwnFiles, recording_own_files
 from deliverycli.models.records import TIMINGS, Leaderboard, Timings
-from deliverycli.models.select import Outcome, Trial, compare, in_folds, on_validation_rows
-from deliverycli.models.sources import record_own_code
+from deliverycli.models.select import Ranking, in_folds, on_validation_rows, rank_candidates
 from deliverycli.models.workers import Workers, local_workers
 from deliverycli.store.arrays import pack, unpack
 from deliverycli.store.disk import replacing_file
@@ -33,35 +33,46 @@ def run(study: Study, scheduler: str | None = None) -> Leaderboard:
     protocol, rule = study.protocol, study.protocol.selection
     train, validation = load_split(study, "train"), load_split(study, "validation")
     if rule.folds:
-        trial = in_folds(load_development(study), protocol.time, rule.folds)
+        folds = in_folds(load_development(study), protocol.time, rule.folds)
     else:
-        trial = on_validation_rows(train, validation)
+        folds = on_validation_rows(train, validation)
+    observed = folds.held_out.frame[protocol.target].to_numpy(np.float64)
+    work = len(folds.ends) * len(families(protocol.candidates)) * FAMILY_WORK
 
-    with study.publish(Step.SELECT) as output:
-        own_files = record_own_code(study, protocol.candidates, output)
-        outcome = _compare(study, trial, _workers(study, scheduler, own_files))
-        winner, validation_predicted = _winner(study, outcome, train, validation)
+    with study.publish(Step.SELECT) as output, recording_own_files(study, protocol.candidates, output) as own:
+
+        def keep(name: str, predicted: Floats) -> None:
+            output.write(_residuals_file(study, name), _packed_residuals(predicted - observed))
+
+        for candidate in protocol.candidates:
+            kind_of(candidate).check(candidate, study.base)
+        with (
+            _workers(study, scheduler, own) as workers,
+            study.progress.task("Fitting the candidates", work) as advance,
+        ):
+            ranking = rank_candidates(protocol, folds, workers, study.jobs, advance, keep)
+        winner, validation_predicted = _winner(study, ranking, train, validation)
         if not rule.refit:
             output.write(DESCRIPTION, winner.description.to_json())
             output.write(MODEL, winner.to_bytes())
         predictions = {
             "validation": validation_predicted,
-            "held_out": np.concatenate(outcome.contenders[outcome.selected].predicted),
-            "held_out_observed": trial.held_out.frame[protocol.target].to_numpy(np.float64),
+            "held_out": ranking.predicted,
+            "held_out_observed": observed,
         }
         output.write(PREDICTIONS, pack(predictions))
         leaderboard = Leaderboard(
             metric=rule.metric,
-            selected=outcome.selected,
-            candidates=tuple(outcome.ranked),
-            rows=len(trial.held_out),
+            selected=ranking.selected,
+            candidates=tuple(ranking.ranked),
+            rows=len(observed),
             folds=rule.folds,
-            tolerance=outcome.tolerance,
+            tolerance=ranking.tolerance,
             importance=tuple(_importance(study, winner, validation)),
             notices=(_SPEARMAN,) if rule.metric == "spearman" else (),
         )
         output.result(leaderboard)
-    _save_seconds(study, {name: contender.seconds for name, contender in outcome.contenders.items()})
+    _save_seconds(study, ranking.seconds)
     return leaderboard
 
 
@@ -70,32 +81,48 @@ def validation_predictions(study: Study) -> Floats:
     return study.parsed(Step.SELECT, PREDICTIONS, unpack)["validation"]
 
 
-def held_out_predictions(study: Study) -> tuple[Floats, Floats]:
-    """The observations that the winner was chosen on, and its predictions of them."""
+def held_out_predictions(study: Study, name: str | None = None) -> tuple[Floats, Floats]:
+    """The observations that the candidates were ranked on, and the winner's or the named one's predictions.
+
+    The winner's are exact. Any other's residuals are good to seven digits.
+    """
     arrays = study.parsed(Step.SELECT, PREDICTIONS, unpack)
-    return arrays["held_out_observed"], arrays["held_out"]
+    observed = arrays["held_out_observed"]
+    if name is None or name == study.result(Step.SELECT, Leaderboard).selected:
+        return observed, arrays["held_out"]
+    if (file := _residuals_file(study, name)) not in study.chain.manifest(Step.SELECT).files:
+        raise ChainError(
+            f"the select step was made by release 0.1.0, which kept no predictions of {name!r}.",
+            f"Delete {study.folder / Step.SELECT}, then: {study.command('run')}",
+        )
+    kept = unpack(study.read(Step.SELECT, file))
+    return observed, observed + kept["scale"] * kept["residuals"]
 
 
-def _workers(study: Study, scheduler: str | None, own_files: list[Path]) -> AbstractContextManager[Workers]:
+def _residuals_file(study: Study, name: str) -> str:
+    """A file for each candidate, so that none waits in memory and each can be read alone."""
+    return f"residuals-{[candidate.name for candidate in study.protocol.candidates].index(name) + 1}.npz"
+
+
+def _packed_residuals(residuals: Floats) -> memoryview:
+    """Single precision halves the disk. Unlike predictions, residuals lose nothing to a large offset."""
+    scale = np.abs(residuals).max() or 1.0
+    return pack({"residuals": (residuals / scale).astype(np.float32), "scale": np.array([scale])})
+
+
+def _workers(study: Study, scheduler: str | None, own: OwnFiles) -> AbstractContextManager[Workers]:
     if scheduler is None:
         return local_workers(study.jobs, study.base)
     from deliverycli.models.cluster import cluster_workers
 
-    return cluster_workers(scheduler, study.base, own_files)
+    return cluster_workers(scheduler, own)
 
 
-def _compare(study: Study, trial: Trial, place: AbstractContextManager[Workers]) -> Outcome:
-    work = len(trial.ends) * len(families(study.protocol.candidates)) * FAMILY_WORK
-    with place as workers, study.progress.task("Fitting the candidates", work) as advance:
-        return compare(study.protocol, trial, workers, study.jobs, advance)
-
-
-def _winner(study: Study, outcome: Outcome, train: Rows, validation: Rows) -> tuple[Predictor, Floats]:
+def _winner(study: Study, ranking: Ranking, train: Rows, validation: Rows) -> tuple[Predictor, Floats]:
     """The winner as fitted on the training rows, and its predictions of the validation rows."""
-    contender = outcome.contenders[outcome.selected]
-    if contender.predictor:
-        return contender.predictor, contender.predicted[0]
-    candidate = study.protocol.candidate(outcome.selected)
+    if ranking.predictor:
+        return ranking.predictor, ranking.predicted
+    candidate = study.protocol.candidate(ranking.selected)
     with study.progress.task("Fitting the winner", FAMILY_WORK) as advance:
         winner = fit_predictor(study.protocol, candidate, train, study.jobs, study.base, advance)
     return winner, winner.predict(validation.frame, study.jobs)

@@ -1,4 +1,4 @@
-"""Plain arrays in an `.npz` file."""
+"""Plain arrays in an `.npz` file. A slash in a name puts the array in a namespace."""
 
 import io
 import zipfile
@@ -38,6 +38,12 @@ def unpack(content: bytes) -> Arrays:
         MemoryError,
     ) as error:
         raise ValueError(f"it is not a file of arrays ({error})") from None
+
+
+def within(arrays: Arrays, namespace: str) -> Arrays:
+    """The arrays of a namespace, under the names that they have inside it."""
+    prefix = f"{namespace}/"
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
 
 def stored(arrays: Arrays, name: str, dtype: Any, length: int | None = None) -> NDArray[Any]:

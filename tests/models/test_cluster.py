@@ -1,5 +1,6 @@
 """A real scheduler and worker processes, on the loopback address."""
 
+import json
 import shutil
 import socket
 import subprocess
@@ -32,6 +33,21 @@ class Witness:
         return np.full(len(X), self.mean)
 """
 
+SHIFTED = """\
+import numpy as np
+from shifting import shift
+
+class Shifted:
+    def __init__(self, spare=0):
+        pass
+
+    def fit(self, X, y):
+        self.mean = float(np.mean(y)) + shift()
+
+    def predict(self, X):
+        return np.full(len(X), self.mean)
+"""
+
 
 def free_port():
     with socket.socket() as probe:
@@ -39,7 +55,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     port, folder = free_port(), tmp_path_factory.mktemp("cluster")
     address, local = (
@@ -66,6 +82,71 @@ def cluster(tmp_path_factory):
             process.wait()
 
 
+def on_cluster_and_at_home(project, address, tmp_path_factory):
+    """The select step's manifest, as each of the two writes it."""
+    local = Project(shutil.copytree(project.root, tmp_path_factory.mktemp("local") / "copy"))
+    project.ok("select", "--scheduler", address)
+    local.ok("select")
+    return [json.loads((side.folder / "select" / "manifest.json").read_text()) for side in (project, local)]
+
+
+def shifted(project, helper, **settings):
+    (project.root / "shifted.py").write_text(SHIFTED)
+    (project.root / "shifting.py").write_text(helper)
+    candidates = [{"model": "estimator", "class": "shifted.Shifted"} | settings]
+    if not project.protocol.exists():
+        project.example("practice")
+    project.write(candidates=candidates, test={})
+    for step in ("split", "audit"):
+        project.ok(step)
+
+
+def test_a_helper_edited_between_two_runs_is_the_one_fitted(project, cluster, tmp_path_factory):
+    scores = set()
+    # Enough candidates for both workers to meet the first version.
+    for shift in (0, 7):
+        shifted(project, f"def shift():\n    return {shift}\n", grid={"spare": [1, 2, 3, 4]})
+        remote, local = on_cluster_and_at_home(project, cluster[0], tmp_path_factory)
+        assert remote == local
+        leaderboard = json.loads((project.folder / "select" / "result.json").read_text())
+        scores |= {candidate["score"] for candidate in leaderboard["candidates"]}
+    assert len(scores) == 2
+
+
+def test_workers_get_the_declared_files(project, cluster, tmp_path_factory):
+    (project.root / "shift.txt").write_text("2")
+    reading = "def shift():\n    return int(open(__file__.replace('shifting.py', 'shift.txt')).read())"
+    shifted(project, reading)
+    result = project.cli("select", "--scheduler", cluster[0])
+    assert (result.exit_code, "`files`" in result.stderr) == (2, True)
+
+    shifted(project, reading, files=["shift.txt"])
+    remote, local = on_cluster_and_at_home(project, cluster[0], tmp_path_factory)
+    assert remote == local
+
+
+def test_a_file_that_only_a_worker_read_is_a_source(project, cluster):
+    (file := project.root / "shift.txt").write_text("2")
+    shifted(project, f"def shift():\n    return int(open({str(file)!r}).read())")
+    project.ok("select", "--scheduler", cluster[0])
+    assert "shift.txt" in json.loads((project.folder / "select" / "manifest.json").read_text())["sources"]
+
+
+def test_a_workers_file_that_this_machine_lacks_is_refused(project, cluster, tmp_path_factory):
+    (tmp_path_factory.getbasetemp() / "cluster0" / "only-there.txt").write_text("2")
+    shifted(project, "def shift():\n    return int(open('only-there.txt').read())")
+    result = project.cli("select", "--scheduler", cluster[0])
+    assert (result.exit_code, "only-there.txt" in result.stderr) == (5, True)
+
+
+def test_a_librarys_model_comes_back_as_the_same_bytes(project, cluster, tmp_path_factory):
+    trees = {"class": "sklearn.ensemble.ExtraTreesRegressor", "params": {"n_estimators": 3}}
+    shifted(project, "", **trees)
+    remote, local = on_cluster_and_at_home(project, cluster[0], tmp_path_factory)
+    assert remote == local
+
+
+# The last to use the cluster, which it leaves a worker short.
 def test_a_cluster_that_loses_a_worker_gives_the_same_bytes(project, cluster, tmp_path_factory):
     address, workers = cluster
     marks = tmp_path_factory.mktemp("marks")

@@ -6,7 +6,7 @@ import pytest
 from sklearn.neighbors import KNeighborsRegressor
 
 from deliverycli.errors import CandidateError
-from deliverycli.models.estimator import Wrapped
+from deliverycli.models.estimator import FittedEstimator
 from deliverycli.protocol.candidates import Estimator
 
 OWN = """\
@@ -129,7 +129,9 @@ def test_a_stored_type_that_the_class_does_not_bring_is_not_opened():
     instance = KNeighborsRegressor()
     instance.stowaway = Stowaway()
     with pytest.raises(CandidateError, match=r"Stowaway.*does not bring"):
-        Wrapped.from_arrays(Wrapped(settings, levels, instance).to_arrays(), levels, settings, None)
+        FittedEstimator.from_arrays(
+            FittedEstimator(settings, levels, instance).to_arrays(), levels, settings, None
+        )
 
 
 class Stowaway:

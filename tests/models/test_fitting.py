@@ -5,16 +5,18 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import LinearRegression
 
-from deliverycli.data.folds import make_folds, stopping_rows
+from deliverycli.data.folds import hold_out, make_folds
 from deliverycli.data.rows import Rows
 from deliverycli.errors import CandidateError, DataError, ProtocolError
 from deliverycli.models.encoding import learn_encoding
-from deliverycli.models.fit import Table, families, fit_all, fit_predictor
-from deliverycli.models.predictor import Predictor
-from deliverycli.models.select import compare, in_folds, on_validation_rows
+from deliverycli.models.fit import TrainingSet, families, fit_all, fit_predictor
+from deliverycli.models.kinds import KINDS, Kind, PendingFit, Predictor
+from deliverycli.models.select import in_folds, on_validation_rows, rank_candidates
 from deliverycli.models.workers import local_workers
 from deliverycli.protocol.loading import protocol_from
+from deliverycli.steps.select import held_out_predictions
 from deliverycli.store.arrays import pack, unpack
+from deliverycli.store.study import Study
 from tests.harness import FUZZ_SCALE
 
 COLUMNS = {"x": {}, "zone": {"type": "category"}, "y": {"role": "target"}}
@@ -44,9 +46,9 @@ def fitted(candidate, train, **options):
     return fit_predictor(study, study.candidates[0], train, 1)
 
 
-def outcome(study, trial):
+def ranking(study, folds):
     with local_workers(2) as workers:
-        return compare(study, trial, workers, 2, lambda amount: None)
+        return rank_candidates(study, folds, workers, 2, lambda amount: None, lambda name, predicted: None)
 
 
 def test_gaps_are_filled_from_training_rows_and_indicators_come_last():
@@ -100,7 +102,7 @@ def test_shared_fits_give_the_bytes_of_separate_ones():
     train = random_rows(200, 1)
     assert [len(family) for family in families(study.candidates)] == [2, 4, 4]
     with local_workers(2) as workers:
-        fits = list(fit_all([Table(study, train, workers)], study.candidates, lambda amount: None))
+        fits = list(fit_all([TrainingSet(study, train, workers)], study.candidates, lambda amount: None))
     assert len(fits) == 10
     for fit in fits:
         assert fit.predictor.to_bytes() == fit_predictor(study, fit.predictor.candidate, train, 1).to_bytes()
@@ -125,16 +127,16 @@ def test_ties_and_tolerances(rule, selected):
     # The four MAEs are 11, 1.75, 1.25 and 1.25.
     held = rows(x=[0] * 4, zone=list("aaaa"), y=[10, 10, 10, 14])
     study = protocol(*constants(0, 11.5, 10.5, 10.5), **rule)
-    assert outcome(study, on_validation_rows(held, held)).selected == selected
+    assert ranking(study, on_validation_rows(held, held)).selected == selected
 
 
 def test_an_undefined_score_cannot_win():
-    trial = on_validation_rows(random_rows(50, 1), random_rows(30, 2))
-    found = outcome(protocol({"model": "median"}, {"model": "ridge"}, metric="spearman"), trial)
+    folds = on_validation_rows(random_rows(50, 1), random_rows(30, 2))
+    found = ranking(protocol({"model": "median"}, {"model": "ridge"}, metric="spearman"), folds)
     assert (found.selected, found.ranked[0].score) == ("ridge", None)
     assert found.ranked[0].undefined
     with pytest.raises(ProtocolError, match="no candidate can be ranked"):
-        outcome(protocol({"model": "median"}, metric="spearman"), trial)
+        ranking(protocol({"model": "median"}, metric="spearman"), folds)
 
 
 def test_each_fold_learns_its_own_preprocessing():
@@ -144,7 +146,7 @@ def test_each_fold_learns_its_own_preprocessing():
         matrix = np.column_stack([x.fillna(x[fit].median()), x.isna()])
         errors += [*abs(LinearRegression().fit(matrix[fit], y[fit]).predict(matrix[held]) - y[held])]
     study = protocol({"model": "ridge", "penalty": 0}, columns={"x": {}, "y": {"role": "target"}}, folds=3)
-    assert outcome(study, in_folds(development, None, 3)).ranked[0].score == pytest.approx(np.mean(errors))
+    assert ranking(study, in_folds(development, None, 3)).ranked[0].score == pytest.approx(np.mean(errors))
 
 
 @pytest.mark.parametrize("sizes", [[5] * 6, [100, 1, 1], [1, 1, 50, 1, 50]])
@@ -160,7 +162,7 @@ def test_no_group_is_in_two_folds_and_no_fold_is_empty(sizes):
 def test_folds_and_early_stopping_look_forward_in_time():
     times = np.random.default_rng(0).integers(0, 20, 200)
     development = rows(t=times)
-    stopping = stopping_rows(development, "t")
+    stopping = hold_out(development, "t", 10)
     for fit, held in [*make_folds(development, "t", 4), (~stopping, stopping)]:
         assert times[fit].max() < times[held].min()
 
@@ -202,3 +204,56 @@ def test_a_damaged_model_file_is_refused_or_still_predicts(candidate):
         else:
             assert len(opened.predict(train.frame, 1)) == len(train)
     assert refused > 50
+
+
+def test_rows_of_one_unit_cannot_be_held_out():
+    assert not hold_out(rows([0, 0, 0], x=[1, 2, 3]), None, 4).any()
+    assert hold_out(rows(x=range(100)), None, 4).sum() == 25
+
+
+class MeanOfParts(Kind):
+    """A kind whose model is a list of predictors."""
+
+    def __init__(self, parts):
+        self.parts = parts
+
+    def fit(self, training, family):
+        return PendingFit([training.workers.submit(lambda: self.parts)])
+
+    def predict(self, predictor, rows, jobs):
+        return np.mean([part.predict_encoded(rows, jobs) for part in predictor.model], axis=0)
+
+    def save(self, model):
+        return model[0].to_namespace("0") | model[1].to_namespace("1")
+
+    def load(self, arrays, description, base):
+        return [Predictor.from_namespace(arrays, name, base) for name in "01"]
+
+
+def test_a_model_can_hold_models_that_hold_models(monkeypatch):
+    train = random_rows(60, 5)
+    line, by_zone = (
+        fitted({"model": "ridge", "transform": "log"}, train),
+        fitted({"model": "median", "by": "zone"}, train),
+    )
+    monkeypatch.setitem(KINDS, "forest", MeanOfParts([line, by_zone]))
+    monkeypatch.setitem(KINDS, "boosting", MeanOfParts([fitted({"model": "forest"}, train), line]))
+    outer = fitted({"model": "boosting"}, train)
+
+    loaded = Predictor.from_bytes(bytes(outer.to_bytes()), outer.description, None)
+
+    expected = 0.75 * line.predict(train.frame, 1) + 0.25 * by_zone.predict(train.frame, 1)
+    assert loaded.predict(train.frame, 1) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("selection", [{}, {"folds": 3}])
+def test_every_candidates_held_out_predictions_are_kept(project, selection):
+    candidates = [*constants(7.25), {"model": "median", "by": "busy"}, {"model": "ridge", "penalty": [0, 9]}]
+    project.example("delivery").write(candidates=candidates, test={}, selection=selection)
+    ranked = project.ok("run")["selection"]["candidates"]
+    study = Study.open(project.protocol, project.root / "runs")
+
+    assert held_out_predictions(study, "c0")[1] == pytest.approx(7.25, abs=1e-5)
+    for candidate in ranked:
+        observed, predicted = held_out_predictions(study, candidate["name"])
+        assert np.abs(predicted - observed).mean() == pytest.approx(candidate["score"], rel=1e-7)

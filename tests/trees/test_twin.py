@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 
 from deliverycli.models.trees.coding import code_columns
+from deliverycli.models.trees.ensemble import Trees
 from deliverycli.models.trees.forest import grow_forest
+from deliverycli.models.trees.grower import HISTOGRAM_ROWS, STRATIFIED, Grower, GrowthRules, tree_keys
+from deliverycli.models.trees.nodes import BY_SUBSET, LEAF
 from deliverycli.protocol.candidates import Forest
 
 
@@ -68,3 +71,60 @@ def test_sequential_draws_match_the_twin(seed):
 
     exact = np.array([Fraction(int(value), 10) for value in tenths])
     np.testing.assert_allclose(predicted, twin_forest(x, exact, settings, probes), atol=1e-9)
+
+
+def ways_to_split(codes, y, is_category, depth, sign):
+    """Which rows go left in each split that docs/trees.md allows, in the order in which they are tried."""
+    present, rows = np.unique(codes, return_counts=True)
+    alone = present[rows >= 10]
+    if not (is_category and depth < 7 and len(y) >= 40 and len(alone) >= 2):
+        return [codes <= code for code in present[:-1]]
+    order = sorted(
+        alone, key=lambda code: sign * (y[codes == code] - y.mean()).sum() / ((codes == code).sum() + 10)
+    )
+    return [np.isin(codes, order[:taken]) for taken in range(1, len(order) + 1)]
+
+
+def least_error(codes, y, levels, depth, min_leaf, sign):
+    errors = [
+        y[left].var() * left.sum() + y[~left].var() * (~left).sum()
+        for column, count in zip(codes, levels, strict=True)
+        for left in ways_to_split(column, y, count > 0, depth, sign)
+        if min(left.sum(), (~left).sum()) >= min_leaf
+    ]
+    return min(errors, default=y.var() * len(y))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_each_node_of_a_default_tree_takes_the_best_split_that_a_search_finds(seed):
+    """With bins, subtracted histograms and subsets of levels; the search is given each node's rows."""
+    generator, rows, min_leaf = np.random.default_rng(seed), 8 * HISTOGRAM_ROWS, [5, 12][seed % 2]
+    few, skewed = generator.integers(0, 8, rows), np.floor(40 * generator.random(rows) ** 3)
+    x = np.column_stack([generator.normal(size=rows), generator.integers(0, 5, rows), few, skewed])
+    y = x[:, 0] * np.cos(few * 2) + np.sin(skewed * (1 + x[:, 1] // 3)) + generator.normal(0, 0.2, rows)
+    levels, max_depth = np.array([0, 0, 9, 41]), 9
+    coded = code_columns(x, levels, y, [256, 16][seed // 2], 1)
+    rules = GrowthRules(STRATIFIED, rows, 4, min_leaf, max_depth)
+    table, _ = Grower(coded, rules).grow(y, np.ones(rows, bool), tree_keys(seed, range(1)))
+    codes, expected = coded.rows.by_column, np.empty(rows)
+
+    def check(position, here, depth):
+        node, error = table.nodes[position], y[here].var() * len(here)
+        if node["kind"] == LEAF:
+            expected[here] = y[here].mean()
+        else:
+            values = codes[node["column"], here]
+            right = values > node["cut"]
+            if node["kind"] == BY_SUBSET:
+                right = np.unpackbits(table.subsets[node["cut"]], bitorder="little")[values] == 1
+            error = sum(y[side].var() * len(side) for side in (here[~right], here[right]))
+            check(node["left"], here[~right], depth + 1)
+            check(node["left"] + 1, here[right], depth + 1)
+        if depth < max_depth:
+            # A coin decides which end of the order the rare levels join.
+            best = [least_error(codes[:, here], y[here], levels, depth, min_leaf, sign) for sign in (1, -1)]
+            assert np.isclose(error, best, rtol=1e-7).any()
+
+    check(0, np.arange(rows), 0)
+    assert len(table.subsets) > 5
+    np.testing.assert_allclose(Trees(coded.coding, table).predict(x, 1), expected, atol=1e-8)

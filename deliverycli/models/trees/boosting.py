@@ -22,6 +22,8 @@ FIRST_RATE, FULL_RATE, WARMING_TREES = 0.03, 0.1, 140
 ROUND_RATE = 0.4
 """Most that the rates of one round's trees may sum to: none sees what the others remove."""
 
+STOPPING_PARTS = 10
+"""One part in this many of the rows is watched for early stopping."""
 MOST_TREES, UNSTOPPED_TREES = 3000, 200
 PATIENCE, PROGRESS = 60, 0.001
 """Early stopping ends after this many trees in which the error has not fallen by this share."""

@@ -1,0 +1,254 @@
+"""The table of model kinds, and the predictor that each of them makes of a candidate.
+
+Trees and estimators bring heavy libraries, so their modules are imported only when they are met.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+
+from deliverycli.arrays import Arrays, Floats
+from deliverycli.data.folds import hold_out
+from deliverycli.errors import CandidateError
+from deliverycli.expressions.evaluate import evaluate
+from deliverycli.models.encoding import EncodedFrame, Encoding, Numeric
+from deliverycli.models.median import Medians, fit_medians
+from deliverycli.models.ridge import Linear, fit_ridges
+from deliverycli.protocol.candidates import Boosting, Candidate, Estimator, Forest, Ridge
+from deliverycli.records import Record
+from deliverycli.store.arrays import pack, stored, unpack, within
+from deliverycli.wording import count
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from deliverycli.models.fit import TrainingSet
+
+
+class Description(Record):
+    """All of a predictor but its arrays."""
+
+    candidate: Candidate
+    encoding: Encoding
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """A fitted candidate: typed rows in, predictions in the target's own unit out."""
+
+    candidate: Any
+    encoding: Encoding
+    model: Any  # what its kind fitted, which only that kind looks into
+
+    @property
+    def description(self) -> Description:
+        return Description(candidate=self.candidate, encoding=self.encoding)
+
+    def predict(self, frame: "pd.DataFrame", jobs: int) -> Floats:
+        return self.predict_encoded(EncodedFrame(frame), jobs)
+
+    def predict_encoded(self, rows: EncodedFrame, jobs: int) -> Floats:
+        """A prediction that is no number stops the step."""
+        if not len(rows.frame):
+            return np.empty(0)
+        with np.errstate(all="ignore"):
+            predicted = kind_of(self.candidate).predict(self, rows, jobs)
+            if self.candidate.transform == "log":
+                predicted = np.exp(predicted)
+        if unusable := int(np.count_nonzero(~np.isfinite(predicted))):
+            raise CandidateError(
+                f"candidate {self.candidate.name!r} predicted NaN or infinity for {count(unusable, 'row')}.",
+                "Mend the candidate or remove it; look also for extreme values in its inputs.",
+            )
+        return predicted
+
+    def to_bytes(self) -> memoryview:
+        return pack(kind_of(self.candidate).save(self.model))
+
+    @classmethod
+    def from_bytes(cls, content: bytes, description: Description, base: Path | None) -> Self:
+        """Raises ValueError if the arrays are damaged. An estimator's module may be in `base`."""
+        return cls._loaded(unpack(content), description, base)
+
+    def to_namespace(self, name: str) -> Arrays:
+        """The whole predictor, as arrays that a model which holds it can store beside its own."""
+        arrays = {f"model/{key}": array for key, array in kind_of(self.candidate).save(self.model).items()}
+        arrays["description"] = np.frombuffer(self.description.to_json(), np.uint8)
+        return {f"{name}/{key}": array for key, array in arrays.items()}
+
+    @classmethod
+    def from_namespace(cls, arrays: Arrays, name: str, base: Path | None) -> Self:
+        own = within(arrays, name)
+        description = Description.model_validate_json(stored(own, "description", np.uint8).tobytes())
+        return cls._loaded(within(own, "model"), description, base)
+
+    @classmethod
+    def _loaded(cls, arrays: Arrays, description: Description, base: Path | None) -> Self:
+        model = kind_of(description.candidate).load(arrays, description, base)
+        return cls(description.candidate, description.encoding, model)
+
+
+class PendingFit(NamedTuple):
+    """Tasks that the workers have been given, and what turns their results into one model a candidate."""
+
+    tasks: list[Any]
+    finish: Callable[[list[Any]], Iterable[Any]] = list
+
+
+class Kind(ABC):
+    """What the candidates with one value of `model:` take as inputs, and how they are fitted and stored."""
+
+    numbers_as_levels = False
+    """Whether numbers and dates among the inputs are encoded as categories."""
+    runs_own_code = False
+    """Whether the user's code takes part, so that nothing can be assumed of the stored model."""
+
+    def free_settings(self, candidate: Any) -> set[str]:
+        """The settings in which candidates may differ and still be a *family*, which one fit serves."""
+        return set()
+
+    def check(self, candidate: Any, base: Path) -> None:  # noqa: B027 - most have nothing to check
+        """Raises now what would otherwise wait for the fits of the candidates above."""
+
+    @abstractmethod
+    def fit(self, training: "TrainingSet", family: list[Any]) -> PendingFit: ...
+
+    def predict(self, predictor: Predictor, rows: EncodedFrame, jobs: int) -> Floats:
+        return predictor.model.predict(rows.matrix(predictor.encoding), jobs)
+
+    def save(self, model: Any) -> Arrays:
+        return model.to_arrays()
+
+    @abstractmethod
+    def load(self, arrays: Arrays, description: Description, base: Path | None) -> Any: ...
+
+
+class _MedianKind(Kind):
+    numbers_as_levels = True
+
+    def fit(self, training: "TrainingSet", family: list[Any]) -> PendingFit:
+        matrix, target = training.matrix(family[0]), training.target(family[0])
+        return PendingFit([training.workers.submit(fit_medians, matrix, target)])
+
+    def load(self, arrays: Arrays, description: Description, base: Path | None) -> Medians:
+        return Medians.from_arrays(arrays, len(description.encoding.levels))
+
+
+class _FormulaKind(Kind):
+    """Its model is the training median, which stands in where the formula gives nothing."""
+
+    def fit(self, training: "TrainingSet", family: list[Any]) -> PendingFit:
+        target = training.target(family[0])
+        return PendingFit([training.workers.submit(fit_medians, np.empty((0, 0)), target)])
+
+    def predict(self, predictor: Predictor, rows: EncodedFrame, jobs: int) -> Floats:
+        """The formula on the rows as they are; where a gap stops it, with the gaps filled."""
+        formula, inputs = predictor.candidate.formula, predictor.encoding.inputs
+        rule = evaluate(formula, rows.frame)
+        if rule.hasnans:
+            fills = {each.column: each.fill for each in inputs if isinstance(each, Numeric) and not each.part}
+            rule = rule.fillna(evaluate(formula, rows.frame.fillna(fills)))
+        return np.where(rule.isna(), predictor.model.predict(np.empty((len(rule), 0)), jobs), rule)
+
+    def load(self, arrays: Arrays, description: Description, base: Path | None) -> Medians:
+        return Medians.from_arrays(arrays, 0)
+
+
+class _RidgeKind(Kind):
+    def free_settings(self, candidate: Ridge) -> set[str]:
+        return {"name", "penalty"}
+
+    def fit(self, training: "TrainingSet", family: list[Ridge]) -> PendingFit:
+        first, penalties = family[0], [ridge.penalty for ridge in family]
+        matrix, levels = training.matrix(first), training.encoding(first).levels
+        task = training.workers.submit(fit_ridges, matrix, levels, training.target(first), penalties)
+        return PendingFit([task], lambda results: results[0])
+
+    def load(self, arrays: Arrays, description: Description, base: Path | None) -> Linear:
+        return Linear.from_arrays(arrays, description.encoding.levels)
+
+
+class _TreeKind(Kind):
+    def load(self, arrays: Arrays, description: Description, base: Path | None) -> Any:
+        from deliverycli.models.trees.ensemble import Trees
+
+        return Trees.from_arrays(arrays, description.encoding.levels)
+
+
+class _ForestKind(_TreeKind):
+    def free_settings(self, candidate: Forest) -> set[str]:
+        can_be_cut = candidate.draws == "keyed" and not candidate.samples
+        return {"name", "trees", "max_depth"} if can_be_cut else set()
+
+    def fit(self, training: "TrainingSet", family: list[Forest]) -> PendingFit:
+        from deliverycli.models.trees.ensemble import Trees
+        from deliverycli.models.trees.forest import batches, grow_forest
+
+        depths = [forest.max_depth for forest in family]
+        deepest = None if None in depths else max(depth or 0 for depth in depths)
+        largest = family[0].model_copy(update={"trees": max(f.trees for f in family), "max_depth": deepest})
+        coded, target = training.coded(largest), training.target(largest)
+
+        def cuts(grown: list[Trees]) -> Iterator[Trees]:
+            whole = Trees.join(grown)
+            grown.clear()
+            for forest in family:
+                depth = None if forest.max_depth == deepest else forest.max_depth
+                yield whole if len(family) == 1 else whole.cut(forest.trees, depth)
+
+        parts = batches(largest, len(training.rows))
+        return PendingFit(
+            [training.workers.submit(grow_forest, coded, target, largest, p) for p in parts], cuts
+        )
+
+
+class _BoostingKind(_TreeKind):
+    def fit(self, training: "TrainingSet", family: list[Boosting]) -> PendingFit:
+        from deliverycli.models.trees.boosting import STOPPING_PARTS, fit_boosting
+
+        settings, time, workers = family[0], training.protocol.time, training.workers
+        coded, target = training.coded(settings), training.target(settings)
+        stopping, latest = hold_out(training.rows, time, STOPPING_PARTS), time is not None
+        task = workers.submit(fit_boosting, coded, target, settings, stopping, workers.threads, latest)
+        return PendingFit([task])
+
+
+class _EstimatorKind(Kind):
+    runs_own_code = True
+
+    def check(self, candidate: Estimator, base: Path) -> None:
+        from deliverycli.models.estimator import build
+
+        build(candidate, base)
+
+    def fit(self, training: "TrainingSet", family: list[Estimator]) -> PendingFit:
+        from deliverycli.models.estimator import fit_estimator
+
+        settings = family[0]
+        matrix, levels = training.matrix(settings), training.encoding(settings).levels
+        target = training.target(settings)
+        return PendingFit([training.workers.submit_own_code(fit_estimator, matrix, levels, target, settings)])
+
+    def load(self, arrays: Arrays, description: Description, base: Path | None) -> Any:
+        from deliverycli.models.estimator import FittedEstimator
+
+        assert isinstance(description.candidate, Estimator)
+        return FittedEstimator.from_arrays(arrays, description.encoding.levels, description.candidate, base)
+
+
+KINDS: dict[str, Kind] = {
+    "median": _MedianKind(),
+    "formula": _FormulaKind(),
+    "ridge": _RidgeKind(),
+    "forest": _ForestKind(),
+    "boosting": _BoostingKind(),
+    "estimator": _EstimatorKind(),
+}
+
+
+def kind_of(candidate: Candidate) -> Kind:
+    return KINDS[candidate.model]
