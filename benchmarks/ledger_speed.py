@@ -13,15 +13,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import yaml
-
-from deliverycli.data.records import SPLITS
-from deliverycli.ledger.entries import Claim, Procedure, Result, Start, decode, encode, entry_name, now
 from deliverycli.ledger.fingerprints import fingerprint
+
+from deliverycli.data.dataset import split_sources
+from deliverycli.files.raw import Source, from_numbers
+from deliverycli.ledger.entries import decode, encode, entry_name
 from deliverycli.ledger.git import BRANCH
-from deliverycli.ledger.records import Headline, Ruling
+from deliverycli.ledger.records import Claim, Headline, Procedure, Result, Ruling, Start, now
 from deliverycli.protocol.loading import protocol_from
+from deliverycli.seal.keys import fingerprint
 from deliverycli.steps import ledger, verify
-from deliverycli.steps.runner import ensure
+from deliverycli.steps.runner import Options, ensure
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
@@ -49,11 +51,13 @@ def timed(label):
 
 
 def columns_of(rows):
-    return {name: generator.standard_normal(rows, dtype=np.float32) for name in NAMES}
+    return {name: generator.standard_normal(rows) for name in NAMES}
 
 
 def splits_of(rows):
-    return {split: columns_of(rows * fifths // 5) for split, fifths in zip(SPLITS, (3, 1, 1), strict=True)}
+    protocol = protocol_from(PROTOCOL)
+    source = Source("rows", {name: from_numbers(c) for name, c in columns_of(rows).items()}, np.arange(rows))
+    return split_sources(protocol, protocol.data, lambda _: source).selections
 
 
 def long_history():
@@ -62,11 +66,11 @@ def long_history():
     yield Start(date=now(), nonce="start")
     for name in map(str, range(ENTRIES // 2)):
         yield Claim(
-            **dict.fromkeys(("nonce", "study", "candidate", "source"), name),
+            **dict.fromkeys(("nonce", "study", "candidate"), name),
             date=now(),
-            procedure=Procedure(settings={}, splits=name, probes=(), tolerance=0),
-            verdict=Ruling(standing="confirmatory"),
-            subject=fingerprint(protocol, splits_of(STUDY_ROWS)).subject,
+            procedure=Procedure(settings={}, splits=name, checksums=(), tolerance=0),
+            ruling=Ruling(standing="confirmatory"),
+            rows=fingerprint(protocol, splits_of(STUDY_ROWS)),
         )
         headline = Headline(metric="mae", model=1, baseline=2, n=1000, improvement_low=0.5)
         yield Result(date=now(), claim=name, headline=headline)
@@ -95,11 +99,11 @@ def time_ledger(root, kind):
     (root / "study.yaml").write_text(yaml.safe_dump(PROTOCOL | {"ledger": {kind: "shared"}}))
     study = Study.open(root / "study.yaml", root / f"{kind}-runs")
     for step in Step.TEST.needs:
-        ensure(study, step)
+        ensure(study, step, Options())
     with timed(f"{kind}, {ENTRIES:,} entries: first sight on a machine"):
         ledger.show(study)
     with timed(f"{kind}, {ENTRIES:,} entries: test"):
-        ensure(study, Step.TEST)
+        ensure(study, Step.TEST, Options())
     with timed(f"{kind}, {ENTRIES:,} entries: verify"):
         assert verify.run(study).failure is None
 
@@ -109,8 +113,7 @@ def main():
         cells = splits_of(rows)
         with timed(f"fingerprints of {rows:,} rows"):
             made = fingerprint(protocol_from(PROTOCOL), cells)
-            made.to_bytes()
-        print(f"  the entry holds {len(made.subject.to_json()) / 1000:,.0f} kB of them")
+        print(f"  the entry holds {len(made.to_json()) / 1000:,.0f} kB of them")
     with tempfile.TemporaryDirectory() as root:
         write_history(Path(root, "shared"))
         for kind in ("git", "folder"):

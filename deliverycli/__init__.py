@@ -16,6 +16,14 @@ def load(path: str | PathLike[str], runs: str | PathLike[str] = "runs") -> "Froz
     `path` is a protocol (whose study is under `runs`), a study's folder, or a copy of its `freeze` folder.
     Raises a `deliverycli.errors.Failure` if there is no intact model.
     """
-    from deliverycli.models.frozen import frozen_at
+    from deliverycli.models.frozen import frozen_at, frozen_in
+    from deliverycli.seal.guards import watched
+    from deliverycli.store.study import Study
 
-    return frozen_at(Path(path), Path(runs))
+    if Path(path).is_file():
+        study = Study.open(Path(path), Path(runs))
+        frozen = watched(study, frozen_in(study))
+    else:
+        frozen = frozen_at(Path(path))
+    frozen.model  # noqa: B018 - a service should fail as it starts, not on its first request
+    return frozen

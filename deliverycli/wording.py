@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import re
 from collections.abc import Iterable
 
 
@@ -43,3 +44,8 @@ def did_you_mean(name: str, known: Iterable[str]) -> str | None:
     """The remedy for a name that is nearly a known one."""
     guess = nearest(name, known)
     return None if guess is None else f"Did you mean {guess!r}?"
+
+
+def redacted(text: str) -> str:
+    """Without the credentials of any address in it."""
+    return re.sub(r"(?<=://)[^/\s]*@", "", text)

@@ -16,7 +16,7 @@ def away_from_the_users_ledger(tmp_path_factory):
         patch.setenv("DELIVERYCLI_HOME", str(tmp_path_factory.mktemp("home")))
         patch.setenv("DELIVERYCLI_DEBUG", "1")
         patch.setenv("COLUMNS", "80")
-        for name in ("CI", "FORCE_COLOR", "NO_COLOR"):
+        for name in ("CI", "TF_BUILD", "JENKINS_URL", "TEAMCITY_VERSION", "FORCE_COLOR", "NO_COLOR"):
             patch.delenv(name, raising=False)
         yield
 

@@ -7,10 +7,26 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Context, Exit, Option, Typer, echo
 
-from deliverycli.cli.options import RUNS, Disclose, Exploratory, Jobs, Json, Protocol, Runs, Scheduler
-
 if TYPE_CHECKING:
     from deliverycli.cli.session import Session
+
+Protocol = Annotated[Path, Argument(metavar="PROTOCOL", help="The study's YAML file.", show_default=False)]
+Runs = Annotated[Path, Option(metavar="DIR", help="The folder that holds studies' files.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
+Jobs = Annotated[
+    int | None,
+    Option(min=1, max=1024, metavar="N", help="Threads to use; all cores by default. Changes no result."),
+]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Fit the candidates on this Dask cluster.")]
+Exploratory = Annotated[
+    bool, Option("--exploratory", help="Score on spent rows; every output will say exploratory.")
+]
+Disclose = Annotated[
+    str | None,
+    Option(metavar="REASON", help="Go on although test rows were or will be seen; the test is qualified."),
+]
+
+RUNS = Path("runs")
 
 _PLAIN: dict[str, Any] = {
     "rich_markup_mode": None,
@@ -107,7 +123,12 @@ def run(
 
 @app.command()
 def simulate(
-    context: Context, protocol: Protocol, runs: Runs = RUNS, jobs: Jobs = None, as_json: Json = False
+    context: Context,
+    protocol: Protocol,
+    disclose: Disclose = None,
+    runs: Runs = RUNS,
+    jobs: Jobs = None,
+    as_json: Json = False,
 ) -> None:
     """Write the train, validation and sealed test rows.
 
@@ -117,7 +138,7 @@ def simulate(
     Example:
       deliverycli simulate delivery.yaml
     """
-    _session(context, protocol, runs, jobs).step("data")
+    _session(context, protocol, runs, jobs).step("data", disclose=disclose)
 
 
 app.command(
@@ -228,6 +249,7 @@ def predict(
     output: Annotated[
         Path | None, Option(metavar="F", help="A CSV or Parquet file; by default, standard output.")
     ] = None,
+    disclose: Disclose = None,
     runs: Runs = RUNS,
     jobs: Jobs = None,
     as_json: Json = False,
@@ -238,7 +260,7 @@ def predict(
     Example:
       deliverycli predict study.yaml new.csv --output predictions.csv
     """
-    _session(context, protocol, runs, jobs).predict(data, output)
+    _session(context, protocol, runs, jobs).predict(data, output, disclose)
 
 
 @app.command()

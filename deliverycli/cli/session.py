@@ -9,7 +9,7 @@ from deliverycli.cli.terminal import Terminal
 from deliverycli.errors import Failure, UsageError
 from deliverycli.records import Record
 from deliverycli.steps import status
-from deliverycli.steps.runner import Outcome, ensure, run_study
+from deliverycli.steps.runner import Options, StepOutcome, disclosure_from, ensure, run_study
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 from deliverycli.wording import count
@@ -20,28 +20,25 @@ class Session:
         self.terminal = terminal
         self.study = Study.open(protocol, runs, jobs, terminal)
 
-    def step(self, name: str, **options: Any) -> None:
-        self._follow([ensure(self.study, Step(name), **options)])
+    def step(
+        self, name: str, scheduler: str | None = None, exploratory: bool = False, disclose: str | None = None
+    ) -> None:
+        options = Options(scheduler, exploratory, disclosure_from(disclose))
+        self._follow([ensure(self.study, Step(name), options)])
 
     def run(self, final: bool, scheduler: str | None, exploratory: bool, disclose: str | None) -> None:
-        if not final and (exploratory or disclose is not None):
-            raise UsageError(
-                "--exploratory and --disclose are for the test, which run leaves out.", "Add --final."
-            )
-        options: dict[Step, dict[str, Any]] = {
-            Step.SELECT: {"scheduler": scheduler},
-            Step.TEST: {"exploratory": exploratory, "disclose": disclose},
-        }
-        self._follow(run_study(self.study, final, options))
+        if exploratory and not final:
+            raise UsageError("--exploratory is for the test, which run leaves out.", "Add --final.")
+        self._follow(run_study(self.study, final, Options(scheduler, exploratory, disclosure_from(disclose))))
 
     def status(self) -> None:
-        from deliverycli.cli.views.status import status as view
+        from deliverycli.cli.views import checks
 
         found = status.run(self.study)
-        self._conclude(found, view(found))
+        self._conclude(found, checks.status(found))
         self._name_next()
 
-    def predict(self, data: Path, output: Path | None) -> None:
+    def predict(self, data: Path, output: Path | None, disclose: str | None) -> None:
         from deliverycli.steps import predict
 
         records: list[dict[str, Any]] = []
@@ -52,7 +49,7 @@ class Session:
             destination = predict.record_sink(records)
         else:
             destination = predict.csv_sink(self.terminal.stdout.buffer)
-        done = predict.run(self.study, data, destination)
+        done = predict.run(self.study, data, destination, disclosure_from(disclose))
         summary = f"{count(done.rows, 'row')} by {done.model}, {done.out_of_range:,} out of range"
         if done.level is None:
             self.terminal.notice(
@@ -68,35 +65,35 @@ class Session:
             self.terminal.notice(f"Predicted {summary}.")
 
     def verify(self, replay: bool) -> None:
-        from deliverycli.cli.views import seal
+        from deliverycli.cli.views import checks
         from deliverycli.steps import verify
 
         found = verify.run(self.study, replay)
-        self._conclude(found, seal.verification(found))
+        self._conclude(found, checks.verification(found))
         if found.failure:
             raise found.failure
 
     def create_ledger(self) -> None:
-        from deliverycli.cli.views import seal
+        from deliverycli.cli.views import checks
         from deliverycli.steps import ledger
 
         created = ledger.create(self.study)
-        self._conclude(created, seal.created(created))
+        self._conclude(created, checks.created(created))
 
     def show_ledger(self) -> None:
-        from deliverycli.cli.views import seal
+        from deliverycli.cli.views import checks
         from deliverycli.steps import ledger
 
         entries = ledger.show(self.study)
-        self._conclude(entries, seal.entries(entries))
+        self._conclude(entries, checks.entries(entries))
 
     def _conclude(self, record: Record, parts: list[Any]) -> None:
         self.terminal.document = record.model_dump(mode="json")
         self.terminal.show(*parts)
 
-    def _follow(self, outcomes: Iterable[Outcome]) -> None:
+    def _follow(self, outcomes: Iterable[StepOutcome]) -> None:
         """Shows each step as it ends. Every step's JSON is the report so far, so scripts read one shape."""
-        seen: list[Outcome] = []
+        seen: list[StepOutcome] = []
         for outcome in outcomes:
             seen.append(outcome)
             if not self.terminal.as_json:
@@ -114,7 +111,7 @@ class Session:
             raise failure
         self._name_next()
 
-    def _show(self, outcome: Outcome) -> None:
+    def _show(self, outcome: StepOutcome) -> None:
         from deliverycli.cli.views import development, scoring
 
         view = {
@@ -126,7 +123,7 @@ class Session:
             Step.STRESS: scoring.stress,
         }.get(outcome.step)
         if view:
-            self.terminal.show(*view(self.study, "up to date" * outcome.up_to_date), "")
+            self.terminal.show(*view(self.study, "up to date" if outcome.up_to_date else ""), "")
 
     def _show_ending(self, with_report: bool) -> None:
         from deliverycli.cli.layout import heading, paragraph, unbroken

@@ -3,11 +3,13 @@
 import json
 import logging
 import sys
+import threading
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from deliverycli.errors import Failure
 from deliverycli.progress import Advance, Progress
@@ -54,7 +56,7 @@ class Terminal(Progress):
 
     @contextmanager
     def task(self, label: str, total: int | None = None) -> Iterator[Advance]:
-        from deliverycli.cli.meters import bar, log_lines
+        from deliverycli.cli.terminal import bar, log_lines
 
         if self.stderr.isatty() and self._notices.is_interactive:
             meter = bar(self._notices, visible(label), total)
@@ -102,3 +104,44 @@ def _console(file: Any) -> "Console":
     console = Console(file=file, markup=False, emoji=False, highlight=False)
     console.width = min(console.width, 100)  # longer lines are hard to read
     return console
+
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+SECONDS_BETWEEN_LOG_LINES = 10
+
+
+@contextmanager
+def bar(console: "Console", label: str, total: int | None) -> Iterator[Advance]:
+    from rich import progress
+
+    columns = (
+        progress.SpinnerColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+    )
+    with progress.Progress(*columns, console=console, transient=True, redirect_stdout=False) as display:
+        task = display.add_task(label, total=total)
+        yield lambda amount: display.advance(task, amount)
+
+
+@contextmanager
+def log_lines(log: TextIO, label: str, total: int | None) -> Iterator[Advance]:
+    """A plain line now and then, and none for quick work."""
+    amounts: list[int] = []
+    started, finished = time.monotonic(), threading.Event()
+
+    def report() -> None:
+        while not finished.wait(SECONDS_BETWEEN_LOG_LINES):
+            share = f"{sum(amounts) / total:.0%}, " if total else ""
+            log.write(f"{label}: {share}{time.monotonic() - started:.0f} s\n")
+            log.flush()
+
+    threading.Thread(target=report, daemon=True).start()
+    try:
+        yield amounts.append
+    finally:
+        finished.set()

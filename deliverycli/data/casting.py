@@ -53,13 +53,13 @@ def _are_signs(words: pa.Array) -> Bools:
 
 
 def _are_truths(words: pa.Array) -> bool:
-    truths = _truths(words)
+    truths = truths_of(words)
     # No or F alone may as well be a level.
     is_plain = len(set(truths[:1000])) == 2 or words[0].as_py().lower() in ("true", "false")
     return is_plain and not np.isnan(truths).any()
 
 
-def _truths(words: pa.Array) -> Floats:
+def truths_of(words: pa.Array) -> Floats:
     lower = pc.ascii_lower(words)
     return np.select([as_mask(pc.is_in(lower, _TRUE)), as_mask(pc.is_in(lower, _FALSE))], [1.0, 0.0], np.nan)
 
@@ -76,7 +76,7 @@ def cast(raw: RawColumn, kind: ColumnType, marks: tuple[str, ...] = (), format: 
         return Cast(np.full(len(raw), np.nan), ~raw.is_empty())
     if not len(raw.words) and not marks and kind == "number":
         return Cast(numbers)
-    if len(raw.words) and not np.isnan(truths := _truths(raw.words)).all():
+    if len(raw.words) and not np.isnan(truths := truths_of(raw.words)).all():
         # Programs write true and false for 1 and 0; yes and no are words unless a boolean was declared.
         usable = (
             truths if kind == "boolean" else np.where(having(raw.words, "(?i)^(true|false)$"), truths, np.nan)

@@ -1,62 +1,79 @@
-"""A source's cells in a form that survives saving it again, for the ledger's fingerprints."""
+"""A source's cells as codes that survive saving it again. Splits and the ledger's keys are made of them.
 
+A cell's code depends on that cell alone: not on the protocol, nor on a type that was guessed for its column.
+"""
+
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from deliverycli.arrays import Floats, Ints
-from deliverycli.data.casting import canonical_text, cast, infer_type
+from deliverycli.data.casting import canonical_text, truths_of
 from deliverycli.data.hashing import Hashes, hash_rows, hash_texts, mix, one_spelling
 from deliverycli.files.affixes import unless_mixed
+from deliverycli.files.dates import looks_like_dates
 from deliverycli.files.header import name_key
 from deliverycli.files.numbers import is_gap_word
 from deliverycli.files.raw import RawColumn, Source
 
-# By the header's names: float32 for a column of numbers (NaN for a gap), else uint32 hashes (0 for a gap).
-Cells = dict[str, NDArray[Any]]
+_WHOLE_IN_SINGLE = 2**24  # single precision holds every whole number up to here
 
 
-class SourceCells:
-    """Depends on the source alone, not on what a protocol says of it."""
+@dataclass(frozen=True)
+class Cells:
+    """One column. A cell that has neither a number nor a word is a gap."""
 
-    def __init__(self, source: Source, jobs: int = 1) -> None:
-        self._rows = len(source)
-        affixed = {name: unless_mixed(source.columns[name], affix) for name, affix in source.affixes.items()}
-        columns = source.columns | affixed
-        # Numbers share the source's memory, and are rounded only when asked for.
-        with ThreadPoolExecutor(jobs) as pool:
-            self._columns = dict(zip(columns, pool.map(_canonical, columns.values()), strict=True))
+    numbers: Floats  # NaN where the cell is none; true and false are 1 and 0
+    words: NDArray[np.uint32]  # a hash of the date, or of the text in lower case; 0 where there is none
 
-    def at(self, positions: Ints) -> Cells:
-        return {name: _rounded(values.take(positions)) for name, values in self._columns.items()}
+    def take(self, rows: Ints | slice) -> "Cells":
+        return Cells(self.numbers[rows], self.words[rows])
 
-    def whole_rows(self) -> Hashes:
-        """A hash of each row, whatever the columns' order and letter case, without the constant ones."""
-        bits = ((name_key(name), _rounded(values).view(np.uint32)) for name, values in self._columns.items())
-        return hash_rows(((name, values) for name, values in bits if (values != values[0]).any()), self._rows)
+    def codes(self) -> Hashes:
+        codes = number_codes(self.numbers)
+        return (
+            np.where(np.isnan(self.numbers) & (self.words != 0), self.words, codes)
+            if self.words.any()
+            else codes
+        )
 
 
-def _canonical(raw: RawColumn) -> Floats | NDArray[np.uint32]:
-    kind = infer_type(raw)
-    if kind == "number":
-        return raw.numbers
-    if kind == "boolean":
-        return np.asarray(cast(raw, kind).values)
-    if kind == "datetime":
+def number_codes(numbers: Floats) -> Hashes:
+    """Fractions count to about seven digits, which every format keeps. Whole numbers count in full."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        single = one_spelling(numbers.astype(np.float32))
+        codes = single.view(np.uint32).astype(np.uint64)
+        if (is_long := np.abs(single) >= _WHOLE_IN_SINGLE).any():
+            lost = np.where(is_long & (numbers % 1 == 0), numbers - single, 0).clip(-(2**62), 2**62)
+            codes += lost.astype(np.int64).view(np.uint64) << np.uint64(32)
+    return codes
+
+
+def cells_of(source: Source, jobs: int = 1) -> dict[str, Cells]:
+    """By the header's names. The numbers share the source's memory."""
+    affixed = {name: unless_mixed(source.columns[name], affix) for name, affix in source.affixes.items()}
+    columns = source.columns | affixed
+    with ThreadPoolExecutor(jobs) as pool:
+        return dict(zip(columns, pool.map(_cells, columns.values()), strict=True))
+
+
+def hash_cells(cells: dict[str, Cells], names: Iterable[str], rows: int) -> Hashes:
+    """A hash of each row in the named columns, whatever their order and letter case."""
+    return hash_rows(((name_key(name), cells[name].codes()) for name in names), rows)
+
+
+def _cells(raw: RawColumn) -> Cells:
+    if raw.moments is None and not len(raw.words):
+        return Cells(raw.numbers, np.broadcast_to(np.uint32(0), len(raw)))
+    texts = np.where(is_gap_word(raw.words), 0, hash_texts(pc.utf8_lower(canonical_text(raw.words))))
+    words = np.where(np.isnan(raw.numbers), raw.per_cell(texts.astype(np.uint32), 0), np.uint32(0))
+    if raw.moments is not None or looks_like_dates(raw.other_words()[0]):
         moments = raw.dates().moments
-        return np.where(np.isnat(moments), 0, mix(moments.view(np.uint64))).astype(np.uint32)
-    hashes = np.where(is_gap_word(raw.words), 0, hash_texts(pc.utf8_lower(canonical_text(raw.words))))
-    cells = raw.per_cell(hashes.astype(np.uint32), 0)
-    is_number = ~np.isnan(raw.numbers)
-    cells[is_number] = mix(_rounded(raw.numbers[is_number]).view(np.uint32) + np.uint64(1))
-    return cells
-
-
-def _rounded(values: NDArray[Any]) -> NDArray[Any]:
-    if values.dtype.kind != "f":
-        return values
-    with np.errstate(over="ignore"):
-        return one_spelling(values.astype(np.float32))
+        words = np.where(np.isnat(moments), words, mix(moments.view(np.uint64)).astype(np.uint32))
+    if np.isnan(truths := truths_of(raw.words)).all():
+        return Cells(raw.numbers, words)
+    return Cells(np.where(np.isnan(raw.numbers), raw.per_cell(truths, np.nan), raw.numbers), words)

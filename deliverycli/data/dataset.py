@@ -10,7 +10,6 @@ import pandas as pd
 
 from deliverycli.arrays import Ints
 from deliverycli.data.casting import inferred
-from deliverycli.data.cells import Cells
 from deliverycli.data.columns import apply_columns, source_names, text_names
 from deliverycli.data.counts import Tally, merged, overlap, tally
 from deliverycli.data.filters import binding_rows, idle_columns
@@ -51,9 +50,6 @@ class Dataset:
     def positions(self, name: SplitName) -> Ints:
         """Where the split's rows stand among those of their source."""
         return self.selections[name].positions
-
-    def cells(self, name: SplitName) -> Cells:
-        return self.selections[name].cells()
 
     def unlisted(self) -> pd.DataFrame:
         """The training rows' columns that the protocol does not name, typed by inference."""

@@ -6,13 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from deliverycli.data.cells import Cells
 from deliverycli.data.columns import Typed, apply_columns, source_names, text_names
 from deliverycli.data.dataset import gap_marks
 from deliverycli.data.filters import idle_columns
 from deliverycli.data.part import Selection, part_of
-from deliverycli.data.records import DataSummary, LeftOut, resolved_columns
-from deliverycli.data.rows import Rows, frame_of
+from deliverycli.data.records import DataSummary, resolved_columns
 from deliverycli.data.simulation import simulate
 from deliverycli.data.type_errors import refuse_wrong_types
 from deliverycli.errors import DataError
@@ -74,7 +72,7 @@ def _typed(source: Source, columns: dict[str, Column], reading: Reading, optiona
 
 def read_population(
     protocol: Protocol, base: Path, population: Population, summary: DataSummary, jobs: int = 1
-) -> tuple[Rows, Cells, tuple[LeftOut, ...]]:
+) -> Selection:
     """Neither ranges nor `where` remove a row, since leaving them behind is what a population is for.
 
     A file needs only the columns behind the target and the candidates' inputs; the rows lack what it lacks.
@@ -89,9 +87,7 @@ def read_population(
     part = part_of(protocol, typed, jobs, only_needs_target=True)
     if not len(part.kept):
         raise DataError(f"{source.name} has no usable row with a {protocol.target}.", "Give labelled rows.")
-    selection = Selection(part, part.kept)
-    rows = Rows(frame_of(selection.values(), len(part.kept)), selection.units())
-    return rows, selection.cells(), tuple(part.left_out)
+    return Selection(part, part.kept)
 
 
 def _unbound(protocol: Protocol, columns: dict[str, Column]) -> dict[str, Column]:

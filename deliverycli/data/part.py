@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Ints
-from deliverycli.data.cells import Cells, SourceCells
+from deliverycli.data.cells import Cells, cells_of
 from deliverycli.data.columns import Typed
 from deliverycli.data.filters import screen
 from deliverycli.data.hashing import Hashes, hash_values
 from deliverycli.data.records import LeftOut
-from deliverycli.data.rows import Values, taken
+from deliverycli.data.rows import Rows, Values, frame_of, taken
 from deliverycli.data.units import content_columns, unit_keys
 from deliverycli.protocol.schema import Protocol
 
@@ -19,7 +19,7 @@ from deliverycli.protocol.schema import Protocol
 @dataclass(frozen=True)
 class Part:
     typed: Typed
-    cells: SourceCells
+    cells: dict[str, Cells]
     kept: Ints
     left_out: list[LeftOut]
     content: Hashes  # of each row's features and target
@@ -34,13 +34,13 @@ class Part:
 
 def part_of(protocol: Protocol, typed: Typed, jobs: int = 1, only_needs_target: bool = False) -> Part:
     kept, left_out = screen(protocol, typed, only_needs_target)
-    cells = SourceCells(typed.source, jobs)
+    cells = cells_of(typed.source, jobs)
     content = hash_values(typed.values, content_columns(protocol), len(typed.source))
     # Simulated rows are drawn independently, however alike they turn out.
     if typed.source.is_simulated and not protocol.with_role("group"):
         keys = np.arange(len(content), dtype=np.uint64)
     else:
-        keys = unit_keys(protocol, typed, cells, content)
+        keys = unit_keys(protocol, typed, cells)
     return Part(typed, cells, np.flatnonzero(kept), left_out, content, keys)
 
 
@@ -67,5 +67,5 @@ class Selection:
             name: taken(typed.values[name], self.positions) for name in typed.columns if name in typed.values
         }
 
-    def cells(self) -> Cells:
-        return self.part.cells.at(self.positions)
+    def rows(self) -> Rows:
+        return Rows(frame_of(self.values(), len(self.positions)), self.units())

@@ -1,4 +1,7 @@
-"""Which rows belong together."""
+"""Which rows belong together, and the hash that decides their split.
+
+It is taken from the source's own cells, so that no edit to features, formulas or candidates moves a row.
+"""
 
 from collections.abc import Iterable
 
@@ -8,22 +11,34 @@ import pyarrow.compute as pc
 
 from deliverycli.arrays import Bools
 from deliverycli.data.casting import inferred
-from deliverycli.data.cells import SourceCells
+from deliverycli.data.cells import Cells, hash_cells
 from deliverycli.data.columns import Typed
-from deliverycli.data.hashing import Hashes, hash_rows, value_bits
+from deliverycli.data.hashing import Hashes, hash_rows, mix, value_bits
 from deliverycli.data.rows import Values, categorical, texts_of, values_of
 from deliverycli.files.header import match_names
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Files
 
-_SAMPLE = 20_000
-_MOST_COPIES = 10
+_SAMPLE = 20_000  # rows, which are enough to tell how coarse the columns are
+_MOST_COPIES = 10  # a row that is more common, and over 1% of the file, is a kind of case and no mistake
+_CHANCE_REPEATS = 0.01  # where more of the rows would meet their like by chance, equal rows are no copies
 
 
 def unit_columns(protocol: Protocol) -> list[str]:
     """The columns that name a unit; none for the whole row."""
-    key = list(protocol.data.key) if isinstance(protocol.data, Files) else []
-    return protocol.with_role("group") or protocol.with_role("id") or key
+    return protocol.with_role("group") or protocol.with_role("id") or _key(protocol)
+
+
+def copy_columns(protocol: Protocol) -> list[str]:
+    """The source columns in which two rows must agree to be copies."""
+    if _key_is_content(protocol):
+        return _key(protocol)
+    return sources_of(protocol, protocol.with_role("feature", "target", "after"))
+
+
+def sources_of(protocol: Protocol, names: list[str]) -> list[str]:
+    """The source's columns that the named ones are, or are computed from."""
+    return [name for name in protocol.ancestry(names) if not protocol.columns[name].formula]
 
 
 def content_columns(protocol: Protocol) -> list[str]:
@@ -41,24 +56,40 @@ def named_keys(columns: list[Values]) -> tuple[Hashes, Bools]:
     return keys, np.any([pd.notna(column) for column in columns], axis=0)
 
 
-def unit_keys(protocol: Protocol, typed: Typed, cells: SourceCells, content: Hashes) -> Hashes:
-    """A hash of each row's unit, which depends on no other row, unless that row is its copy."""
+def unit_keys(protocol: Protocol, typed: Typed, cells: dict[str, Cells]) -> Hashes:
+    """A hash of each row's unit, which depends on no other row, unless the two are equal."""
+    source, key = typed.source, _key(protocol)
+    wanted = [*key, *copy_columns(protocol)]
+    header = match_names(
+        list(dict.fromkeys(wanted)), source.columns, source.name, source.repeated_names, wanted
+    )
+    compared = [header[name] for name in copy_columns(protocol) if name in header]
+    content = hash_cells(cells, compared, len(source))
+    is_copy = _copies(content, [cells[name] for name in compared])
+
     if groups := [typed.values[name] for name in protocol.with_role("group") if name in typed.values]:
-        return _keys([_caseless(values) for values in groups], cells)
-    source, names = typed.source, unit_columns(protocol)
-    unlisted = [name for name in names if name not in protocol.columns]
-    header = match_names(unlisted, source.columns, source.name, source.repeated_names, optional=unlisted)
-    known = typed.values | {name: inferred(source.columns[theirs]) for name, theirs in header.items()}
-    keys = _keys([known[name] for name in names if name in known], cells)
-    return _with_copies_joined(keys, content, [typed.values[name] for name in content_columns(protocol)])
+        labels = [_caseless(values) for values in groups]
+    else:
+        names = protocol.with_role("id") or ([] if _key_is_content(protocol) else key)
+        known = [name for name in names if name in typed.values or name in header]
+        labels = [
+            typed.values[n] if n in typed.values else inferred(source.columns[header[n]]) for n in known
+        ]
+    keys, is_named = named_keys(labels) if labels else (content, np.zeros(len(source), bool))
+    if not is_named.all():
+        is_whole = _key_is_content(protocol) or len(compared) == len(cells)
+        rows = content if is_whole else hash_cells(cells, cells, len(source))
+        keys = np.where(is_named, keys, _spread(rows, is_copy))
+    return keys if groups else _joined(keys, content, is_copy)
 
 
-def _keys(columns: list[Values], cells: SourceCells) -> Hashes:
-    """A row that the columns do not name is known by all of its cells."""
-    if not columns:
-        return cells.whole_rows()
-    keys, is_named = named_keys(columns)
-    return keys if is_named.all() else np.where(is_named, keys, cells.whole_rows())
+def _key(protocol: Protocol) -> list[str]:
+    return list(protocol.data.key) if isinstance(protocol.data, Files) else []
+
+
+def _key_is_content(protocol: Protocol) -> bool:
+    """A key that holds the target describes a row. Any other is a name, which several rows may share."""
+    return set(sources_of(protocol, [protocol.target])) <= set(_key(protocol))
 
 
 def _caseless(values: Values) -> Values:
@@ -68,25 +99,41 @@ def _caseless(values: Values) -> Values:
     return categorical(values.codes, pc.utf8_lower(texts_of(values.categories)))
 
 
-def _with_copies_joined(keys: Hashes, content: Hashes, columns: list[Values]) -> Hashes:
-    """A row number must not part a row from its copies, or a model would be tested on what it has learnt."""
-    ordered = np.sort(content)
-    distinct, repeats = np.unique(ordered[1:][ordered[1:] == ordered[:-1]], return_counts=True)
-    # A row that is very common, such as one of zeros, is a kind of case that every split needs.
+def _repeats(keys: Hashes) -> Hashes:
+    """Each key, once for every row that repeats it."""
+    ordered = np.sort(keys)
+    return ordered[1:][ordered[1:] == ordered[:-1]]
+
+
+def _copies(content: Hashes, columns: list[Cells]) -> Bools:
+    """The rows that repeat another where chance does not explain it."""
+    distinct, repeats = np.unique(_repeats(content), return_counts=True)
     repeated = distinct[repeats < max(_MOST_COPIES, len(content) // 100)]
-    if not len(repeated) or _repeats_by_chance(columns, content):
-        return keys
-    copies = np.flatnonzero(pd.Series(content).isin(repeated))
-    least = pd.Series(keys[copies]).groupby(content[copies]).transform("min").groupby(keys[copies]).min()
-    found = least.index.get_indexer(pd.Index(keys))
-    return np.where(found < 0, keys, least.to_numpy()[found])
-
-
-def _repeats_by_chance(columns: list[Values], content: Hashes) -> bool:
-    """Whether the columns are so coarse that over one row in a hundred would meet its like by chance."""
+    if not len(repeated):
+        return np.zeros(len(content), bool)
     # Chosen by hash, so that the rows' order is of no account.
     sample = np.flatnonzero(content <= np.uint64(min(2**64 * _SAMPLE // len(content), 2**64 - 1)))
-    if not len(sample):
-        return True
-    counts = (np.unique(value_bits(column[sample]), return_counts=True)[1] for column in columns)
-    return bool(np.prod([((times / len(sample)) ** 2).sum() for times in counts]) * len(content) > 0.01)
+    chance = np.prod([_collision_chance(column.take(sample).codes()) for column in columns])
+    return pd.Series(content).isin(repeated).to_numpy() & bool(chance * len(content) <= _CHANCE_REPEATS)
+
+
+def _collision_chance(codes: Hashes) -> float:
+    """How often two rows drawn at random have the same code."""
+    return float(np.sum((np.unique(codes, return_counts=True)[1] / len(codes)) ** 2)) if len(codes) else 1.0
+
+
+def _spread(rows: Hashes, is_copy: Bools) -> Hashes:
+    """Rows that are equal by chance are separate cases, so each goes its own way, as if it had an id."""
+    if not len(_repeats(rows[~is_copy])):
+        return rows
+    earlier = pd.Series(rows).groupby(rows, sort=False).cumcount().to_numpy()
+    return rows + mix(np.where(is_copy, 0, earlier).astype(np.uint64))
+
+
+def _joined(keys: Hashes, content: Hashes, is_copy: Bools) -> Hashes:
+    """A row number must not part a row from its copies, or a model would be tested on what it has learnt."""
+    if not is_copy.any():
+        return keys
+    least = pd.Series(keys[is_copy]).groupby(content[is_copy]).transform("min").groupby(keys[is_copy]).min()
+    found = least.index.get_indexer(pd.Index(keys))
+    return np.where(found < 0, keys, least.to_numpy()[found])

@@ -1,75 +1,24 @@
 """The ledger's entries, and the bytes that chain each to the one before."""
 
+import heapq
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field, ValidationError
 
 from deliverycli.errors import LedgerError
-from deliverycli.ledger.records import Headline, Ruling
-from deliverycli.ledger.sketches import Subject
+from deliverycli.ledger.records import Claim, Earlier, Headline, Result, Start
 from deliverycli.records import Record
 from deliverycli.store.hashing import sha256
 
-FORMAT = 1
-MAX_BYTES = 32 * 2**20
+FORMAT = 2
+MAX_BYTES = 2**31  # an entry holds up to 32 bytes for each test row
 ENTRY_NAME = re.compile(r"[0-9]{6}\.json")
 
 # The digest covers every byte after its own line. Every later format must open with these two lines too.
 _OPENING = re.compile(rb'\{"digest": "([0-9a-f]{64})",(\n  "format": ([0-9]{1,9}),)')
-
-
-class Procedure(Record):
-    """All that decides a test's numbers. Two claims with the same procedure are one result."""
-
-    settings: dict[str, str]  # a digest of each section's resolved values
-    splits: str  # a digest of the values in all three splits
-    probes: tuple[float, ...]  # weighted sums of predictions for development rows, which show changed code
-    tolerance: float  # as model bytes can differ between machines
-
-    def differences(self, other: "Procedure") -> list[str]:
-        sections = self.settings | other.settings
-        found = [f"`{name}`" for name in sections if self.settings.get(name) != other.settings.get(name)]
-        found += ["the values of its splits"] * (self.splits != other.splits)
-        return found or ([] if self._predicts_as(other) else ["its predictions"])
-
-    def _predicts_as(self, other: "Procedure") -> bool:
-        tolerance = min(self.tolerance, other.tolerance)
-        gaps = (abs(mine - theirs) for mine, theirs in zip(self.probes, other.probes, strict=True))
-        return len(self.probes) == len(other.probes) and all(gap <= tolerance for gap in gaps)
-
-
-class Start(Record):
-    """A ledger's first entry, which tells it from any other."""
-
-    kind: Literal["start"] = "start"
-    date: str
-    nonce: str
-
-
-class Claim(Record):
-    """Written before a test row is opened."""
-
-    kind: Literal["claim"] = "claim"
-    date: str
-    nonce: str  # names the claim, in whichever ledgers it stands
-    study: str
-    candidate: str
-    source: str | None  # a digest of the data file's full path
-    procedure: Procedure
-    verdict: Ruling
-    subject: Subject
-
-
-class Result(Record):
-    """Written before the result is shown."""
-
-    kind: Literal["result"] = "result"
-    date: str
-    claim: str  # its nonce
-    headline: Headline
 
 
 Body = Start | Claim | Result
@@ -91,10 +40,6 @@ class Entry:
     ledger: str
     body: Body
     content: bytes
-
-
-def now() -> str:
-    return f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
 
 
 def entry_name(number: int) -> str:
@@ -143,3 +88,42 @@ def damaged(problem: str) -> LedgerError:
         f"{problem}.",
         "Put it back from a backup, or from copies/ in the deliverycli home of a machine that has seen it.",
     )
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """A claim, with its result."""
+
+    entry: Entry
+    claim: Claim
+    headline: Headline | None  # None: no result was written yet
+    in_ledger: bool  # in the one that the protocol names
+
+    def as_earlier(self, same_rows: bool) -> Earlier:
+        return Earlier(
+            study=self.claim.study,
+            candidate=self.claim.candidate,
+            date=self.claim.date,
+            standing=self.claim.ruling.standing,
+            headline=self.headline,
+            same_rows=same_rows,
+            entry=self.entry.digest,
+        )
+
+
+def scorings(ledger: Sequence[Entry], elsewhere: Sequence[Entry] = ()) -> list[Scoring]:
+    """Oldest first. A claim that stands in several ledgers counts once."""
+    entries = [*ledger, *elsewhere]
+    headlines = {e.body.claim: e.body.headline for e in reversed(entries) if isinstance(e.body, Result)}
+    found: dict[str, Scoring] = {}
+    for place, entry in enumerate(entries):
+        if isinstance(claim := entry.body, Claim):
+            scoring = Scoring(entry, claim, headlines.get(claim.nonce), in_ledger=place < len(ledger))
+            found.setdefault(claim.nonce, scoring)
+    # Clocks differ between machines, so within the ledger its own order decides.
+    others = sorted((scoring for scoring in found.values() if not scoring.in_ledger), key=_date)
+    return list(heapq.merge((scoring for scoring in found.values() if scoring.in_ledger), others, key=_date))
+
+
+def _date(scoring: Scoring) -> str:
+    return scoring.claim.date

@@ -16,6 +16,7 @@ from pathlib import Path
 from deliverycli.errors import LedgerError
 from deliverycli.ledger.folder import as_ledger_error
 from deliverycli.store.hashing import sha256
+from deliverycli.wording import redacted
 
 BRANCH = "deliverycli-ledger"
 TIMEOUT_SECONDS = 300
@@ -40,11 +41,6 @@ _REMOTE_OPTIONS = ("proxy", "proxyauthmethod", "uploadpack", "receivepack", "ser
 _CHECKOUT_VARIABLES = re.compile(
     r"GIT_(DIR|WORK_TREE|COMMON_DIR|INDEX_FILE|NAMESPACE|\w*OBJECT_DIRECTOR\w+|SHALLOW_FILE|QUARANTINE_PATH)"
 )
-_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
-
-
-def redacted(text: str) -> str:
-    return _CREDENTIALS.sub("", text)
 
 
 class GitBranch:

@@ -1,13 +1,100 @@
-"""How far a test result can be believed, and what the ledger knew when it said so."""
+"""What a ledger's entries hold: the procedure, the keys of its rows, the ruling and the result."""
 
-from typing import Literal
+from datetime import UTC, datetime
+from typing import Annotated, Literal
 
+from pydantic import AfterValidator, ConfigDict, Field
+
+from deliverycli.format_1.records import Subject
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.records import Record, stored_as
 from deliverycli.wording import count, figure
 
 Standing = Literal["confirmatory", "qualified", "exploratory"]
-CLEANEST_FIRST: tuple[Standing, ...] = ("confirmatory", "qualified", "exploratory")
+LookStep = Literal["select", "stress", "predict"]
+TOLERANCE = 1e-6  # arithmetic differs in its last digits between machines
+
+_Share = Annotated[float, Field(ge=0, le=1)]
+_Count = Annotated[int, Field(ge=1, le=2**53)]
+
+
+def now() -> str:
+    return f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def _whole_keys(keys: bytes) -> bytes:
+    if len(keys) % 8:
+        raise ValueError("the keys are cut short")
+    return keys
+
+
+class KeySample(Record):
+    """The keys of one kind, of all of some rows or of a sample of them."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    rows: _Count  # that were keyed; some rows have no key of a kind
+    keys: Annotated[bytes, AfterValidator(_whole_keys)]  # 64 bits each, sorted, little-endian
+
+
+class Sketch(Record):
+    """A set of rows by its keys, and none of its values. `seal.keys` says what the kinds are."""
+
+    rows: _Count
+    digest: str  # of their targets, so that no edit to another column changes it
+    ties: _Share  # how often two rows of their source have the same target
+    input_ties: _Share  # and the same inputs, were the columns independent
+    samples: dict[str, KeySample]
+
+
+class Fingerprints(Record):
+    """All the rows of a study."""
+
+    test: Sketch
+    development: Sketch
+    # One sum for each column. They know the very same set of rows, however few or coarse those are.
+    test_sums: tuple[str, ...]
+    sums: tuple[str, ...]
+    sums_by_rank: tuple[str, ...]  # which stay the same when the target is rescaled
+
+
+class Look(Record):
+    """Rows whose scores or predictions were seen without a test, and so may have guided a choice."""
+
+    format: Literal[2] = 2
+    study: str
+    date: str
+    step: LookStep
+    split: str  # the settings that give the study's split at the time
+    beside: str  # the digest of its test rows at the time
+    disclosure: str | None = None
+    sketch: Sketch
+
+
+class Procedure(Record):
+    """All that decides a test's numbers. Two claims with the same procedure are one result."""
+
+    settings: dict[str, str]  # a digest of each section's resolved values: the plan
+    splits: str  # a digest of the values in all three splits
+    code: str | None = None  # a digest of the user's code and the files that it reads; None in format 1
+    files: str | None = None  # a digest of the frozen model's files and the splits'; None in format 1
+    # Another machine may write other bytes, so a model is also known by its predictions of validation rows.
+    checksums: tuple[float, ...] = stored_as("probes")
+    tolerance: float
+
+    def differences(self, other: "Procedure") -> list[str]:
+        sections = self.settings | other.settings
+        found = [f"`{name}`" for name in sections if self.settings.get(name) != other.settings.get(name)]
+        if self.splits != other.splits:
+            found.append("the values of its splits")
+        if self.code and other.code and self.code != other.code:
+            found.append("its estimator's code or files")
+        return found or ([] if self._predicts_as(other) else ["its predictions"])
+
+    def _predicts_as(self, other: "Procedure") -> bool:
+        tolerance = min(self.tolerance, other.tolerance)
+        gaps = (abs(mine - theirs) for mine, theirs in zip(self.checksums, other.checksums, strict=True))
+        return len(self.checksums) == len(other.checksums) and all(gap <= tolerance for gap in gaps)
 
 
 class Headline(Record):
@@ -22,7 +109,7 @@ class Headline(Record):
     def agrees_with(self, other: "Headline") -> bool:
         """To within the last digits, which differ between machines."""
         mine, theirs = ((side.model, side.baseline, side.improvement_low) for side in (self, other))
-        slack = 1e-6 * max(abs(value or 0.0) for value in mine)
+        slack = TOLERANCE * max(abs(value or 0.0) for value in mine)
         return (self.metric, self.n) == (other.metric, other.n) and all(
             a == b if a is None or b is None else abs(a - b) <= slack
             for a, b in zip(mine, theirs, strict=True)
@@ -55,7 +142,7 @@ class Overlap(Record):
     study: str
     date: str
     rows: int  # an estimate
-    step: Literal["select", "stress", "test"]  # that used them
+    step: LookStep | Literal["test"]  # that used them
 
     def __str__(self) -> str:
         use = "the scored study" if self.step == "test" else f"an earlier {self.step} in"
@@ -86,3 +173,33 @@ class Receipt(Ruling):
     date: str  # of the claim, such as "2025-03-31 14:05 UTC"
     entry: str  # the digest of the claim's entry
     ledger: str  # "local", "folder PATH" or "git REMOTE", without credentials
+
+
+class Start(Record):
+    """A ledger's first entry, which tells it from any other."""
+
+    kind: Literal["start"] = "start"
+    date: str
+    nonce: str
+
+
+class Claim(Record):
+    """Written before a test row is opened."""
+
+    kind: Literal["claim"] = "claim"
+    date: str
+    nonce: str  # names the claim, in whichever ledgers it stands
+    study: str
+    candidate: str
+    procedure: Procedure
+    ruling: Ruling = stored_as("verdict")
+    rows: Fingerprints | Subject = stored_as("subject")
+
+
+class Result(Record):
+    """Written before the result is shown."""
+
+    kind: Literal["result"] = "result"
+    date: str
+    claim: str  # its nonce
+    headline: Headline

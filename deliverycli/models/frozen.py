@@ -117,17 +117,9 @@ def frozen_in(study: Study) -> Frozen:
     return load_frozen(study)
 
 
-def frozen_at(path: Path, runs: Path) -> Frozen:
-    """The model of a protocol, of a study's folder, or of a `freeze` folder copied anywhere."""
-    if path.is_file():
-        frozen = frozen_in(Study.open(path, runs))
-    else:
-        frozen = _from_folder(path if (path / MANIFEST).exists() else path / Step.FREEZE)
-    frozen.model  # noqa: B018 - a service should fail as it starts, not on its first request
-    return frozen
-
-
-def _from_folder(folder: Path) -> Frozen:
+def frozen_at(path: Path) -> Frozen:
+    """The model of a study's folder, or of a `freeze` folder copied anywhere."""
+    folder = path if (path / MANIFEST).exists() else path / Step.FREEZE
     try:
         manifest = read_manifest(folder)
         files = {name: read_verified(folder, manifest, name) for name in manifest.files}

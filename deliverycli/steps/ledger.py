@@ -1,8 +1,8 @@
 """Start a shared ledger, and list a ledger's claims."""
 
 from deliverycli.errors import UsageError
-from deliverycli.ledger.history import scorings
-from deliverycli.ledger.home import Home, is_shared
+from deliverycli.ledger.entries import scorings
+from deliverycli.ledger.local_state import LocalState, is_shared
 from deliverycli.ledger.records import Headline, Standing
 from deliverycli.records import Record, stored_as
 from deliverycli.store.study import Study
@@ -37,17 +37,17 @@ def create(study: Study) -> Created:
             f"{study.path} names no shared ledger, and the local one starts by itself.",
             "To share one, add `ledger: {folder: PATH}` or `ledger: {git: REMOTE}` to the protocol.",
         )
-    home = Home()
-    book = home.book(study)
-    with home.locked():
-        added = book.create()
-    return Created(ledger=book.storage.label, added=added, entries=len(book.entries))
+    state = LocalState()
+    log = state.log(study)
+    with state.locked():
+        added = log.create()
+    return Created(ledger=log.storage.label, added=added, entries=len(log.entries))
 
 
 def show(study: Study) -> Listing:
-    home = Home()
-    book = home.book(study)
-    entries = home.read(study, book)
+    state = LocalState()
+    log = state.log(study)
+    entries = state.read(study, log)
     claims = (
         Listed(
             number=scoring.entry.number,
@@ -55,10 +55,10 @@ def show(study: Study) -> Listing:
             date=scoring.claim.date,
             study=scoring.claim.study,
             candidate=scoring.claim.candidate,
-            standing=scoring.claim.verdict.standing,
-            disclosure=scoring.claim.verdict.disclosure,
+            standing=scoring.claim.ruling.standing,
+            disclosure=scoring.claim.ruling.disclosure,
             headline=scoring.headline,
         )
         for scoring in scorings(entries)
     )
-    return Listing(ledger=book.storage.label, entries=len(entries), claims=tuple(claims))
+    return Listing(ledger=log.storage.label, entries=len(entries), claims=tuple(claims))

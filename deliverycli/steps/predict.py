@@ -12,9 +12,13 @@ from deliverycli.data.inputs import read_inputs
 from deliverycli.data.rows import stacked
 from deliverycli.errors import UsageError
 from deliverycli.files.write import csv_bytes, with_ids
+from deliverycli.ledger.local_state import LocalState, shared_folder
 from deliverycli.models.frozen import Frozen, frozen_in
 from deliverycli.models.records import Predicting
 from deliverycli.protocol.columns import Column
+from deliverycli.seal.guards import check_prediction
+from deliverycli.seal.notes import LOOKS, TRIED
+from deliverycli.store.archive import SCORED
 from deliverycli.store.disk import replacing_file
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
@@ -25,11 +29,16 @@ Batch = dict[str, Any]
 Sink = Callable[[Batch], object]
 
 
-def run(study: Study, data: Path, output: Path | Sink) -> Predicting:
+def run(study: Study, data: Path, output: Path | Sink, disclosure: str | None = None) -> Predicting:
     """`output` is a CSV or Parquet file, which appears whole or not at all, or takes each batch itself."""
     frozen = frozen_in(study)
+    if isinstance(output, Path):
+        _check_destination(study, data, output)
+    check_prediction(
+        study, str(data), read_inputs(data, frozen.recipe.columns, frozen.recipe.reading), disclosure
+    )
     rows = flagged = 0
-    with _sink(study, data, output) as write, study.progress.task("Predicting") as advance:
+    with _sink(output) as write, study.progress.task("Predicting") as advance:
         for batch in _batches(frozen, data, study.jobs):
             write(batch)
             rows += len(batch["prediction"])
@@ -89,11 +98,10 @@ def _gathered(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
 
 
 @contextmanager
-def _sink(study: Study, data: Path, output: Path | Sink) -> Iterator[Sink]:
+def _sink(output: Path | Sink) -> Iterator[Sink]:
     if not isinstance(output, Path):
         yield output
         return
-    _check_destination(study, data, output)
     output.parent.mkdir(parents=True, exist_ok=True)
     # A pipe or a device must be written to, not replaced.
     is_special = output.exists() and not output.is_file()
@@ -132,10 +140,14 @@ def _check_destination(study: Study, data: Path, output: Path) -> None:
     declared = [value for key, value in study.protocol.data if key.endswith("path")]
     declared += [population.path for population in study.protocol.stress.values()]
     precious = [data, study.path, *(study.base / path for path in declared if path)]
-    in_a_step = any(output.resolve().is_relative_to((study.folder / step).resolve()) for step in Step)
-    if in_a_step or any(output.exists() and path.exists() and output.samefile(path) for path in precious):
+    studies = [study.folder, *study.runs.glob("*/")]
+    evidence = [folder / name for folder in studies for name in (*Step, SCORED, LOOKS, TRIED)]
+    evidence += filter(None, [LocalState().path, shared_folder(study)])
+    is_evidence = any(output.resolve().is_relative_to(folder.resolve()) for folder in evidence)
+    if is_evidence or any(output.exists() and path.exists() and output.samefile(path) for path in precious):
         raise UsageError(
-            f"--output {output} would write over the study's own files or its input.", _ELSEWHERE
+            f"--output {output} would write among a study's files or a ledger's, or over its input.",
+            _ELSEWHERE,
         )
     if output.is_dir() or output.suffix.lower() in (".xlsx", ".xls", ".gz"):
         raise UsageError(f"--output {output} is not a CSV or Parquet file.", _ELSEWHERE)

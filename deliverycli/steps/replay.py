@@ -1,99 +1,124 @@
-"""Recompute the finished steps in a scratch folder, from the protocol and the source data, and compare."""
+"""`verify --replay`: compute the finished steps again in a scratch folder, and compare."""
 
 import json
 import math
+import shutil
 import tempfile
 from collections.abc import Iterator
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from deliverycli.errors import ChainError
-from deliverycli.ledger.entries import Claim
+from deliverycli.errors import ChainError, SealError
+from deliverycli.format_1.records import RELEASE
+from deliverycli.ledger.records import TOLERANCE
 from deliverycli.models.scoring import Predicted, load_predicted
+from deliverycli.protocol.sources import Simulation
+from deliverycli.seal.claim import Claimant
+from deliverycli.seal.procedure import rehearse
 from deliverycli.seal.records import TestResult
-from deliverycli.seal.results import entries_in
-from deliverycli.steps.rehearsal import rehearse
-from deliverycli.steps.verification import Check
+from deliverycli.seal.results import claim_in
+from deliverycli.seal.sealed_rows import open_sealed
+from deliverycli.steps.runner import Options, execute
+from deliverycli.steps.verify import Verified
+from deliverycli.store.changes import differences
 from deliverycli.store.manifest import RESULT
-from deliverycli.store.splits import load_sealed
 from deliverycli.store.steps import STUDY_STEPS, Step
 from deliverycli.store.study import Study
 from deliverycli.wording import listing
 
-_TOLERANCE = 1e-6  # arithmetic differs in its last digits between machines
 _MOST_SHOWN = 5
 
 
-def replay_checks(study: Study) -> Iterator[Check]:
+def replay(study: Study) -> Iterator[Verified]:
     """Stops at the first difference, so rows that differ from the claimed ones are never opened."""
     with tempfile.TemporaryDirectory(prefix="deliverycli-replay-") as scratch:
         again = Study(study.path, study.protocol, study.document, Path(scratch), study.jobs, study.progress)
         for step in filter(study.is_done, STUDY_STEPS):
-            compare = _test_differences if step == Step.TEST else _step_differences
-            if differences := compare(study, again, step)[:_MOST_SHOWN]:
-                problem = "\n".join(
-                    [f"the {step} step comes out differently when it is run again.", *differences]
+            subject, manifest = f"replay {step}", study.chain.manifest(step)
+            found = (
+                _test_differences(study, again)
+                if step == Step.TEST
+                else _step_differences(study, again, step)
+            )[:_MOST_SHOWN]
+            if not found:
+                same_bytes = step != Step.TEST and again.chain.manifest(step).files == manifest.files
+                yield Verified(
+                    subject=subject, state="ok", details=(f"the same {'bytes' if same_bytes else 'figures'}",)
                 )
-                yield Check.failing(f"replay {step}", ChainError(problem, _remedy(study, again, step)))
+            elif manifest.format == 1 and step in (Step.DATA, Step.AUDIT):
+                said = (
+                    f"was made by {RELEASE}, and this release does it differently, so the stored one is used"
+                )
+                yield Verified(subject=subject, state="note", details=(said, *found))
+            else:
+                problem = "\n".join([f"the {step} step comes out differently when it is run again.", *found])
+                yield Verified.failing(subject, ChainError(problem, _hint(study, again, step)))
                 return
-            same_bytes = (
-                step != Step.TEST and again.chain.manifest(step).files == study.chain.manifest(step).files
-            )
-            detail = "the same bytes" if same_bytes else "the same figures"
-            yield Check(subject=f"replay {step}", state="ok", details=(detail,))
+            if found:
+                shutil.rmtree(again.folder / step)
+                shutil.copytree(study.folder / step, again.folder / step)
+                again.chain.forget()
+
+
+def model_differences(study: Study) -> list[str]:
+    """How the study's frozen model differs from the claimed one, whose bytes were another machine's."""
+    try:
+        return _test_differences(study, study)
+    except ChainError as damage:
+        return [damage.message]
 
 
 def _step_differences(study: Study, again: Study, step: Step) -> list[str]:
-    import_module(f"deliverycli.steps.{step}").run(again)
+    execute(again, step, Options(is_replay=True))
     stored, fresh = (json.loads(side.read(step, RESULT)) for side in (study, again))
-    differences = list(_differences(stored, fresh, step))
-    if step == Step.FREEZE and not differences:
-        changed = rehearse(study).differences(rehearse(again))
-        return [f"the frozen model differs in {listing(changed)}"] if changed else []
-    return differences
+    found = _figure_differences(study, stored, fresh, step)
+    if step == Step.FREEZE and not found and (changed := rehearse(study).differences(rehearse(again))):
+        return [f"the frozen model differs in {listing(changed)}"]
+    return found
 
 
-def _test_differences(study: Study, again: Study, step: Step) -> list[str]:
-    claim = entries_in(study.chain)[0].body
-    assert isinstance(claim, Claim)
-    if changed := claim.procedure.differences(rehearse(again)):
-        return [f"the ledger's claim differs in {listing(changed)}, so no test row was opened"]
-    stored, fresh = load_predicted(study), Predicted.of(again, load_sealed(again))
-    recorded, found = study.result(step, TestResult).evaluation, fresh.evaluate(again)
-    differences = list(_differences(recorded.model_dump(mode="json"), found.model_dump(mode="json"), step))
-    scale = _TOLERANCE * float(np.std(fresh.predicted))
-    if len(stored.rows) != len(fresh.rows) or not np.allclose(
-        stored.predicted, fresh.predicted, _TOLERANCE, scale
-    ):
-        differences.append("the stored predictions are not the model's")
-    return differences
+def _test_differences(study: Study, again: Study) -> list[str]:
+    claim = claim_in(study.chain)
+    try:
+        rows = open_sealed(again, claim, Claimant(again, rehearse(again)).procedure_as_in(claim))
+    except SealError as refusal:
+        return [refusal.message]
+    stored, fresh = load_predicted(study), Predicted.of(again, rows)
+    recorded, now = study.result(Step.TEST, TestResult).evaluation, fresh.evaluate(again)
+    found = _figure_differences(
+        study, recorded.model_dump(mode="json"), now.model_dump(mode="json"), Step.TEST
+    )
+    scale = TOLERANCE * float(np.std(fresh.predicted))
+    if len(stored.rows) != len(rows) or not np.allclose(stored.predicted, fresh.predicted, TOLERANCE, scale):
+        found.append("the stored predictions are not the model's")
+    return found
 
 
-def _differences(stored: Any, fresh: Any, key: str) -> Iterator[str]:
-    if isinstance(stored, dict) and isinstance(fresh, dict):
-        for name in stored | fresh:
-            yield from _differences(stored.get(name), fresh.get(name), f"{key}.{name}")
-    elif isinstance(stored, list) and isinstance(fresh, list) and len(stored) == len(fresh):
-        for place, pair in enumerate(zip(stored, fresh, strict=True)):
-            yield from _differences(*pair, f"{key}[{place}]")
-    elif not _is_close(stored, fresh):
-        yield f"{key} is stored as {stored!r:.70} and comes out as {fresh!r:.70}"
+def _figure_differences(study: Study, stored: Any, fresh: Any, step: Step) -> list[str]:
+    # The last bits of simulated rows differ between machines, and so does their digest.
+    is_simulated = isinstance(study.protocol.data, Simulation)
+    is_older = study.chain.manifest(step).format == 1
+    return [
+        f"{study.document.spell(key)} is stored as {was!r:.70} and comes out as {now!r:.70}"
+        for key, was, now in differences(stored, fresh, (step,))
+        if not (_is_close(was, now) or (is_simulated and key[-1] == "digest") or (is_older and was is None))
+    ]
 
 
 def _is_close(stored: Any, fresh: Any) -> bool:
-    if isinstance(stored, float) and isinstance(fresh, float):
-        return math.isclose(stored, fresh, rel_tol=_TOLERANCE, abs_tol=1e-9)
-    return bool(stored == fresh)
+    are_figures = isinstance(stored, float) and isinstance(fresh, float)
+    return are_figures and math.isclose(stored, fresh, rel_tol=TOLERANCE, abs_tol=1e-9)
 
 
-def _remedy(study: Study, again: Study, step: Step) -> str:
-    then = study.chain.manifest(step).versions
+def _hint(study: Study, again: Study, step: Step) -> str:
+    then = study.chain.manifest(step)
+    if then.format == 1:
+        return f"This result was made by {RELEASE}, which computes it differently: replay it with that."
     now = again.chain.manifest(Step.FREEZE if step == Step.TEST else step).versions
     if changed := [
-        f"{name} {version}" for name, version in then.items() if now.get(name, version) != version
+        f"{name} {version}" for name, version in then.versions.items() if now.get(name, version) != version
     ]:
         return f"It was computed with {listing(changed)}: try again with those."
     return (

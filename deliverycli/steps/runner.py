@@ -1,25 +1,96 @@
 """Running a step only when it may run and is not done, and running a whole study."""
 
 from collections.abc import Iterator
-from importlib import import_module
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from deliverycli.audit.records import AuditResult
-from deliverycli.errors import CheckFailed, SealError
+from deliverycli.errors import CheckFailed, SealError, UsageError
+from deliverycli.ledger.records import Ruling
 from deliverycli.seal.records import TestResult
 from deliverycli.store.steps import STUDY_STEPS, Step
 from deliverycli.store.study import Study
 from deliverycli.wording import count, listing
 
+MAX_DISCLOSURE = 2_000
 
-class Outcome(NamedTuple):
+
+@dataclass(frozen=True)
+class Options:
+    """What the command line says beside the protocol. None of it can move a number."""
+
+    scheduler: str | None = None
+    exploratory: bool = False
+    disclosure: str | None = None
+    is_replay: bool = False  # a reviewer's, which is no look and stops at no reuse
+
+    @property
+    def asked(self) -> Ruling:
+        if self.exploratory:
+            return Ruling(standing="exploratory", disclosure=self.disclosure)
+        return Ruling(standing="qualified" if self.disclosure else "confirmatory", disclosure=self.disclosure)
+
+
+class StepOutcome(NamedTuple):
     step: Step
     up_to_date: bool  # it did no work
     failure: CheckFailed | None
 
 
-def ensure(study: Study, step: Step, **options: Any) -> Outcome:
-    """Runs the step unless it is done. `options` go to the step's own `run`."""
+def disclosure_from(text: str | None) -> str | None:
+    if text is None:
+        return None
+    # A terminal may hand over bytes that are no text, which JSON cannot hold.
+    reason = " ".join(text.encode(errors="replace").decode().split())
+    if not 0 < len(reason) <= MAX_DISCLOSURE:
+        raise UsageError(
+            f"--disclose needs a reason of 1 to {MAX_DISCLOSURE:,} characters, and has {len(reason):,}.",
+            "Say why the test is still fair; the ledger and the claim quote it.",
+        )
+    return reason
+
+
+def execute(study: Study, step: Step, options: Options) -> None:
+    """Each step is imported only now, since one that is up to date needs no heavy library."""
+    match step:
+        case Step.DATA:
+            from deliverycli.steps import data
+
+            data.run(study, may_reuse=options.is_replay or options.asked.standing != "confirmatory")
+        case Step.AUDIT:
+            from deliverycli.steps import audit
+
+            audit.run(study)
+        case Step.SELECT:
+            from deliverycli.seal.notes import note_selection
+            from deliverycli.steps import select
+
+            select.run(study, options.scheduler)
+            if not options.is_replay:
+                note_selection(study)
+        case Step.FREEZE:
+            from deliverycli.seal.notes import note_freeze
+            from deliverycli.steps import freeze
+
+            freeze.run(study)
+            if not options.is_replay:
+                note_freeze(study)
+        case Step.TEST:
+            from deliverycli.steps import test
+
+            test.run(study, options.asked)
+        case Step.STRESS:
+            from deliverycli.steps import stress
+
+            stress.run(study, is_look=not options.is_replay)
+        case Step.REPORT:
+            from deliverycli.steps import report
+
+            report.run(study)
+
+
+def ensure(study: Study, step: Step, options: Options) -> StepOutcome:
+    """Runs the step unless it is done."""
     if not study.folder.exists():
         _check_ancestry(study, step)  # before the lock, which would create the folder
     up_to_date = study.is_done(step)
@@ -28,27 +99,25 @@ def ensure(study: Study, step: Step, **options: Any) -> Outcome:
             _check_ancestry(study, step)
             if not (up_to_date := study.is_done(step)):
                 _note_repair(study, step)
-                # Imported only now, since an up-to-date step needs no heavy library.
-                import_module(f"deliverycli.steps.{step}").run(study, **options)
-                if step == Step.SELECT:
-                    import_module("deliverycli.steps.seal").note_selection(study)
-    return Outcome(step, up_to_date, failed_check(study, step))
+                execute(study, step, options)
+    return StepOutcome(step, up_to_date, failed_check(study, step))
 
 
-def run_study(study: Study, final: bool, options: dict[Step, dict[str, Any]]) -> Iterator[Outcome]:
+def run_study(study: Study, final: bool, options: Options) -> Iterator[StepOutcome]:
     """Every step up to freeze, or to the end if `final`. A failed audit or a refused test is reported too."""
-    steps = Step.TEST.needs + [Step.TEST] * final + [Step.STRESS] * (final and bool(study.protocol.stress))
-    try:
-        for step in steps:
-            _refuse_altered(study)
-            outcome = ensure(study, step, **options.get(step, {}))
-            yield outcome
-            if outcome.failure and step == Step.AUDIT:
-                break
-    except SealError:
-        ensure(study, Step.REPORT)
-        raise
-    yield ensure(study, Step.REPORT)
+    steps = [step for step in study.steps if step != Step.REPORT] if final else Step.TEST.needs
+    for step in steps:
+        _refuse_altered(study)
+        try:
+            outcome = ensure(study, step, options)
+        except SealError:
+            if step == Step.TEST:
+                ensure(study, Step.REPORT, options)
+            raise
+        yield outcome
+        if outcome.failure and step == Step.AUDIT:
+            break
+    yield ensure(study, Step.REPORT, options)
 
 
 def failed_check(study: Study, step: Step) -> CheckFailed | None:

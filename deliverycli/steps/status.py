@@ -27,7 +27,7 @@ class Status(Record):
 
 def run(study: Study) -> Status:
     steps = []
-    for step in _steps(study):
+    for step in study.steps:
         link = study.chain.link(step)
         failure = failed_check(study, step) if link.state == "done" else None
         is_scored = step == Step.TEST and link.state == "done"
@@ -47,15 +47,9 @@ def run(study: Study) -> Status:
 
 def next_command(study: Study) -> str | None:
     """The first step that is not done. After a failed audit the next thing is an edit, not a command."""
-    for step in _steps(study):
+    for step in study.steps:
         if not study.is_done(step):
             return study.command(step)
         if step == Step.AUDIT and failed_check(study, step):
             return None
     return None
-
-
-def _steps(study: Study) -> list[Step]:
-    """Stress counts only in a study that declares it, or whose folder for it was altered."""
-    stressed = study.protocol.stress or study.chain.alone(Step.STRESS).state == "altered"
-    return [step for step in Step if step != Step.STRESS or stressed]

@@ -7,32 +7,31 @@ from deliverycli.evaluation.records import Stress, Stressed
 from deliverycli.expressions.syntax import names_in
 from deliverycli.models.scoring import Predicted
 from deliverycli.protocol.schema import Protocol
-from deliverycli.steps.seal import note_stress, refuse_stress_on_test_rows
+from deliverycli.seal.guards import screen_population
 from deliverycli.store.publishing import Output
 from deliverycli.store.splits import load_summary
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
 
-def run(study: Study) -> Stress:
+def run(study: Study, is_look: bool = True) -> Stress:
+    """`is_look` is false for a reviewer's replay, which leaves no note."""
     with study.publish(Step.STRESS) as output:
-        stress = Stress(populations={name: _score(study, name, output) for name in study.protocol.stress})
-        output.result(stress)
+        scores = {name: _score(study, name, output, is_look) for name in study.protocol.stress}
+        output.result(stress := Stress(populations=scores))
     return stress
 
 
-def _score(study: Study, name: str, output: Output) -> Stressed:
+def _score(study: Study, name: str, output: Output, is_look: bool) -> Stressed:
     protocol, population = study.protocol, study.protocol.stress[name]
     if population.path:
         output.source(population.path)
     with study.progress.task(f"Scoring {name}"):
-        rows, cells, left_out = read_population(
-            protocol, study.base, population, load_summary(study), study.jobs
-        )
-        refuse_stress_on_test_rows(study, name, cells)
-        note_stress(study, cells)
+        read = read_population(protocol, study.base, population, load_summary(study), study.jobs)
+        unseen, left_out = screen_population(study, name, read, is_look)
+        rows = unseen.rows()
         evaluation = Predicted.of(study, rows).evaluate(study, _as_it_applies(protocol, set(rows.frame)))
-    return Stressed(**dict(evaluation), left_out=left_out)
+    return Stressed(**dict(evaluation), left_out=(*read.part.left_out, *left_out))
 
 
 def _as_it_applies(protocol: Protocol, columns: set[Hashable]) -> Protocol:

@@ -1,15 +1,18 @@
-"""Check a study's hashes, and each of its test results against the ledger."""
+"""Verified a study's hashes, and each of its test results against the ledger."""
 
 from collections.abc import Iterator
+from typing import Literal
+
+from pydantic import Field
 
 from deliverycli.errors import ChainError, Failure, LedgerError
-from deliverycli.ledger.entries import Claim, Entry, Result
-from deliverycli.ledger.history import scorings
-from deliverycli.ledger.home import Home, is_shared
-from deliverycli.ledger.records import Ruling
+from deliverycli.ledger.entries import Entry, scorings
+from deliverycli.ledger.local_state import LocalState, is_shared
+from deliverycli.ledger.records import Claim, Receipt, Result, Ruling
+from deliverycli.records import Record, stored_as
+from deliverycli.seal.binding import code_digest, files_digest, plan_digests
 from deliverycli.seal.records import TestResult, headline_of
-from deliverycli.seal.results import entries_in, scored_chains
-from deliverycli.steps.verification import Check, Verification
+from deliverycli.seal.results import claim_in, entries_in, scored_chains
 from deliverycli.store.archive import kept_chains
 from deliverycli.store.chain import Chain
 from deliverycli.store.manifest import RESULT
@@ -20,30 +23,62 @@ from deliverycli.wording import count
 _RESTORE = "Restore the study's files from a backup or from version control."
 
 
+class Verified(Record):
+    """What was found of one step, file or entry."""
+
+    subject: str
+    state: Literal["ok", "note", "failed"]
+    details: tuple[str, ...] = ()
+    hint: str | None = Field(default=None, serialization_alias="remedy")
+    blames_ledger: bool = False
+
+    @classmethod
+    def failing(cls, subject: str, failure: Failure) -> "Verified":
+        details = tuple(line.strip() for line in failure.message.splitlines())
+        blames_ledger = isinstance(failure, LedgerError)
+        return cls(
+            subject=subject, state="failed", details=details, hint=failure.hint, blames_ledger=blames_ledger
+        )
+
+
+class Verification(Record):
+    checks: tuple[Verified, ...]
+    receipt: Receipt | None = stored_as("standing")  # of the current test result
+
+    @property
+    def failure(self) -> Failure | None:
+        """For the first check that failed."""
+        for check in self.checks:
+            if check.state == "failed":
+                kind = LedgerError if check.blames_ledger else ChainError
+                return kind("\n  ".join(check.details), check.hint or "")
+        return None
+
+
 def run(study: Study, replay: bool = False) -> Verification:
     checks = [*_steps(study), *_absent_sources(study), *map(_kept_chain, kept_chains(study.folder))]
     checks += _ledger(study)
     if replay and not any(check.state == "failed" for check in checks):
         # Imported only now, as it alone needs the heavy libraries.
-        from deliverycli.steps.replay import replay_checks
+        from deliverycli.steps.replay import replay as replayed
 
-        checks += replay_checks(study)
+        checks += replayed(study)
     receipt = study.result(Step.TEST, TestResult).receipt if study.is_done(Step.TEST) else None
     return Verification(checks=tuple(checks), receipt=receipt)
 
 
-def _steps(study: Study) -> Iterator[Check]:
+def _steps(study: Study) -> Iterator[Verified]:
     """A step that was never run is no fault, unless it is the first."""
-    for step in Step:
+    for step in study.steps:
         link = study.chain.link(step)
         if link.state == "done":
-            yield Check(subject=step, state="ok", details=(study.chain.manifest(step).digest,))
+            yield Verified(subject=step, state="ok", details=(study.chain.manifest(step).digest,))
         elif link.state == "stale" and _only_lags(study, step):
-            yield Check(subject=step, state="note", details=("is stale", *link.reasons))
+            yield Verified(subject=step, state="note", details=("is stale", *link.reasons))
         elif link.state != "missing" or step == Step.DATA:
-            yield Check.failing(step, study.chain_error(link))
-        elif step != Step.STRESS or study.protocol.stress:
-            yield Check(subject=step, state="note", details=("has not been run",))
+            yield Verified.failing(step, study.chain_error(link))
+        else:
+            yield Verified(subject=step, state="note", details=("has not been run",))
 
 
 def _only_lags(study: Study, step: Step) -> bool:
@@ -51,47 +86,49 @@ def _only_lags(study: Study, step: Step) -> bool:
     return step == Step.REPORT or (step == Step.STRESS and study.chain.alone(step).state == "done")
 
 
-def _absent_sources(study: Study) -> Iterator[Check]:
+def _absent_sources(study: Study) -> Iterator[Verified]:
     manifests = (manifest for step in Step if (manifest := study.chain.alone(step).manifest))
     for source in dict.fromkeys(source for manifest in manifests for source in manifest.sources):
         if not (study.base / source).is_file():
-            yield Check(subject=source, state="note", details=("is not here, so it was not compared",))
+            yield Verified(subject=source, state="note", details=("is not here, so it was not compared",))
 
 
-def _kept_chain(chain: Chain) -> Check:
+def _kept_chain(chain: Chain) -> Verified:
     subject = _name_of(chain)
     for step in (*Step.TEST.needs, Step.TEST, Step.STRESS):
         link = chain.link(step)
         if link.state != "done" and (link.state, step) != ("missing", Step.STRESS):
             problem = "\n".join([f"the {step} step in {chain.root} is {link.state}.", *link.reasons])
-            return Check.failing(subject, ChainError(problem, _RESTORE))
-    return Check(subject=subject, state="ok", details=(chain.manifest(Step.TEST).digest,))
+            return Verified.failing(subject, ChainError(problem, _RESTORE))
+    return Verified(subject=subject, state="ok", details=(chain.manifest(Step.TEST).digest,))
 
 
 def _name_of(chain: Chain) -> str:
     return "/".join(chain.root.parts[-2:])
 
 
-def _ledger(study: Study) -> Iterator[Check]:
+def _ledger(study: Study) -> Iterator[Verified]:
     if not (chains := scored_chains(study)):
         return
-    home = Home()
+    state = LocalState()
     try:
-        entries = home.read(study, home.book(study))
+        entries = state.read(study, state.log(study))
     except LedgerError as failure:
-        yield Check.failing("ledger", failure)
+        yield Verified.failing("ledger", failure)
         return
     for chain in chains:
         is_current = chain is study.chain
         subject = "ledger" if is_current else f"ledger, {_name_of(chain)}"
         try:
-            yield _entry_check(subject, chain, entries, must_hold=is_current and is_shared(study))
+            checked = _entry_check(subject, chain, entries, must_hold=is_current and is_shared(study))
+            _check_binding(study, chain)
+            yield checked
         except Failure as failure:
-            yield Check.failing(subject, failure)
+            yield Verified.failing(subject, failure)
     yield from _other_results(study, chains, entries)
 
 
-def _entry_check(subject: str, chain: Chain, ledger: list[Entry], must_hold: bool) -> Check:
+def _entry_check(subject: str, chain: Chain, ledger: list[Entry], must_hold: bool) -> Verified:
     claim, result = own = entries_in(chain)
     stored = TestResult.model_validate_json(chain.read(Step.TEST, RESULT))
     if not _agree(stored, claim, result):
@@ -100,7 +137,7 @@ def _entry_check(subject: str, chain: Chain, ledger: list[Entry], must_hold: boo
         )
     said = f"entry {claim.digest[:12]} of {stored.receipt.date}, {stored.receipt.standing}"
     if {entry.digest for entry in own} <= {entry.digest for entry in ledger}:
-        return Check(subject=subject, state="ok", details=(said,))
+        return Verified(subject=subject, state="ok", details=(said,))
     if must_hold or (ledger and ledger[0].digest == claim.ledger):
         raise LedgerError(
             f"the ledger does not hold this study's result ({said}).",
@@ -109,7 +146,35 @@ def _entry_check(subject: str, chain: Chain, ledger: list[Entry], must_hold: boo
     elsewhere = (
         f"was written to a ledger that is not here ({stored.receipt.ledger}), so only its copy was checked"
     )
-    return Check(subject=subject, state="note", details=(said, elsewhere))
+    return Verified(subject=subject, state="note", details=(said, elsewhere))
+
+
+def _check_binding(study: Study, chain: Chain) -> None:
+    """The plan, code and model beside a result must be those that its claim names."""
+    if chain.link(Step.TEST).state != "done":
+        return
+    claimed, is_current = claim_in(chain).procedure, chain is study.chain
+    changed = [
+        f"its `{name}` differs"
+        for name, digest in plan_digests(chain).items()
+        if claimed.settings.get(name) != digest
+    ]
+    has_code = is_current and all(
+        (study.base / name).is_file() for name in chain.manifest(Step.FREEZE).sources
+    )
+    if claimed.code and has_code and claimed.code != code_digest(chain, study.base):
+        changed.append("its estimator's code or files differ")
+    if not changed and claimed.files not in (None, files_digest(chain)):
+        # Another machine may have written other bytes; then the predictions must be the same.
+        if is_current:
+            from deliverycli.steps.replay import model_differences
+
+            changed = model_differences(study)
+        elif not TestResult.model_validate_json(chain.read(Step.TEST, RESULT)).receipt.replay:
+            changed = ["its files differ"]
+    if changed:
+        problem = f"the frozen model in {chain.root} is not the one that the ledger's claim names."
+        raise ChainError("\n".join([problem, *changed]), _RESTORE)
 
 
 def _agree(stored: TestResult, claim: Entry, result: Entry) -> bool:
@@ -119,12 +184,12 @@ def _agree(stored: TestResult, claim: Entry, result: Entry) -> bool:
         and isinstance(result.body, Result)
         and (receipt.entry, receipt.date) == (claim.digest, claim.body.date)
         and (stored.candidate, result.body.claim) == (claim.body.candidate, claim.body.nonce)
-        and all(getattr(receipt, name) == getattr(claim.body.verdict, name) for name in Ruling.model_fields)
+        and all(getattr(receipt, name) == getattr(claim.body.ruling, name) for name in Ruling.model_fields)
         and result.body.headline.agrees_with(headline_of(stored.evaluation))
     )
 
 
-def _other_results(study: Study, chains: list[Chain], ledger: list[Entry]) -> Iterator[Check]:
+def _other_results(study: Study, chains: list[Chain], ledger: list[Entry]) -> Iterator[Verified]:
     """A reviewer should learn of results that the study's folder does not show."""
     shown = {
         entry.body.nonce for chain in chains for entry in entries_in(chain) if isinstance(entry.body, Claim)
@@ -132,4 +197,4 @@ def _other_results(study: Study, chains: list[Chain], ledger: list[Entry]) -> It
     claims = (scoring.claim for scoring in scorings(ledger))
     if others := sum(claim.study == study.protocol.name and claim.nonce not in shown for claim in claims):
         detail = f"holds {count(others, 'other result')} of this study: {study.command('ledger show')}"
-        yield Check(subject="ledger", state="note", details=(detail,))
+        yield Verified(subject="ledger", state="note", details=(detail,))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from deliverycli.store.hashing import file_sha256
+from deliverycli.store.hashing import is_unchanged
 from deliverycli.store.manifest import MANIFEST, Damaged, Manifest, read_manifest, read_verified
 from deliverycli.store.steps import STUDY_STEPS, Step
 
@@ -100,9 +100,7 @@ class Chain:
 
 def _damages(folder: Path, manifest: Manifest) -> Iterator[str]:
     for name, digest in manifest.files.items():
-        # Streaming keeps memory flat; only a file that differs is read whole, to say how.
-        if not (folder / name).is_file() or file_sha256(folder / name) != digest:
-            try:
-                read_verified(folder, manifest, name)
-            except Damaged as damage:
-                yield str(damage)
+        if not (folder / name).is_file():
+            yield f"{folder / name} is missing"
+        elif not is_unchanged(folder / name, digest):
+            yield f"{folder / name} has changed"

@@ -6,6 +6,7 @@ from typing import Any
 
 from deliverycli.protocol.document import Document, Key
 from deliverycli.protocol.schema import Protocol
+from deliverycli.wording import redacted
 
 MAX_CHANGES_SHOWN = 6
 
@@ -18,6 +19,8 @@ def resolved_sections(protocol: Protocol) -> dict[str, Any]:
     values = protocol.model_dump(mode="json", by_alias=True, exclude_none=True)
     # The audit looks at these, and at nothing else of the candidates.
     values["side_inputs"] = protocol.side_inputs
+    if protocol.ledger.git:
+        values["ledger"]["git"] = redacted(protocol.ledger.git)
     return {name: _canonical(section, (name,)) for name, section in values.items()}
 
 
@@ -28,11 +31,24 @@ def _canonical(value: Any, key: Key) -> Any:
     return [_canonical(item, (*key, 0)) for item in value] if isinstance(value, list) else value
 
 
+def differences(was: Any, now: Any, key: Key) -> Iterator[tuple[Key, Any, Any]]:
+    """Each place at which two nested values differ, with what stands there in each."""
+    if isinstance(was, dict) and isinstance(now, dict):
+        for name in was | now:
+            yield from differences(was.get(name), now.get(name), (*key, name))
+    elif isinstance(was, list) and isinstance(now, list) and len(was) == len(now):
+        for position, pair in enumerate(zip(was, now, strict=True)):
+            yield from differences(*pair, (*key, position))
+    elif was != now:
+        yield key, was, now
+
+
 def describe_changes(section: str, was: Any, now: Any, document: Document) -> list[str]:
     """Such as `candidates[4].max_depth was 6 and is now 8 (delivery.yaml, line 35)`."""
-    differences = list(_differences(was, now, (section,)))
+    changes = [change for found in differences(was, now, (section,)) for change in _worded(*found)]
     # A grid's values are part of its candidates' names, so the name would say everything twice.
-    telling = [difference for difference in differences if difference[0][2:] != ("name",)] or differences
+    telling = [change for change in changes if change[0][2:] != ("name",)] or changes
+    telling = telling or [((section,), "is in another order")]
     lines = list(
         dict.fromkeys(f"{document.spell(key)} {how} ({document.place(key)})" for key, how in telling)
     )
@@ -40,22 +56,14 @@ def describe_changes(section: str, was: Any, now: Any, document: Document) -> li
     return lines[:MAX_CHANGES_SHOWN] + ([f"and {hidden:,} more in {section}"] if hidden > 0 else [])
 
 
-def _differences(was: Any, now: Any, key: Key) -> Iterator[tuple[Key, str]]:
-    if key == ("side_inputs",):
+def _worded(key: Key, was: Any, now: Any) -> Iterator[tuple[Key, str]]:
+    if key[0] == "side_inputs":
         yield ("candidates",), f"read {_shown(was)} beside the features, and now {_shown(now)}"
-    elif key == ("candidates",) and len(was) != len(now):
+    elif key == ("candidates",):
         before, after = ([candidate["name"] for candidate in side] for side in (was, now))
         yield from ((key, f"has lost {name!r}") for name in before if name not in after)
         yield from ((key, f"has gained {name!r}") for name in after if name not in before)
-    elif key == ("candidates",):
-        for position, pair in enumerate(zip(was, now, strict=True)):
-            yield from _differences(*pair, (*key, position))
-    elif isinstance(was, dict) and isinstance(now, dict):
-        for name in was | now:
-            yield from _differences(was.get(name), now.get(name), (*key, name))
-        if was.keys() == now.keys() and list(was) != list(now):
-            yield key, "is in another order"
-    elif was != now:
+    else:
         yield key, f"was {_shown(was)} and is now {_shown(now)}"
 
 

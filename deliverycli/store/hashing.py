@@ -7,8 +7,6 @@ from typing import Any
 
 Content = bytes | memoryview
 
-_BINARY = (".parquet", ".gz", ".xlsx", ".xls")
-
 
 def sha256(content: Content) -> str:
     return hashlib.sha256(content).hexdigest()
@@ -19,18 +17,17 @@ def file_sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def as_hashed(content: bytes, digest: str | None) -> bytes | None:
+    """The bytes that have the digest: these, or these with the line ends that git changed on checkout."""
+    if sha256(content) == digest:
+        return content
+    unix = content.replace(b"\r\n", b"\n")
+    return next((text for text in (unix, unix.replace(b"\n", b"\r\n")) if sha256(text) == digest), None)
+
+
 def is_unchanged(path: Path, digest: str) -> bool:
-    """Whether a file has the digest, or would have but for line ends, which git changes on checkout."""
-    if file_sha256(path) == digest:
-        return True
-    if path.suffix.lower() in _BINARY:
-        return False
-    unix, windows = hashlib.sha256(), hashlib.sha256()
-    with path.open(encoding="latin-1") as text:
-        while block := text.read(1 << 20).encode("latin-1"):
-            unix.update(block)
-            windows.update(block.replace(b"\n", b"\r\n"))
-    return digest in (unix.hexdigest(), windows.hexdigest())
+    # Streaming keeps memory flat; only a file that differs is read whole.
+    return file_sha256(path) == digest or as_hashed(path.read_bytes(), digest) is not None
 
 
 def value_sha256(value: Any) -> str:

@@ -6,14 +6,12 @@ from typing import Any
 
 from deliverycli.errors import ChainError
 from deliverycli.records import Record
-from deliverycli.store.hashing import sha256, value_sha256
+from deliverycli.store.hashing import as_hashed, value_sha256
 from deliverycli.store.steps import Step
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 RESULT = "result.json"
-
-_TEXT = (".json", ".csv", ".md", ".html", ".xml")
 
 
 class UsedSection(Record):
@@ -37,7 +35,7 @@ class Manifest(Record):
     versions: dict[str, str]
     digest: str = ""
 
-    def sealed(self) -> "Manifest":
+    def with_digest(self) -> "Manifest":
         return self.model_copy(
             update={"digest": value_sha256(self.model_dump(mode="json", exclude={"digest"}))}
         )
@@ -57,7 +55,7 @@ def _spelled(values: Any) -> bytes:
 def read_manifest(folder: Path) -> Manifest:
     """Raises `Damaged` unless every byte is as it was written, line ends apart."""
     try:
-        content = _without_carriage_returns((folder / MANIFEST).read_bytes())
+        content = (folder / MANIFEST).read_bytes().replace(b"\r\n", b"\n")
         values = json.loads(content)
         digest = values["digest"]
         intact = digest == value_sha256({key: value for key, value in values.items() if key != "digest"})
@@ -79,16 +77,9 @@ def read_manifest(folder: Path) -> Manifest:
 def read_verified(folder: Path, manifest: Manifest, name: str) -> bytes:
     """A file's bytes, hashed as they are read, so that what is parsed is what was checked."""
     try:
-        content = (folder / name).read_bytes()
+        content = as_hashed((folder / name).read_bytes(), manifest.files.get(name))
     except (FileNotFoundError, IsADirectoryError):
         raise Damaged(f"{folder / name} is missing") from None
-    if sha256(content) != manifest.files.get(name):
-        # Git may have checked a text file out with Windows line ends.
-        content = _without_carriage_returns(content)
-        if not name.endswith(_TEXT) or sha256(content) != manifest.files.get(name):
-            raise Damaged(f"{folder / name} has changed")
+    if content is None:
+        raise Damaged(f"{folder / name} has changed")
     return content
-
-
-def _without_carriage_returns(content: bytes) -> bytes:
-    return content.replace(b"\r\n", b"\n")

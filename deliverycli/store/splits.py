@@ -11,11 +11,7 @@ from deliverycli.data.rows import Rows, frame_of, stacked
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
-FILES: dict[SplitName, str] = {
-    "train": "train.parquet",
-    "validation": "validation.parquet",
-    "test": "test.sealed.parquet",
-}
+FILES: dict[SplitName, str] = {"train": "train.parquet", "validation": "validation.parquet"}
 UNLISTED = "unlisted.parquet"
 
 
@@ -24,7 +20,6 @@ def load_summary(study: Study) -> DataSummary:
 
 
 def load_split(study: Study, name: Literal["train", "validation"]) -> Rows:
-    assert name in ("train", "validation")
     return study.parsed(Step.DATA, FILES[name], rows_from_parquet)
 
 
@@ -38,8 +33,3 @@ def load_unlisted(study: Study) -> pd.DataFrame:
     """The source's other columns, for each training row."""
     frame = frame_from_parquet(study.read(Step.DATA, UNLISTED))
     return frame if len(frame.columns) else frame_of({}, load_summary(study).rows["train"])
-
-
-def load_sealed(study: Study) -> Rows:
-    """For the test step alone, once the ledger holds its claim."""
-    return rows_from_parquet(study.read(Step.DATA, FILES["test"]))

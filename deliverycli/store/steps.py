@@ -46,7 +46,7 @@ _INPUTS = {
     Step.TEST: _Inputs((Step.FREEZE,), ("ledger",)),
     Step.STRESS: _Inputs((Step.FREEZE,), ("stress",)),
     # The report reads whichever steps are done.
-    Step.REPORT: _Inputs((), ("name", "task", "columns", "test", "explore")),
+    Step.REPORT: _Inputs((), ("name", "task", "columns", "test", "explore", "stress")),
 }
 
 STUDY_STEPS = [step for step in Step if step != Step.REPORT]

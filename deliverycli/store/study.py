@@ -79,6 +79,12 @@ class Study:
         runs = () if self.runs == DEFAULT_RUNS else ("--runs", str(self.runs))
         return shlex.join(["deliverycli", *name.split(), str(self.path), *runs, *options])
 
+    @property
+    def steps(self) -> list[Step]:
+        """Stress counts only in a study that declares it, or whose folder for it was altered."""
+        stressed = self.protocol.stress or self.chain.alone(Step.STRESS).state == "altered"
+        return [step for step in Step if step != Step.STRESS or stressed]
+
     def is_done(self, step: Step) -> bool:
         return self.chain.link(step).state == "done"
 
@@ -160,7 +166,7 @@ class Study:
                     sources=sources,
                     sections={name: UsedSection.of(self.sections[name]) for name in step.sections},
                     versions=output.versions,
-                ).sealed()
+                ).with_digest()
                 write_synced(folder / MANIFEST, manifest.to_json())
                 keep_scored_chain(self.chain, manifest)
             self.chain.published(manifest)
@@ -178,7 +184,7 @@ class Study:
         changes = []
         for name, used in manifest.sections.items():
             if used.sha256 != value_sha256(now := self.sections.get(name)):
-                changes += describe_changes(name, used.values, now, self.document) or [f"{name} has changed"]
+                changes += describe_changes(name, used.values, now, self.document)
         # A source that is absent has not changed: a reviewer may hold the study without it.
         return changes or [
             f"{self.base / source} has changed"

@@ -298,3 +298,20 @@ def test_the_manual_lists_every_check():
     manual = (ROOT / "docs" / "audit.md").read_text("utf-8")
 
     assert [check.name for check in CHECKS if f"| `{check.name}` |" not in manual] == []
+
+
+def test_copies_that_a_key_parts_are_mended_as_the_remedy_says(world):
+    frame = pd.concat([world.frame, world.frame[:100]]).assign(batch=range(600))
+    frame.to_csv(world.folder / "rows.csv", index=False)
+
+    def audit(key):
+        columns = {"a": {}, "b": {}, "y": {"role": "target"}}
+        study = {
+            "columns": columns,
+            "data": {"path": "rows.csv", "key": key},
+            "candidates": [{"model": "median"}],
+        }
+        return audited(protocol_from({"version": 1, "name": "w", **study}), world.folder)
+
+    assert audit(["a", "b", "y"]).passed
+    assert "data.key" in audit(["a", "b", "y", "batch"]).errors[0].remedy

@@ -75,7 +75,7 @@ def test_a_runs_folder_that_cannot_be_written_is_exit_5(project):
 
 def test_a_bug_is_exit_70_without_a_traceback(project, monkeypatch):
     monkeypatch.delenv("DELIVERYCLI_DEBUG")
-    monkeypatch.setattr("deliverycli.steps.data.run", lambda study: [][0])
+    monkeypatch.setattr("deliverycli.steps.data.run", lambda *_, **__: [][0])
     result = project.example("practice").cli("split")
     assert result.exit_code == 70
     assert "IndexError" in result.stderr

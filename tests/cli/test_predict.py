@@ -79,7 +79,9 @@ def test_batches_with_other_levels_and_gaps_give_the_same(project, monkeypatch):
     )
     (project.root / "rows.csv").write_text("delivery,zone,x,y\n" + rows)
     columns = {"delivery": {"role": "id"}, "zone": {"type": "category"}, "x": {}, "y": {"role": "target"}}
-    project.write(columns=columns, data={"path": "rows.csv"}, candidates=[{"model": "ridge"}]).ok("run")
+    project.write(columns=columns, data={"path": "rows.csv"}, candidates=[{"model": "ridge"}]).ok(
+        "run", "--final"
+    )
     whole = predictions(project, "rows.csv")
     monkeypatch.setattr("deliverycli.files.text.BLOCK", 500)
     monkeypatch.setattr("deliverycli.steps.predict._BATCH_CELLS", 1000)

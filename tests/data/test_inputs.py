@@ -106,11 +106,11 @@ def test_a_population_needs_only_what_is_predicted_from(tmp_path):
     own = pd.DataFrame({"g": range(9), "t": range(9), "x": 0.5, "y": 1})
     summary = split(save(tmp_path / "a.csv", own), columns).summary
 
-    rows, cells, left_out = read_population(protocol, tmp_path, protocol.stress["far"], summary)
+    read = read_population(protocol, tmp_path, protocol.stress["far"], summary)
 
-    assert rows.frame.to_dict("list") == {"x": [5, 7], "y": [1, 3]}
-    assert (list(cells), cells["X"].tolist()) == (["X", "y", "other"], [5, 7])
-    assert [(entry.rule, entry.rows) for entry in left_out] == [("no_target", 1)]
+    assert read.rows().frame.to_dict("list") == {"x": [5, 7], "y": [1, 3]}
+    assert list(read.part.cells) == ["X", "y", "other"]
+    assert [(entry.rule, entry.rows) for entry in read.part.left_out] == [("no_target", 1)]
 
 
 def test_a_survey_says_what_must_be_declared(tmp_path):

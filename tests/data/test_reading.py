@@ -81,6 +81,10 @@ def test_units_beside_the_numbers_move_no_row(tmp_path):
     assert other == clean
 
 
+def codes(split):
+    return {name: cells.take(split.positions).codes().tolist() for name, cells in split.part.cells.items()}
+
+
 def test_every_format_gives_the_same_splits_digests_and_cells(tmp_path):
     frame = orders().drop(columns="order id")
     frame.loc[3, "km"] = frame.loc[4, "zone"] = frame.loc[5, "day"] = None
@@ -95,8 +99,7 @@ def test_every_format_gives_the_same_splits_digests_and_cells(tmp_path):
         for name in SPLITS:
             assert other.summary.splits[name].digest == first.summary.splits[name].digest
             assert other.rows(name).frame.equals(first.rows(name).frame)
-            for column, cells in first.cells(name).items():
-                assert other.cells(name)[column].tobytes() == cells.tobytes()
+            assert codes(other.selections[name]) == codes(first.selections[name])
 
 
 @pytest.mark.parametrize("kind", ["csv", "parquet"])
@@ -205,7 +208,7 @@ def test_an_unusual_separator_can_be_declared(tmp_path):
         ("name,x,y\n", "no rows"),
         ("name,xx,y\n" + XY_ROWS, "no column named 'x'"),
         ("name,x,x,y\n" + XY_ROWS.replace("\n", ",1\n"), "more than one column named 'x'"),
-        (gzip.compress(CLEAN.encode())[:-40], "cannot be read"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-40], "cannot be read"),
         (b"PAR1\x15 and no more", "cannot be read"),
         (b"PK\3\4 and no more", "cannot be opened as a workbook"),
         ("name,x,y" + ",c" * 10_000, "over 10,000 columns"),

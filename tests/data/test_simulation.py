@@ -4,6 +4,7 @@ import pytest
 
 from deliverycli.data.dataset import make_dataset
 from deliverycli.data.inputs import read_population
+from deliverycli.data.parquet import rows_from_parquet
 from deliverycli.data.records import SPLITS
 from deliverycli.errors import ProtocolError
 from deliverycli.steps import data
@@ -18,12 +19,16 @@ def opened(project, jobs=1):
     return Study.open(project.protocol, project.root / "runs", jobs)
 
 
+def sealed(study):
+    return rows_from_parquet((study.folder / "data" / "test.sealed.parquet").read_bytes()).frame
+
+
 def test_the_delivery_study_has_its_known_rows(project):
     study = opened(project.example("delivery"))
 
     summary = data.run(study)
 
-    train, test = splits.load_split(study, "train").frame, splits.load_sealed(study).frame
+    train, test = splits.load_split(study, "train").frame, sealed(study)
     assert train.loc[0, ["distance", "parcels", "busy", "duration"]].tolist() == pytest.approx(
         [5.55261315, 2, 0, 24.73407808]
     )
@@ -62,12 +67,9 @@ def test_a_population_replaces_draws_in_place_and_ranges_do_not_bind_it():
     }
     protocol = protocol_of(columns, {"sizes": SIZES, "draw": draw}, stress=stress)
 
-    rows, cells, _ = read_population(
-        protocol, None, protocol.stress["far"], make_dataset(protocol, None).summary
-    )
+    read = read_population(protocol, None, protocol.stress["far"], make_dataset(protocol, None).summary)
 
-    assert rows.frame.y.tolist() == (2 * np.random.default_rng(7).uniform(5, 6, 9)).tolist()
-    assert cells["y"].tolist() == rows.frame.y.astype(np.float32).tolist()
+    assert read.rows().frame.y.tolist() == (2 * np.random.default_rng(7).uniform(5, 6, 9)).tolist()
 
 
 def test_words_drawn_for_a_number_column_ask_for_a_type():
@@ -96,6 +98,6 @@ def test_the_step_writes_the_same_bytes_each_time_and_reads_them_back(project):
 
     assert project.snapshot() == first
     dataset = make_dataset(study.protocol, lambda name: project.root / name)
-    pd.testing.assert_frame_equal(splits.load_sealed(study).frame, dataset.rows("test").frame)
+    pd.testing.assert_frame_equal(sealed(study), dataset.rows("test").frame)
     pd.testing.assert_frame_equal(splits.load_unlisted(study), dataset.unlisted())
     assert splits.load_development(study).frame.dtypes.equals(dataset.rows("train").frame.dtypes)

@@ -48,7 +48,7 @@ def test_the_hash_is_part_of_the_stored_format(cut):
 
     assert (by_row.positions("test").tolist(), by_id.positions("test").tolist()) == ([8, 3], [5, 8])
     assert by_id.summary.splits["test"].digest[:16] == "69c5bdf85a7acb13"
-    assert by_id.cells("test")["id"].tolist() == [1888958057, 442780595]
+    assert by_id.selections["test"].part.cells["id"].words[[5, 8]].tolist() == [1888958057, 442780595]
 
 
 def test_sorting_moves_nothing_and_dropping_rows_moves_few(cut):

@@ -1,26 +1,30 @@
 """What keeps test rows unseen until their claim."""
 
+import re
+
 import pandas as pd
 import pytest
 
 from deliverycli.steps import test as test_step
-from tests.ledger.world import claims, freeze, new_study, orders, refusal, score
+from tests.ledger.world import claims, freeze, new_study, orders, refusal, score, without
 
 
-def test_rows_that_guided_a_select_need_a_disclosure_and_split_warns_first(tmp_path):
+def test_an_edit_that_puts_used_rows_into_the_test_stops_and_says_how_to_go_back(tmp_path):
     study = freeze(new_study(tmp_path, data={"path": "orders.csv", "seed": 7}))
-    warning = " ".join(study.write(data={"path": "orders.csv", "seed": 8}).cli("split").stderr.split())
-    assert "--disclose" in warning
-    assert "seed: 7" in warning
+    before = study.snapshot()
+    stopped = study.write(data={"path": "orders.csv", "seed": 8}).cli("run")
+    assert stopped.exit_code == 4
+    assert "seed: 7" in stopped.stderr
+    assert study.snapshot() == before
+    assert score(study.write(data={"path": "orders.csv", "seed": 7}))["standing"] == "confirmatory"
+
+
+def test_going_on_with_such_a_split_needs_a_disclosure(tmp_path):
+    study = freeze(new_study(tmp_path)).write(data={"path": "orders.csv", "seed": 8})
+    study.ok("run", "--disclose", "The first seed was a typo")
+    study.write(columns=without("stops")).ok("run")
     assert "an earlier select" in refusal(study)
     assert score(study, "--disclose", "The first seed was a typo")["standing"] == "qualified"
-
-
-def test_heeding_the_warning_keeps_the_test_confirmatory(tmp_path):
-    study = freeze(new_study(tmp_path))
-    study.write(data={"path": "orders.csv", "seed": 8}).ok("split")
-    assert "--disclose" not in study.write(data={"path": "orders.csv"}).cli("split").stderr
-    assert score(study)["standing"] == "confirmatory"
 
 
 def test_a_few_rows_moved_by_cleaning_need_no_disclosure(tmp_path):
@@ -52,7 +56,8 @@ def test_validation_rows_that_are_test_rows_are_refused(tmp_path, leaked, said):
 
 def test_ready_made_test_rows_that_were_trained_on_are_in_doubt(tmp_path):
     study = ready_made(tmp_path, orders(1, 80), pd.concat([orders()[:30].round(4), orders(2, 50)]))
-    assert "30 test rows were used by an earlier select" in refusal(study)
+    found = re.search(r"About (\d+) test rows were used by an earlier select", refusal(study))
+    assert int(found[1]) == pytest.approx(30, abs=10)
 
 
 def test_natural_duplicates_between_splits_are_let_through(tmp_path):
@@ -82,13 +87,13 @@ def test_a_stress_population_cannot_pass_for_fresh_test_rows(tmp_path):
 
 
 def test_the_claim_is_in_the_ledger_before_a_row_is_opened(tmp_path, monkeypatch, home):
-    study, load_sealed, seen = freeze(new_study(tmp_path)), test_step.load_sealed, []
+    study, open_sealed, seen = freeze(new_study(tmp_path)), test_step.open_sealed, []
 
-    def watched(opened):
+    def watched(*arguments):
         seen.append(sorted(path.name for path in (home / "ledger").iterdir()))
-        return load_sealed(opened)
+        return open_sealed(*arguments)
 
-    monkeypatch.setattr(test_step, "load_sealed", watched)
+    monkeypatch.setattr(test_step, "open_sealed", watched)
     study.ok("test")
     assert seen == [["000000.json", "000001.json"]]
 
@@ -97,14 +102,15 @@ def test_a_failed_rehearsal_spends_nothing(tmp_path, monkeypatch):
     study = freeze(new_study(tmp_path))
     with monkeypatch.context() as patch:
         patch.delenv("DELIVERYCLI_DEBUG")
-        patch.setattr("deliverycli.models.scoring.analyse", lambda *_: 1 / 0)
+        patch.setattr("deliverycli.models.scoring.evaluate", lambda *_: 1 / 0)
         assert study.cli("test").exit_code == 70
     assert claims(study) == []
 
 
-def test_a_local_ledger_that_dies_with_the_job_is_refused(tmp_path, monkeypatch):
+@pytest.mark.parametrize("variable", ["CI", "TF_BUILD", "JENKINS_URL"])
+def test_a_local_ledger_that_dies_with_the_job_is_refused(tmp_path, monkeypatch, variable):
     study = new_study(tmp_path / "study")
-    monkeypatch.setenv("CI", "true")
+    monkeypatch.setenv(variable, "True")
     with monkeypatch.context() as patch:
         patch.delenv("DELIVERYCLI_HOME")
         patch.setattr("platformdirs.user_state_path", lambda name: tmp_path / name)

@@ -5,14 +5,13 @@ import random
 
 import pytest
 
-from deliverycli.errors import LedgerError, SealError
-from deliverycli.ledger.book import Book
-from deliverycli.ledger.entries import Claim, decode, decode_next
+from deliverycli.errors import LedgerError
+from deliverycli.ledger.entries import decode, decode_next, scorings
 from deliverycli.ledger.folder import Folder
-from deliverycli.ledger.history import scorings
-from deliverycli.ledger.matching import Matcher
-from deliverycli.ledger.rule import Request, decide
-from deliverycli.steps.seal import load_fingerprints
+from deliverycli.ledger.log import Log
+from deliverycli.ledger.rule import Reuse
+from deliverycli.seal.reuse import Matcher
+from deliverycli.seal.sealed_rows import sealed_keys
 from deliverycli.store.hashing import sha256
 from deliverycli.store.study import Study
 from tests.ledger.world import refusal, ridge
@@ -50,20 +49,19 @@ def slots(value):
 
 def test_an_odd_entry_with_a_true_digest_is_refused_or_judged(contents, scored):
     rng, outcomes = random.Random(0), set()
-    matcher = Matcher(load_fingerprints(Study.open(scored.protocol, scored.root / "runs")))
-    claim = decode(contents[1], "").body
-    rival = claim.model_copy(update={"procedure": claim.procedure.model_copy(update={"splits": "other"})})
+    study = Study.open(scored.protocol, scored.root / "runs")
+    matcher, claim = Matcher(study, sealed_keys(study), dict), decode(contents[1], "").body
     for _ in range(800):
         values = [json.loads(content) for content in contents[1:]]
         owner, key = rng.choice(list(slots(rng.choices(values, [9, 1])[0])))
         owner[key] = rng.choice(ODD_VALUES)
         try:
-            history = scorings([decode(signed(entry), "the entry") for entry in values])
-            for asking in (claim, rival):
-                assert isinstance(decide(Request(asking, ""), history, [], matcher), Claim | None)
-        except (LedgerError, SealError) as failure:
-            outcomes.add(type(failure))
-    assert outcomes == {LedgerError, SealError}
+            for scoring in scorings([decode(signed(entry), "the entry") for entry in values]):
+                scoring.claim.procedure.differences(claim.procedure)
+                outcomes.add(matcher.scored(scoring.claim).reuse)
+        except LedgerError:
+            outcomes.add("refused")
+    assert outcomes == {"refused", Reuse.SPENT}
 
 
 def test_deep_nesting_is_refused():
@@ -82,17 +80,17 @@ def test_an_entry_that_was_rewritten_whole_breaks_the_next_link(contents):
 
 
 def test_an_entry_that_could_not_be_read_is_never_written(contents, home):
-    claim, book = decode(contents[1], "").body, Book(Folder(home / "ledger"))
+    claim, log = decode(contents[1], "").body, Log(Folder(home / "ledger"))
     endless = claim.model_copy(
         update={"procedure": claim.procedure.model_copy(update={"tolerance": float("inf")})}
     )
     with pytest.raises(LedgerError, match="about to be written"):
-        book.settle(lambda _: endless)
-    assert len(Book(Folder(home / "ledger")).read()) == 3
+        log.append(lambda _: endless)
+    assert len(Log(Folder(home / "ledger")).read()) == 3
 
 
 def test_a_newer_format_gets_a_clear_message(scored, home):
-    (home / "ledger" / "000003.json").write_bytes(signed({"format": 2, "anything": "else"}))
+    (home / "ledger" / "000003.json").write_bytes(signed({"format": 3, "anything": "else"}))
     message = refusal(scored.write(candidates=ridge(1)), exit_code=5)
-    assert "has format 2" in message
+    assert "has format 3" in message
     assert "upgrade deliverycli" in message

@@ -104,12 +104,12 @@ def test_changed_estimator_code_is_refused(tmp_path):
     (study.root / "sealed_model.py").write_text(OWN_MODEL)
     score(study)
     (study.root / "sealed_model.py").write_text(OWN_MODEL.replace("2 *", "2.01 *"))
-    assert "its predictions" in refusal(study)
+    assert "its estimator's code" in refusal(study)
     (study.root / "sealed_model.py").write_text(f"# A comment.\n{OWN_MODEL}")
     assert score(study)["replay"]
 
 
-def test_code_that_differs_only_on_test_rows_is_no_replay(tmp_path):
+def test_code_that_differs_only_on_test_rows_is_refused_before_they_are_opened(tmp_path, monkeypatch):
     candidates = [{"name": "own", "model": "estimator", "class": "clipping_model.Model"}]
     data = {"path": "orders.csv", "test_path": "far.csv"}
     study = new_study(tmp_path / "a", candidates=candidates, data=data)
@@ -119,7 +119,9 @@ def test_code_that_differs_only_on_test_rows_is_no_replay(tmp_path):
     (study.root / "clipping_model.py").write_text(OWN_MODEL)
     score(study)
     (study.root / "clipping_model.py").write_text(OWN_MODEL.replace("[:, 0]", "[:, 0].clip(0, 10)"))
-    assert "spent" in refusal(study)
+    with monkeypatch.context() as patch:
+        patch.setattr("deliverycli.steps.test.open_sealed", lambda *_: pytest.fail("a row was opened"))
+        assert "spent" in refusal(study)
     assert score(study, "--exploratory")["standing"] == "exploratory"
 
 

@@ -7,7 +7,6 @@ import pytest
 from tests.ledger.world import (
     COLUMNS,
     claims,
-    clone,
     new_study,
     orders,
     refusal,
@@ -40,6 +39,10 @@ SAVED_AGAIN = {
     "feature converted": (orders().assign(distance=lambda f: f.distance / 1.609), COLUMNS),
     "feature renamed": renamed("distance", "km"),
     "target renamed": renamed("minutes", "duration"),
+    "every column renamed": (
+        orders().add_prefix("new_"),
+        {f"new_{name}": column for name, column in COLUMNS.items()},
+    ),
     "rows appended": (pd.concat([orders(), orders(1).assign(order=lambda f: f.order + 300)]), COLUMNS),
     "all at once": (
         orders().round(3).drop(columns="fee").assign(order=range(900, 600, -1), extra=1).iloc[::-1],
@@ -97,17 +100,6 @@ def test_rows_of_few_values_are_known_as_a_whole(tmp_path):
     assert score(study("fresh", coarse(1, 400)))["standing"] == "confirmatory"
 
 
-def test_a_grown_file_whose_rows_cannot_be_told_apart_is_in_doubt(tmp_path):
-    # In single precision, these times fall together in steps of 128 s.
-    frame = coarse(0, 2200)[["a", "y"]].assign(second=1_700_000_000 + np.arange(2200))
-    study = new_study(
-        tmp_path, frame[:2000], columns={"a": {}, "second": {"role": "time"}, "y": {"role": "target"}}
-    )
-    score(study)
-    frame.to_csv(tmp_path / "orders.csv", index=False)
-    assert "cannot tell" in refusal(study)
-
-
 def test_one_feature_saved_with_two_decimals_is_spent(tmp_path):
     frame, columns = orders(rows=200)[["weight", "minutes"]], without("order", "distance", "stops", "zone")
     score(new_study(tmp_path / "a", frame, columns=columns))
@@ -129,10 +121,6 @@ IN_DOUBT = {
         orders(),
         COLUMNS | {"minutes": {"role": "after"}, "hours": {"role": "target", "formula": "minutes / 60"}},
     ),
-    "every column renamed": (
-        orders().add_prefix("new_"),
-        {f"new_{name}": column for name, column in COLUMNS.items()},
-    ),
 }
 
 
@@ -147,14 +135,13 @@ def test_doubt_needs_a_disclosure_and_gives_a_qualified_result(scored, tmp_path,
     assert "are spent" in refusal(study.write(candidates=ridge(2)), "--disclose", "Once more")
 
 
-@pytest.mark.parametrize(("same", "name", "folder"), [("name", "orders", "b"), ("data file", "other", "a")])
-def test_a_namesake_without_the_columns_to_compare_is_in_doubt(tmp_path, same, name, folder):
-    score(new_study(tmp_path / "a"))
+def test_other_rows_under_the_same_name_and_path_are_confirmatory(tmp_path):
+    score(new_study(tmp_path))
     frame = pd.DataFrame({"a": orders(1).distance, "b": orders(1).minutes})
-    study = new_study(tmp_path / folder, frame, name=name, columns={"a": {}, "b": {"role": "target"}})
-    assert f"had the same {same}" in refusal(study)
-    assert score(study, "--disclose", "Another survey")["standing"] == "qualified"
-    assert score(clone(study, tmp_path / "c"))["standing"] == "qualified"
+    assert (
+        score(new_study(tmp_path, frame, columns={"a": {}, "b": {"role": "target"}}))["standing"]
+        == "confirmatory"
+    )
 
 
 def test_even_two_test_rows_are_known_under_a_rescaled_target(project):

@@ -6,7 +6,7 @@ import shutil
 import pandas as pd
 import pytest
 
-from tests.ledger.world import claims, move_to, new_study, orders, place_for, ridge
+from tests.ledger.world import claims, freeze, move_to, new_study, orders, place_for, ridge
 
 SAVINGS = [
     lambda frame: frame,
@@ -48,8 +48,7 @@ class Team:
         move_to(self.root / self.rng.choice(["laptop", "server"]))
 
     def score(self):
-        for step in ("split", "audit", "select", "freeze"):
-            self.study.ok(step)
+        freeze(self.study)
         flags = self.rng.choice([[], [], [], ["--exploratory"], ["--disclose", "why not"]])
         result = self.study.cli("test", *flags, "--json")
         assert result.exit_code in (0, 4), result.stderr

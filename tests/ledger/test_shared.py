@@ -67,7 +67,7 @@ def remove(*names):
 
 @pytest.fixture
 def rows_stay_sealed(monkeypatch):
-    return lambda: monkeypatch.setattr(test_step, "load_sealed", lambda _: pytest.fail("a row was opened"))
+    return lambda: monkeypatch.setattr(test_step, "open_sealed", lambda *_: pytest.fail("a row was opened"))
 
 
 def test_another_machine_replays_and_cannot_score_another_model(shared, tmp_path):

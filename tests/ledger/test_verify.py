@@ -9,7 +9,7 @@ import sys
 import numpy as np
 import pytest
 
-from deliverycli.steps import replay
+from deliverycli.seal import sealed_rows
 from deliverycli.store.hashing import sha256
 from deliverycli.store.manifest import read_manifest
 from deliverycli.store.steps import STUDY_STEPS
@@ -35,7 +35,7 @@ def forge(study, step, name, change):
         manifest = read_manifest(folder)
         files = {name: sha256((folder / name).read_bytes()) for name in manifest.files}
         parents = {parent: digests[parent] for parent in manifest.parents}
-        manifest = manifest.model_copy(update={"files": files, "parents": parents}).sealed()
+        manifest = manifest.model_copy(update={"files": files, "parents": parents}).with_digest()
         (folder / "manifest.json").write_bytes(manifest.to_json())
         digests[manifest.step] = manifest.digest
 
@@ -51,10 +51,10 @@ def setting(*keys, to):
     return change
 
 
-def nudged(content):
+def nudged(content, by=1.01):
     with np.load(io.BytesIO(content)) as stored:
         arrays = {
-            name: values * 1.01 if values.dtype.kind == "f" else values for name, values in stored.items()
+            name: values * by if values.dtype.kind == "f" else values for name, values in stored.items()
         }
     np.savez(file := io.BytesIO(), **arrays)
     return file.getvalue()
@@ -127,7 +127,6 @@ def test_a_forged_result_differs_from_the_ledger(scored, change):
     [
         ("test", "result.json", setting("evaluation", "model", "r2", to=0.99), "test.model.r2"),
         ("test", "predictions.npz", nudged, "stored predictions"),
-        ("freeze", "model.npz", nudged, "its predictions"),
         ("select", "result.json", setting("candidates", 0, "score", to=9.0), "select.candidates[0].score"),
     ],
 )
@@ -139,8 +138,34 @@ def test_only_a_replay_finds_a_forgery_whose_hashes_fit(scored, step, name, chan
     assert said in message
 
 
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [("model.npz", nudged), ("model.json", setting("intervals", "half_widths", 0, to=99.0))],
+)
+def test_a_swapped_model_fails_although_its_hashes_fit(scored, name, change):
+    forge(scored, "freeze", name, change)
+    exit_code, message = failure(scored)
+    assert exit_code == 3
+    assert "not the one that the ledger's claim names" in message
+
+
+def test_a_model_whose_last_digits_are_another_machines_verifies(scored):
+    forge(scored, "freeze", "model.npz", lambda content: nudged(content, by=1 + 1e-14))
+    assert states(scored)["ledger"] == "ok"
+
+
+def test_a_replay_writes_nothing_on_the_reviewers_machine(tmp_path):
+    study = new_study(tmp_path / "a", stress={"other": {"path": "other.csv"}})
+    orders(1, 80).to_csv(study.root / "other.csv", index=False)
+    score(study)
+    study.ok("stress")
+    move_to(tmp_path / "reviewer")
+    assert states(study, "--replay")["replay stress"] == "ok"
+    assert not list((tmp_path / "reviewer").rglob("*"))
+
+
 def test_a_replay_never_opens_unclaimed_rows(scored, tmp_path, monkeypatch):
-    monkeypatch.setattr(replay, "load_sealed", lambda _: pytest.fail("a row was opened"))
+    monkeypatch.setattr(sealed_rows, "rows_from_parquet", lambda _: pytest.fail("a row was opened"))
     unscored = freeze(new_study(tmp_path / "b", orders(1), name="unscored"))
     assert "replay test" not in states(unscored, "--replay")
 

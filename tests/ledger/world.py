@@ -58,8 +58,9 @@ def new_study(root, frame=None, penalty=0.01, **sections):
 
 
 def freeze(study):
-    """Step by step, which spares the report's charts."""
-    for step in ("split", "audit", "select", "freeze"):
+    """Step by step, which spares the report's charts. It goes on even if used rows enter the test."""
+    study.ok("split", "--disclose", "The test decides")
+    for step in ("audit", "select", "freeze"):
         study.ok(step)
     return study
 

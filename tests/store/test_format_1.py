@@ -93,11 +93,32 @@ def test_a_fresh_clone_replays(study):
     assert again["model"]["mae"] == pytest.approx(recorded["model"]["mae"], rel=1e-9)
 
 
-@pytest.mark.xfail(strict=True, reason="rows without an id are still split as 0.1.0 split them")
 @on("no_id")
 def test_rows_without_an_id_are_split_anew_and_so_are_spent(study):
     keep_only_the_ledger(study)
-    assert study.cli("run", "--final").exit_code == 4
+    refused = study.cli("run", "--final")
+    assert refused.exit_code == 4
+    assert "made by deliverycli 0.1.0" in refused.stderr
+
+
+@on(*FIXTURES)
+def test_a_replay_never_says_that_files_were_rewritten(study):
+    found = {check["subject"]: check for check in study.ok("verify", "--replay")["checks"]}
+    assert found["replay freeze"]["state"] == "ok"
+    if found["replay data"]["state"] != "ok":
+        assert "made by deliverycli 0.1.0" in found["replay data"]["details"][0]
+
+
+@on("frozen")
+def test_rows_that_its_select_used_still_stop_a_new_split(study):
+    refused = study.write(data=study.values["data"] | {"seed": 99}).cli("run")
+    assert refused.exit_code == 4
+    assert "used rows" in refused.stderr
+
+
+@on("frozen")
+def test_its_sealed_rows_are_not_predicted(study):
+    assert study.cli("predict", study.root / study.values["data"]["path"]).exit_code == 4
 
 
 @on("frozen")

@@ -1,6 +1,6 @@
-"""What the ledger remembers of a set of rows: a sample of their keys, and none of their values."""
+"""How format 1 described a set of rows, in ledger entries and in the local notes of looks."""
 
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
@@ -8,7 +8,7 @@ from deliverycli.records import Record
 
 MANTISSA_BITS = 23
 KEY_RANGE = 2**64
-SPENT_SHARE = 0.05  # a smaller overlap is stated, and not refused
+RELEASE = "deliverycli 0.1.0"
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -28,7 +28,7 @@ class View(Record):
     roundings: tuple[tuple[Rounding, tuple[int, ...]], ...] = ()  # each with its positions in `columns`
 
 
-class Sample(Record):
+class ViewSample(Record):
     """The keys, under one view, that fall below the sketch's ceiling."""
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
@@ -44,12 +44,12 @@ class Sample(Record):
         return self
 
 
-class Sketch(Record):
+class ViewSketch(Record):
     columns: tuple[str, ...]  # the source's, in its order, to recognise a renamed one by its place
     rows: Annotated[int, Field(ge=0, le=2**53)]
     ceiling: Annotated[int, Field(ge=0, lt=KEY_RANGE)]
     digest: str  # of all the rows, in any order
-    samples: tuple[Sample, ...]  # the most exacting view first
+    samples: tuple[ViewSample, ...]  # the most exacting view first
 
 
 class Subject(Record):
@@ -59,7 +59,7 @@ class Subject(Record):
     target_formulas: tuple[str, ...]  # that derive the target from them
     test_rows: int
     test_digest: str
-    sketch: Sketch  # of all three splits
+    sketch: ViewSketch  # of all three splits
     column_digests: dict[str, str] = Field(default_factory=dict)  # likewise; without ids and groups
 
 
@@ -71,14 +71,4 @@ class Use(Record):
     date: str
     step: Literal["select", "stress"]
     split: str  # the study's settings at the time
-    sketch: Sketch
-
-
-class Match(NamedTuple):
-    """What share of some test rows an earlier sketch holds, beyond chance."""
-
-    share: float = 0.0
-    share_without_target: float = 0.0
-    comparable: bool = False  # enough columns are left, by name, for a share of zero to mean something
-    guessed: bool = False  # most columns were paired by their place alone
-    same_target: bool = True
+    sketch: ViewSketch

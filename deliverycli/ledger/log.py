@@ -3,27 +3,42 @@
 import secrets
 import time
 from collections.abc import Callable
+from typing import Protocol
 
 from deliverycli.errors import LedgerError
 from deliverycli.ledger.entries import (
     ENTRY_NAME,
     Body,
     Entry,
-    Start,
     damaged,
     decode,
     decode_next,
     encode,
     entry_name,
-    now,
 )
 from deliverycli.ledger.folder import Folder
-from deliverycli.ledger.storage import Storage
+from deliverycli.ledger.records import Start, now
 
 _PAUSES = (0.1, 0.4)  # seconds before offering again, when a refusal may be a rival's passing lock
 
 
-class Book:
+class Storage(Protocol):
+    """What a place must offer to hold a ledger. Neither its label nor its address holds credentials."""
+
+    label: str  # for people
+    address: str  # the same from any folder on this machine
+
+    def names(self) -> list[str]:
+        """The files there now; none if there is no ledger."""
+
+    def load(self, names: list[str]) -> list[bytes]:
+        """Files that `names` has just listed."""
+
+    def offer(self, name: str, content: bytes) -> None:
+        """Adds a file unless its name is taken. Even after an error, it may have landed."""
+
+
+class Log:
     def __init__(self, storage: Storage, copy: Folder | None = None, create_command: str = "") -> None:
         """`copy` keeps every entry that this machine has seen, and so shows a ledger that was rewound."""
         self.storage = storage
@@ -45,7 +60,7 @@ class Book:
                 self._copy.offer(entry_name(entry.number), entry.content)
         return self.entries
 
-    def settle(self, propose: Callable[[list[Entry]], Body | None]) -> None:
+    def append(self, propose: Callable[[list[Entry]], Body | None]) -> None:
         """Appends what `propose` asks for until it asks for nothing. After a lost race, it decides afresh."""
         self.read()
         while body := propose(self.entries):
@@ -57,7 +72,7 @@ class Book:
         self._catch_up()
         before = len(self.entries)
         if self._copy and self._agreed_with(self._copy) > before:
-            for entry in Book(self._copy).read()[before:]:
+            for entry in Log(self._copy).read()[before:]:
                 if len(self.entries) == entry.number:
                     self._offer(entry.content)
         if not self.entries:

@@ -1,10 +1,13 @@
-"""What `verify` found, and what a ledger holds."""
+"""Where a study stands, what `verify` found, and what a ledger holds."""
 
 import re
 
+from rich.text import Text
+
 from deliverycli.cli.layout import Cell, Parts, heading, paragraph, styled, table
 from deliverycli.steps.ledger import Created, Listed, Listing
-from deliverycli.steps.verification import Check, Verification
+from deliverycli.steps.status import Status, StepStatus
+from deliverycli.steps.verify import Verification, Verified
 from deliverycli.wording import count
 
 _STYLES = {"ok": "green", "note": "dim", "failed": "bold red"}
@@ -21,7 +24,7 @@ def verification(found: Verification) -> Parts:
     return [heading("Verify", summary), table([], rows), *beside]
 
 
-def _details(check: Check) -> Cell:
+def _details(check: Verified) -> Cell:
     said = "\n".join(check.details)
     return styled(said[:12], "dim") if _DIGEST.fullmatch(said) else said
 
@@ -45,3 +48,21 @@ def entries(listing: Listing) -> Parts:
 def _account(claim: Listed) -> str:
     lines = [f"{claim.study}, {claim.candidate}", str(claim.headline or "claimed, and not finished")]
     return "\n".join(lines + ([f"Disclosed: {claim.disclosure}"] if claim.disclosure else []))
+
+
+_STATE_STYLES = {"done": "green", "missing": "dim", "stale": "yellow", "altered": "bold red"}
+
+
+def status(found: Status) -> Parts:
+    rows = [(step.step.value, _state(step), _detail(step)) for step in found.steps]
+    kept = [paragraph(f"An earlier scored model is kept in {folder}", "dim") for folder in found.kept]
+    return [heading("Status", found.name), table([], rows), *kept]
+
+
+def _state(step: StepStatus) -> Text:
+    return styled("failed", "bold red") if step.failure else styled(step.state, _STATE_STYLES[step.state])
+
+
+def _detail(step: StepStatus) -> Text:
+    said = "\n".join(filter(None, [step.standing, step.failure, *step.reasons]))
+    return styled(said) if said else styled((step.digest or "")[:12], "dim")

@@ -1,35 +1,50 @@
-"""This machine's own ledger, its copies of shared ones, and its memory of rows that guided a choice."""
+"""This machine's own ledger, its copies of shared ones, and its notes of looks and of models tried."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import TypeVar
 
 import platformdirs
 from pydantic import ValidationError
 
 from deliverycli.errors import LedgerError, UsageError
-from deliverycli.ledger.book import Book
+from deliverycli.format_1.records import Use
 from deliverycli.ledger.entries import Entry
 from deliverycli.ledger.folder import Folder, as_ledger_error
-from deliverycli.ledger.git import GitBranch, redacted
-from deliverycli.ledger.sketches import Use
-from deliverycli.ledger.storage import Storage
+from deliverycli.ledger.git import GitBranch
+from deliverycli.ledger.log import Log, Storage
+from deliverycli.records import Record
+from deliverycli.store.disk import replacing_file
 from deliverycli.store.hashing import sha256
 from deliverycli.store.study import Study
+from deliverycli.wording import redacted
 
 HOME_VARIABLE = "DELIVERYCLI_HOME"
 LOCAL = "local"
 
+# Most services set CI. These do not: Azure Pipelines, Jenkins, TeamCity, Bamboo, AWS CodeBuild and GoCD.
+_CI_VARIABLES = (
+    "CI",
+    "TF_BUILD",
+    "JENKINS_URL",
+    "TEAMCITY_VERSION",
+    "bamboo_buildKey",
+    "CODEBUILD_BUILD_ID",
+    "GO_PIPELINE_NAME",
+)
 
-class Home:
+R = TypeVar("R", bound=Record)
+
+
+class LocalState:
     def __init__(self) -> None:
         named = os.environ.get(HOME_VARIABLE)
         self.path = (
             Path(named).expanduser().absolute() if named else platformdirs.user_state_path("deliverycli")
         )
         self._local = Folder(self.path / "ledger", f"{LOCAL}, in {self.path / 'ledger'}")
-        self._uses = Folder(self.path / "uses")
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -45,58 +60,70 @@ class Home:
         finally:
             lock.release()
 
-    def book(self, study: Study) -> Book:
+    def log(self, study: Study) -> Log:
         """The ledger that the protocol names."""
         declared = study.protocol.ledger
         storage: Storage
         if declared.git:
             storage = GitBranch(declared.git, study.base, self.path / "git")
-        elif declared.folder:
-            storage = Folder((study.base / Path(declared.folder).expanduser()).resolve())
+        elif folder := shared_folder(study):
+            storage = Folder(folder)
         else:
-            return Book(self._local)
+            return Log(self._local)
         copy = Folder(self.path / "copies" / sha256(os.fsencode(storage.address))[:16])
-        return Book(storage, copy, study.command("ledger create"))
+        return Log(storage, copy, study.command("ledger create"))
 
-    def read(self, study: Study, book: Book) -> list[Entry]:
+    def read(self, study: Study, log: Log) -> list[Entry]:
         """Reading a shared ledger updates this machine's copy; the local one may be read-only."""
         with self.locked() if is_shared(study) else nullcontext():
-            return book.read()
+            return log.read()
 
-    def entries_beside(self, book: Book | None = None) -> list[Entry]:
-        """What this machine knows from every ledger but `book`."""
+    def entries_beside(self, log: Log | None = None) -> list[Entry]:
+        """What this machine knows from every ledger but `log`."""
         copies = Folder(self.path / "copies")
         folders = [
             self._local,
             *(Folder(copies.path / name) for name in sorted(copies.names()) if name.isalnum()),
         ]
-        others = (folder for folder in folders if not (book and book.is_kept_in(folder)))
-        return [entry for folder in others for entry in Book(folder).read()]
-
-    def record_use(self, use: Use) -> None:
-        """Notes that these rows guided a choice. The first note of the same rows stands."""
-        name = f"{use.sketch.digest}.json"
-        if name not in self._uses.names():
-            self._uses.offer(name, use.to_json())
+        others = (folder for folder in folders if not (log and log.is_kept_in(folder)))
+        return [entry for folder in others for entry in Log(folder).read()]
 
     def uses(self) -> list[Use]:
-        """Oldest first."""
-        names = sorted(name for name in self._uses.names() if name.endswith(".json") and name[0] != ".")
-        uses = [self._parsed_use(*pair) for pair in zip(names, self._uses.load(names), strict=True)]
-        return sorted(uses, key=lambda use: use.date)
+        """The looks that format 1 noted."""
+        return read_notes(self.path / "uses", Use)
 
-    def _parsed_use(self, name: str, content: bytes) -> Use:
+
+def write_note(folder: Path, name: str, note: Record) -> None:
+    """The first note of a name stands."""
+    if not (path := folder / f"{name}.json").exists():
+        with as_ledger_error("write to", folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            with replacing_file(path) as file:
+                file.write(note.to_json())
+
+
+def read_notes(folder: Path, record: type[R]) -> list[R]:
+    storage = Folder(folder)
+    names = sorted(name for name in storage.names() if name.endswith(".json") and name[0] != ".")
+    notes = []
+    for name, content in zip(names, storage.load(names), strict=True):
         try:
-            return Use.model_validate_json(content)
+            notes.append(record.model_validate_json(content))
         except ValidationError:
             raise LedgerError(
-                f"{self._uses.path / name} cannot be read.",
+                f"{folder / name} cannot be read.",
                 "If a newer release wrote it, upgrade deliverycli; else put it back from a backup.",
             ) from None
+    return notes
 
 
 def is_shared(study: Study) -> bool:
     return bool(study.protocol.ledger.git or study.protocol.ledger.folder)
+
+
+def shared_folder(study: Study) -> Path | None:
+    declared = study.protocol.ledger.folder
+    return (study.base / Path(declared).expanduser()).resolve() if declared else None
 
 
 def declared_label(study: Study) -> str:
@@ -107,11 +134,11 @@ def declared_label(study: Study) -> str:
     return f"folder {declared.folder}" if declared.folder else LOCAL
 
 
-def refuse_passing_ledger(study: Study) -> None:
-    in_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
-    if in_ci and not is_shared(study) and not os.environ.get(HOME_VARIABLE):
+def refuse_throwaway_ledger(study: Study) -> None:
+    signs = [name for name in _CI_VARIABLES if os.environ.get(name, "").lower() not in ("", "0", "false")]
+    if signs and not is_shared(study) and not os.environ.get(HOME_VARIABLE):
         raise UsageError(
-            "CI is set and the ledger is local: a ledger that dies with the job protects nothing.",
+            f"{signs[0]} is set and the ledger is local: a ledger that dies with the job protects nothing.",
             f"Add `ledger: {{git: origin}}` to {study.path} and run `{study.command('ledger create')}` once, "
             f"or set {HOME_VARIABLE} to a folder that outlives the job.",
         )

@@ -1,0 +1,53 @@
+"""The digests by which a claim binds the plan, the user's code and the model. They need no heavy library."""
+
+import io
+import tokenize
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from deliverycli.store.chain import Chain
+from deliverycli.store.hashing import sha256, value_sha256
+from deliverycli.store.steps import Step
+
+
+def plan_digests(chain: Chain) -> dict[str, str]:
+    """Leaves out what moves no number. What `data` does is seen in the values of the splits."""
+    sections = {name: used.values for name, used in chain.manifest(Step.FREEZE).sections.items()}
+    plan = {name: sections[name] for name in ("candidates", "selection", "test")}
+    return {
+        name: value_sha256(values)
+        for name, values in {"columns": without_units(sections["columns"]), **plan}.items()
+    }
+
+
+def without_units(columns: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: {key: value for key, value in column.items() if key != "unit"}
+        for name, column in columns.items()
+    }
+
+
+def files_digest(chain: Chain) -> str:
+    return value_sha256([chain.manifest(step).files for step in (Step.DATA, Step.FREEZE)])
+
+
+def code_digest(chain: Chain, base: Path) -> str:
+    """Of the user's files that the frozen model and baseline rest on, without line ends and comments."""
+    sources = chain.manifest(Step.FREEZE).sources
+    return value_sha256({name: sha256(_essence(base / name)) for name in sorted(sources)})
+
+
+def _essence(path: Path) -> bytes:
+    content = path.read_bytes().replace(b"\r\n", b"\n")
+    if path.suffix != ".py":
+        return content
+    with suppress(SyntaxError, tokenize.TokenError, UnicodeError):
+        lines = content.decode().split("\n")
+        for token in tokenize.generate_tokens(io.StringIO(content.decode()).readline):
+            if token.type == tokenize.COMMENT:
+                row, column = token.start
+                lines[row - 1] = lines[row - 1][:column].rstrip()
+        return "\n".join(filter(str.strip, lines)).encode()
+    return content

@@ -1,0 +1,204 @@
+"""Takes a test through the ledger: first its claim, then its result."""
+
+import secrets
+from collections.abc import Sequence
+from functools import cached_property
+
+from deliverycli.errors import SealError
+from deliverycli.format_1.records import RELEASE, Subject
+from deliverycli.format_1.rows import may_hold
+from deliverycli.ledger.entries import Entry, Scoring, scorings
+from deliverycli.ledger.local_state import LocalState, is_shared
+from deliverycli.ledger.log import Log
+from deliverycli.ledger.records import Claim, Headline, Overlap, Procedure, Result, Ruling, Standing, now
+from deliverycli.ledger.rule import Decision, Precedent, Reuse, decide
+from deliverycli.models.records import Freezing
+from deliverycli.seal.notes import count_tried
+from deliverycli.seal.results import kept_entries
+from deliverycli.seal.reuse import Matcher, PriorUse
+from deliverycli.seal.sealed_rows import sealed_keys, splits_in_source
+from deliverycli.store.splits import load_summary
+from deliverycli.store.steps import Step
+from deliverycli.store.study import Study
+from deliverycli.wording import listing
+
+NEW_ROWS = "bring new rows that played no part: data.test_path, data.test_from or a new data.seeds.test"
+
+_MOST_LISTED = 10
+_STANDINGS: dict[Decision, Standing] = {
+    Decision.CONFIRMATORY: "confirmatory",
+    Decision.QUALIFIED: "qualified",
+    Decision.EXPLORATORY: "exploratory",
+}
+
+
+class Claimant:
+    """One study's dealings with its ledger."""
+
+    def __init__(self, study: Study, procedure: Procedure) -> None:
+        self._study, self._procedure = study, procedure
+        self._state = LocalState()
+        self._matcher = Matcher(study, sealed_keys(study), lambda: splits_in_source(study))
+
+    def claim(self, asked: Ruling) -> Scoring:
+        """Returns once the ledger holds a claim with this procedure. Raises `SealError` if it may not."""
+        with self._state.locked():
+            if not is_shared(self._study):
+                self._log.create()
+            # The study's own folder may have come from another machine.
+            elsewhere = [*self._state.entries_beside(self._log), *kept_entries(self._study)]
+            self._log.append(lambda entries: self._next_claim(scorings(entries, elsewhere), asked))
+        own = self._own(scorings(self._log.entries, elsewhere), asked)
+        assert own is not None
+        return own
+
+    def record(self, scoring: Scoring, headline: Headline) -> Entry:
+        """The entry with the claim's result. A replay finds it there, and writes nothing."""
+        if scoring.headline and not scoring.headline.agrees_with(headline):
+            raise self._spent(
+                scoring, ["its predictions of the test rows"], self._matcher.keys.rows.test.rows
+            )
+        result = Result(date=now(), claim=scoring.claim.nonce, headline=scoring.headline or headline)
+
+        def recorded() -> list[Entry]:
+            return [
+                e for e in self._log.entries if isinstance(e.body, Result) and e.body.claim == result.claim
+            ]
+
+        if not recorded():
+            with self._state.locked():
+                self._log.append(lambda _: None if recorded() else result)
+        return recorded()[0]
+
+    def procedure_as_in(self, claim: Claim) -> Procedure:
+        """Format 1 took the digest of the splits in another way."""
+        if not isinstance(claim.rows, Subject) or not may_hold(
+            claim.rows.sketch, self._matcher.keys.header.columns
+        ):
+            return self._procedure
+        splits = self._matcher.released.splits_digest(load_summary(self._study))
+        return self._procedure.model_copy(update={"splits": splits})
+
+    @cached_property
+    def _log(self) -> Log:
+        return self._state.log(self._study)
+
+    def _differences(self, claim: Claim) -> list[str]:
+        return claim.procedure.differences(self.procedure_as_in(claim))
+
+    def _own(self, history: Sequence[Scoring], asked: Ruling) -> Scoring | None:
+        """An earlier claim with the same procedure; one in the protocol's ledger if there is one."""
+        same = [scoring for scoring in history if not self._differences(scoring.claim)]
+        exact = [scoring for scoring in same if scoring.claim.procedure.files == self._procedure.files]
+        # Other bytes may hide another model, so whoever asks for the label exploratory gets a claim for it.
+        usable = exact if exact or asked.standing == "exploratory" else same
+        return min(usable, key=lambda scoring: not scoring.in_ledger, default=None)
+
+    def _next_claim(self, history: Sequence[Scoring], asked: Ruling) -> Claim | None:
+        own = self._own(history, asked)
+        is_settled = own is not None and own.in_ledger  # then nothing else can matter, so nothing is compared
+        tests = [] if is_settled else [(scoring, self._matcher.scored(scoring.claim)) for scoring in history]
+        uses = [use for _, use in tests] + ([] if is_settled else list(self._matcher.looked_at()))
+        spent = [(scoring, use) for scoring, use in tests if use.reuse is Reuse.SPENT]
+
+        worst = max((use.reuse for use in uses), default=Reuse.NONE)
+        decision = decide(_precedent(own, [scoring for scoring, _ in spent]), worst, asked.standing)
+        match decision:
+            case Decision.REPLAY:
+                return None
+            case Decision.CARRY_OVER:
+                return own.claim if own else None
+            case Decision.REFUSE_AS_SPENT:
+                first, use = spent[0]
+                raise self._spent(first, self._differences(first.claim), use.overlap.rows)
+            case Decision.REFUSE_AS_DOUBTFUL:
+                raise self._in_doubt(_doubts(uses))
+        return Claim(
+            date=now(),
+            nonce=secrets.token_hex(16),
+            study=self._study.protocol.name,
+            candidate=self._study.result(Step.FREEZE, Freezing).model,
+            procedure=self._procedure,
+            ruling=self._ruling(_STANDINGS[decision], asked, tests, uses),
+            rows=self._matcher.keys.rows,
+        )
+
+    def _ruling(
+        self, standing: Standing, asked: Ruling, tests: list[tuple[Scoring, PriorUse]], uses: list[PriorUse]
+    ) -> Ruling:
+        earlier = [
+            scoring.as_earlier(same_rows=use.reuse is Reuse.SPENT)
+            for scoring, use in tests
+            if use.reuse > Reuse.SMALL
+            or scoring.claim.study.casefold() == self._study.protocol.name.casefold()
+            or self._matcher.builds_on(scoring.claim)
+        ]
+        listed = sorted(earlier, key=lambda result: not result.same_rows)[:_MOST_LISTED]
+        reasons = [use.look.disclosure for use in uses if use.look and use.reuse is Reuse.DISCLOSED]
+        compared, frozen = count_tried(self._study)
+        return Ruling(
+            standing=standing,
+            disclosure="; ".join(filter(None, dict.fromkeys([*reasons, asked.disclosure]))) or None,
+            doubts=() if any(result.same_rows for result in earlier) else _doubts(uses),
+            earlier=tuple(result for result in earlier if result in listed),
+            earlier_count=len(earlier),
+            overlaps=_small_overlaps(uses),
+            candidates_compared=compared,
+            models_frozen=frozen,
+        )
+
+    def _spent(self, first: Scoring, changed: list[str], shared: int) -> SealError:
+        own, theirs = self._matcher.keys.rows.test, first.claim.rows
+        lines = [
+            "the test rows are spent.",
+            f"The first result stands: {first.as_earlier(same_rows=True)} (entry {first.entry.digest[:12]}).",
+        ]
+        if changed and (isinstance(theirs, Subject) or theirs.test.digest == own.digest):
+            lines.append(f"That test differs in {listing(changed)}.")
+        else:
+            lines.append(f"That study held about {shared:,} of these {own.rows:,} test rows.")
+        if isinstance(theirs, Subject):
+            lines.append(f"It was made by {RELEASE}; CHANGELOG.md says what has changed since.")
+        if first.headline is None:
+            lines.append("Only the claimed model can finish it: restore its protocol and run it.")
+        command = self._study.command(Step.TEST, "--exploratory")
+        return SealError(
+            "\n  ".join(lines),
+            f"Score this model with the label exploratory: {command}\nOr, for a new claim, {NEW_ROWS}.",
+        )
+
+    def _in_doubt(self, doubts: Sequence[str]) -> SealError:
+        return SealError(
+            "\n  ".join(["the test rows are in doubt.", *(f"{d[0].upper()}{d[1:]}." for d in doubts)]),
+            "Say why the test is still fair, and it is labelled qualified: "
+            f'{self._study.command(Step.TEST)} --disclose "REASON"\n'
+            f"Or go back to the earlier split, or {NEW_ROWS}.",
+        )
+
+
+def _precedent(own: Scoring | None, on_these_rows: list[Scoring]) -> Precedent:
+    if own is None:
+        return Precedent.NOWHERE
+    if own.in_ledger:
+        return Precedent.THIS_LEDGER
+    rivals = [
+        scoring.claim
+        for scoring in on_these_rows
+        if scoring.in_ledger
+        and (scoring.claim.ruling.standing != "exploratory" or scoring.claim.date < own.claim.date)
+    ]
+    # An exploratory result takes nothing from a rival, so it can move anywhere.
+    is_outranked = rivals and own.claim.ruling.standing != "exploratory"
+    return Precedent.OUTRANKED if is_outranked else Precedent.ANOTHER_LEDGER
+
+
+def _doubts(uses: list[PriorUse]) -> tuple[str, ...]:
+    doubts = (use.doubt for use in uses if use.reuse in (Reuse.DISCLOSED, Reuse.DOUBTFUL))
+    return tuple(dict.fromkeys(doubts))[:_MOST_LISTED]
+
+
+def _small_overlaps(uses: list[PriorUse]) -> tuple[Overlap, ...]:
+    """The largest for each study, as its selects and its tests hold much the same rows."""
+    small = [use.overlap for use in uses if use.reuse is Reuse.SMALL and use.overlap.rows]
+    largest = {found.study: found for found in sorted(small, key=lambda found: found.rows)}
+    return tuple(largest.values())[:_MOST_LISTED]

@@ -1,0 +1,181 @@
+"""What keeps the commands before and beside `test` away from rows that they must not use."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from deliverycli.arrays import Bools
+from deliverycli.data.hashing import Hashes
+from deliverycli.data.part import Selection
+from deliverycli.data.records import LeftOut
+from deliverycli.data.rows import values_of
+from deliverycli.data.units import sources_of
+from deliverycli.errors import DataError, SealError
+from deliverycli.format_1.records import RELEASE, Subject
+from deliverycli.ledger.entries import scorings
+from deliverycli.ledger.local_state import LocalState
+from deliverycli.ledger.records import Sketch
+from deliverycli.ledger.rule import SMALL_SHARE, Reuse
+from deliverycli.models.frozen import Frozen
+from deliverycli.protocol.sources import Files
+from deliverycli.seal.keys import COVERED, WITH_TARGET, KeyedSource, input_hashes, input_runs, sketch
+from deliverycli.seal.notes import looks, note_look
+from deliverycli.seal.overlap import among, exact_matches, keys_of, overlap
+from deliverycli.seal.results import kept_entries
+from deliverycli.seal.reuse import Matcher
+from deliverycli.seal.sealed_rows import SealedKeys, Splits, sealed_keys
+from deliverycli.store.splits import FILES, load_split
+from deliverycli.store.steps import Step
+from deliverycli.store.study import Study
+from deliverycli.wording import count
+
+
+def check_split(study: Study, keys: SealedKeys, splits: Splits, is_meant: bool) -> None:
+    """Refuses validation rows that are test rows, and an edit that puts used rows into the test."""
+    data = study.protocol.data
+    if isinstance(data, Files) and (data.validation_path or data.test_path):
+        what = f"the validation rows ({data.validation_path or data.path})"
+        _refuse_test_rows(keys, _sketch_of(study, splits["validation"]), what)
+
+    # Once a selection has been made beside these test rows, there is nothing left to save by stopping.
+    if is_meant or any(look.beside == keys.rows.test.digest for look in looks(study)):
+        return
+    for use in Matcher(study, keys, lambda: splits).looked_at():
+        if use.reuse is Reuse.DOUBTFUL:
+            back = (
+                f"go back to its split: {use.look.split}"
+                if use.look
+                else f"see CHANGELOG.md: {RELEASE} split them"
+            )
+            raise SealError(
+                f"this split would put used rows into the test: {use.overlap}. Nothing was changed.",
+                f"To keep the test confirmatory, {back}.\n"
+                'To go on, add --disclose "REASON" here and to the test, which is then qualified.',
+            )
+
+
+def screen_population(
+    study: Study, name: str, population: Selection, is_look: bool
+) -> tuple[Selection, list[LeftOut]]:
+    """A stress population without the study's development rows. Test rows in it are refused."""
+    keys, what = sealed_keys(study), f"the stress population {name!r}"
+    _refuse_test_rows(keys, _sketch_of(study, population), what)
+
+    columns = sources_of(study.protocol, [*study.protocol.features, study.protocol.target])
+    train, validation = (
+        _hashes(load_split(study, split).frame, columns) for split in ("train", "validation")
+    )
+    own = _hashes(population.rows().frame, columns)
+    usual = float(among(validation, np.sort(train)).mean())
+    known = np.concatenate([train, validation])
+    is_known = exact_matches(own, known, usual, len(known), keys.rows.development.input_ties)
+    rest = replace(population, positions=population.positions[~is_known])
+
+    # Rows that were saved another way, or are too coarse, can be counted and not singled out.
+    left = _sketch_of(study, rest, complete=False) if len(rest.positions) else None
+    share = overlap([left], [keys.rows.development]).same_target if left else 1.0
+    if left is None or share > SMALL_SHARE:
+        met = int(is_known.sum()) + round(share * len(rest.positions))
+        raise DataError(
+            f"about {met:,} of the {count(len(own), 'row')} in {what} are training or validation rows.",
+            "A model flatters itself on rows that it has met: take them out, or use other rows.",
+        )
+    if is_look:  # so that it cannot later pass for fresh test rows
+        note_look(study, "stress", left)
+    if not is_known.any():
+        return rest, []
+    reason = "they are training or validation rows"
+    return rest, [
+        LeftOut(
+            rule="development", column=None, reason=reason, rows=int(is_known.sum()), looks_at_target=False
+        )
+    ]
+
+
+def is_sealed(study: Study) -> bool:
+    """Whether the study's folder has test rows that no ledger on this machine knows to have been scored."""
+    data = study.chain.alone(Step.DATA)
+    if data.state == "altered" or data.manifest is None or study.is_done(Step.TEST):
+        return False
+    history = scorings(kept_entries(study), LocalState().entries_beside())
+    scored = [scoring.claim for scoring in history if scoring.headline]
+    if data.manifest.format == 1:
+        # Its keys are worked out from the source, and its claims are known by the study's name.
+        has_source = all((study.base / source).is_file() for source in data.manifest.sources)
+        return has_source and all(claim.study != study.protocol.name for claim in scored)
+    digest = sealed_keys(study).rows.test.digest
+    return all(isinstance(claim.rows, Subject) or claim.rows.test.digest != digest for claim in scored)
+
+
+def sealed_rows_in(study: Study, frames: Iterable[pd.DataFrame]) -> int:
+    """About how many of the rows to predict are test rows."""
+    keys, columns = sealed_keys(study), sources_of(study.protocol, study.protocol.features)
+    hashes = np.concatenate([np.zeros(0, np.uint64), *(_hashes(frame, columns) for frame in frames)])
+    test = keys.rows.test
+    by_run = exact_matches(input_runs(hashes), keys.input_runs, 0.0, test.rows)
+    by_inputs = _test_matches(keys, hashes, COVERED)
+    return min(test.rows, int(by_run.sum() or by_inputs.sum()))
+
+
+def check_prediction(study: Study, name: str, frames: Iterable[pd.DataFrame], disclosure: str | None) -> None:
+    """Predictions of test rows are a test in all but name, so they need a reason, which the claim quotes."""
+    if not is_sealed(study) or not (found := sealed_rows_in(study, frames)):
+        return
+    if disclosure is None:
+        raise SealError(
+            f"{name} holds about {count(found, 'sealed test row')}, and the test has not been run.",
+            "To see how the model does, read the report, or take its validation predictions: "
+            f"{study.command('predict', str(study.folder / Step.DATA / FILES['validation']))}\n"
+            'Or run the test first, or add --disclose "REASON", and the test will be qualified.',
+        )
+    note_look(study, "predict", sealed_keys(study).rows.test, disclosure)
+
+
+def watched(study: Study, frozen: Frozen) -> Frozen:
+    """The model for Python's callers. It refuses nothing, and notes a look when it meets sealed rows."""
+    return _WatchedModel(frozen.recipe, frozen.read, frozen.base, study) if is_sealed(study) else frozen
+
+
+@dataclass(frozen=True)
+class _WatchedModel(Frozen):
+    study: Study
+
+    def outputs(self, typed: pd.DataFrame, jobs: int) -> dict[str, Any]:
+        if sealed_rows_in(self.study, [typed]):
+            self.study.chain.forget()  # the test may have been run since the model was loaded
+            if is_sealed(self.study):
+                note_look(self.study, "predict", sealed_keys(self.study).rows.test)
+                warnings.warn(
+                    "These rows include sealed test rows, so the test will need --disclose.", stacklevel=3
+                )
+        return super().outputs(typed, jobs)
+
+
+def _hashes(frame: pd.DataFrame, columns: list[str]) -> Hashes:
+    return input_hashes({name: values_of(frame[name]) for name in columns}, len(frame))
+
+
+def _sketch_of(study: Study, rows: Selection, complete: bool = True) -> Sketch:
+    return sketch([(KeyedSource(study.protocol, rows.part), rows.positions)], complete)
+
+
+def _test_matches(keys: SealedKeys, inputs: Hashes, bits: np.uint64) -> Bools:
+    test, development = keys.rows.test, keys.rows.development
+    seen, ties = test.rows + development.samples["inputs"].rows, min(test.input_ties, development.input_ties)
+    return exact_matches(inputs & bits, keys_of(test, "inputs") & bits, keys.header.usual, seen, ties)
+
+
+def _refuse_test_rows(keys: SealedKeys, others: Sketch, what: str) -> None:
+    test = keys.rows.test
+    exact = int(_test_matches(keys, keys_of(others, "inputs"), WITH_TARGET).sum())
+    share = overlap([test], [others]).same_target
+    if shared := min(test.rows, max(exact, round(share * test.rows) if share > SMALL_SHARE else 0)):
+        about = "" if shared == exact else "about "
+        raise DataError(
+            f"there {'is' if shared == 1 else 'are'} {about}{count(shared, 'test row')} in {what}.",
+            "Scoring them there would show the test's answer early: take them out, or use other rows.",
+        )

@@ -1,0 +1,228 @@
+"""The keys by which rows are known again. The arithmetic is part of the ledger's format, and cannot change.
+
+A key's upper bits hash what its kind covers:
+
+    row       every cell, whatever the columns' names and order
+    inputs    the values of the features' source columns, by name
+    id, time  that column's value
+    part 0-3  a quarter of the other cells, to about three digits. A cell's own value picks its quarter, so a
+              column that is added, dropped or changed spoils one quarter of each row and leaves the rest.
+    run       the row's target and those just above it in the source
+    pattern   the rises and falls of a longer run, which stay when the target is rescaled or rounded
+
+Its lower bits hash that together with the row's target: once by its value, and once by its rank.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from deliverycli.arrays import Floats, Ints
+from deliverycli.data.cells import Cells, number_codes
+from deliverycli.data.hashing import Hashes, hash_rows, mix, value_bits
+from deliverycli.data.part import Part, Selection
+from deliverycli.data.records import SPLITS, SplitName
+from deliverycli.data.rows import Values
+from deliverycli.data.units import sources_of
+from deliverycli.ledger.records import Fingerprints, KeySample, Sketch
+from deliverycli.protocol.schema import Protocol
+
+COVERED = np.uint64(0xFFFF_FFFF_FF00_0000)
+WITH_TARGET = np.uint64(0xFFFF_FFFF_FFFF_FF00)
+WITH_RANK = np.uint64(0xFFFF_FFFF_FF00_00FF)
+PARTS = ("part 0", "part 1", "part 2", "part 3")
+
+_TEST_SAMPLE = 40_000  # rows, beyond which only the row, inputs and id of each test row are kept
+_SAMPLE = 10_000  # of other rows, or a hundredth of them: enough to see a twentieth of any test
+_RUN = 6  # amounts tell a place in a file by then
+_PATTERN = 20  # grades and counts need this many
+_REACH = 3  # each target is compared with so many above it
+_RANKS = 16
+_DROPPED_BITS = 15  # of single precision's 23, which leaves steps of 0.2 to 0.4%
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+def input_hashes(inputs: Mapping[str, Values], rows: int) -> Hashes:
+    """What `inputs` keys cover."""
+    return mix(hash_rows(((name, _codes(values)) for name, values in inputs.items()), rows)) & COVERED
+
+
+def run_hashes(codes: Hashes, ends: Ints, length: int = _RUN) -> Hashes:
+    """A hash of the codes up to each of the `ends`; 0 where there are too few."""
+    hashes = np.zeros(len(ends), np.uint64)
+    for back in range(length):
+        hashes = mix(hashes + codes.take(ends - back, mode="clip")) + _GOLDEN
+    return np.where(ends >= length - 1, hashes, np.uint64(0))
+
+
+def input_runs(inputs: Hashes) -> Hashes:
+    """A hash of each row's inputs together with those of the rows above it."""
+    return run_hashes(inputs, np.arange(len(inputs)), _PATTERN // 2)
+
+
+def fingerprint(protocol: Protocol, splits: Mapping[SplitName, Selection]) -> Fingerprints:
+    sources = {id(split.part): KeyedSource(protocol, split.part) for split in splits.values()}
+    train, validation, test = ((sources[id(splits[n].part)], splits[n].positions) for n in SPLITS)
+    names = [name for name in train[0].others if all(name in s.others for s in sources.values())]
+    sums = [source.column_sums(names, rows) for source, rows in (train, validation, test)]
+    return Fingerprints(
+        test=sketch([test], complete=True),
+        development=sketch([train, validation]),
+        test_sums=_spelled(sums[2][0]),
+        sums=_spelled(np.sum(sums, axis=0)[0]),
+        sums_by_rank=_spelled(np.sum(sums, axis=0)[1]),
+    )
+
+
+def sketch(stretches: list[tuple["KeyedSource", Ints]], complete: bool = False) -> Sketch:
+    """Of some rows of one or more sources. A `complete` one knows every row, however many there are."""
+    total = sum(len(rows) for _, rows in stretches)
+    step = -(-total // max(_TEST_SAMPLE if complete else _SAMPLE, total // 100))
+    found: dict[str, list[Hashes]] = {}
+    for source, rows in stretches:
+        keys = source.exact_keys(rows if complete else rows[::step]) | source.forgiving_keys(rows[::step])
+        for kind, own in keys.items():
+            found.setdefault(kind, []).append(own)
+    pooled = {kind: np.sort(np.concatenate(keys)) for kind, keys in found.items()}
+    digest = sum(int(mix(source.target_codes[rows] + _GOLDEN).sum()) for source, rows in stretches) % 2**64
+    first = stretches[0][0]
+    return Sketch(
+        rows=total,
+        digest=f"{digest:016x}",
+        ties=_tie_rate(_rounded(first.target[first.sample])),
+        input_ties=first.input_ties(),
+        samples={
+            kind: KeySample(rows=len(keys), keys=keys[keys != 0].astype("<u8").tobytes())
+            for kind, keys in pooled.items()
+        },
+    )
+
+
+@dataclass(frozen=True)
+class KeyedSource:
+    """One source's rows, ready to be keyed. A row without a key of some kind gets 0."""
+
+    protocol: Protocol
+    part: Part
+
+    @cached_property
+    def target(self) -> Floats:
+        return np.asarray(self.part.typed.values[self.protocol.target])
+
+    @cached_property
+    def target_codes(self) -> Hashes:
+        return number_codes(self.target)
+
+    @cached_property
+    def sample(self) -> Ints:
+        return self.part.kept[:: -(-len(self.part.kept) // _SAMPLE)]
+
+    @cached_property
+    def others(self) -> dict[str, Cells]:
+        """Every column but the target's."""
+        targets = {
+            self.part.typed.header.get(name) for name in sources_of(self.protocol, [self.protocol.target])
+        }
+        return {name: cells for name, cells in self.part.cells.items() if name not in targets}
+
+    def inputs(self, rows: Ints) -> dict[str, Values]:
+        values = self.part.typed.values
+        return {name: values[name].take(rows) for name in sources_of(self.protocol, self.protocol.features)}
+
+    def input_ties(self) -> float:
+        return float(np.prod([_tie_rate(_codes(v)) for v in self.inputs(self.sample).values()]))
+
+    def exact_keys(self, rows: Ints) -> dict[str, Hashes]:
+        whole = np.zeros(len(rows), np.uint64)
+        for cells in self.part.cells.values():
+            whole += mix(cells.take(rows).codes() + _GOLDEN)
+        covered = {"row": mix(whole), "inputs": input_hashes(self.inputs(rows), len(rows))}
+        return self._keys(covered | self._named("id", rows), rows)
+
+    def forgiving_keys(self, rows: Ints) -> dict[str, Hashes]:
+        return self._keys(self._named("time", rows) | self._parts(rows) | self._runs(rows), rows)
+
+    def column_sums(self, names: list[str], rows: Ints) -> Hashes:
+        """Of shape (2, columns): each column's cells summed against the target's values, and its ranks."""
+        rows = np.sort(rows)
+        weights = np.stack([mix(check + _GOLDEN) | np.uint64(1) for check in self._checks(rows)])
+        sums = [weights @ mix(self.part.cells[name].take(rows).codes() + _GOLDEN) for name in names]
+        return np.array(sums, np.uint64).reshape(-1, 2).T
+
+    @cached_property
+    def _rank_edges(self) -> Floats:
+        return np.quantile(self.target[self.part.kept], np.arange(1, _RANKS) / _RANKS, method="lower")
+
+    def _checks(self, rows: Ints) -> tuple[Hashes, Hashes]:
+        target = self.target[rows]
+        return _rounded(target), self._rank_edges.searchsorted(target).astype(np.uint64)
+
+    def _keys(self, covered: dict[str, Hashes], rows: Ints) -> dict[str, Hashes]:
+        value, rank = self._checks(rows)
+        keys = {}
+        for kind, hashes in covered.items():
+            upper = hashes & COVERED
+            lower = (mix(upper + value) & WITH_TARGET & ~COVERED) | (mix(upper + rank) & ~WITH_TARGET)
+            keys[kind] = np.where(hashes == 0, hashes, upper | lower)
+        return keys
+
+    def _named(self, role: str, rows: Ints) -> dict[str, Hashes]:
+        values = self.part.typed.values.get(getattr(self.protocol, role))
+        return {} if values is None else {role: mix(_codes(values.take(rows)) + _GOLDEN)}
+
+    def _parts(self, rows: Ints) -> dict[str, Hashes]:
+        ids = {self.part.typed.header.get(name) for name in self.protocol.with_role("id")}
+        sums, places = np.zeros((len(PARTS), len(rows)), np.uint64), np.arange(len(rows))
+        for name, cells in self.others.items():
+            if name not in ids:
+                hashes = _rounded_cells(cells.take(rows))
+                sums[hashes % np.uint64(len(PARTS)), places] += hashes
+        return dict(zip(PARTS, mix(sums), strict=True))
+
+    def _runs(self, rows: Ints) -> dict[str, Hashes]:
+        """Runs pass over rows without a target, and not over those that a filter leaves out."""
+        labelled = np.flatnonzero(~np.isnan(self.target))
+        target, ends = self.target[labelled], labelled.searchsorted(rows)
+        steps = np.zeros(len(target), np.uint8)
+        for back in range(_REACH, 0, -1):
+            later, earlier = target[back:], target[:-back]
+            steps[back:] = steps[back:] * 4 + (later > earlier) + 2 * (later < earlier).astype(np.uint8)
+        # Any two files that are sorted by their target share runs, so one must both rise and fall.
+        turns = [np.cumsum(steps % 4 == way) for way in (1, 2)]
+
+        def turning(codes: Hashes, length: int) -> Hashes:
+            rises, falls = (sofar[ends] > sofar.take(ends - length + 1, mode="clip") for sofar in turns)
+            return np.where(rises & falls, run_hashes(codes, ends, length), np.uint64(0))
+
+        return {
+            "run": turning(self.target_codes[labelled], _RUN),
+            "pattern": turning(steps.astype(np.uint64), _PATTERN - _REACH),
+        }
+
+
+def _codes(values: Values) -> Hashes:
+    return number_codes(values) if values.dtype.kind == "f" else value_bits(values)
+
+
+def _rounded(numbers: Floats) -> Hashes:
+    # The shift by a third of a step keeps round numbers away from the steps' edges.
+    single = number_codes(numbers) & np.uint64(0xFFFF_FFFF)
+    return (single + np.uint64((1 << _DROPPED_BITS) // 3)) >> np.uint64(_DROPPED_BITS)
+
+
+def _rounded_cells(cells: Cells) -> Hashes:
+    """0 for a gap."""
+    is_number = ~np.isnan(cells.numbers)
+    return mix(np.where(is_number, _rounded(cells.numbers) + _GOLDEN, cells.words))
+
+
+def _tie_rate(codes: Hashes) -> float:
+    """How often two different rows have the same code. Half a tie is added, as none may have been seen."""
+    counts = np.unique(codes, return_counts=True)[1]
+    return float(counts @ (counts - 1) + 1) / (len(codes) * (len(codes) - 1) + 1)
+
+
+def _spelled(sums: Iterable[np.uint64]) -> tuple[str, ...]:
+    return tuple(sorted(f"{int(total):016x}" for total in sums))

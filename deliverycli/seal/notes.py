@@ -1,0 +1,103 @@
+"""Noting what a study has seen and tried before its test, so that the claim can count it.
+
+Notes go to this machine's state, where they outlive `runs/`. Those that only the study itself needs go to
+its folder too, and travel with it.
+"""
+
+import json
+from pathlib import Path
+
+from deliverycli.data.units import copy_columns, unit_columns
+from deliverycli.ledger.local_state import LocalState, read_notes, write_note
+from deliverycli.ledger.records import Look, LookStep, Sketch, now
+from deliverycli.models.records import Freezing
+from deliverycli.protocol.candidates import Candidate, Estimator
+from deliverycli.protocol.sources import Files
+from deliverycli.records import Record
+from deliverycli.seal.binding import without_units
+from deliverycli.seal.sealed_rows import sealed_keys
+from deliverycli.store.hashing import value_sha256
+from deliverycli.store.steps import Step
+from deliverycli.store.study import Study
+
+LOOKS, TRIED = "looks", "tried"
+
+_SPLIT_KEYS = ("sizes", "seed", "seeds", "key", "test_from", "test_path")
+
+
+class _Tried(Record):
+    """Digests of what each candidate was, whatever its name."""
+
+    compared: tuple[str, ...] = ()
+    frozen: tuple[str, ...] = ()
+
+
+def note_selection(study: Study) -> None:
+    note_look(study, "select", sealed_keys(study).rows.development)
+    _note_tried(study, _Tried(compared=tuple(_identity(study, c) for c in study.protocol.candidates)))
+
+
+def note_freeze(study: Study) -> None:
+    freezing = study.result(Step.FREEZE, Freezing)
+    winner = _identity(study, study.protocol.candidate(freezing.model))
+    _note_tried(study, _Tried(frozen=(value_sha256([winner, freezing.refit]),)))
+
+
+def note_look(study: Study, step: LookStep, sketch: Sketch, disclosure: str | None = None) -> None:
+    look = Look(
+        study=study.protocol.name,
+        date=now(),
+        step=step,
+        split=_split_settings(study),
+        beside=sealed_keys(study).rows.test.digest,
+        disclosure=disclosure,
+        sketch=sketch,
+    )
+    name = value_sha256([step, disclosure, look.beside, sketch.digest, sketch.rows])[:24]
+    write_note(LocalState().path / LOOKS, name, look)
+    if step == "predict":
+        write_note(study.folder / LOOKS, name, look)
+
+
+def looks(study: Study) -> list[Look]:
+    """Oldest first."""
+    found = [look for place in (LocalState().path, study.folder) for look in read_notes(place / LOOKS, Look)]
+    return sorted(found, key=lambda look: look.date)
+
+
+def count_tried(study: Study) -> tuple[int, int]:
+    """How many candidates were compared and how many models frozen, in this study or for these test rows."""
+    notes = [note for folder in _tried_folders(study) for note in read_notes(folder, _Tried)]
+    return len({c for note in notes for c in note.compared}), len({m for note in notes for m in note.frozen})
+
+
+def _note_tried(study: Study, tried: _Tried) -> None:
+    for folder in _tried_folders(study):
+        write_note(folder, value_sha256(tried.model_dump())[:24], tried)
+
+
+def _tried_folders(study: Study) -> tuple[Path, Path]:
+    return study.folder / TRIED, LocalState().path / TRIED / sealed_keys(study).rows.test.digest
+
+
+def _identity(study: Study, candidate: Candidate) -> str:
+    protocol = study.protocol
+    used = protocol.ancestry([*protocol.inputs_of(candidate), protocol.target])
+    columns = without_units({name: study.sections["columns"][name] for name in used})
+    code = study.chain.manifest(Step.SELECT).sources if isinstance(candidate, Estimator) else {}
+    return value_sha256(
+        [candidate.model_dump(mode="json", exclude={"name"}, exclude_none=True), columns, code]
+    )[:16]
+
+
+def _split_settings(study: Study) -> str:
+    """What to put back in order to get this split again."""
+    protocol, data = study.protocol, study.sections["data"]
+    settings = {key: data[key] for key in _SPLIT_KEYS if data.get(key) not in (None, [], {})}
+    roles = {name: protocol.columns[name].role for name in protocol.with_role("id", "group", "time")}
+    if isinstance(protocol.data, Files) and not protocol.data.key and not protocol.with_role("group", "time"):
+        settings["key"] = (
+            copy_columns(protocol) if unit_columns(protocol) else sealed_keys(study).header.columns
+        )
+    said = ", ".join(f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in settings.items())
+    return "; ".join([f"under data, {said}", *(f"{name} with role: {role}" for name, role in roles.items())])

@@ -1,0 +1,53 @@
+"""What a claim is made for: all that decides the test's numbers, worked out without a test row."""
+
+import hashlib
+
+import numpy as np
+
+from deliverycli.arrays import Floats
+from deliverycli.ledger.records import TOLERANCE, Procedure
+from deliverycli.models.scoring import Predicted
+from deliverycli.protocol.sources import Simulation
+from deliverycli.seal.binding import code_digest, files_digest, plan_digests
+from deliverycli.seal.sealed_rows import sealed_keys
+from deliverycli.store.hashing import value_sha256
+from deliverycli.store.splits import load_split, load_summary
+from deliverycli.store.study import Study
+
+_ROWS = 1_000  # of validation rows: enough to show a fault or another model, and quick
+_CHECKSUMS = 3
+
+
+def rehearse(study: Study) -> Procedure:
+    """A dry run of the test on validation rows, so that a fault shows before anything is claimed."""
+    validation = load_split(study, "validation")
+    sample = Predicted.of(study, validation.take(slice(None, None, -(-len(validation) // _ROWS))))
+    sample.evaluate(study)
+    sample.table(study.protocol)
+
+    both = (sample.predicted, sample.baseline)
+    size = max(float(np.abs(values).max()) for values in both) or 1.0
+    spread = size * max(float(np.std(values / size)) for values in both)  # scaled, as squares can overflow
+    return Procedure(
+        settings=plan_digests(study.chain),
+        splits=_splits_digest(study),
+        code=code_digest(study.chain, study.base),
+        files=files_digest(study.chain),
+        checksums=tuple(total for values in both for total in _checksums(values)),
+        tolerance=(TOLERANCE * spread + 1e-12 * size) * len(sample.rows) ** 0.5,
+    )
+
+
+def _splits_digest(study: Study) -> str:
+    # Machines draw the same simulated rows but for their last bits, so those are known by their rules.
+    if isinstance(study.protocol.data, Simulation):
+        return value_sha256(study.sections["data"])
+    values = [split.digest for split in load_summary(study).splits.values()]
+    return value_sha256([values, sealed_keys(study).header.order])
+
+
+def _checksums(values: Floats) -> list[float]:
+    """Any one prediction moves every sum, and the sums are too few to give any away."""
+    stream = hashlib.shake_256(b"deliverycli probes").digest(_CHECKSUMS * len(values))
+    weights = np.frombuffer(stream, np.uint8).reshape(_CHECKSUMS, -1) / 127.5 - 1
+    return [float(total) for total in (weights * values).sum(axis=1)]

@@ -1,0 +1,82 @@
+"""What each earlier test and look means for a study's test rows."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from deliverycli.format_1.records import Subject
+from deliverycli.format_1.rows import ReleasedRows, may_hold
+from deliverycli.ledger.local_state import LocalState
+from deliverycli.ledger.records import Claim, Look, Overlap
+from deliverycli.ledger.rule import SMALL_SHARE, Reuse, reuse_by_look, reuse_by_test
+from deliverycli.protocol.sources import Files
+from deliverycli.seal.notes import looks
+from deliverycli.seal.overlap import Shares, overlap, with_scored
+from deliverycli.seal.sealed_rows import SealedKeys, Splits
+from deliverycli.store.study import Study
+
+
+@dataclass(frozen=True)
+class PriorUse:
+    reuse: Reuse
+    overlap: Overlap
+    look: Look | None = None
+
+    @property
+    def doubt(self) -> str:
+        if self.overlap.step == "test":
+            return f"{self.overlap}, for another or a rescaled target"
+        return str(self.overlap)
+
+
+@dataclass
+class Matcher:
+    study: Study
+    keys: SealedKeys
+    splits: Callable[[], Splits]  # called only if something of format 1 has to be compared
+
+    @cached_property
+    def released(self) -> ReleasedRows:
+        return ReleasedRows(self.study.protocol, self.splits())
+
+    def scored(self, earlier: Claim) -> PriorUse:
+        data = self.study.protocol.data
+        is_random = isinstance(data, Files) and not data.test_path and not self.study.protocol.time
+        if not isinstance(earlier.rows, Subject):
+            shares = with_scored(self.keys.rows, earlier.rows, is_random)
+        elif may_hold(earlier.rows.sketch, self.keys.header.columns):
+            shares = Shares(*self.released.scored(earlier.rows, is_random))
+        else:
+            shares = Shares()
+        found = Overlap(
+            study=earlier.study, date=earlier.date, rows=self._rows(shares.any_target), step="test"
+        )
+        return PriorUse(reuse_by_test(*shares), found)
+
+    def builds_on(self, earlier: Claim) -> bool:
+        """Whether this study is trained on rows of the earlier one, whatever both are called."""
+        if isinstance(earlier.rows, Subject):
+            return False
+        known = [earlier.rows.test, earlier.rows.development]
+        return overlap([self.keys.rows.development], known).any_target > SMALL_SHARE
+
+    def looked_at(self) -> Iterator[PriorUse]:
+        """A study's own development rows count only if its test rows came ready-made."""
+        test, data = self.keys.rows.test, self.study.protocol.data
+        is_ready_made = isinstance(data, Files) and bool(data.test_path)
+        for look in looks(self.study):
+            is_own = look.beside == test.digest
+            if is_own and look.step == "select" and not is_ready_made:
+                continue
+            is_same = is_own and look.step == "predict"
+            share = 1.0 if is_same else overlap([test], [look.sketch]).any_target
+            found = Overlap(study=look.study, date=look.date, rows=self._rows(share), step=look.step)
+            yield PriorUse(reuse_by_look(share, disclosed=look.disclosure is not None), found, look)
+        for use in LocalState().uses():
+            if may_hold(use.sketch, self.keys.header.columns):
+                share = self.released.looked_at(use.sketch, is_ready_made)
+                found = Overlap(study=use.study, date=use.date, rows=self._rows(share), step=use.step)
+                yield PriorUse(reuse_by_look(share, disclosed=False), found)
+
+    def _rows(self, share: float) -> int:
+        return round(share * self.keys.rows.test.rows)

@@ -1,0 +1,114 @@
+"""The sealed file, and the one door to it. All else knows the test rows only by their counts and keys."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from deliverycli.data.dataset import Dataset, make_dataset
+from deliverycli.data.hashing import Hashes, mix
+from deliverycli.data.parquet import rows_from_parquet, rows_to_parquet
+from deliverycli.data.part import Selection
+from deliverycli.data.records import SPLITS, SplitName
+from deliverycli.data.rows import Rows, values_of
+from deliverycli.data.units import sources_of
+from deliverycli.errors import SealError
+from deliverycli.format_1.rows import positions_of
+from deliverycli.ledger.records import Claim, Fingerprints, Procedure
+from deliverycli.ledger.rule import SMALL_SHARE
+from deliverycli.protocol.schema import Protocol
+from deliverycli.records import Record
+from deliverycli.seal.keys import COVERED, KeyedSource, fingerprint, input_hashes, input_runs
+from deliverycli.seal.overlap import among, coincidence, keys_of
+from deliverycli.store.arrays import pack, unpack
+from deliverycli.store.hashing import sha256
+from deliverycli.store.publishing import Output
+from deliverycli.store.splits import FILES
+from deliverycli.store.steps import Step
+from deliverycli.store.study import Study
+from deliverycli.wording import listing
+
+_SEALED, _KEYS = "test.sealed.parquet", "fingerprints.npz"
+
+Splits = Mapping[SplitName, Selection]
+
+
+class _Header(Record):
+    rows: Fingerprints
+    columns: tuple[str, ...]  # of the source
+    order: str  # a digest of the test targets in their order, which decides the bootstrap's draws
+    usual: float  # how often a row that is no test row has a test row's inputs
+
+
+@dataclass(frozen=True)
+class SealedKeys:
+    """All that a study keeps of its test rows outside the sealed file."""
+
+    header: _Header
+    input_runs: Hashes  # which know coarse rows without their target, as `predict` must
+
+    @classmethod
+    def of(cls, protocol: Protocol, splits: Splits) -> "SealedKeys":
+        rows = fingerprint(protocol, splits)
+        source, positions = KeyedSource(protocol, splits["test"].part), splits["test"].positions
+        inputs = [keys_of(sketch, "inputs") & COVERED for sketch in (rows.development, rows.test)]
+        header = _Header(
+            rows=rows,
+            columns=tuple(source.part.cells),
+            order=sha256(mix(source.target_codes[positions]).astype("<u8").tobytes()),
+            usual=float(among(*inputs).mean()) if len(inputs[0]) else 1.0,
+        )
+        if not header.usual and coincidence(rows.test.input_ties, rows.test.rows) < SMALL_SHARE:
+            return cls(header, np.zeros(0, np.uint64))
+        size = len(source.target)
+        hashes = input_hashes(source.inputs(np.arange(size)), size)
+        # In the source's order, and in the sealed file's.
+        runs = np.concatenate([input_runs(hashes)[positions], input_runs(hashes[positions])])
+        return cls(header, np.sort(runs[runs != 0]))
+
+    @property
+    def rows(self) -> Fingerprints:
+        return self.header.rows
+
+
+def seal(dataset: Dataset, keys: SealedKeys, output: Output) -> None:
+    output.write(_SEALED, rows_to_parquet(dataset.rows("test")))
+    header = np.frombuffer(keys.header.to_json(), np.uint8)
+    output.write(_KEYS, pack({"header": header, "input_runs": keys.input_runs}))
+
+
+def open_sealed(study: Study, claim: Claim, procedure: Procedure) -> Rows:
+    """The test rows, for the procedure that the claim names and for no other."""
+    if changed := claim.procedure.differences(procedure):
+        raise SealError(
+            f"the ledger's claim differs in {listing(changed)}, so no test row was opened.",
+            "Restore the protocol and the files that it was made for.",
+        )
+    return rows_from_parquet(study.read(Step.DATA, _SEALED))
+
+
+def sealed_keys(study: Study) -> SealedKeys:
+    def parse(content: bytes) -> SealedKeys:
+        if study.chain.manifest(Step.DATA).format == 1:
+            return SealedKeys.of(study.protocol, splits_in_source(study))
+        stored = unpack(content)
+        return SealedKeys(_Header.model_validate_json(stored["header"].tobytes()), stored["input_runs"])
+
+    return study.parsed(Step.DATA, _KEYS, parse)
+
+
+def splits_in_source(study: Study) -> Splits:
+    """The stored splits, found again in their source. Only format 1 needs more keys than a study keeps."""
+    splits = make_dataset(study.protocol, study.base.joinpath, study.jobs).selections
+    if study.chain.manifest(Step.DATA).format > 1:
+        return splits
+    names = sources_of(study.protocol, list(study.protocol.columns))
+    for split, file in zip(SPLITS, (*FILES.values(), _SEALED), strict=True):
+        stored, part = rows_from_parquet(study.read(Step.DATA, file)).frame, splits[split].part
+        hashes = input_hashes({name: values_of(stored[name]) for name in names}, len(stored))
+        source = input_hashes(
+            {name: part.typed.values[name].take(part.kept) for name in names}, len(part.kept)
+        )
+        if len(found := positions_of(hashes, source)):
+            splits[split] = replace(splits[split], positions=part.kept[found])
+    return splits
