@@ -182,7 +182,7 @@ class Files(Reading):
     where: Expression | None = None
     """Keeps only the rows for which it is true."""
     key: Texts = ()
-    """Columns that name a row when there is no group or id. Default: the whole row."""
+    """Columns that name a row without a group or id; with the target, also those in which copies agree."""
 
     @model_validator(mode="after")
     def _has_one_test(self) -> Self:
