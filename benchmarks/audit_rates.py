@@ -20,7 +20,7 @@ from deliverycli.audit.evidence import Evidence
 from deliverycli.audit.records import AuditResult
 from deliverycli.data.dataset import make_dataset
 from deliverycli.progress import Progress
-from deliverycli.protocol.loading import load_protocol, protocol_from
+from deliverycli.protocol.load import load_protocol, protocol_from
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Reading
 from deliverycli.steps import init

@@ -16,7 +16,7 @@ import pandas as pd
 
 from deliverycli.data.dataset import make_dataset
 from deliverycli.ledger.rule import Reuse, reuse_by_test
-from deliverycli.protocol.loading import protocol_from
+from deliverycli.protocol.load import protocol_from
 from deliverycli.seal.keys import fingerprint
 from deliverycli.seal.overlap import with_scored
 
@@ -231,7 +231,10 @@ def show(title, outcomes, is_wrong):
 
 
 def read(path, target, roles, reading):
-    frame = pd.read_excel(path) if path.suffix == ".xlsx" else pd.read_csv(path, **reading)
+    if path.suffix == ".xlsx":
+        frame = max(pd.read_excel(path, sheet_name=None, engine="calamine").values(), key=len)
+    else:
+        frame = pd.read_csv(path, **reading)
     return Table(frame.dropna(how="all").dropna(how="all", axis=1)[:MOST_ROWS], target, roles)
 
 

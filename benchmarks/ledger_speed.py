@@ -13,14 +13,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import yaml
-from deliverycli.ledger.fingerprints import fingerprint
 
 from deliverycli.data.dataset import split_sources
 from deliverycli.files.raw import Source, from_numbers
 from deliverycli.ledger.entries import decode, encode, entry_name
 from deliverycli.ledger.git import BRANCH
 from deliverycli.ledger.records import Claim, Headline, Procedure, Result, Ruling, Start, now
-from deliverycli.protocol.loading import protocol_from
+from deliverycli.protocol.load import protocol_from
 from deliverycli.seal.keys import fingerprint
 from deliverycli.steps import ledger, verify
 from deliverycli.steps.runner import Options, ensure

@@ -10,7 +10,9 @@ from typer import Argument, Context, Exit, Option, Typer, echo
 if TYPE_CHECKING:
     from deliverycli.cli.session import Session
 
-Protocol = Annotated[Path, Argument(metavar="PROTOCOL", help="The study's YAML file.", show_default=False)]
+ProtocolPath = Annotated[
+    Path, Argument(metavar="PROTOCOL", help="The study's YAML file.", show_default=False)
+]
 Runs = Annotated[Path, Option(metavar="DIR", help="The folder that holds studies' files.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Jobs = Annotated[
@@ -102,7 +104,7 @@ def init(
 @app.command()
 def run(
     context: Context,
-    protocol: Protocol,
+    protocol: ProtocolPath,
     final: Annotated[bool, Option("--final", help="Also test, which cannot be undone, and stress.")] = False,
     exploratory: Exploratory = False,
     disclose: Disclose = None,
@@ -124,7 +126,7 @@ def run(
 @app.command()
 def simulate(
     context: Context,
-    protocol: Protocol,
+    protocol: ProtocolPath,
     disclose: Disclose = None,
     runs: Runs = RUNS,
     jobs: Jobs = None,
@@ -150,7 +152,7 @@ app.command(
 
 @app.command()
 def audit(
-    context: Context, protocol: Protocol, runs: Runs = RUNS, jobs: Jobs = None, as_json: Json = False
+    context: Context, protocol: ProtocolPath, runs: Runs = RUNS, jobs: Jobs = None, as_json: Json = False
 ) -> None:
     """Check the rows against the task.
 
@@ -166,7 +168,7 @@ def audit(
 @app.command()
 def select(
     context: Context,
-    protocol: Protocol,
+    protocol: ProtocolPath,
     scheduler: Scheduler = None,
     runs: Runs = RUNS,
     jobs: Jobs = None,
@@ -183,7 +185,7 @@ def select(
 
 @app.command()
 def freeze(
-    context: Context, protocol: Protocol, runs: Runs = RUNS, jobs: Jobs = None, as_json: Json = False
+    context: Context, protocol: ProtocolPath, runs: Runs = RUNS, jobs: Jobs = None, as_json: Json = False
 ) -> None:
     """Fix the model, baseline and analysis plan under one hash.
 
@@ -197,7 +199,7 @@ def freeze(
 @app.command()
 def test(
     context: Context,
-    protocol: Protocol,
+    protocol: ProtocolPath,
     exploratory: Exploratory = False,
     disclose: Disclose = None,
     runs: Runs = RUNS,
@@ -217,7 +219,7 @@ def test(
 
 @app.command()
 def stress(
-    context: Context, protocol: Protocol, runs: Runs = RUNS, jobs: Jobs = None, as_json: Json = False
+    context: Context, protocol: ProtocolPath, runs: Runs = RUNS, jobs: Jobs = None, as_json: Json = False
 ) -> None:
     """Score the frozen model on other populations.
 
@@ -230,7 +232,7 @@ def stress(
 
 @app.command()
 def report(
-    context: Context, protocol: Protocol, runs: Runs = RUNS, jobs: Jobs = None, as_json: Json = False
+    context: Context, protocol: ProtocolPath, runs: Runs = RUNS, jobs: Jobs = None, as_json: Json = False
 ) -> None:
     """Write the report as HTML, Markdown, JSON and JUnit XML.
 
@@ -244,7 +246,7 @@ def report(
 @app.command()
 def predict(
     context: Context,
-    protocol: Protocol,
+    protocol: ProtocolPath,
     data: Annotated[Path, Argument(metavar="DATA", help="A file with the model's input columns.")],
     output: Annotated[
         Path | None, Option(metavar="F", help="A CSV or Parquet file; by default, standard output.")
@@ -264,7 +266,7 @@ def predict(
 
 
 @app.command()
-def status(context: Context, protocol: Protocol, runs: Runs = RUNS, as_json: Json = False) -> None:
+def status(context: Context, protocol: ProtocolPath, runs: Runs = RUNS, as_json: Json = False) -> None:
     """Show what is done, stale or altered, and what comes next.
 
     \b
@@ -277,7 +279,7 @@ def status(context: Context, protocol: Protocol, runs: Runs = RUNS, as_json: Jso
 @app.command()
 def verify(
     context: Context,
-    protocol: Protocol,
+    protocol: ProtocolPath,
     replay: Annotated[bool, Option("--replay", help="Also recompute what was done, and compare.")] = False,
     runs: Runs = RUNS,
     jobs: Jobs = None,
@@ -300,7 +302,7 @@ def schema(context: Context) -> None:
     Example:
       deliverycli schema > protocol.schema.json
     """
-    from deliverycli.protocol.json_schema import json_schema
+    from deliverycli.protocol.load import json_schema
 
     context.obj.as_json, context.obj.document = True, json_schema()
 
@@ -316,7 +318,7 @@ def ledgers() -> None:
 
 
 @ledger.command()
-def create(context: Context, protocol: Protocol, runs: Runs = RUNS, as_json: Json = False) -> None:
+def create(context: Context, protocol: ProtocolPath, runs: Runs = RUNS, as_json: Json = False) -> None:
     """Start the shared ledger that the protocol names.
 
     \b
@@ -327,7 +329,7 @@ def create(context: Context, protocol: Protocol, runs: Runs = RUNS, as_json: Jso
 
 
 @ledger.command()
-def show(context: Context, protocol: Protocol, runs: Runs = RUNS, as_json: Json = False) -> None:
+def show(context: Context, protocol: ProtocolPath, runs: Runs = RUNS, as_json: Json = False) -> None:
     """List the ledger's entries.
 
     \b

@@ -10,8 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from deliverycli.data.hashing import Hashes, hash_values
-from deliverycli.data.part import Selection
-from deliverycli.data.records import ColumnCounts, LeftOut, Overlap, SplitName, SplitSummary
+from deliverycli.data.part import SplitRows
+from deliverycli.data.records import ColumnCounts, LeftOut, SplitName, SplitOverlap, SplitSummary
 from deliverycli.data.rows import Values
 from deliverycli.data.units import content_columns, named_keys
 from deliverycli.protocol.schema import Protocol
@@ -33,7 +33,7 @@ class Tally:
     times: NDArray[Any] | None
 
 
-def tally(protocol: Protocol, name: SplitName, selection: Selection, values: Columns, units: int) -> Tally:
+def tally(protocol: Protocol, name: SplitName, selection: SplitRows, values: Columns, units: int) -> Tally:
     content = selection.part.content[selection.positions]
     ids, groups = (_sorted_keys(values, protocol.with_role(role)) for role in ("id", "group"))
     ordered, source = np.sort(content), selection.part.typed.source
@@ -50,9 +50,9 @@ def tally(protocol: Protocol, name: SplitName, selection: Selection, values: Col
     return Tally(name, summary, ids, groups, ordered, values[protocol.time] if protocol.time else None)
 
 
-def overlap(earlier: Tally, later: Tally) -> Overlap:
+def overlap(earlier: Tally, later: Tally) -> SplitOverlap:
     early = [] if earlier.times is None or later.times is None else later.times <= earlier.times.max()
-    return Overlap(
+    return SplitOverlap(
         earlier=earlier.name,
         later=later.name,
         ids=_shared(earlier.ids, later.ids),
@@ -97,7 +97,7 @@ def _digest(protocol: Protocol, values: Columns, content: Hashes) -> str:
     return hashlib.sha256(np.sort(rows).astype("<u8", copy=False).data).hexdigest()
 
 
-def _column_counts(selection: Selection, values: Columns) -> dict[str, ColumnCounts]:
+def _column_counts(selection: SplitRows, values: Columns) -> dict[str, ColumnCounts]:
     typed = selection.part.typed
     is_member = np.zeros(len(typed.source), bool)
     is_member[selection.positions] = True

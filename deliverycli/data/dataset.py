@@ -13,7 +13,7 @@ from deliverycli.data.casting import inferred
 from deliverycli.data.columns import apply_columns, source_names, text_names
 from deliverycli.data.counts import Tally, merged, overlap, tally
 from deliverycli.data.filters import binding_rows, idle_columns
-from deliverycli.data.part import Part, Selection, part_of
+from deliverycli.data.part import SourceRows, SplitRows, part_of
 from deliverycli.data.records import SPLITS, DataSummary, LeftOut, Method, SplitName, resolved_columns
 from deliverycli.data.rows import Rows, frame_of, taken
 from deliverycli.data.simulation import simulate
@@ -34,7 +34,7 @@ from deliverycli.wording import count, listing
 @dataclass
 class Dataset:
     protocol: Protocol
-    selections: dict[SplitName, Selection]
+    selections: dict[SplitName, SplitRows]
     _tallies: dict[SplitName, Tally] = field(default_factory=dict)
 
     def rows(self, name: SplitName) -> Rows:
@@ -115,7 +115,7 @@ def split_sources(protocol: Protocol, files: Files, read: Callable[[str], Source
     shown = [positions for name, positions in cuts.items() if name != "test"]
     _refuse_wrong_types(protocol, main, shown, holds_test="test" in cuts)
     main = main.lightened()
-    selections = {name: Selection(main, positions) for name, positions in cuts.items()}
+    selections = {name: SplitRows(main, positions) for name, positions in cuts.items()}
     columns = resolved_columns(protocol.columns, main.typed.types, main.typed.formats)
     for name, declared in ready_made.items():
         selections[name] = _whole(protocol, name, _part(protocol, read(declared), columns, jobs))
@@ -132,7 +132,7 @@ def _simulated(protocol: Protocol, simulation: Simulation) -> Dataset:
     return Dataset(protocol, selections)
 
 
-def _part(protocol: Protocol, source: Source, columns: dict[str, Column], jobs: int = 1) -> Part:
+def _part(protocol: Protocol, source: Source, columns: dict[str, Column], jobs: int = 1) -> SourceRows:
     typed = apply_columns(source, columns, gap_marks(protocol), idle=idle_columns(protocol))
     part = part_of(protocol, typed, jobs)
     if not len(part.kept):
@@ -145,12 +145,14 @@ def _part(protocol: Protocol, source: Source, columns: dict[str, Column], jobs: 
     return part
 
 
-def _whole(protocol: Protocol, name: SplitName, part: Part) -> Selection:
+def _whole(protocol: Protocol, name: SplitName, part: SourceRows) -> SplitRows:
     _refuse_wrong_types(protocol, part, shown=[] if name == "test" else [part.kept])
-    return Selection(part.lightened(), part.kept)
+    return SplitRows(part.lightened(), part.kept)
 
 
-def _refuse_wrong_types(protocol: Protocol, part: Part, shown: list[Ints], holds_test: bool = False) -> None:
+def _refuse_wrong_types(
+    protocol: Protocol, part: SourceRows, shown: list[Ints], holds_test: bool = False
+) -> None:
     deciding = _deciding_columns(protocol)
     refuse_wrong_types(
         part.typed,
@@ -177,7 +179,7 @@ def _method(protocol: Protocol) -> Method:
     return "time" if protocol.time else "group" if protocol.with_role("group") else "hash"
 
 
-def _notices(main: Part) -> Iterator[str]:
+def _notices(main: SourceRows) -> Iterator[str]:
     for name, spelling in main.typed.formats.items():
         if has_day_or_month_first(spelling):
             yield f"The dates of {name} were read {'day' if spelling[1] == 'd' else 'month'} first."

@@ -9,7 +9,7 @@ import pandas as pd
 from deliverycli.data.columns import Typed, apply_columns, source_names, text_names
 from deliverycli.data.dataset import gap_marks
 from deliverycli.data.filters import idle_columns
-from deliverycli.data.part import Selection, part_of
+from deliverycli.data.part import SplitRows, part_of
 from deliverycli.data.records import DataSummary, resolved_columns
 from deliverycli.data.simulation import simulate
 from deliverycli.data.type_errors import refuse_wrong_types
@@ -72,7 +72,7 @@ def _typed(source: Source, columns: dict[str, Column], reading: Reading, optiona
 
 def read_population(
     protocol: Protocol, base: Path, population: Population, summary: DataSummary, jobs: int = 1
-) -> Selection:
+) -> SplitRows:
     """Neither ranges nor `where` remove a row, since leaving them behind is what a population is for.
 
     A file needs only the columns behind the target and the candidates' inputs; the rows lack what it lacks.
@@ -87,7 +87,7 @@ def read_population(
     part = part_of(protocol, typed, jobs, only_needs_target=True)
     if not len(part.kept):
         raise DataError(f"{source.name} has no usable row with a {protocol.target}.", "Give labelled rows.")
-    return Selection(part, part.kept)
+    return SplitRows(part, part.kept)
 
 
 def _unbound(protocol: Protocol, columns: dict[str, Column]) -> dict[str, Column]:

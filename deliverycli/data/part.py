@@ -17,7 +17,7 @@ from deliverycli.protocol.schema import Protocol
 
 
 @dataclass(frozen=True)
-class Part:
+class SourceRows:
     typed: Typed
     cells: dict[str, Cells]
     kept: Ints
@@ -25,14 +25,14 @@ class Part:
     content: Hashes  # of each row's features and target
     keys: Hashes  # of each row's unit
 
-    def lightened(self) -> "Part":
+    def lightened(self) -> "SourceRows":
         """Without the raw form of the declared columns, which only a message about a bad value needs."""
         source, listed = self.typed.source, set(self.typed.header.values())
         unlisted = {name: raw for name, raw in source.columns.items() if name not in listed}
         return replace(self, typed=replace(self.typed, source=replace(source, columns=unlisted)))
 
 
-def part_of(protocol: Protocol, typed: Typed, jobs: int = 1, only_needs_target: bool = False) -> Part:
+def part_of(protocol: Protocol, typed: Typed, jobs: int = 1, only_needs_target: bool = False) -> SourceRows:
     kept, left_out = screen(protocol, typed, only_needs_target)
     cells = cells_of(typed.source, jobs)
     content = hash_values(typed.values, content_columns(protocol), len(typed.source))
@@ -41,14 +41,14 @@ def part_of(protocol: Protocol, typed: Typed, jobs: int = 1, only_needs_target: 
         keys = np.arange(len(content), dtype=np.uint64)
     else:
         keys = unit_keys(protocol, typed, cells)
-    return Part(typed, cells, np.flatnonzero(kept), left_out, content, keys)
+    return SourceRows(typed, cells, np.flatnonzero(kept), left_out, content, keys)
 
 
 @dataclass(frozen=True)
-class Selection:
+class SplitRows:
     """Some rows of a part, in order."""
 
-    part: Part
+    part: SourceRows
     positions: Ints
 
     def units(self) -> Ints:

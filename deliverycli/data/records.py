@@ -42,7 +42,7 @@ class LeftOut(Record):
     looks_at_target: bool  # the rule filters by outcome
 
 
-class Overlap(Record):
+class SplitOverlap(Record):
     """How many rows of the later split share something with the earlier one."""
 
     earlier: SplitName
@@ -59,7 +59,7 @@ class DataSummary(Record):
     ready_made: tuple[SplitName, ...]  # held-out splits that came from files of their own
     splits: dict[SplitName, SplitSummary]
     left_out: tuple[LeftOut, ...]
-    overlaps: tuple[Overlap, ...]  # one for each pair of splits
+    overlaps: tuple[SplitOverlap, ...]  # one for each pair of splits
     types: dict[str, ColumnType]  # of every declared column
     formats: dict[str, str]  # date spellings that the file made plain
     notices: tuple[str, ...] = ()

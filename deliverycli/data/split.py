@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from deliverycli.arrays import Ints
 from deliverycli.data.hashing import Hashes, hash_rows
-from deliverycli.data.part import Part
+from deliverycli.data.part import SourceRows
 from deliverycli.data.records import SplitName
 from deliverycli.errors import DataError
 from deliverycli.protocol.schema import Protocol
@@ -20,7 +20,9 @@ _ROUNDING = 1e-9
 _RESIZE = "Ask for fewer, or give fractions such as {train: 0.6, validation: 0.2, test: 0.2}."
 
 
-def cut_part(protocol: Protocol, files: Files, part: Part, splits: list[SplitName]) -> dict[SplitName, Ints]:
+def cut_part(
+    protocol: Protocol, files: Files, part: SourceRows, splits: list[SplitName]
+) -> dict[SplitName, Ints]:
     """The positions of each split's rows: in the order of their units' hashes, or of time."""
     kept, file = part.kept, part.typed.source.name
     if splits == ["train"]:
@@ -34,7 +36,7 @@ def cut_part(protocol: Protocol, files: Files, part: Part, splits: list[SplitNam
     return {name: kept[order[stretch]] for name, stretch in stretches.items()}
 
 
-def _cut_by_time(files: Files, part: Part, time: str, splits: list[SplitName]) -> dict[SplitName, Ints]:
+def _cut_by_time(files: Files, part: SourceRows, time: str, splits: list[SplitName]) -> dict[SplitName, Ints]:
     kept, file = part.kept, part.typed.source.name
     times = part.typed.values[time]
     sortable = times.view(np.int64) if times.dtype.kind == "M" else times

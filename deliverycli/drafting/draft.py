@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from deliverycli.protocol.columns import Role
-from deliverycli.protocol.loading import protocol_from
+from deliverycli.protocol.load import protocol_from
 from deliverycli.protocol.schema import Protocol
 
 

@@ -4,7 +4,7 @@ from importlib import resources
 from pathlib import Path
 
 from deliverycli.errors import UsageError
-from deliverycli.protocol.loading import load_protocol
+from deliverycli.protocol.load import load_protocol
 from deliverycli.protocol.sources import Files
 from deliverycli.wording import did_you_mean, listing
 

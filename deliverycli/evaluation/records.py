@@ -137,7 +137,7 @@ class Evaluation(Record):
     requirements: tuple[Requirement, ...] = stored_as("gates")
 
     @property
-    def failed_gates(self) -> list[Requirement]:
+    def failed_requirements(self) -> list[Requirement]:
         return [requirement for requirement in self.requirements if not requirement.passed]
 
     @property

@@ -10,7 +10,7 @@ MANTISSA_BITS = 23
 KEY_RANGE = 2**64
 RELEASE = "deliverycli 0.1.0"
 
-Share = Annotated[float, Field(ge=0, le=1)]
+_Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Rounding(Record):
@@ -34,7 +34,7 @@ class ViewSample(Record):
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     view: View
-    chance: Share  # how often an unrelated row of the same kind has one of these rows' keys
+    chance: _Share  # how often an unrelated row of the same kind has one of these rows' keys
     keys: bytes  # the low 32 bits of each, sorted, little-endian
 
     @model_validator(mode="after")

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from deliverycli.arrays import Arrays
 from deliverycli.data.cells import Cells
 from deliverycli.data.hashing import Hashes, hash_texts, mix, one_spelling
-from deliverycli.data.part import Selection
+from deliverycli.data.part import SplitRows
 from deliverycli.data.records import DataSummary, SplitName
 from deliverycli.data.units import sources_of
 from deliverycli.format_1.records import KEY_RANGE, MANTISSA_BITS, Rounding, Subject, View, ViewSketch
@@ -39,7 +39,7 @@ def may_hold(sketch: ViewSketch, columns: Sequence[str]) -> bool:
 class ReleasedRows:
     """A study's rows, coded as format 1 did: single precision for a column of numbers, else hashes."""
 
-    def __init__(self, protocol: Protocol, splits: Mapping[SplitName, Selection]) -> None:
+    def __init__(self, protocol: Protocol, splits: Mapping[SplitName, SplitRows]) -> None:
         self._protocol = protocol
         names = [
             name for name in splits["train"].part.cells if all(name in s.part.cells for s in splits.values())

@@ -16,7 +16,7 @@ from deliverycli.protocol.section import (
     Texts,
     matching,
 )
-from deliverycli.protocol.yaml_values import python_value
+from deliverycli.protocol.yaml import python_value
 
 MAX_TREES = 100_000
 

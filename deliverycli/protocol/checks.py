@@ -15,10 +15,10 @@ from deliverycli.expressions.types import (
     type_of,
 )
 from deliverycli.protocol.candidates import Formula, Median
-from deliverycli.protocol.document import Key, Mistake
 from deliverycli.protocol.metrics import requirable
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Draw, Files, Simulation
+from deliverycli.protocol.yaml import Key, Mistake
 from deliverycli.wording import did_you_mean, listing
 
 Mistakes = Iterator[Mistake]

@@ -8,9 +8,9 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from deliverycli.errors import ProtocolError
-from deliverycli.protocol.document import Document, Key, Mistake
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.section import Section
+from deliverycli.protocol.yaml import Document, Key, Mistake
 from deliverycli.wording import count, did_you_mean, listing
 
 MAX_MISTAKES_SHOWN = 40

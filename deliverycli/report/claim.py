@@ -146,7 +146,7 @@ def _result(report: Report, test: Evaluation) -> Iterator[str]:
         yield few
     if metric == "max_absolute_error":
         yield "No resample can exceed the largest error seen, so new rows may well have a larger one."
-    if failed := [requirement.condition for requirement in test.failed_gates]:
+    if failed := [requirement.condition for requirement in test.failed_requirements]:
         declared = count(len(test.requirements), "requirement")
         yield f"The model failed {len(failed)} of {declared}: {listing(failed)}."
 

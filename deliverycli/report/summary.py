@@ -66,7 +66,7 @@ def _standing(report: Report) -> Remark:
 
 
 def _requirements(report: Report, shown: Evaluation) -> Remark:
-    requirements, failed = shown.requirements, shown.failed_gates
+    requirements, failed = shown.requirements, shown.failed_requirements
     met = f"{len(requirements) - len(failed)} of {count(len(requirements), 'requirement')} met"
     text = " ".join(f"{one.condition} fails: {requirement_values(one)}." for one in failed)
     text = text or listing(requirement.condition for requirement in requirements)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from deliverycli.arrays import Bools
 from deliverycli.data.hashing import Hashes
-from deliverycli.data.part import Selection
+from deliverycli.data.part import SplitRows
 from deliverycli.data.records import LeftOut
 from deliverycli.data.rows import values_of
 from deliverycli.data.units import sources_of
@@ -59,8 +59,8 @@ def check_split(study: Study, keys: SealedKeys, splits: Splits, is_meant: bool) 
 
 
 def screen_population(
-    study: Study, name: str, population: Selection, is_look: bool
-) -> tuple[Selection, list[LeftOut]]:
+    study: Study, name: str, population: SplitRows, is_look: bool
+) -> tuple[SplitRows, list[LeftOut]]:
     """A stress population without the study's development rows. Test rows in it are refused."""
     keys, what = sealed_keys(study), f"the stress population {name!r}"
     _refuse_test_rows(keys, _sketch_of(study, population), what)
@@ -159,7 +159,7 @@ def _hashes(frame: pd.DataFrame, columns: list[str]) -> Hashes:
     return input_hashes({name: values_of(frame[name]) for name in columns}, len(frame))
 
 
-def _sketch_of(study: Study, rows: Selection, complete: bool = True) -> Sketch:
+def _sketch_of(study: Study, rows: SplitRows, complete: bool = True) -> Sketch:
     return sketch([(KeyedSource(study.protocol, rows.part), rows.positions)], complete)
 
 

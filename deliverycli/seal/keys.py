@@ -22,7 +22,7 @@ import numpy as np
 from deliverycli.arrays import Floats, Ints
 from deliverycli.data.cells import Cells, number_codes
 from deliverycli.data.hashing import Hashes, hash_rows, mix, value_bits
-from deliverycli.data.part import Part, Selection
+from deliverycli.data.part import SourceRows, SplitRows
 from deliverycli.data.records import SPLITS, SplitName
 from deliverycli.data.rows import Values
 from deliverycli.data.units import sources_of
@@ -62,7 +62,7 @@ def input_runs(inputs: Hashes) -> Hashes:
     return run_hashes(inputs, np.arange(len(inputs)), _PATTERN // 2)
 
 
-def fingerprint(protocol: Protocol, splits: Mapping[SplitName, Selection]) -> Fingerprints:
+def fingerprint(protocol: Protocol, splits: Mapping[SplitName, SplitRows]) -> Fingerprints:
     sources = {id(split.part): KeyedSource(protocol, split.part) for split in splits.values()}
     train, validation, test = ((sources[id(splits[n].part)], splits[n].positions) for n in SPLITS)
     names = [name for name in train[0].others if all(name in s.others for s in sources.values())]
@@ -105,7 +105,7 @@ class KeyedSource:
     """One source's rows, ready to be keyed. A row without a key of some kind gets 0."""
 
     protocol: Protocol
-    part: Part
+    part: SourceRows
 
     @cached_property
     def target(self) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from deliverycli.data.dataset import Dataset, make_dataset
 from deliverycli.data.hashing import Hashes, mix
 from deliverycli.data.parquet import rows_from_parquet, rows_to_parquet
-from deliverycli.data.part import Selection
+from deliverycli.data.part import SplitRows
 from deliverycli.data.records import SPLITS, SplitName
 from deliverycli.data.rows import Rows, values_of
 from deliverycli.data.units import sources_of
@@ -29,15 +29,16 @@ from deliverycli.store.study import Study
 from deliverycli.wording import listing
 
 _SEALED, _KEYS = "test.sealed.parquet", "fingerprints.npz"
+_SAMPLE = 10_000  # training rows, to measure how often inputs recur
 
-Splits = Mapping[SplitName, Selection]
+Splits = Mapping[SplitName, SplitRows]
 
 
 class _Header(Record):
     rows: Fingerprints
     columns: tuple[str, ...]  # of the source
     order: str  # a digest of the test targets in their order, which decides the bootstrap's draws
-    usual: float  # how often a row that is no test row has a test row's inputs
+    usual: float  # how often a training row has a test row's inputs
 
 
 @dataclass(frozen=True)
@@ -51,12 +52,14 @@ class SealedKeys:
     def of(cls, protocol: Protocol, splits: Splits) -> "SealedKeys":
         rows = fingerprint(protocol, splits)
         source, positions = KeyedSource(protocol, splits["test"].part), splits["test"].positions
-        inputs = [keys_of(sketch, "inputs") & COVERED for sketch in (rows.development, rows.test)]
+        train = splits["train"]
+        sample = train.positions[:: len(train.positions) // _SAMPLE + 1]
+        others = input_hashes(KeyedSource(protocol, train.part).inputs(sample), len(sample))
         header = _Header(
             rows=rows,
             columns=tuple(source.part.cells),
             order=sha256(mix(source.target_codes[positions]).astype("<u8").tobytes()),
-            usual=float(among(*inputs).mean()) if len(inputs[0]) else 1.0,
+            usual=float(among(others, keys_of(rows.test, "inputs") & COVERED).mean()),
         )
         if not header.usual and coincidence(rows.test.input_ties, rows.test.rows) < SMALL_SHARE:
             return cls(header, np.zeros(0, np.uint64))

@@ -25,8 +25,8 @@ from deliverycli.store.study import Study
 
 _BATCH_CELLS = 2_500_000
 
-Batch = dict[str, Any]
-Sink = Callable[[Batch], object]
+Outputs = dict[str, Any]
+Sink = Callable[[Outputs], object]
 
 
 def run(study: Study, data: Path, output: Path | Sink, disclosure: str | None = None) -> Predicting:
@@ -56,7 +56,7 @@ def run(study: Study, data: Path, output: Path | Sink, disclosure: str | None = 
 def csv_sink(file: BinaryIO) -> Sink:
     started = False
 
-    def write(batch: Batch) -> None:
+    def write(batch: Outputs) -> None:
         nonlocal started
         file.write(csv_bytes(batch, header=not started))
         started = True
@@ -67,14 +67,14 @@ def csv_sink(file: BinaryIO) -> Sink:
 def record_sink(records: list[dict[Any, Any]]) -> Sink:
     """Collects one mapping for each row, with None for a gap."""
 
-    def write(batch: Batch) -> None:
+    def write(batch: Outputs) -> None:
         frame = pd.DataFrame(batch).astype(object)
         records.extend(frame.where(frame.notna(), None).to_dict("records"))
 
     return write
 
 
-def _batches(frozen: Frozen, data: Path, jobs: int) -> Iterator[Batch]:
+def _batches(frozen: Frozen, data: Path, jobs: int) -> Iterator[Outputs]:
     recipe = frozen.recipe
     columns = ({recipe.id: Column(role="id")} if recipe.id else {}) | recipe.columns
     for frame in _gathered(read_inputs(data, columns, recipe.reading)):
@@ -120,7 +120,7 @@ def _parquet_sink(file: BinaryIO) -> Iterator[Sink]:
 
     writers: list[Any] = []
 
-    def write(batch: Batch) -> None:
+    def write(batch: Outputs) -> None:
         types = {
             name: pa.float64() if values.dtype.kind == "f" else pa.string() for name, values in batch.items()
         }

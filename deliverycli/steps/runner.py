@@ -128,9 +128,9 @@ def failed_check(study: Study, step: Step) -> CheckFailed | None:
             f"the audit found {count(len(errors), 'error')}: {checks}.",
             f"Follow each remedy, then: {study.command('run')}",
         )
-    if step == Step.TEST and (gates := study.result(step, TestResult).evaluation.failed_gates):
+    if step == Step.TEST and (failed := study.result(step, TestResult).evaluation.failed_requirements):
         return CheckFailed(
-            f"the test result does not meet {listing(gate.condition for gate in gates)}.",
+            f"the test result does not meet {listing(line.condition for line in failed)}.",
             "The result stands. A better model needs new test rows, or is exploratory.",
         )
     return None

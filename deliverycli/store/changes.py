@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from deliverycli.protocol.document import Document, Key
 from deliverycli.protocol.schema import Protocol
+from deliverycli.protocol.yaml import Document, Key
 from deliverycli.wording import redacted
 
 MAX_CHANGES_SHOWN = 6

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from deliverycli.errors import ChainError
 from deliverycli.progress import Progress
-from deliverycli.protocol.document import Document
-from deliverycli.protocol.loading import load_with_document
+from deliverycli.protocol.load import load_with_document
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Simulation
+from deliverycli.protocol.yaml import Document
 from deliverycli.records import Record
 from deliverycli.store.archive import SCORED, keep_scored_chain
 from deliverycli.store.chain import Chain, Link

@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks.audit_rates import FAULTS, audited, coarse, naive_protocol, skewed, smooth, with_decoys
 from deliverycli.audit.checklist import CHECKS
-from deliverycli.protocol.loading import protocol_from
+from deliverycli.protocol.load import protocol_from
 from tests.harness import ROOT
 
 TRAIN, VALIDATION, TEST = slice(0, 299), slice(300, 399), slice(400, 499)  # both ends count in `loc`

@@ -14,8 +14,8 @@ from deliverycli.cli.commands import app
 from deliverycli.expressions.types import FUNCTIONS
 from deliverycli.protocol import candidates, schema, sources
 from deliverycli.protocol.columns import Column
-from deliverycli.protocol.loading import protocol_from
-from deliverycli.protocol.yaml_values import plain_value
+from deliverycli.protocol.load import protocol_from
+from deliverycli.protocol.yaml import plain_value
 from tests.harness import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -7,7 +7,7 @@ import pytest
 from deliverycli.data.dataset import make_dataset
 from deliverycli.data.records import SPLITS
 from deliverycli.errors import DataError
-from deliverycli.protocol.loading import protocol_from
+from deliverycli.protocol.load import protocol_from
 
 TARGET = {"role": "target"}
 CATEGORY = {"type": "category"}

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from deliverycli.protocol.loading import load_protocol
+from deliverycli.protocol.load import load_protocol
 from tests.harness import run_cli
 
 

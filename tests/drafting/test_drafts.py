@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from deliverycli.data.dataset import make_dataset
-from deliverycli.protocol.loading import load_protocol
+from deliverycli.protocol.load import load_protocol
 from tests.harness import run_cli
 
 ROWS = 1200

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from deliverycli.protocol.loading import load_protocol
+from deliverycli.protocol.load import load_protocol
 from tests.harness import FUZZ_SCALE, run_cli
 
 NAMES = ["id", "patient", "date", "hour", "year", "month", "day", "moment", "y_2", "zip", "a", "b", "week"]

@@ -8,7 +8,7 @@ import pytest
 
 from deliverycli.data.dataset import split_sources
 from deliverycli.files.raw import Source, from_numbers
-from deliverycli.protocol.loading import protocol_from
+from deliverycli.protocol.load import protocol_from
 from deliverycli.seal.keys import COVERED, fingerprint
 from deliverycli.seal.overlap import keys_of, with_scored
 

@@ -67,7 +67,7 @@ def test_an_estimator_gets_unscaled_numbers_and_a_column_for_each_level(project)
         columns={"x": {}, "zone": {"type": "category"}, "y": {"role": "target"}},
         data={"path": "train.csv", "validation_path": "validation.csv", "test_path": "test.csv"},
         candidates=[estimator("sklearn.neighbors.KNeighborsRegressor", n_neighbors=3)],
-    ).ok("run")
+    ).ok("run", "--final")
 
     predicted = pd.read_csv(io.StringIO(project.cli("predict", project.root / "test.csv").stdout))[
         "prediction"

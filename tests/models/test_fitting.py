@@ -13,7 +13,7 @@ from deliverycli.models.fit import TrainingSet, families, fit_all, fit_predictor
 from deliverycli.models.kinds import KINDS, Kind, PendingFit, Predictor
 from deliverycli.models.select import in_folds, on_validation_rows, rank_candidates
 from deliverycli.models.workers import local_workers
-from deliverycli.protocol.loading import protocol_from
+from deliverycli.protocol.load import protocol_from
 from deliverycli.steps.select import held_out_predictions
 from deliverycli.store.arrays import pack, unpack
 from deliverycli.store.study import Study

@@ -9,7 +9,7 @@ from deliverycli.errors import DataError, ProtocolError
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.expressions.syntax import parse
 from deliverycli.expressions.types import FUNCTIONS
-from deliverycli.protocol.loading import load_protocol
+from deliverycli.protocol.load import load_protocol
 from tests.harness import FUZZ_SCALE, ROOT
 from tests.protocol.test_expressions import ROWS
 

@@ -5,8 +5,7 @@ import pytest
 import yaml
 
 from deliverycli.errors import ProtocolError
-from deliverycli.protocol.json_schema import json_schema
-from deliverycli.protocol.loading import load_protocol
+from deliverycli.protocol.load import json_schema, load_protocol
 from tests.harness import ROOT
 
 SHORTEST = """\

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self, TypeVar
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
+_Task = TypeVar("_Task")
+_Result = TypeVar("_Result")
 
 
 class ThreadPool:
@@ -21,7 +21,7 @@ class ThreadPool:
     def __exit__(self, *_: object) -> None:
         self._helpers.shutdown()
 
-    def map(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+    def map(self, work: Callable[[_Task], _Result], tasks: Sequence[_Task]) -> list[_Result]:
         """The results of `work`, in the order of `tasks`."""
         waiting, results = iter(range(len(tasks))), {}
 
@@ -40,7 +40,7 @@ class ThreadPool:
         return [results[number] for number in range(len(tasks))]
 
 
-def in_threads(work: Callable[[Task], Result], tasks: Sequence[Task], jobs: int) -> list[Result]:
+def in_threads(work: Callable[[_Task], _Result], tasks: Sequence[_Task], jobs: int) -> list[_Result]:
     """The results of `work`, in the order of `tasks`."""
     if min(jobs, len(tasks)) <= 1:
         return [work(task) for task in tasks]

@@ -4,18 +4,19 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import ValidationError
 
 from deliverycli.errors import ProtocolError
 from deliverycli.expressions.syntax import names_in
+from deliverycli.protocol.candidates import Candidate
 from deliverycli.protocol.checks import cross_check
 from deliverycli.protocol.columns import Column
-from deliverycli.protocol.document import NOT_A_PROTOCOL, Document, Mistake, read_document
 from deliverycli.protocol.errors import explain, protocol_error
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Files
+from deliverycli.protocol.yaml import NOT_A_PROTOCOL, Document, Mistake, read_document
 from deliverycli.wording import nearest
 
 MAX_CANDIDATES = 1000
@@ -153,3 +154,20 @@ def _in_the_sound_parts(values: dict[str, Any], mistakes: list[Mistake]) -> list
     except ValidationError:  # without columns there is nothing to check against
         return []
     return list(cross_check(_with_implied_columns(protocol), {str(mistake.key[0]) for mistake in mistakes}))
+
+
+def json_schema() -> dict[str, Any]:
+    """Of a protocol as it is written: before the loader expands grids and fills in names."""
+    schema = Protocol.model_json_schema()
+    definitions = schema["$defs"]
+    for model in get_args(get_args(Candidate)[0]):
+        definition = definitions[model.__name__]
+        definition["required"].remove("name")
+        for key, setting in definition["properties"].items():
+            if key not in NOT_AXES:
+                notes = {note: setting.pop(note) for note in ("description", "default") if note in setting}
+                grid = {"type": "array", "items": setting, "minItems": 1}
+                definition["properties"][key] = {"anyOf": [setting, grid], **notes}
+    definitions["LedgerPlace"] = {"anyOf": [{"const": "local"}, definitions["LedgerPlace"]]}
+    definitions["Column"]["type"] = ["object", "null"]
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
