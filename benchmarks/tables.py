@@ -43,11 +43,11 @@ class Table:
     target: str
     read: Callable[[Path], pd.DataFrame]
 
-    def splits(self, folder: Path) -> list[Split]:
+    def splits(self, folder: Path, fewest: int = 1) -> list[Split]:
         """Random splits of the distinct rows. No row is in two tests."""
         rows = self.read(folder).drop_duplicates().sample(frac=1, random_state=0, ignore_index=True)
         fifths = np.arange(len(rows)) // round(TEST_SHARE * len(rows))
-        count = SMALL_SPLITS if len(rows) < SMALL_ROWS else 1
+        count = max(fewest, SMALL_SPLITS if len(rows) < SMALL_ROWS else 1)
         return [
             Split(self.name, number, rows[fifths != number], rows[fifths == number], self.target)
             for number in range(count)

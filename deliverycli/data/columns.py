@@ -79,7 +79,7 @@ def apply_columns(
         elif column.formula and all(used in typed.values for used in uses[name]):
             operands = typed.frame(uses[name])
             raw = from_series(evaluate(column.formula, operands), Decimal.POINT, keep_spelling=True)
-            kind, gap_marks = column.type or _formula_type(column, typed.types), column.missing
+            kind, gap_marks = column.declared_type or _formula_type(column, typed.types), column.missing
         else:
             continue
         is_id = column.role == "id"

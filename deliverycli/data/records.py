@@ -78,7 +78,10 @@ def resolved_columns(
 ) -> dict[str, Column]:
     return {
         name: column.model_copy(
-            update={"type": types.get(name, column.type), "format": column.format or formats.get(name)}
+            update={
+                "type": column.type if column.type == "text" else types.get(name, column.type),
+                "format": column.format or formats.get(name),
+            }
         )
         for name, column in columns.items()
     }

@@ -183,7 +183,7 @@ class Intervals(Record):
 class Extent(Record):
     """What one column held in the fitted rows. A date is in microseconds since 1970."""
 
-    kind: Literal["number", "datetime", "category"]
+    kind: Literal["number", "datetime", "category", "text"]
     gaps: bool
     low: float | None = None
     high: float | None = None

@@ -1,5 +1,6 @@
 """From typed rows to a matrix of numbers, by rules that are learned from the fitted rows alone."""
 
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import Any, Literal
 
@@ -8,6 +9,7 @@ import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
 from deliverycli.expressions.functions import as_text, date_part
+from deliverycli.models.text import Embedded, learn_text
 from deliverycli.records import Record
 
 MAX_LEVELS = 100_000
@@ -46,25 +48,44 @@ class Leveled(Record):
 
 
 class Encoding(Record):
-    """The model's columns: the inputs in declared order, then a 0/1 indicator for each that had gaps."""
+    """The model's columns: inputs in declared order, a 0/1 indicator for each that had gaps, then texts."""
 
     inputs: tuple[Numeric | Leveled, ...]
     indicators: tuple[str, ...]
+    texts: tuple[Embedded, ...] = ()
+    named: tuple[str, ...] = ()  # for a model that takes a frame; then `inputs` has only its categories
+
+    @cached_property
+    def sources(self) -> list[str]:
+        """For each model column, the column of the rows that it is made from."""
+        of_texts = [text.column for text in self.texts for _ in range(text.width)]
+        return [*(entry.column for entry in self.inputs), *self.indicators, *of_texts]
 
     @cached_property
     def levels(self) -> Ints:
         """For each model column, its number of levels, the unseen one included; 0 for a number."""
         counts = [len(entry.levels) + 1 if isinstance(entry, Leveled) else 0 for entry in self.inputs]
-        return np.array(counts + [0] * len(self.indicators), np.int64)
+        return np.array(counts + [0] * (len(self.sources) - len(counts)), np.int64)
 
     def matrix(self, frame: pd.DataFrame) -> Floats:
-        """Of shape (rows, model columns), with each column contiguous."""
-        matrix = np.empty((len(frame), len(self.levels)), order="F")
-        for position, entry in enumerate(self.inputs):
-            matrix[:, position] = entry.values(frame[entry.column])
-        for position, column in enumerate(self.indicators, len(self.inputs)):
-            matrix[:, position] = frame[column].isna()
-        return matrix
+        return EncodedFrame(frame).matrix(self)
+
+    def frame(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """The `named` columns, with text as Python strings.
+
+        A category has the fitted rows' levels, sorted, and then any others that these rows hold. So a level
+        keeps its code, and a fit learns nothing of other rows.
+        """
+        fitted = {entry.column: entry.levels for entry in self.inputs if isinstance(entry, Leveled)}
+        frame = rows[list(self.named)].reset_index(drop=True)
+        for name in self.named:
+            if name in fitted:
+                known = sorted(level for level in fitted[name] if level is not None)
+                new = sorted(set(frame[name].dropna().unique()).difference(known))
+                frame[name] = _levels(frame[name]).set_categories([*known, *new])
+            elif frame[name].dtype.kind not in "fM":
+                frame[name] = frame[name].astype(object)
+        return frame
 
 
 class EncodedFrame:
@@ -73,11 +94,38 @@ class EncodedFrame:
     def __init__(self, frame: pd.DataFrame) -> None:
         self.frame = frame
         self._made: dict[int, tuple[Encoding, Floats]] = {}  # an encoding that is held keeps its id
+        self._learned: dict[str, tuple[Embedded, Floats]] = {}
+
+    def learn(
+        self, columns: list[str], texts: Collection[str], target: Floats, units: Ints, all_levels: bool
+    ) -> Encoding:
+        """An encoding to fit on these rows with. Its matrix must come from this object, which cross-fits."""
+        embedded = [name for name in columns if name in texts]
+        for name in embedded:
+            if name not in self._learned:
+                self._learned[name] = learn_text(self.frame[name], target, units)
+        plain = learn_encoding(self.frame, [name for name in columns if name not in texts], all_levels)
+        return Encoding(
+            inputs=plain.inputs,
+            indicators=(*plain.indicators, *(name for name in embedded if self.frame[name].hasnans)),
+            texts=tuple(self._learned[name][0] for name in embedded),
+        )
 
     def matrix(self, encoding: Encoding) -> Floats:
+        """Of shape (rows, model columns), with each column contiguous."""
         if id(encoding) not in self._made:
-            self._made[id(encoding)] = encoding, encoding.matrix(self.frame)
+            matrix = np.empty((len(self.frame), len(encoding.levels)), order="F")
+            for position, values in enumerate(self._columns(encoding)):
+                matrix[:, position] = values
+            self._made[id(encoding)] = encoding, matrix
         return self._made[id(encoding)][1]
+
+    def _columns(self, encoding: Encoding) -> Iterator[Any]:
+        yield from (entry.values(self.frame[entry.column]) for entry in encoding.inputs)
+        yield from (self.frame[column].isna() for column in encoding.indicators)
+        for text in encoding.texts:
+            learned, values = self._learned.get(text.column, (None, np.empty(0)))
+            yield from (values if learned is text else text.values(self.frame[text.column])).T
 
 
 def learn_encoding(frame: pd.DataFrame, columns: list[str], all_levels: bool = False) -> Encoding:
@@ -98,6 +146,11 @@ def learn_encoding(frame: pd.DataFrame, columns: list[str], all_levels: bool = F
         if source.hasnans:
             indicators.append(column)
     return Encoding(inputs=tuple(inputs), indicators=tuple(indicators))
+
+
+def learn_frame_encoding(frame: pd.DataFrame, columns: list[str], texts: Collection[str]) -> Encoding:
+    categories = [name for name in columns if frame[name].dtype.kind not in "fM" and name not in texts]
+    return Encoding(inputs=learn_encoding(frame, categories).inputs, indicators=(), named=tuple(columns))
 
 
 def median(values: Floats) -> float:

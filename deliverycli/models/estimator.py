@@ -16,6 +16,7 @@ from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from deliverycli.arrays import Arrays, Floats, Ints
 from deliverycli.errors import CandidateError, Failure
@@ -39,13 +40,13 @@ class FittedEstimator:
     levels: Ints
     instance: Any
 
-    def predict(self, matrix: Floats, jobs: int) -> Floats:
+    def predict(self, inputs: Floats | pd.DataFrame, jobs: int) -> Floats:
         with _blaming(self.settings, "predict"):
-            predicted = np.array(self.instance.predict(_one_hot(matrix, self.levels)), np.float64)
-        if predicted.shape not in ((len(matrix),), (len(matrix), 1)):
+            predicted = np.array(self.instance.predict(_own_copy(inputs, self.levels)), np.float64)
+        if predicted.shape not in ((len(inputs),), (len(inputs), 1)):
             raise CandidateError(
                 f"candidate {self.settings.name!r} gave predictions of shape {predicted.shape} "
-                f"for {len(matrix):,} rows.",
+                f"for {len(inputs):,} rows.",
                 "Make its predict return one number for each row.",
             )
         return predicted.ravel()
@@ -79,11 +80,11 @@ class FittedEstimator:
 
 
 def fit_estimator(
-    matrix: Floats, levels: Ints, target: Floats, settings: Estimator, base: Path | None
+    inputs: Floats | pd.DataFrame, levels: Ints, target: Floats, settings: Estimator, base: Path | None
 ) -> FittedEstimator:
     instance = build(settings, base)
     with _blaming(settings, "be fitted"):
-        instance.fit(_one_hot(matrix, levels), target.copy())
+        instance.fit(_own_copy(inputs, levels), target.copy())
     return FittedEstimator(settings, levels, instance)
 
 
@@ -157,13 +158,15 @@ def _packages_brought_by(declared: type) -> set[str]:
     return {module.partition(".")[0] for module in modules} - sys.stdlib_module_names
 
 
-def _one_hot(matrix: Floats, levels: Ints) -> Floats:
-    """A new matrix, which the estimator is free to change, with each category as 0/1 columns in its place."""
+def _own_copy(inputs: Floats | pd.DataFrame, levels: Ints) -> Floats | pd.DataFrame:
+    """One that the estimator is free to change. A matrix gets each category as 0/1 columns in its place."""
+    if isinstance(inputs, pd.DataFrame):
+        return inputs.copy()
     widths = one_hot_widths(levels, MAX_LEVEL_COLUMNS)
     return np.column_stack(
         [
             values[:, None] == np.arange(width) if count else values
-            for values, count, width in zip(matrix.T, levels, widths, strict=True)
+            for values, count, width in zip(inputs.T, levels, widths, strict=True)
         ]
     ).astype(np.float64, copy=False)
 

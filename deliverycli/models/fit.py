@@ -10,7 +10,7 @@ import numpy as np
 from deliverycli.arrays import Floats
 from deliverycli.data.rows import Rows
 from deliverycli.errors import CandidateError
-from deliverycli.models.encoding import EncodedFrame, Encoding, learn_encoding
+from deliverycli.models.encoding import EncodedFrame, Encoding, learn_frame_encoding
 from deliverycli.models.kinds import PendingFit, Predictor, kind_of
 from deliverycli.models.workers import Workers, local_workers
 from deliverycli.progress import Advance
@@ -33,11 +33,21 @@ class TrainingSet:
         self._made: dict[Hashable, Any] = {}
 
     def encoding(self, candidate: Candidate) -> Encoding:
-        inputs, as_levels = self.protocol.inputs_of(candidate), kind_of(candidate).numbers_as_levels
-        return self._once((*inputs, as_levels), lambda: learn_encoding(self.rows.frame, inputs, as_levels))
+        inputs, kind, frame = self.protocol.inputs_of(candidate), kind_of(candidate), self.rows.frame
+        texts = tuple(name for name in self.protocol.texts if name in inputs and kind.reads_text)
+        if kind.takes_frame(candidate):
+            return self._once((tuple(inputs), "frame"), lambda: learn_frame_encoding(frame, inputs, texts))
+        observed, as_levels = frame[self.protocol.target].to_numpy(np.float64), kind.numbers_as_levels
+        return self._once(
+            (*inputs, texts, as_levels),
+            lambda: self._encoded.learn(inputs, texts, observed, self.rows.units, as_levels),
+        )
 
     def matrix(self, candidate: Candidate) -> Any:
+        """Or the frame, for a candidate that takes one."""
         encoding = self.encoding(candidate)
+        if encoding.named:
+            return self._shared(("frame", id(encoding)), lambda: encoding.frame(self.rows.frame))
         return self._shared(("matrix", id(encoding)), lambda: self._encoded.matrix(encoding))
 
     def target(self, candidate: Candidate) -> Any:

@@ -104,12 +104,17 @@ class Kind(ABC):
 
     numbers_as_levels = False
     """Whether numbers and dates among the inputs are encoded as categories."""
+    reads_text = True
+    """Whether a text column is more to it than a category."""
     runs_own_code = False
     """Whether the user's code takes part, so that nothing can be assumed of the stored model."""
 
     def free_settings(self, candidate: Any) -> set[str]:
         """The settings in which candidates may differ and still be a *family*, which one fit serves."""
         return set()
+
+    def takes_frame(self, candidate: Any) -> bool:
+        return False
 
     def check(self, candidate: Any, base: Path) -> None:  # noqa: B027 - most have nothing to check
         """Raises now what would otherwise wait for the fits of the candidates above."""
@@ -129,6 +134,7 @@ class Kind(ABC):
 
 class _MedianKind(Kind):
     numbers_as_levels = True
+    reads_text = False
 
     def fit(self, training: "TrainingSet", family: list[Any]) -> PendingFit:
         matrix, target = training.matrix(family[0]), training.target(family[0])
@@ -140,6 +146,8 @@ class _MedianKind(Kind):
 
 class _FormulaKind(Kind):
     """Its model is the training median, which stands in where the formula gives nothing."""
+
+    reads_text = False
 
     def fit(self, training: "TrainingSet", family: list[Any]) -> PendingFit:
         target = training.target(family[0])
@@ -219,6 +227,14 @@ class _BoostingKind(_TreeKind):
 
 class _EstimatorKind(Kind):
     runs_own_code = True
+
+    def takes_frame(self, candidate: Estimator) -> bool:
+        return candidate.input == "frame"
+
+    def predict(self, predictor: Predictor, rows: EncodedFrame, jobs: int) -> Floats:
+        encoding = predictor.encoding
+        inputs = encoding.frame(rows.frame) if encoding.named else rows.matrix(encoding)
+        return predictor.model.predict(inputs, jobs)
 
     def check(self, candidate: Estimator, base: Path) -> None:
         from deliverycli.models.estimator import build

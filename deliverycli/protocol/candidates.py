@@ -29,6 +29,8 @@ class Named(Section):
     """Shown in the leaderboard. Default: the model's name."""
     transform: Literal["log"] | None = None
     """Fits the logarithm of the target; scores stay in the target's own units."""
+    features: Annotated[Texts, Field(min_length=1)] | None = None
+    """The features that this candidate may use. Default: all of them."""
 
 
 class Median(Named):
@@ -116,9 +118,12 @@ class Estimator(Named):
     class_path: Annotated[
         Text, matching(_is_dotted, "does not name a class", "Write module.Class, as in sklearn.svm.SVR.")
     ] = Field(alias="class")
-    """A class with scikit-learn's `fit` and `predict`; its module may lie beside the protocol."""
+    """A class with scikit-learn's `fit` and `predict`, or a function that returns such an object.
+    Its module may lie beside the protocol."""
+    input: Literal["array", "frame"] | None = None
+    """`frame` hands over named columns with categories, text and gaps intact. Default: an array."""
     params: Annotated[dict[str, Any], AfterValidator(python_value)] = Field(default_factory=dict)
-    """Passed to the class as they are."""
+    """Passed to the class or function as they are."""
     grid: dict[str, list[Any]] | None = None
     """Parameters mapped to the values to try, one candidate each."""
     files: tuple[FilePath, ...] | None = None

@@ -14,7 +14,7 @@ from deliverycli.expressions.types import (
     ValueType,
     type_of,
 )
-from deliverycli.protocol.candidates import Formula, Median
+from deliverycli.protocol.candidates import Candidate, Formula, Median
 from deliverycli.protocol.metrics import requirable
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Draw, Files, Simulation
@@ -47,9 +47,9 @@ def cross_check(protocol: Protocol, unsound: set[str]) -> Mistakes:
     types: dict[str, ValueType] = dict(protocol.declared_types)
     for name in derived:
         column = protocol.columns[name]
-        accepted = _FORMULA_RESULTS[column.type or ("number" if column.role == "target" else None)]
+        accepted = _FORMULA_RESULTS[column.declared_type or ("number" if column.role == "target" else None)]
         found = yield from _expression(("columns", name, "formula"), column.formula or "", types, accepted)
-        types[name] = column.type or found
+        types[name] = column.declared_type or found
     yield from _features(protocol)
     yield from _candidates(protocol, types)
     yield from _slices(protocol, types)
@@ -126,6 +126,7 @@ def _candidates(protocol: Protocol, types: Types) -> Mistakes:
         if candidate.name in names[:position]:
             problem = f"{candidate.name!r} names two candidates"
             yield Mistake((*key, "name"), problem, "Give each its own name.")
+        yield from _own_features(protocol, (*key, "features"), candidate)
         if isinstance(candidate, Formula):
             yield from _expression((*key, "formula"), candidate.formula, types, NUMBER)
             yield from _leaks(protocol, (*key, "formula"), names_in(candidate.formula))
@@ -135,6 +136,18 @@ def _candidates(protocol: Protocol, types: Types) -> Mistakes:
             for name in candidate.by:
                 yield from _known((*key, "by"), name, types, _DECLARE)
             yield from _leaks(protocol, (*key, "by"), list(candidate.by))
+
+
+def _own_features(protocol: Protocol, key: Key, candidate: Candidate) -> Mistakes:
+    """They are chosen among the study's features, which the audit and the seal watch."""
+    if not candidate.features:
+        return
+    for name in candidate.features:
+        yield from _known(key, name, protocol.columns, " List it under columns first.")
+        if name in protocol.columns and (role := protocol.columns[name].role) != "feature":
+            yield Mistake(key, f"{name!r} has role: {role}, so it is no feature", "Remove it here.")
+    if others := [name for name in protocol.inputs_of(candidate) if name not in candidate.features]:
+        yield Mistake(key, f"the candidate also reads {listing(others)}", "Add that, or remove features.")
 
 
 def _baseline(protocol: Protocol) -> Mistakes:

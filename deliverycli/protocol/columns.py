@@ -27,7 +27,7 @@ _End = Annotated[Number | None, BeforeValidator(lambda end: None if str(end).lst
 class Column(Section):
     role: Role = "feature"
     """What the column is for. `after` marks what is known only after the prediction."""
-    type: ColumnType | None = None
+    type: ColumnType | Literal["text"] | None = None
     """Default: a formula's own type, category for id and group, number for features and the target,
     and whatever the file holds for the other roles."""
     unit: Text | None = None
@@ -48,19 +48,21 @@ class Column(Section):
         low, high = self.range or (None, None)
         if low is not None and high is not None and low > high:
             raise ValueError(f"range runs backwards, from {low:g} to {high:g}", "Put the lower end first.")
-        if self.range and self.type in ("category", "datetime"):
+        if self.range and self.type in ("category", "text", "datetime"):
             raise ValueError(f"a {self.type} column cannot have a range", "Remove range, or the type.")
         if self.format and self.type != "datetime" and (self.type or self.role != "time"):
             raise ValueError("format is for dates", "Add type: datetime, or remove format.")
         if self.role == "target" and self.type not in (None, "number"):
             raise ValueError(f"the target must be a number, not a {self.type}", "Remove its type.")
-        if self.role == "time" and self.type in ("category", "boolean"):
+        if self.role == "time" and self.type in ("category", "text", "boolean"):
             raise ValueError(f"a {self.type} has no order in time", "Use type: datetime or type: number.")
         return self
 
     @property
     def declared_type(self) -> ColumnType | None:
         """The type that the column has whatever the file holds or its formula gives; else None."""
+        if self.type == "text":
+            return "category"  # the two are read and held alike, and differ only in what is learned
         if self.type or self.formula:
             return self.type
         if self.role in ("id", "group"):

@@ -170,6 +170,10 @@ class Protocol(Section):
         return self.with_role("feature")
 
     @cached_property
+    def texts(self) -> list[str]:
+        return [name for name, column in self.columns.items() if column.type == "text"]
+
+    @cached_property
     def id(self) -> str | None:
         return next(iter(self.with_role("id")), None)
 
@@ -216,8 +220,10 @@ class Protocol(Section):
         """The columns that a candidate predicts from."""
         if isinstance(candidate, Median):
             return list(candidate.by)
-        return names_in(candidate.formula) if isinstance(candidate, Formula) else self.features
+        if isinstance(candidate, Formula):
+            return names_in(candidate.formula)
+        return list(dict.fromkeys(candidate.features or self.features))
 
     def watched_inputs(self, candidate: Candidate) -> list[str]:
-        """The columns whose range is learned with the candidate: the features, and any other that it uses."""
-        return list(dict.fromkeys([*self.features, *self.inputs_of(candidate)]))
+        """The columns whose range is learned with the candidate: its features, and any other that it uses."""
+        return list(dict.fromkeys([*(candidate.features or self.features), *self.inputs_of(candidate)]))

@@ -18,7 +18,7 @@ from deliverycli.protocol.load import protocol_from
 from deliverycli.protocol.yaml import plain_value
 from tests.harness import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 REFERENCE = (ROOT / "docs" / "protocol.md").read_text("utf-8")
 SECTIONS = {
     "Top level": schema.Protocol,
@@ -58,7 +58,7 @@ def documented_defaults(heading):
 @pytest.mark.parametrize("heading", SECTIONS)
 def test_the_reference_has_each_key_with_its_default(heading):
     model = SECTIONS[heading]
-    shared = ("model", "name", "transform") if issubclass(model, candidates.Named) else ()
+    shared = ("model", "name", "transform", "features") if issubclass(model, candidates.Named) else ()
     expected = {
         field.alias or name: "required"
         if field.is_required()

@@ -25,10 +25,11 @@ class Departure(NamedTuple):
 
 def learn_range(frame: pd.DataFrame, columns: list[str], declared: Mapping[str, Column]) -> Range:
     """The range of the fitted rows in a model's input `columns`, with the ranges that were `declared`."""
-    values = {name: numbers_or_levels(frame[name]) for name in columns}
-    extents = {name: _extent(values[name], frame[name].dtype.kind == "M") for name in columns}
+    texts = [name for name, column in declared.items() if column.type == "text" and name in columns]
+    values = {name: numbers_or_levels(frame[name]) for name in columns if name not in texts}
+    extents = {name: _extent(values[name], frame[name].dtype.kind == "M") for name in values}
     return Range(
-        extents=extents,
+        extents=extents | {name: Extent(kind="text", gaps=frame[name].hasnans) for name in texts},
         declared={name: column.range for name, column in declared.items() if column.range},
         holes=find_holes(values, extents, len(frame)),
     )
@@ -86,7 +87,7 @@ def _of_column(name: str, values: ColumnValues, fitted: Range) -> Iterator[Depar
     gaps = np.asarray(pd.isna(values))
     if extent and not extent.gaps and gaps.any():
         yield Departure(f"{name} is missing, which it never was in training", gaps)
-    if extent and isinstance(values, pd.Categorical):
+    if extent and extent.kind != "text" and isinstance(values, pd.Categorical):
         is_new = [level not in extent.known_levels for level in values.categories.tolist()]
         if (rows := np.array([*is_new, False])[values.codes]).any():
             yield Departure(f"{name} has a level that training never had", rows, values)

@@ -1,0 +1,96 @@
+"""Held-out error on tables with text, beside skrub's `tabular_pipeline`, which must be installed.
+
+python -m benchmarks.text DATA_FOLDER [--tables NAME ...] [--without-skrub]
+
+Both get the same typed columns and the same splits. The text's settings were tuned on cardekho alone.
+"""
+
+import argparse
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.measure import print_table
+from benchmarks.tables import HELD_OUT, TUNING, Split, Table
+from deliverycli.data.rows import Rows
+from deliverycli.models.fit import fit_predictor
+from deliverycli.protocol.load import protocol_from
+
+TEXTS = ("name", "Route", "Dep_Time", "Arrival_Time", "Duration")  # those that skrub takes for text
+SPLITS = 3
+
+
+def _with_numbers(frame: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    digits = {name: frame[name].str.replace(",", "").str.extract(r"^([\d.]+)\b")[0] for name in names}
+    return frame.assign(**{name: text.astype(float) for name, text in digits.items()})
+
+
+def cardekho(folder: Path) -> pd.DataFrame:
+    return _with_numbers(pd.read_csv(folder / "cardekho.csv"), ["mileage", "engine", "max_power"])
+
+
+def quikr(folder: Path) -> pd.DataFrame:
+    frame = pd.read_csv(folder / "quikr.csv").rename(columns=str.strip).apply(lambda text: text.str.strip())
+    return _with_numbers(frame, ["year", "Price", "kms_driven"]).dropna(subset="Price")
+
+
+def flights(folder: Path) -> pd.DataFrame:
+    frame = pd.read_excel(folder / "flights.xlsx", sheet_name="Sheet1", engine="calamine")
+    return frame.assign(Date_of_Journey=pd.to_datetime(frame["Date_of_Journey"], dayfirst=True))
+
+
+TABLES = (
+    Table("cardekho", TUNING, "selling_price", cardekho),
+    Table("quikr", HELD_OUT, "Price", quikr),
+    Table("flights", HELD_OUT, "Price", flights),
+)
+
+
+def ours(split: Split, text_type: str) -> np.ndarray:
+    words = list(split.train.select_dtypes(exclude=["number", "datetime"]))
+    columns = {name: {} for name in split.train} | {split.target: {"role": "target"}}
+    columns |= {name: {"type": text_type if name in TEXTS else "category"} for name in words}
+    sections = {"columns": columns, "data": {"path": "rows.csv"}, "candidates": [{"model": "boosting"}]}
+    protocol = protocol_from({"version": 1, "name": split.table, **sections})
+    types = dict.fromkeys(words, "category") | dict.fromkeys(split.train.select_dtypes("number"), float)
+    train, test = (rows.astype(types).reset_index(drop=True) for rows in (split.train, split.test))
+    fitted = fit_predictor(protocol, protocol.candidates[0], Rows(train, np.arange(len(train))), jobs=1)
+    return fitted.predict(test, jobs=1)
+
+
+def skrub(split: Split) -> np.ndarray:
+    from skrub import tabular_pipeline
+
+    pipeline = tabular_pipeline("regressor")
+    pipeline[-1].set_params(random_state=0)
+    pipeline[0].set_params(high_cardinality__random_state=0)
+    pipeline.fit(split.train.drop(columns=split.target), split.train[split.target])
+    return pipeline.predict(split.test.drop(columns=split.target))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--tables", nargs="+", default=[table.name for table in TABLES])
+    parser.add_argument("--without-skrub", action="store_true")
+    arguments = parser.parse_args()
+    contestants = {f"boosting, {kind}": partial(ours, text_type=kind) for kind in ("text", "category")}
+    if not arguments.without_skrub:
+        contestants["skrub"] = skrub
+    lines = []
+    for table in (table for table in TABLES if table.name in arguments.tables):
+        splits = table.splits(arguments.folder, SPLITS)
+        for name, predict in contestants.items():
+            started = time.process_time()
+            errors = [predict(split) - split.test[split.target].to_numpy() for split in splits]
+            seconds = (time.process_time() - started) / len(splits)
+            mae, rmse = np.mean([(np.abs(e).mean(), np.sqrt(np.mean(e**2))) for e in errors], axis=0)
+            lines.append([table.name, table.half, name, f"{mae:,.0f}", f"{rmse:,.0f}", f"{seconds:.1f}"])
+    print_table(f"Means over {SPLITS} splits", ["Table", "Use", "Model", "MAE", "RMSE", "CPU seconds"], lines)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,175 @@
+"""Free text as numbers: where it lies along its n-grams' main directions, and what it says of the target.
+
+Nothing here calls BLAS, so that any CPU learns the same numbers. The n-grams bring numba, so their module is
+imported only when a text is met.
+"""
+
+import base64
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from deliverycli.arrays import Floats, Ints
+from deliverycli.records import Record
+
+if TYPE_CHECKING:
+    from deliverycli.models.ngrams import Bags, Buckets
+
+DIRECTIONS = 24
+FOLDS = 8
+MAX_GRAMS = 16_384  # keeps a column's record near a megabyte
+LEARNED_ROWS, LEARNED_CHARACTERS = 200_000, 2_000_000  # a larger column is learned from a sample
+
+_BLOCK = 2_000  # texts whose n-grams are in memory at once
+_SWEEPS = 5  # of orthogonal iteration; the directions need not be exact
+_PENALTY = 0.3  # slight, since stopping early does most of the shrinking
+_MOST_STEPS, _PATIENCE = 60, 3
+_ROUNDING = 1e-9
+_GRAM = np.dtype([("bucket", "<i4"), ("rarity", "<f2")])
+
+
+class Embedded(Record):
+    """A text column's model columns: an estimate of the target, then one for each direction. A gap is 0."""
+
+    column: str
+    width: int
+    grams: str  # base64 of `_GRAM` records
+    loadings: str  # base64 of little-endian float16, of shape (grams, width)
+
+    @cached_property
+    def _arrays(self) -> tuple["_Vocabulary", Floats]:
+        grams = np.frombuffer(base64.b64decode(self.grams), _GRAM)
+        loadings = np.frombuffer(base64.b64decode(self.loadings), "<f2").reshape(len(grams), self.width)
+        return _Vocabulary(grams), loadings.astype(np.float64)
+
+    def values(self, source: "pd.Series[Any]") -> Floats:
+        """Of shape (rows, width). For the fitted rows themselves, use those that `learn_text` gave."""
+        vocabulary, loadings = self._arrays
+        return vocabulary.project(source, loadings)
+
+
+class _Vocabulary:
+    def __init__(self, grams: NDArray[Any]) -> None:
+        from deliverycli.models.ngrams import BUCKETS
+
+        self.grams = grams
+        self._places: Buckets = np.full(BUCKETS, -1, np.int32)
+        self._places[grams["bucket"]] = np.arange(len(grams))
+
+    def bags(self, texts: list[str]) -> "Bags":
+        from deliverycli.models.ngrams import Bags, find_grams
+
+        return Bags(*find_grams(texts, self._places), self.grams["rarity"].astype(np.float64))
+
+    def project(self, source: "pd.Series[Any]", loadings: Floats) -> Floats:
+        codes, texts = _distinct(source)
+        blocks = [self.bags(texts[at : at + _BLOCK]).times(loadings) for at in range(0, len(texts), _BLOCK)]
+        return np.concatenate([*blocks, np.zeros((1, loadings.shape[1]))])[codes]
+
+
+def learn_text(source: "pd.Series[Any]", target: Floats, units: Ints) -> tuple[Embedded, Floats]:
+    """The rule, and the fitted rows' own model columns.
+
+    A fitted row's estimate comes from other units' targets alone, or a model would trust it too far.
+    """
+    generator = np.random.default_rng(0)
+    unit_numbers, distinct_units = pd.factorize(units)
+    folds = (generator.permutation(len(distinct_units)) % FOLDS)[unit_numbers]
+    sample = _sample(source, generator)
+    codes, texts = _distinct(source.iloc[sample])
+    vocabulary = _Vocabulary(_commonest_grams(texts, codes))
+    bags = vocabulary.bags(texts)
+    estimates = _ridges(bags, codes, _standardised(target[sample]), folds[sample])
+    directions = _directions(bags, generator)
+    loadings = np.column_stack([estimates.mean(axis=1), directions]).astype("<f2")
+
+    projected = vocabulary.project(source, np.column_stack([estimates, loadings[:, 1:]]))
+    projected[:, FOLDS - 1] = projected[np.arange(len(folds)), folds]
+    stored = {"grams": vocabulary.grams, "loadings": loadings}
+    spelled = {name: base64.b64encode(array.tobytes()).decode() for name, array in stored.items()}
+    return Embedded(column=str(source.name), width=loadings.shape[1], **spelled), projected[:, FOLDS - 1 :]
+
+
+def _distinct(source: "pd.Series[Any]") -> tuple[Ints, list[str]]:
+    """Each row's place among the texts that occur, or -1 for a gap."""
+    codes, texts = pd.factorize(source)
+    return codes, texts.astype(object).tolist()
+
+
+def _sample(source: "pd.Series[Any]", generator: np.random.Generator) -> Ints:
+    """Rows that have a text, drawn until they or their distinct texts' characters are too many."""
+    from deliverycli.models.ngrams import MAX_CHARACTERS
+
+    rows = generator.permutation(np.flatnonzero(source.notna()))[:LEARNED_ROWS]
+    codes, texts = _distinct(source.iloc[rows])
+    characters = np.cumsum([min(len(text), MAX_CHARACTERS) for text in texts])
+    return rows[characters[np.maximum.accumulate(codes)] <= LEARNED_CHARACTERS]
+
+
+def _commonest_grams(texts: list[str], codes: Ints) -> NDArray[Any]:
+    """The n-grams of two rows or more, each with its smoothed inverse document frequency."""
+    from deliverycli.models.ngrams import BUCKETS, find_grams
+
+    starts, buckets = find_grams(texts, np.arange(BUCKETS, dtype=np.int32))
+    owners, found = np.divmod(
+        pd.unique(np.repeat(np.arange(len(texts)), np.diff(starts)) * BUCKETS + buckets), BUCKETS
+    )
+    rows = np.bincount(found, np.bincount(codes)[owners])
+    repeated = np.flatnonzero(rows > 1)
+    kept = repeated[np.argsort(-rows[repeated], kind="stable")[:MAX_GRAMS]]
+    grams = np.empty(len(kept), _GRAM)
+    grams["bucket"], grams["rarity"] = kept, 1 + np.log((1 + len(codes)) / (1 + rows[kept]))
+    return grams
+
+
+def _directions(bags: "Bags", generator: np.random.Generator) -> Floats:
+    """About the leading right singular vectors, as columns; fewer if the texts span fewer."""
+    directions = generator.random((len(bags.weights), DIRECTIONS)) - 0.5
+    for _ in range(_SWEEPS):
+        kept = np.empty((0, len(directions)))
+        for stretched in bags.transposed_times(bags.times(directions)).T:
+            rest = stretched.copy()
+            for earlier in kept:
+                rest -= earlier * np.sum(earlier * rest)
+            if (squares := np.sum(rest**2)) > _ROUNDING**2 * np.sum(stretched**2):
+                kept = np.vstack([kept, rest / np.sqrt(squares)])
+        directions = kept.T
+    return directions
+
+
+def _standardised(target: Floats) -> Floats:
+    """Ranks, so that no long tail decides the estimate, and one estimate serves every transform."""
+    return np.asarray(pd.Series(target).rank().to_numpy() / (len(target) + 1) - 0.5)
+
+
+def _ridges(bags: "Bags", codes: Ints, target: Floats, folds: Ints) -> Floats:
+    """Of shape (grams, folds): ridge slopes without each fold, by conjugate gradients on all at once.
+
+    They stop at the step that predicts the left-out rows best.
+    """
+    cells, shape = codes * FOLDS + folds, (len(bags.starts) - 1, FOLDS)
+    left_rows, left_sums = (np.bincount(cells, w, shape[0] * FOLDS).reshape(shape) for w in (None, target))
+    rows, sums = (left.sum(axis=1, keepdims=True) - left for left in (left_rows, left_sums))
+
+    best = slopes = np.zeros((len(bags.weights), FOLDS))
+    heading = slack = bags.transposed_times(sums)
+    predicted, errors = np.zeros(shape), [0.0]
+    while len(errors) <= min(_MOST_STEPS, int(np.argmin(errors)) + _PATIENCE):
+        moved = bags.times(heading)
+        bent = bags.transposed_times(rows * moved) + _PENALTY * heading
+        step = _ratios(slack * slack, heading * bent)
+        slopes, predicted, left = slopes + step * heading, predicted + step * moved, slack - step * bent
+        heading, slack = left + _ratios(left * left, slack * slack) * heading, left
+        errors.append(float(np.sum(predicted * (left_rows * predicted - 2 * left_sums))))
+        if errors[-1] < min(errors[:-1]):
+            best = slopes
+    return best
+
+
+def _ratios(above: Floats, below: Floats) -> Floats:
+    """Of the columns' sums; 0 for a fold that has converged."""
+    totals = below.sum(axis=0)
+    return np.divide(above.sum(axis=0), totals, out=np.zeros(FOLDS), where=totals > 0)
