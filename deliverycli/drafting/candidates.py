@@ -1,23 +1,27 @@
 """Proposes the candidates, a baseline worth beating, and how to choose among them."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
-from deliverycli.arrays import Bools, Floats, Ints
+from deliverycli.arrays import Floats, Ints
+from deliverycli.data.folds import Fold, make_folds
 from deliverycli.data.rows import Rows
 from deliverycli.drafting.draft import Draft, Line
 from deliverycli.expressions.evaluate import evaluate
-from deliverycli.models.median import fit_medians
-from deliverycli.profiling.probes import held_out
 from deliverycli.profiling.statistics import codes_of, is_date, standardised
 from deliverycli.wording import listing
 
 _MANY_ROWS = 100_000  # from here a full forest takes minutes
 _FEW_UNITS, _FOLDS = 300, 5  # fewer training units leave under 100 to validate on
+_WINDOWS = 3  # one stretch of time may be a freak, and each further one costs a fit of every candidate
 _SKEWED = 1.0  # the usual bound for a marked skewness
 _MOST_LEVELS, _MOST_BY = 300, 3  # a rule that someone could keep in a spreadsheet
+_MOST_COMPARED = 20  # columns that are tried beside the first; bounds the time on wide files
 _CLEARLY_BETTER, _WORTH_A_COLUMN = 0.9, 0.95  # ratios of errors; smaller gains come by chance
-_SCORED_SHARE, _FEWEST_SCORED = 0.25, 30  # of the training rows, to compare rules on
+_FEWEST_TO_COMPARE = 100  # rows, which leaves 25 to score a rule on in each fold
+_SEASONS = pd.Timedelta(days=365)  # within it, a rise may be a season, which a line would carry on for ever
 _IN_USE_TODAY = (
     "Is a rule in use today? List it, as in {name: now, model: formula, formula: 2 * x}, and name it."
 )
@@ -26,32 +30,33 @@ _IN_USE_TODAY = (
 def propose_candidates(draft: Draft, train: Rows, sample: Rows, trend: str | None) -> None:
     draft.candidates = [Line({"name": "median", "model": "median"})]
     draft.test = Line({"baseline": "median"}, question=_IN_USE_TODAY)
-    held = held_out(sample, draft.time, _SCORED_SHARE)
-    by, gain = _best_rule(draft, sample.frame, held)
-    line, line_gain = _straight_line(draft, sample.frame, held, trend) if trend else ("", 1.0)
-    if line_gain <= min(gain, _CLEARLY_BETTER):
-        draft.candidates.append(Line({"name": "straight-line", "model": "formula", "formula": line}))
-        draft.test.propose(f"{1 - line_gain:.0%} less error than the plain median", baseline="straight-line")
-    elif gain <= _CLEARLY_BETTER:
-        reason = f"{1 - gain:.0%} less error than the plain median, by {listing(by)} alone"
-        draft.candidates.append(Line({"name": "simple-rule", "model": "median", "by": by}))
-        draft.test.propose(reason, baseline="simple-rule")
+    if len(sample) >= _FEWEST_TO_COMPARE and _parts(draft, sample) > _WINDOWS:
+        _propose_baseline(draft, sample, trend)
     if draft.with_role("feature"):
         draft.candidates += _models(train.frame[draft.target].to_numpy())
     else:
         draft.columns[draft.target].ask("No column is left to predict it from. Can you add or derive one?")
     draft.selection = Line({"metric": "mae", "refit": True}, "the winner learns from the validation rows too")
-    units = len(pd.unique(train.units))
-    if 2 * _FOLDS <= units < _FEW_UNITS and not draft.time:
+    parts = _parts(draft, train)
+    if draft.time and parts >= _WINDOWS:
+        draft.selection.propose("it is chosen over several stretches of time", folds=_WINDOWS)
+    elif not draft.time and 2 * _FOLDS <= parts < _FEW_UNITS:
         draft.selection.propose("one validation split is too small to choose by", folds=_FOLDS)
+
+
+def _parts(draft: Draft, rows: Rows) -> int:
+    """How many folds the rows could be cut into."""
+    return rows.frame[draft.time].nunique() if draft.time else len(pd.unique(rows.units))
 
 
 def _models(target: Floats) -> list[Line]:
     forest = {"trees": 100, "min_leaf": 20} if len(target) > _MANY_ROWS else {"min_leaf": [5, 1]}
+    absolute = {"name": "boosting-absolute", "model": "boosting", "loss": "absolute"}
     models = [
         Line({"name": "ridge", "model": "ridge", "penalty": [1, 0.01, 0.0001]}),
         Line({"name": "forest", "model": "forest", **forest}),
         Line({"name": "boosting", "model": "boosting"}),
+        Line(absolute, "fitted for the MAE, so that a few wild rows cannot sway it"),
     ]
     if target.min() > 0 and np.mean(standardised(target) ** 3) > _SKEWED:
         settings = {"name": "boosting-log", "model": "boosting", "transform": "log"}
@@ -59,41 +64,72 @@ def _models(target: Floats) -> list[Line]:
     return models
 
 
-def _best_rule(draft: Draft, frame: pd.DataFrame, held: Bools) -> tuple[list[str], float]:
-    """The columns whose medians predict best, and their error over the plain median's."""
-    if min(np.count_nonzero(held), np.count_nonzero(~held)) < _FEWEST_SCORED:
-        return [], 1.0
+def _propose_baseline(draft: Draft, sample: Rows, trend: str | None) -> None:
+    """The simple rule with the least error on held-out rows, of those that lose to the median in no fold."""
+    frame, folds = sample.frame, make_folds(sample, draft.time, _WINDOWS)
+    target = frame[draft.target].to_numpy()
+    plain = _errors_of_medians(np.zeros(len(frame), np.int64), target, folds)
+    by, errors = _best_medians(draft, frame, folds, plain)
+    rules: list[tuple[Floats, dict[str, Any], list[str]]]
+    rules = [(errors, {"name": "simple-rule", "model": "median", "by": by}, by)]
+    if trend and draft.time and _outlasts_the_seasons(frame[draft.time]):
+        times = evaluate(draft.columns[trend].settings["formula"], frame).to_numpy()
+        line = {"name": "straight-line", "model": "ridge", "penalty": 0, "features": [trend]}
+        rules.append((_errors_of_line(times, target, folds), line, [trend]))
+    errors, settings, inputs = min(rules, key=lambda rule: _total(rule[0], plain))
+    if _total(errors, plain) < _CLEARLY_BETTER * plain.sum():
+        gain = 1 - errors.sum() / plain.sum()
+        reason = f"{gain:.0%} less error than the plain median, by {listing(inputs)} alone"
+        draft.candidates.append(Line(settings))
+        draft.test.propose(reason, baseline=settings["name"])
+
+
+def _outlasts_the_seasons(times: pd.Series) -> bool:
+    return is_date(times) and bool(times.max() - times.min() > _SEASONS)
+
+
+def _total(errors: Floats, plain: Floats) -> float:
+    """A rule's error over the folds; infinite if the plain median beats it in any."""
+    return float(errors.sum()) if (errors <= plain).all() else np.inf
+
+
+def _best_medians(
+    draft: Draft, frame: pd.DataFrame, folds: list[Fold], plain: Floats
+) -> tuple[list[str], Floats]:
+    """The columns whose medians predict best, and their error in each fold."""
     target = frame[draft.target].to_numpy()
     names = [name for name in draft.features_in(frame) if not is_date(frame[name])]
     coded = {name: codes_of(frame[name]) + 1 for name in names}
     coded = {name: codes for name, codes in coded.items() if codes.max() <= _MOST_LEVELS}
     by: list[str] = []
-    cells = np.zeros(len(frame), np.int64)
-    plain = error = _error_of_medians(cells, target, held)
-    while coded and len(by) < _MOST_BY:
+    cells, least = np.zeros(len(frame), np.int64), plain
+    # A rule that reads every feature leaves a model nothing to add.
+    while coded and len(by) < min(_MOST_BY, len(draft.with_role("feature")) - 1):
         finer = {name: pd.factorize(cells * (_MOST_LEVELS + 1) + codes)[0] for name, codes in coded.items()}
-        errors = {name: _error_of_medians(finer[name], target, held) for name in finer}
-        best = min(errors, key=errors.__getitem__)
-        if errors[best] >= _WORTH_A_COLUMN * error:
+        errors = {name: _errors_of_medians(finer[name], target, folds) for name in finer}
+        best, *others = sorted(errors, key=lambda name: _total(errors[name], plain))
+        if _total(errors[best], plain) >= _WORTH_A_COLUMN * least.sum():
             break
-        by, cells, error = [*by, best], finer[best], errors[best]
-    return by, error / plain if plain else 1.0
+        by, cells, least = [*by, best], finer[best], errors[best]
+        coded = {name: coded[name] for name in others[:_MOST_COMPARED]}
+    return by, least
 
 
-def _straight_line(draft: Draft, frame: pd.DataFrame, held: Bools, trend: str) -> tuple[str, float]:
-    """The target's line through time, as a formula, and its error on later rows over the plain median's."""
-    years = evaluate(draft.columns[trend].settings["formula"], frame).to_numpy()
-    target, start = frame[draft.target].to_numpy(), round(years.min(), 4)
-    if not held.any() or not np.ptp(years[~held]):
-        return "", 1.0
-    predicted = np.polyval(np.polyfit(years[~held] - start, target[~held], 1), years[held] - start)
-    plain = np.mean(np.abs(np.median(target[~held]) - target[held]))
-    slope, level = np.polyfit(years - start, target, 1)
-    formula = f"{level:.6g} + {slope:.6g} * ({trend} - {start})".replace("+ -", "- ")
-    return formula, float(np.mean(np.abs(predicted - target[held])) / plain) if plain else 1.0
+def _errors_of_medians(cells: Ints, target: Floats, folds: list[Fold]) -> Floats:
+    errors = []
+    for fitted, held in folds:
+        medians = pd.Series(target[fitted]).groupby(cells[fitted], sort=False).median()
+        predicted = medians.reindex(cells[held], fill_value=np.median(target[fitted])).to_numpy()
+        errors.append(np.abs(predicted - target[held]).sum())
+    return np.array(errors)
 
 
-def _error_of_medians(cells: Ints, target: Floats, held: Bools) -> float:
-    medians = fit_medians(cells[~held, None].astype(np.float64), target[~held])
-    predicted = medians.predict(cells[held, None].astype(np.float64), jobs=1)
-    return float(np.mean(np.abs(predicted - target[held])))
+def _errors_of_line(times: Floats, target: Floats, folds: list[Fold]) -> Floats:
+    terms = np.column_stack([np.ones(len(times)), standardised(times)])
+    lines = [np.linalg.lstsq(terms[fitted], target[fitted])[0] for fitted, _ in folds]
+    return np.array(
+        [
+            np.abs(terms[held] @ line - target[held]).sum()
+            for line, (_, held) in zip(lines, folds, strict=True)
+        ]
+    )

@@ -106,7 +106,7 @@ def test_a_steady_rise_is_a_feature_and_no_leak(project, drafted, random):
     protocol = drafted(pd.DataFrame({"when": months, "price": np.arange(240) + random.normal(size=240)}))
 
     assert protocol.features == ["month", "trend"]
-    assert re.fullmatch(r"\S+ \+ (11\.9|12\.0)\d* \* \(trend - 2000.0027\)", protocol.baseline.formula)
+    assert (protocol.baseline.model, protocol.baseline.features) == ("ridge", ("trend",))
     project.ok("split")
     assert {finding["severity"] for finding in project.ok("audit")["audit"]["findings"]} == {"note"}
 
