@@ -14,6 +14,11 @@ class Record(BaseModel):
         return self.model_dump_json(indent=2, by_alias=True).encode() + b"\n"
 
 
+def if_set() -> Any:
+    """A field that few studies have. It is left out of the JSON of the others."""
+    return Field(default=None, exclude_if=lambda value: value is None)
+
+
 def stored_as(key: str) -> Any:
     """A field whose key in JSON was released under another name than the glossary's."""
     return Field(validation_alias=key, serialization_alias=key)

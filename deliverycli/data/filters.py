@@ -9,10 +9,12 @@ import pandas as pd
 from deliverycli.arrays import Bools, Ints
 from deliverycli.data.columns import Typed
 from deliverycli.data.records import LeftOut, Rule
+from deliverycli.errors import DataError
 from deliverycli.expressions.evaluate import matches
 from deliverycli.expressions.syntax import names_in
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Files
+from deliverycli.wording import count
 
 
 def where_of(protocol: Protocol) -> str | None:
@@ -55,7 +57,23 @@ def screen(protocol: Protocol, typed: Typed, only_needs_target: bool) -> tuple[B
                 )
             )
             kept &= ~rule.removed
+    if protocol.weight:
+        _refuse_bad_weights(protocol, typed, protocol.weight, kept)
     return kept, left_out
+
+
+def _refuse_bad_weights(protocol: Protocol, typed: Typed, name: str, kept: Bools) -> None:
+    """Gives counts and places but no value, as some of the rows may be test rows."""
+    for fault, is_bad, remedy in (
+        ("is missing", _gaps(protocol, typed, name), f"derive the weight with fill({name}, 1)"),
+        ("is below 0", typed.values[name] < 0, "give the column range: [0, null] and invalid: drop"),
+    ):
+        if len(rows := np.flatnonzero(is_bad & kept)):
+            raise DataError(
+                f"the weight {name} {fault} in {count(len(rows), 'row')}, "
+                f"first at {typed.source.place(int(rows[0]))}.",
+                f"Give every row a weight of 0 or more: mend the rows, or {remedy}.",
+            )
 
 
 def binding_rows(protocol: Protocol, typed: Typed, name: str) -> Bools | None:
@@ -88,6 +106,8 @@ def _rules(protocol: Protocol, typed: Typed, only_needs_target: bool) -> Iterato
             "no_target", target, f"the formula of {target} gives no value", [target], no_target & complete
         )
     yield _Rule("no_target", target, f"they have no {target}", [], no_target)
+    if weight := protocol.weight:
+        yield _Rule("no_weight", weight, f"their weight, {weight}, is 0", [weight], typed.values[weight] == 0)
     if time and not only_needs_target:
         yield _Rule("no_time", time, f"they have no {time}", [], _gaps(protocol, typed, time))
 

@@ -75,10 +75,10 @@ def read_population(
 ) -> SplitRows:
     """Neither ranges nor `where` remove a row, since leaving them behind is what a population is for.
 
-    A file needs only the columns behind the target and the candidates' inputs; the rows lack what it lacks.
+    A file needs only the columns behind the target, weight and inputs; the rows lack what it lacks.
     """
     inputs = [name for candidate in protocol.candidates for name in protocol.inputs_of(candidate)]
-    needed = protocol.ancestry([protocol.target, *protocol.features, *inputs])
+    needed = protocol.ancestry([*protocol.with_role("target", "weight", "feature"), *inputs])
     optional = [name for name in source_names(protocol.columns) if name not in needed]
     source = _source(protocol, base, population, optional, jobs)
     columns = _unbound(protocol, summary.resolved(protocol.columns))

@@ -9,7 +9,7 @@ from deliverycli.records import Record
 SplitName = Literal["train", "validation", "test"]
 SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
 Method = Literal["simulation", "hash", "group", "time", "files"]
-Rule = Literal["where", "invalid", "no_target", "no_time", "sizes", "development"]
+Rule = Literal["where", "invalid", "no_target", "no_time", "no_weight", "sizes", "development"]
 
 
 class ColumnCounts(Record):

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats
+from deliverycli.evaluation.loss import PLAIN, Loss
 from deliverycli.evaluation.metrics import gain, score
 from deliverycli.evaluation.records import Importance
 
@@ -21,6 +22,7 @@ def permutation_importance(
     columns: list[str],
     observed: Floats,
     metric: str,
+    loss: Loss = PLAIN,
 ) -> list[Importance]:
     """Each column's loss on a sample of the rows, largest first; one that is undefined is left out."""
     if not columns:
@@ -42,7 +44,7 @@ def permutation_importance(
             for name, values in frame.items()
         }
         predictions = np.split(predict(pd.DataFrame(stacked, copy=False)), len(batch))
-        scores += [score(metric, observed[kept], predicted) for predicted in predictions]
+        scores += [score(metric, observed[kept], predicted, loss.take(kept)) for predicted in predictions]
 
     intact, *damaged = scores
     found = [

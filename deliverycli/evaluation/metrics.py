@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from deliverycli.arrays import Floats
+from deliverycli.evaluation.loss import PLAIN, Loss, pinball
 from deliverycli.evaluation.records import Metrics
-from deliverycli.protocol.metrics import METRICS
+from deliverycli.protocol.metrics import METRICS, metric_names
 from deliverycli.wording import count
 
 Statistic = Any  # one number, or one for each resample
@@ -17,25 +18,29 @@ Statistic = Any  # one number, or one for each resample
 class Residuals:
     """Observations and predictions, with the four summaries that every metric is made of."""
 
-    def __init__(self, observed: Floats, predicted: Floats) -> None:
+    def __init__(self, observed: Floats, predicted: Floats, loss: Loss = PLAIN) -> None:
         self.observed = observed
         self.predicted = predicted
+        self.loss = loss
 
     def mean(self, values: Floats) -> Statistic:
-        return np.mean(values)
+        return self.loss.mean(values)
 
     def largest(self, values: Floats) -> Statistic:
         return np.max(values)
 
     def median(self, values: Floats) -> Statistic:
-        return np.median(values)
+        return np.median(values) if self.loss.weights is None else self.loss.quantile_of(values, 0.5)
 
     def spearman(self) -> Statistic:
-        first, second = centred_ranks(self.observed), centred_ranks(self.predicted)
-        return np.mean(first * second) / np.sqrt(np.mean(first**2) * np.mean(second**2))
+        weights, mean = self.loss.normalised().weights, self.loss.mean
+        first, second = centred_ranks(self.observed, weights), centred_ranks(self.predicted, weights)
+        if min(np.ptp(first), np.ptp(second)) == 0:
+            return np.nan
+        return mean(first * second) / np.sqrt(mean(first**2) * mean(second**2))
 
     def variance(self, values: Floats) -> Statistic:
-        centred = values - np.mean(values)
+        centred = values - self.loss.mean(values)
         variance = self.mean(centred**2) - self.mean(centred) ** 2
         return np.where(np.isfinite(variance), variance, np.nan)
 
@@ -46,6 +51,20 @@ class Residuals:
     @cached_property
     def residual(self) -> Floats:
         return self.predicted - self.observed
+
+    @cached_property
+    def total_weight(self) -> Statistic:
+        return len(self.observed) if self.loss.weights is None else self.loss.weights.sum()
+
+    @property
+    def pinball(self) -> Statistic:
+        assert self.loss.quantile, "the protocol admits pinball only with an objective"
+        return self.mean(pinball(self.residual, self.loss.quantile))
+
+    @property
+    def ss_regression(self) -> Statistic:
+        squares = (self.predicted - self.loss.mean(self.observed)) ** 2
+        return np.sum(squares if self.loss.weights is None else squares * self.loss.weights)
 
     @cached_property
     def mae(self) -> Statistic:
@@ -85,6 +104,8 @@ def centred_ranks(values: Floats, weights: Floats | None = None) -> Floats:
 
 
 FORMULAS: dict[str, Callable[[Residuals], Statistic]] = {
+    "pinball": lambda e: e.pinball,
+    "met": lambda e: e.mean((e.observed <= e.predicted).astype(np.float64)),
     "mae": lambda e: e.mae,
     "rmse": lambda e: np.sqrt(e.mse),
     "signed_mean_error": lambda e: e.mean(e.residual),
@@ -99,22 +120,24 @@ FORMULAS: dict[str, Callable[[Residuals], Statistic]] = {
     "mae_by_range": lambda e: e.mae / e.observed_range,
     "rmse_by_mean": lambda e: np.sqrt(e.mse) / e.observed_mean,
     "rmse_by_range": lambda e: np.sqrt(e.mse) / e.observed_range,
-    "ss_residual": lambda e: len(e.observed) * e.mse,
-    "ss_total": lambda e: len(e.observed) * e.observed_variance,
-    "ss_regression": lambda e: np.sum((e.predicted - np.mean(e.observed)) ** 2),
+    "ss_residual": lambda e: e.total_weight * e.mse,
+    "ss_total": lambda e: e.total_weight * e.observed_variance,
+    "ss_regression": lambda e: e.ss_regression,
 }
 _NEED_SPREAD = ("r2", "explained_variance", "spearman", "mae_by_range", "rmse_by_range")
 
 
-def score(name: str, observed: Floats, predicted: Floats) -> float | None:
+def score(name: str, observed: Floats, predicted: Floats, loss: Loss = PLAIN) -> float | None:
     """One metric, or None where it is undefined; `why_undefined` then gives the reason."""
-    return _value(name, Residuals(observed, predicted))
+    return _value(name, Residuals(observed, predicted, loss))
 
 
-def score_all(observed: Floats, predicted: Floats) -> Metrics:
-    errors = Residuals(observed, predicted)
-    values = {name: _value(name, errors) for name in METRICS}
-    undefined = {name: why_undefined(name, observed, predicted) for name in values if values[name] is None}
+def score_all(observed: Floats, predicted: Floats, loss: Loss = PLAIN) -> Metrics:
+    errors = Residuals(observed, predicted, loss)
+    values = {name: _value(name, errors) for name in metric_names(loss.quantile)}
+    undefined = {
+        name: why_undefined(name, observed, predicted, loss) for name in values if values[name] is None
+    }
     return Metrics(**values, undefined=undefined)
 
 
@@ -131,7 +154,7 @@ def _value(name: str, errors: Residuals) -> float | None:
     return value if np.isfinite(value) else None
 
 
-def why_undefined(name: str, observed: Floats, predicted: Floats) -> str:
+def why_undefined(name: str, observed: Floats, predicted: Floats, loss: Loss = PLAIN) -> str:
     """The reason for which `score` gave None."""
     if not len(observed):
         return "there are no rows"
@@ -146,6 +169,6 @@ def why_undefined(name: str, observed: Floats, predicted: Floats) -> str:
     if name == "rmsle":
         below = np.count_nonzero(np.minimum(observed, predicted) <= -1)
         return f"the observed or predicted value is -1 or less in {count(int(below), 'row')}"
-    if name.endswith("_by_mean") and np.mean(observed) <= 0:
+    if name.endswith("_by_mean") and loss.mean(observed) <= 0:
         return "the observed mean is not above 0"
     return "the values are too large or too small to compute it"

@@ -6,12 +6,13 @@ from typing import Literal
 from pydantic import Field
 
 from deliverycli.data.records import LeftOut
-from deliverycli.records import Record, stored_as
+from deliverycli.protocol.metrics import METRICS
+from deliverycli.records import Record, if_set, stored_as
 
 TOO_FEW = 10  # rows or units, below which nothing can be concluded
 FEW = 50  # units, below which a percentile interval is noticeably too narrow
 BASELINE = "baseline"  # its name among the rivals
-_COMPARABLE = ("mae", "rmse", "median_absolute_error", "mape", "rmsle")
+_COMPARABLE = ("pinball", "mae", "rmse", "median_absolute_error", "mape", "rmsle")
 
 ResampledBy = Literal["row", "group", "time block"]
 
@@ -36,7 +37,14 @@ class Metrics(Record):
     ss_residual: float | None
     ss_total: float | None
     ss_regression: float | None
+    pinball: float | None = if_set()  # these two only with an objective
+    met: float | None = if_set()
     undefined: dict[str, str]
+
+    @property
+    def names(self) -> list[str]:
+        """The metrics that were worked out, or tried."""
+        return [name for name in METRICS if self[name] is not None or name in self.undefined]
 
     def __getitem__(self, name: str) -> float | None:
         value: float | None = getattr(self, name)

@@ -5,7 +5,6 @@ import pandas as pd
 from deliverycli.evaluation.records import Evaluation, Requirement, SubsetMetrics
 from deliverycli.expressions.evaluate import matches
 from deliverycli.expressions.syntax import names_in
-from deliverycli.protocol.metrics import METRICS
 
 
 def check_requirements(conditions: tuple[str, ...], evaluation: Evaluation) -> tuple[Requirement, ...]:
@@ -32,7 +31,7 @@ def requirable_values(evaluation: Evaluation) -> dict[str, float | None]:
 
 def _named(prefix: str, subset: SubsetMetrics) -> dict[str, float | None]:
     owners = {prefix: subset, f"{prefix}baseline.": subset.baseline}
-    scores = {owner + name: metrics[name] for owner, metrics in owners.items() for name in METRICS}
+    scores = {owner + name: metrics[name] for owner, metrics in owners.items() for name in metrics.names}
     return {f"{prefix}n": subset.n, **scores}
 
 

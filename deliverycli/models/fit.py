@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -10,6 +11,7 @@ import numpy as np
 from deliverycli.arrays import Floats
 from deliverycli.data.rows import Rows
 from deliverycli.errors import CandidateError
+from deliverycli.evaluation.loss import Loss
 from deliverycli.models.encoding import EncodedFrame, Encoding, learn_frame_encoding
 from deliverycli.models.kinds import PendingFit, Predictor, kind_of
 from deliverycli.models.workers import Workers, local_workers
@@ -25,7 +27,7 @@ T = TypeVar("T")
 
 
 class TrainingSet:
-    """Rows to fit on. `matrix`, `target` and `coded` give what tasks take, made and sent to workers once."""
+    """Rows to fit on. `matrix`, `target`, `loss` and `coded` give what tasks take, sent to workers once."""
 
     def __init__(self, protocol: Protocol, rows: Rows, workers: Workers) -> None:
         self.protocol, self.rows, self.workers = protocol, rows, workers
@@ -52,6 +54,14 @@ class TrainingSet:
 
     def target(self, candidate: Candidate) -> Any:
         return self._shared(("target", candidate.transform), lambda: self._transformed(candidate))
+
+    @cached_property
+    def own_loss(self) -> Loss:
+        """The protocol's quantile, and the rows' weights with a mean of 1."""
+        return Loss.of(self.protocol, self.rows.frame).normalised()
+
+    def loss(self) -> Any:
+        return self._shared("loss", lambda: self.own_loss)
 
     def coded(self, candidate: Forest | Boosting) -> Any:
         from deliverycli.models.trees.coding import code_columns

@@ -138,7 +138,7 @@ class _MedianKind(Kind):
 
     def fit(self, training: "TrainingSet", family: list[Any]) -> PendingFit:
         matrix, target = training.matrix(family[0]), training.target(family[0])
-        return PendingFit([training.workers.submit(fit_medians, matrix, target)])
+        return PendingFit([training.workers.submit(fit_medians, matrix, target, training.loss())])
 
     def load(self, arrays: Arrays, description: Description, base: Path | None) -> Medians:
         return Medians.from_arrays(arrays, len(description.encoding.levels))
@@ -151,7 +151,7 @@ class _FormulaKind(Kind):
 
     def fit(self, training: "TrainingSet", family: list[Any]) -> PendingFit:
         target = training.target(family[0])
-        return PendingFit([training.workers.submit(fit_medians, np.empty((0, 0)), target)])
+        return PendingFit([training.workers.submit(fit_medians, np.empty((0, 0)), target, training.loss())])
 
     def predict(self, predictor: Predictor, rows: EncodedFrame, jobs: int) -> Floats:
         """The formula on the rows as they are; where a gap stops it, with the gaps filled."""

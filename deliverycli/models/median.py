@@ -1,4 +1,4 @@
-"""The training median, overall or within combinations of levels."""
+"""The training median or quantile, overall or within combinations of levels."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Arrays, Floats
+from deliverycli.evaluation.loss import PLAIN, Loss
 from deliverycli.models.encoding import median
 from deliverycli.store.arrays import require, stored
 
@@ -37,9 +38,15 @@ class Medians:
         return cls(combinations, medians)
 
 
-def fit_medians(matrix: Floats, target: Floats) -> Medians:
+def fit_medians(matrix: Floats, target: Floats, loss: Loss = PLAIN) -> Medians:
     """`matrix` holds the levels as numbers, in shape (rows, columns). It may have no column."""
+    share, is_plain = loss.quantile or 0.5, loss.quantile is None and loss.weights is None
+    overall = median(target) if is_plain else loss.quantile_of(target, share)
     if not matrix.shape[1]:
-        return Medians(np.empty((0, 0)), np.array([median(target)]))
-    grouped = pd.Series(target).groupby(list(matrix.T)).median()
-    return Medians(grouped.index.to_frame().to_numpy(np.float64), np.append(grouped, median(target)))
+        return Medians(np.empty((0, 0)), np.array([overall]))
+    grouped = pd.Series(target).groupby(list(matrix.T))
+    if is_plain:
+        within = grouped.median().to_numpy()
+    else:
+        within = loss.quantiles_by(grouped.ngroup().to_numpy(), grouped.ngroups, target, share)
+    return Medians(grouped.size().index.to_frame().to_numpy(np.float64), np.append(within, overall))

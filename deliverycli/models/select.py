@@ -13,6 +13,7 @@ from deliverycli.data.rows import Rows
 from deliverycli.errors import ProtocolError
 from deliverycli.evaluation.bootstrap import standard_error
 from deliverycli.evaluation.evaluate import resampling_units
+from deliverycli.evaluation.loss import Loss
 from deliverycli.evaluation.metrics import gain, score, why_undefined
 from deliverycli.models.encoding import EncodedFrame
 from deliverycli.models.fit import TrainingSet, fit_all
@@ -82,7 +83,7 @@ def rank_candidates(
     `keep` is given each candidate's name and held-out predictions as soon as they are complete.
     """
     metric, starts = protocol.selection.metric, [0, *folds.ends]
-    observed = _observed(protocol, folds.held_out.frame)
+    observed, loss = _observed(protocol, folds.held_out.frame), Loss.of(protocol, folds.held_out.frame)
     scores = {candidate.name: _CandidateScores() for candidate in protocol.candidates}
     sets = (TrainingSet(protocol, rows, workers) for rows in folds.fitted)
     current = None
@@ -94,16 +95,18 @@ def rank_candidates(
             held_out = EncodedFrame(folds.held_out.frame.iloc[span])
             sample = EncodedFrame(training.rows.frame.iloc[:: -(-len(training.rows) // TRAINING_SAMPLE)])
         own.predicted.append(predictor.predict_encoded(held_out, jobs))
-        own.fold_scores.append(score(metric, observed[span], own.predicted[-1]))
+        own.fold_scores.append(score(metric, observed[span], own.predicted[-1], loss.take(span)))
         on_sample = predictor.predict_encoded(sample, jobs)
-        own.training_scores.append(score(metric, _observed(protocol, sample.frame), on_sample))
+        own.training_scores.append(
+            score(metric, _observed(protocol, sample.frame), on_sample, Loss.of(protocol, sample.frame))
+        )
         own.seconds += seconds
         if fold + 1 == len(folds.ends):
             predicted = np.concatenate(own.predicted)
             keep(predictor.candidate.name, predicted)
-            own.score = score(metric, observed, predicted) if fold else own.fold_scores[0]
+            own.score = score(metric, observed, predicted, loss) if fold else own.fold_scores[0]
             if own.score is None:
-                own.undefined = why_undefined(metric, observed, predicted)
+                own.undefined = why_undefined(metric, observed, predicted, loss)
             own.predictor = None if fold else predictor
             _forget_losers(protocol, scores)
     return _choose(protocol, folds.held_out, scores)

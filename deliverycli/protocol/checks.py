@@ -15,7 +15,7 @@ from deliverycli.expressions.types import (
     type_of,
 )
 from deliverycli.protocol.candidates import Candidate, Formula, Median
-from deliverycli.protocol.metrics import requirable
+from deliverycli.protocol.metrics import metric_names, requirable
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Draw, Files, Simulation
 from deliverycli.protocol.yaml import Key, Mistake
@@ -47,7 +47,9 @@ def cross_check(protocol: Protocol, unsound: set[str]) -> Mistakes:
     types: dict[str, ValueType] = dict(protocol.declared_types)
     for name in derived:
         column = protocol.columns[name]
-        accepted = _FORMULA_RESULTS[column.declared_type or ("number" if column.role == "target" else None)]
+        accepted = _FORMULA_RESULTS[
+            column.declared_type or ("number" if column.role in ("target", "weight") else None)
+        ]
         found = yield from _expression(("columns", name, "formula"), column.formula or "", types, accepted)
         types[name] = column.declared_type or found
     yield from _features(protocol)
@@ -57,7 +59,8 @@ def cross_check(protocol: Protocol, unsound: set[str]) -> Mistakes:
         yield from _roles(protocol)
     if "candidates" not in unsound:
         yield from _baseline(protocol)
-    if unsound.isdisjoint(("selection", "test")):
+    if unsound.isdisjoint(("objective", "selection", "test")):
+        yield from _metric(protocol)
         yield from _requirements(protocol)
     if isinstance(protocol.data, Simulation):
         yield from _simulation(protocol, protocol.data)
@@ -86,7 +89,7 @@ def _known(key: Key, name: str, known: Iterable[str], advice: str = "") -> Mista
 def _roles(protocol: Protocol) -> Mistakes:
     if not protocol.with_role("target"):
         yield Mistake(("columns",), "no column is the target", "Give the column to predict role: target.")
-    for role in ("target", "id", "time"):
+    for role in ("target", "id", "time", "weight"):
         first, *others = protocol.with_role(role) or [""]
         for name in others:
             problem = f"{first!r} is the {role} already, and there can be only one"
@@ -168,8 +171,14 @@ def _slices(protocol: Protocol, types: Types) -> Mistakes:
             yield Mistake(("explore", "slices", name), "test.slices has this name too", "Rename this one.")
 
 
+def _metric(protocol: Protocol) -> Mistakes:
+    if (metric := protocol.selection.metric) not in metric_names(protocol.quantile):
+        remedy = "Add a line such as objective: {quantile: 0.9}, or choose another metric."
+        yield Mistake(("selection", "metric"), f"{metric} scores a quantile, and none is declared", remedy)
+
+
 def _requirements(protocol: Protocol) -> Mistakes:
-    names = requirable(protocol.selection.metric, list(protocol.test.slices))
+    names = requirable(protocol.selection.metric, list(protocol.test.slices), protocol.quantile)
     figures: Types = dict.fromkeys(names, "number")
     advice = ' A slice\'s figure is slices.NAME.mae, or col("slices.odd name.mae").'
     for position, line in enumerate(protocol.test.require):

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, model_validator
 from deliverycli.expressions.types import ColumnType
 from deliverycli.protocol.section import Expression, Number, Section, Text, Texts
 
-Role = Literal["feature", "target", "id", "group", "time", "after", "ignore"]
+Role = Literal["feature", "target", "id", "group", "time", "weight", "after", "ignore"]
 
 
 def _date_format(text: str) -> str:
@@ -28,7 +28,7 @@ class Column(Section):
     role: Role = "feature"
     """What the column is for. `after` marks what is known only after the prediction."""
     type: ColumnType | Literal["text"] | None = None
-    """Default: a formula's own type, category for id and group, number for features and the target,
+    """Default: a formula's own type, category for id and group, number for features, target and weight,
     and whatever the file holds for the other roles."""
     unit: Text | None = None
     """Shown beside the column's values."""
@@ -52,8 +52,8 @@ class Column(Section):
             raise ValueError(f"a {self.type} column cannot have a range", "Remove range, or the type.")
         if self.format and self.type != "datetime" and (self.type or self.role != "time"):
             raise ValueError("format is for dates", "Add type: datetime, or remove format.")
-        if self.role == "target" and self.type not in (None, "number"):
-            raise ValueError(f"the target must be a number, not a {self.type}", "Remove its type.")
+        if self.role in ("target", "weight") and self.type not in (None, "number"):
+            raise ValueError(f"the {self.role} must be a number, not a {self.type}", "Remove its type.")
         if self.role == "time" and self.type in ("category", "text", "boolean"):
             raise ValueError(f"a {self.type} has no order in time", "Use type: datetime or type: number.")
         return self
@@ -69,4 +69,4 @@ class Column(Section):
             return "category"
         if self.format:
             return "datetime"
-        return "number" if self.role in ("feature", "target") or self.range else None
+        return "number" if self.role in ("feature", "target", "weight") or self.range else None

@@ -8,9 +8,12 @@ class Metric(NamedTuple):
     better: Literal["lower", "higher"] | None  # None: it cannot rank candidates
     in_target_unit: bool = False
     is_share: bool = False  # stored as a fraction, and shown as a percentage
+    needs_quantile: bool = False
 
 
 METRICS = {
+    "pinball": Metric("Pinball loss", "lower", in_target_unit=True, needs_quantile=True),
+    "met": Metric("Met", None, is_share=True, needs_quantile=True),
     "mae": Metric("MAE", "lower", in_target_unit=True),
     "rmse": Metric("RMSE", "lower", in_target_unit=True),
     "signed_mean_error": Metric("Signed mean error", None, in_target_unit=True),
@@ -32,10 +35,18 @@ METRICS = {
 RANKING_METRICS = [name for name, metric in METRICS.items() if metric.better]
 
 
-def requirable(metric: str, slices: list[str]) -> list[str]:
-    """The names that a `require` line can use, given the declared metric and slices."""
-    overall = ["n", "coverage", "out_of_range", f"{metric}_low", f"{metric}_high", *METRICS]
+def metric_names(quantile: float | None) -> list[str]:
+    """The metrics of a study that predicts this quantile, or none."""
+    return [name for name, metric in METRICS.items() if quantile or not metric.needs_quantile]
+
+
+def requirable(metric: str, slices: list[str], quantile: float | None = None) -> list[str]:
+    """The names that a `require` line can use, given the declared metric, slices and objective."""
+    metrics = metric_names(quantile)
+    with_intervals = [metric, "met"] if quantile else [metric]
+    ends = [f"{name}_{end}" for name in with_intervals for end in ("low", "high")]
+    overall = ["n", "coverage", "out_of_range", *ends, *metrics]
     improvement = ["improvement", "improvement_low", "improvement_high"]
-    baseline = [f"baseline.{name}" for name in METRICS]
-    sliced = [f"slices.{part}.{name}" for part in slices for name in ("n", *METRICS, *baseline)]
+    baseline = [f"baseline.{name}" for name in metrics]
+    sliced = [f"slices.{part}.{name}" for part in slices for name in ("n", *metrics, *baseline)]
     return [*overall, *improvement, *baseline, *sliced]

@@ -72,9 +72,14 @@ class Audit(Section):
     """A finding's name mapped to your reason for going on, which the report quotes."""
 
 
+class Objective(Section):
+    quantile: Probability
+    """The share of observations that should be at or below the prediction."""
+
+
 class SelectionRule(Section):
     metric: MetricName = "mae"
-    """Ranks the candidates, and is the test's headline."""
+    """Ranks the candidates, and is the test's headline. With an objective, the default is pinball."""
     ties: Literal["earlier", "later"] = "earlier"
     """Which of the tied candidates wins, by declared order."""
     within: NonNegative | Literal["standard_error"] = 0.0
@@ -147,6 +152,8 @@ class Protocol(Section):
     data: DataSource
     """Where the rows come from, and how they are split."""
     audit: Audit = Field(default_factory=Audit)
+    objective: Objective | None = None
+    """What to predict, if not a typical value."""
     candidates: Annotated[tuple[Candidate, ...], Field(min_length=1)]
     """A list as a setting's value gives one candidate for each value."""
     selection: SelectionRule = Field(default_factory=SelectionRule)
@@ -156,6 +163,17 @@ class Protocol(Section):
     """Other populations to score the frozen model on."""
     ledger: Annotated[LedgerPlace, BeforeValidator(_local_is_empty)] = Field(default_factory=LedgerPlace)
     """Where scored rows are remembered."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _add_implied(cls, given: Any) -> Any:
+        if (
+            isinstance(given, dict)
+            and given.get("objective")
+            and isinstance(selection := given.get("selection", {}), dict)
+        ):
+            return given | {"selection": {"metric": "pinball"} | selection}
+        return given
 
     def with_role(self, *roles: Role) -> list[str]:
         """Names of the columns that have one of the roles, in declared order."""
@@ -182,6 +200,14 @@ class Protocol(Section):
         return next(iter(self.with_role("time")), None)
 
     @cached_property
+    def weight(self) -> str | None:
+        return next(iter(self.with_role("weight")), None)
+
+    @property
+    def quantile(self) -> float | None:
+        return self.objective.quantile if self.objective else None
+
+    @cached_property
     def derived(self) -> list[str]:
         """Columns with a formula, each after those that it uses."""
         uses = {name: names_in(column.formula) for name, column in self.columns.items() if column.formula}
@@ -194,7 +220,8 @@ class Protocol(Section):
     @cached_property
     def baseline(self) -> Candidate:
         named = (candidate for candidate in self.candidates if candidate.name == self.test.baseline)
-        return next(named, Median(name="training median", model="median"))
+        name = f"training {self.quantile:g} quantile" if self.quantile else "training median"
+        return next(named, Median(name=name, model="median"))
 
     @cached_property
     def side_inputs(self) -> list[str]:

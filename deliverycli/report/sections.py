@@ -99,7 +99,7 @@ def _lead_chart(report: Report, observed: Floats, predicted: Floats) -> Chart:
 
 
 def _metrics(report: Report, shown: Evaluation) -> list[Block]:
-    names, columns = list(METRICS), tables.beside_rivals(shown, report.model, report.baseline)
+    names, columns = shown.model.names, tables.beside_rivals(shown, report.model, report.baseline)
     half = len(names) // 2 + 1
     halves = [tables.metric_table(some, columns, report.unit) for some in (names[:half], names[half:])]
     return [Grid(halves), tables.SIGN]
@@ -221,7 +221,7 @@ def _every_metric(report: Report, subsets: Subsets) -> Folded:
     ]
     # A few columns at a time, so that a printed page holds them.
     blocks: list[Block] = [
-        tables.metric_table(list(METRICS), columns[at : at + 6], report.unit)
+        tables.metric_table(columns[0][1].names, columns[at : at + 6], report.unit)
         for at in range(0, len(columns), 6)
     ]
     if len(subsets) > _MOST_SUBSETS:

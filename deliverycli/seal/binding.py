@@ -15,7 +15,9 @@ from deliverycli.store.steps import Step
 def plan_digests(chain: Chain) -> dict[str, str]:
     """Leaves out what moves no number. What `data` does is seen in the values of the splits."""
     sections = {name: used.values for name, used in chain.manifest(Step.FREEZE).sections.items()}
-    plan = {name: sections[name] for name in ("candidates", "selection", "test")}
+    plan: dict[str, Any] = {
+        name: sections[name] for name in ("objective", "candidates", "selection", "test") if name in sections
+    }
     return {
         name: value_sha256(values)
         for name, values in {"columns": without_units(sections["columns"]), **plan}.items()

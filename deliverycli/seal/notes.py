@@ -82,12 +82,11 @@ def _tried_folders(study: Study) -> tuple[Path, Path]:
 
 def _identity(study: Study, candidate: Candidate) -> str:
     protocol = study.protocol
-    used = protocol.ancestry([*protocol.inputs_of(candidate), protocol.target])
+    used = protocol.ancestry([*protocol.inputs_of(candidate), *protocol.with_role("target", "weight")])
     columns = without_units({name: study.sections["columns"][name] for name in used})
     code = study.chain.manifest(Step.SELECT).sources if isinstance(candidate, Estimator) else {}
-    return value_sha256(
-        [candidate.model_dump(mode="json", exclude={"name"}, exclude_none=True), columns, code]
-    )[:16]
+    settings = candidate.model_dump(mode="json", exclude={"name"}, exclude_none=True)
+    return value_sha256([settings | study.sections.get("objective", {}), columns, code])[:16]
 
 
 def _split_settings(study: Study) -> str:

@@ -8,6 +8,7 @@ from deliverycli.arrays import Floats
 from deliverycli.data.rows import Rows
 from deliverycli.errors import ChainError
 from deliverycli.evaluation.importance import permutation_importance
+from deliverycli.evaluation.loss import Loss
 from deliverycli.evaluation.records import Importance
 from deliverycli.models.fit import FAMILY_WORK, families, fit_predictor
 from deliverycli.models.frozen import MODEL
@@ -137,6 +138,7 @@ def _importance(study: Study, winner: Predictor, validation: Rows) -> list[Impor
         inputs,
         observed,
         protocol.selection.metric,
+        Loss.of(protocol, validation.frame),
     )
 
 

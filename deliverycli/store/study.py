@@ -22,7 +22,7 @@ from deliverycli.store.changes import describe_changes, resolved_sections
 from deliverycli.store.disk import replacing_file, replacing_folder, sweep, write_synced
 from deliverycli.store.hashing import is_unchanged, value_sha256
 from deliverycli.store.manifest import MANIFEST, RESULT, Damaged, Manifest, UsedSection
-from deliverycli.store.steps import Step
+from deliverycli.store.steps import OPTIONAL_SECTIONS, Step
 
 if TYPE_CHECKING:
     from deliverycli.store.publishing import Output
@@ -164,7 +164,11 @@ class Study:
                     files=files,
                     parents=self.chain.parents_for(step),
                     sources=sources,
-                    sections={name: UsedSection.of(self.sections[name]) for name in step.sections},
+                    sections={
+                        name: UsedSection.of(self.sections[name])
+                        for name in step.sections
+                        if name in self.sections
+                    },
                     versions=output.versions,
                 ).with_digest()
                 write_synced(folder / MANIFEST, manifest.to_json())
@@ -185,6 +189,9 @@ class Study:
         for name, used in manifest.sections.items():
             if used.sha256 != value_sha256(now := self.sections.get(name)):
                 changes += describe_changes(name, used.values, now, self.document)
+        for name in OPTIONAL_SECTIONS:
+            if name in manifest.step.sections and name in self.sections and name not in manifest.sections:
+                changes += describe_changes(name, None, self.sections[name], self.document)
         # A source that is absent has not changed: a reviewer may hold the study without it.
         return changes or [
             f"{self.base / source} has changed"

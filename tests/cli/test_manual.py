@@ -28,6 +28,7 @@ SECTIONS = {
     "data, simulated": sources.Simulation,
     "data.draw.NAME": sources.Draw,
     "audit": schema.Audit,
+    "objective": schema.Objective,
     **{
         name.lower(): getattr(candidates, name)
         for name in ("Median", "Formula", "Ridge", "Forest", "Boosting", "Estimator")

@@ -19,7 +19,7 @@ def sample(rows, seed=0):
     return observed, observed + generator.normal(size=rows)
 
 
-@pytest.mark.parametrize("name", RANKING_METRICS)
+@pytest.mark.parametrize("name", [name for name in RANKING_METRICS if name != "pinball"])
 @pytest.mark.parametrize("units", [np.arange(90)[::-1] * 3, np.sqrt(np.arange(90) * 4).astype(int)])
 def test_each_resample_scores_as_its_rows_would(name, units):
     observed, predicted = sample(90)

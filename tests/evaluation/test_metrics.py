@@ -3,11 +3,14 @@ import pytest
 from scipy.stats import spearmanr
 from sklearn import metrics as reference
 
+from deliverycli.evaluation.loss import Loss
 from deliverycli.evaluation.metrics import score, score_all
-from deliverycli.protocol.metrics import METRICS
+from deliverycli.protocol.metrics import METRICS, metric_names
 
 MAE, RMSE = reference.mean_absolute_error, reference.root_mean_squared_error
 INDEPENDENT = {
+    "pinball": lambda y, p: reference.mean_pinball_loss(y, p, alpha=0.9),
+    "met": lambda y, p: sum(y <= p) / len(y),
     "mae": MAE,
     "rmse": RMSE,
     "signed_mean_error": lambda y, p: p.mean() - y.mean(),
@@ -34,13 +37,39 @@ def test_each_metric_agrees_with_an_independent_answer(name, digits, offset):
     generator = np.random.default_rng(1)
     observed = (5 + generator.lognormal(1, 1, 200)).round(digits) + offset
     predicted = (observed + generator.normal(0.5, 1, 200)).round(digits)
-    assert score(name, observed, predicted) == pytest.approx(INDEPENDENT[name](observed, predicted), rel=1e-6)
+    expected = INDEPENDENT[name](observed, predicted)
+    assert score(name, observed, predicted, Loss(0.9)) == pytest.approx(expected, rel=1e-6)
+
+    weights = generator.integers(1, 6, 200)
+    repeated = INDEPENDENT[name](observed.repeat(weights), predicted.repeat(weights))
+    assert score(name, observed, predicted, Loss(0.9, weights * 1.0)) == pytest.approx(repeated, rel=1e-6)
+
+
+@pytest.mark.parametrize("name", ["mae", "rmse", "r2", "explained_variance", "mape", "rmsle"])
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
+def test_weights_are_those_of_scikit_learn_in_any_unit(name, unit):
+    observed, predicted, weights = np.random.default_rng(2).lognormal(size=(3, 50))
+    expected = INDEPENDENT[name](observed, predicted, sample_weight=weights)
+    assert score(name, observed, predicted, Loss(weights=weights * unit)) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("share", [0.01, 0.25, 0.5, 0.75, 0.99])
+def test_weighted_quantiles_of_groups_are_those_of_repeated_rows(share):
+    generator = np.random.default_rng(3)
+    values, weights = generator.normal(size=90), generator.integers(1, 4, 90)
+    groups = generator.permutation(90) % 30 * 2
+    expected = np.zeros(60)
+    for group in range(0, 60, 2):
+        repeated = values[groups == group].repeat(weights[groups == group])
+        expected[group] = np.quantile(repeated, share, method="averaged_inverted_cdf")
+    assert Loss(weights=weights / 7).quantiles_by(groups, 60, values, share) == pytest.approx(expected)
 
 
 def test_a_case_worked_by_hand():
     metrics = score_all(np.array([22.0, 24, 35, 41]), np.array([20.0, 25, 31, 40]))
     assert (metrics.mae, metrics.rmse, metrics.signed_mean_error) == (2, 5.5**0.5, -1.5)
     assert metrics.undefined == {}
+    assert list(metrics.model_dump()) == [*metric_names(None), "undefined"]
 
 
 NEED_SPREAD = ["r2", "explained_variance", "spearman", "mae_by_range", "rmse_by_range"]
@@ -61,7 +90,7 @@ NEED_SPREAD = ["r2", "explained_variance", "spearman", "mae_by_range", "rmse_by_
     ],
 )
 def test_an_undefined_metric_is_null_with_its_reason(observed, predicted, names, reason):
-    metrics = score_all(np.array(observed, float), np.array(predicted, float))
+    metrics = score_all(np.array(observed, float), np.array(predicted, float), Loss(0.9))
     assert metrics.undefined == dict.fromkeys(names, reason)
     assert {name for name in METRICS if metrics[name] is None} == set(names)
 
