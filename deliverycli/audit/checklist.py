@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple, get_args
 
-from deliverycli.audit import dependence, leaks, splits, values
+from deliverycli.audit import copies, dependence, leaks, splits, values
 from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge
 from deliverycli.audit.records import AuditResult, Finding, PassedCheck, Severity, SkippedCheck
 from deliverycli.profiling.statistics import single_threaded
@@ -30,7 +30,7 @@ CHECKS = [
     ),
     Check(dependence.hidden_groups, "No column was found to group rows across the split."),
     Check(dependence.hidden_time_order, "Later rows are not markedly harder to predict than random ones."),
-    Check(dependence.copied_rows, "No held-out row was found to be a copy of an earlier one."),
+    Check(copies.copied_rows, "No held-out row was found to be a copy of an earlier one."),
     Check(values.sentinel, "No extreme value recurs like a mark for a gap."),
     Check(leaks.strong_feature, "No other feature alone nearly orders the target."),
     Check(leaks.id_as_feature, "No feature looks like an id."),
@@ -45,8 +45,8 @@ CHECKS = [
     Check(values.stray_value, "No lone value lies far from the rest of a column without a range."),
     Check(values.new_gaps, "Held-out rows have no gaps of a kind that training lacks."),
     Check(values.gaps, "No feature has gaps in training."),
-    Check(dependence.repeated_rows, "No row repeats another of its split."),
-    Check(dependence.conflicting_targets, "Training rows with the same features have the same target."),
+    Check(copies.repeated_rows, "No row repeats another of its split."),
+    Check(copies.conflicting_targets, "Training rows with the same features have the same target."),
     Check(values.after_columns, "No column is declared as known only after the prediction."),
     Check(values.units_and_ranges, "Every number that is read has a unit and a range."),
     Check(values.task_facts, "The task states its unit, moment, population, provenance and missingness."),

@@ -1,11 +1,10 @@
-"""Checks for rows that depend on each other in a way that the split ignores: groups, time and copies."""
+"""Checks for rows that depend on each other in a way that the split ignores: groups and time."""
 
 import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
 from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge, finding
-from deliverycli.audit.splits import SPLIT_LABELS
 from deliverycli.profiling.names import names_a_clock, names_a_unit, names_an_entity
 from deliverycli.profiling.probes import (
     FEWEST_GROUPS,
@@ -26,7 +25,6 @@ from deliverycli.profiling.statistics import (
     sample_of,
     share_explained,
 )
-from deliverycli.wording import count, figure, listing
 
 # The ratios that stop a study. A feature gets more room, since its values may well all come again.
 _GROUPS_ERROR, _FEATURE_GROUPS_ERROR, _TIME_ERROR = 2.0, 3.0, 1.5
@@ -34,12 +32,6 @@ _MOST_PROBED = 3  # columns for each check, since each costs several forests
 _LEAST_SHARE = (0.15, 0.6)  # of variance: less flatters little; more is worth a probe however few the repeats
 _STANDARD_ERRORS = 3  # a chance of about one in a thousand
 _BANDS = 8  # enough to follow a curve, and too few to follow groups
-
-_GROSS_SHARE = 0.02  # of a split: so many copies move its score
-_HEAP_REPEATS = 3  # mistaken copies come in pairs, and a kind of case again and again
-_LEEWAY = 2  # a heap's share varies from split to split
-_NATURAL_CONFLICTS = 0.25  # of rows with another's features, those with another target: they are no copies
-_SPARSE = 10  # possible combinations of features for each row, above which rows seldom meet
 
 
 def hidden_groups(evidence: Evidence) -> Findings:
@@ -160,88 +152,4 @@ def hidden_time_order(evidence: Evidence) -> Findings:
             f"earlier ones has {ratios[name]:.1f} times the error of one fitted to random rows.",
             f"If you will predict later rows, list {name} under columns with role: time, and set refit: true "
             "under selection.",
-        )
-
-
-def copied_rows(evidence: Evidence) -> Findings:
-    evidence.require_learnable(1)
-    summary = evidence.summary
-    usual = _LEEWAY * _heap_share(evidence)
-    overlaps = [
-        found for found in summary.overlaps if found.identical_rows > usual * summary.rows[found.later]
-    ]
-    if not overlaps or summary.method == "simulation" or _repeats_are_natural(evidence):
-        return
-    share = max(overlap.identical_rows / summary.rows[overlap.later] for overlap in overlaps)
-    shown = listing(
-        f"{count(overlap.identical_rows, f'{SPLIT_LABELS[overlap.later]} row')} in the "
-        f"{SPLIT_LABELS[overlap.earlier]} rows"
-        for overlap in overlaps
-    )
-    yield finding(
-        "error" if share >= _GROSS_SHARE else "warning",
-        [],
-        f"Held-out rows have copies, with the same features and target, that a model can recall: {shown}.",
-        _copies_remedy(evidence),
-    )
-
-
-def _copies_remedy(evidence: Evidence) -> str:
-    if evidence.summary.method == "hash" and not evidence.summary.ready_made:
-        return (
-            "Remove the copies, or keep them together: under data.key, list the target and only those "
-            "columns in which copies agree."
-        )
-    return (
-        "Remove the copies, or put each in the split of its original. "
-        "Where a time, a group or a ready-made file decides the split, data.key cannot do that."
-    )
-
-
-def _heap_share(evidence: Evidence) -> float:
-    """The share of training rows that repeat at one common target, as a shop's closed days do at 0."""
-    twins = evidence.twins
-    heap = twins[twins["target"].isin(twins["target"].mode()[:1])]
-    is_a_heap = len(heap) >= max(len(twins) / 2, _HEAP_REPEATS * heap["inputs"].nunique())
-    return len(heap) / len(evidence.train) if is_a_heap else 0.0
-
-
-def _repeats_are_natural(evidence: Evidence) -> bool:
-    """Whether the features are so coarse that separate events often share them."""
-    twins = evidence.twins
-    inputs = twins["inputs"].nunique()
-    if len(twins.drop_duplicates()) - inputs > _NATURAL_CONFLICTS * (len(twins) - inputs):
-        return True
-    combinations = np.log(
-        [evidence.sample[name].nunique(dropna=False) for name in evidence.protocol.features]
-    )
-    return len(twins) >= len(evidence.train) / 2 and bool(combinations.sum() < np.log(_SPARSE * len(twins)))
-
-
-def repeated_rows(evidence: Evidence) -> Findings:
-    evidence.require_learnable(1)
-    repeats = sum(split.repeated_rows for split in evidence.summary.splits.values())
-    if repeats:
-        yield finding(
-            "note",
-            [],
-            f"{count(repeats, 'row repeats', 'rows repeat')} another in the same split.",
-            "If they are copies, and not separate events, remove them from the file: each counts in full.",
-        )
-
-
-def conflicting_targets(evidence: Evidence) -> Findings:
-    evidence.require_learnable(1)
-    twins, target = evidence.twins, evidence.protocol.target
-    if twins.empty:
-        return
-    misses = (twins["target"] - twins.groupby("inputs")["target"].transform("median")).abs()
-    if rows := int(twins["inputs"].isin(twins["inputs"][misses > 0]).sum()):
-        floor = figure(misses.sum() / rows, evidence.protocol.columns[target].unit)
-        yield finding(
-            "note",
-            [target],
-            f"{count(rows, 'training row')} share their features with a row whose {target} differs. "
-            f"On them no model can have an MAE below {floor}.",
-            "If they should agree, mend them; if something tells them apart, add it as a feature.",
         )

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from deliverycli.arrays import Bools
+from deliverycli.arrays import Bools, Ints
 from deliverycli.data.casting import inferred
 from deliverycli.data.cells import Cells, hash_cells
 from deliverycli.data.columns import Typed
@@ -21,7 +21,7 @@ from deliverycli.protocol.sources import Files
 
 _SAMPLE = 20_000  # rows, which are enough to tell how coarse the columns are
 _MOST_COPIES = 10  # a row that is more common, and over 1% of the file, is a kind of case and no mistake
-_CHANCE_REPEATS = 0.01  # where more of the rows would meet their like by chance, equal rows are no copies
+CHANCE_REPEATS = 0.01  # where more of the rows would meet their like by chance, equal rows are no copies
 
 
 def unit_columns(protocol: Protocol) -> list[str]:
@@ -107,17 +107,27 @@ def _repeats(keys: Hashes) -> Hashes:
 
 def _copies(content: Hashes, columns: list[Cells]) -> Bools:
     """The rows that repeat another where chance does not explain it."""
-    distinct, repeats = np.unique(_repeats(content), return_counts=True)
-    repeated = distinct[repeats < max(_MOST_COPIES, len(content) // 100)]
-    if not len(repeated):
+    repeated = uncommon_repeats(content)
+    if not len(repeated) or repeat_by_chance(content, columns):
         return np.zeros(len(content), bool)
+    return pd.Series(content).isin(repeated).to_numpy()
+
+
+def uncommon_repeats(content: Hashes) -> Hashes:
+    """The hashes, in order, of the rows that repeat, but not so often as to be a kind of case."""
+    distinct, repeats = np.unique(_repeats(content), return_counts=True)
+    return distinct[repeats < max(_MOST_COPIES, len(content) // 100)]
+
+
+def repeat_by_chance(content: Hashes, columns: list[Cells]) -> bool:
+    """Whether the columns are so coarse that separate cases will often agree in them all."""
     # Chosen by hash, so that the rows' order is of no account.
     sample = np.flatnonzero(content <= np.uint64(min(2**64 * _SAMPLE // len(content), 2**64 - 1)))
-    chance = np.prod([_collision_chance(column.take(sample).codes()) for column in columns])
-    return pd.Series(content).isin(repeated).to_numpy() & bool(chance * len(content) <= _CHANCE_REPEATS)
+    chance = np.prod([chance_of_agreeing(column.take(sample).codes()) for column in columns])
+    return bool(chance * len(content) > CHANCE_REPEATS)
 
 
-def _collision_chance(codes: Hashes) -> float:
+def chance_of_agreeing(codes: Hashes | Ints) -> float:
     """How often two rows drawn at random have the same code."""
     return float(np.sum((np.unique(codes, return_counts=True)[1] / len(codes)) ** 2)) if len(codes) else 1.0
 

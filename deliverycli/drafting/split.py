@@ -11,6 +11,7 @@ from deliverycli.data.dataset import Dataset
 from deliverycli.data.records import SPLITS
 from deliverycli.data.rows import Rows
 from deliverycli.data.survey import Survey
+from deliverycli.data.units import CHANCE_REPEATS, chance_of_agreeing
 from deliverycli.drafting.draft import Draft, Line
 from deliverycli.drafting.roles import likeliest_group, propose_group
 from deliverycli.profiling.names import names_an_entity
@@ -20,7 +21,7 @@ from deliverycli.profiling.statistics import FEWEST_ROWS, codes_of, is_row_numbe
 _TRAIN_PERCENT = 60
 _MOST_TRAIN_PERCENT = 90  # beyond it, too few rows are left to choose and test by
 _KEY_COLUMNS = 12  # more than today's rows may need, so that rows added later are told apart too
-_KEY_CHANCE = 1e-4  # far below where the split takes equal rows for chance, and lets them part
+_KEY_CHANCE = CHANCE_REPEATS / 100  # so that the split never takes copies for chance, and lets them part
 
 
 def propose_key(draft: Draft, frame: pd.DataFrame) -> None:
@@ -50,8 +51,7 @@ def _telling_apart(frame: pd.DataFrame, names: list[str]) -> list[str]:
         finer, distinct = pd.factorize(ties * (len(frame) + 1) + codes_of(frame[name].iloc[tied]))
         if len(needed) < _KEY_COLUMNS or by_chance > _KEY_CHANCE or len(distinct) > len(pd.unique(ties)):
             needed.append(name)
-            shares = frame[name].iloc[sample_of(len(frame))].value_counts(normalize=True, dropna=False)
-            by_chance *= float((shares**2).sum())
+            by_chance *= chance_of_agreeing(codes_of(frame[name].iloc[sample_of(len(frame))]))
         still = np.bincount(finer)[finer] > 1
         tied, ties = tied[still], finer[still]
     return needed
