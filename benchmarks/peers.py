@@ -12,6 +12,8 @@ inputs. Each split is run once, with the peer's default seed, on one core with o
 fitting and predicting, but not imports or reading. `digest` is the split's, and `models` counts the models
 fitted. AutoGluon optimises RMSE. Its default preset has ten models, counting the ensemble, and stops when
 they are done: fewer means that its time ran out, and on small tables it uses little of its limit.
+`autogluon_best` always uses its whole limit, so it is recorded for only a few held-out tables (`--tables`).
+Ray is not installed, so it fits its folds in turn, in this process.
 
 AutoGluon's limit is by the clock. Here it counts the process's CPU seconds instead, which gives it the time
 that it would have on an idle core.
