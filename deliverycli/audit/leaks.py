@@ -45,7 +45,7 @@ def id_as_feature(evidence: Evidence) -> Findings:
     evidence.require_learnable(_FEWEST_IDS)
     for name in evidence.protocol.features:
         column = evidence.sample[name].dropna()
-        if len(column) < _FEWEST_IDS or not can_be_a_label(column):
+        if len(column) < _FEWEST_IDS or not can_be_a_label(column) or name in evidence.protocol.texts:
             continue
         distinct, is_named = column.nunique(), names_a_unit(name)
         # Whole amounts, such as incomes, seldom repeat either, but they bear on the target.

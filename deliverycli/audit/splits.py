@@ -165,7 +165,8 @@ def _largest_gap(first: Floats, second: Floats) -> float:
 
 def unseen_levels(evidence: Evidence) -> Findings:
     train, validation = (rows.frame for rows in evidence.development)
-    names = [name for name in evidence.protocol.features if is_text(train[name])]
+    protocol = evidence.protocol
+    names = [name for name in protocol.features if is_text(train[name]) and name not in protocol.texts]
     if not names:
         raise NothingToJudge("no feature is a category")
     unseen = {

@@ -16,6 +16,7 @@ from deliverycli.profiling.names import (
     words_of,
 )
 from deliverycli.profiling.probes import FEWEST_GROUPS, FEWEST_NAMED_GROUPS
+from deliverycli.profiling.prose import is_prose
 from deliverycli.profiling.relations import (
     STRONG,
     Relation,
@@ -47,6 +48,7 @@ _FIRST_ROWS, _MOST_COMPARED = 20_000, 100  # bound the time; the first rows, sin
 _SUSPICIOUS = 0.8  # a closeness that, with a second sign, sets a column aside
 _MOST_PARTS = 5  # more columns that rebuild the target are likelier its causes than a leak
 _SAME_ORDER = 0.99  # a rank correlation that only rounding keeps from 1
+_IF_WRITTEN = "Is any of it written after you predict? Then give it role: after."
 _IF_KNOWN = "Is it known, with this very value, when you predict? Only then remove its role."
 
 
@@ -61,7 +63,10 @@ def propose_useless(draft: Draft, frame: pd.DataFrame) -> None:
 def propose_units(draft: Draft, frame: pd.DataFrame) -> None:
     """What names a row, and what ties rows together. An id or group is text, whatever was proposed before."""
     sample = frame.iloc[sample_of(len(frame))]
-    labels = [name for name in draft.features_in(frame) if can_be_a_label(sample[name])]
+    texts = [name for name in draft.features_in(frame) if not names_a_unit(name) and is_prose(sample[name])]
+    for name in texts:
+        draft.columns[name].propose("many different names or notes", _IF_WRITTEN, type="text")
+    labels = [name for name in draft.features_in(frame) if can_be_a_label(sample[name]) and name not in texts]
     ids = [name for name in labels if sample[name].is_unique and _is_an_id(name, frame)]
     # A row number changes when the file is sorted or cut, so any other id is better.
     ids.sort(key={name: is_row_number(frame[name], len(frame)) for name in ids}.__getitem__)
@@ -72,7 +77,7 @@ def propose_units(draft: Draft, frame: pd.DataFrame) -> None:
     for name in ids[1:]:
         draft.columns[name].propose(f"names each row, as {ids[0]} does", role="ignore")
     _propose_named_group(draft, frame, [name for name in labels if name not in ids and names_a_unit(name)])
-    for name in draft.features_in(frame):
+    for name in draft.features_in(frame[labels]):
         if is_text(sample[name]) and sample[name].nunique() > _NEARLY_ALL * sample[name].count():
             draft.columns[name].propose("text that hardly ever repeats", role="ignore")
 

@@ -25,6 +25,10 @@ class Numeric(Record):
     fill: float
     part: DatePart | None = None
 
+    @property
+    def usual(self) -> Any:
+        return pd.to_datetime(self.fill, unit="D").round("s") if self.part == "elapsed" else self.fill
+
     def values(self, source: "pd.Series[Any]") -> Floats:
         numbers = _numbers(source, self.part)
         gaps = np.isnan(numbers)
@@ -46,6 +50,16 @@ class Leveled(Record):
         found = [self._positions.get(level, len(self.levels)) for level in [*text.categories.tolist(), None]]
         return np.array(found, np.float64)[text.codes]
 
+    @property
+    def usual(self) -> Any:
+        return self.levels[0]
+
+    def categories(self, source: "pd.Series[Any]", new_levels: bool) -> "pd.Series[Any]":
+        known = sorted(level for level in self.levels if level is not None)
+        new = sorted(set(source.dropna().unique()).difference(known))
+        column = source.astype("category").cat.set_categories([*known, *new])
+        return column if new_levels else column.mask(column.isin(new), self.usual).cat.set_categories(known)
+
 
 class Encoding(Record):
     """The model's columns: inputs in declared order, a 0/1 indicator for each that had gaps, then texts."""
@@ -53,7 +67,7 @@ class Encoding(Record):
     inputs: tuple[Numeric | Leveled, ...]
     indicators: tuple[str, ...]
     texts: tuple[Embedded, ...] = ()
-    named: tuple[str, ...] = ()  # for a model that takes a frame; then `inputs` has only its categories
+    named: tuple[str, ...] = ()  # for a model that takes a frame in place of the matrix
 
     @cached_property
     def sources(self) -> list[str]:
@@ -70,21 +84,23 @@ class Encoding(Record):
     def matrix(self, frame: pd.DataFrame) -> Floats:
         return EncodedFrame(frame).matrix(self)
 
-    def frame(self, rows: pd.DataFrame) -> pd.DataFrame:
+    def frame(self, rows: pd.DataFrame, new_levels: bool = True, new_gaps: bool = True) -> pd.DataFrame:
         """The `named` columns, with text as Python strings.
 
         A category has the fitted rows' levels, sorted, and then any others that these rows hold. So a level
-        keeps its code, and a fit learns nothing of other rows.
+        keeps its code, and a fit learns nothing of other rows. Without `new_levels`, or `new_gaps` in a
+        column that had none, the commonest level, the median or an empty text stands in.
         """
-        fitted = {entry.column: entry.levels for entry in self.inputs if isinstance(entry, Leveled)}
         frame = rows[list(self.named)].reset_index(drop=True)
+        rules = {entry.column: entry for entry in reversed(self.inputs)}  # of a date, its first part
         for name in self.named:
-            if name in fitted:
-                known = sorted(level for level in fitted[name] if level is not None)
-                new = sorted(set(frame[name].dropna().unique()).difference(known))
-                frame[name] = _levels(frame[name]).set_categories([*known, *new])
-            elif frame[name].dtype.kind not in "fM":
-                frame[name] = frame[name].astype(object)
+            rule, column = rules.get(name), frame[name]
+            if isinstance(rule, Leveled):
+                column = rule.categories(column, new_levels)
+            elif rule is None:
+                column = column.astype(object)
+            is_filled = not new_gaps and name not in self.indicators
+            frame[name] = column.fillna(rule.usual if rule else "") if is_filled else column
         return frame
 
 
@@ -149,8 +165,11 @@ def learn_encoding(frame: pd.DataFrame, columns: list[str], all_levels: bool = F
 
 
 def learn_frame_encoding(frame: pd.DataFrame, columns: list[str], texts: Collection[str]) -> Encoding:
-    categories = [name for name in columns if frame[name].dtype.kind not in "fM" and name not in texts]
-    return Encoding(inputs=learn_encoding(frame, categories).inputs, indicators=(), named=tuple(columns))
+    return Encoding(
+        inputs=learn_encoding(frame, [name for name in columns if name not in texts]).inputs,
+        indicators=tuple(name for name in columns if frame[name].hasnans),
+        named=tuple(columns),
+    )
 
 
 def median(values: Floats) -> float:

@@ -1,27 +1,28 @@
-"""Any class with scikit-learn's `fit` and `predict`, stored with skops."""
+"""Any object with scikit-learn's `fit` and `predict`, stored with skops."""
 
 import copy
 import inspect
 import io
 import json
 import sys
-import traceback
+import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from types import ModuleType
-from typing import Any, Self
+from types import FunctionType, ModuleType
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Arrays, Floats, Ints
 from deliverycli.errors import CandidateError, Failure
+from deliverycli.evaluation.loss import Loss
 from deliverycli.models.encoding import one_hot_widths
-from deliverycli.models.own_code import import_beside, running_own_code
+from deliverycli.models.own_code import import_beside, imports_in, own_traceback, running_own_code
 from deliverycli.protocol.candidates import Estimator
 from deliverycli.store.arrays import stored
 from deliverycli.store.hashing import sha256
@@ -30,8 +31,25 @@ from deliverycli.wording import listing
 MAX_LEVEL_COLUMNS = 500
 
 _NUMERICAL_PACKAGES = {"sklearn", "numpy", "scipy"}
-_PLAIN_TYPES = {"collections.OrderedDict", "collections.defaultdict", "builtins.bytearray"}
+_PLAIN_TYPES = {
+    "collections.OrderedDict",
+    "collections.defaultdict",
+    "builtins.bytearray",
+    "functools.partial",
+}
+_STORABLE = (
+    "Keep only numbers, arrays and models on the object. In place of a lambda or a nested function or class, "
+    "use one that is defined at the top of your module."
+)
+_NEW_LEVEL = "a level that no fitted row has"
 _IMMUTABLE_NODES = {"JsonNode", "TypeNode", "TupleNode", "DTypeNode", "BytesNode", "FunctionNode"}
+
+
+class Tolerance(NamedTuple):
+    """Whether an estimator can predict from a frame that holds what the fitted rows did not."""
+
+    new_levels: bool = True
+    new_gaps: bool = True
 
 
 @dataclass(frozen=True)
@@ -39,6 +57,7 @@ class FittedEstimator:
     settings: Estimator
     levels: Ints
     instance: Any
+    tolerance: Tolerance = Tolerance()  # noqa: RUF009 - a tuple
 
     def predict(self, inputs: Floats | pd.DataFrame, jobs: int) -> Floats:
         with _blaming(self.settings, "predict"):
@@ -54,8 +73,11 @@ class FittedEstimator:
     def to_arrays(self) -> Arrays:
         import skops.io
 
-        with _blaming(self.settings, "be stored with skops"):
-            return {"skops": np.frombuffer(_repeatable(skops.io.dumps(self.instance)), np.uint8)}
+        with _blaming(self.settings, "be stored with skops", _STORABLE):
+            arrays = {"skops": np.frombuffer(_repeatable(skops.io.dumps(self.instance)), np.uint8)}
+        if self.settings.input == "frame":
+            arrays["tolerance"] = np.array(self.tolerance, np.uint8)
+        return arrays
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, levels: Ints, settings: Estimator, base: Path | None) -> Self:
@@ -63,47 +85,116 @@ class FittedEstimator:
         import skops.io
 
         content = stored(arrays, "skops", np.uint8).tobytes()
-        with _blaming(settings, "be loaded with skops"):
+        with _blaming(settings, "be loaded with skops", _STORABLE):
             types = skops.io.get_untrusted_types(data=content)
             packages = _NUMERICAL_PACKAGES | _packages_brought_by(declared)
             if foreign := [t for t in types if t not in _PLAIN_TYPES and t.partition(".")[0] not in packages]:
                 raise CandidateError(
                     f"candidate {settings.name!r} holds {listing(foreign)}, which {settings.class_path} does "
                     "not bring, so it is not opened.",
-                    "Keep only numbers, arrays and models on the object, and import their libraries at the "
-                    "top of its module.",
+                    "Keep only numbers, arrays and models on the object, and import their libraries in "
+                    "its module.",
                 )
             instance = skops.io.loads(content, trusted=types)
-        if not isinstance(instance, declared):
+        if not (isinstance(instance, declared) if isinstance(declared, type) else _is_regressor(instance)):
             raise ValueError(f"it holds no {settings.class_path}")
-        return cls(settings, levels, instance)
+        if settings.input != "frame":
+            return cls(settings, levels, instance)
+        return cls(
+            settings, levels, instance, Tolerance(*map(bool, stored(arrays, "tolerance", np.uint8, 2)))
+        )
 
 
 def fit_estimator(
-    inputs: Floats | pd.DataFrame, levels: Ints, target: Floats, settings: Estimator, base: Path | None
+    inputs: Floats | pd.DataFrame,
+    levels: Ints,
+    target: Floats,
+    loss: Loss,
+    settings: Estimator,
+    base: Path | None,
 ) -> FittedEstimator:
     instance = build(settings, base)
     with _blaming(settings, "be fitted"):
-        instance.fit(_own_copy(inputs, levels), target.copy())
-    return FittedEstimator(settings, levels, instance)
+        weights = {} if loss.weights is None else {_weights_keyword(instance): loss.weights.copy()}
+        instance.fit(_own_copy(inputs, levels), target.copy(), **weights)
+    tolerance = _tolerance(instance, inputs) if isinstance(inputs, pd.DataFrame) else Tolerance()
+    return FittedEstimator(settings, levels, instance, tolerance)
+
+
+def _weights_keyword(instance: Any) -> str:
+    """A pipeline takes them by its last step's name, also inside a search or a transformed target."""
+    from sklearn import get_config
+    from sklearn.compose import TransformedTargetRegressor
+    from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
+    from sklearn.pipeline import Pipeline
+
+    if isinstance(instance, Pipeline) and not get_config()["enable_metadata_routing"]:
+        name, last = instance.steps[-1]
+        return f"{name}__{_weights_keyword(last)}"
+    if isinstance(instance, TransformedTargetRegressor):
+        return _weights_keyword(instance.regressor)
+    if isinstance(instance, GridSearchCV | RandomizedSearchCV):
+        return _weights_keyword(instance.estimator)
+    return "sample_weight"
+
+
+def _tolerance(instance: Any, fitted: pd.DataFrame) -> Tolerance:
+    """Found out now, since a test row that an estimator refused would spend the test for nothing."""
+    with_levels, with_gaps = fitted.head(2).copy(), fitted.head(2).copy()
+    is_first = np.arange(len(with_gaps)) == 0
+    for name, column in with_gaps.items():
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            with_levels[name] = column.cat.add_categories([_NEW_LEVEL]).mask(is_first, _NEW_LEVEL)
+        if not fitted[name].hasnans:
+            with_gaps[name] = column.mask(is_first)
+    return Tolerance(_can_predict(instance, with_levels), _can_predict(instance, with_gaps))
+
+
+def _can_predict(instance: Any, frame: pd.DataFrame) -> bool:
+    try:
+        with running_own_code(), warnings.catch_warnings(action="ignore"):
+            return bool(np.isfinite(np.array(instance.predict(frame), np.float64)).all())
+    except (Exception, SystemExit):
+        return False
 
 
 def build(settings: Estimator, base: Path | None) -> Any:
-    """A new instance. One that takes a `random_state` gets 0 unless told, so that a study can be replayed."""
+    """A new instance. Each `random_state` in it that is unset gets 0, so that a study can be replayed."""
     declared, params = find_class(settings, base), copy.deepcopy(settings.params)
     with _blaming(settings, "be built from its params"):
         instance = declared(**params)
+        is_class = isinstance(declared, type)
         takes = (
             instance.get_params()
-            if hasattr(instance, "get_params")
+            if is_class and hasattr(instance, "get_params")
             else inspect.signature(declared).parameters
         )
-        if "random_state" in takes and getattr(instance, "random_state", None) is None:
-            return declared(**params | {"random_state": 0})
+        if "random_state" in takes and (
+            getattr(instance, "random_state", None) is None
+            if is_class
+            else params.get("random_state", takes["random_state"].default) is None
+        ):
+            instance = declared(**params | {"random_state": 0})
+        if not is_class:
+            instance = copy.deepcopy(instance)  # a function may give the same object every time
+        if hasattr(instance, "get_params") and hasattr(instance, "set_params"):
+            unset = [name for name, value in instance.get_params().items() if value is None]
+            if seeds := {name: 0 for name in unset if name.rpartition("__")[2] == "random_state"}:
+                instance.set_params(**seeds)
+    if not _is_regressor(instance) or isinstance(instance, type):
+        raise CandidateError(
+            f"candidate {settings.name!r}: {settings.class_path} returned {instance!r:.60}, "
+            "which is not an object with fit and predict.",
+            "Make it return a regressor with scikit-learn's interface.",
+        )
     return instance
 
 
-def find_class(settings: Estimator, base: Path | None) -> type:
+def _is_regressor(value: Any) -> bool:
+    return hasattr(value, "fit") and hasattr(value, "predict")
+
+
+def find_class(settings: Estimator, base: Path | None) -> Callable[..., Any]:
     if not find_spec("skops"):
         raise CandidateError(
             f"candidate {settings.name!r} is an estimator, which needs an optional part of deliverycli.",
@@ -112,10 +203,10 @@ def find_class(settings: Estimator, base: Path | None) -> type:
     module, _, name = settings.class_path.rpartition(".")
     with _blaming(settings, "be imported", "Install its library, or put its module beside the protocol."):
         declared = getattr(import_beside(module, base), name)
-    if not (isinstance(declared, type) and hasattr(declared, "fit") and hasattr(declared, "predict")):
+    if not (_is_regressor(declared) if isinstance(declared, type) else isinstance(declared, FunctionType)):
         raise CandidateError(
             f"candidate {settings.name!r}: {settings.class_path} is not a class with fit and predict.",
-            "Name a regressor with scikit-learn's interface.",
+            "Name a regressor's class with scikit-learn's interface, or a function that returns a regressor.",
         )
     return declared
 
@@ -150,12 +241,19 @@ def _repeatable(dumped: bytes) -> bytes:
     return buffer.getvalue()
 
 
-def _packages_brought_by(declared: type) -> set[str]:
-    """The packages of the class and its bases, and those that its module imports, bar Python's own."""
-    imported = vars(sys.modules[declared.__module__]).values()
+def _packages_brought_by(declared: Callable[..., Any]) -> set[str]:
+    """Its own package, those of a class's bases, and those that its module imports, bar Python's own."""
+    module = sys.modules[declared.__module__]
+    imported = vars(module).values()
     modules = [value.__name__ for value in imported if isinstance(value, ModuleType)]
-    modules += [value.__module__ for value in (*declared.__mro__, *imported) if isinstance(value, type)]
-    return {module.partition(".")[0] for module in modules} - sys.stdlib_module_names
+    modules += [
+        value.__module__
+        for value in (*getattr(declared, "__mro__", [declared]), *imported)
+        if isinstance(value, type | FunctionType)
+    ]
+    if isinstance(declared, FunctionType) and module.__file__:
+        modules += imports_in(Path(module.__file__))  # those inside the function too
+    return {name.partition(".")[0] for name in modules} - sys.stdlib_module_names
 
 
 def _own_copy(inputs: Floats | pd.DataFrame, levels: Ints) -> Floats | pd.DataFrame:
@@ -182,11 +280,7 @@ def _blaming(
     except Failure:
         raise
     except (Exception, SystemExit) as error:
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        ours = frame.filename == __file__ or "importlib" in frame.filename
-        place = "" if ours else f" ({Path(frame.filename).name}, line {frame.lineno})"
+        cause = f"{type(error).__name__}: {error}{own_traceback(error)}"
         if isinstance(error, FileNotFoundError):
             hint = "Check the path. A cluster gets only the modules, what importing them reads, and `files`."
-        raise CandidateError(
-            f"candidate {settings.name!r} could not {action}: {type(error).__name__}: {error}{place}", hint
-        ) from None
+        raise CandidateError(f"candidate {settings.name!r} could not {action}: {cause}", hint) from None

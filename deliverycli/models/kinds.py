@@ -232,9 +232,9 @@ class _EstimatorKind(Kind):
         return candidate.input == "frame"
 
     def predict(self, predictor: Predictor, rows: EncodedFrame, jobs: int) -> Floats:
-        encoding = predictor.encoding
-        inputs = encoding.frame(rows.frame) if encoding.named else rows.matrix(encoding)
-        return predictor.model.predict(inputs, jobs)
+        encoding, model = predictor.encoding, predictor.model
+        inputs = encoding.frame(rows.frame, *model.tolerance) if encoding.named else rows.matrix(encoding)
+        return model.predict(inputs, jobs)
 
     def check(self, candidate: Estimator, base: Path) -> None:
         from deliverycli.models.estimator import build
@@ -246,8 +246,9 @@ class _EstimatorKind(Kind):
 
         settings = family[0]
         matrix, levels = training.matrix(settings), training.encoding(settings).levels
-        target = training.target(settings)
-        return PendingFit([training.workers.submit_own_code(fit_estimator, matrix, levels, target, settings)])
+        target, loss = training.target(settings), training.loss()
+        task = training.workers.submit_own_code(fit_estimator, matrix, levels, target, loss, settings)
+        return PendingFit([task])
 
     def load(self, arrays: Arrays, description: Description, base: Path | None) -> Any:
         from deliverycli.models.estimator import FittedEstimator

@@ -5,8 +5,10 @@ import importlib
 import os
 import site
 import sys
+import sysconfig
 import tempfile
 import threading
+import traceback
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -23,6 +25,7 @@ from deliverycli.store.hashing import file_sha256
 from deliverycli.store.publishing import Output
 from deliverycli.store.study import Study
 
+_PACKAGE = Path(__file__).parents[1]
 _SEALED = "test.sealed.parquet"
 _SYSTEM_FOLDERS = ("/dev", "/etc", "/lib", "/proc", "/run", "/sys", "/usr", "/var", "/Library", "/System")
 _WRITING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
@@ -43,7 +46,7 @@ def own_modules(module: str, base: Path) -> list[Path]:
         for file in _files_of(waiting.pop(), base):
             if file not in files:
                 files.add(file)
-                waiting += _imports(file)
+                waiting += imports_in(file)
     return sorted(files)
 
 
@@ -58,7 +61,7 @@ def _files_of(module: str, base: Path) -> list[Path]:
     return [single] if single.is_file() else []
 
 
-def _imports(file: Path) -> list[str]:
+def imports_in(file: Path) -> list[str]:
     names = []
     with suppress(SyntaxError, ValueError):  # the import itself will say what is wrong
         for node in ast.walk(ast.parse(file.read_bytes())):
@@ -119,6 +122,29 @@ def running_own_code() -> Iterator[None]:
         _running.pop()
 
 
+def own_traceback(error: BaseException) -> str:
+    """To follow the error: where it arose, and the calls in the user's code that led there."""
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not Path(frame.filename).is_relative_to(_PACKAGE) and "importlib" not in frame.filename
+    ]
+    installed = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    own = [
+        frame
+        for frame in frames
+        if (file := Path(frame.filename)).is_file() and not any(map(file.is_relative_to, installed))
+    ]
+    if not frames:
+        return ""
+    last = (own or frames)[-1]
+    place = f" ({Path(last.filename).name}, line {last.lineno})"
+    if not own:
+        return place
+    calls = traceback.format_list(own if last is frames[-1] else [*own, frames[-1]])
+    return f"{place}\nTraceback (most recent call last):\n{''.join(calls).rstrip()}"
+
+
 class FileWatch:
     """The files that the user's code opens through Python, inside a `with` block."""
 
@@ -169,7 +195,7 @@ class FileWatch:
             *site.getsitepackages(),
             site.getusersitepackages(),
             *(entry for entry in _INSTALLED_PATH if not Path(entry).resolve().is_relative_to(self.base)),
-            Path(__file__).parents[1],
+            _PACKAGE,
             self._ignored,
         ]
         return {Path(folder).resolve(): False for folder in others} | {Path.cwd(): True, self.base: True}

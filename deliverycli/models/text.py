@@ -32,7 +32,7 @@ _GRAM = np.dtype([("bucket", "<i4"), ("rarity", "<f2")])
 
 
 class Embedded(Record):
-    """A text column's model columns: an estimate of the target, then one for each direction. A gap is 0."""
+    """A text column's model columns: two estimates of the target, then one for each direction. A gap is 0."""
 
     column: str
     width: int
@@ -82,15 +82,16 @@ def learn_text(source: "pd.Series[Any]", target: Floats, units: Ints) -> tuple[E
     codes, texts = _distinct(source.iloc[sample])
     vocabulary = _Vocabulary(_commonest_grams(texts, codes))
     bags = vocabulary.bags(texts)
-    estimates = _ridges(bags, codes, _standardised(target[sample]), folds[sample])
-    directions = _directions(bags, generator)
-    loadings = np.column_stack([estimates.mean(axis=1), directions]).astype("<f2")
+    ridges = [_ridges(bags, codes, form, folds[sample]) for form in _forms(target[sample])]
+    directions = _directions(bags, generator).astype("<f2")
+    loadings = np.column_stack([*(slopes.mean(axis=1) for slopes in ridges), directions]).astype("<f2")
 
-    projected = vocabulary.project(source, np.column_stack([estimates, loadings[:, 1:]]))
-    projected[:, FOLDS - 1] = projected[np.arange(len(folds)), folds]
+    projected = vocabulary.project(source, np.column_stack([*ridges, directions]).astype(np.float64))
+    estimates = [projected[np.arange(len(folds)), first * FOLDS + folds] for first in range(len(ridges))]
+    own = np.column_stack([*estimates, projected[:, len(ridges) * FOLDS :]])
     stored = {"grams": vocabulary.grams, "loadings": loadings}
     spelled = {name: base64.b64encode(array.tobytes()).decode() for name, array in stored.items()}
-    return Embedded(column=str(source.name), width=loadings.shape[1], **spelled), projected[:, FOLDS - 1 :]
+    return Embedded(column=str(source.name), width=loadings.shape[1], **spelled), own
 
 
 def _distinct(source: "pd.Series[Any]") -> tuple[Ints, list[str]]:
@@ -140,9 +141,10 @@ def _directions(bags: "Bags", generator: np.random.Generator) -> Floats:
     return directions
 
 
-def _standardised(target: Floats) -> Floats:
-    """Ranks, so that no long tail decides the estimate, and one estimate serves every transform."""
-    return np.asarray(pd.Series(target).rank().to_numpy() / (len(target) + 1) - 0.5)
+def _forms(target: Floats) -> list[Floats]:
+    """The target and its rank, standardised. The rank serves a long tail, and `transform: log`."""
+    forms = (pd.Series(target), pd.Series(target).rank())
+    return [np.asarray(((form - form.mean()) / form.std()).fillna(0), np.float64) for form in forms]
 
 
 def _ridges(bags: "Bags", codes: Ints, target: Floats, folds: Ints) -> Floats:

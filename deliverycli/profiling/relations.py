@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Bools, Floats, Ints
+from deliverycli.profiling.prose import closeness_of_words, is_prose, spells_out
 from deliverycli.profiling.statistics import (
     FEWEST_ROWS,
     codes_of,
@@ -54,7 +55,8 @@ def closeness(frame: pd.DataFrame, target: Floats) -> dict[str, float]:
         if filled < FEWEST_ROWS:
             return 0.0
         if is_text(column):
-            return float(np.sqrt(max(0, share_explained(codes_of(column), scores))))
+            of_levels = float(np.sqrt(max(0, share_explained(codes_of(column), scores))))
+            return max(of_levels, closeness_of_words(column, target)) if is_prose(column) else of_levels
         if filled < len(values):
             return abs(rank_correlation(values, target))
         return abs(float(np.mean(rank_scores(values) * scores)))
@@ -74,6 +76,8 @@ def exact_relations(frame: pd.DataFrame, target: Floats, close: dict[str, float]
             yield Relation((name,), f"rank correlation {close[name]:.4f}")
         elif close[name] > UNRELATED and _cuts_into_bands(codes_of(frame[name]), target):
             yield Relation((name,), "in part: each of its values marks one band of the target")
+        elif is_prose(frame[name]) and spells_out(frame[name], target):
+            yield Relation((name,), "in part: its text often holds the row's own target")
         elif not is_text(frame[name]):
             numbers[name] = numbers_of(frame[name])
         elif close[name] > STRONG and (share := share_explained(codes_of(frame[name]), target)) >= _LINEAR_R2:

@@ -252,5 +252,5 @@ class Protocol(Section):
         return list(dict.fromkeys(candidate.features or self.features))
 
     def watched_inputs(self, candidate: Candidate) -> list[str]:
-        """The columns whose range is learned with the candidate: its features, and any other that it uses."""
-        return list(dict.fromkeys([*(candidate.features or self.features), *self.inputs_of(candidate)]))
+        """The columns whose range is learned with the candidate: the features, and any other that it uses."""
+        return list(dict.fromkeys([*self.features, *self.inputs_of(candidate)]))

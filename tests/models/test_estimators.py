@@ -1,4 +1,5 @@
 import io
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -124,10 +125,11 @@ def test_a_model_that_loses_its_state_when_stored_is_not_frozen(own):
     assert not (own.folder / "freeze").exists()
 
 
-def test_a_stored_type_that_the_class_does_not_bring_is_not_opened():
+@pytest.mark.parametrize("is_wrapped", [False, True])
+def test_a_stored_type_that_the_class_does_not_bring_is_not_opened(is_wrapped):
     settings, levels = Estimator(**estimator("sklearn.neighbors.KNeighborsRegressor")), np.zeros(1, np.int64)
     instance = KNeighborsRegressor()
-    instance.stowaway = Stowaway()
+    instance.stowaway = partial(Stowaway) if is_wrapped else Stowaway()
     with pytest.raises(CandidateError, match=r"Stowaway.*does not bring"):
         FittedEstimator.from_arrays(
             FittedEstimator(settings, levels, instance).to_arrays(), levels, settings, None

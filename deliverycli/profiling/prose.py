@@ -1,0 +1,57 @@
+"""Which columns hold names or notes, and what such a column gives away."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from deliverycli.arrays import Floats
+from deliverycli.data.rows import texts_of
+from deliverycli.models.text import learn_text
+from deliverycli.profiling.statistics import codes_of, is_text, rank_correlation, sample_of
+
+_MANY_VALUES = 200  # fewer, if each recurs, do as well as levels
+_FEWEST_VALUES, _FEW_REPEATS = 30, 5  # a level with fewer rows is hard to learn
+_JUDGED = 1_000  # values or rows: enough to give a share to within 3 points
+_SPELLED_OUT = 0.25  # of the rows, beyond chance
+_TWO_WORDS = r"(^|\s)[\pL\pM]{3,}\pP*\s(.*[\s\pP])?[\pL\pM]{3,}($|[\s\pP])"  # which ids and codes lack
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{4}"  # scripts that put no space between words
+_ADDRESS = r"\S@\S+\.\S"
+_NUMBER = re.compile(r"\d+(?:\.\d+)?")
+
+
+def is_prose(column: pd.Series) -> bool:
+    """Whether it has too many values for a category, and most of them are several words."""
+    if not is_text(column):
+        return False
+    values = column.dropna().unique()
+    is_sparse = len(values) >= _FEWEST_VALUES and column.count() < _FEW_REPEATS * len(values)
+    if len(values) < _MANY_VALUES and not is_sparse:
+        return False
+    judged = texts_of(np.asarray(values[sample_of(len(values), _JUDGED)], object))
+    words = np.asarray(pc.match_substring_regex(judged, f"{_TWO_WORDS}|{_UNSPACED}"))
+    return bool(np.mean(words & ~np.asarray(pc.match_substring_regex(judged, _ADDRESS))) > 0.5)
+
+
+def closeness_of_words(column: pd.Series, target: Floats) -> float:
+    """How closely the words order the target, each row's judged by what was learned from other texts."""
+    filled = column.notna().to_numpy()
+    _, values = learn_text(column[filled], target[filled], codes_of(column[filled]))
+    return max(0.0, rank_correlation(values[:, 0], target[filled]))
+
+
+def spells_out(column: pd.Series, target: Floats) -> bool:
+    """Whether the texts often hold their own row's target, as "sold for 4,500" does."""
+    rows = sample_of(len(column), _JUDGED)
+    texts = column.iloc[rows].astype(object).fillna("")
+    numbers = [
+        {float(found) for comma in ("", ".") for found in _NUMBER.findall(text.replace(",", comma))}
+        for text in texts
+    ]
+    own = np.abs(target[rows])
+    matched, by_chance = (
+        np.mean([value in held for value, held in zip(values, numbers, strict=True)])
+        for values in (own, np.random.default_rng(0).permutation(own))
+    )
+    return bool(matched - by_chance >= _SPELLED_OUT)
