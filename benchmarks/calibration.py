@@ -4,14 +4,17 @@ Usage: python benchmarks/calibration.py [FOLDER OF REAL FILES]
 """
 
 import sys
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from deliverycli.evaluation.bootstrap import percentile_interval, resample, time_blocks
+from deliverycli.evaluation.bootstrap import estimate, spreads, time_blocks
 from deliverycli.evaluation.intervals import calibrate, measure
+from deliverycli.evaluation.metrics import gain, score
 from deliverycli.evaluation.out_of_range.range import learn_range, out_of_range
+from deliverycli.evaluation.records import Resampling
 from deliverycli.protocol.schema import Bootstrap
 
 TRIALS = 1000
@@ -23,6 +26,15 @@ HOLES = {
     "a diagonal cut": lambda rows: rows.x + rows.y > 1.35,
     "a disc": lambda rows: np.hypot(rows.x - 0.5, rows.y - 0.5) < 0.25,
 }
+NOISES = {  # each multiplies the prediction
+    "normal": lambda rows: generator.normal(1, 0.3, rows),
+    "80% zeros": lambda rows: (generator.random(rows) < 0.2) * generator.lognormal(1, 1, rows),
+    "95% zeros": lambda rows: (generator.random(rows) < 0.05) * generator.gamma(1.5, 13, rows),
+    "lognormal 1": lambda rows: generator.lognormal(0, 1, rows),
+    "lognormal 1.5": lambda rows: generator.lognormal(0, 1.5, rows),
+    "Pareto 2.5": lambda rows: 1.5 * generator.pareto(2.5, rows),
+    "Student 3": lambda rows: 1 + 0.5 * generator.standard_t(3, rows),
+}
 REAL = {  # the columns that are no inputs, and a hole to plant
     "kc_house_data.csv": (["id", "date", "price"], "yr_built < 1950 and lat < 47.5"),
     "AmesHousing.csv": (["Order", "PID", "SalePrice"], "`Mo Sold` > 6 and `Year Built` < 1960"),
@@ -33,10 +45,22 @@ REAL = {  # the columns that are no inputs, and a hole to plant
 generator = np.random.default_rng(0)
 
 
+def estimates(metric, observed, predictions, units, by="row"):
+    """The first predictions' score, and their improvement over the others."""
+    how = Resampling(level=0.95, resamples=500, by=by, units=len(np.unique(units)))
+    found = spreads(metric, observed, predictions, units, Bootstrap(resamples=how.resamples))
+    values = figures(metric, observed, predictions)
+    return [estimate(value, None, spread, how) for value, spread in zip(values, found, strict=True)]
+
+
+def figures(metric, observed, predictions):
+    own, *rivals = (score(metric, observed, predicted) for predicted in predictions)
+    return [own, *(gain(metric, own, rival) for rival in rivals)]
+
+
 def covers(errors, units, clustered):
-    scores = resample("mae", np.zeros(len(errors)), [errors], units, Bootstrap(resamples=500))[0]
-    low, high = percentile_interval(scores, 0.95, len(np.unique(units)) if clustered else None)
-    return low <= np.sqrt(2 / np.pi) <= high
+    (found,) = estimates("mae", np.zeros(len(errors)), [errors], units, "group" if clustered else "row")
+    return found.low <= np.sqrt(2 / np.pi) <= found.high
 
 
 def independent(rows):
@@ -63,6 +87,23 @@ def confidence_intervals():
             ours = np.mean([covers(*sample, make is not independent) for sample in samples])
             by_row = np.mean([covers(errors, np.arange(len(errors)), False) for errors, _ in samples[:200]])
             print(f"  {make.__name__} {size}: {ours:.1%}, {by_row:.0%}")
+
+
+def heavy_tails():
+    print("300 rows, score then improvement: held / called unsteady / missed and not called so")
+
+    def draw(noise, rows):
+        predicted = generator.lognormal(0, 0.5, rows)
+        return predicted * noise(rows), [predicted, np.full(rows, 0.7)]
+
+    for (name, noise), metric in product(NOISES.items(), ("mae", "rmse", "r2")):
+        truths = figures(metric, *draw(noise, 10**7))
+        trials = [estimates(metric, *draw(noise, 300), np.arange(300)) for _ in range(TRIALS)]
+        trials = [two for two in trials if two[0].low is not None]  # R² has none if a resample is all zeros
+        held = np.array([[e.low <= t <= e.high for e, t in zip(two, truths, strict=True)] for two in trials])
+        unsteady = np.array([[any(one.unsteady for one in two)] * 2 for two in trials])
+        shares = np.mean([held, unsteady, ~held & ~unsteady], axis=1).T
+        print(f"  {name}, {metric}:", *("{:.1%} / {:.0%} / {:.1%}  ".format(*one) for one in shares))
 
 
 def prediction_intervals():
@@ -116,6 +157,7 @@ def real_holes(folder):
 
 if __name__ == "__main__":
     confidence_intervals()
+    heavy_tails()
     prediction_intervals()
     planted_holes()
     if len(sys.argv) > 1:

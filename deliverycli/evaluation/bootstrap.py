@@ -1,6 +1,7 @@
-"""The paired percentile bootstrap, over units."""
+"""The paired percentile bootstrap over units, widened where a tail is heavy."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
 
@@ -9,8 +10,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from deliverycli.arrays import Floats, Ints
-from deliverycli.evaluation.metrics import FORMULAS, Residuals, centred_ranks
+from deliverycli.evaluation.metrics import FORMULAS, Residuals, centred_ranks, gain
 from deliverycli.evaluation.records import Estimate, Resampling
+from deliverycli.evaluation.tails import Tail, is_unsteady, tails, unit_effects
+from deliverycli.protocol.metrics import METRICS
 from deliverycli.protocol.schema import Bootstrap
 
 MAX_UNITS = 10_000  # more are dealt at random into this many bundles, which are resampled in their place
@@ -113,8 +116,40 @@ def percentile_interval(scores: Floats, level: float, clusters: int | None) -> t
     return low, high
 
 
-def estimate(value: float | None, undefined: str | None, resampled: Floats, how: Resampling) -> Estimate:
+@dataclass(frozen=True)
+class Spread:
+    """How a score, or an improvement, moves with the rows."""
+
+    resampled: Floats
+    lower: Tail
+    upper: Tail
+    unsteady: bool
+    limits: tuple[float, float] = (-np.inf, np.inf)
+
+
+def spreads(
+    name: str, observed: Floats, predictions: list[Floats], units: Ints, plan: Bootstrap, widen: bool = True
+) -> list[Spread]:
+    """Of the first predictions' score, then of their improvement over each of the others."""
+    scores = resample(name, observed, predictions, units, plan)
+    # A long block hides one extreme row, and single rows hide an extreme group.
+    groupings = [np.arange(len(units)), units] if widen else []
+    effects = [unit_effects(name, observed, predictions, grouping) for grouping in groupings]
+    perfect, limits = (1, (-np.inf, 1.0)) if METRICS[name].better == "higher" else (0, (0.0, np.inf))
+    with np.errstate(all="ignore"):
+        unsteady = is_unsteady(name, observed, predictions[0], groupings)
+        found = [Spread(scores[0], *tails([each[0] for each in effects]), unsteady, limits)]
+        shortfall = abs(np.median(scores[0]) - perfect)
+        for rival in range(1, len(predictions)):
+            lower, upper = tails([gain(name, each[0], each[rival]) for each in effects])
+            gains = gain(name, scores[0], scores[rival])
+            found.append(Spread(gains, lower, upper, lower.unsettles(name, shortfall)))
+    return found
+
+
+def estimate(value: float | None, undefined: str | None, spread: Spread, how: Resampling) -> Estimate:
     """The value with its interval, or with the reason why it has none."""
+    resampled = spread.resampled
     if value is None:
         return Estimate(estimate=None, undefined=undefined)
     if how.units < 2:
@@ -122,8 +157,11 @@ def estimate(value: float | None, undefined: str | None, resampled: Floats, how:
     if failed := np.count_nonzero(~np.isfinite(resampled)):
         reason = f"the metric is undefined in {failed:,} of the {len(resampled):,} resamples"
         return Estimate(estimate=value, undefined=reason)
-    low, high = percentile_interval(resampled, how.level, None if how.by == "row" else how.units)
-    return Estimate(estimate=value, low=low, high=high)
+    clusters = None if how.by == "row" else how.units
+    low, _ = percentile_interval(resampled - spread.lower.unseen(len(resampled)), how.level, clusters)
+    _, high = percentile_interval(resampled + spread.upper.unseen(len(resampled)), how.level, clusters)
+    low, high = np.clip([low, high], *spread.limits)
+    return Estimate(estimate=value, low=low, high=high, unsteady=spread.unsteady)
 
 
 def histogram(resampled: Floats) -> tuple[tuple[float, ...], tuple[int, ...]]:

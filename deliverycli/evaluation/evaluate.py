@@ -9,7 +9,7 @@ import pandas as pd
 
 from deliverycli.arrays import Bools, Floats, Ints
 from deliverycli.data.rows import Rows
-from deliverycli.evaluation.bootstrap import estimate, histogram, resample, time_blocks
+from deliverycli.evaluation.bootstrap import Spread, estimate, histogram, spreads, time_blocks
 from deliverycli.evaluation.intervals import measure
 from deliverycli.evaluation.metrics import gain, score_all
 from deliverycli.evaluation.numeric import numbers_of
@@ -45,9 +45,17 @@ class Predictions:
 
 
 def evaluate(
-    protocol: Protocol, predictions: Predictions, intervals: Intervals, fitted_range: Range, jobs: int
+    protocol: Protocol,
+    predictions: Predictions,
+    intervals: Intervals,
+    fitted_range: Range,
+    jobs: int,
+    widen: bool = True,
 ) -> Evaluation:
-    """Everything that the protocol's `test` section declares; `explore` is no part of it."""
+    """Everything that the protocol's `test` section declares; `explore` is no part of it.
+
+    Without `widen`, the confidence intervals make no allowance for heavy tails, as in format 1.
+    """
     rows, observed, predicted = predictions.rows, predictions.observed(protocol), predictions.predicted
     metric, plan = protocol.selection.metric, protocol.test.bootstrap
     by, units = resampling_units(protocol, rows, predicted)
@@ -56,20 +64,19 @@ def evaluate(
 
     with ThreadPoolExecutor(jobs) as pool:
         everyone = [predicted, *predictions.rivals.values()]
-        resampled = pool.submit(resample, metric, observed, everyone, units, plan)
+        resampled = pool.submit(spreads, metric, observed, everyone, units, plan, widen)
         whole, inside_range, outside_range = pool.map(
             lambda which: _score_subset(predictions, observed, which), [slice(None), ~outside, outside]
         )
-    scores, *rival_scores = resampled.result()
-    with np.errstate(all="ignore"):
-        gains = dict(zip(predictions.rivals, gain(metric, scores, np.array(rival_scores)), strict=True))
+    scores, *improvements = resampled.result()
+    gains = dict(zip(predictions.rivals, improvements, strict=True))
     comparisons = {
         name: Comparison(model=rival, improvement=_improvement(metric, whole, name, gains[name], resampling))
         for name, rival in whole.rivals.items()
     }
     baseline = comparisons.pop(BASELINE)
     if baseline.improvement.low is not None:
-        edges, counts = histogram(gains[BASELINE])
+        edges, counts = histogram(gains[BASELINE].resampled)
         resampling = resampling.model_copy(update={"edges": edges, "counts": counts})
     coverage, prediction_intervals = measure(intervals, observed, predicted)
 
@@ -124,7 +131,7 @@ def _score_subset(predictions: Predictions, observed: Floats, which: Bools | sli
 
 
 def _improvement(
-    metric: str, whole: SubsetMetrics, rival: str, gains: Floats, resampling: Resampling
+    metric: str, whole: SubsetMetrics, rival: str, gains: Spread, resampling: Resampling
 ) -> Estimate:
     theirs = whole.rivals[rival]
     for owner, metrics in (("model", whole), (rival if rival == BASELINE else f"rival {rival}", theirs)):

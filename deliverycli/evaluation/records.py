@@ -75,6 +75,7 @@ class Estimate(Record):
     low: float | None = None
     high: float | None = None
     undefined: str | None = None
+    unsteady: bool = False  # a few units decide it, and the truth may well lie beyond the worse end
 
 
 class Comparison(Record):

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from deliverycli.evaluation.records import Evaluation, Requirement, SubsetMetrics
+from deliverycli.evaluation.records import Estimate, Evaluation, Requirement, SubsetMetrics
 from deliverycli.expressions.evaluate import matches
 from deliverycli.expressions.syntax import names_in
 
@@ -13,15 +13,19 @@ def check_requirements(conditions: tuple[str, ...], evaluation: Evaluation) -> t
 
 
 def requirable_values(evaluation: Evaluation) -> dict[str, float | None]:
-    """The value of each name that a `require` line can use."""
+    """The value of each name that a `require` line can use. An unsteady figure's interval proves nothing."""
+    score, gain = (
+        Estimate(estimate=found.estimate) if found.unsteady else found
+        for found in (evaluation.score, evaluation.improvement)
+    )
     values = {
         "coverage": evaluation.coverage,
         "out_of_range": evaluation.out_of_range,
-        f"{evaluation.metric}_low": evaluation.score.low,
-        f"{evaluation.metric}_high": evaluation.score.high,
-        "improvement": evaluation.improvement.estimate,
-        "improvement_low": evaluation.improvement.low,
-        "improvement_high": evaluation.improvement.high,
+        f"{evaluation.metric}_low": score.low,
+        f"{evaluation.metric}_high": score.high,
+        "improvement": gain.estimate,
+        "improvement_low": gain.low,
+        "improvement_high": gain.high,
         **_named("", evaluation.all_rows),
     }
     for name, subset in evaluation.slices.items():

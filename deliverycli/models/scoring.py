@@ -30,10 +30,10 @@ class Predicted(Predictions):
     def baseline(self) -> Floats:
         return self.rivals[BASELINE]
 
-    def evaluate(self, study: Study, plan: Protocol | None = None) -> Evaluation:
+    def evaluate(self, study: Study, plan: Protocol | None = None, widen: bool = True) -> Evaluation:
         """By the study's own protocol, unless another `plan` is given."""
         frozen = load_frozen(study)
-        return evaluate(plan or study.protocol, self, frozen.intervals, frozen.range, study.jobs)
+        return evaluate(plan or study.protocol, self, frozen.intervals, frozen.range, study.jobs, widen)
 
     def table(self, protocol: Protocol) -> bytes:
         observed = self.observed(protocol)

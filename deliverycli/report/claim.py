@@ -18,6 +18,7 @@ from deliverycli.report.phrases import (
     rows_left_out,
     sentence,
     stress_scores,
+    unsteadiness,
 )
 from deliverycli.report.records import Report, Superseded
 from deliverycli.store.steps import Step
@@ -48,7 +49,7 @@ def verdict(evaluation: Evaluation) -> Verdict:
     if gain.estimate is not None and gain.estimate <= 0:
         return "does not beat"
     is_sure = gain.low is not None and gain.low > 0 and evaluation.bootstrap.units >= TOO_FEW
-    return "beats" if is_sure else "is not shown to beat"
+    return "beats" if is_sure and not gain.unsteady else "is not shown to beat"
 
 
 def is_worse(stress: Evaluation, reference: Evaluation) -> bool:
@@ -142,8 +143,7 @@ def _result(report: Report, test: Evaluation) -> Iterator[str]:
     if report.model == report.baseline:
         by = "the baseline itself was selected"
     yield f"The model {verdict(test)} the baseline: {gain.undefined if gain.estimate is None else by}."
-    if few := few_units(test):
-        yield few
+    yield from filter(None, (few_units(test), unsteadiness(test)))
     if metric == "max_absolute_error":
         yield "No resample can exceed the largest error seen, so new rows may well have a larger one."
     if failed := [requirement.condition for requirement in test.failed_requirements]:

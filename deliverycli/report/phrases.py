@@ -50,7 +50,19 @@ def interval(evaluation: Evaluation, estimate: Estimate) -> str:
     if estimate.low is None:
         return f"no interval: {estimate.undefined}"
     low, high = (amount(evaluation.metric, end) for end in (estimate.low, estimate.high))
-    return f"{percent(evaluation.bootstrap.level)} interval {low} to {high}"
+    doubt = ", too unsteady to rely on" if estimate.unsteady else ""
+    return f"{percent(evaluation.bootstrap.level)} interval {low} to {high}{doubt}"
+
+
+def unsteadiness(evaluation: Evaluation) -> str | None:
+    if not (evaluation.score.unsteady or evaluation.improvement.unsteady):
+        return None
+    label = METRICS[evaluation.metric].label
+    subject = label if evaluation.score.unsteady else f"The improvement in {label}"
+    return (
+        f"{subject} is too unsteady on these rows: a few very large errors decide it, "
+        "so on new rows it may well be worse than its interval allows."
+    )
 
 
 def few_units(evaluation: Evaluation) -> str | None:

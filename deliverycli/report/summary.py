@@ -27,6 +27,7 @@ from deliverycli.report.phrases import (
     requirement_values,
     sentence,
     stress_scores,
+    unsteadiness,
 )
 from deliverycli.report.records import Report
 from deliverycli.wording import count, figure, listing
@@ -54,6 +55,8 @@ def banners(report: Report) -> Iterator[Remark]:
         yield Remark("Audit overruled", "warn", "; ".join(accepted))
     if report.shown and (few := few_units(report.shown)):
         yield Remark(f"Few {report.shown.bootstrap.by}s", "warn", few)
+    if report.shown and (unsteady := unsteadiness(report.shown)):
+        yield Remark("Unsteady", "warn", unsteady)
 
 
 def _standing(report: Report) -> Remark:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from deliverycli.errors import ChainError, SealError
-from deliverycli.format_1.records import RELEASE
+from deliverycli.format_1.records import RELEASE, Subject
 from deliverycli.ledger.records import TOLERANCE
 from deliverycli.models.scoring import Predicted, load_predicted
 from deliverycli.protocol.sources import Simulation
@@ -86,7 +86,8 @@ def _test_differences(study: Study, again: Study) -> list[str]:
     except SealError as refusal:
         return [refusal.message]
     stored, fresh = load_predicted(study), Predicted.of(again, rows)
-    recorded, now = study.result(Step.TEST, TestResult).evaluation, fresh.evaluate(again)
+    recorded = study.result(Step.TEST, TestResult).evaluation
+    now = fresh.evaluate(again, widen=not isinstance(claim.rows, Subject))
     found = _figure_differences(
         study, recorded.model_dump(mode="json"), now.model_dump(mode="json"), Step.TEST
     )
@@ -104,7 +105,15 @@ def _figure_differences(study: Study, stored: Any, fresh: Any, step: Step) -> li
         f"{study.document.spell(key)} is stored as {was!r:.70} and comes out as {now!r:.70}"
         for key, was, now in differences(stored, fresh, (step,))
         if not (_is_close(was, now) or (is_simulated and key[-1] == "digest") or (is_older and was is None))
+        and not (is_older and step == Step.STRESS and _is_widened(key, was, now))
     ]
+
+
+def _is_widened(key: tuple[str | int, ...], was: Any, now: Any) -> bool:
+    """Format 1 made no allowance for heavy tails, so an interval may now reach further."""
+    if key[-2] not in ("score", "improvement") or None in (was, now):
+        return False
+    return (key[-1] == "low" and now < was) or (key[-1] == "high" and now > was)
 
 
 def _is_close(stored: Any, fresh: Any) -> bool:

@@ -1,5 +1,6 @@
 """Claim the test rows in the ledger, then open and score them."""
 
+from deliverycli.format_1.records import Subject
 from deliverycli.ledger.local_state import declared_label, refuse_throwaway_ledger
 from deliverycli.ledger.records import Receipt, Ruling
 from deliverycli.models.records import Freezing
@@ -27,7 +28,7 @@ def run(study: Study, asked: Ruling) -> TestResult:
     with study.progress.task("Scoring the test rows"):
         rows = open_sealed(study, scoring.claim, claimant.procedure_as_in(scoring.claim))
         predicted = Predicted.of(study, rows)
-        evaluation = predicted.evaluate(study)
+        evaluation = predicted.evaluate(study, widen=not isinstance(scoring.claim.rows, Subject))
     result_entry = claimant.record(scoring, headline_of(evaluation))
 
     receipt = Receipt(
