@@ -14,7 +14,7 @@ Fold = tuple[Bools, Bools]  # the rows to fit on, and the rows held out
 def make_folds(rows: Rows, time: str | None, folds: int) -> list[Fold]:
     """Whole units are held out in turn; with a `time` column, each fold predicts what follows its rows."""
     wanted = folds + 1 if time else folds
-    parts = _parts(rows, time, wanted)
+    parts = parts_of(rows, time, wanted)
     if parts.max() + 1 < wanted:
         found = count(parts.max() + 1, "distinct time" if time else "independent unit")
         raise DataError(
@@ -28,11 +28,11 @@ def make_folds(rows: Rows, time: str | None, folds: int) -> list[Fold]:
 
 def hold_out(rows: Rows, time: str | None, one_in: int) -> Bools:
     """About one row in `one_in`: whole units, or the latest. No row, if they cannot be parted."""
-    parts = _parts(rows, time, one_in)
+    parts = parts_of(rows, time, one_in)
     return parts == max(parts.max(), 1)
 
 
-def _parts(rows: Rows, time: str | None, wanted: int) -> Ints:
+def parts_of(rows: Rows, time: str | None, wanted: int) -> Ints:
     """Each row's part: `wanted` of them if there are as many units, none empty, of about equal size."""
     if time:
         units, _ = pd.factorize(rows.frame[time], sort=True, use_na_sentinel=False)

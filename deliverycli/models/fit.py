@@ -1,5 +1,6 @@
 """Fitting candidates, with the work that they have in common done once."""
 
+import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
@@ -13,7 +14,7 @@ from deliverycli.data.rows import Rows
 from deliverycli.errors import CandidateError
 from deliverycli.evaluation.loss import Loss
 from deliverycli.models.encoding import EncodedFrame, Encoding, learn_frame_encoding
-from deliverycli.models.kinds import PendingFit, Predictor, kind_of
+from deliverycli.models.kinds import PendingFit, Predictor, StagedFit, kind_of
 from deliverycli.models.workers import Workers, local_workers
 from deliverycli.progress import Advance
 from deliverycli.protocol.candidates import Boosting, Candidate, Forest
@@ -112,7 +113,7 @@ def families(candidates: Sequence[Candidate]) -> list[list[Candidate]]:
 
 def fit_all(sets: Iterable[TrainingSet], candidates: Sequence[Candidate], advance: Advance) -> Iterator[Fit]:
     """Every candidate on every training set, set by set. The result does not depend on the workers."""
-    started: deque[tuple[TrainingSet, list[Candidate], PendingFit]] = deque()
+    started: deque[tuple[TrainingSet, list[Candidate], PendingFit | StagedFit]] = deque()
     for training in sets:
         for family in families(candidates):
             started.append((training, family, kind_of(family[0]).fit(training, family)))
@@ -120,6 +121,15 @@ def fit_all(sets: Iterable[TrainingSet], candidates: Sequence[Candidate], advanc
                 yield from _finished(*started.popleft(), advance)
     while started:
         yield from _finished(*started.popleft(), advance)
+
+
+def fit_together(training: TrainingSet, candidates: Sequence[Candidate]) -> list[Predictor]:
+    """In the order given. All start at once, so that fits of one thread each still fill the workers."""
+    started = [kind_of(candidate).fit(training, [candidate]) for candidate in candidates]
+    return [
+        next(_finished(training, [candidate], pending, lambda amount: None)).predictor
+        for candidate, pending in zip(candidates, started, strict=True)
+    ]
 
 
 def fit_predictor(
@@ -136,14 +146,21 @@ def fit_predictor(
 
 
 def _finished(
-    training: TrainingSet, family: list[Candidate], pending: PendingFit, advance: Advance
+    training: TrainingSet, family: list[Candidate], pending: PendingFit | StagedFit, advance: Advance
 ) -> Iterator[Fit]:
-    done = []
-    for share in np.diff(np.linspace(0, FAMILY_WORK, len(pending.tasks) + 1, dtype=int)):
-        done.append(training.workers.wait(pending.tasks.pop(0)))
-        advance(int(share))
-    seconds = max(task.ended for task in done) - min(task.started for task in done)
-    models = pending.finish([task.value for task in done])
-    del done
+    if isinstance(pending, PendingFit):
+        models, seconds = _awaited(training.workers, pending, advance)
+    else:
+        started = time.time()
+        models, seconds = [pending(advance)], time.time() - started
     for candidate, model in zip(family, models, strict=True):
         yield Fit(training, Predictor(candidate, training.encoding(candidate), model), seconds / len(family))
+
+
+def _awaited(workers: Workers, pending: PendingFit, advance: Advance) -> tuple[Iterable[Any], float]:
+    done = []
+    for share in np.diff(np.linspace(0, FAMILY_WORK, len(pending.tasks) + 1, dtype=int)):
+        done.append(workers.wait(pending.tasks.pop(0)))
+        advance(int(share))
+    seconds = max(task.ended for task in done) - min(task.started for task in done)
+    return pending.finish([task.value for task in done]), seconds

@@ -6,6 +6,7 @@ Trees and estimators bring heavy libraries, so their modules are imported only w
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -17,8 +18,20 @@ from deliverycli.errors import CandidateError
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.models.encoding import EncodedFrame, Encoding, Numeric
 from deliverycli.models.median import Medians, fit_medians
+from deliverycli.models.records import Part
 from deliverycli.models.ridge import Linear, fit_ridges
-from deliverycli.protocol.candidates import Boosting, Candidate, Estimator, Forest, Ridge
+from deliverycli.progress import Advance
+from deliverycli.protocol.candidates import (
+    Auto,
+    Blend,
+    Boosting,
+    Candidate,
+    Estimator,
+    Forest,
+    Kernel,
+    Network,
+    Ridge,
+)
 from deliverycli.records import Record
 from deliverycli.store.arrays import pack, stored, unpack, within
 from deliverycli.wording import count
@@ -99,6 +112,10 @@ class PendingFit(NamedTuple):
     finish: Callable[[list[Any]], Iterable[Any]] = list
 
 
+StagedFit = Callable[[Advance], Any]
+"""A fit whose later tasks depend on its earlier ones. It hands them out itself, and returns the model."""
+
+
 class Kind(ABC):
     """What the candidates with one value of `model:` take as inputs, and how they are fitted and stored."""
 
@@ -120,10 +137,13 @@ class Kind(ABC):
         """Raises now what would otherwise wait for the fits of the candidates above."""
 
     @abstractmethod
-    def fit(self, training: "TrainingSet", family: list[Any]) -> PendingFit: ...
+    def fit(self, training: "TrainingSet", family: list[Any]) -> PendingFit | StagedFit: ...
 
     def predict(self, predictor: Predictor, rows: EncodedFrame, jobs: int) -> Floats:
         return predictor.model.predict(rows.matrix(predictor.encoding), jobs)
+
+    def parts(self, model: Any) -> tuple[Part, ...]:
+        return ()
 
     def save(self, model: Any) -> Arrays:
         return model.to_arrays()
@@ -225,6 +245,60 @@ class _BoostingKind(_TreeKind):
         return PendingFit([task])
 
 
+class _KernelKind(Kind):
+    def fit(self, training: "TrainingSet", family: list[Kernel]) -> PendingFit:
+        from deliverycli.models.dense.kernel import fit_kernel
+
+        settings = family[0]
+        matrix, levels = training.matrix(settings), training.encoding(settings).levels
+        target, loss = training.target(settings), training.loss()
+        return PendingFit([training.workers.submit(fit_kernel, matrix, levels, target, loss, settings)])
+
+    def load(self, arrays: Arrays, description: Description, base: Path | None) -> Any:
+        from deliverycli.models.dense.kernel import KernelModel
+
+        return KernelModel.from_arrays(arrays, description.encoding.levels)
+
+
+class _NetworkKind(Kind):
+    def fit(self, training: "TrainingSet", family: list[Network]) -> PendingFit:
+        from deliverycli.models.dense.network import NetworkModel, fit_member, stopping_rows
+
+        settings = family[0]
+        matrix, levels = training.matrix(settings), training.encoding(settings).levels
+        target, loss, submit = training.target(settings), training.loss(), training.workers.submit
+        tasks = [
+            submit(fit_member, matrix, levels, target, loss, settings, number, stopping)
+            for number, stopping in enumerate(stopping_rows(training.rows, settings.members))
+        ]
+        return PendingFit(tasks, lambda members: [NetworkModel.join(members)])
+
+    def load(self, arrays: Arrays, description: Description, base: Path | None) -> Any:
+        from deliverycli.models.dense.network import NetworkModel
+
+        assert isinstance(description.candidate, Network)
+        return NetworkModel.from_arrays(arrays, description.encoding.levels, description.candidate.width)
+
+
+class _BlendKind(Kind):
+    def fit(self, training: "TrainingSet", family: list[Auto | Blend]) -> StagedFit:
+        from deliverycli.models.auto import plan
+        from deliverycli.models.weighing import fit_blend
+
+        return partial(fit_blend, training, *plan(training, family[0]))
+
+    def predict(self, predictor: Predictor, rows: EncodedFrame, jobs: int) -> Floats:
+        return predictor.model.predict(rows, jobs)
+
+    def parts(self, model: Any) -> tuple[Part, ...]:
+        return model.shares
+
+    def load(self, arrays: Arrays, description: Description, base: Path | None) -> Any:
+        from deliverycli.models.blend import Blended
+
+        return Blended.from_arrays(arrays, base)
+
+
 class _EstimatorKind(Kind):
     runs_own_code = True
 
@@ -263,6 +337,10 @@ KINDS: dict[str, Kind] = {
     "ridge": _RidgeKind(),
     "forest": _ForestKind(),
     "boosting": _BoostingKind(),
+    "kernel": _KernelKind(),
+    "network": _NetworkKind(),
+    "blend": _BlendKind(),
+    "auto": _BlendKind(),
     "estimator": _EstimatorKind(),
 }
 

@@ -8,6 +8,14 @@ from deliverycli.store.study import Study
 TIMINGS = "timings.json"
 
 
+class Part(Record):
+    """One of the models in a blend."""
+
+    name: str
+    model: str
+    share: float
+
+
 class Ranked(Record):
     """One candidate's scores on the declared metric; `undefined` says why `score` is None."""
 
@@ -18,6 +26,7 @@ class Ranked(Record):
     fold_scores: tuple[float | None, ...] = ()
     tied: bool  # within the tolerance of the best
     undefined: str | None = None
+    parts: tuple[Part, ...] = ()  # of a blend, largest first; with folds, their mean shares
 
 
 class Leaderboard(Record):

@@ -1,5 +1,6 @@
 """Scoring the candidates on rows that they were not fitted on, and choosing one."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -17,8 +18,8 @@ from deliverycli.evaluation.loss import Loss
 from deliverycli.evaluation.metrics import gain, score, why_undefined
 from deliverycli.models.encoding import EncodedFrame
 from deliverycli.models.fit import TrainingSet, fit_all
-from deliverycli.models.kinds import Predictor
-from deliverycli.models.records import Ranked
+from deliverycli.models.kinds import Predictor, kind_of
+from deliverycli.models.records import Part, Ranked
 from deliverycli.models.workers import Workers
 from deliverycli.progress import Advance
 from deliverycli.protocol.schema import Protocol
@@ -55,6 +56,7 @@ class _CandidateScores:
     predicted: list[Floats] = field(default_factory=list)  # one array for each fold
     fold_scores: list[float | None] = field(default_factory=list)
     training_scores: list[float | None] = field(default_factory=list)
+    parts: list[Part] = field(default_factory=list)  # of every fold
     seconds: float = 0.0
     score: float | None = None
     undefined: str | None = None
@@ -100,6 +102,7 @@ def rank_candidates(
         own.training_scores.append(
             score(metric, _observed(protocol, sample.frame), on_sample, Loss.of(protocol, sample.frame))
         )
+        own.parts += kind_of(predictor.candidate).parts(predictor.model)
         own.seconds += seconds
         if fold + 1 == len(folds.ends):
             predicted = np.concatenate(own.predicted)
@@ -154,12 +157,23 @@ def _choose(protocol: Protocol, held_out: Rows, scores: dict[str, _CandidateScor
             fold_scores=tuple(own.fold_scores) if rule.folds else (),
             tied=candidate.name in tied,
             undefined=own.undefined,
+            parts=_mean_shares(own.parts, len(own.fold_scores)),
         )
         for candidate, own in zip(protocol.candidates, scores.values(), strict=True)
     ]
     selected = tied[0 if rule.ties == "earlier" else -1]
     winner, seconds = scores[selected], {name: own.seconds for name, own in scores.items()}
     return Ranking(ranked, selected, tolerance, seconds, np.concatenate(winner.predicted), winner.predictor)
+
+
+def _mean_shares(parts: list[Part], folds: int) -> tuple[Part, ...]:
+    totals: defaultdict[tuple[str, str], float] = defaultdict(float)
+    for part in parts:
+        totals[part.name, part.model] += part.share
+    largest_first = sorted(totals.items(), key=lambda entry: -entry[1])
+    return tuple(
+        Part(name=name, model=model, share=round(total / folds, 4)) for (name, model), total in largest_first
+    )
 
 
 def _mean(scores: list[float | None]) -> float | None:

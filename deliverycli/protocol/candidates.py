@@ -19,6 +19,7 @@ from deliverycli.protocol.section import (
 from deliverycli.protocol.yaml import python_value
 
 MAX_TREES = 100_000
+MAX_KERNEL_ROWS, MAX_MEMBERS = 20_000, 100
 
 TreeCount = Annotated[Count, Field(le=MAX_TREES)]
 Sample = Annotated[tuple[Count, ...], Field(min_length=1)]
@@ -109,6 +110,46 @@ class Boosting(TreeSettings):
     """Fewest sampled rows in a leaf."""
 
 
+class Kernel(Named):
+    model: Literal["kernel"]
+    rows: Annotated[Count, Field(le=MAX_KERNEL_ROWS)] = 4000
+    """Most rows to learn from. Twice as many take four times the memory, and up to eight times as long."""
+    steps: Count = 40
+    """Steps in learning how much each column counts."""
+    seed: Seed = 0
+    """Decides the samples."""
+
+
+class Network(Named):
+    model: Literal["network"]
+    members: Annotated[Count, Field(le=MAX_MEMBERS)] = 4
+    """Networks to average."""
+    width: Literal[32, 64, 128, 256, 512] = 64
+    """Units in each of the three layers."""
+    epochs: Count = 400
+    """Most passes over a small table. A large one gets fewer."""
+    bands: Count = 8
+    """Stretches of each number that get an input of their own, for sharp effects. 1 gives none."""
+    loss: Literal["squared", "absolute"] = "squared"
+    """The error that training reduces."""
+    seed: Seed = 0
+    """Decides the first weights and the order of the rows."""
+
+
+class Blend(Named):
+    model: Literal["blend"]
+    of: Annotated[Texts, Field(min_length=2)]
+    """The names of the candidates to blend, which must be listed above it."""
+
+
+class Auto(Named):
+    model: Literal["auto"]
+    effort: Literal["quick", "normal", "thorough"] = "normal"
+    """How many models are tried, and how much work goes into each."""
+    seed: Seed = 0
+    """Decides the folds, and the draws of every part."""
+
+
 def _is_dotted(name: str) -> bool:
     return "." in name and all(part.isidentifier() for part in name.split("."))
 
@@ -130,4 +171,7 @@ class Estimator(Named):
     """Further files that it reads, which are hashed and sent to a cluster with its modules."""
 
 
-Candidate = Annotated[Median | Formula | Ridge | Forest | Boosting | Estimator, Field(discriminator="model")]
+Candidate = Annotated[
+    Median | Formula | Ridge | Forest | Boosting | Kernel | Network | Blend | Auto | Estimator,
+    Field(discriminator="model"),
+]

@@ -22,7 +22,7 @@ from deliverycli.wording import nearest
 MAX_CANDIDATES = 1000
 
 # A list under one of these keys is a value in its own right, or a mistake for the schema to name.
-NOT_AXES = ("name", "model", "class", "params", "grid", "samples", "by", "formula", "files", "features")
+NOT_AXES = ("name", "model", "class", "params", "grid", "samples", "by", "of", "formula", "files", "features")
 
 _TYPO = 0.87  # as alike as a name of eight letters with one of them wrong
 

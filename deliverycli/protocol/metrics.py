@@ -9,23 +9,24 @@ class Metric(NamedTuple):
     in_target_unit: bool = False
     is_share: bool = False  # stored as a fraction, and shown as a percentage
     needs_quantile: bool = False
+    loss: Literal["squared", "absolute", "relative", "logarithmic"] = "squared"  # what a blend reduces for it
 
 
 METRICS = {
     "pinball": Metric("Pinball loss", "lower", in_target_unit=True, needs_quantile=True),
     "met": Metric("Met", None, is_share=True, needs_quantile=True),
-    "mae": Metric("MAE", "lower", in_target_unit=True),
+    "mae": Metric("MAE", "lower", in_target_unit=True, loss="absolute"),
     "rmse": Metric("RMSE", "lower", in_target_unit=True),
     "signed_mean_error": Metric("Signed mean error", None, in_target_unit=True),
     "r2": Metric("R²", "higher"),
     "explained_variance": Metric("Explained variance", "higher"),
-    "spearman": Metric("Spearman", "higher"),
-    "median_absolute_error": Metric("Median absolute error", "lower", in_target_unit=True),
+    "spearman": Metric("Spearman", "higher", loss="absolute"),
+    "median_absolute_error": Metric("Median absolute error", "lower", in_target_unit=True, loss="absolute"),
     "max_absolute_error": Metric("Largest absolute error", "lower", in_target_unit=True),
-    "mape": Metric("MAPE", "lower", is_share=True),
-    "rmsle": Metric("RMSLE", "lower"),
-    "mae_by_mean": Metric("MAE / mean", "lower", is_share=True),
-    "mae_by_range": Metric("MAE / range", "lower", is_share=True),
+    "mape": Metric("MAPE", "lower", is_share=True, loss="relative"),
+    "rmsle": Metric("RMSLE", "lower", loss="logarithmic"),
+    "mae_by_mean": Metric("MAE / mean", "lower", is_share=True, loss="absolute"),
+    "mae_by_range": Metric("MAE / range", "lower", is_share=True, loss="absolute"),
     "rmse_by_mean": Metric("RMSE / mean", "lower", is_share=True),
     "rmse_by_range": Metric("RMSE / range", "lower", is_share=True),
     "ss_residual": Metric("Residual sum of squares", None),

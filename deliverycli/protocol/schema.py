@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from deliverycli.expressions.syntax import names_in
 from deliverycli.expressions.types import ColumnType
-from deliverycli.protocol.candidates import Candidate, Formula, Median
+from deliverycli.protocol.candidates import Blend, Candidate, Formula, Median
 from deliverycli.protocol.columns import Column, Role
 from deliverycli.protocol.metrics import RANKING_METRICS
 from deliverycli.protocol.section import (
@@ -243,8 +243,19 @@ class Protocol(Section):
                     waiting += names_in(formula)
         return [name for name in self.columns if name in found]
 
+    def with_parts(self, *candidates: Candidate) -> list[Candidate]:
+        """The candidates, and then all that any blend among them is made of."""
+        found = {candidate.name: candidate for candidate in candidates}
+        for candidate in reversed(self.candidates):  # A blend's parts are listed above it.
+            if any(isinstance(blend, Blend) and candidate.name in blend.of for blend in found.values()):
+                found.setdefault(candidate.name, candidate)
+        return list(found.values())
+
     def inputs_of(self, candidate: Candidate) -> list[str]:
         """The columns that a candidate predicts from."""
+        if isinstance(candidate, Blend):
+            parts = [part for part in self.with_parts(candidate) if not isinstance(part, Blend)]
+            return list(dict.fromkeys(name for part in reversed(parts) for name in self.inputs_of(part)))
         if isinstance(candidate, Median):
             return list(candidate.by)
         if isinstance(candidate, Formula):

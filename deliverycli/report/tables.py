@@ -40,6 +40,9 @@ def leaderboard(
         texts = [one.name, *scores, details.get(one.name, ""), mark]
         rows.append([TableCell(text, tone="good" if one == board.winner else "plain") for text in texts])
     notes = [f"{one.name} has no score: {one.undefined}." for one in shown if one.undefined]
+    for blend in (one for one in shown if one.parts):
+        parts = ", ".join(f"{part.share:.0%} {part.name}" for part in blend.parts)
+        notes.append(f"{blend.name} is {parts}{', on average over the folds' if board.folds else ''}.")
     if hidden := len(board.candidates) - len(shown):
         notes.append(f"{hidden:,} more are in the report.")
     head = ["candidate", titled(board.metric, unit), "on training rows", detail, ""]

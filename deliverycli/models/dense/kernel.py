@@ -1,0 +1,251 @@
+"""The kernel model: a Gaussian process, which predicts from how near a row lies to each fitted row.
+
+A row's *point* is its signals times `metric`. At a distance r from a fitted row's point, it gains that row's
+coefficient times `exp(-r) * (a + b r + c r²)`, a mixture of the three Matérn kernels. Stored, beside the
+scaling, with matrices row after row:
+
+`metric`        (signals, dimensions)
+`points`        (fitted rows, dimensions)
+`coefficients`  one for each fitted row, in the target's unit
+`shape`         a, b and c
+`offset`        what the gains are added to
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from deliverycli.arrays import Arrays, Floats, Ints
+from deliverycli.evaluation.loss import Loss
+from deliverycli.models.dense.algebra import Cholesky, product
+from deliverycli.models.dense.scaling import GRID, Scaling, learn_scaling, on_grid, standardised
+from deliverycli.models.trees.compiling import kernel, part
+from deliverycli.models.trees.threads import in_threads, spans
+from deliverycli.protocol.candidates import Kernel
+from deliverycli.store.arrays import require, stored
+
+BATCH = 384
+"""Rows in one step of learning the metric."""
+RATE, MIXING_RATE = 0.2, 0.1
+PRIOR, MIXING_PRIOR = 0.4, 20.0
+"""How firmly the columns' scales are held together, and the mixing of signals is held at none."""
+MOST_MIXED = 64
+"""More signals than this are only scaled: their mixing would have too many terms to learn."""
+LEAST_NOISE = 1e-9
+"""As a share of the kernel's variance. It keeps the factorisation clear of rounding."""
+BLOCK_ROWS = 128
+
+_MATERN = np.array([[1, 0, 0], [1, 1, 0], [1, 1, 1 / 3]])
+"""The shapes of the kernels of smoothness 1/2, 3/2 and 5/2."""
+
+
+@dataclass(frozen=True)
+class KernelModel:
+    scaling: Scaling
+    metric: Floats
+    points: Floats
+    coefficients: Floats
+    shape: Floats
+    offset: float
+
+    def predict(self, matrix: Floats, jobs: int) -> Floats:
+        lengths = _squared_lengths(self.points)
+
+        def block(rows: range) -> Floats:
+            points = product(self.scaling.apply(matrix[rows.start : rows.stop]), self.metric)
+            near = product(self.points, points.T)
+            _fill_nearness(near, lengths, _squared_lengths(points), self.shape)
+            total = np.full(len(rows), self.offset)
+            _add_rows(near, self.coefficients, total)
+            return total
+
+        return np.concatenate(in_threads(block, spans(len(matrix), BLOCK_ROWS), jobs))
+
+    def to_arrays(self) -> Arrays:
+        return self.scaling.to_arrays() | {
+            "metric": self.metric.ravel(),
+            "points": self.points.ravel(),
+            "coefficients": self.coefficients,
+            "shape": self.shape,
+            "offset": np.array([self.offset]),
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, levels: Ints) -> Self:
+        scaling, coefficients = (
+            Scaling.from_arrays(arrays, levels),
+            stored(arrays, "coefficients", np.float64),
+        )
+        require(len(coefficients) > 0, "coefficients")
+        points = stored(arrays, "points", np.float64).reshape(len(coefficients), -1)
+        metric = stored(arrays, "metric", np.float64).reshape(len(scaling), points.shape[1])
+        shape, offset = stored(arrays, "shape", np.float64, 3), stored(arrays, "offset", np.float64, 1)
+        return cls(scaling, metric, points, coefficients, shape, float(offset[0]))
+
+
+def fit_kernel(matrix: Floats, levels: Ints, target: Floats, loss: Loss, settings: Kernel) -> KernelModel:
+    """Fits the mean. For a quantile, that is then moved by the quantile of the leave-one-out errors."""
+    generator = np.random.default_rng(settings.seed)
+    rows = generator.permutation(len(target))[: settings.rows]
+    matrix, loss = matrix[rows], loss.take(rows).normalised()
+    weights = np.ones(len(rows)) if loss.weights is None else np.maximum(on_grid(loss.weights), GRID)
+    target, mean, deviation = standardised(target[rows])
+    scaling = learn_scaling(matrix, levels, target)
+    signals = on_grid(scaling.apply(matrix))
+    process = _Process(scaling, len(rows))
+    for step in range(settings.steps):
+        batch = _batch(generator, signals * process.scales, step)
+        process.learn(signals[batch], target[batch], weights[batch], 1 - step / settings.steps)
+    metric = process.metric()
+    points = product(signals, metric)
+    solved = Cholesky(process.covariance(points, weights), target, inverts=bool(loss.quantile))
+    coefficients = solved.solution()
+    if loss.quantile:
+        left_out = coefficients / solved.inverse_diagonal()
+        mean += deviation * loss.quantile_of(left_out, loss.quantile)
+    return KernelModel(scaling, metric, points, coefficients * deviation, process.shape, mean)
+
+
+def _batch(generator: np.random.Generator, points: Floats, step: int) -> Ints:
+    """By turns, rows from all over, which show the broad shape, and neighbours, which show the detail."""
+    if len(points) <= BATCH or step % 2 == 0:
+        return generator.permutation(len(points))[:BATCH]
+    distances = _squared_lengths(points - points[generator.integers(len(points))])
+    return np.argsort(distances, kind="stable")[:BATCH]
+
+
+class _Process:
+    """What is learned by climbing the marginal likelihood with Adam."""
+
+    def __init__(self, scaling: Scaling, rows: int) -> None:
+        distinct, self._column = np.unique(scaling.columns, return_inverse=True)
+        self._rows, self._first = rows, 1 / np.sqrt(max(len(distinct), 1))
+        # Logarithms: of each column's scale, of the three kernels' variances, and of the noise's.
+        self._logs = np.concatenate([np.zeros(len(distinct)), [-3.0, -1.0, 0.0, -2.5]])
+        mixed = len(scaling) if len(scaling) <= MOST_MIXED else 0
+        self._mixing = np.zeros((mixed, mixed))
+        self._climbs = _Adam(), _Adam()
+        self._update()
+
+    def _update(self) -> None:
+        values = _decay(-self._logs)
+        self.scales, self._variances = self._first * values[self._column], values[-4:-1]
+        self._noise = values[-1] + LEAST_NOISE * self._variances.sum()
+        self.shape = (self._variances[:, None] * _MATERN).sum(axis=0)
+
+    def metric(self) -> Floats:
+        if not self._mixing.size:
+            return np.diag(self.scales)
+        return self.scales[:, None] * (np.eye(len(self.scales)) + self._mixing)
+
+    def covariance(self, points: Floats, weights: Floats) -> Floats:
+        near, lengths = product(points, points.T), _squared_lengths(points)
+        _fill_nearness(near, lengths, lengths, self.shape)
+        np.fill_diagonal(near, self.shape[0] + self._noise / weights)
+        return near
+
+    def learn(self, signals: Floats, target: Floats, weights: Floats, remaining: float) -> None:
+        scaled = signals * self.scales
+        points = product(signals, self.metric()) if self._mixing.size else scaled
+        solved = Cholesky(self.covariance(points, weights), target, inverts=True)
+        coefficients, inverse = solved.solution(), solved.inverse()
+        by_noise = self._noise * np.sum((np.square(coefficients) - inverse.diagonal()) / weights) / 2
+        pulls, sums = product(points, points.T), np.zeros((4, len(points)))
+        _fill_pulls(pulls, _squared_lengths(points), self.shape, coefficients, inverse, sums)
+        by_point = sums[3][:, None] * points - product(pulls, points)
+        by_scaled = by_point + product(by_point, self._mixing.T) if self._mixing.size else by_point
+        by_column = np.bincount(self._column, (by_scaled * scaled).sum(axis=0), len(self._logs) - 4)
+        by_variance = self._variances * (_MATERN * sums[:3].sum(axis=1)).sum(axis=1) / 2
+        share, scales = len(points) / self._rows, self._logs[:-4]
+        by_column = by_column - share * PRIOR * (scales - scales.sum() / max(len(scales), 1))
+        pace = min(1.0, 2 * remaining)
+        self._logs += RATE * pace * self._climbs[0].step(np.concatenate([by_column, by_variance, [by_noise]]))
+        if self._mixing.size:
+            by_mixing = product(scaled.T, by_point) - share * MIXING_PRIOR * len(self._mixing) * self._mixing
+            self._mixing += MIXING_RATE * self._first * pace * self._climbs[1].step(by_mixing)
+        np.clip(self._logs, -16, 8, out=self._logs)
+        self._update()
+
+
+class _Adam:
+    def __init__(self) -> None:
+        self._mean, self._square, self._fading = np.zeros(1), np.zeros(1), np.ones(2)
+
+    def step(self, gradient: Floats) -> Floats:
+        self._mean = 0.7 * self._mean + 0.3 * gradient
+        self._square = 0.9 * self._square + 0.1 * np.square(gradient)
+        self._fading = self._fading * [0.7, 0.9]
+        first, second = 1 - self._fading
+        return self._mean / first / (np.sqrt(self._square / second) + 1e-3)
+
+
+def _squared_lengths(points: Floats) -> Floats:
+    """Summed in the order of `product`, so that a point's distance from itself is exactly 0."""
+    lengths = np.zeros(len(points))
+    _add_rows(np.square(points.T, order="C"), np.ones(points.shape[1]), lengths)
+    return lengths
+
+
+def _decay(r: Any) -> Any:
+    """`exp(-r)` to seven places, and near enough for a negative r."""
+    t = r * (1 / 64)
+    value = 1 + t * (1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120 + t * (1 / 720))))))
+    value = 1 / value
+    for _ in range(6):
+        value = value * value
+    return value
+
+
+_compiled_decay = part(_decay)
+
+
+@part
+def _distance(first: float, second: float, inner_product: float) -> float:
+    return np.sqrt(min(max(first + second - 2 * inner_product, 0.0), 1e4))
+
+
+@kernel
+def _fill_nearness(products: Floats, down: Floats, across: Floats, shape: Floats) -> None:
+    """Turns the inner `products` of points, whose squared lengths are given, into the kernel's values."""
+    a, b, c = shape[0], shape[1], shape[2]
+    for row in range(len(down)):
+        values, length = products[row], down[row]
+        for column in range(len(across)):
+            r = _distance(length, across[column], values[column])
+            values[column] = _compiled_decay(r) * (a + r * (b + r * c))
+
+
+@kernel
+def _fill_pulls(
+    products: Floats, lengths: Floats, shape: Floats, coefficients: Floats, inverse: Floats, sums: Floats
+) -> None:
+    """Turns inner `products` into the likelihood's slope by each pair's distance, over that distance.
+
+    By column, `sums` gets twice its slopes by a, b and c, and then the sum of the pulls. Spoils `inverse`.
+    """
+    a, b, c = shape[0], shape[1], shape[2]
+    by_a, by_b, by_c, total = sums[0], sums[1], sums[2], sums[3]
+    for row in range(len(lengths)):
+        values, length, own, inverted = products[row], lengths[row], coefficients[row], inverse[row]
+        for column in range(len(lengths)):
+            values[column] = _distance(length, lengths[column], values[column])
+        for column in range(len(lengths)):
+            inverted[column] = (own * coefficients[column] - inverted[column]) * _compiled_decay(
+                values[column]
+            )
+        for column in range(len(lengths)):
+            r, slope = values[column], inverted[column]
+            by_a[column] += slope
+            by_b[column] += slope * r
+            by_c[column] += slope * r * r
+            values[column] = slope * ((b - a) / max(r, 1e-6) + 2 * c - b - c * r)
+            total[column] += values[column]
+
+
+@kernel
+def _add_rows(matrix: Floats, factors: Floats, total: Floats) -> None:
+    for row in range(len(factors)):
+        values, factor = matrix[row], factors[row]
+        for column in range(len(total)):
+            total[column] += factor * values[column]

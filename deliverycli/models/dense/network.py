@@ -1,0 +1,371 @@
+"""The network: the mean of a few small multilayer perceptrons, its *members*.
+
+Each layer multiplies by its weights, adds its biases, and applies `x * (1 + x / sqrt(x² + 2)) / 2`, a smooth
+rectifier. All is in single precision. Stored, beside the scaling:
+
+`weights`  (members, rows, width), flat. A member's rows are those of each layer's weights, of shape
+           (inputs, width); then one of biases for each layer; then one that the last layer is summed by
+`offsets`  for each member, what that sum is added to
+`unit`     the target's mean and standard deviation: the prediction is the first plus the second times the
+           members' mean
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from math import ceil, sqrt
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy import float32 as single
+from numpy.typing import NDArray
+
+from deliverycli.arrays import Arrays, Bools, Floats, Ints
+from deliverycli.data.folds import parts_of
+from deliverycli.data.rows import Rows
+from deliverycli.evaluation.loss import Loss, pinball
+from deliverycli.models.dense.algebra import TILE_ROWS, add_product, aligned, padded, whole
+from deliverycli.models.dense.scaling import Scaling, learn_scaling, on_grid, standardised
+from deliverycli.models.trees.compiling import kernel, part
+from deliverycli.models.trees.threads import in_threads, spans
+from deliverycli.protocol.candidates import Network
+from deliverycli.store.arrays import require, stored
+
+Singles = NDArray[np.float32]
+
+LAYERS = 3
+STOPPING_PARTS = 10
+"""One part in this many of the rows is watched for early stopping, and each member watches another."""
+AMPLE_WATCHED = 10_000
+CHECKS, PATIENCE = 40, 10
+"""How often the watched rows are scored in a full run, and how many times in a row they may fail to gain."""
+SMALL_ROWS = 1500
+"""Past this many rows, the work grows only as the root of the table."""
+MOST_CELLS = 100_000_000
+"""Rows times signals that a member holds."""
+BLOCK_ROWS = 1024
+
+RATE, DECAY = 0.012, 0.1
+SCALE_RATE = 3.0
+"""How much faster the signals' scales learn than the weights."""
+SPARSITY = 0.4
+"""The pull of those scales toward 0, at one signal for each row. It silences useless columns."""
+BAND_SCALE = 0.1
+"""The first scale of a band's signal: small, so that smooth effects are found first."""
+MEDIAN_ROUNDING, QUANTILE_ROUNDING = 0.5, 0.1
+"""How far the pinball loss's corner is rounded, in mean absolute errors. That is steadier, but shifts it."""
+
+
+@dataclass(frozen=True)
+class NetworkModel:
+    scaling: Scaling
+    weights: Singles
+    offsets: Floats
+    unit: Floats
+
+    @classmethod
+    def join(cls, members: list[Self]) -> Self:
+        weights = np.concatenate([member.weights for member in members])
+        return replace(members[0], weights=weights, offsets=np.concatenate([m.offsets for m in members]))
+
+    def predict(self, matrix: Floats, jobs: int) -> Floats:
+        members = [padded(member, *member.shape) for member in self.weights]
+
+        def block(rows: range) -> Floats:
+            signals = self.scaling.apply(matrix[rows.start : rows.stop]).astype(single)
+            return sum((_outputs(signals, member) for member in members), self.offsets.sum()) / len(members)
+
+        return self.unit[0] + self.unit[1] * np.concatenate(
+            in_threads(block, spans(len(matrix), BLOCK_ROWS), jobs)
+        )
+
+    def to_arrays(self) -> Arrays:
+        return self.scaling.to_arrays() | {
+            "weights": self.weights.ravel(),
+            "offsets": self.offsets,
+            "unit": self.unit,
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, levels: Ints, width: int) -> Self:
+        scaling, offsets = Scaling.from_arrays(arrays, levels), stored(arrays, "offsets", np.float64)
+        require(len(offsets) > 0, "offsets")
+        weights = stored(arrays, "weights", single).reshape(len(offsets), _height(len(scaling), width), width)
+        return cls(scaling, weights, offsets, stored(arrays, "unit", np.float64, 2))
+
+
+def stopping_rows(rows: Rows, members: int) -> list[Bools]:
+    """For each member, whole units to watch. Not the latest rows, which it would then never learn from."""
+    parts = parts_of(rows, None, max(STOPPING_PARTS, len(rows) // AMPLE_WATCHED))
+    count = int(parts.max()) + 1
+    return [(parts == number % count) & (count > 1) for number in range(members)]
+
+
+def fit_member(
+    matrix: Floats, levels: Ints, target: Floats, loss: Loss, settings: Network, number: int, stopping: Bools
+) -> NetworkModel:
+    """One member, as it was when it did best on the `stopping` rows."""
+    generator = np.random.default_rng([settings.seed, number])
+    quantile = loss.quantile or (0.5 if settings.loss == "absolute" else None)
+    weights = np.ones(len(target)) if loss.weights is None else on_grid(loss.weights)
+    target, *unit = standardised(target)
+    scaling = learn_scaling(matrix, levels, target, settings.bands)
+    watched = np.flatnonzero(stopping)
+    usable = generator.permutation(np.flatnonzero(~stopping))[: MOST_CELLS // max(len(scaling), 1)]
+    if not len(watched):
+        watched = usable
+
+    def signals(rows: Ints) -> Singles:
+        blocks = np.array_split(rows, -(-len(rows) // BLOCK_ROWS))
+        return np.concatenate([on_grid(scaling.apply(matrix[block])).astype(single) for block in blocks])
+
+    examples = _Examples(signals(usable), target[usable].astype(single), weights[usable].astype(single))
+    checked, lowest, stalled = signals(watched), np.inf, 0
+    for member in _training(examples, scaling, quantile, settings, generator):
+        residuals = _outputs(checked, member) - target[watched]
+        losses = pinball(residuals, quantile) if quantile else np.square(residuals)
+        if (total := np.sum(weights[watched] * losses)) < lowest:
+            best, misses, lowest, stalled = member, -residuals, total, 0
+        elif (stalled := stalled + 1) == PATIENCE:
+            break
+    # A quantile that is met on the fitted rows is met less often on others.
+    offset = loss.take(watched).quantile_of(misses, loss.quantile) if loss.quantile else 0.0
+    return NetworkModel(scaling, best[None], np.array([offset]), np.array(unit))
+
+
+def _height(signals: int, width: int) -> int:
+    return signals + (LAYERS - 1) * width + LAYERS + 1
+
+
+def _outputs(signals: Singles, member: Singles) -> Floats:
+    rows = whole(len(signals), TILE_ROWS)
+    values, slopes = aligned((2, LAYERS, rows, member.shape[1]), single)
+    outputs = np.empty(rows, single)
+    _forward(padded(signals, rows, signals.shape[1]), member, values, slopes, outputs)
+    return outputs[: len(signals)].astype(np.float64)
+
+
+class _Examples(NamedTuple):
+    signals: Singles
+    target: Singles
+    weights: Singles
+
+
+class _Stint(NamedTuple):
+    """The steps between two checks."""
+
+    batches: Ints  # (steps, rows)
+    rates: Singles
+    shares: Singles  # of each step's weights in the running average
+    sparsity: single
+    quantile: float  # 0 for the mean
+    rounding: float
+
+
+class _State(NamedTuple):
+    """A member in training. Its first layer is `raw` times a learned scale for each signal."""
+
+    member: Singles
+    raw: Singles
+    average: Singles
+    gradient: Singles
+    moments: Singles  # Adam's two, for `raw`
+    scales: Singles  # (4, signals): the scales, their gradient and their two moments
+    batch: Singles
+    values: Singles
+    slopes: Singles
+    errors: Singles  # (2, rows, width): the loss's slope by the sums of a layer, and of the one before
+    turned: Singles
+    outputs: Singles
+    spread: Singles  # one number: the recent mean absolute error
+
+
+def _first_state(scaling: Scaling, width: int, size: int, generator: np.random.Generator) -> _State:
+    inputs = whole(len(scaling), TILE_ROWS)
+    shape = (_height(inputs, width), width)
+    state = _State(
+        member=aligned(shape, single),
+        raw=aligned(shape, single),
+        average=aligned(shape, single),
+        gradient=aligned(shape, single),
+        moments=aligned((2, *shape), single),
+        scales=np.zeros((4, inputs), single),
+        batch=np.zeros((size, inputs), single),
+        values=aligned((LAYERS, size, width), single),
+        slopes=aligned((LAYERS, size, width), single),
+        errors=aligned((2, size, width), single),
+        turned=aligned((width, width), single),
+        outputs=np.zeros(size, single),
+        spread=np.ones(1, single),
+    )
+    _, firsts = np.unique(scaling.columns, return_index=True)
+    state.raw[:] = (2 * generator.random(shape) - 1) * np.sqrt(3 / width)
+    state.raw[:inputs] *= np.sqrt(width / max(len(firsts), 1))
+    state.raw[-1] *= 0.1
+    state.scales[0, : len(scaling)] = np.where(scaling.levels[scaling.columns], 1, BAND_SCALE)
+    state.scales[0, firsts] = 1
+    return state
+
+
+def _training(
+    examples: _Examples,
+    scaling: Scaling,
+    quantile: float | None,
+    settings: Network,
+    generator: np.random.Generator,
+) -> Iterator[Singles]:
+    """The running average of the member's weights, `CHECKS` times as the rate falls to zero."""
+    rows, signals = examples.signals.shape
+    size = 32 if rows < 1500 else 64 if rows < 5000 else 128 if rows < 50_000 else 256
+    steps = ceil(settings.epochs * min(rows, sqrt(rows * SMALL_ROWS)) / (size * CHECKS))
+    state = _first_state(scaling, settings.width, size, generator)
+    sparsity = single(SPARSITY * sqrt(min(1, signals / rows)))
+    rounding = MEDIAN_ROUNDING if quantile == 0.5 else QUANTILE_ROUNDING
+    order = np.empty(0, np.int64)
+    for check in range(CHECKS):
+        while len(order) < steps * size:
+            order = np.concatenate([order, generator.permutation(rows)])
+        batches, order = order[: steps * size].reshape(steps, size), order[steps * size :]
+        done = check + np.arange(1, steps + 1) / steps
+        rates = RATE * np.minimum(done, 1.01 - done / CHECKS)
+        shares = 1 / (steps * np.minimum(done, 1))
+        stint = _Stint(
+            batches, rates.astype(single), shares.astype(single), sparsity, quantile or 0.0, rounding
+        )
+        _train(examples, stint, state)
+        kept = np.delete(state.average, np.s_[signals : state.batch.shape[1]], axis=0)
+        yield padded(kept, *kept.shape)
+
+
+@kernel
+def _forward(signals: Singles, member: Singles, values: Singles, slopes: Singles, outputs: Singles) -> None:
+    """Fills each layer's `values`, the rectifier's `slopes` there, and the `outputs`."""
+    rows, width, top = len(signals), member.shape[1], 0
+    for layer in range(LAYERS):
+        before = values[layer - 1] if layer else signals
+        biases = member[len(member) - 1 - LAYERS + layer]
+        for row in range(rows):
+            own = values[layer, row]
+            for unit in range(width):
+                own[unit] = biases[unit]
+        add_product(before, member[top : top + before.shape[1]], values[layer])
+        top += before.shape[1]
+        for row in range(rows):
+            own, slope = values[layer, row], slopes[layer, row]
+            for unit in range(width):
+                x = own[unit]
+                bent = x / np.sqrt(x * x + single(2))
+                own[unit] = single(0.5) * x * (single(1) + bent)
+                slope[unit] = single(0.5) + bent * (single(1) - single(0.5) * bent * bent)
+    for row in range(rows):
+        outputs[row] = 0
+    for unit in range(width):
+        for row in range(rows):
+            outputs[row] += values[LAYERS - 1, row, unit] * member[len(member) - 1, unit]
+
+
+@kernel
+def _train(examples: _Examples, stint: _Stint, state: _State) -> None:
+    batch, outputs = state.batch, state.outputs
+    for step in range(len(stint.batches)):
+        rows = stint.batches[step]
+        _start_step(state, stint.shares[step])
+        for place in range(len(rows)):
+            own, source = batch[place], examples.signals[rows[place]]
+            for signal in range(len(source)):
+                own[signal] = source[signal]
+        _forward(batch, state.member, state.values, state.slopes, outputs)
+        spread, corner = 0.0, 2 * stint.rounding * state.spread[0] + 1e-9
+        for place in range(len(rows)):
+            error: float = np.float64(outputs[place] - examples.target[rows[place]])
+            spread += abs(error) / len(rows)
+            if stint.quantile:
+                error = min(max(error / corner, -0.5), 0.5) + 0.5 - stint.quantile
+            outputs[place] = error * examples.weights[rows[place]] / len(rows)
+        state.spread[0] += 0.1 * (spread - state.spread[0])
+        _backward(state)
+        _descend(state, stint.rates[step], stint.sparsity)
+
+
+@part
+def _start_step(state: _State, share: single) -> None:
+    """Scales the first layer, adds to the running average, and clears the gradient."""
+    for row in range(len(state.member)):
+        scale = state.scales[0, row] if row < state.batch.shape[1] else single(1)
+        own, raw, average, gradient = (
+            state.member[row],
+            state.raw[row],
+            state.average[row],
+            state.gradient[row],
+        )
+        for unit in range(len(own)):
+            own[unit] = scale * raw[unit]
+            average[unit] += share * (own[unit] - average[unit])
+            gradient[unit] = 0
+
+
+@part
+def _descend(state: _State, rate: single, sparsity: single) -> None:
+    raw, gradient, scales = state.raw, state.gradient, state.scales
+    for row in range(scales.shape[1]):
+        scales[1, row] = 0
+    for unit in range(raw.shape[1]):
+        for row in range(scales.shape[1]):
+            scales[1, row] += gradient[row, unit] * raw[row, unit]
+    for row in range(scales.shape[1]):
+        own, scale = gradient[row], scales[0, row]
+        for unit in range(len(own)):
+            own[unit] *= scale
+    for row in range(len(raw)):
+        _adam(raw[row], gradient[row], state.moments[0, row], state.moments[1, row], rate, single(DECAY))
+    rate *= single(SCALE_RATE)
+    _adam(scales[0], scales[1], scales[2], scales[3], rate, single(0))
+    for row in range(scales.shape[1]):
+        scales[0, row] -= rate * sparsity * scales[0, row] / (abs(scales[0, row]) + single(0.05))
+
+
+@part
+def _backward(state: _State) -> None:
+    """Adds the loss's gradient, given its slope by each output in `state.outputs`."""
+    member, gradient, turned = state.member, state.gradient, state.turned
+    size, width, last = len(state.batch), member.shape[1], len(member) - 1
+    for row in range(size):
+        own, values, error = (
+            state.errors[(LAYERS - 1) % 2, row],
+            state.values[LAYERS - 1, row],
+            state.outputs[row],
+        )
+        summed, by_summed = member[last], gradient[last]
+        for unit in range(width):
+            own[unit] = error * summed[unit]
+            by_summed[unit] += error * values[unit]
+    end = last - LAYERS
+    for layer in range(LAYERS - 1, -1, -1):
+        errors, earlier = state.errors[layer % 2], state.errors[1 - layer % 2]
+        before, by_bias = state.values[layer - 1] if layer else state.batch, gradient[last - LAYERS + layer]
+        for row in range(size):
+            own, slopes, cleared = errors[row], state.slopes[layer, row], earlier[row]
+            for unit in range(width):
+                own[unit] *= slopes[unit]
+                by_bias[unit] += own[unit]
+                cleared[unit] = 0
+        top = end - before.shape[1]
+        add_product(before.T, errors, gradient[top:end])
+        if layer:
+            for row in range(width):
+                for unit in range(width):
+                    turned[row, unit] = member[top + unit, row]
+            add_product(errors, turned, earlier)
+        end = top
+
+
+@part
+def _adam(
+    values: Singles, gradient: Singles, means: Singles, squares: Singles, rate: single, decay: single
+) -> None:
+    for place in range(len(values)):
+        slope = gradient[place] + single(1e-15)  # Else moments fade to denormal numbers, which are slow.
+        means[place] += single(0.1) * (slope - means[place])
+        squares[place] += single(0.03) * (slope * slope - squares[place])
+        values[place] -= rate * (
+            means[place] / (np.sqrt(squares[place]) + single(1e-8)) + decay * values[place]
+        )
