@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple, get_args
 
-from deliverycli.audit import copies, dependence, leaks, splits, values
+from deliverycli.audit import copies, dependence, leaks, splits, totals, values
 from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge
 from deliverycli.audit.records import AuditResult, Finding, PassedCheck, Severity, SkippedCheck
 from deliverycli.profiling.statistics import single_threaded
@@ -24,6 +24,7 @@ CHECKS = [
     Check(splits.disjoint_splits, "No id or group lies in two splits.", excusable=False),
     Check(splits.time_order, "Each split follows the one before in time.", excusable=False),
     Check(values.ranges, "Every value lies in its declared range.", excusable=False),
+    Check(totals.totals, "No row was found to sum up others."),
     Check(values.types, "Every value has its column's type."),
     Check(
         leaks.target_leak, "No sum or product of features rebuilds the target. Partial leaks would not show."

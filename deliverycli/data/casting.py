@@ -1,62 +1,79 @@
-"""Giving a raw column its type."""
+"""Giving a raw column the type that was declared or worked out for it."""
 
 import unicodedata
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from deliverycli.arrays import Bools, Floats
-from deliverycli.data.rows import Values, categorical
-from deliverycli.expressions.types import ColumnType
-from deliverycli.files.dates import NO_MOMENT, Dates, looks_like_dates, parse_dates
-from deliverycli.files.numbers import DOUBTFUL, Decimal, as_mask, having, is_gap_word, parse_numbers
-from deliverycli.files.raw import Codes, RawColumn
+from deliverycli.data.rows import Values, categorical, texts_of
+from deliverycli.files.dates import NO_MOMENT, read_dates
+from deliverycli.files.measures import parse_measures, units_of, without_unit
+from deliverycli.files.numbers import Decimal, as_mask, having, is_gap_word, parse_numbers
+from deliverycli.files.raw import RawColumn
+from deliverycli.protocol.columns import Column
 
 _TRUE, _FALSE = pa.array(["true", "yes", "t", "y"]), pa.array(["false", "no", "f", "n"])
-_MOSTLY = 0.9  # a column is of a type if this share of its values are
+# Programs write the ends of what they can hold for "no value" and "no end": 9999-12-31, or -1.797e308.
+_FIRST_DATE, _LAST_DATE = np.datetime64("0002-01-01", "us"), np.datetime64("2900-01-01", "us")
+_LARGEST_SINGLE, _LARGEST_DOUBLE = 3.4028e38, 1.797e308
 
 
 @dataclass(frozen=True)
 class Cast:
     values: Values  # a gap wherever `wrong` is true
     wrong: Bools | None = None  # cells that hold something, but not of the type
-    dates: Dates | None = None
 
 
-def infer_type(raw: RawColumn) -> ColumnType:
+def cast(raw: RawColumn, column: Column, marks: tuple[str, ...] = (), keep_ends: bool = False) -> Cast:
+    """`marks` are the user's extra marks of a gap. `keep_ends` takes 9999-12-31 and its like for values."""
+    if column.declared_type == "category" or column.role == "id":
+        spelled = raw.spelled()
+        words, codes = canonical_text(spelled.words), spelled.codes
+        if marks:
+            listed = canonical_text(pa.array([mark.strip() for mark in marks], words.type))
+            codes = np.where(spelled.per_cell(as_mask(pc.is_in(words, listed)), False), -1, codes)
+        if column.role == "id":
+            return Cast(words.take(pa.array(codes, mask=codes < 0)).to_pandas().array)
+        return Cast(categorical(codes, words))
+    if column.declared_type == "datetime":
+        return _as_dates(raw, column, marks, keep_ends)
     if raw.moments is not None:
-        return "datetime"
-    words, counts = raw.other_words()
-    if not len(words):
-        return "number"
-    numbers = np.count_nonzero(~np.isnan(raw.numbers))
-    if looks_like_dates(words):
-        found = np.count_nonzero(~np.isnat(raw.dates().moments))
-        if found >= _MOSTLY * (numbers + counts[~_are_signs(words)].sum()):
-            return "datetime"
-    # 1,234 is a number whatever it means.
-    doubtful = having(words, DOUBTFUL)
-    telling = ~_are_signs(words) & ~doubtful
-    if counts[telling].sum() <= (1 - _MOSTLY) * (numbers + counts[~telling].sum()):
-        return "number" if numbers or doubtful.any() else "category"
-    return "boolean" if not numbers and _are_truths(words.filter(telling)) else "category"
+        return Cast(np.full(len(raw), np.nan), ~raw.is_empty())
+    return _as_numbers(raw, column, marks, keep_ends)
 
 
-def _are_signs(words: pa.Array) -> Bools:
-    """Such as ? and --, which stand for a gap."""
-    signs = pc.binary_length(words).to_numpy() <= 4
-    signs[signs] = having(words.filter(signs), r"^[[:punct:]\x{2013}\x{2014}]+$")
-    return np.asarray(signs)
-
-
-def _are_truths(words: pa.Array) -> bool:
-    truths = truths_of(words)
-    # No or F alone may as well be a level.
-    is_plain = len(set(truths[:1000])) == 2 or words[0].as_py().lower() in ("true", "false")
-    return is_plain and not np.isnan(truths).any()
+def _as_numbers(raw: RawColumn, column: Column, marks: tuple[str, ...], keep_ends: bool) -> Cast:
+    numbers, is_boolean = raw.numbers, column.type == "boolean"
+    has_ends = not keep_ends and bool(np.any(np.abs(numbers) >= _LARGEST_SINGLE))
+    if not (len(raw.words) or marks or is_boolean or has_ends):
+        return Cast(numbers)
+    gap = _is_gap(raw, marks)
+    if len(raw.words):
+        values = truths_of(raw.words)
+        if not is_boolean and not np.isnan(values).all():
+            # Programs write true and false for 1 and 0; yes and no are words unless a boolean was declared.
+            values[~having(raw.words, "(?i)^(true|false)$")] = np.nan
+        if column.unit:
+            values = np.where(np.isnan(values), parse_measures(raw.words, column.unit, raw.decimal), values)
+            gap |= raw.per_cell(is_gap_word(without_unit(raw.words, column.unit)), False)
+        if column.unit and marks:
+            gap |= raw.per_cell(units_of(raw.words).isin(set(marks) - {""}).to_numpy(), False)
+        if not np.isnan(values).all():
+            numbers = np.where(np.isnan(numbers), raw.per_cell(values, np.nan), numbers)
+    for number in _marked_numbers(marks):
+        gap |= numbers == number
+    if has_ends:
+        sizes = np.abs(numbers)
+        gap |= (sizes >= _LARGEST_DOUBLE) | np.isclose(sizes, _LARGEST_SINGLE, rtol=1e-4)
+    sound = (numbers == 0) | (numbers == 1) if is_boolean else ~np.isnan(numbers)
+    unchanged = (sound & ~gap).sum() == np.count_nonzero(~np.isnan(numbers))
+    return Cast(numbers if unchanged else np.where(sound & ~gap, numbers, np.nan), ~sound & ~gap)
 
 
 def truths_of(words: pa.Array) -> Floats:
@@ -64,71 +81,37 @@ def truths_of(words: pa.Array) -> Floats:
     return np.select([as_mask(pc.is_in(lower, _TRUE)), as_mask(pc.is_in(lower, _FALSE))], [1.0, 0.0], np.nan)
 
 
-def cast(raw: RawColumn, kind: ColumnType, marks: tuple[str, ...] = (), format: str | None = None) -> Cast:
-    """`marks` are the user's extra marks of a gap."""
-    if kind == "category":
-        codes, levels = _levels(raw, marks)
-        return Cast(categorical(codes, levels))
-    if kind == "datetime":
-        return _as_dates(raw, marks, format)
-    numbers = raw.numbers
-    if raw.moments is not None:
-        return Cast(np.full(len(raw), np.nan), ~raw.is_empty())
-    if not len(raw.words) and not marks and kind == "number":
-        return Cast(numbers)
-    if len(raw.words) and not np.isnan(truths := truths_of(raw.words)).all():
-        # Programs write true and false for 1 and 0; yes and no are words unless a boolean was declared.
-        usable = (
-            truths if kind == "boolean" else np.where(having(raw.words, "(?i)^(true|false)$"), truths, np.nan)
-        )
-        numbers = np.where(np.isnan(numbers), raw.per_cell(usable, np.nan), numbers)
-    gap = _is_gap(raw, marks)
-    sound = (numbers == 0) | (numbers == 1) if kind == "boolean" else ~np.isnan(numbers)
-    unchanged = (sound & ~gap).sum() == np.count_nonzero(~np.isnan(numbers))
-    return Cast(numbers if unchanged else np.where(sound & ~gap, numbers, np.nan), ~sound & ~gap)
-
-
-def as_ids(raw: RawColumn, marks: tuple[str, ...]) -> Cast:
-    codes, levels = _levels(raw, marks)
-    return Cast(levels.take(pa.array(codes, mask=codes < 0)).to_pandas().array)
-
-
 def _is_gap(raw: RawColumn, marks: tuple[str, ...]) -> Bools:
-    gap = raw.is_empty()
-    if len(raw.words):
-        listed = pa.array([mark.strip().lower() for mark in marks], pa.string())
-        gap |= raw.per_cell(
-            is_gap_word(raw.words) | as_mask(pc.is_in(pc.utf8_lower(raw.words), listed)), False
-        )
-    for number in _marked_numbers(marks):
-        gap |= raw.numbers == number
-    return gap
+    listed = pa.array([mark.strip().lower() for mark in marks], pa.string())
+    is_listed = as_mask(pc.is_in(pc.utf8_lower(raw.words), listed)) if marks else False
+    return raw.is_empty() | raw.per_cell(is_gap_word(raw.words) | is_listed, False)
 
 
 @cache
 def _marked_numbers(marks: tuple[str, ...]) -> Floats:
-    """A mark is typed with a point, or copied from a file that has decimal commas."""
+    """A mark may have either decimal mark, and a file may hold it in single precision."""
     words = pa.array([mark.strip() for mark in marks], pa.string())
     with_point = parse_numbers(words, Decimal.POINT)
     numbers = np.where(np.isnan(with_point), parse_numbers(words, Decimal.COMMA), with_point)
-    return numbers[~np.isnan(numbers)]
+    with np.errstate(over="ignore"):
+        return np.unique(np.append(numbers, numbers.astype(np.float32)))
 
 
-def _as_dates(raw: RawColumn, marks: tuple[str, ...], format: str | None) -> Cast:
-    dates = raw.dates(format)
-    gap = _is_gap(raw, marks)
+def _as_dates(raw: RawColumn, column: Column, marks: tuple[str, ...], keep_ends: bool) -> Cast:
+    dates, gap = raw.dates(column.format, column.first_year), _is_gap(raw, marks)
     for mark in marks:
-        gap |= dates.moments == parse_dates(pa.array([mark]), format or dates.format).moments[0]
-    return Cast(np.where(gap, NO_MOMENT, dates.moments), np.isnat(dates.moments) & ~gap, dates)
-
-
-def _levels(raw: RawColumn, marks: tuple[str, ...]) -> tuple[Codes, pa.Array]:
-    spelled = raw.spelled()
-    levels = canonical_text(spelled.words)
-    if not marks:
-        return spelled.codes, levels
-    listed = canonical_text(pa.array([mark.strip() for mark in marks], levels.type))
-    return np.where(spelled.per_cell(as_mask(pc.is_in(levels, listed)), False), -1, spelled.codes), levels
+        gap |= dates.moments == read_dates(pa.array([mark]), dates.format, dates.first_year).moments[0]
+    for number in _marked_numbers(marks):
+        gap |= raw.numbers == number
+    if not keep_ends:
+        gap |= (dates.moments < _FIRST_DATE) | (dates.moments >= _LAST_DATE)
+        if (unread := np.isnat(dates.moments) & ~gap).any():  # pandas 2 ends in 2262
+            gap |= unread & raw.per_cell(having(raw.words, r"\b9999\b"), False)
+    moments = np.where(gap, NO_MOMENT, dates.moments)
+    if column.timezone not in (None, "UTC"):
+        local = pd.DatetimeIndex(moments[dates.zoned], tz="UTC").tz_convert(column.timezone)
+        moments[dates.zoned] = local.tz_localize(None).to_numpy("datetime64[us]")
+    return Cast(moments, np.isnat(moments) & ~gap)
 
 
 def canonical_text(words: pa.Array) -> pa.Array:
@@ -145,9 +128,15 @@ def canonical_text(words: pa.Array) -> pa.Array:
     return pc.replace_with_mask(words, foreign, pa.array(composed, words.type))
 
 
-def inferred(raw: RawColumn, marks: tuple[str, ...] = ()) -> Values:
-    """A column that nobody declared: what does not fit its type is a gap."""
-    kind = infer_type(raw)
-    if kind == "category":
-        marks = (*marks, *pc.unique(raw.words.filter(is_gap_word(raw.words))).to_pylist())
-    return cast(raw, kind, marks).values
+def in_one_case(values: pd.Categorical, levels: Collection[str], quoted: Collection[str]) -> pd.Categorical:
+    """Makes Leeds and LEEDS one level, unless both are among the known `levels`.
+
+    It is spelled as there; else as an expression has `quoted` it, or as most rows do.
+    """
+    words, known = texts_of(values.categories), texts_of(list(levels))
+    if not levels and pc.count_distinct(pc.utf8_lower(words)).as_py() == len(words):
+        return values
+    rows = np.bincount(values.codes + 1, minlength=len(words) + 1)[1:]
+    spellings = pa.concat_arrays([known, words.take(np.lexsort((-rows, ~values.categories.isin(quoted))))])
+    first = spellings.take(pc.index_in(pc.utf8_lower(words), pc.utf8_lower(spellings)))
+    return categorical(values.codes, pc.if_else(pc.is_in(words, known), words, first))

@@ -5,7 +5,7 @@ A cell's code depends on that cell alone: not on the protocol, nor on a type tha
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow.compute as pc
@@ -14,13 +14,14 @@ from numpy.typing import NDArray
 from deliverycli.arrays import Floats, Ints
 from deliverycli.data.casting import canonical_text, truths_of
 from deliverycli.data.hashing import Hashes, hash_rows, hash_texts, mix, one_spelling
-from deliverycli.files.affixes import unless_mixed
-from deliverycli.files.dates import looks_like_dates
+from deliverycli.files.dates import share_like_dates
 from deliverycli.files.header import name_key
-from deliverycli.files.numbers import is_gap_word
+from deliverycli.files.measures import parse_measures, units_of
+from deliverycli.files.numbers import having, is_gap_word
 from deliverycli.files.raw import RawColumn, Source
 
 _WHOLE_IN_SINGLE = 2**24  # single precision holds every whole number up to here
+_FIRST_WORDS = 30  # enough to get past signs for a gap, such as ?
 
 
 @dataclass(frozen=True)
@@ -55,10 +56,8 @@ def number_codes(numbers: Floats) -> Hashes:
 
 def cells_of(source: Source, jobs: int = 1) -> dict[str, Cells]:
     """By the header's names. The numbers share the source's memory."""
-    affixed = {name: unless_mixed(source.columns[name], affix) for name, affix in source.affixes.items()}
-    columns = source.columns | affixed
     with ThreadPoolExecutor(jobs) as pool:
-        return dict(zip(columns, pool.map(_cells, columns.values()), strict=True))
+        return dict(zip(source.columns, pool.map(_cells, source.columns.values()), strict=True))
 
 
 def hash_cells(cells: dict[str, Cells], names: Iterable[str], rows: int) -> Hashes:
@@ -69,11 +68,23 @@ def hash_cells(cells: dict[str, Cells], names: Iterable[str], rows: int) -> Hash
 def _cells(raw: RawColumn) -> Cells:
     if raw.moments is None and not len(raw.words):
         return Cells(raw.numbers, np.broadcast_to(np.uint32(0), len(raw)))
+    raw = _without_unit(raw)
     texts = np.where(is_gap_word(raw.words), 0, hash_texts(pc.utf8_lower(canonical_text(raw.words))))
     words = np.where(np.isnan(raw.numbers), raw.per_cell(texts.astype(np.uint32), 0), np.uint32(0))
-    if raw.moments is not None or looks_like_dates(raw.other_words()[0]):
+    if raw.moments is not None or share_like_dates(raw.other_words()[0]) > 1 / 2:
         moments = raw.dates().moments
         words = np.where(np.isnat(moments), words, mix(moments.view(np.uint64)).astype(np.uint32))
     if np.isnan(truths := truths_of(raw.words)).all():
         return Cells(raw.numbers, words)
     return Cells(np.where(np.isnan(raw.numbers), raw.per_cell(truths, np.nan), raw.numbers), words)
+
+
+def _without_unit(raw: RawColumn) -> RawColumn:
+    """12 km counts as 12 if every number of the column is written with that very unit."""
+    words = raw.other_words()[0]
+    unit = next(filter(None, units_of(words.slice(0, _FIRST_WORDS))), None)
+    if not unit or not np.isnan(raw.numbers).all():
+        return raw
+    numbers = np.where(units_of(raw.words) == unit, parse_measures(raw.words, unit, raw.decimal), np.nan)
+    is_other = np.isnan(numbers) & having(raw.words, r"[\pL\pN]") & ~is_gap_word(raw.words)
+    return raw if is_other.any() else replace(raw, numbers=raw.per_cell(numbers, np.nan))

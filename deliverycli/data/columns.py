@@ -1,21 +1,24 @@
 """Applying the protocol's columns to a source: types, marks of a gap, ranges and formulas."""
 
+import ast
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Ints
-from deliverycli.data.casting import Cast, as_ids, cast, infer_type
+from deliverycli.data.casting import Cast, cast, in_one_case
+from deliverycli.data.inference import date_settings, infer, type_for
 from deliverycli.data.rows import Values, frame_of
 from deliverycli.errors import DataError
 from deliverycli.expressions.evaluate import evaluate
-from deliverycli.expressions.syntax import names_in
+from deliverycli.expressions.syntax import names_in, parse
 from deliverycli.expressions.types import ColumnType, type_of
-from deliverycli.files.affixes import is_unit
 from deliverycli.files.header import match_names
+from deliverycli.files.measures import count_units, without_unit
 from deliverycli.files.numbers import DOUBTFUL, Decimal, having
 from deliverycli.files.raw import RawColumn, Source, from_series
 from deliverycli.protocol.columns import Column
@@ -34,7 +37,8 @@ class Typed:
     header: dict[str, str]  # each column that was read, mapped to the source's name for it
     values: dict[str, Values] = field(default_factory=dict)
     types: dict[str, ColumnType] = field(default_factory=dict)
-    formats: dict[str, str] = field(default_factory=dict)
+    settled: dict[str, Column] = field(default_factory=dict)  # with all that was worked out
+    recased: list[str] = field(default_factory=list)  # columns in which levels were joined
     wrong_type: dict[str, Ints] = field(default_factory=dict)
     out_of_range: dict[str, Ints] = field(default_factory=dict)
 
@@ -42,17 +46,30 @@ class Typed:
         """Those of the named columns that are there."""
         return frame_of({name: self.values[name] for name in names if name in self.values}, len(self.source))
 
+    def worked_out(self, key: str) -> dict[str, Any]:
+        """A key's value for each column that does not declare it."""
+        found = {name: getattr(column, key) for name, column in self.settled.items()}
+        return {
+            name: value for name, value in found.items() if value and not getattr(self.columns[name], key)
+        }
 
-def source_names(columns: dict[str, Column]) -> list[str]:
-    return [name for name, column in columns.items() if not column.formula]
+
+def read_columns(columns: dict[str, Column]) -> dict[str, Column]:
+    """Those that are not derived."""
+    return {name: column for name, column in columns.items() if not column.formula}
 
 
-def text_names(columns: dict[str, Column]) -> list[str]:
-    """The columns whose spelling may matter."""
-    numeric = ("number", "boolean")
-    return [
-        name for name, column in columns.items() if column.role == "id" or column.declared_type not in numeric
-    ]
+def with_levels(columns: dict[str, Column], frame: pd.DataFrame) -> dict[str, Column]:
+    """The columns with the levels that they have in these rows, so that other rows spell them alike."""
+    return columns | {
+        name: column.model_copy(update={"levels": (*(column.levels or ()), *frame[name].cat.categories)})
+        for name, column in read_columns(columns).items()
+        if _has_levels(column)
+    }
+
+
+def _has_levels(column: Column) -> bool:
+    return column.type == "category" and column.role != "id" and not column.formula
 
 
 def apply_columns(
@@ -61,45 +78,59 @@ def apply_columns(
     marks: tuple[str, ...] = (),
     optional: Collection[str] = (),
     idle: Collection[str] = (),
+    where: str | None = None,
 ) -> Typed:
     """An `optional` column that the source lacks is left out, as is all that is derived from it.
 
     Nothing depends on an `idle` column, so whatever it holds is no reason to stop.
     """
-    header = match_names(source_names(columns), source.columns, source.name, source.repeated_names, optional)
+    header = match_names(read_columns(columns), source.columns, source.name, source.repeated_names, optional)
     typed = Typed(source, columns, header)
     uses = {name: names_in(column.formula) if column.formula else [] for name, column in columns.items()}
+    quoted = _quoted([where, *(column.formula for column in columns.values())])
     for name in TopologicalSorter(uses).static_order():
         column = columns[name]
         if name in header:
             raw, gap_marks = source.columns[header[name]], (*marks, *column.missing)
-            kind = column.declared_type or _own_type(raw, column, name in idle)
-            if kind in ("number", "boolean") and name not in idle and column.role != "id":
-                _check_affix(source, name, source.affixes.get(header[name]), column.unit)
+            kind = column.declared_type or type_for(raw, column, name in idle)
         elif column.formula and all(used in typed.values for used in uses[name]):
             operands = typed.frame(uses[name])
             raw = from_series(evaluate(column.formula, operands), Decimal.POINT, keep_spelling=True)
             kind, gap_marks = column.declared_type or _formula_type(column, typed.types), column.missing
         else:
             continue
-        is_id = column.role == "id"
-        result = as_ids(raw, gap_marks) if is_id else cast(raw, kind, gap_marks, column.format)
-        typed.types[name] = "category" if is_id else kind
+        typed.types[name] = kind = "category" if column.role == "id" else kind
+        typed.settled[name] = column = _settled(source, raw, column, kind, name in idle)
+        result = cast(raw, column, gap_marks, keep_ends=source.reading.is_format_1)
+        if _has_levels(column) and not source.reading.is_format_1 and not source.is_simulated:
+            levels = len(result.values.categories)
+            result = Cast(in_one_case(result.values, column.levels or (), quoted))
+            if len(result.values.categories) < levels and name not in idle:
+                typed.recased.append(name)
         if name not in idle:
-            _refuse_doubts(source, name, raw, result)
+            (_refuse_doubtful_dates if kind == "datetime" else _refuse_doubtful_numbers)(
+                typed, name, raw, result
+            )
         typed.values[name] = result.values if name in idle else _checked(typed, name, result)
         if column.role == "target":
             _refuse_extreme_size(typed, name)
     return typed
 
 
-def _own_type(raw: RawColumn, column: Column, is_idle: bool) -> ColumnType:
-    kind = infer_type(raw)
-    if column.role == "time":
-        return "number" if kind == "number" else "datetime"
-    if kind == "boolean" and having(raw.words, "(?i)^(yes|no|[yntf])$").any():
-        return "category"  # words stay words unless a boolean is declared
-    return "category" if is_idle and kind == "datetime" and raw.dates().rivals else kind
+def _settled(source: Source, raw: RawColumn, column: Column, kind: ColumnType, is_idle: bool) -> Column:
+    settings: dict[str, Any] = {"type": "text" if column.type == "text" else kind}
+    if kind == "datetime":
+        settings |= date_settings(raw, column, source.is_foreign)
+        if source.reading.is_format_1:
+            settings["timezone"] = "UTC"
+    if kind == "number" and is_idle:
+        settings["unit"] = column.unit or infer(raw).unit
+    return column.model_copy(update=settings)
+
+
+def _quoted(expressions: list[str | None]) -> set[str]:
+    nodes = (node for text in expressions if text for node in ast.walk(parse(text)))
+    return {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
 
 
 def _formula_type(column: Column, types: dict[str, ColumnType]) -> ColumnType:
@@ -109,40 +140,53 @@ def _formula_type(column: Column, types: dict[str, ColumnType]) -> ColumnType:
     return found if found in ("boolean", "category", "datetime") and column.role != "target" else "number"
 
 
-def _check_affix(source: Source, name: str, affix: str | None, unit: str | None) -> None:
-    """Or miles in one file would pass for the kilometres of another."""
-    if affix and not is_unit(affix, unit):
-        declared = f"its unit is {unit!r}" if unit else "it has no unit"
-        raise DataError(
-            f"{source.place(0)} and below, column {name!r}: "
-            f"the numbers are written with {affix!r}, and {declared}.",
-            f'Give the column unit: "{affix}" if they are in that unit, or type: category if they are codes.',
-        )
-
-
-def _refuse_doubts(source: Source, name: str, raw: RawColumn, result: Cast) -> None:
+def _refuse_doubtful_dates(typed: Typed, name: str, raw: RawColumn, result: Cast) -> None:
     """A value with two readings is not invalid, so no rule may make it a gap."""
-    if result.dates and result.dates.rivals:
-        choices = listing((f'format: "{spelling}"' for spelling in result.dates.rivals), "or")
+    column, source = typed.settled[name], typed.source
+    dates = raw.dates(column.format, column.first_year)
+    if dates.rivals:
+        choices = listing((f'format: "{spelling}"' for spelling in dates.rivals), "or")
         raise DataError(
             f"{source.place(int(np.argmin(raw.is_empty())))} and below, column {name!r}: "
-            "the dates can be read day first or month first.",
-            f"Give the column type: datetime and {choices}, or write its dates year first.",
+            "the dates can be read in more than one order of day, month and year.",
+            f"Give the column type: datetime and {choices}, or write its dates as 2024-01-31.",
         )
-    if not result.dates and result.wrong is not None and result.wrong.any():
-        doubtful = result.wrong & np.isnan(raw.numbers) & raw.per_cell(having(raw.words, DOUBTFUL), False)
-        if doubtful.any():
+    if dates.zoned.any() and not column.timezone:
+        is_odd = dates.zoned if source.is_foreign else dates.zoned != (2 * dates.zoned.sum() > dates.found())
+        row = int(np.argmax(is_odd & ~np.isnat(dates.moments)))
+        raise DataError(
+            f"{source.place(row)}, column {name!r}: the time has {'a' if dates.zoned[row] else 'no'} zone "
+            "or offset, unlike the study's other times.",
+            "Write all of the times alike, or name their zone in the protocol, as in timezone: Europe/Paris.",
+        )
+
+
+def _refuse_doubtful_numbers(typed: Typed, name: str, raw: RawColumn, result: Cast) -> None:
+    """Nor may a rule make gaps of numbers that have two readings, or that are all in another unit."""
+    if result.wrong is None or not result.wrong.any():
+        return
+    unit, source = typed.settled[name].unit, typed.source
+    bare = without_unit(raw.words, unit) if unit else raw.words
+    doubtful = result.wrong & np.isnan(raw.numbers) & raw.per_cell(having(bare, DOUBTFUL), False)
+    if doubtful.any():
+        raise DataError(
+            f"{source.place(int(doubtful.argmax()))}, column {name!r}: "
+            "the number's point or comma may mark decimals or thousands.",
+            DECIMAL_REMEDY,
+        )
+    counts = np.bincount(raw.codes[result.wrong] + 1, minlength=len(raw.words) + 1)[1:]
+    for written, cells in count_units(raw.words, counts).items():
+        if written != unit and cells > np.count_nonzero(~np.isnan(result.values)):
+            declared = f"its unit is {unit!r}" if unit else "it has no unit"
             raise DataError(
-                f"{source.place(int(doubtful.argmax()))}, column {name!r}: "
-                "the number's point or comma may mark decimals or thousands.",
-                DECIMAL_REMEDY,
+                f"{source.place(int(result.wrong.argmax()))} and below, column {name!r}: "
+                f"the numbers are written with {written!r}, and {declared}.",
+                f'If that is their unit, give the column unit: "{written}"; for codes, type: category.',
             )
 
 
 def _checked(typed: Typed, name: str, result: Cast) -> Values:
     column, values = typed.columns[name], result.values
-    if result.dates and result.dates.format and not column.format:
-        typed.formats[name] = result.dates.format
     if result.wrong is not None and result.wrong.any():
         typed.wrong_type[name] = np.flatnonzero(result.wrong)
     if column.range and typed.types[name] in ("number", "boolean"):

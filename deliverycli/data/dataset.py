@@ -1,7 +1,7 @@
 """A protocol's three splits, in memory."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import combinations
 from pathlib import Path
@@ -9,32 +9,35 @@ from pathlib import Path
 import pandas as pd
 
 from deliverycli.arrays import Ints
-from deliverycli.data.casting import inferred
-from deliverycli.data.columns import apply_columns, source_names, text_names
+from deliverycli.data.columns import apply_columns, read_columns, with_levels
 from deliverycli.data.counts import Tally, merged, overlap, tally
-from deliverycli.data.filters import binding_rows, idle_columns
+from deliverycli.data.filters import binding_rows, idle_columns, where_of
+from deliverycli.data.inference import inferred
 from deliverycli.data.part import SourceRows, SplitRows, part_of
-from deliverycli.data.records import SPLITS, DataSummary, LeftOut, Method, SplitName, resolved_columns
+from deliverycli.data.records import SPLITS, DataSummary, LeftOut, Method, SplitName
 from deliverycli.data.rows import Rows, frame_of, taken
 from deliverycli.data.simulation import simulate
 from deliverycli.data.split import cut_part
+from deliverycli.data.totals import places_of_totals
 from deliverycli.data.type_errors import refuse_wrong_types
 from deliverycli.data.units import unit_columns
 from deliverycli.errors import DataError
-from deliverycli.files.dates import has_day_or_month_first
-from deliverycli.files.opening import Request
+from deliverycli.files.dates import order_of
 from deliverycli.files.raw import Source
-from deliverycli.files.reading import read_file
+from deliverycli.files.reading import Request, read_file
 from deliverycli.protocol.columns import Column
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Files, Simulation
 from deliverycli.wording import count, listing
+
+_FIRST_FIELDS = {"dmy": "day", "dmY": "day", "mdy": "month", "mdY": "month", "ymd": "year"}
 
 
 @dataclass
 class Dataset:
     protocol: Protocol
     selections: dict[SplitName, SplitRows]
+    totals: tuple[str, ...] = ()
     _tallies: dict[SplitName, Tally] = field(default_factory=dict)
 
     def rows(self, name: SplitName) -> Rows:
@@ -72,7 +75,15 @@ class Dataset:
             left_out=merged(self._left_out()),
             overlaps=tuple(overlap(*pair) for pair in combinations(tallies, 2)),
             types={name: main.typed.types[name] for name in self.protocol.columns},
-            formats=main.typed.formats,
+            formats=main.typed.worked_out("format"),
+            worked_out={
+                name: column.model_dump(include={"first_year", "timezone"}, exclude_none=True)
+                for name, column in main.typed.settled.items()
+                if column.first_year or column.timezone
+            },
+            totals=self.totals,
+            separator=main.typed.source.reading.separator,
+            decimal=main.typed.source.reading.decimal,
             notices=tuple(_notices(main)),
         )
 
@@ -95,10 +106,10 @@ def make_dataset(protocol: Protocol, locate: Callable[[str], Path], jobs: int = 
         return _simulated(protocol, files)
 
     def read(declared: str) -> Source:
-        key = [name for name in files.key if name not in protocol.columns]
-        wanted = [*source_names(protocol.columns), *key]
-        request = Request(locate(declared), declared, files, wanted, as_text=text_names(protocol.columns))
-        return read_file(request, jobs)[0]
+        key = {name: Column() for name in files.key if name not in protocol.columns}
+        return read_file(
+            Request(locate(declared), declared, files, read_columns(protocol.columns) | key), jobs
+        )
 
     return split_sources(protocol, files, read, jobs)
 
@@ -114,12 +125,16 @@ def split_sources(protocol: Protocol, files: Files, read: Callable[[str], Source
         raise
     shown = [positions for name, positions in cuts.items() if name != "test"]
     _refuse_wrong_types(protocol, main, shown, holds_test="test" in cuts)
+    totals = places_of_totals(main)
     main = main.lightened()
     selections = {name: SplitRows(main, positions) for name, positions in cuts.items()}
-    columns = resolved_columns(protocol.columns, main.typed.types, main.typed.formats)
     for name, declared in ready_made.items():
-        selections[name] = _whole(protocol, name, _part(protocol, read(declared), columns, jobs))
-    return Dataset(protocol, selections)
+        columns = with_levels(main.typed.settled, main.typed.frame(protocol.columns))
+        source = replace(read(declared), is_foreign=True)
+        part = _part(protocol, source, columns, jobs)
+        totals += places_of_totals(part)
+        selections[name] = _whole(protocol, name, part)
+    return Dataset(protocol, selections, totals)
 
 
 def _simulated(protocol: Protocol, simulation: Simulation) -> Dataset:
@@ -133,7 +148,9 @@ def _simulated(protocol: Protocol, simulation: Simulation) -> Dataset:
 
 
 def _part(protocol: Protocol, source: Source, columns: dict[str, Column], jobs: int = 1) -> SourceRows:
-    typed = apply_columns(source, columns, gap_marks(protocol), idle=idle_columns(protocol))
+    typed = apply_columns(
+        source, columns, gap_marks(protocol), idle=idle_columns(protocol), where=where_of(protocol)
+    )
     part = part_of(protocol, typed, jobs)
     if not len(part.kept):
         _refuse_wrong_types(protocol, part, shown=[])
@@ -180,6 +197,10 @@ def _method(protocol: Protocol) -> Method:
 
 
 def _notices(main: SourceRows) -> Iterator[str]:
-    for name, spelling in main.typed.formats.items():
-        if has_day_or_month_first(spelling):
-            yield f"The dates of {name} were read {'day' if spelling[1] == 'd' else 'month'} first."
+    for name, spelling in main.typed.worked_out("format").items():
+        if first := _FIRST_FIELDS.get(order_of(spelling)):
+            yield f"The dates of {name} were read {first} first."
+    for name, year in main.typed.worked_out("first_year").items():
+        yield f"The two-digit years of {name} were read as {year} to {year + 99}."
+    for name in main.typed.recased:
+        yield f"Levels of {name} that differ only in letter case were read as one."

@@ -6,35 +6,33 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from deliverycli.data.columns import Typed, apply_columns, source_names, text_names
+from deliverycli.data.columns import Typed, apply_columns, read_columns
 from deliverycli.data.dataset import gap_marks
 from deliverycli.data.filters import idle_columns
 from deliverycli.data.part import SplitRows, part_of
-from deliverycli.data.records import DataSummary, resolved_columns
+from deliverycli.data.records import DataSummary
 from deliverycli.data.simulation import simulate
+from deliverycli.data.totals import places_of_totals
 from deliverycli.data.type_errors import refuse_wrong_types
 from deliverycli.errors import DataError
 from deliverycli.expressions.syntax import names_in
 from deliverycli.files.header import column_names, match_names
 from deliverycli.files.numbers import Decimal
-from deliverycli.files.opening import Request
 from deliverycli.files.raw import Source, from_series
-from deliverycli.files.reading import read_batches, read_file
+from deliverycli.files.reading import Request, read_batches, read_file
 from deliverycli.protocol.columns import Column
 from deliverycli.protocol.schema import Protocol
-from deliverycli.protocol.sources import Files, Population, Reading, Simulation
+from deliverycli.protocol.sources import Population, Reading, Simulation
 
 
 def read_inputs(path: Path, columns: dict[str, Column], reading: Reading) -> Iterator[pd.DataFrame]:
     """Every row in order, a batch at a time. An id column that the file lacks is left out."""
     columns, optional = _inputs(columns)
-    request = Request(
-        path, str(path), reading, source_names(columns), optional, text_names(columns), is_foreign=True
-    )
+    request = Request(path, str(path), reading, read_columns(columns), optional, is_foreign=True)
     for source in read_batches(request):
         typed = _typed(source, columns, reading, optional)
         # Later batches are read as the first was.
-        columns = resolved_columns(columns, typed.types, typed.formats)
+        columns = columns | typed.settled
         yield typed.frame(columns)
 
 
@@ -43,16 +41,19 @@ def conform(frame: pd.DataFrame, columns: dict[str, Column], reading: Reading) -
     columns, optional = _inputs(columns)
     name = "the data frame"
     header, repeated = column_names([str(label) for label in frame.columns], name)
-    matched = match_names(source_names(columns), header, name, repeated, optional)
+    matched = match_names(read_columns(columns), header, name, repeated, optional)
     series = dict(zip(header, (column for _, column in frame.items()), strict=True))
-    decimal, as_text = Decimal(reading.decimal or Decimal.LIKELY_POINT), text_names(columns)
+    decimal = Decimal(reading.decimal or Decimal.LIKELY_POINT)
     raw = {
         ours: from_series(
-            series[theirs], None if columns[ours].declared_type == "category" else decimal, ours in as_text
+            series[theirs],
+            None if columns[ours].declared_type == "category" else decimal,
+            columns[ours].may_be_text,
         )
         for ours, theirs in matched.items()
     }
-    return _typed(Source(name, raw, np.arange(1, len(frame) + 1)), columns, reading, optional).frame(columns)
+    source = Source(name, raw, np.arange(1, len(frame) + 1), reading=reading, is_foreign=True)
+    return _typed(source, columns, reading, optional).frame(columns)
 
 
 def _inputs(columns: dict[str, Column]) -> tuple[dict[str, Column], list[str]]:
@@ -60,7 +61,7 @@ def _inputs(columns: dict[str, Column]) -> tuple[dict[str, Column], list[str]]:
     columns = {name: column for name, column in columns.items() if column.role != "target"}
     used = {name for c in columns.values() if c.formula and c.role != "id" for name in names_in(c.formula)}
     return columns, [
-        name for name in source_names(columns) if columns[name].role == "id" and name not in used
+        name for name in read_columns(columns) if columns[name].role == "id" and name not in used
     ]
 
 
@@ -71,7 +72,12 @@ def _typed(source: Source, columns: dict[str, Column], reading: Reading, optiona
 
 
 def read_population(
-    protocol: Protocol, base: Path, population: Population, summary: DataSummary, jobs: int = 1
+    protocol: Protocol,
+    base: Path,
+    population: Population,
+    summary: DataSummary,
+    jobs: int = 1,
+    frozen: dict[str, Column] | None = None,
 ) -> SplitRows:
     """Neither ranges nor `where` remove a row, since leaving them behind is what a population is for.
 
@@ -79,14 +85,19 @@ def read_population(
     """
     inputs = [name for candidate in protocol.candidates for name in protocol.inputs_of(candidate)]
     needed = protocol.ancestry([*protocol.with_role("target", "weight", "feature"), *inputs])
-    optional = [name for name in source_names(protocol.columns) if name not in needed]
-    source = _source(protocol, base, population, optional, jobs)
-    columns = _unbound(protocol, summary.resolved(protocol.columns))
+    optional = [name for name in read_columns(protocol.columns) if name not in needed]
+    source = _source(protocol, base, population, summary.reading(protocol.data), optional, jobs)
+    columns = _unbound(protocol, summary.resolved(protocol.columns) | (frozen or {}))
     typed = apply_columns(source, columns, gap_marks(protocol), optional, idle_columns(protocol))
     refuse_wrong_types(typed)
     part = part_of(protocol, typed, jobs, only_needs_target=True)
     if not len(part.kept):
         raise DataError(f"{source.name} has no usable row with a {protocol.target}.", "Give labelled rows.")
+    if population.path and "totals" not in protocol.audit.accept and (places := places_of_totals(part)):
+        raise DataError(
+            f"{places[0]} sums up other rows.",
+            "Remove such rows, or give your reason under audit.accept.totals.",
+        )
     return SplitRows(part, part.kept)
 
 
@@ -101,7 +112,9 @@ def _unbound(protocol: Protocol, columns: dict[str, Column]) -> dict[str, Column
     }
 
 
-def _source(protocol: Protocol, base: Path, population: Population, optional: list[str], jobs: int) -> Source:
+def _source(
+    protocol: Protocol, base: Path, population: Population, reading: Reading, optional: list[str], jobs: int
+) -> Source:
     data = protocol.data
     if isinstance(data, Simulation) and population.size and population.seed is not None:
         changed = data.model_copy(update={"draw": data.draw | population.draw})
@@ -109,9 +122,5 @@ def _source(protocol: Protocol, base: Path, population: Population, optional: li
         return simulate(
             protocol, changed, "the simulated population", population.size, population.seed, first_id
         )
-    reading = data if isinstance(data, Files) else Reading()
-    name, columns = population.path or "", protocol.columns
-    request = Request(
-        base / name, name, reading, source_names(columns), optional, text_names(columns), is_foreign=True
-    )
-    return read_file(request, jobs)[0]
+    name, columns = population.path or "", read_columns(protocol.columns)
+    return read_file(Request(base / name, name, reading, columns, optional, is_foreign=True), jobs)

@@ -1,9 +1,10 @@
 """What the data step records. Before `test`, these counts are all that is known of the test rows."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from deliverycli.expressions.types import ColumnType
 from deliverycli.protocol.columns import Column
+from deliverycli.protocol.sources import DataSource, FrozenReading, Reading
 from deliverycli.records import Record
 
 SplitName = Literal["train", "validation", "test"]
@@ -62,6 +63,10 @@ class DataSummary(Record):
     overlaps: tuple[SplitOverlap, ...]  # one for each pair of splits
     types: dict[str, ColumnType]  # of every declared column
     formats: dict[str, str]  # date spellings that the file made plain
+    worked_out: dict[str, dict[str, Any]] | None = None  # for each column, the other keys; None in format 1
+    totals: tuple[str, ...] = ()  # the first few rows that sum up others, as "sales.csv, line 7"
+    separator: str | None = None
+    decimal: Literal[".", ","] | None = None
     notices: tuple[str, ...] = ()
 
     @property
@@ -69,19 +74,21 @@ class DataSummary(Record):
         return {name: split.rows for name, split in self.splits.items()}
 
     def resolved(self, columns: dict[str, Column]) -> dict[str, Column]:
-        """The columns with the types and date formats that the study found, for reading other rows alike."""
-        return resolved_columns(columns, self.types, self.formats)
+        """The columns with all that the study worked out, for reading other rows alike."""
+        return {
+            name: column.model_copy(
+                update={
+                    "type": column.type if column.type == "text" else self.types.get(name, column.type),
+                    "format": column.format or self.formats.get(name),
+                    **(self.worked_out or {}).get(name, {}),
+                }
+            )
+            for name, column in columns.items()
+        }
 
-
-def resolved_columns(
-    columns: dict[str, Column], types: dict[str, ColumnType], formats: dict[str, str]
-) -> dict[str, Column]:
-    return {
-        name: column.model_copy(
-            update={
-                "type": column.type if column.type == "text" else types.get(name, column.type),
-                "format": column.format or formats.get(name),
-            }
-        )
-        for name, column in columns.items()
-    }
+    def reading(self, data: DataSource) -> FrozenReading:
+        declared = {key: value for key, value in data if key in Reading.model_fields}
+        if self.worked_out is None:
+            return FrozenReading(**declared)
+        found = {"separator": self.separator, "decimal": self.decimal} if self.separator else {}
+        return FrozenReading.model_validate(declared | found | {"format": 2})

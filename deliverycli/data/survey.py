@@ -8,26 +8,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from deliverycli.data.casting import cast, infer_type
+from deliverycli.data.casting import cast, in_one_case
 from deliverycli.data.dataset import Dataset, split_sources
-from deliverycli.data.rows import frame_of
+from deliverycli.data.inference import date_settings, infer
+from deliverycli.data.rows import Values, frame_of
 from deliverycli.expressions.types import ColumnType
 from deliverycli.files.header import match_names
 from deliverycli.files.numbers import having
-from deliverycli.files.opening import Request
 from deliverycli.files.raw import RawColumn, Source
-from deliverycli.files.reading import read_file
+from deliverycli.files.reading import Request, read_file
+from deliverycli.protocol.columns import Column
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Files, Reading
-
-_MOST_STRAY_WORDS = 20
 
 
 @dataclass(frozen=True)
 class Surveyed:
     type: ColumnType
-    unit: str | None  # written beside the numbers, so it must be declared
-    format: str | None  # of dates that are not ISO 8601
+    settings: dict[str, Any]  # what else a protocol should declare: unit, format, first_year and timezone
     doubtful_formats: tuple[
         str, ...
     ]  # fit equally well, so the user must choose; the values follow the first
@@ -50,46 +48,43 @@ class Survey:
 
 
 def survey(path: Path, reading: Reading, target: str, jobs: int = 1) -> Survey:
-    source, sheet = read_file(Request(path, str(path), reading, [target], as_text=None), jobs)
+    source = read_file(Request(path, str(path), reading, {target: Column()}, is_survey=True), jobs)
     columns, values = {}, {}
     for name, raw in source.columns.items():
-        columns[name], values[name] = _surveyed(raw, reading.missing, source.affixes.get(name))
-    return Survey(
-        match_names([target], source.columns, source.name)[target],
-        reading.model_copy(update={"sheet": sheet}),
-        columns,
-        frame_of(values, len(source)),
-        source,
-    )
+        columns[name], values[name] = _surveyed(raw, reading.missing)
+    found = source.reading
+    # What nearly every file has needs no line in the draft.
+    if found.separator in (",", None) and found.decimal != ",":
+        found = found.model_copy(update={"separator": reading.separator, "decimal": reading.decimal})
+    header = match_names([target], source.columns, source.name)
+    return Survey(header[target], found, columns, frame_of(values, len(source)), source)
 
 
-def _surveyed(raw: RawColumn, marks: tuple[str, ...], affix: str | None) -> tuple[Surveyed, Any]:
-    kind = infer_type(raw)
-    is_code = kind == "number" and bool(having(raw.words, r"^(0\d+|\d{16,})$").any())
-    if is_code:
-        kind = "category"
-    elif kind == "number" and not affix and _are_compact_dates(raw):
-        kind = "datetime"
-    result = cast(raw, kind, marks)
+def _surveyed(raw: RawColumn, marks: tuple[str, ...]) -> tuple[Surveyed, Values]:
+    column = infer(raw)
+    # Only a draft takes digits for codes or dates, since it can say so for the user to see.
+    is_code = column.type == "number" and bool(having(raw.words, r"^(0\d+|\d{16,})$").any())
+    if is_code or (column.type == "number" and _are_compact_dates(raw)):
+        column = Column(type="category" if is_code else "datetime")
+    if column.type == "datetime":
+        column = column.model_copy(update=date_settings(raw, column, is_foreign=False))
+    result = cast(raw, column, marks)
     words: Counter[str] = Counter()
     if result.wrong is not None and result.wrong.any():
         spelled = raw.spelled()
         words.update(spelled.words.take(spelled.codes[result.wrong]).to_pylist())
-    spelling = result.dates.format if result.dates else None
     return Surveyed(
-        type=kind,
-        unit=affix if kind == "number" else None,
-        format=spelling,
-        doubtful_formats=result.dates.rivals if result.dates else (),
+        type=column.declared_type or "category",
+        settings=column.model_dump(exclude_defaults=True, exclude={"type"}),
+        doubtful_formats=raw.dates().rivals if column.type == "datetime" else (),
         is_code=is_code,
-        stray_words=dict(words.most_common(_MOST_STRAY_WORDS)),
-    ), result.values
+        stray_words=dict(words.most_common()),
+    ), in_one_case(result.values, (), ()) if column.type == "category" else result.values
 
 
 def _are_compact_dates(raw: RawColumn) -> bool:
-    """Such as 20141013."""
-    filled = ~np.isnan(raw.numbers)
-    numbers = raw.numbers[filled]
+    """Such as 20141013. A larger number is an open end, as 99991231 is."""
+    numbers = raw.numbers[raw.numbers < 9999_00_00]
     if not len(numbers) or numbers.min() < 1900_01_01 or numbers.max() > 2100_12_31:
         return False
-    return not np.isnat(raw.dates().moments[filled]).any()
+    return raw.dates().found() == np.count_nonzero(~np.isnan(raw.numbers))

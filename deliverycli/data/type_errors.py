@@ -66,6 +66,13 @@ def _remedy(typed: Typed, name: str, word: str, shown: str | None, is_usual: boo
         )
     if kind == "datetime" and re.fullmatch(r"\d{5}(\.\d*)?|\d{9,}(\.\d*)?", word):
         return "It looks like a count of days or seconds. Save the column as dates, or give it type: number."
+    if (
+        kind == "datetime"
+        and (format := typed.settled[name].format)
+        and not is_usual
+        and re.search(r"\d", word)
+    ):
+        return f'Write it as the column\'s other dates are, "{format}", or give the column invalid: missing.'
     if kind == "datetime" and is_usual:
         return 'Give the column the format that its dates have, such as format: "%d/%m/%Y %H:%M".'
     if is_usual and typed.columns[name].role == "target":

@@ -5,11 +5,13 @@ from collections import defaultdict
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from deliverycli.arrays import Floats
 from deliverycli.data.rows import Rows
 from deliverycli.data.survey import Surveyed
 from deliverycli.drafting.draft import Draft, Line
+from deliverycli.files.measures import units_of
 from deliverycli.profiling.extremes import odd_extremes, spelled
 from deliverycli.profiling.names import names_a_code
 from deliverycli.profiling.statistics import (
@@ -25,6 +27,7 @@ from deliverycli.wording import count, listing
 _GAP_WORD = re.compile(
     r"\W+|\W*(unknown|unk|missing|none|nil|n\.?[ad]|not \w+|no data|tb[cd])\W*", re.IGNORECASE
 )
+_FEWEST_MARKS = 5  # a word that recurs so often is a convention, and no one row's value
 _FEWEST_CODES = 8  # trees part fewer values as easily in any order
 _ROWS_PER_CODE = 20  # enough for each value's mean
 _LEAST_EFFECT = 0.1  # of the target's variance; with less, the type hardly matters
@@ -39,9 +42,8 @@ def first_line(surveyed: Surveyed, column: pd.Series) -> Line:
         line.settings["type"] = surveyed.type
     elif _is_zero_or_one(column):
         line.settings["type"] = "boolean"
-    if surveyed.unit:
-        line.settings["unit"] = surveyed.unit
-    _propose_format(line, surveyed)
+    line.settings |= surveyed.settings
+    _ask_about_dates(line, surveyed)
     _answer_stray_words(line, surveyed)
     return line
 
@@ -50,21 +52,38 @@ def _is_zero_or_one(column: pd.Series) -> bool:
     return is_number(column) and column.min() == 0 and bool(np.isin(present(column.to_numpy()), (0, 1)).all())
 
 
-def _propose_format(line: Line, surveyed: Surveyed) -> None:
-    if surveyed.doubtful_formats:
-        formats = list(dict.fromkeys(filter(None, [surveyed.format, *surveyed.doubtful_formats])))
+def _ask_about_dates(line: Line, surveyed: Surveyed) -> None:
+    if formats := surveyed.doubtful_formats:
         choices = listing((f'format: "{spelling}"' for spelling in formats), "or")
-        line.ask(f"Day or month first? The study stops until you add {choices}.")
+        year = ", or the year" if any(spelling.startswith("%y") for spelling in formats) else ""
+        line.ask(f"Day or month first{year}? The study stops until you add {choices}.")
         line.meanwhile["format"] = formats[0]
-    elif surveyed.format:
-        line.settings["format"] = surveyed.format
+    if "timezone" in surveyed.settings:
+        line.ask("Hours and days are counted in UTC. For local ones, name the zone, as in Europe/Paris.")
+    if year := surveyed.settings.get("first_year"):
+        line.ask(f"Do its two-digit years lie from {year} to {year + 99}? If not, correct first_year.")
+    if surveyed.type == "datetime":
+        line.meanwhile["timezone"] = "UTC"
 
 
 def _answer_stray_words(line: Line, surveyed: Surveyed) -> None:
-    """Only a plain mark for a gap is named: any other word may be a test row's value."""
-    if marks := [word for word in surveyed.stray_words if _GAP_WORD.fullmatch(word)]:
-        line.propose(f"not a {surveyed.type}, and reads like a gap", missing=marks)
-    if others := sum(rows for word, rows in surveyed.stray_words.items() if word not in marks):
+    """Only a mark for a gap or another unit is named: any other word may be a test row's value."""
+    strays = surveyed.stray_words
+    marks = {
+        word: word
+        for word, rows in strays.items()
+        if _GAP_WORD.fullmatch(word) or (rows >= _FEWEST_MARKS and not re.search(r"\d", word))
+    }
+    if marks:
+        line.propose(f"not a {surveyed.type}, and reads like a gap", missing=list(marks))
+    if unit := surveyed.settings.get("unit"):
+        units = dict(zip(strays, units_of(pa.array(list(strays), pa.string())), strict=True))
+        if foreign := {word: other for word, other in units.items() if other and other != unit}:
+            names = list(dict.fromkeys(foreign.values()))
+            question = f"Numbers in {listing(names)} are gaps for now. Can you convert them to {unit}?"
+            line.propose(f"mostly in {unit}", question, missing=[*marks, *names])
+            marks |= foreign
+    if others := sum(rows for word, rows in strays.items() if word not in marks):
         line.ask(
             f"It is no {surveyed.type} in {count(others, 'row')} or more, and the study stops at the first. "
             "Mend them, list them under missing, or add invalid: missing."

@@ -1,8 +1,8 @@
-"""Dates and times as people write them. A time with a zone becomes UTC; a time alone falls on 1900-01-01."""
+"""Dates and times: reading a column by its one format, and working that format out."""
 
 import re
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -10,173 +10,267 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from deliverycli.arrays import Bools, Ints
 from deliverycli.files.numbers import having, is_gap_word
 
 Moments = NDArray[np.datetime64]
-Texts = NDArray[Any]  # of str, or None
 
 NO_MOMENT = np.datetime64("NaT", "us")
-_MOST_SPELLINGS = 12  # in one column
-_SAMPLE = 200
+USUAL_FIRST_YEAR = 1969  # of two-digit years, in POSIX
+_LATEST_MIDDLE = 2040  # two-digit years that centre later than this are a century older
+_SAMPLE = 100
+_DAYS_IN_EVERY_MONTH = 28
+_DAYS_OF_MONTHLY_ROWS = (1, 15, 28, 29, 30, 31)
 
-# A spelling, and the formats that it may mean.
-_DAYS = {
-    r"\d{4}([-/.])\d\d?\1\d\d?": [r"%Y\1%m\1%d"],
-    r"\d\d?([-/.])\d\d?\1\d{4}": [r"%d\1%m\1%Y", r"%m\1%d\1%Y"],
-    r"\d\d?/\d\d?/\d\d": ["%d/%m/%y", "%m/%d/%y"],
-    r"\d\d?-\d\d?-\d\d": ["%d-%m-%y", "%m-%d-%y", "%y-%m-%d"],
-    r"\d\d?\.\d\d?\.\d\d": ["%d.%m.%y", "%m.%d.%y", "%H.%M.%S"],
-    r"[12]\d{3}[01]\d[0-3]\d": ["%Y%m%d"],
-    r"[12]\d{3}([-/])[01]\d": [r"%Y\1%m"],
-    r"\d\d?(\.? |[-/]?)[a-z]{3}(,? |[-/]?)\d{4}": [r"%d\1%b\2%Y"],
-    r"\d\d?([- /])[a-z]{3}\1\d\d": [r"%d\1%b\1%y"],
-    r"\d\d?(\.? )[a-z]{4,9}(,? )\d{4}": [r"%d\1%B\2%Y"],
-    r"[a-z]{3}(\.? )\d\d?(,? )\d{4}": [r"%b\1%d\2%Y"],
-    r"[a-z]{4,9} \d\d?(,? )\d{4}": [r"%B %d\1%Y"],
+# In English, German, French, Spanish, Portuguese, Italian and Dutch.
+_MONTHS = {
+    "Jan": "jan(uary|uar|uari|v|vier|eiro)?|jän(ner)?|ene(ro)?|gen(naio)?",
+    "Feb": "feb(ruary|ruar|ruari|rero|braio)?|f[ée]v(r|rier|ereiro)?",
+    "Mar": "mar(ch|s|zo|ço)?|märz?|mrz|maart|mrt",
+    "Apr": "apr(il|ile)?|a[bv]r(il)?",
+    "May": "mayo?|maio?|mag(gio)?|mei",
+    "Jun": "jun(e|i|io|ho)?|juin|giu(gno)?",
+    "Jul": "jul(y|i|io|ho)?|juil(l|let)?|lug(lio)?",
+    "Aug": "aug(ust|ustus)?|août|ago(sto)?",
+    "Sep": "sep(t|tember|tembre|tiembre)?|set(embro|tembre)?",
+    "Oct": "o[ck]t(ober|obre|ubre)?|out(ubro)?|ott(obre)?",
+    "Nov": "nov(ember|embre|iembre|embro)?",
+    "Dec": "d[eé][cz](ember|embre|embro)?|dic(iembre|embre)?",
 }
-_CLOCKS = {
-    r"\d\d?:\d\d": "%H:%M",
-    r"\d\d?([:.])\d\d\1\d\d": r"%H\1%M\1%S",
-    r"\d\d?:\d\d:\d\d([.,])\d+": r"%H:%M:%S\1%f",
-    r"\d\d?:\d\d( ?)[ap]m": r"%I:%M\1%p",
-    r"\d\d?:\d\d:\d\d( ?)[ap]m": r"%I:%M:%S\1%p",
-    r"\d{6}": "%H%M%S",
-}
-_PARTS = re.compile(
-    r"(?:(?P<day>.{6,20}?)(?P<joint>T|,? +))??(?P<clock>\d\d?[:.]\d\d[\d:.,]*(?: ?[ap]m)?|(?<=T)\d{6})"
-    r"(?:(?P<space> ?)(?P<zone>Z|UTC|GMT|[-+]\d\d(?::?\d\d)?))?",
-    re.IGNORECASE,
+_CLOCK = re.compile(
+    r"(?:(?<![\d:])\d\d?:\d\d(?::\d\d)?|(?<=\d[ T]|, )\d\d?\.\d\d\.\d\d|(?<=\dT)\d{6})"
+    r"(?P<fraction>[.,]\d+)?(?P<half> ?[AaPp][Mm])?(?P<zone> ?(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?))?"
 )
+_ZONED = r"\d:?\d\d(\.\d+)? ?(Z|UTC|GMT|[-+]\d\d(:?\d\d)?)$"
+# What each number or word of a date may stand for. The first pattern that fits it counts.
+_FIELDS = {
+    r"[12]\d{3}[01]\d[0-3]\d": ["%Y%m%d"],
+    r"(1[6-9]|2[0-2])\d\d|9999": ["%Y"],
+    r"\d\d": ["%d", "%m", "%y", "%V", "%W"],
+    r"\d": ["%d", "%m", "%V", "%W", "%q"],
+    r"mon|tue|wed|thu|fri|sat|sun": ["%a"],
+    r"(mon|tues|wednes|thurs|fri|satur|sun)day": ["%A"],
+    rf"(?=...$)({'|'.join(_MONTHS.values())})": ["%b"],
+    "|".join(_MONTHS.values()): ["%B"],
+}
+_FILLERS = r"[-/.,' ]+|t|at|of|de|m|q|fy|w|wk|week|[kc]w|[年月日]"
+# The orders that dates have, likeliest first, and what the text must hold to be read so.
+_ORDERS = {
+    **dict.fromkeys(["Yq", "qY", "yq", "qy"], "q"),
+    **dict.fromkeys(["YV", "VY", "YW", "WY"], "w"),
+    **dict.fromkeys(["dbY", "bdY", "Ybd", "dby", "bdy", "bY", "Yb", "by", "yb"], ""),
+    **dict.fromkeys(["Ymd", "dmY", "mdY"], r"[-/.年]|\d{8}"),
+    **dict.fromkeys(["dmy", "mdy"], r"\d([-/.])\d+\1\d"),
+    "ymd": r"\d([-/])\d+\1\d",
+    **dict.fromkeys(["Ym", "mY"], r"^\d+([-/年]|[- ]?m)\d+月?$"),
+}
 
 
 @dataclass(frozen=True)
 class Dates:
-    moments: Moments  # NaT where a text is no date
-    format: str | None = None  # the main spelling, unless it is ISO 8601
-    rivals: tuple[str, ...] = ()  # formats that fit equally well and disagree; then `moments` is a guess
+    moments: Moments  # NaT where a text is no date; a time alone falls on 1900-01-01
+    zoned: Bools  # these came with a zone or an offset, and are in UTC
+    format: str | None = None  # None for ISO 8601
+    first_year: int | None = None  # of the century in which two-digit years were placed
+    rivals: tuple[str, ...] = ()  # formats that fit equally well and disagree; `moments` follows the first
+
+    def found(self) -> int:
+        return int(np.count_nonzero(~np.isnat(self.moments)))
 
 
-def looks_like_dates(words: pa.Array) -> bool:
+def read_dates(words: pa.Array, format: str | None = None, first_year: int | None = None) -> Dates:
+    """Reads trimmed texts. What is not given is worked out from them."""
+    if _admits_iso(format) and (plain := _plain_iso(words)):
+        return plain
+    encoded = words.dictionary_encode()
+    texts, cells = _tidied(encoded.dictionary), encoded.indices.to_numpy()
+    dates = _parse(texts, format, first_year) if format else _best_reading(texts, first_year)
+    return replace(dates, moments=dates.moments[cells], zoned=dates.zoned[cells])
+
+
+def share_like_dates(words: pa.Array) -> float:
     """A quick look at a few texts, which spares most columns of words the parsing."""
-    sample = words.slice(0, 20).to_pylist()
-    return 2 * sum(bool(_formats_of(word)) for word in sample) > len(sample)
+    sample = _tidied(_spread(words)).to_pylist()
+    return sum(bool(_formats_of(text)) for text in sample) / max(len(sample), 1)
 
 
-def parse_dates(words: pa.Array, declared: str | None = None) -> Dates:
-    """Reads trimmed texts. Besides the declared format, any spelling that agrees with it is understood."""
-    swaps_iso = declared is not None and re.match(r"%Y.?%d", declared) is not None
-    if not swaps_iso and (moments := _iso(pc.if_else(is_gap_word(words), None, words))) is not None:
-        return Dates(moments)
-    distinct = words.dictionary_encode()
-    # pandas would read "today" and "now".
-    with_digits = pc.if_else(having(distinct.dictionary, r"\d"), distinct.dictionary, None)
-    texts = with_digits.to_numpy(zero_copy_only=False)
-    if declared:
-        found = Dates(_parse(texts, declared)) if swaps_iso else _read(texts, declared[:2], declared)
-    else:
-        found = _best_reading(texts)
-    return replace(found, moments=found.moments[distinct.indices.to_numpy()])
+def order_of(format: str) -> str:
+    """Such as dmy: the fields of the date, without the weekday and the time."""
+    return "".join(re.findall("%([YymdbBqVW])", format)).replace("B", "b")
 
 
-def _best_reading(texts: Texts) -> Dates:
-    """Day first, month first or otherwise: whichever reads the most."""
-    sample = np.array(_spread(texts), object)
-    openings = [spelling[:2] for text in sample if len(found := _formats_of(text)) > 1 for spelling in found]
-    if not openings:
-        return _read(texts, None)
-    on_sample = {opening: _failures(_read(sample, opening)) for opening in dict.fromkeys(openings)}
-    readings: list[Dates] = []
-    for opening in sorted(on_sample, key=on_sample.__getitem__):
-        fewest = min(map(_failures, readings), default=len(texts))
-        if on_sample[opening] <= fewest:
-            readings.append(_read(texts, opening))
-    best = min(readings, key=_failures)
-    tied = (other for other in readings if _failures(other) == _failures(best))
-    rivals = [other for other in tied if not np.array_equal(other.moments, best.moments, equal_nan=True)]
-    return replace(best, rivals=tuple(str(reading.format) for reading in (best, *rivals)) if rivals else ())
+def _admits_iso(format: str | None) -> bool:
+    """A workbook's own dates arrive in ISO 8601, so it fits any format that it is not mistaken for."""
+    return not format or order_of(format) not in ("", "Ydm")
 
 
-def _failures(reading: Dates) -> int:
-    return int(np.isnat(reading.moments).sum())
-
-
-def has_day_or_month_first(spelling: str) -> bool:
-    """Whether it starts with the day and the month as numbers, which can be mistaken for each other."""
-    return re.match("%d.?%m|%m.?%d", spelling) is not None
-
-
-def _iso(words: pa.Array) -> Moments | None:
-    for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
+def _plain_iso(words: pa.Array) -> Dates | None:
+    """The quick way, for nothing but ISO 8601 and gaps."""
+    words = pc.if_else(is_gap_word(words), None, words)
+    for zone in (None, "UTC"):
         try:
-            words.slice(0, 32).cast(kind)
-            return np.asarray(words.cast(kind).to_numpy(zero_copy_only=False))
+            words.slice(0, 32).cast(pa.timestamp("us", zone))  # a cast is slow to fail
+            moments = words.cast(pa.timestamp("us", zone)).to_numpy(zero_copy_only=False)
         except pa.ArrowInvalid:
             continue
+        return Dates(moments, ~np.isnat(moments) & bool(zone))
     return None
 
 
-def _read(texts: Texts, opening: str | None, declared: str | None = None) -> Dates:
-    """Takes one spelling after another; one with several meanings gets the format that has the `opening`."""
-    moments = np.full(len(texts), NO_MOMENT)
-    pending = np.flatnonzero(pd.notna(texts))
-    used: dict[str, int] = {}
-    while len(pending) and len(used) < _MOST_SPELLINGS:
-        spelling = declared if declared and not used else _next_spelling(texts[pending], opening, list(used))
-        if spelling is None:
-            break
-        moments[pending] = found = _parse(texts[pending], spelling)
-        used[spelling] = int((~np.isnat(found)).sum())
-        pending = pending[np.isnat(found)]
-    # The format to declare is one that settles the order of day and month.
-    main = max(used, key=lambda spelling: (spelling[:2] == opening, used[spelling]), default=None)
-    return Dates(moments, main)
+def _tidied(texts: pa.Array) -> pa.Array:
+    """Without what no format can say: the th of 4th, and the second date of 2024-01-01/2024-01-07."""
+    texts = pc.replace_substring_regex(texts, r"(\d)(st|nd|rd|th)\b", r"\1")
+    return pc.replace_substring_regex(texts, r"^(\d{4}-\d\d-\d\d)(/| - | to )\d{4}-\d\d-\d\d$", r"\1")
 
 
-def _next_spelling(texts: Texts, opening: str | None, used: list[str]) -> str | None:
-    for text in _spread(texts):
-        found = _formats_of(text)
-        for spelling in found:
-            agrees = not used or _kind(spelling) == _kind(used[0])
-            if spelling not in used and agrees and (len(found) == 1 or spelling[:2] == opening):
-                return spelling
-    return None
+def _parse(texts: pa.Array, format: str | None, first_year: int | None) -> Dates:
+    moments, zoned = np.full(len(texts), NO_MOMENT), having(texts, _ZONED) & having(texts, r":|\dT\d")
+    for spelling in _with_any_clock(format) if format else ():
+        rows = np.isnat(moments)
+        moments[rows] = _strptime(texts.filter(rows), spelling)
+    if "%y" in (format or ""):
+        years = _years(moments[~np.isnat(moments)])
+        first_year = first_year or _first_year(np.unique(years % 100))
+        moments[~np.isnat(moments)] = _in_century(moments[~np.isnat(moments)], years, first_year)
+    is_iso = np.isnat(moments) & having(texts, r"^\d{4}-\d\d-\d\d")
+    # Apart, since pandas lends a time's offset to the next one that has none.
+    for rows in (is_iso & zoned, is_iso & ~zoned) if _admits_iso(format) else ():
+        moments[rows] = _pandas(
+            pc.replace_substring_regex(texts.filter(rows), " ?(UTC|GMT)$", "Z"), "ISO8601"
+        )
+    return Dates(moments, zoned & ~np.isnat(moments), format, first_year if "%y" in (format or "") else None)
 
 
-def _kind(spelling: str) -> tuple[bool, bool]:
-    """Times with and without a date, or a zone, cannot be compared."""
-    return "%y" in spelling.lower(), spelling.lower().endswith(("%z", "utc", "gmt"))
+def _with_any_clock(format: str) -> list[str]:
+    """Programs leave out seconds that are zero, and midnight altogether."""
+    day = re.sub("[ T,]*%[HI].*", "", format)
+    if "%d" not in day and day:
+        return [format]
+    clocks = (f"{day} {clock}".strip() for clock in ("", "%H:%M", "%H:%M:%S", "%H:%M:%S.%f"))
+    return list(dict.fromkeys(filter(None, [format, *clocks])))
 
 
-def _spread(texts: Texts) -> list[str]:
-    return [text for text in texts[:: len(texts) // _SAMPLE + 1] if text]
+def _strptime(texts: pa.Array, format: str) -> Moments:
+    if re.search("%[bB]", format):
+        for month, names in _MONTHS.items():
+            name = f"(?:{names.replace('(', '(?:')})"
+            texts = pc.replace_substring_regex(texts, rf"(?i)(^|\PL){name}\.?(\PL|$)", rf"\1{month}\2")
+        format = re.sub(r"%[bB]\.?", "%b", format)
+    if "%q" in format:
+        moments = _pandas(texts, format.replace("%q", "%m"))
+        years = moments.astype("datetime64[Y]")
+        quarters = moments.astype("datetime64[M]") - years
+        return np.where(quarters < np.timedelta64(4, "M"), years + 3 * quarters, NO_MOMENT)
+    format = format.replace("%Y", "%G") if "%V" in format else format
+    if re.search("%[UVW]", format) and not re.search("%[aAuw]", format):
+        texts, format = pc.replace_substring_regex(texts, "(.)$", r"\1 1"), f"{format} %w"  # its Monday
+    return _pandas(texts, format)
 
 
-def _parse(texts: Texts, spelling: str) -> Moments:
-    parsed = pd.to_datetime(texts, format=spelling, errors="coerce", utc=True, cache=False)
+def _pandas(texts: pa.Array, format: str) -> Moments:
+    # It would read "today" and "now".
+    cells = pc.if_else(having(texts, r"\d"), texts, None).to_numpy(zero_copy_only=False)
+    try:
+        parsed = pd.to_datetime(cells, format=format, errors="coerce", utc=True, cache=False)
+    except ValueError:  # a declared format that names no date, such as a week without a year
+        return np.full(len(texts), NO_MOMENT)
     return parsed.tz_localize(None).to_numpy("datetime64[us]")
 
 
+def _years(moments: Moments) -> Ints:
+    return moments.astype("datetime64[Y]").astype(np.int64) + 1970
+
+
+def _first_year(years: Ints) -> int:
+    """Of a century around the sorted two-digit years, whose run starts after their longest break."""
+    if not len(years):
+        return USUAL_FIRST_YEAR
+    breaks = np.diff(years, prepend=years[-1] - 100)
+    first, span = 2000 + int(years[breaks.argmax()]), 100 - int(breaks.max())
+    if first + span / 2 > _LATEST_MIDDLE:
+        first -= 100
+    return min(max(round(first + span // 2 - 50, -1), first + span - 99), first)
+
+
+def _in_century(moments: Moments, years: Ints, first_year: int) -> Moments:
+    months = moments.astype("datetime64[M]")
+    shift = 12 * (first_year + (years - first_year) % 100 - years)
+    return np.asarray(months + shift.astype("timedelta64[M]") + (moments - months))
+
+
+def _spread(texts: pa.Array) -> pa.Array:
+    return texts.take(np.arange(0, len(texts), len(texts) // _SAMPLE + 1))
+
+
+def _best_reading(texts: pa.Array, first_year: int | None) -> Dates:
+    """By the format that reads the most."""
+    sample = _spread(texts)
+    formats = dict.fromkeys(format for text in sample.to_pylist() for format in _formats_of(text))
+    fits = {format: _parse(sample, format, first_year).found() for format in [None, *formats]}
+    # The sample picks one spelling for each order. A single date among the rest may settle the order.
+    by_order: dict[str | None, str | None] = {}
+    for format in sorted(fits, key=lambda format: -fits[format]):
+        if 2 * fits[format] >= max(fits.values()):
+            by_order.setdefault(format and order_of(format), format)
+    readings = [_parse(texts, format, first_year) for format in fits if format in by_order.values()]
+    readings = [dates for dates in readings if not _takes_days_for_years(dates)] or [
+        _parse(texts, None, None)
+    ]
+    best = max(readings, key=Dates.found)
+    rivals = [other.format for other in readings if _is_rival(other, best)]
+    return replace(best, rivals=tuple(map(str, [best.format, *rivals]))) if rivals else best
+
+
+def _takes_days_for_years(dates: Dates) -> bool:
+    if not dates.first_year:
+        return False
+    years = np.unique(_years(dates.moments[~np.isnat(dates.moments)]) % 100)
+    return len(years) >= _DAYS_IN_EVERY_MONTH and years[0] >= 1 and years[-1] <= 31
+
+
+def _is_rival(other: Dates, best: Dates) -> bool:
+    if other.found() < best.found() or np.array_equal(other.moments, best.moments, equal_nan=True):
+        return False
+    order = order_of(other.format or "")
+    if order != "ymd":
+        return "W" not in order and "V" not in order
+    # Nearly any 31/01/24 can be read year first, so that needs a sign: years that vary less than days do.
+    moments = pd.DatetimeIndex(other.moments).dropna()
+    is_monthly = moments.day.isin(_DAYS_OF_MONTHLY_ROWS).all()
+    return len(moments) > 1 and bool(is_monthly or moments.year.nunique() <= moments.day.nunique())
+
+
 def _formats_of(text: str) -> list[str]:
+    """Every format that a text has the shape of."""
     if not 4 <= len(text) <= 60 or not re.search(r"\d", text):
         return []
-    if whole := _day_formats(text):
-        return whole
-    parts = _PARTS.fullmatch(text)
-    if not parts:
+    clock = _CLOCK.search(text)
+    if clock and clock[0] == text:
+        return [_clock_format(clock)]
+    day = text.replace(clock[0], "\0") if clock else text
+    parts = re.findall(r"\d+|[^\W\d]+|[-/.,' ]+|.", day)
+    choices = [[_clock_format(clock)] if clock and part == "\0" else _fields_of(part) for part in parts]
+    if sum(len(fields) > 1 for fields in choices) > 3:
         return []
-    matches = ((re.fullmatch(pattern, parts["clock"], re.I), clock) for pattern, clock in _CLOCKS.items())
-    clock = next((match.expand(clock) for match, clock in matches if match), None)
-    if clock is None:
-        return []
-    if zone := parts["zone"]:
-        clock += parts["space"] + (zone if len(zone) == 3 and zone.isalpha() else "%z")
-    if not parts["day"]:
-        return [clock]
-    return [day + parts["joint"] + clock for day in _day_formats(parts["day"]) if not day.startswith("%H")]
+    shapes = {order_of("".join(fields)): "".join(fields) for fields in product(*choices)}
+    bare = re.sub(r"(?i)[a-z]+day|wed", "", day)
+    orders = [order for order, sign in _ORDERS.items() if order in shapes and re.search(sign, bare, re.I)]
+    if "Ym" in orders or "mY" in orders:
+        orders += [order for order in ("YV", "YW") if order in shapes]  # 2024-01 may go on to 2024-52
+    formats = [shapes[order] for order in orders if not clock or "d" in order]
+    return [*formats, "%H.%M.%S"] if re.fullmatch(r"\d\d?\.\d\d\.\d\d", text) else formats
 
 
-def _day_formats(text: str) -> list[str]:
-    for pattern, formats in _DAYS.items():
-        if match := re.fullmatch(pattern, text, re.IGNORECASE):
-            return [match.expand(spelling) for spelling in formats]
-    return []
+def _fields_of(part: str) -> list[str]:
+    fitting = (fields for pattern, fields in _FIELDS.items() if re.fullmatch(pattern, part, re.I))
+    return [part] if re.fullmatch(_FILLERS, part, re.I) else next(fitting, [])
+
+
+def _clock_format(clock: re.Match[str]) -> str:
+    codes = iter(["%I" if clock["half"] else "%H", "%M", "%S"])
+    format = re.sub(
+        r"\d\d?", lambda _: next(codes), clock[0][: len(clock[0]) - len("".join(clock.groups("")))]
+    )
+    if clock["fraction"]:
+        format += clock["fraction"][0] + "%f"
+    return format + re.sub(r"\S+", "%p", clock["half"] or "") + re.sub(r"Z|[-+].*", "%z", clock["zone"] or "")

@@ -6,13 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from deliverycli.arrays import Bools, Floats
+from deliverycli.arrays import Bools, Floats, Ints
 
 # What programs write for a gap. In a category these are levels like any other.
 GAP_WORDS = pa.array(["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"])
 _USUAL_GAP_WORDS = pa.array(["NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "\\N"])
 
-SAMPLE_ROWS, _SAMPLE_CELLS = 2000, 100_000
 _SIGN, _EXPONENT = "[-+\u2212]?", r"([eE][-+]?\d+)?"
 _SPACES = " '\u00a0\u202f\u2019"
 
@@ -23,17 +22,25 @@ def _pattern(mark: str, grouping: str) -> str:
 
 
 _POINT, _COMMA = _pattern(".", "," + _SPACES), _pattern(",", "." + _SPACES).replace(r"|(,\d\d)+,\d{3}", "")
-UNIT_SIGNS = "$€£¥₹%"
-DOUBTFUL = rf"^{_SIGN}[{UNIT_SIGNS} ]*[1-9]\d{{0,2}}[.,]\d{{3}}[{UNIT_SIGNS}{_SPACES}]*$"
+# Units of measure that may stand before and after a number.
+BEFORE = r"[$€£¥₹%]|Rs\.?|R\$|USD|EUR|GBP|CHF|INR"
+AFTER = r"[$€£¥₹%]|sq\.? ?[a-z]+|[A-Za-z°µ][A-Za-z²³/]{0,7}"
+_UNIT = rf"^({_SIGN})(?:{BEFORE})[{_SPACES}]*|[{_SPACES}]*(?:{AFTER})$"
+DOUBTFUL = rf"^{_SIGN}[1-9]\d{{0,2}}[.,]\d{{3}}$"
+_MOST_SETTLED = 10  # numbers that one telling cell may turn into thousands; a slip must not turn a column
 
 
 class Decimal(Enum):
-    """What is known of a column's decimal mark, and so of what 1.234 and 1,234 mean."""
+    """What is known of a file's decimal mark, and so of what 1.234 and 1,234 mean."""
 
     POINT = "."
     COMMA = ","
     LIKELY_POINT = "likely"  # 1.234 is a little over one; 1,234 is in doubt
     UNKNOWN = "unknown"  # both are in doubt
+
+    @property
+    def mark(self) -> str | None:
+        return self.value if self in (Decimal.POINT, Decimal.COMMA) else None
 
 
 def having(texts: pa.Array, pattern: str) -> Bools:
@@ -49,27 +56,34 @@ def is_gap_word(words: pa.Array) -> Bools:
     return as_mask(pc.is_in(pc.ascii_lower(words), GAP_WORDS))
 
 
-def decimal_marks(columns: list[pa.Array], usual: Decimal) -> list[Decimal]:
-    """Each column's mark: by its own first values, else by the other columns', else the `usual` one."""
-    own = _evident_marks(columns)
-    evident = set(own) - {None}
-    # Where points are usual, a stray "1,5" in some note must not turn another column's 1.234 into 1234.
-    if evident == {Decimal.POINT} or (evident == {Decimal.COMMA} and usual is not Decimal.LIKELY_POINT):
-        usual = next(mark for mark in own if mark)
-    elif evident == {Decimal.COMMA}:
-        usual = Decimal.UNKNOWN
-    return [mark or usual for mark in own]
+def is_numeral(words: pa.Array) -> Bools:
+    """Which are numbers under one decimal mark or the other."""
+    return having(words, f"{_POINT}|{_COMMA}")
 
 
-def _evident_marks(columns: list[pa.Array]) -> list[Decimal | None]:
-    """The mark under which more of a column's first values are numbers."""
-    rows = min(SAMPLE_ROWS, _SAMPLE_CELLS // len(columns))
-    no_text = pa.array([], pa.string())
-    samples = [column.slice(0, rows) if pa.types.is_string(column.type) else no_text for column in columns]
-    texts = pc.utf8_trim_whitespace(pa.concat_arrays(samples))
-    owners = np.repeat(np.arange(len(columns)), [len(sample) for sample in samples])
-    balance = np.bincount(owners, having(texts, _POINT).astype(int) - having(texts, _COMMA), len(columns))
-    return [Decimal.POINT if votes > 0 else Decimal.COMMA if votes < 0 else None for votes in balance]
+def decimal_mark(columns: list[pa.Array], usual: Decimal, may_group: bool) -> Decimal:
+    """The mark that most of the telling cells have, as 2,5 and 1,234.5 are; else the `usual` one.
+
+    If points `may_group` digits, 13.749 beside 842 is in doubt.
+    """
+    texts = pc.utf8_trim_whitespace(pa.concat_arrays([pa.array([], pa.string()), *columns]))
+    texts = pc.replace_substring_regex(texts, _UNIT, r"\1")
+    owners = np.repeat(np.arange(len(columns)), [len(column) for column in columns])
+    point, comma = having(texts, _POINT), having(texts, _COMMA)
+
+    def by_column(cells: Bools) -> Ints:
+        return np.bincount(owners[cells], minlength=len(columns))
+
+    is_numeric = 2 * by_column(point | comma) >= by_column(having(texts, r"\d"))
+    telling = {".": by_column(point & ~comma), ",": by_column(comma & ~point)}
+    doubtful = {mark: by_column(point & comma & having(texts, f"[{mark}]")) for mark in telling}
+    mark, other = sorted(telling, key=lambda mark: -telling[mark][is_numeric].sum())
+    if not (votes := telling[mark][is_numeric].sum()):
+        is_mixed = (doubtful["."] > 0) & (by_column(having(texts, r"^-?\d{1,3}$")) > 0) & is_numeric
+        return Decimal.UNKNOWN if may_group and is_mixed.any() else usual
+    # Where points are usual, "1,5" in one column must not turn another's 1.234 into 1234.
+    is_lone = usual is Decimal.LIKELY_POINT and mark == "," and doubtful["."][telling[","] == 0].any()
+    return usual if is_lone or _MOST_SETTLED * votes < doubtful[other].sum() else Decimal(mark)
 
 
 def plain_numbers(texts: pa.Array, decimal: Decimal) -> Floats | None:

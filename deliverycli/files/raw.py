@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from deliverycli.arrays import Bools, Floats, Ints
-from deliverycli.files.dates import NO_MOMENT, Dates, Moments, parse_dates
+from deliverycli.files.dates import NO_MOMENT, Dates, Moments, read_dates
 from deliverycli.files.numbers import Decimal, is_gap_word, parse_numbers, plain_numbers, spell_numbers
+from deliverycli.protocol.sources import Reading
 
 Codes = NDArray[np.int32]
 
@@ -28,7 +29,9 @@ class RawColumn:
     codes: Codes  # the cell's place in `words`, or -1
     words: pa.Array = field(default_factory=lambda: _NO_WORDS)  # trimmed; may repeat
     moments: Moments | None = None  # for a column that the source itself types as dates
-    _dates: dict[str | None, Dates] = field(default_factory=dict, init=False)
+    is_zoned: bool = False  # the moments came with a zone, and are in UTC
+    decimal: Decimal = Decimal.POINT  # of any numbers among the words, as in 2,5 km
+    _dates: dict[tuple[str | None, int | None], Dates] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -66,15 +69,17 @@ class RawColumn:
             self.numbers, all_codes, pa.concat_arrays([self.words, added.cast(pa.large_string())])
         )
 
-    def dates(self, declared: str | None = None) -> Dates:
-        """One moment for each cell."""
+    def dates(self, format: str | None = None, first_year: int | None = None) -> Dates:
+        """One moment for each cell. What is not given is worked out."""
         if self.moments is not None:
-            return Dates(self.moments)
-        if declared not in self._dates:
+            return Dates(self.moments, ~np.isnat(self.moments) & self.is_zoned, format)
+        if (format, first_year) not in self._dates:
             spelled = self.spelled()
-            found = parse_dates(spelled.words, declared)
-            self._dates[declared] = replace(found, moments=spelled.per_cell(found.moments, NO_MOMENT))
-        return self._dates[declared]
+            found = read_dates(spelled.words, format, first_year)
+            moments, zoned = spelled.per_cell(found.moments, NO_MOMENT), spelled.per_cell(found.zoned, False)
+            self._dates[format, first_year] = found = replace(found, moments=moments, zoned=zoned)
+            self._dates[None if found.rivals else found.format, found.first_year] = found
+        return self._dates[format, first_year]
 
 
 def _spell_moments(moments: Moments) -> pa.Array:
@@ -111,7 +116,12 @@ def from_texts(texts: pa.Array, decimal: Decimal | None, keep_spelling: bool) ->
     kept = (pc.binary_length(words).to_numpy() > 0) & (keep_spelling | np.isnan(values))
     numbers = _all(np.nan, len(codes)) if np.isnan(values).all() else np.append(values, np.nan)[codes]
     new_codes = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1).astype(np.int32)
-    return RawColumn(numbers, new_codes[codes], words.filter(kept).cast(pa.large_string()))
+    return RawColumn(
+        numbers,
+        new_codes[codes],
+        words.filter(kept).cast(pa.large_string()),
+        decimal=decimal or Decimal.POINT,
+    )
 
 
 def _encoded(texts: pa.Array) -> tuple[Codes, pa.Array]:
@@ -135,7 +145,8 @@ def from_arrow(array: pa.Array, decimal: Decimal | None, keep_spelling: bool) ->
     kind = array.type
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         moments = array.cast(pa.timestamp("us"), safe=False).to_numpy(zero_copy_only=False)
-        return RawColumn(_all(np.nan, len(array)), _all(np.int32(-1), len(array)), moments=moments)
+        nothing = from_numbers(_all(np.nan, len(array)))
+        return replace(nothing, moments=moments, is_zoned=bool(getattr(kind, "tz", None)))
     if pa.types.is_duration(kind):
         return from_numbers(array.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
     if pa.types.is_floating(kind) or (pa.types.is_integer(kind) and not keep_spelling):
@@ -178,14 +189,14 @@ def joined(parts: Sequence[RawColumn]) -> RawColumn:
     words = pa.concat_arrays([part.words for part in parts])
     if not len(words):
         moments = [part.moments for part in parts if part.moments is not None]
-        return RawColumn(
-            numbers, _all(np.int32(-1), rows), moments=np.concatenate(moments) if moments else None
-        )
+        whole = np.concatenate(moments) if moments else None
+        return RawColumn(numbers, _all(np.int32(-1), rows), moments=whole, is_zoned=parts[0].is_zoned)
     starts = np.cumsum([0, *(len(part.words) for part in parts[:-1])], dtype=np.int32)
     codes = [
         np.where(part.codes < 0, -1, part.codes + start) for part, start in zip(parts, starts, strict=True)
     ]
-    return RawColumn(numbers, np.concatenate(codes), words)
+    decimal = next(part.decimal for part in parts if len(part.words))
+    return RawColumn(numbers, np.concatenate(codes), words, decimal=decimal)
 
 
 @dataclass(frozen=True)
@@ -197,7 +208,8 @@ class Source:
     lines: Ints  # where each row stands in the source, counted from 1
     line_word: str = "row"
     repeated_names: frozenset[str] = frozenset()
-    affixes: dict[str, str] = field(default_factory=dict)  # what was taken off a column's numbers
+    reading: Reading = field(default_factory=Reading)  # with the separator, mark and sheet that were found
+    is_foreign: bool = False  # it is to be read as the study's own file was
     is_simulated: bool = False
 
     def __len__(self) -> int:

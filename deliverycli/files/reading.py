@@ -1,36 +1,56 @@
-"""Reading a file into raw columns, whole or in batches."""
+"""Reading a file of any kind into raw columns, whole or in batches."""
 
+import csv
+import zlib
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import replace
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
-from deliverycli.arrays import Bools, Ints
+from deliverycli.arrays import Bools
 from deliverycli.errors import DataError
-from deliverycli.files.affixes import common_affix, without_affix
 from deliverycli.files.header import column_names, match_names, unnamed
-from deliverycli.files.numbers import SAMPLE_ROWS, Decimal, as_mask, decimal_marks
-from deliverycli.files.opening import Request, opened
-from deliverycli.files.raw import RawColumn, Source, from_arrow, from_numbers, joined, trimmed
+from deliverycli.files.numbers import Decimal, as_mask, decimal_mark
+from deliverycli.files.raw import RawColumn, Source, from_arrow, joined, plain_array, trimmed
 from deliverycli.files.table import Batch, Table
-from deliverycli.files.totals import refuse_totals
-from deliverycli.protocol.sources import MAX_CELLS
+from deliverycli.files.text import open_text
+from deliverycli.protocol.columns import Column
+from deliverycli.protocol.sources import MAX_CELLS, Reading
 
 _MANY_ROWS = 2_000_000
+_PARQUET_BATCH_CELLS = 1 << 20
+_SAMPLE_ROWS, _SAMPLE_CELLS = 2000, 100_000  # from which the decimal mark is worked out
 
 
-def read_file(request: Request, jobs: int = 1) -> tuple[Source, str | None]:
-    """Every column of a file, without its empty rows; and the sheet that was read, if there was a choice."""
-    with opened(request) as table, ThreadPoolExecutor(jobs) as pool:
-        converter = _Converter(request, table, only_wanted=False)
-        parts: dict[str, list[RawColumn]] = {name: [] for name in converter.names}
+@dataclass(frozen=True)
+class Request:
+    """What to read, and how."""
+
+    path: Path
+    name: str  # for messages
+    reading: Reading
+    columns: dict[str, Column]  # their names find the header
+    optional: Collection[str] = ()
+    is_foreign: bool = False  # not the study's own file, so it may have been saved another way
+    is_survey: bool = False  # there is no protocol yet, so any column may turn out to be text
+
+
+def read_file(request: Request, jobs: int = 1) -> Source:
+    """Every column of a file, without its empty rows."""
+    with _opened(request) as table, ThreadPoolExecutor(jobs) as pool:
+        reader = _Reader(request, table, only_wanted=False)
+        parts: dict[str, list[RawColumn]] = {name: [] for name in reader.names}
         lines, rows = [], 0
-        for batch in _in_order(pool, jobs, (partial(converter.read, parse) for parse in converter.batches())):
+        for batch in _in_order(pool, jobs, (partial(reader.read, parse) for parse in reader.batches)):
             rows += len(batch)
             if rows * len(parts) > MAX_CELLS:
                 raise DataError(f"{request.name} has over {MAX_CELLS:,} cells.", "Use fewer rows or columns.")
@@ -42,36 +62,128 @@ def read_file(request: Request, jobs: int = 1) -> tuple[Source, str | None]:
             f"{request.name} has a header and no rows.", "Give a file with rows below its header."
         )
     columns = {}
-    for position, name in enumerate(converter.names):
+    for position, name in enumerate(reader.names):
         column = joined(parts.pop(name))
         if rows > _MANY_ROWS:
             pa.default_memory_pool().release_unused()  # or the whole file would be held twice
         if name != unnamed(position) or not column.is_empty().all():
             columns[name] = column
-    source = converter.source(columns, np.concatenate(lines))
-    refuse_totals(source)
-    return source, table.sheet
+    return replace(batch, columns=columns, lines=np.concatenate(lines))
 
 
 def read_batches(request: Request) -> Iterator[Source]:
     """The wanted columns of a file, a batch at a time; one empty batch if it has no rows."""
-    with opened(request) as table:
-        converter = _Converter(request, table, only_wanted=True)
-        batches: Iterator[Batch] = (parse() for parse in converter.batches())
+    with _opened(request) as table:
+        reader = _Reader(request, table, only_wanted=True)
+        batches: Iterator[Batch] = (parse() for parse in reader.batches)
         if table.has_layout:
             # With no id or other column beside the inputs, only its position tells which row is which.
-            required = len(request.wanted) - len(request.optional)
-            batches = (
-                _up_to_last_record(batches) if len(converter.names) == required else map(_filled, batches)
-            )
-        sources = (converter.convert(batch) for batch in batches if len(batch.lines))
-        no_rows = dict.fromkeys(converter.read_names, from_numbers(np.zeros(0)))
-        last = next(sources, converter.source(no_rows, np.arange(0)))
-        for source in sources:
-            yield last
-            last = source
-        refuse_totals(last)
-        yield last
+            is_bare = len(reader.names) == len(request.columns) - len(request.optional)
+            batches = _up_to_last_record(batches) if is_bare else map(_filled, batches)
+        batches = (batch for batch in batches if len(batch.lines))
+        yield from map(reader.convert, chain([next(batches, _no_rows(table))], batches))
+
+
+@contextmanager
+def _opened(request: Request) -> Iterator[Table]:
+    """Its first bytes tell a file's kind."""
+    path, name, reading = request.path, request.name, request.reading
+    if not path.is_file():
+        raise DataError(f"there is no file {path}.", "Check the path.")
+    try:
+        with path.open("rb") as file, ExitStack() as stack:
+            magic = file.read(5)
+            if magic == b"PAR1\x15" or path.suffix == ".parquet":
+                yield _open_parquet(path, stack)
+            elif magic[:4] in (b"PK\3\4", b"\xd0\xcf\x11\xe0"):
+                from deliverycli.files.workbook import open_workbook
+
+                yield open_workbook(path, name, reading.sheet, request.columns, request.is_foreign)
+            else:
+                yield open_text(path, name, reading, request.columns, magic[:2] == b"\x1f\x8b", stack)
+    except (OSError, EOFError, UnicodeError, zlib.error, csv.Error, pa.ArrowException) as error:
+        if isinstance(error, MemoryError):
+            raise
+        raise DataError(
+            f"{name} cannot be read: {str(error).strip()[:200]}.",
+            "Check that it is a whole CSV, Parquet or Excel file, its encoding, and that you may read it.",
+        ) from None
+
+
+def _open_parquet(path: Path, stack: ExitStack) -> Table:
+    def batches() -> Iterator[Callable[[], Batch]]:
+        start = 1
+        for batch in file.iter_batches(
+            max(_PARQUET_BATCH_CELLS // (len(header) or 1), 4096), use_threads=False
+        ):
+            batch.validate(full=True)
+            yield partial(Batch, list(map(plain_array, batch.columns)), np.arange(start, start + len(batch)))
+            start += len(batch)
+
+    # In nanoseconds, which is the default, a date after 2262 would wrap round.
+    file = stack.enter_context(
+        pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit="us")
+    )
+    header = file.schema_arrow.names
+    return Table(header, batches(), has_layout=False)
+
+
+class _Reader:
+    """Turns a table's batches into raw columns. What the first rows show holds for the rest."""
+
+    def __init__(self, request: Request, table: Table, only_wanted: bool) -> None:
+        self.names, repeated = column_names(table.header, request.name)
+        matched = match_names(request.columns, self.names, request.name, repeated, request.optional)
+        declared = {theirs: request.columns[ours] for ours, theirs in matched.items()}
+        self._wanted = set(declared if only_wanted else self.names)
+
+        parsed = (parse() for parse in table.batches)
+        first = next((batch for batch in parsed if len(batch.lines)), _no_rows(table))
+        self.batches = chain([lambda: first], table.batches)
+        rows = min(_SAMPLE_ROWS, _SAMPLE_CELLS // (len(self.names) or 1))
+        sample = {name: cells.slice(0, rows) for name, cells in zip(self.names, first.columns, strict=True)}
+        codes = {name for name, column in declared.items() if column.type in ("category", "datetime")}
+        self._decimal = _decimal(request, table, [sample[name] for name in sample if name not in codes])
+        self._as_text = {name for name, column in declared.items() if column.may_be_text}
+        if request.is_survey:
+            numbers = {
+                name: from_arrow(cells, self._decimal, False).numbers for name, cells in sample.items()
+            }
+            self._as_text = {name for name in numbers if not (numbers[name] % 1 > 0).any()}
+
+        found = {"separator": table.separator, "decimal": self._decimal.mark, "sheet": table.sheet}
+        reading = request.reading.model_copy(update=found)
+        self._source = Source(
+            request.name, {}, first.lines, table.line_word, repeated, reading, request.is_foreign
+        )
+
+    def read(self, parse: Callable[[], Batch]) -> Source:
+        return self.convert(_filled(parse()))
+
+    def convert(self, batch: Batch) -> Source:
+        columns = {
+            name: from_arrow(cells, self._decimal, name in self._as_text)
+            for name, cells in zip(self.names, batch.columns, strict=True)
+            if name in self._wanted
+        }
+        return replace(self._source, columns=columns, lines=batch.lines)
+
+
+def _decimal(request: Request, table: Table, sample: list[pa.Array]) -> Decimal:
+    """The study's mark is final for a file that is laid out as the study's was."""
+    declared, separator = request.reading.decimal, request.reading.separator
+    if declared and (not request.is_foreign or (separator and separator == table.separator)):
+        return Decimal(declared)
+    if declared and not separator:
+        usual = Decimal(declared)
+    else:
+        usual = Decimal.UNKNOWN if table.separator == ";" or table.is_workbook else Decimal.LIKELY_POINT
+    may_group = table.separator not in (",", None) and not request.is_foreign
+    return decimal_mark([cells for cells in sample if pa.types.is_string(cells.type)], usual, may_group)
+
+
+def _no_rows(table: Table) -> Batch:
+    return Batch([pa.array([], pa.string())] * len(table.header), np.arange(0))
 
 
 def _up_to_last_record(batches: Iterator[Batch]) -> Iterator[Batch]:
@@ -95,69 +207,6 @@ def _in_order(
         if len(running) > ahead:
             yield running.popleft().result()
     yield from (future.result() for future in running)
-
-
-class _Converter:
-    """Turns a table's batches into raw columns. What the first rows show holds for the rest."""
-
-    def __init__(self, request: Request, table: Table, only_wanted: bool) -> None:
-        self._request, self._table = request, table
-        self.names, self._repeated = column_names(table.header, request.name)
-        matched = match_names(request.wanted, self.names, request.name, self._repeated, request.optional)
-        self.read_names = set(matched.values() if only_wanted else self.names)
-        self._as_text = {matched[name] for name in request.as_text or () if name in matched}
-        self._marks: list[Decimal] = []
-        self._affixes: dict[str, str] = {}
-
-    def batches(self) -> Iterator[Callable[[], Batch]]:
-        parsed = (parse() for parse in self._table.batches)
-        if first := next((batch for batch in parsed if len(batch.lines)), None):
-            self._learn(first)
-            yield lambda: first
-            yield from self._table.batches
-
-    def _learn(self, batch: Batch) -> None:
-        affixes = zip(self.names, map(common_affix, batch.columns), strict=True)
-        self._affixes = {name: affix for name, affix in affixes if affix}
-        first = {
-            name: self._bare(name, cells.slice(0, SAMPLE_ROWS))
-            for name, cells in zip(self.names, batch.columns, strict=True)
-        }
-        declared = self._request.reading.decimal
-        if declared and not self._request.is_foreign:
-            self._marks = [Decimal(declared)] * len(self.names)
-        else:
-            self._marks = decimal_marks(list(first.values()), Decimal(declared or self._table.usual_decimal))
-        if self._request.as_text is None:
-            for (name, cells), mark in zip(first.items(), self._marks, strict=True):
-                if not (from_arrow(cells, mark, False).numbers % 1 > 0).any():
-                    self._as_text.add(name)
-
-    def read(self, parse: Callable[[], Batch]) -> Source:
-        return self.convert(_filled(parse()))
-
-    def convert(self, batch: Batch) -> Source:
-        columns = {
-            name: self._column(name, cells, mark)
-            for name, cells, mark in zip(self.names, batch.columns, self._marks, strict=True)
-            if name in self.read_names
-        }
-        return self.source(columns, batch.lines)
-
-    def source(self, columns: dict[str, RawColumn], lines: Ints) -> Source:
-        return Source(
-            self._request.name, columns, lines, self._table.line_word, self._repeated, self._affixes
-        )
-
-    def _column(self, name: str, cells: pa.Array, mark: Decimal) -> RawColumn:
-        if name not in self._affixes:
-            return from_arrow(cells, mark, name in self._as_text)
-        # The spelling stays, since 1Fam may be a code.
-        numbers = from_arrow(self._bare(name, cells), mark, keep_spelling=False).numbers
-        return replace(from_arrow(cells, None, keep_spelling=True), numbers=numbers)
-
-    def _bare(self, name: str, cells: pa.Array) -> pa.Array:
-        return without_affix(cells, self._affixes[name]) if name in self._affixes else cells
 
 
 def _is_empty_row(batch: Batch) -> Bools:

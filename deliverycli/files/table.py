@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from deliverycli.arrays import Ints
-from deliverycli.files.numbers import Decimal
 
 
 @dataclass(frozen=True)
@@ -19,7 +18,14 @@ class Batch:
 class Table:
     header: list[str]
     batches: Iterator[Callable[[], Batch]]  # the calls do the parsing, and may run on any thread
-    usual_decimal: Decimal
-    line_word: str = "row"
+    separator: str | None = None  # of a text file
     sheet: str | None = None
     has_layout: bool = True  # people lay out text and sheets, with empty rows that are not records
+
+    @property
+    def is_workbook(self) -> bool:
+        return self.has_layout and not self.separator
+
+    @property
+    def line_word(self) -> str:
+        return "line" if self.separator else "row"

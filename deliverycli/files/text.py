@@ -18,7 +18,7 @@ import pyarrow.csv
 
 from deliverycli.errors import DataError
 from deliverycli.files.header import MAX_LINES_ABOVE, likeness, name_key
-from deliverycli.files.numbers import Decimal, having
+from deliverycli.files.numbers import having
 from deliverycli.files.table import Batch, Table
 from deliverycli.protocol.sources import Reading
 from deliverycli.wording import count
@@ -123,8 +123,7 @@ def open_text(
     return Table(
         layout.header[: layout.width],
         (partial(_parse, block, line, layout) for block, line in blocks),
-        Decimal.UNKNOWN if layout.separator == ";" else Decimal.LIKELY_POINT,
-        "line",
+        layout.separator,
     )
 
 

@@ -14,7 +14,6 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Cell
 
 from deliverycli.errors import DataError
 from deliverycli.files.header import MAX_LINES_ABOVE, likeness, name_key
-from deliverycli.files.numbers import Decimal
 from deliverycli.files.table import Batch, Table
 from deliverycli.wording import listing
 
@@ -49,7 +48,6 @@ def open_workbook(
     return Table(
         [_spell(cell) for cell in rows[top]],
         iter([lambda: batch] if body else []),
-        Decimal.UNKNOWN,
         sheet=chosen.name if len(names) > 1 else None,
     )
 

@@ -15,7 +15,7 @@ from deliverycli.evaluation.out_of_range.range import out_of_range
 from deliverycli.evaluation.records import Intervals, Range
 from deliverycli.models.kinds import Description, Predictor
 from deliverycli.protocol.columns import Column
-from deliverycli.protocol.sources import Reading
+from deliverycli.protocol.sources import FrozenReading
 from deliverycli.records import Record
 from deliverycli.store.manifest import MANIFEST, Damaged, read_manifest, read_verified
 from deliverycli.store.steps import Step
@@ -28,7 +28,7 @@ class Recipe(Record):
     target: str
     id: str | None
     columns: dict[str, Column]  # the inputs, and those that they are derived from
-    reading: Reading
+    reading: FrozenReading
     model: Description
     baseline: Description
     intervals: Intervals

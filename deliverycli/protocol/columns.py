@@ -1,12 +1,13 @@
 """What the protocol says about one column."""
 
 import re
+import zoneinfo
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from deliverycli.expressions.types import ColumnType
-from deliverycli.protocol.section import Expression, Number, Section, Text, Texts
+from deliverycli.protocol.section import Expression, Number, Section, Text, Texts, Whole
 
 Role = Literal["feature", "target", "id", "group", "time", "weight", "after", "ignore"]
 
@@ -14,11 +15,19 @@ Role = Literal["feature", "target", "id", "group", "time", "weight", "after", "i
 def _date_format(text: str) -> str:
     codes = re.findall("%(.?)", text.replace("%%", ""))
     remedy = 'Write it as in "%d/%m/%Y %H:%M:%S", where %m is the month and %M the minute.'
-    if not codes or not set(codes) <= set("aAbBdfGHIjmMpSuUVwWyYz") or len(set(codes)) < len(codes):
+    if not codes or not set(codes) <= set("aAbBdfGHIjmMpSuUVwWyYzq") or len(set(codes)) < len(codes):
         raise ValueError(f"{text!r} is not a date format", remedy)
     if "M" in codes and not {"H", "I"} & set(codes):
         raise ValueError(f"{text!r} has minutes and no hour", remedy)
     return text
+
+
+def _time_zone(name: str) -> str:
+    try:
+        zoneinfo.ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name!r} is no time zone", "Name one such as UTC or America/New_York.") from None
+    return name
 
 
 _End = Annotated[Number | None, BeforeValidator(lambda end: None if str(end).lstrip("+-.") == "inf" else end)]
@@ -38,6 +47,12 @@ class Column(Section):
     """Extra marks of a gap, such as -200."""
     format: Annotated[Text, AfterValidator(_date_format)] | None = None
     """How dates are spelled, such as "%d/%m/%Y"."""
+    first_year: Annotated[Whole, Field(ge=1700, le=2100)] | None = None
+    """The earliest year that two digits may stand for: with 1940, 40 is 1940 and 39 is 2039."""
+    timezone: Annotated[Text, AfterValidator(_time_zone)] | None = None
+    """The zone of the column's times, such as Europe/Paris. A time with an offset is converted to it."""
+    levels: Texts | None = None
+    """Spellings of levels to keep. Any other that differs only in letter case is read as one of them."""
     invalid: Literal["fail", "missing", "drop"] = "fail"
     """What a value outside the type or range does: stop the study, become a gap, or drop its row."""
     formula: Expression | None = None
@@ -50,8 +65,11 @@ class Column(Section):
             raise ValueError(f"range runs backwards, from {low:g} to {high:g}", "Put the lower end first.")
         if self.range and self.type in ("category", "text", "datetime"):
             raise ValueError(f"a {self.type} column cannot have a range", "Remove range, or the type.")
-        if self.format and self.type != "datetime" and (self.type or self.role != "time"):
-            raise ValueError("format is for dates", "Add type: datetime, or remove format.")
+        for key in ("format", "first_year", "timezone"):
+            if getattr(self, key) and self.type != "datetime" and (self.type or self.role != "time"):
+                raise ValueError(f"{key} is for dates", f"Add type: datetime, or remove {key}.")
+        if self.levels and self.declared_type != "category":
+            raise ValueError("levels is for categories", "Add type: category, or remove levels.")
         if self.role in ("target", "weight") and self.type not in (None, "number"):
             raise ValueError(f"the {self.role} must be a number, not a {self.type}", "Remove its type.")
         if self.role == "time" and self.type in ("category", "text", "boolean"):
@@ -67,6 +85,11 @@ class Column(Section):
             return self.type
         if self.role in ("id", "group"):
             return "category"
-        if self.format:
+        if self.format or self.first_year or self.timezone:
             return "datetime"
         return "number" if self.role in ("feature", "target", "weight") or self.range else None
+
+    @property
+    def may_be_text(self) -> bool:
+        """Whether the spelling of its cells may matter, as that of 007 does."""
+        return self.role == "id" or self.declared_type not in ("number", "boolean")

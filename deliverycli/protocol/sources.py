@@ -160,9 +160,20 @@ class Reading(Section):
     separator: Annotated[str, BeforeValidator(_as_separator)] | None = None
     """What parts the cells. Comma, semicolon, tab, | and spaces are recognised without it."""
     decimal: Literal[".", ","] | None = None
-    """The decimal mark, where the file leaves it in doubt."""
+    """The decimal mark of every number in the file. Default: the one that its first rows show."""
     sheet: Text | None = None
     """The sheet of a workbook that has several."""
+
+    @property
+    def is_format_1(self) -> bool:
+        return isinstance(self, FrozenReading) and self.format == 1
+
+
+class FrozenReading(Reading):
+    """How a study's file was read, so that other rows are read alike."""
+
+    format: int = 1
+    """Under format 1, letter case parts levels, 9999-12-31 is a date, and any offset gives UTC."""
 
 
 class Files(Reading):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from deliverycli.arrays import Floats
+from deliverycli.data.columns import with_levels
 from deliverycli.data.rows import Rows
 from deliverycli.errors import CandidateError
 from deliverycli.evaluation.intervals import calibrate
@@ -13,7 +14,6 @@ from deliverycli.models.kinds import Description, Predictor, kind_of
 from deliverycli.models.own_code import declared_sources, recording_own_files
 from deliverycli.models.records import Freezing, Leaderboard
 from deliverycli.protocol.candidates import Candidate
-from deliverycli.protocol.sources import Reading
 from deliverycli.steps.select import DESCRIPTION, held_out_predictions, validation_predictions
 from deliverycli.store.hashing import Content
 from deliverycli.store.splits import load_development, load_split, load_summary
@@ -28,7 +28,8 @@ def run(study: Study) -> Freezing:
     winner = protocol.candidate(study.result(Step.SELECT, Leaderboard).selected)
     rows = load_development(study) if refit else load_split(study, "train")
     inputs = protocol.watched_inputs(winner)
-    columns = load_summary(study).resolved(protocol.columns)
+    summary = load_summary(study)
+    columns = with_levels(summary.resolved(protocol.columns), rows.frame)
     frozen = [winner, protocol.baseline]
 
     with study.publish(Step.FREEZE) as output, recording_own_files(study, frozen, output) as own:
@@ -44,7 +45,7 @@ def run(study: Study) -> Freezing:
             target=protocol.target,
             id=protocol.id,
             columns={name: columns[name] for name in protocol.ancestry(inputs)},
-            reading=Reading(**{key: value for key, value in protocol.data if key in Reading.model_fields}),
+            reading=summary.reading(protocol.data),
             model=model,
             baseline=baseline,
             # Residuals from before any refit: the refitted model has seen those rows.

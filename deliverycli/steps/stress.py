@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from deliverycli.data.inputs import read_population
 from deliverycli.evaluation.records import Stress, Stressed
 from deliverycli.expressions.syntax import names_in
+from deliverycli.models.frozen import load_frozen
 from deliverycli.models.scoring import Predicted
 from deliverycli.protocol.schema import Protocol
 from deliverycli.seal.guards import screen_population
@@ -26,8 +27,9 @@ def _score(study: Study, name: str, output: Output, is_look: bool) -> Stressed:
     protocol, population = study.protocol, study.protocol.stress[name]
     if population.path:
         output.source(population.path)
+    inputs = load_frozen(study).recipe.columns
     with study.progress.task(f"Scoring {name}"):
-        read = read_population(protocol, study.base, population, load_summary(study), study.jobs)
+        read = read_population(protocol, study.base, population, load_summary(study), study.jobs, inputs)
         unseen, left_out = screen_population(study, name, read, is_look)
         rows = unseen.rows()
         evaluation = Predicted.of(study, rows).evaluate(study, _as_it_applies(protocol, set(rows.frame)))

@@ -83,7 +83,7 @@ def test_one_new_date_is_read_as_the_studys_were(tmp_path):
         lambda frame: frame.astype(object).set_axis(range(60, 0, -1)),
         lambda frame: frame.convert_dtypes().rename(columns=str.upper),
         lambda frame: frame.astype({"zone": "category", "express": int}),
-        lambda frame: frame.assign(km=[str(frame.km[0]), *frame.km[1:]], day=frame.day.dt.tz_localize("UTC")),
+        lambda frame: frame.assign(km=[str(frame.km[0]), *frame.km[1:]]),
     ],
 )
 def test_a_frame_is_typed_as_its_file_would_be(tmp_path, change):
@@ -126,8 +126,8 @@ def test_a_survey_says_what_must_be_declared(tmp_path):
     types = "category datetime category boolean number number category datetime datetime datetime"
     assert [column.type for column in found.columns.values()] == types.split()
     assert (found.target, found.columns["km"].stray_words) == ("price", {"?": 20})
-    assert found.columns["price"].unit == "$"
-    assert found.columns["code"].is_code and found.columns["clock"].format == "%H.%M.%S"
+    assert found.columns["price"].settings == {"unit": "$"}
+    assert found.columns["code"].is_code and found.columns["clock"].settings == {"format": "%H.%M.%S"}
     assert found.columns["unsure"].doubtful_formats == ("%d/%m/%Y", "%m/%d/%Y")
     columns = {"code": {"type": "category"}, "km": {"missing": "?"}, "price": TARGET | {"unit": "$"}}
     assert found.split(protocol_of(columns, {"path": "a.csv"})).summary.splits["test"].digest == (

@@ -164,29 +164,26 @@ def test_lines_are_counted_through_quoted_line_breaks(tmp_path):
 @pytest.mark.parametrize(
     "row", ["Total,45,19", ",45,19", "Grand total:,,1000", "Average,4.5,1.9", "Total,45,19\nnote,,"]
 )
-def test_a_row_of_totals_is_refused(tmp_path, row):
+def test_a_row_of_totals_is_found(tmp_path, row):
     file = save(tmp_path / "a.csv", f"name,x,y\n{XY_ROWS}{row}\n")
 
-    assert "line 12 sums up" in refusal(split, file, XY)
+    assert split(file, XY).summary.totals == ("a.csv, line 12",)
 
 
 @pytest.mark.parametrize(
-    ("row", "is_refused"), [("Total,90,38", True), ("Subtotal,45,19", True), ("Total,4,4", False)]
+    ("row", "is_total"), [("Total,90,38", True), ("Subtotal,45,19", True), ("Total,4,4", False)]
 )
-def test_a_label_among_the_rows_counts_where_it_cannot_be_a_level(tmp_path, row, is_refused):
+def test_a_label_among_the_rows_counts_where_it_cannot_be_a_level(tmp_path, row, is_total):
     file = save(tmp_path / "a.csv", f"name,x,y\n{XY_ROWS}{row}\n{XY_ROWS}")
 
-    if is_refused:
-        assert "line 12 sums up" in refusal(split, file, XY)
-    else:
-        assert sum(split(file, XY).summary.rows.values()) == 21
+    assert split(file, XY).summary.totals == (("a.csv, line 12",) if is_total else ())
 
 
-@pytest.mark.parametrize("rows", ["Total,1,2\nn,8,8\nTotal,3,4", "Average,7,", "z,45,3"])
+@pytest.mark.parametrize("rows", ["Total,1,2\nn,8,8\nTotal,3,4", "Average,7,", "z,45,3", "Total,4,4"])
 def test_a_record_that_resembles_totals_is_kept(tmp_path, rows):
     file = save(tmp_path / "a.csv", f"name,x,y\n{XY_ROWS}{rows}\n")
 
-    assert sum(split(file, XY).summary.rows.values()) >= 10
+    assert not split(file, XY).summary.totals
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])

@@ -1,0 +1,85 @@
+"""Working out what a protocol leaves unsaid about a column: its type, its unit and its dates' format."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from deliverycli.data.casting import cast, truths_of
+from deliverycli.data.rows import Values
+from deliverycli.expressions.types import ColumnType
+from deliverycli.files.dates import USUAL_FIRST_YEAR, order_of, share_like_dates
+from deliverycli.files.measures import count_units
+from deliverycli.files.numbers import having, is_gap_word, is_numeral
+from deliverycli.files.raw import RawColumn
+from deliverycli.protocol.columns import Column
+
+_MOSTLY = 0.9  # a column is of a type if this share of its values are
+_FEWEST_MEASURES = 10  # fewer distinct values with several endings are codes, as 1st and 2nd are
+
+
+def infer(raw: RawColumn) -> Column:
+    """The type that a column's cells have, and the unit that most of its numbers carry."""
+    if raw.moments is not None:
+        return Column(type="datetime")
+    words, counts = raw.other_words()
+    if not len(words):
+        return Column(type="number")
+    numbers, numerals = int(np.count_nonzero(~np.isnan(raw.numbers))), is_numeral(words)
+    # Such as ? and --, which stand for a gap.
+    is_sign = having(words, r"^[[:punct:]\x{2013}\x{2014}]{1,4}$")
+    filled = numbers + counts[~is_sign].sum()
+    # Dates in several spellings are dates still: as a category, they would hide the rows' order in time.
+    like_dates = share_like_dates(words.filter(~is_sign))
+    needed = 1 / 3 if like_dates >= _MOSTLY and not numbers else _MOSTLY
+    if like_dates > 1 / 2 and raw.dates().found() >= needed * filled:
+        return Column(type="datetime")
+    numbers += counts[numerals].sum()
+    if numbers and numbers >= _MOSTLY * filled:
+        return Column(type="number")
+    if units := count_units(words, counts):
+        unit, cells = next(iter(units.items()))
+        is_varied = len(units) == 1 or pc.count_distinct(words).as_py() >= _FEWEST_MEASURES
+        if 2 * cells >= filled and numbers + cells >= _MOSTLY * filled and is_varied:
+            return Column(type="number", unit=unit)
+    words = words.filter(~is_sign)
+    truths = truths_of(words)
+    # No or F alone may as well be a level.
+    is_plain = len(set(truths[:1000])) == 2 or having(words.slice(0, 1), "(?i)^(true|false)$").any()
+    return Column(type="boolean" if is_plain and not numbers and not np.isnan(truths).any() else "category")
+
+
+def inferred(raw: RawColumn, marks: tuple[str, ...] = ()) -> Values:
+    """A column that nobody declared: what does not fit its type is a gap."""
+    column = infer(raw)
+    if column.type == "category":
+        marks = (*marks, *pc.unique(raw.words.filter(is_gap_word(raw.words))).to_pylist())
+    return cast(raw, column, marks).values
+
+
+def type_for(raw: RawColumn, column: Column, is_idle: bool) -> ColumnType:
+    """For a column whose role leaves its type open."""
+    kind = infer(raw).declared_type or "category"
+    if column.role == "time":
+        return "number" if kind == "number" else "datetime"
+    if kind == "boolean" and having(raw.words, "(?i)^(yes|no|[yntf])$").any():
+        return "category"  # words stay words unless a boolean is declared
+    return "category" if is_idle and kind == "datetime" and raw.dates().rivals else kind
+
+
+def date_settings(raw: RawColumn, column: Column, is_foreign: bool) -> dict[str, Any]:
+    """The format, century and zone by which a column of dates is read. A doubtful format stays unset."""
+    first_year = column.first_year or (USUAL_FIRST_YEAR if is_foreign else None)
+    dates = raw.dates(column.format, first_year)
+    if is_foreign and column.format and not dates.found():
+        # Saved another way, the dates may have another spelling, but keep their day and month in order.
+        found = raw.dates(None, first_year)
+        order = order_of(column.format).lower()
+        alike = [format for format in found.rivals if order_of(format).lower() == order]
+        dates = raw.dates(alike[0], first_year) if alike else found if found.found() else dates
+    settings: dict[str, Any] = {"format": None if dates.rivals else dates.format}
+    if dates.first_year:
+        settings["first_year"] = dates.first_year
+    if not column.timezone and not is_foreign and 0 < dates.zoned.sum() == dates.found():
+        settings["timezone"] = "UTC"
+    return settings
