@@ -2,7 +2,8 @@
 
 python -m benchmarks.text DATA_FOLDER [--tables NAME ...] [--without-skrub]
 
-Both get the same typed columns and the same splits. The text's settings were tuned on cardekho alone.
+Both get the same typed columns and the same splits. The text's settings were tuned on cardekho, except that
+the bound on wild targets was added after a first run on quikr.
 """
 
 import argparse
@@ -20,7 +21,7 @@ from deliverycli.models.fit import fit_predictor
 from deliverycli.protocol.load import protocol_from
 
 TEXTS = ("name", "Route", "Dep_Time", "Arrival_Time", "Duration")  # those that skrub takes for text
-SPLITS = 3
+SPLITS = 5
 
 
 def _with_numbers(frame: pd.DataFrame, names: list[str]) -> pd.DataFrame:
@@ -49,11 +50,12 @@ TABLES = (
 )
 
 
-def ours(split: Split, text_type: str) -> np.ndarray:
+def ours(split: Split, text_type: str, **settings: str) -> np.ndarray:
     words = list(split.train.select_dtypes(exclude=["number", "datetime"]))
     columns = {name: {} for name in split.train} | {split.target: {"role": "target"}}
     columns |= {name: {"type": text_type if name in TEXTS else "category"} for name in words}
-    sections = {"columns": columns, "data": {"path": "rows.csv"}, "candidates": [{"model": "boosting"}]}
+    candidates = [{"model": "boosting", **settings}]
+    sections = {"columns": columns, "data": {"path": "rows.csv"}, "candidates": candidates}
     protocol = protocol_from({"version": 1, "name": split.table, **sections})
     types = dict.fromkeys(words, "category") | dict.fromkeys(split.train.select_dtypes("number"), float)
     train, test = (rows.astype(types).reset_index(drop=True) for rows in (split.train, split.test))
@@ -78,6 +80,7 @@ def main() -> None:
     parser.add_argument("--without-skrub", action="store_true")
     arguments = parser.parse_args()
     contestants = {f"boosting, {kind}": partial(ours, text_type=kind) for kind in ("text", "category")}
+    contestants["boosting on the log, text"] = partial(ours, text_type="text", transform="log")
     if not arguments.without_skrub:
         contestants["skrub"] = skrub
     lines = []

@@ -27,6 +27,7 @@ _BLOCK = 2_000  # texts whose n-grams are in memory at once
 _SWEEPS = 5  # of orthogonal iteration; the directions need not be exact
 _PENALTY = 0.3  # slight, since stopping early does most of the shrinking
 _MOST_STEPS, _PATIENCE = 60, 3
+_TAIL = 0.005  # of the targets at each end, which may be wild
 _ROUNDING = 1e-9
 _GRAM = np.dtype([("bucket", "<i4"), ("rarity", "<f2")])
 
@@ -143,7 +144,10 @@ def _directions(bags: "Bags", generator: np.random.Generator) -> Floats:
 
 def _forms(target: Floats) -> list[Floats]:
     """The target and its rank, standardised. The rank serves a long tail, and `transform: log`."""
-    forms = (pd.Series(target), pd.Series(target).rank())
+    values = pd.Series(target)
+    # One wild value would colour all its words, so none may lie further out than the others span.
+    low, high = values.quantile([_TAIL, 1 - _TAIL])
+    forms = (values.clip(2 * low - high, 2 * high - low), values.rank())
     return [np.asarray(((form - form.mean()) / form.std()).fillna(0), np.float64) for form in forms]
 
 

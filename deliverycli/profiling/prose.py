@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from deliverycli.arrays import Floats
 from deliverycli.data.rows import texts_of
 from deliverycli.models.text import learn_text
+from deliverycli.profiling.names import names_a_code
 from deliverycli.profiling.statistics import codes_of, is_text, rank_correlation, sample_of
 
 _MANY_VALUES = 200  # fewer, if each recurs, do as well as levels
@@ -30,8 +31,12 @@ def is_prose(column: pd.Series) -> bool:
     if len(values) < _MANY_VALUES and not is_sparse:
         return False
     judged = texts_of(np.asarray(values[sample_of(len(values), _JUDGED)], object))
-    words = np.asarray(pc.match_substring_regex(judged, f"{_TWO_WORDS}|{_UNSPACED}"))
-    return bool(np.mean(words & ~np.asarray(pc.match_substring_regex(judged, _ADDRESS))) > 0.5)
+    # Values such as "2h 50m" are made of a few parts in many ways, while each id has a part of its own.
+    parts = pc.count_distinct(pc.list_flatten(pc.utf8_split_whitespace(judged))).as_py()
+    is_composed = parts < len(judged) / 2 and not names_a_code(str(column.name))
+    form = r"\S\s+\S" if is_composed else f"{_TWO_WORDS}|{_UNSPACED}"
+    words, addresses = (np.asarray(pc.match_substring_regex(judged, each)) for each in (form, _ADDRESS))
+    return bool(np.mean(words & ~addresses) > 0.5)
 
 
 def closeness_of_words(column: pd.Series, target: Floats) -> float:

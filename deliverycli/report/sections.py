@@ -273,7 +273,7 @@ def _inputs_by_importance(report: Report, columns: dict[str, Column]) -> list[st
 
 def _input_chart(name: str, column: Column, values: pd.Series, residual: Floats, label: str) -> Chart:
     caption, axis = "", with_unit(name, column.unit)
-    if column.type == "category" and (levels := values.nunique(dropna=False)) > charts.MOST_LEVELS:
+    if column.declared_type == "category" and (levels := values.nunique(dropna=False)) > charts.MOST_LEVELS:
         caption = f"The {charts.MOST_LEVELS} of {levels:,} levels with the largest total error."
     elif column.type in ("number", "datetime") and 0 < (gaps := int(np.sum(values.isna()))) < len(values):
         caption = f"Not drawn: {count(gaps, 'row')} with a gap."

@@ -50,6 +50,12 @@ def test_a_fitted_rows_columns_do_not_carry_its_own_units_target(monkeypatch, ch
     assert max(abs(np.corrcoef(column, luck[units])[0, 1]) for column in own.T) < 0.2
 
 
+def test_one_wild_target_does_not_drown_the_estimate():
+    source, fragile = notes(400)
+    _, own = learn_text(source, np.append(1e6, fragile[1:]), np.arange(400))
+    assert np.corrcoef(own[:, 0], fragile)[0, 1] > 0.9
+
+
 def test_the_stored_rule_gives_one_row_what_it_gives_many():
     source, fragile = notes(300)
     learned, _ = learn_text(source, fragile * 1.0, np.arange(300))
@@ -105,10 +111,12 @@ def test_init_proposes_text_for_notes_and_not_for_ids_addresses_or_codes(project
         "ref": [f"ORD-{row:05}-EU" for row in rows],
         "contact": [f"Some Body <some.body{row}@example.org>" for row in rows],
         "plate": [f"AB{row % 250} {row % 250}XY" for row in rows],
+        "postcode": [f"N{row % 19} {row % 23}AB" for row in rows],
         "size": [("very large", "rather small")[row % 2] for row in rows],
     }
-    columns = drafted(project, parcels.assign(**others))
-    assert columns["note"] == {"type": "text"}
+    boxes = [f"{row % 19}x{row % 19} {row % 23}g/m2" for row in rows]
+    columns = drafted(project, parcels.assign(box=boxes, **others))
+    assert columns["note"] == columns["box"] == {"type": "text"}
     assert [name for name in others if columns[name].get("type") == "text"] == []
 
 
