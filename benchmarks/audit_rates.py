@@ -215,7 +215,9 @@ def naive_protocol(frame: pd.DataFrame, file: str, seed: int) -> Protocol:
 def audited(protocol: Protocol, folder: Path) -> AuditResult:
     dataset = make_dataset(protocol, folder.joinpath)
     train, validation = dataset.rows("train"), dataset.rows("validation")
-    return audit(Evidence(protocol, dataset.summary, train, validation, dataset.unlisted()))
+    return audit(
+        Evidence(protocol, dataset.summary, train, validation, dataset.unlisted(), dataset.positions("train"))
+    )
 
 
 def cases(folder: Path | None, seeds: int) -> Iterator[tuple[str, str | None, int, pd.DataFrame]]:

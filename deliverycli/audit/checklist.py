@@ -30,6 +30,7 @@ CHECKS = [
         leaks.target_leak, "No sum or product of features rebuilds the target. Partial leaks would not show."
     ),
     Check(dependence.hidden_groups, "No column was found to group rows across the split."),
+    Check(splits.missing_groups, "Nearly every row has a group."),
     Check(dependence.hidden_time_order, "Later rows are not markedly harder to predict than random ones."),
     Check(copies.copied_rows, "No held-out row was found to be a copy of an earlier one."),
     Check(values.sentinel, "No extreme value recurs like a mark for a gap."),

@@ -1,35 +1,26 @@
 """Checks for rows that depend on each other in a way that the split ignores: groups and time."""
 
+import json
+from itertools import islice
+
 import numpy as np
 import pandas as pd
 
-from deliverycli.arrays import Floats, Ints
+from deliverycli.arrays import Floats
 from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge, finding
-from deliverycli.profiling.names import names_a_clock, names_a_unit, names_an_entity
-from deliverycli.profiling.probes import (
-    FEWEST_GROUPS,
-    FEWEST_NAMED_GROUPS,
-    GROUPS_FLATTER,
-    TIME_FLATTERS,
-    Probe,
-    dates_the_rows,
-)
+from deliverycli.profiling.clocks import FILE_ORDER, possible_clocks
+from deliverycli.profiling.groups import Grouping, possible_groups
+from deliverycli.profiling.names import names_a_unit
+from deliverycli.profiling.probes import FLATTERS, KINDS_FLATTER, Probe
 from deliverycli.profiling.relations import unexplained_by
-from deliverycli.profiling.statistics import (
-    can_be_a_label,
-    codes_of,
-    is_date,
-    is_number,
-    numbers_of,
-    rank_scores,
-    sample_of,
-    share_explained,
-)
+from deliverycli.profiling.statistics import codes_of, is_number, rank_scores, sample_of, share_explained
+from deliverycli.protocol.columns import Role
+from deliverycli.wording import listing
 
-# The ratios that stop a study. A feature gets more room, since its values may well all come again.
-_GROUPS_ERROR, _FEATURE_GROUPS_ERROR, _TIME_ERROR = 2.0, 3.0, 1.5
+# The ratios that stop a study lie above those at which `init` acts, which sees fewer rows.
+_STOPS, _KINDS_STOP = 1.3, 2.0
 _MOST_PROBED = 3  # columns for each check, since each costs several forests
-_LEAST_SHARE = (0.15, 0.6)  # of variance: less flatters little; more is worth a probe however few the repeats
+_LEAST_SHARE = (0.05, 0.6)  # of variance: less flatters little; more is worth a probe however few the repeats
 _STANDARD_ERRORS = 3  # a chance of about one in a thousand
 _BANDS = 8  # enough to follow a curve, and too few to follow groups
 
@@ -38,20 +29,22 @@ def hidden_groups(evidence: Evidence) -> Findings:
     evidence.require_learnable()
     protocol = evidence.protocol
     # A declared group is kept apart, unless time decides the split.
-    columns = evidence.columns("feature", "ignore", "after")
-    if protocol.time:
-        columns |= evidence.columns("group")
-    suspects = _suspects(evidence, {name: column for name, column in columns.items() if not is_date(column)})
-    ratios = {name: _new_groups_ratio(evidence, name, columns[name]) for name in suspects}
-    flattering = [name for name in suspects if ratios[name] > GROUPS_FLATTER]
+    roles: list[Role] = ["feature", "ignore", "after"]
+    frame = evidence.columns(*roles, "group") if protocol.time else evidence.columns(*roles)
+    probe = Probe(evidence.train, protocol.target, protocol.features, protocol.time)
+    ratios = {found: probe.new_groups_ratio(found, frame[found.name]) for found in _suspects(evidence, frame)}
+    flattering = [
+        found for found in ratios if ratios[found] > (FLATTERS if found.is_entity else KINDS_FLATTER)
+    ]
     if not flattering:
         return
-    gross = [name for name in flattering if ratios[name] > _error_threshold(evidence, name)]
+    gross = [found for found in flattering if ratios[found] > (_STOPS if found.is_entity else _KINDS_STOP)]
     # A column that is constant within the real groups flatters too, so only the likeliest is named.
-    name = (gross or flattering)[0]
+    named = (gross or flattering)[0]
+    name = named.name
     message = (
         f"Rows that share a value of {name} lie on both sides of the split, and a model recognises them: "
-        f"on values it has not seen, its error is {ratios[name]:.1f} times as large."
+        f"on values it has not seen, its error is {ratios[named]:.1f} times as large."
     )
     if protocol.time:
         remedy = f"To score new values of {name}, split by it (role: group) instead of by {protocol.time}."
@@ -61,61 +54,29 @@ def hidden_groups(evidence: Evidence) -> Findings:
         yield finding("error" if gross else "warning", [name], message, remedy)
 
 
-def _error_threshold(evidence: Evidence, name: str) -> float:
-    is_ordinary = name in evidence.protocol.features and not names_a_unit(name)
-    return _FEATURE_GROUPS_ERROR if is_ordinary else _GROUPS_ERROR
-
-
-def _new_groups_ratio(evidence: Evidence, name: str, groups: pd.Series) -> float:
-    protocol = evidence.protocol
-    # New values of an ordinary feature are always harder; what counts is whether the others betray them.
-    inputs = [other for other in protocol.features if other != name or names_an_entity(name)]
-    if not inputs:
-        return 1.0
-    return Probe(evidence.train, protocol.target, inputs, protocol.time).new_groups_ratio(groups)
-
-
-def _suspects(evidence: Evidence, columns: dict[str, pd.Series]) -> list[str]:
-    """The columns to probe: those named like an id, then those within whose values the target is alike."""
-    rows = sample_of(len(evidence.train))
-    sampled = {name: column.iloc[rows] for name, column in columns.items()}
-    groupings = _groupings(sampled, evidence.protocol.features)
+def _suspects(evidence: Evidence, frame: pd.DataFrame) -> list[Grouping]:
+    """The likeliest groups among those that are named like an id, or within which the target is alike."""
+    groupings = possible_groups(evidence.in_file_order(frame), evidence.amounts)
     if not groupings:
         return []
     target = rank_scores(evidence.sampled_target)
     features = (evidence.sample[name] for name in evidence.protocol.features)
     numbers = [column.to_numpy() for column in features if is_number(column) and not column.hasnans]
     residuals = unexplained_by(numbers, target)
-    shares = {}
-    for name, codes in groupings.items():
-        least = np.clip(_STANDARD_ERRORS * np.sqrt(2 / _repeats(codes)), *_LEAST_SHARE)
-        if (own := share_explained(codes, target)) >= least:
-            own -= _trend(sampled[name], target)
+
+    def bears_on_the_target(name: str) -> bool:
+        column = frame[name].iloc[sample_of(len(frame))]
+        codes = codes_of(column)
+        repeats = max(np.count_nonzero(codes >= 0) - codes.max() - 1, 1)
+        least = np.clip(
+            _STANDARD_ERRORS * np.sqrt(2 * (codes.max() + 1) / repeats / len(codes)), *_LEAST_SHARE
+        )
         # Strong features can drown the groups' levels, and the groups' own traits can explain them away.
-        share = max(own, share_explained(codes, residuals))
-        if share >= least or names_a_unit(name):
-            shares[name] = share
-    return sorted(shares, key=lambda name: (not names_a_unit(name), -shares[name]))[:_MOST_PROBED]
+        own = share_explained(codes, target) - _trend(column, target)
+        return bool(max(own, share_explained(codes, residuals)) >= least)
 
-
-def _groupings(columns: dict[str, pd.Series], features: list[str]) -> dict[str, Ints]:
-    """The codes of each column that has enough values, and enough repeats, to be a group."""
-
-    def likeness_to_a_group(name: str) -> tuple[bool, bool, bool]:
-        return names_a_unit(name), name not in features, can_be_a_label(columns[name])
-
-    groupings = {}
-    # Of columns that group the rows alike, such as a subject's number and height, one stands for all.
-    for name in sorted(columns, key=likeness_to_a_group):
-        codes = codes_of(columns[name])
-        fewest = FEWEST_NAMED_GROUPS if names_a_unit(name) else FEWEST_GROUPS
-        if codes.max() + 1 >= fewest and _repeats(codes) >= FEWEST_GROUPS:
-            groupings[codes.tobytes()] = name, codes
-    return dict(groupings.values())
-
-
-def _repeats(codes: Ints) -> int:
-    return int(np.count_nonzero(codes >= 0) - codes.max() - 1)
+    suspects = (found for found in groupings if names_a_unit(found.name) or bears_on_the_target(found.name))
+    return list(islice(suspects, _MOST_PROBED))
 
 
 def _trend(column: pd.Series, target: Floats) -> float:
@@ -130,26 +91,29 @@ def hidden_time_order(evidence: Evidence) -> Findings:
     if protocol.time:
         raise NothingToJudge(f"the split already follows {protocol.time}")
     evidence.require_learnable()
-    columns = evidence.columns("feature", "ignore", "after")
-    dates = [name for name, column in columns.items() if dates_the_rows(name, column)]
-    # A number may count time, or merely be what the file was sorted by, so it earns only a warning.
-    clocks = dates or [
-        name
-        for name, column in columns.items()
-        if evidence.is_row_number(column)
-        or (is_number(column) and names_a_clock(name) and column.nunique() > 2)
-    ]
-    if not clocks:
-        raise NothingToJudge("no column is a date, a count of time or a row number")
+    frame = evidence.columns("feature", "ignore", "after", "id")
+    if protocol.id:
+        frame[protocol.id] = pd.to_numeric(frame[protocol.id], errors="coerce").astype(np.float64)
+    clocks = possible_clocks(evidence.in_file_order(frame.drop(columns=evidence.amounts, errors="ignore")))
+    orders = {clock: clock.moments(frame) for clock in clocks[:_MOST_PROBED]}
+    if evidence.positions is not None:
+        orders[FILE_ORDER] = evidence.positions.astype(np.float64)
+    if not orders:
+        raise NothingToJudge("no column is a time, and the rows have no order")
     probe = Probe(evidence.train, protocol.target, protocol.features)
-    ratios = {name: probe.forward_ratio(numbers_of(columns[name])) for name in clocks[:_MOST_PROBED]}
-    name = max(ratios, key=ratios.__getitem__)
-    if ratios[name] > (TIME_FLATTERS if dates else _TIME_ERROR):
+    ratios = {clock: probe.order_ratio(clock, moments) for clock, moments in orders.items()}
+    # The file's order comes last, so that a column which tells the same is named.
+    gross, slight = ([clock for clock in ratios if ratios[clock] > least] for least in (_STOPS, FLATTERS))
+    for clock in (gross or slight)[:1]:
+        order = listing(clock.columns) if clock.columns else "the rows in the file"
+        declaration = f"list {listing(clock.columns)} under columns with role: time"
+        if len(clock.columns) != 1:
+            declaration = f"add the column when: {{role: time, formula: {json.dumps(clock.formula)}}}"
         yield finding(
-            "error" if dates and ratios[name] > _TIME_ERROR else "warning",
-            [name],
-            f"The split ignores the order of {name}, and that flatters: on later rows, a model fitted to "
-            f"earlier ones has {ratios[name]:.1f} times the error of one fitted to random rows.",
-            f"If you will predict later rows, list {name} under columns with role: time, and set refit: true "
-            "under selection.",
+            "error" if gross else "warning",
+            clock.columns,
+            f"The split ignores the order of {order}, "
+            f"and that flatters: on later rows, a model fitted to earlier ones has {ratios[clock]:.1f} times "
+            "the error that a random split shows.",
+            f"If you will predict later rows, {declaration}, and set refit: true under selection.",
         )

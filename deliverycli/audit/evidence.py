@@ -7,12 +7,13 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from deliverycli.arrays import Floats
+from deliverycli.arrays import Floats, Ints
 from deliverycli.audit.records import Finding, Severity
 from deliverycli.data.records import DataSummary
-from deliverycli.data.rows import Rows
+from deliverycli.data.rows import Rows, frame_of, values_of
 from deliverycli.data.units import hash_columns
 from deliverycli.profiling.extremes import Extreme, odd_extremes
+from deliverycli.profiling.groups import FIRST_ROWS
 from deliverycli.profiling.relations import Relation, closeness, exact_relations
 from deliverycli.profiling.statistics import FEWEST_ROWS, is_number, is_row_number, sample_of
 from deliverycli.protocol.columns import Role
@@ -42,15 +43,27 @@ class Evidence:
     train: Rows
     validation: Rows
     unlisted: pd.DataFrame  # the training rows' other columns
+    positions: Ints | None = None  # of the training rows in their file, if they come from one
 
     @property
     def development(self) -> tuple[Rows, Rows]:
         return self.train, self.validation
 
-    def columns(self, *roles: Role) -> dict[str, pd.Series]:
+    def columns(self, *roles: Role) -> pd.DataFrame:
         """Training columns that have one of the roles, and those that the protocol does not list."""
         listed = {name: self.train.frame[name] for name in self.protocol.with_role(*roles)}
-        return listed | {name: self.unlisted[name] for name in self.unlisted.columns}
+        columns = listed | {name: self.unlisted[name] for name in self.unlisted.columns}
+        return frame_of({name: values_of(column) for name, column in columns.items()}, len(self.train))
+
+    def in_file_order(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Of training columns, the first rows as their file has them."""
+        order = np.arange(len(frame)) if self.positions is None else np.argsort(self.positions)
+        return frame.iloc[order[:FIRST_ROWS]]
+
+    @property
+    def amounts(self) -> list[str]:
+        """The columns with a unit of measure, which are neither ids nor times."""
+        return [name for name, column in self.protocol.columns.items() if column.unit]
 
     def is_row_number(self, column: pd.Series) -> bool:
         left_out = sum(left.rows for left in self.summary.left_out)

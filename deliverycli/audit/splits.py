@@ -6,7 +6,8 @@ import pandas as pd
 from deliverycli.arrays import Floats
 from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge, finding
 from deliverycli.data.records import SplitName
-from deliverycli.profiling.statistics import is_text, numbers_of, sample_of
+from deliverycli.evaluation.numeric import numbers_of
+from deliverycli.profiling.statistics import is_text, sample_of
 from deliverycli.wording import count, listing
 
 SPLIT_LABELS: dict[SplitName, str] = {"train": "training", "validation": "validation", "test": "test"}
@@ -17,6 +18,7 @@ _ROWS_COMPARED = 4_000  # enough to see a third of the least shift
 _LEAST_SHIFT = 0.15  # in a large file, shifts that harm nothing are beyond chance too
 _CHANCE = 0.001  # of a false alarm, over all columns
 _UNSEEN_SHARE = 0.05  # a long tail of rare levels always leaves a few unseen
+_UNGROUPED_SHARES = (0.05, 0.5)  # of the rows: a few guests are usual, and half is a label written only once
 
 
 def rows_by_split(amounts: dict[SplitName, int]) -> str:
@@ -84,6 +86,24 @@ def groups_over_time(evidence: Evidence) -> Findings:
             f"share their {listing(groups)} with an earlier row.",
             f"If you will predict only for new groups, give {evidence.protocol.time} role: ignore.",
         )
+
+
+def missing_groups(evidence: Evidence) -> Findings:
+    protocol, splits = evidence.protocol, evidence.summary.splits
+    groups = [] if protocol.time else protocol.with_role("group")
+    if not groups:
+        raise NothingToJudge("no group decides the split")
+    for name in groups:
+        gaps = {split: counts.columns[name].gaps for split, counts in splits.items()}
+        share = sum(gaps.values()) / sum(evidence.summary.rows.values())
+        if share >= min(_UNGROUPED_SHARES):
+            yield finding(
+                "error" if share >= max(_UNGROUPED_SHARES) else "warning",
+                [name],
+                f"{name} is the group, but is empty in {rows_by_split(gaps)}. "
+                "Each such row is split on its own, so a model may have seen others of its group.",
+                "If the file names a group only in its first row, repeat the name in every row.",
+            )
 
 
 def small_splits(evidence: Evidence) -> Findings:

@@ -146,18 +146,16 @@ def constant_column(evidence: Evidence) -> Findings:
 
 def case_variants(evidence: Evidence) -> Findings:
     protocol, frames = evidence.protocol, (evidence.train.frame, evidence.validation.frame)
-    names = [name for name in protocol.with_role("feature", "group") if is_text(frames[0][name])]
+    names = [name for name in protocol.features if is_text(frames[0][name])]
     if not names:
-        raise NothingToJudge("no feature or group is text")
+        raise NothingToJudge("no feature is text")
     for name in names:
         if variants := _spelling_variants(*(frame[name] for frame in frames)):
-            is_group = protocol.columns[name].role == "group"
             shown = listing((" / ".join(map(repr, spellings)) for spellings in variants), most=4)
-            harm = "One group can then lie in two splits." if is_group else "They count as different levels."
             yield finding(
-                "error" if is_group else "warning",
+                "warning",
                 [name],
-                f"{name} has spellings that differ only in case: {shown}. {harm}",
+                f"{name} has spellings that differ only in case: {shown}. They count as different levels.",
                 f"Mend the file, or use in its place a column with the formula lower({in_formula(name)}).",
             )
 

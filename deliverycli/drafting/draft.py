@@ -52,6 +52,11 @@ class Draft:
     def time(self) -> str | None:
         return next(iter(self.with_role("time")), None)
 
+    @property
+    def amounts(self) -> list[str]:
+        """The columns with a unit of measure, which are neither ids nor times."""
+        return [name for name, line in self.columns.items() if "unit" in line.settings]
+
     def features_in(self, frame: pd.DataFrame) -> list[str]:
         return [name for name in self.with_role("feature") if name in frame]
 

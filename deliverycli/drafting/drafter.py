@@ -3,8 +3,9 @@
 from deliverycli.data.survey import Survey
 from deliverycli.drafting.candidates import propose_candidates
 from deliverycli.drafting.draft import Draft, Line
+from deliverycli.drafting.harder import harder_split
 from deliverycli.drafting.roles import propose_after, propose_aliases, propose_units, propose_useless
-from deliverycli.drafting.split import harder_split, propose_key, propose_sizes, split_again
+from deliverycli.drafting.split import propose_key, propose_sizes, split_again
 from deliverycli.drafting.target import propose_derived_target, propose_target
 from deliverycli.drafting.times import propose_time, propose_trend
 from deliverycli.drafting.values import describe_values, first_line, propose_categories, propose_marks

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 
-import numpy as np
 import pandas as pd
 
 from deliverycli.drafting.draft import Draft, Line
+from deliverycli.evaluation.numeric import numbers_of
+from deliverycli.profiling.groups import FEWEST_GROUPS, FEWEST_PLAIN_GROUPS, FIRST_ROWS, MOST_IN_ONE_GROUP
 from deliverycli.profiling.names import (
     names_a_numbering,
     names_a_unit,
@@ -15,7 +16,6 @@ from deliverycli.profiling.names import (
     names_something_earlier,
     words_of,
 )
-from deliverycli.profiling.probes import FEWEST_GROUPS, FEWEST_NAMED_GROUPS
 from deliverycli.profiling.prose import is_prose
 from deliverycli.profiling.relations import (
     STRONG,
@@ -34,17 +34,14 @@ from deliverycli.profiling.statistics import (
     is_number,
     is_row_number,
     is_text,
-    numbers_of,
     rank_correlation,
     sample_of,
 )
 from deliverycli.wording import count, listing
 
 _FEWEST_IDS = 30  # fewer numbers are often distinct by chance
-_LEARNABLE_REPEATS = 10  # rows for each value, from which a model can learn its level
-_MOST_IN_ONE_GROUP = 0.25  # of the rows; a larger group would fill a held-out split alone
+LEARNABLE_REPEATS = 10  # rows for each value, from which a model can learn its level
 _NEARLY_ALL = 0.9  # leaves room for gaps and slips
-_FIRST_ROWS, _MOST_COMPARED = 20_000, 100  # bound the time; the first rows, since a sample would part groups
 _SUSPICIOUS = 0.8  # a closeness that, with a second sign, sets a column aside
 _MOST_PARTS = 5  # more columns that rebuild the target are likelier its causes than a leak
 _SAME_ORDER = 0.99  # a rank correlation that only rounding keeps from 1
@@ -66,7 +63,10 @@ def propose_units(draft: Draft, frame: pd.DataFrame) -> None:
     texts = [name for name in draft.features_in(frame) if not names_a_unit(name) and is_prose(sample[name])]
     for name in texts:
         draft.columns[name].propose("many different names or notes", _IF_WRITTEN, type="text")
-    labels = [name for name in draft.features_in(frame) if can_be_a_label(sample[name]) and name not in texts]
+    others = {*texts, *draft.amounts}
+    labels = [
+        name for name in draft.features_in(frame) if can_be_a_label(sample[name]) and name not in others
+    ]
     ids = [name for name in labels if sample[name].is_unique and _is_an_id(name, frame)]
     # A row number changes when the file is sorted or cut, so any other id is better.
     ids.sort(key={name: is_row_number(frame[name], len(frame)) for name in ids}.__getitem__)
@@ -95,15 +95,15 @@ def _is_an_id(name: str, frame: pd.DataFrame) -> bool:
 
 
 def _propose_named_group(draft: Draft, frame: pd.DataFrame, named: list[str]) -> None:
-    sizes = {name: frame[name].value_counts(dropna=False) for name in named}
+    sizes = {name: frame[name].value_counts() for name in named}
     # The coarsest keeps together whatever is nested in it.
     named.sort(
         key=lambda name: (not names_an_entity(name), len(sizes[name]) < FEWEST_GROUPS, len(sizes[name]))
     )
     for name in named:
         values, line = len(sizes[name]), draft.columns[name]
-        is_learnable = len(frame) >= _LEARNABLE_REPEATS * values
-        can_group = values >= FEWEST_NAMED_GROUPS and sizes[name].iloc[0] <= _MOST_IN_ONE_GROUP * len(frame)
+        is_learnable = len(frame) >= LEARNABLE_REPEATS * values
+        can_group = values >= FEWEST_PLAIN_GROUPS and sizes[name].iloc[0] <= MOST_IN_ONE_GROUP * len(frame)
         is_a_series = is_learnable and draft.time and not names_an_entity(name)
         if can_group and not is_a_series and not draft.with_role("group"):
             reason = f"named like an id, with {count(values, 'value')} in {len(frame):,} rows"
@@ -122,7 +122,7 @@ def propose_group(draft: Draft, name: str, reason: str, is_learnable: bool = Tru
 
 def propose_aliases(draft: Draft, frame: pd.DataFrame) -> None:
     """Text that is one to one with the group, as an e-mail address is, tells a model only who it is."""
-    first = frame.iloc[:_FIRST_ROWS]
+    first = frame.iloc[:FIRST_ROWS]
     for group in draft.with_role("group"):
         groups = codes_of(first[group])
         for name in draft.features_in(first):
@@ -130,24 +130,6 @@ def propose_aliases(draft: Draft, frame: pd.DataFrame) -> None:
                 codes = codes_of(first[name])
                 if codes.max() > _NEARLY_ALL * groups.max() and follows(codes, groups):
                     draft.columns[name].propose(f"another name for {group}", role="ignore")
-
-
-def likeliest_group(draft: Draft, frame: pd.DataFrame) -> str | None:
-    """The feature most like a subject's number: other columns follow from it, or its rows lie together."""
-    first = frame[draft.features_in(frame)[:_MOST_COMPARED]].iloc[:_FIRST_ROWS]
-    coded = {name: codes_of(first[name]) + 1 for name in first.columns}
-    varied = [codes for codes in coded.values() if np.bincount(codes).max() < _NEARLY_ALL * len(first)]
-    # Beside a date, a value with many rows is a series, as a shop's sales are, which time splits well.
-    fewest = max(FEWEST_GROUPS, len(first) / _LEARNABLE_REPEATS) if draft.time else FEWEST_GROUPS
-    signs = {}
-    for name, codes in coded.items():
-        sizes = np.bincount(codes)
-        is_even = sizes.max() <= _MOST_IN_ONE_GROUP * len(first)
-        if is_even and fewest < len(sizes) <= len(first) / 2 and can_be_a_label(first[name]):
-            lies_together = np.count_nonzero(np.diff(codes)) < len(sizes)
-            followers = [follows(other, codes) for other in varied if other is not codes]
-            signs[name] = [lies_together, *followers].count(True)
-    return max((name for name in signs if signs[name]), key=signs.__getitem__, default=None)
 
 
 def propose_after(draft: Draft, train: pd.DataFrame) -> None:

@@ -1,6 +1,5 @@
-"""Settles the split: what names a row, whether a group decides, and the sizes."""
+"""Settles the split: what names a row, and the sizes."""
 
-import copy
 import math
 
 import numpy as np
@@ -9,16 +8,12 @@ import pandas as pd
 from deliverycli.arrays import Ints
 from deliverycli.data.dataset import Dataset
 from deliverycli.data.records import SPLITS
-from deliverycli.data.rows import Rows
 from deliverycli.data.survey import Survey
 from deliverycli.data.units import CHANCE_REPEATS, chance_of_agreeing
 from deliverycli.drafting.draft import Draft, Line
-from deliverycli.drafting.roles import likeliest_group, propose_group
-from deliverycli.profiling.names import names_an_entity
-from deliverycli.profiling.probes import GROUPS_FLATTER, Probe
-from deliverycli.profiling.statistics import FEWEST_ROWS, codes_of, is_row_number, numbers_of, sample_of
+from deliverycli.profiling.statistics import codes_of, is_row_number, sample_of
 
-_TRAIN_PERCENT = 60
+TRAIN_PERCENT = 60
 _MOST_TRAIN_PERCENT = 90  # beyond it, too few rows are left to choose and test by
 _KEY_COLUMNS = 12  # more than today's rows may need, so that rows added later are told apart too
 _KEY_CHANCE = CHANCE_REPEATS / 100  # so that the split never takes copies for chance, and lets them part
@@ -57,46 +52,7 @@ def _telling_apart(frame: pd.DataFrame, names: list[str]) -> list[str]:
     return needed
 
 
-def harder_split(draft: Draft, found: Survey) -> Draft:
-    """The draft, or a copy that is split by a group whose rows a model would otherwise recognise."""
-    time, group = draft.time, _possible_group(draft, found)
-    if group is None:
-        return draft
-    grouped = copy.deepcopy(draft)
-    grouped.data.pop("key", None)
-    grouped.columns[group].settings["role"] = "group"
-    if time:
-        line = grouped.columns[time]
-        line.settings["role"], line.reason = "ignore", f"new values of {group} are the harder test"
-        line.question = f"Will you predict only later rows of the same {group}? Then use role: time."
-    rows = _training_rows_of_both(draft, grouped, found)
-    if len(rows) < FEWEST_ROWS or not grouped.with_role("feature"):
-        return draft
-    probe = Probe(rows, draft.target, grouped.with_role("feature"))
-    ratio = probe.new_groups_ratio(rows.frame[group])
-    if ratio <= GROUPS_FLATTER or (time and ratio <= probe.forward_ratio(numbers_of(rows.frame[time]))):
-        return draft
-    propose_group(grouped, group, f"a model has {ratio:.1f} times the error on values that it has not seen")
-    return grouped
-
-
-def _possible_group(draft: Draft, found: Survey) -> str | None:
-    """A column that does not decide the split yet, and perhaps should."""
-    groups = draft.with_role("group")
-    if not groups:
-        return likeliest_group(draft, found.frame)
-    return next(filter(names_an_entity, groups), None) if draft.time else None
-
-
-def _training_rows_of_both(draft: Draft, grouped: Draft, found: Survey) -> Rows:
-    """Whichever wins, none of its held-out rows had a say."""
-    first, second = found.split(draft.trial()), found.split(grouped.trial())
-    rows = first.rows("train").take(np.isin(first.positions("train"), second.positions("train")))
-    # A split by time lets a group's rows part.
-    return Rows(rows.frame, np.arange(len(rows))) if draft.time else rows
-
-
-def propose_sizes(draft: Draft, train_percent: int = _TRAIN_PERCENT, reason: str = "") -> None:
+def propose_sizes(draft: Draft, train_percent: int = TRAIN_PERCENT, reason: str = "") -> None:
     held_out = (100 - train_percent) / 200
     sizes = {"train": train_percent / 100, "validation": held_out, "test": held_out}
     draft.data["sizes"] = Line({"sizes": sizes}, reason)

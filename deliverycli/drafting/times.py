@@ -5,37 +5,42 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from deliverycli.drafting.draft import Draft
+from deliverycli.drafting.draft import Draft, Line
+from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.expressions.functions import date_part
-from deliverycli.profiling.names import in_formula, names_a_birth, names_something_earlier, words_of
-from deliverycli.profiling.probes import dates_the_rows
+from deliverycli.expressions.types import ROW_NUMBER
+from deliverycli.profiling.clocks import Clock, dates_the_rows, possible_clocks
+from deliverycli.profiling.names import in_formula, names_a_birth, names_something_earlier
 from deliverycli.profiling.statistics import (
     codes_of,
     follows,
     is_date,
     is_number,
     is_time_of_day,
-    numbers_of,
     rank_correlation,
     sample_of,
 )
+from deliverycli.protocol.columns import Role
 
 _MOST_UNDATED = 0.1  # of the rows, since they are left out
 _MOST_AT_ONCE = 0.25  # of the rows; a larger moment would fill a held-out split alone
 _IN_STEP = 0.8  # leaves room for delays between dates that belong together
 _TRENDING, _FEWEST_FOR_A_TREND = 0.5, 20  # a rank correlation that chance seldom gives on so many rows
-_MONTH_ENDS = 4  # with no more days of the month than these, the rows are monthly
+_FAR_DAYS = 20 * 365  # beyond all other dates, and beyond their span: a mark such as 9999-12-31
+_FEWEST_MOMENTS = 5  # one for each held-out split, and some to learn and to probe from
 _WHY_TIME = "the split follows it, so that the model is scored on later rows"
 _IF_NO_FORECAST = "Will you predict rows later than these? If order truly plays no part, use role: ignore."
+_IF_NEWEST_FIRST = "Are the newest rows at the top of the file? Then put a minus before the formula."
 # A part helps only where the training rows see its whole cycle.
 _DAYS_NEEDED = {"hour": 3, "weekday": 21, "month": 700}
 _DAYS_TO_MEET_EVERY_MONTH = 450  # the last fifth is the test
 
 
 def propose_time(draft: Draft, frame: pd.DataFrame) -> None:
-    frame = frame.iloc[sample_of(len(frame))].reset_index(drop=True)
     free = draft.with_role("feature")
+    marked = {name: _without_marks(draft.columns[name], frame[name]) for name in free if is_date(frame[name])}
+    frame = frame.assign(**marked).iloc[sample_of(len(frame))].reset_index(drop=True)
     clocks = [name for name in free if is_time_of_day(frame[name])]
     for first in clocks[:1]:
         _set_later_dates_aside(draft, frame[clocks], first)
@@ -52,22 +57,87 @@ def propose_time(draft: Draft, frame: pd.DataFrame) -> None:
             formula = f"combine({in_formula(stem)}, {in_formula(clocks.pop(0))})"
             stem, moments = draft.derive("moment", formula, ""), evaluate(formula, frame)
         _make_time(draft, frame, stem, moments)
-    elif (parts := _date_from_parts(frame, free)) and _can_split(moments := evaluate(parts, frame)):
-        _make_time(draft, frame, draft.derive("date", parts, ""), moments)
+    else:
+        plain = (clock for clock in _clocks_among(draft, frame, "feature") if clock.is_plain)
+        if found := next((clock for clock in plain if _can_split(pd.Series(clock.moments(frame)))), None):
+            follow(draft, frame, found)
     for name in clocks:
         clock = in_formula(name)
         draft.derive(f"{name}_hour", f"hour({clock}) + minute({clock}) / 60", f"{name} as a number")
+
+
+def doubtful_clocks(draft: Draft, frame: pd.DataFrame) -> list[Clock]:
+    """What could be the time, though `propose_time` was not sure of it."""
+    frame = frame.iloc[sample_of(len(frame))]
+    moments = {
+        clock: pd.Series(clock.moments(frame)) for clock in _clocks_among(draft, frame, "feature", "id")
+    }
+    return [
+        clock
+        for clock, values in moments.items()
+        if values.isna().mean() <= _MOST_UNDATED and values.nunique() >= _FEWEST_MOMENTS
+    ]
+
+
+def _clocks_among(draft: Draft, frame: pd.DataFrame, *roles: Role) -> list[Clock]:
+    amounts = set(draft.amounts)
+    return possible_clocks(
+        frame[[name for name in draft.with_role(*roles) if name in frame and name not in amounts]]
+    )
+
+
+def follow(draft: Draft, frame: pd.DataFrame, clock: Clock, evidence: str = "") -> None:
+    """Makes the clock the study's time."""
+    frame = frame.iloc[sample_of(len(frame))].reset_index(drop=True)
+    if clock.formula:
+        name = draft.derive("date" if clock.columns else "row", clock.formula, clock.meaning)
+        moments = evaluate(clock.formula, frame)
+        for source in clock.columns[:1]:
+            draft.columns[source].propose(f"{name} stands in for it", role="ignore")
+    else:
+        name, moments = clock.columns[0], frame[clock.columns[0]]
+    draft.columns[name].propose(evidence)
+    if is_date(moments):
+        _set_later_dates_aside(draft, frame.assign(**{name: moments}), name)
+        _make_time(draft, frame, name, moments)
+    else:
+        question = _IF_NO_FORECAST if clock.columns else _IF_NEWEST_FIRST
+        draft.columns[name].propose(_WHY_TIME, question, role="time")
 
 
 def propose_trend(draft: Draft, train: pd.DataFrame) -> str | None:
     """The time as a feature, but only where the target needs it: every later row is then out of range."""
     for time in draft.with_role("time"):
         close = rank_correlation(numbers_of(train[time]), train[draft.target].to_numpy())
-        if abs(close) >= _TRENDING and len(train) >= _FEWEST_FOR_A_TREND:
+        # New rows have no place in the file's order.
+        is_known = draft.columns[time].settings.get("formula") != ROW_NUMBER
+        if abs(close) >= _TRENDING and len(train) >= _FEWEST_FOR_A_TREND and is_known:
             at = in_formula(time)
             years = f"year({at}) + (dayofyear({at}) + hour({at}) / 24) / 366"
-            return draft.derive("trend", years, f"the target moves with time (rank correlation {close:.2f})")
+            reason = f"the target moves with time (rank correlation {close:.2f})"
+            return draft.derive("trend", years if is_date(train[time]) else at, reason)
     return None
+
+
+def _without_marks(line: Line, dates: pd.Series) -> pd.Series:
+    """Declares as a gap the first or last date, if it recurs far from all others."""
+    for end in dates.dropna().agg(["min", "max"]).dropna().unique():
+        rest = dates[dates != end]
+        if not rest.count() or (dates == end).sum() < 2:
+            continue
+        # Days, since pandas cannot hold a span of thousands of years.
+        low, high, day = (moment.toordinal() for moment in (rest.min(), rest.max(), end))
+        if max(low - day, day - high) > max(_FAR_DAYS, high - low):
+            mark = (
+                end.strftime(line.settings["format"])
+                if "format" in line.settings
+                else str(end).removesuffix(" 00:00:00")
+            )
+            line.propose(
+                f"{mark} recurs far from the other dates", missing=[*line.settings.get("missing", ()), mark]
+            )
+            return _without_marks(line, dates.mask(dates == end))
+    return dates
 
 
 def _can_split(moments: pd.Series) -> bool:
@@ -92,12 +162,6 @@ def _set_later_dates_aside(draft: Draft, frame: pd.DataFrame, time: str) -> None
             draft.columns[name].propose(f"comes later than {time}", question, role="after")
 
 
-def _date_from_parts(frame: pd.DataFrame, names: list[str]) -> str | None:
-    named = {" ".join(words_of(name)): name for name in names if is_number(frame[name])}
-    parts = [named.get(part) for part in ("year", "month", "day")]
-    return f"make_date({', '.join(in_formula(part) for part in parts if part)})" if all(parts) else None
-
-
 def _make_time(draft: Draft, frame: pd.DataFrame, name: str, moments: pd.Series) -> None:
     draft.columns[name].propose(_WHY_TIME, _IF_NO_FORECAST, role="time")
     for part in list(_useful_parts(frame[draft.features_in(frame)], moments)):
@@ -119,7 +183,7 @@ def _useful_parts(features: pd.DataFrame, moments: pd.Series) -> Iterator[str]:
         values = pd.Series(date_part(part, moments.to_numpy()))
         if days < needed or part in features.columns.str.casefold() or (levels := values.nunique()) < 2:
             continue
-        if part == "weekday" and moments.dt.day.nunique() <= _MONTH_ENDS:
+        if part == "weekday" and moments.drop_duplicates().sort_values().diff().median().days >= 7:
             continue
         alike = distinct.index[distinct == levels]
         if not any(follows(codes_of(features[name]), codes_of(values)) for name in alike):

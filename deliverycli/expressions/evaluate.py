@@ -27,7 +27,7 @@ from deliverycli.expressions.functions import (
     truth,
 )
 from deliverycli.expressions.syntax import names_in, parse
-from deliverycli.expressions.types import ValueType, type_of
+from deliverycli.expressions.types import ROW_NUMBER, ValueType, is_file_order, type_of
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -51,6 +51,10 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 
 def evaluate(text: str, frame: pd.DataFrame) -> "pd.Series[Any]":
     """One value for each row, typed as in `Rows`."""
+    if is_file_order(text):
+        return pd.Series(
+            np.arange(1.0, len(frame) + 1) * (1 if text == ROW_NUMBER else -1), index=frame.index
+        )
     columns = {name: _values(frame[name]) for name in names_in(text) if name in frame}
     try:
         # A column without a declared type has one only now.

@@ -33,6 +33,11 @@ class Signature(NamedTuple):
 DATE_PARTS = ("year", "quarter", "month", "week", "day", "dayofyear", "weekday", "hour", "minute", "second")
 DURATION_UNITS = ("seconds", "minutes", "hours", "days")
 ELEMENTWISE = ("log", "log10", "log1p", "exp", "sqrt", "abs", "floor", "ceil", "sin", "cos")
+ROW_NUMBER = "row_number()"  # the place in the file, which only the time column may be
+MISPLACED_ROW_NUMBER = (
+    f"{ROW_NUMBER} can only be the time column's whole formula",
+    f"Write {{role: time, formula: {ROW_NUMBER}}}, with a minus if the newest rows come first.",
+)
 
 FUNCTIONS = {
     **{name: Signature(f"{name}(x)", (NUMBER,), "number") for name in ELEMENTWISE},
@@ -86,7 +91,11 @@ class UnknownName(ValueError):
 
 def type_of(text: str, types: Types, accepted: Accepted = STORABLE) -> ValueType:
     """The type of an expression over names of the given types, which must be one of `accepted`."""
-    return _expect(parse(text), types, accepted)
+    return "number" if is_file_order(text) else _expect(parse(text), types, accepted)
+
+
+def is_file_order(formula: str | None) -> bool:
+    return formula in (ROW_NUMBER, f"-{ROW_NUMBER}")
 
 
 def _expect(node: ast.expr, types: Types, accepted: Accepted) -> ValueType:
@@ -189,6 +198,8 @@ def _comparable(left: tuple[ast.expr, ValueType], right: tuple[ast.expr, ValueTy
 
 
 def _call(name: str, arguments: list[ast.expr], types: Types) -> ValueType:
+    if f"{name}()" == ROW_NUMBER:
+        raise ValueError(*MISPLACED_ROW_NUMBER)
     if name not in FUNCTIONS:
         remedy = did_you_mean(name, FUNCTIONS) or f"Use {listing(sorted(FUNCTIONS), 'or', most=99)}."
         raise ValueError(f"there is no function {name}", remedy)

@@ -9,7 +9,7 @@ _NUMBERINGS = {"no", "nr", "num", "number", "code", "ref", "name"}
 _ENTITIES = {
     *("subject", "patient", "mrn", "participant", "person", "student", "employee", "player", "household"),
     *("customer", "client", "user", "account", "member", "driver", "courier", "animal"),
-    *("device", "machine", "engine", "session", "batch", "specimen", "group", "cluster"),
+    *("device", "machine", "session", "batch", "specimen", "group", "cluster"),
 }
 _CODES = {
     *("zip", "zipcode", "postcode", "postal", "fips", "code", "id", "type", "kind", "category"),
@@ -23,7 +23,10 @@ _EARLIER = {
     *("rolling", "baseline", "initial", "list", "asking"),
 }
 _BIRTHS = {"birth", "birthday", "birthdate", "born", "dob"}
-_LIFE_EVENTS = {*_BIRTHS, "built", "founded", "expiry", "expires"}
+_LIFE_EVENTS = {*_BIRTHS, "built", "build", "founded", "model", "vintage", "expiry", "expires"}
+_DATE_PARTS = {"month": "month", "mo": "month", "mnth": "month", "week": "week", "wk": "week"}
+_DATE_PARTS |= {"quarter": "quarter", "qtr": "quarter", "day": "day"}
+_CLOCKS = {"timestamp", "ts", "epoch", "date", "datetime", "unix"}
 _FILLERS = {"of", "in", "to", "at", "by", "per", "the", "is", "n", "x", "y"}
 
 
@@ -91,9 +94,15 @@ def names_of_outcomes(names: list[str]) -> dict[str, str]:
 
 
 def names_a_clock(name: str) -> bool:
-    """Whether a number column is named as a count of time."""
+    """Whether a number column is named as a point in time; `time` and `years` may be amounts."""
     words = words_of(name)
-    return bool({"timestamp", "epoch", "date"} & set(words)) or " ".join(words) in ("year", "week", "period")
+    return bool(_CLOCKS & set(words)) or " ".join(words) in ("year", "yr", "period", *_DATE_PARTS)
+
+
+def part_of_a_date(name: str) -> str | None:
+    """`Mo Sold` gives month; also week, quarter or day."""
+    words = [] if _AMOUNTS & set(words_of(name)) else words_of(name)
+    return next((_DATE_PARTS[word] for word in words if word in _DATE_PARTS), None)
 
 
 def names_a_birth(name: str) -> bool:

@@ -1,56 +1,37 @@
 """Small forests that measure how much a split flatters, by scoring the same rows under a harder one."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Bools, Floats, Ints
+from deliverycli.data.folds import hold_out, make_folds
 from deliverycli.data.rows import Rows
+from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.models.trees.coding import code_columns
 from deliverycli.models.trees.forest import grow_forest
-from deliverycli.profiling.names import names_a_trait
-from deliverycli.profiling.statistics import (
-    codes_of,
-    is_date,
-    is_text,
-    is_time_of_day,
-    numbers_of,
-    present,
-    sample_of,
-    standardised,
-)
+from deliverycli.profiling.clocks import COUNT, FILE_ORDER, Clock, order_within_sorts
+from deliverycli.profiling.groups import FEWEST_GROUPS as FEWEST_GROUPS
+from deliverycli.profiling.groups import Grouping
+from deliverycli.profiling.statistics import codes_of, is_text, present, sample_of, standardised
 from deliverycli.protocol.candidates import Forest
 
-FEWEST_GROUPS = 20  # with fewer values, ordinary features would pass for groups
-FEWEST_NAMED_GROUPS = 6  # a name like an id's is evidence too
-GROUPS_FLATTER, TIME_FLATTERS = 1.5, 1.25  # ratios that the clean tables of audit_rates.py stay below
+# Ratios that the clean tables of audit_rates.py stay below. A kind's values may well all come again.
+FLATTERS, KINDS_FLATTER = 1.15, 1.5
 
 # These keep a probe to a fraction of a second.
 _PROBE_ROWS, _MOST_INPUTS, _MOST_ROWS_IN_CLUSTER, _ROWS_IN_A_STRETCH = 6_000, 100, 100, 50
 _FOREST = Forest(name="probe", model="forest", trees=12, features_per_split=25)
 # As few rows are scored as will do: each is one less for a small group to be recognised by.
-_SCORED_ROWS, _SCORED_SHARE, _FEWEST_SCORED = 300, (0.1, 0.25), 15
+_SCORED_ROWS, _ONE_IN, _FEWEST_SCORED = 300, (4, 10), 15
 _GROUP_FOLDS = 3
 _PAST_SHARES = (0.4, 0.6, 0.8)
 _HEAP_SHARE, _HEAP_TIMES = 0.05, 20  # of the rows, and of the middle group's size
 _NEGLIGIBLE = 0.05  # of the median's error: a smaller difference changes no conclusion
+_LUCK = 0.8  # keeps false alarms near 1% on 100 to 400 rows
 _STANDARD_ERRORS = 3  # a chance of about one in a thousand
-
-
-def dates_the_rows(name: str, column: pd.Series) -> bool:
-    """Whether a column can say when each row arose: a date, but neither a time of day nor a birth date."""
-    if not is_date(column) or names_a_trait(name) or column.count() < max(2, len(column) / 2):
-        return False
-    return bool(column.max() > column.min()) and not is_time_of_day(column)
-
-
-def held_out(rows: Rows, time: str | None, share: float) -> Bools:
-    """About that share of the rows, set apart as a study's split does it: the latest, or whole units."""
-    if time is None:
-        return np.asarray(_shuffled_places(rows.units, seed=2) < share)
-    moments = numbers_of(rows.frame[time])
-    return np.asarray(moments > np.quantile(moments, 1 - share))
 
 
 @dataclass(frozen=True)
@@ -62,24 +43,34 @@ class Probe:
     inputs: list[str]
     time: str | None = None
 
-    def new_groups_ratio(self, groups: pd.Series) -> float:
+    def new_groups_ratio(self, grouping: Grouping, groups: pd.Series) -> float:
         """Error on rows whose group the model never saw, over error on the same rows when it did."""
+        # New kinds are always harder; what counts there is whether the other inputs betray them.
+        inputs = [name for name in self.inputs if name != grouping.name or grouping.is_entity]
         codes = _without_heaps(codes_of(groups))
         kept = _whole_clusters(codes)
-        if len(kept) < 2 * _FEWEST_SCORED:
+        if not inputs or len(kept) < 2 * _FEWEST_SCORED:
             return 1.0
-        share = max(_SCORED_SHARE) if self.time else np.clip(_SCORED_ROWS / len(kept), *_SCORED_SHARE)
-        sample, held = self._sample(kept), held_out(self.rows.take(kept), self.time, share)
+        sample = replace(self, inputs=inputs)._sample(kept)
         folds = _shuffled_places(codes[kept], seed=1) * _GROUP_FOLDS // 1
-        if min(np.count_nonzero(held), np.count_nonzero(~held)) < _FEWEST_SCORED:
-            return 1.0
-        seen, unseen = np.zeros((2, np.count_nonzero(held)))
-        for fold in range(_GROUP_FOLDS):
-            errors = sample.errors(~held & (folds != fold), held)
-            is_new = folds[held] == fold
-            unseen[is_new] = errors[is_new]
-            seen[~is_new] += errors[~is_new] / (_GROUP_FOLDS - 1)
-        return sample.ratio(unseen, seen)
+        seen, unseen = np.zeros((2, len(kept)))
+        scored = np.zeros(len(kept), bool)
+        for held in self._held_out(self.rows.take(kept)):
+            scored |= held
+            for fold in range(_GROUP_FOLDS):
+                errors, is_new = sample.errors(~held & (folds != fold), held), folds[held] == fold
+                unseen[held] += np.where(is_new, errors, 0)
+                seen[held] += np.where(is_new, 0, errors / (_GROUP_FOLDS - 1))
+        return sample.ratio(unseen[scored], seen[scored], scored)
+
+    def _held_out(self, rows: Rows) -> Iterator[Bools]:
+        """Parts that are set apart as the study's split does it, until enough rows are scored."""
+        one_in = int(np.clip(len(rows) // _SCORED_ROWS, *_ONE_IN))
+        if self.time:
+            yield hold_out(rows, self.time, min(_ONE_IN))
+        elif len(pd.unique(rows.units)) >= one_in:
+            needed = -(-_SCORED_ROWS * one_in // len(rows))
+            yield from (held for _, held in make_folds(rows, None, one_in)[:needed])
 
     def forward_ratio(self, moments: Floats) -> float:
         """Error on later rows for a model of earlier ones, over that for a model of as many random rows.
@@ -95,14 +86,30 @@ class Probe:
             past = moments <= cut
             random = places < past.mean()
             if np.count_nonzero(scored := ~past & ~random) >= _FEWEST_SCORED:
-                ratios.append(sample.ratio(sample.errors(past, scored), sample.errors(random, scored)))
+                later, mixed = sample.errors(past, scored), sample.errors(random, ~random)
+                ratios.append(sample.ratio(later, mixed[scored[~random]], scored))
+                # Rows that only grow noisier are as hard for both models, and harder than those before.
+                ratios.append(sample.ratio_apart(later, scored, mixed, ~random))
         return max(ratios)
+
+    def order_ratio(self, clock: Clock, moments: Floats) -> float:
+        """The forward ratio; but 1 for a mere order, if a sort by the target or an input accounts for it."""
+        ratio = self.forward_ratio(moments)
+        if ratio <= FLATTERS or (clock != FILE_ORDER and clock.meaning != COUNT):
+            return ratio
+        order = np.argsort(moments, kind="stable")
+        names = [self.target, *(name for name in self.inputs if name not in clock.columns)]
+        if (places := order_within_sorts(self.rows.frame[names].iloc[order])) is None:
+            return 1.0
+        is_sorted = np.any(np.diff(places) <= 0)
+        return min(ratio, self.forward_ratio(places[np.argsort(order)])) if is_sorted else ratio
 
     def _sample(self, kept: Ints) -> "_Sample":
         names = [self.inputs[place] for place in sample_of(len(self.inputs), _MOST_INPUTS)]
         frame = self.rows.frame[[*names, self.target]].iloc[kept]
         columns, levels = zip(*(_model_column(frame[name]) for name in names), strict=True)
-        return _Sample(np.array(columns).T, np.array(levels), standardised(frame[self.target].to_numpy()))
+        target, units = standardised(frame[self.target].to_numpy()), pd.factorize(self.rows.units[kept])[0]
+        return _Sample(np.array(columns).T, np.array(levels), target, units)
 
 
 @dataclass(frozen=True)
@@ -110,19 +117,36 @@ class _Sample:
     matrix: Floats
     levels: Ints
     target: Floats
+    units: Ints
 
     def errors(self, fitted: Bools, scored: Bools) -> Floats:
-        if not fitted.any():
+        if not fitted.any() or not scored.any():
             return np.abs(self.target[scored])
         coded = code_columns(self.matrix[fitted], self.levels, self.target[fitted], _FOREST.bins, jobs=1)
         trees = grow_forest(coded, self.target[fitted], _FOREST, range(_FOREST.trees))
         return np.abs(trees.predict(self.matrix[scored], jobs=1) - self.target[scored])
 
-    def ratio(self, harder: Floats, easier: Floats) -> float:
-        """Of the mean errors; 1 where their difference is slight, or could be chance."""
-        extra = harder - easier
+    def ratio(self, harder: Floats, easier: Floats, scored: Bools) -> float:
+        """Of the mean errors on the same rows; 1 where their difference is slight, or could be chance."""
+        if len(harder) < _FEWEST_SCORED:
+            return 1.0
+        return self._beyond_chance(harder, easier, self._variance(harder - easier, scored))
+
+    def ratio_apart(self, harder: Floats, these: Bools, easier: Floats, those: Bools) -> float:
+        """The same, for errors on different rows."""
+        return self._beyond_chance(
+            harder, easier, self._variance(harder, these) + self._variance(easier, those)
+        )
+
+    def _variance(self, errors: Floats, scored: Bools) -> float:
+        """Of their mean. The rows of one unit err together."""
+        return float(np.sum(np.bincount(self.units[scored], errors - errors.mean()) ** 2)) / len(errors) ** 2
+
+    def _beyond_chance(self, harder: Floats, easier: Floats, variance: float) -> float:
         slight = _NEGLIGIBLE * np.mean(np.abs(self.target - np.median(self.target)))
-        if extra.mean() <= max(slight, _STANDARD_ERRORS * extra.std() / np.sqrt(len(extra))):
+        # A forest of few rows can be unlucky in them, however many rows it is scored on.
+        variance += _LUCK * easier.mean() ** 2 / len(self.target)
+        if harder.mean() - easier.mean() <= max(slight, _STANDARD_ERRORS * np.sqrt(variance)):
             return 1.0
         return float(harder.mean() / max(easier.mean(), slight))
 

@@ -91,6 +91,12 @@ def present(values: Floats) -> Floats:
     return values[~np.isnan(values)]
 
 
+def evenness(codes: Ints) -> float:
+    """1 if every value has as many rows as any other, and near 0 if a few values have most of them."""
+    sizes = np.bincount(codes[codes >= 0])
+    return float(sizes.sum() ** 2 / (sizes @ sizes) / len(sizes))
+
+
 def follows(codes: Ints, groups: Ints) -> bool:
     """Whether `codes` is the same throughout each group. Both are as `codes_of` gives them."""
     of_group = np.zeros(groups.max() + 2, np.int64)

@@ -6,12 +6,14 @@ from graphlib import CycleError
 from deliverycli.expressions.syntax import names_in
 from deliverycli.expressions.types import (
     CONDITION,
+    MISPLACED_ROW_NUMBER,
     NUMBER,
     STORABLE,
     Accepted,
     Types,
     UnknownName,
     ValueType,
+    is_file_order,
     type_of,
 )
 from deliverycli.protocol.candidates import Candidate, Formula, Median
@@ -50,6 +52,10 @@ def cross_check(protocol: Protocol, unsound: set[str]) -> Mistakes:
         accepted = _FORMULA_RESULTS[
             column.declared_type or ("number" if column.role in ("target", "weight") else None)
         ]
+        if column.role == "time" and is_file_order(column.formula):
+            types[name] = "number"
+            yield from _file_order(protocol, name)
+            continue
         found = yield from _expression(("columns", name, "formula"), column.formula or "", types, accepted)
         types[name] = column.declared_type or found
     yield from _features(protocol)
@@ -72,12 +78,28 @@ def _expression(
     key: Key, text: str, types: Types, accepted: Accepted, advice: str = _DECLARE
 ) -> Generator[Mistake, None, ValueType]:
     """Yields the expression's mistake, or returns its type."""
+    if is_file_order(text):
+        yield Mistake(key, *MISPLACED_ROW_NUMBER)
+        return None
     try:
         return type_of(text, types, accepted)
     except ValueError as error:
         problem, remedy = error.args
         yield Mistake(key, problem, remedy + advice if isinstance(error, UnknownName) else remedy)
         return None
+
+
+def _file_order(protocol: Protocol, time: str) -> Mistakes:
+    """A row's place means something only within the one file that is split."""
+    key, data = ("columns", time, "formula"), protocol.data
+    if not isinstance(data, Files) or data.validation_path or data.test_path:
+        yield Mistake(key, "the rows do not come from one file", "Remove this column, or name a real time.")
+    if time in protocol.ancestry([*protocol.features, *protocol.side_inputs]):
+        yield Mistake(
+            key,
+            "a candidate draws on it, and new rows have no place in the file",
+            "Use it for the split alone.",
+        )
 
 
 def _known(key: Key, name: str, known: Iterable[str], advice: str = "") -> Mistakes:

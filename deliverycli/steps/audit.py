@@ -4,7 +4,7 @@ from deliverycli.audit.checklist import CHECKS, audit
 from deliverycli.audit.evidence import Evidence
 from deliverycli.audit.records import AuditResult
 from deliverycli.errors import ProtocolError
-from deliverycli.store.splits import load_split, load_summary, load_unlisted
+from deliverycli.store.splits import load_positions, load_split, load_summary, load_unlisted
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 from deliverycli.wording import did_you_mean, listing
@@ -14,7 +14,9 @@ def run(study: Study) -> AuditResult:
     """Publishes a failed audit too, so that running again repeats its findings."""
     _check_accepted_names(study)
     train, validation = load_split(study, "train"), load_split(study, "validation")
-    evidence = Evidence(study.protocol, load_summary(study), train, validation, load_unlisted(study))
+    evidence = Evidence(
+        study.protocol, load_summary(study), train, validation, load_unlisted(study), load_positions(study)
+    )
     with study.progress.task("Auditing"):
         result = audit(evidence)
     with study.publish(Step.AUDIT) as output:

@@ -7,10 +7,12 @@ import pyarrow as pa
 from deliverycli.data.dataset import Dataset, make_dataset
 from deliverycli.data.parquet import frame_to_parquet, rows_to_parquet
 from deliverycli.data.records import DataSummary
+from deliverycli.data.rows import frame_of
+from deliverycli.protocol.sources import Files
 from deliverycli.seal.guards import check_split
 from deliverycli.seal.sealed_rows import SealedKeys, seal
 from deliverycli.store.publishing import Output
-from deliverycli.store.splits import FILES, UNLISTED
+from deliverycli.store.splits import FILES, POSITIONS, UNLISTED
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
@@ -34,5 +36,8 @@ def run(study: Study, may_reuse: bool = False) -> DataSummary:
 
 def _write_development(dataset: Dataset, output: Output) -> None:
     output.write(UNLISTED, frame_to_parquet(dataset.unlisted()))
+    if isinstance(dataset.protocol.data, Files) and not dataset.protocol.time:
+        positions = dataset.positions("train").astype(float)
+        output.write(POSITIONS, frame_to_parquet(frame_of({"position": positions}, len(positions))))
     for split, file in FILES.items():
         output.write(file, rows_to_parquet(dataset.rows(split)))

@@ -5,6 +5,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from deliverycli.arrays import Ints
 from deliverycli.data.parquet import frame_from_parquet, rows_from_parquet
 from deliverycli.data.records import DataSummary, SplitName
 from deliverycli.data.rows import Rows, frame_of, stacked
@@ -12,7 +13,7 @@ from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
 FILES: dict[SplitName, str] = {"train": "train.parquet", "validation": "validation.parquet"}
-UNLISTED = "unlisted.parquet"
+UNLISTED, POSITIONS = "unlisted.parquet", "positions.parquet"
 
 
 def load_summary(study: Study) -> DataSummary:
@@ -27,6 +28,13 @@ def load_development(study: Study) -> Rows:
     """The training rows, then the validation rows."""
     both = load_split(study, "train"), load_split(study, "validation")
     return Rows(stacked([rows.frame for rows in both]), np.concatenate([rows.units for rows in both]))
+
+
+def load_positions(study: Study) -> Ints | None:
+    """Where the training rows stand in their file; None if that was not recorded, as for a simulation."""
+    if POSITIONS not in study.chain.manifest(Step.DATA).files:
+        return None
+    return frame_from_parquet(study.read(Step.DATA, POSITIONS))["position"].to_numpy(np.int64)
 
 
 def load_unlisted(study: Study) -> pd.DataFrame:

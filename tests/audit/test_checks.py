@@ -57,7 +57,7 @@ def test_a_sound_study_has_no_finding_and_every_check_is_counted(world):
     assert result.findings == ()
     assert [check.check for check in result.skipped_checks] == [
         "time_order",
-        "hidden_time_order",
+        "missing_groups",
         "groups_over_time",
     ]
     assert len(result.passed_checks) == len(CHECKS) - 3

@@ -1,0 +1,163 @@
+"""Tries harder splits than the draft has, by a group or along an order, and takes one that a model feels.
+
+Each is judged on rows that every split still in question would train on, so no held-out row has a say.
+"""
+
+import copy
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from deliverycli.arrays import Bools, Floats, Ints
+from deliverycli.data.rows import Rows
+from deliverycli.data.survey import Survey
+from deliverycli.drafting.draft import Draft, Line
+from deliverycli.drafting.roles import LEARNABLE_REPEATS, propose_group
+from deliverycli.drafting.split import TRAIN_PERCENT
+from deliverycli.drafting.times import doubtful_clocks, follow
+from deliverycli.evaluation.numeric import numbers_of
+from deliverycli.profiling.clocks import FILE_ORDER, Clock
+from deliverycli.profiling.groups import Grouping, possible_groups
+from deliverycli.profiling.names import in_formula, names_an_entity
+from deliverycli.profiling.probes import FLATTERS, KINDS_FLATTER, Probe
+from deliverycli.profiling.statistics import FEWEST_ROWS, codes_of, follows, present
+
+_MOST_GROUPS, _MOST_CLOCKS = 2, 2  # each costs several forests, and two fifths of the rows
+_PLENTY = 400  # rows that a second choice must leave, so that it does not blur the first
+_WORTH_THE_TIME = 1.3  # a group that displaces a date gives up that protection
+
+
+@dataclass(frozen=True)
+class _ByGroup:
+    grouping: Grouping
+    draft: Draft
+    trained: Bools  # for each of the first draft's training rows, whether this split trains on it too
+
+
+@dataclass(frozen=True)
+class _ByClock:
+    clock: Clock
+    moments: Floats
+    trained: Bools
+
+
+def harder_split(draft: Draft, found: Survey) -> Draft:
+    """The draft, or a copy with the split that flatters least."""
+    dataset = found.split(draft.trial())
+    train, positions = dataset.rows("train"), dataset.positions("train")
+    if len(train) < FEWEST_ROWS or not draft.with_role("feature"):
+        return draft
+    kept = np.concatenate([dataset.positions(split) for split in dataset.selections])
+    clocks = [] if draft.time else [*doubtful_clocks(draft, found.frame)[: _MOST_CLOCKS - 1], FILE_ORDER]
+    by_clock = [_by_clock(clock, found.frame, kept, positions) for clock in clocks]
+    by_group = [_by_group(draft, grouping, found, positions) for grouping in _groupings(draft, found.frame)]
+    by_group, by_clock = _affordable(by_group, by_clock)
+
+    shared = np.all([np.ones(len(train), bool), *(option.trained for option in by_group)], axis=0)
+    early = np.all([shared, *(option.trained for option in by_clock)], axis=0)
+    probe = Probe(train.take(early), draft.target, draft.with_role("feature"))
+    for option in by_clock:
+        if (ratio := probe.order_ratio(option.clock, option.moments[early])) > FLATTERS:
+            return _group_or_clock(
+                draft, found, probe, by_group, replace(option, moments=option.moments[early]), ratio
+            )
+    return _flattering_group(draft, replace(probe, rows=train.take(shared)), by_group) or draft
+
+
+def _groupings(draft: Draft, frame: pd.DataFrame) -> list[Grouping]:
+    declared = draft.with_role("group")
+    if draft.time and declared:
+        return [Grouping(name, True, True, 0) for name in declared if names_an_entity(name)]
+    found = possible_groups(frame[draft.features_in(frame)], draft.amounts)
+    if draft.time:
+        # Beside a date, a value with many rows is a series, as a shop's sales are, which time splits well.
+        found = [each for each in found if each.is_entity and each.rows_each < LEARNABLE_REPEATS]
+    elif declared:
+        # Only whole groups of groups, as clinics are of patients, are a harder test.
+        groups = codes_of(frame[declared[0]])
+        found = [each for each in found if each.is_label and follows(codes_of(frame[each.name]), groups)]
+    return found[:_MOST_GROUPS] if len(draft.with_role("feature")) > 1 else []
+
+
+def _by_clock(clock: Clock, frame: pd.DataFrame, kept: Ints, positions: Ints) -> _ByClock:
+    moments = clock.moments(frame)
+    known = present(moments[kept])
+    # Equal times stay together, and each held-out split takes at least one of them.
+    end = min(np.percentile(known, TRAIN_PERCENT, method="lower"), np.unique(known)[-2:].min())
+    return _ByClock(clock, moments[positions], moments[positions] < end)
+
+
+def _by_group(draft: Draft, grouping: Grouping, found: Survey, positions: Ints) -> _ByGroup:
+    grouped, name = copy.deepcopy(draft), grouping.name
+    grouped.data.pop("key", None)
+    for finer in set(draft.with_role("group")) - {name}:
+        grouped.columns[finer] = Line({"role": "ignore"}, f"{name} keeps its rows together")
+    if draft.time:
+        line = grouped.columns[draft.time]
+        line.settings["role"], line.reason = "ignore", f"new values of {name} are the harder test"
+        line.question = f"Will you predict only later rows of the same {name}? Then use role: time."
+    if grouping.is_label:
+        propose_group(grouped, name, "")
+    else:
+        reason = f"rows that share their {name} are of one group"
+        propose_group(grouped, grouped.derive("group", in_formula(name), ""), reason)
+    return _ByGroup(grouping, grouped, np.isin(positions, found.split(grouped.trial()).positions("train")))
+
+
+def _affordable(by_group: list[_ByGroup], by_clock: list[_ByClock]) -> tuple[list[_ByGroup], list[_ByClock]]:
+    """As many as leave enough rows to judge by, the likeliest first."""
+    first = [option for option in by_group[:1] if option.grouping.is_entity]
+    options: list[_ByGroup | _ByClock] = [*first, *by_clock, *by_group[len(first) :]]
+    taken: list[_ByGroup | _ByClock] = []
+    for option in options:
+        is_second = any(type(other) is type(option) for other in taken)
+        rows = np.all([each.trained for each in (*taken, option)], axis=0).sum()
+        if rows >= (_PLENTY if is_second else FEWEST_ROWS):
+            taken.append(option)
+    return [o for o in taken if isinstance(o, _ByGroup)], [o for o in taken if isinstance(o, _ByClock)]
+
+
+def _group_or_clock(
+    draft: Draft, found: Survey, probe: Probe, by_group: list[_ByGroup], order: _ByClock, ratio: float
+) -> Draft:
+    """Later rows are harder: because of the time, or because they are of new groups."""
+    for option in by_group:
+        groups = probe.rows.frame[option.grouping.name]
+        if (own := probe.new_groups_ratio(option.grouping, groups)) > FLATTERS:
+            together = replace(probe, rows=Rows(probe.rows.frame, codes_of(groups)))
+            if own >= ratio or together.forward_ratio(order.moments) <= FLATTERS:
+                return _chosen(option, own)
+    for name in draft.with_role("group"):
+        apart = replace(probe, rows=_apart(probe.rows))
+        own = apart.new_groups_ratio(Grouping(name, True, True, 0), probe.rows.frame[name])
+        if own >= apart.forward_ratio(order.moments):
+            return draft
+    draft.data.pop("key", None)
+    follow(draft, found.frame, order.clock, f"a model has {ratio:.1f} times the error on later rows")
+    return draft
+
+
+def _flattering_group(draft: Draft, probe: Probe, by_group: list[_ByGroup]) -> Draft | None:
+    least = FLATTERS
+    if draft.time and by_group:
+        probe = replace(probe, rows=_apart(probe.rows))
+        least = _WORTH_THE_TIME
+    for option in by_group:
+        ratio = probe.new_groups_ratio(option.grouping, probe.rows.frame[option.grouping.name])
+        if ratio <= (least if option.grouping.is_entity else KINDS_FLATTER):
+            continue
+        if not draft.time or ratio > probe.forward_ratio(numbers_of(probe.rows.frame[draft.time])):
+            return _chosen(option, ratio)
+    return None
+
+
+def _apart(rows: Rows) -> Rows:
+    """As a split by time takes them, which lets a group's rows part."""
+    return Rows(rows.frame, np.arange(len(rows)))
+
+
+def _chosen(option: _ByGroup, ratio: float) -> Draft:
+    line = option.draft.columns[option.draft.with_role("group")[0]]
+    line.propose(f"a model has {ratio:.1f} times the error on values that it has not seen")
+    return option.draft

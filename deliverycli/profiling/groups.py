@@ -1,0 +1,97 @@
+"""Which columns may tie rows together, judged by how their values repeat and never by the target."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from deliverycli.arrays import Floats, Ints
+from deliverycli.profiling.names import names_a_unit
+from deliverycli.profiling.statistics import can_be_a_label, codes_of, evenness, is_date, is_number
+
+FEWEST_GROUPS = 20  # with fewer values, ordinary features would pass for groups
+FEWEST_PLAIN_GROUPS = 6  # enough with a name like an id's, or with two other signs
+MOST_IN_ONE_GROUP = 0.25  # of the rows; a larger group would fill a held-out split alone
+
+FIRST_ROWS = 20_000  # bounds the time; the first rows, since a sample would part groups
+_MOST_COMPARED, _PAIRS = 100, 300  # columns and pairs of rows, so that the time is linear in the columns
+_TRAIT = 0.7  # of the agreement beyond chance; rounded heights are shared by a few people
+_SMALL = 20  # rows for each value, below which a code is likelier a person's than a place's or a kind's
+_LIKE_DRAWS = 1 / 3  # less even sizes are those of common and rare kinds, and held-out rows bring new ones
+_EVEN = 0.7  # most amounts heap up in their middle, and are less even
+_TOGETHER = 1.5  # runs of rows for each value
+
+
+class Grouping(NamedTuple):
+    name: str
+    is_label: bool  # else a measurement that stands for the group, such as a subject's height
+    is_entity: bool  # its values look like someone or something measured again, and not like kinds
+    rows_each: float
+
+
+def possible_groups(frame: pd.DataFrame, amounts: Collection[str]) -> list[Grouping]:
+    """The one that a person would name comes first. `amounts` have a unit of measure, so they are no ids.
+
+    The frame has its rows in the file's order, and lacks the target.
+    """
+    frame = frame.iloc[:FIRST_ROWS]
+    coded = {str(name): codes_of(column) for name, column in frame.items()}
+    compared = list(coded)[:_MOST_COMPARED]
+    others = np.array([coded[name] for name in compared])
+    values = np.array([codes.max() + 1 for codes in others], np.int64)
+    by_chance = np.array([np.sum((np.bincount(codes + 1) / len(codes)) ** 2) for codes in others])
+    ranked = {}
+    for name, codes in coded.items():
+        if is_date(frame[name]) or not _repeats_enough(codes):
+            continue
+        is_trait = _agreement(codes, others) - by_chance > _TRAIT * (1 - by_chance)
+        is_trait &= (by_chance < _TRAIT) & (np.array(compared) != name)
+        is_label = can_be_a_label(frame[name]) and name not in amounts
+        if found := _judged(name, frame[name], codes, is_label, values[is_trait]):
+            is_named = is_label and names_a_unit(name)
+            ranked[found] = (is_named, found.is_entity, is_label, is_trait.sum(), -found.rows_each)
+    best_first = sorted(ranked, key=ranked.__getitem__, reverse=True)
+    # Of columns that group the rows alike, such as a subject's number and height, one stands for all.
+    alike: dict[bytes, Grouping] = {}
+    for grouping in best_first:
+        alike.setdefault(coded[grouping.name].tobytes(), grouping)
+    return list(alike.values())
+
+
+def _repeats_enough(codes: Ints) -> bool:
+    sizes = np.bincount(codes[codes >= 0])
+    if len(sizes) < FEWEST_PLAIN_GROUPS or sizes.sum() - len(sizes) < max(FEWEST_GROUPS, len(codes) / 10):
+        return False
+    return bool(sizes.max() <= MOST_IN_ONE_GROUP * len(codes))
+
+
+def _agreement(codes: Ints, others: Ints) -> Floats:
+    """For each of the `others`, how often two rows with the same code agree in it. Copies do not count."""
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(codes >= 0))
+    rows = rows[np.argsort(codes[rows], kind="stable")]
+    pairs = np.flatnonzero(np.diff(codes[rows]) == 0)
+    pairs = pairs[:: -(-len(pairs) // _PAIRS)]
+    agree = others[:, rows[pairs]] == others[:, rows[pairs + 1]]
+    agree = agree[:, ~agree.all(axis=0)]
+    return np.asarray(agree.sum(axis=1) / max(agree.shape[1], 1))
+
+
+def _judged(name: str, column: pd.Series, codes: Ints, is_label: bool, traits: Ints) -> Grouping | None:
+    """`traits` has the number of values of each column that stays the same within this one's values."""
+    codes = codes[codes >= 0]
+    values, even = int(codes.max()) + 1, evenness(codes)
+    rows_each, twins = len(codes) / values, np.count_nonzero(traits >= values / 2)
+    lies_together = np.count_nonzero(np.diff(codes)) < min(_TOGETHER * values, (len(codes) + values) / 2)
+    if not is_label:
+        is_a_print = values >= FEWEST_GROUPS and (lies_together or (twins and even >= _LIKE_DRAWS))
+        return Grouping(name, False, True, rows_each) if is_a_print else None
+    if names_a_unit(name) or (lies_together and len(traits)) or (twins > 1 and even >= _LIKE_DRAWS):
+        return Grouping(name, True, True, rows_each)
+    if values < FEWEST_GROUPS:
+        return None
+    has_equal_sizes = np.ptp(np.bincount(codes)) <= 1
+    is_numbered = rows_each < _SMALL and (has_equal_sizes or is_number(column))
+    is_entity = lies_together or (even >= _LIKE_DRAWS and (len(traits) > 0 or is_numbered))
+    is_an_amount = is_number(column) and not lies_together and not len(traits) and even < _EVEN
+    return None if is_an_amount and not is_entity else Grouping(name, True, bool(is_entity), rows_each)
