@@ -27,6 +27,7 @@ _FOREST = Forest(name="probe", model="forest", trees=12, features_per_split=25)
 # As few rows are scored as will do: each is one less for a small group to be recognised by.
 _SCORED_ROWS, _ONE_IN, _FEWEST_SCORED = 300, (4, 10), 15
 _GROUP_FOLDS = 3
+_MOST_DRAWS = 5  # of random rows to learn from, since one draw of a few rows may be lucky
 _PAST_SHARES = (0.4, 0.6, 0.8)
 _HEAP_SHARE, _HEAP_TIMES = 0.05, 20  # of the rows, and of the middle group's size
 _NEGLIGIBLE = 0.05  # of the median's error: a smaller difference changes no conclusion
@@ -80,16 +81,22 @@ class Probe:
         order = np.argsort(moments, kind="stable")[: len(present(moments))]
         kept = order[_whole_clusters(np.arange(len(order)) // _ROWS_IN_A_STRETCH)]
         sample, moments = self._sample(kept), moments[kept]
-        places = _shuffled_places(self.rows.units[kept], seed=2)
+        draws = range(int(np.clip(_PROBE_ROWS // 2 // len(kept), 1, _MOST_DRAWS)))
+        places = np.array([_shuffled_places(sample.units, seed=2 + draw) for draw in draws])
         ratios = [1.0]
         for cut in np.quantile(moments, _PAST_SHARES):
             past = moments <= cut
-            random = places < past.mean()
-            if np.count_nonzero(scored := ~past & ~random) >= _FEWEST_SCORED:
-                later, mixed = sample.errors(past, scored), sample.errors(random, ~random)
-                ratios.append(sample.ratio(later, mixed[scored[~random]], scored))
-                # Rows that only grow noisier are as hard for both models, and harder than those before.
-                ratios.append(sample.ratio_apart(later, scored, mixed, ~random))
+            held = places >= past.mean()
+            judged = held.any(axis=0)
+            if np.count_nonzero(scored := ~past & judged) < _FEWEST_SCORED:
+                continue
+            mixed = np.zeros(len(kept))
+            for rows in held:
+                mixed[rows] += sample.errors(~rows, rows) / held.sum(axis=0)[rows]
+            later = sample.errors(past, scored)
+            ratios.append(sample.ratio(later, mixed[scored], scored))
+            # Rows that only grow noisier are as hard for both models, and harder than those before.
+            ratios.append(sample.ratio_apart(later, scored, mixed[judged], judged))
         return max(ratios)
 
     def order_ratio(self, clock: Clock, moments: Floats) -> float:
