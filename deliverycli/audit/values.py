@@ -146,9 +146,9 @@ def constant_column(evidence: Evidence) -> Findings:
 
 def case_variants(evidence: Evidence) -> Findings:
     protocol, frames = evidence.protocol, (evidence.train.frame, evidence.validation.frame)
-    names = [name for name in protocol.features if is_text(frames[0][name])]
+    names = [name for name in protocol.features if is_text(frames[0][name]) and name not in protocol.texts]
     if not names:
-        raise NothingToJudge("no feature is text")
+        raise NothingToJudge("no feature is a category")
     for name in names:
         if variants := _spelling_variants(*(frame[name] for frame in frames)):
             shown = listing((" / ".join(map(repr, spellings)) for spellings in variants), most=4)

@@ -13,7 +13,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import metadata
-from importlib.util import source_from_cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -173,7 +172,9 @@ class FileWatch:
         owners, read = self._owners(), {}
         for given, file in list(self._opened.items()):
             if file.parent.name == "__pycache__" and file.suffix == ".pyc":
-                file = Path(given := source_from_cache(file))
+                # Some tools add dots to the name, which `importlib.util.source_from_cache` refuses.
+                file = file.parent.with_name(file.name.partition(".")[0] + ".py")
+                given = str(file)
             if file in self._written or not file.is_file():
                 continue
             if not file.is_relative_to(self.base):

@@ -113,6 +113,18 @@ def test_a_helper_edited_between_two_runs_is_the_one_fitted(project, cluster, tm
     assert len(scores) == 2
 
 
+def test_text_and_frames_give_the_same_model_on_workers(project, cluster, tmp_path_factory):
+    rows = [f"box {row % 7} of {row % 11},{'ab'[row % 2]},{row % 7 + row / 99}" for row in range(90)]
+    (project.root / "rows.csv").write_text("\n".join(["note,zone,y", *rows]))
+    columns = {"note": {"type": "text"}, "zone": {"type": "category"}, "y": {"role": "target"}}
+    framed = {"model": "estimator", "class": "sklearn.dummy.DummyRegressor", "input": "frame"}
+    project.write(columns=columns, data={"path": "rows.csv"}, candidates=[framed, {"model": "ridge"}])
+    for step in ("split", "audit"):
+        project.ok(step)
+    remote, local = on_cluster_and_at_home(project, cluster[0], tmp_path_factory)
+    assert remote == local
+
+
 def test_workers_get_the_declared_files(project, cluster, tmp_path_factory):
     (project.root / "shift.txt").write_text("2")
     reading = "def shift():\n    return int(open(__file__.replace('shifting.py', 'shift.txt')).read())"

@@ -85,6 +85,7 @@ def parcels():
 
 @pytest.mark.parametrize("kind", ["ridge", "forest", "boosting"])
 def test_each_kind_learns_a_word_and_new_text_raises_no_alarm(project, parcels, kind):
+    parcels.loc[:19, "note"] = ["Other", "other"] * 10
     parcels.to_csv(project.root / "rows.csv", index=False)
     columns = {"km": {}, "note": {"type": "text"}, "y": {"role": "target"}}
     project.write(columns=columns, data={"path": "rows.csv"}, candidates=[{"model": kind}])
