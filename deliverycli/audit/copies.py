@@ -2,11 +2,14 @@
 
 import numpy as np
 
-from deliverycli.audit.evidence import Evidence, Findings, finding
+from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge, finding
 from deliverycli.audit.splits import SPLIT_LABELS
+from deliverycli.data.rows import Rows, stacked
+from deliverycli.profiling.near_copies import flattering_copies
 from deliverycli.wording import count, figure, listing
 
 _GROSS_SHARE = 0.02  # of a split: so many copies move its score
+_ACROSS = 0.1  # of the pairs of near copies; a random split parts over a third, and a sound one none
 _HEAP_REPEATS = 3  # mistaken copies come in pairs, and a kind of case again and again
 _LEEWAY = 2  # a heap's share varies from split to split
 _NATURAL_CONFLICTS = 0.25  # of rows with another's features, those with another target: they are no copies
@@ -34,6 +37,23 @@ def copied_rows(evidence: Evidence) -> Findings:
         f"Held-out rows have copies, with the same features and target, that a model can recall: {shown}.",
         _copies_remedy(evidence),
     )
+
+
+def near_copies(evidence: Evidence) -> Findings:
+    evidence.require_learnable()
+    protocol, (train, validation) = evidence.protocol, evidence.development
+    if protocol.time or evidence.summary.method == "simulation":
+        raise NothingToJudge("rows that are later, or drawn afresh, have the look-alikes that new rows will")
+    rows = Rows(stacked([train.frame, validation.frame]), np.append(train.units, validation.units))
+    found = flattering_copies(rows, protocol.target, protocol.features)
+    if found and np.mean(np.not_equal(*found.pairs < len(train))) >= _ACROSS:
+        yield finding(
+            "error",
+            [],
+            f"{found.share:.0%} of rows have a near copy that the split does not keep with them, and a model "
+            f"recalls it: without its copies, a row's error is {found.ratio:.1f} times as large.",
+            "Remove the copies, or give role: group to a column, or a formula, in which copies agree.",
+        )
 
 
 def _copies_remedy(evidence: Evidence) -> str:

@@ -1,6 +1,9 @@
 """Checks for features that give the target away."""
 
+import pandas as pd
+
 from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge, finding
+from deliverycli.profiling.derived import derived_features
 from deliverycli.profiling.names import names_a_unit
 from deliverycli.profiling.probes import FEWEST_GROUPS
 from deliverycli.profiling.relations import STRONG, UNRELATED, closeness_in_words
@@ -22,6 +25,23 @@ def target_leak(evidence: Evidence) -> Findings:
             f"{evidence.protocol.target} can be rebuilt from {listing(relation.columns)} "
             f"({relation.evidence}).",
             "Give role: after to whatever is known only once the outcome is.",
+        )
+
+
+def derived_from_target(evidence: Evidence) -> Findings:
+    evidence.require_learnable()
+    protocol, unlisted = evidence.protocol, evidence.unlisted
+    reported = {name for relation in evidence.relations for name in relation.columns}
+    inputs = [name for name in evidence.closeness if name not in reported]
+    frame = pd.concat(
+        [evidence.train.frame, unlisted.drop(columns=[*protocol.columns], errors="ignore")], axis=1
+    )
+    for derived in derived_features(frame, protocol.target, inputs, protocol.time):
+        yield finding(
+            "error",
+            [derived.column],
+            f"{derived.column} {derived.evidence}, so it cannot be known when a new row is predicted.",
+            "Give it role: after, or work it out again from earlier rows alone.",
         )
 
 

@@ -1,0 +1,219 @@
+"""Finds features that were worked out from the targets of many rows: a category's, or later ones."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, combinations
+
+import numpy as np
+import pandas as pd
+
+from deliverycli.arrays import Bools, Floats, Ints
+from deliverycli.profiling.statistics import (
+    FEWEST_ROWS,
+    can_be_a_label,
+    codes_of,
+    is_date,
+    is_number,
+    is_row_number,
+    numbers_of,
+    present,
+    sample_of,
+    standardised,
+)
+
+_MOST_ROWS, _MOST_LABELS, _MOST_ORDERS = 3_000, 20, 6  # bound the time, which is then linear in the features
+_ROUNDING = 1e-9  # of a value: a spread that is as good as none
+
+_FEWEST_IN_A_LEVEL, _SURE_LEVEL = 4, 30  # distinct targets: a line fits fewer by chance, and more never
+_UNEXPLAINED, _UNEXPLAINED_IN_PART = 0.01, 0.001  # of a level's variance: in most levels, or in only some
+_SOME_ROWS = 0.1  # a leak in fewer hardly moves the score
+_FALLING = -0.7  # a correlation; that of a mean of the other rows is -1 but for rounding
+_SMALL_LEVEL = 10  # rows; a mean of more holds too little of each to flatter
+_STANDARD_ERRORS = 4  # a chance of about one in 30,000, since every feature is tried
+
+_REACH = 28  # rows ahead and back: a day of hours, or four weeks of days
+_ROWS_PER_TERM = 10
+_REBUILT, _BY_LATER_ROWS = 0.02, 0.25  # left unexplained: of the variance, and of what earlier rows leave
+_EXACT = 1e-4  # of the variance: what earlier rows give as closely as this owes nothing to later ones
+_OFTEN_EQUAL = 0.3  # of rows; under a random split, only some of a row's successors are there to compare
+_NEARLY_UNIQUE = 0.95  # of rows, that are alone at their time in their series
+
+
+@dataclass(frozen=True)
+class Derived:
+    column: str
+    evidence: str  # completes "COLUMN ..."
+
+
+def derived_features(frame: pd.DataFrame, target: str, inputs: list[str], time: str | None) -> list[Derived]:
+    """Those of the `inputs` that give the target away. Any column of `frame` may be a category or a series."""
+    numbers = [name for name in inputs if is_number(frame[name])]
+    if len(frame) < FEWEST_ROWS or not numbers:
+        return []
+    sample = frame.iloc[sample_of(len(frame))]
+    labels = _labels(sample.drop(columns=target))
+    found = [*_own_means(sample, target, numbers)]
+    for label in labels:
+        found += _within(sample, target, [name for name in numbers if name != label], label, label in inputs)
+    if clock := time or _clock(frame):
+        found += _later_targets(frame, target, numbers, clock, labels)
+    first = {derived.column: derived for derived in reversed(found)}
+    return [first[name] for name in numbers if name in first]
+
+
+def _clock(frame: pd.DataFrame) -> str | None:
+    """What may order the rows though the split ignores it: a date, or else a row number."""
+    dates = (name for name in frame.columns if is_date(frame[name]))
+    numberings = (name for name in frame.columns if is_row_number(frame[name], 2 * len(frame)))
+    return next(chain(dates, numberings), None)
+
+
+def _labels(frame: pd.DataFrame) -> list[str]:
+    """The columns whose values repeat, as a category's do: text, then numbers, each with the finest first."""
+    levels = {name: frame[name].nunique() for name in frame.columns if can_be_a_label(frame[name])}
+    names = [name for name in levels if 2 <= levels[name] <= len(frame) / 2]
+    return sorted(names, key=lambda name: (is_number(frame[name]), -levels[name]))[:_MOST_LABELS]
+
+
+def _own_means(frame: pd.DataFrame, target: str, numbers: list[str]) -> Iterator[Derived]:
+    """Means of the target over a few rows, the row itself among them.
+
+    Nothing known beforehand can lie nearer to the mean of n rows than chance allows: of their squared
+    distances from it, that of their mean takes 1/n or more.
+    """
+    observed = frame[target].to_numpy()
+    for name in numbers:
+        values = frame[name].to_numpy()
+        # What lies so near the target has about its mean, which spares the work for most columns.
+        if not len(present(values)) or not observed.min() <= np.nanmedian(values) <= observed.max():
+            continue
+        codes = codes_of(frame[name])
+        levels, misses = codes[codes >= 0], (observed - values)[codes >= 0]
+        misses = misses / (np.abs(misses).max() or 1)
+        sizes, sums, squares = (np.bincount(levels, weights) for weights in (None, misses, misses**2))
+        small = (sizes > 1) & (sizes <= _SMALL_LEVEL) & (squares > 0)
+        n, shares = sizes[small], sums[small] ** 2 / (sizes * squares)[small]
+        spread = np.sqrt(np.sum(2 * (n - 1) / (n**2 * (n + 2))))
+        if n.sum() >= _SOME_ROWS * len(frame) and np.sum(1 / n - shares) > _STANDARD_ERRORS * spread:
+            yield Derived(name, f"is a mean of {target} over a few rows, the row's own among them")
+
+
+def _within(
+    frame: pd.DataFrame, target: str, numbers: list[str], label: str, is_input: bool
+) -> Iterator[Derived]:
+    """Features along which the target runs in a straight line, with a line for each level of `label`."""
+    codes, observed = codes_of(frame[label]), frame[target].to_numpy()
+    # Whole levels, since a sample of rows would leave too few of each.
+    rows = np.flatnonzero(codes >= 0)
+    rows = rows[np.argsort(codes[rows], kind="stable")]
+    rows = rows[pd.Series(rows).groupby(codes[rows]).cumcount() < _MOST_ROWS // 10][:_MOST_ROWS]
+    distinct = pd.Series(observed[rows]).groupby(codes[rows]).transform("nunique").to_numpy()
+    rows, distinct = rows[distinct >= _FEWEST_IN_A_LEVEL], distinct[distinct >= _FEWEST_IN_A_LEVEL]
+    if len(rows) < FEWEST_ROWS // 2:
+        return
+    starts = np.flatnonzero(np.diff(codes[rows], prepend=-1))
+    weights = np.bincount(codes + 1)[codes[rows[starts]] + 1] / len(frame)
+    lines = _Lines(frame[numbers].to_numpy()[rows], observed[rows, None], starts)
+    misfit = np.where(lines.rows >= _FEWEST_IN_A_LEVEL, 1 - lines.correlation**2, 1)
+    is_sure = (distinct[starts, None] >= _SURE_LEVEL) & (lines.rows >= _SURE_LEVEL)
+    mostly = np.average(misfit <= _UNEXPLAINED, axis=0, weights=weights) > 0.5
+    partly = weights @ (is_sure & (misfit <= _UNEXPLAINED_IN_PART)) >= _SOME_ROWS
+    # A mean of the other rows falls as the row's own target rises, and stays near the level's mean.
+    falls = np.average((lines.correlation < _FALLING) & lines.share_a_mean, axis=0, weights=weights) > 0.5
+    for place in np.flatnonzero(falls | (is_input & (mostly | partly))):
+        # What comes from the target has about as many values; a dose or a year has a few, in every level.
+        if falls[place] or frame[numbers[place]].nunique() >= frame[target].nunique() / 2:
+            where = "each value" if mostly[place] or falls[place] else "some values"
+            yield Derived(numbers[place], f"gives {target} away within {where} of {label}")
+
+
+class _Lines:
+    """How each column goes with the target in each level: arrays of shape (levels, columns)."""
+
+    def __init__(self, values: Floats, observed: Floats, starts: Ints) -> None:
+        filled, sizes = ~np.isnan(values), np.diff(starts, append=len(values))
+        self.rows = np.add.reduceat(filled, starts, dtype=np.int64)
+
+        def mean(table: Floats) -> Floats:
+            return np.asarray(np.add.reduceat(np.where(filled, table, 0), starts) / self.rows)
+
+        with np.errstate(all="ignore"):
+            means = mean(values), mean(observed)
+            x, y = values - np.repeat(means[0], sizes, axis=0), observed - np.repeat(means[1], sizes, axis=0)
+            own, theirs = mean(x * x), mean(y * y)
+            varies = own > (_ROUNDING * means[0]) ** 2
+            self.correlation = np.where(varies & (theirs > 0), mean(x * y) / np.sqrt(own * theirs), 0)
+            self.share_a_mean = np.maximum((means[0] - means[1]) ** 2, 2 * own) < theirs
+
+
+def _later_targets(
+    frame: pd.DataFrame, target: str, numbers: list[str], clock: str, labels: list[str]
+) -> Iterator[Derived]:
+    """Features that equal a later row's target, or are a weighted sum of targets with later ones among them."""
+    times = numbers_of(frame[clock])
+    frame = frame.iloc[np.argsort(times, kind="stable")[: len(present(times))]]
+    for names, series in _series(frame, clock, [name for name in labels if name != clock]):
+        rows = np.argsort(series, kind="stable")[:_MOST_ROWS]
+        sizes = np.bincount(series[rows])
+        reach = int(min(_REACH, np.median(sizes[series[rows]]) // 3, len(rows) // (4 * _ROWS_PER_TERM)))
+        if reach < 1:
+            continue
+        windows = np.lib.stride_tricks.sliding_window_view(rows, 2 * reach + 1)
+        windows = windows[series[windows[:, 0]] == series[windows[:, -1]]]
+        targets, same = (
+            frame[target].to_numpy()[windows],
+            f" of the same {' and '.join(names)}" if names else "",
+        )
+        values = frame[numbers].iloc[windows[:, reach]].to_numpy()
+        for name in np.array(numbers)[_equals_later(values, targets) | _sums_later(values, targets)].tolist():
+            yield Derived(name, f"holds the {target} of later rows{same}")
+
+
+def _series(frame: pd.DataFrame, clock: str, labels: list[str]) -> Iterator[tuple[tuple[str, ...], Ints]]:
+    """Ways to part the rows into series that have one row at a time: by no column, by one, or else by two."""
+    first = frame.iloc[:_MOST_ROWS]
+    coded = {name: codes_of(first[name]) for name in [clock, *labels]}
+
+    def is_one_at_a_time(names: tuple[str, ...]) -> bool:
+        keys = np.ravel_multi_index(
+            [coded[name] + 1 for name in (clock, *names)], [len(first) + 1] * (len(names) + 1)
+        )
+        return len(pd.unique(keys)) >= _NEARLY_UNIQUE * len(first)
+
+    ways = list(filter(is_one_at_a_time, [(), *combinations(labels, 1)]))
+    for names in (ways or list(filter(is_one_at_a_time, combinations(labels, 2))))[:_MOST_ORDERS]:
+        groups = frame.groupby(list(names), dropna=False, observed=True, sort=False) if names else None
+        yield names, np.zeros(len(frame), np.int64) if groups is None else groups.ngroup().to_numpy()
+
+
+def _equals_later(values: Floats, targets: Floats) -> Bools:
+    """`targets` has the row's own in its middle column. Only changes count: a flat stretch equals anything."""
+    reach = targets.shape[1] // 2
+    found = np.zeros(values.shape[1], bool)
+    for place in np.flatnonzero(np.isin(values, targets[:, reach]).mean(axis=0) >= _OFTEN_EQUAL / 2):
+        changes = (targets != targets[:, reach, None]) & ~np.isnan(values[:, place, None])
+        equal = np.count_nonzero(changes & (targets == values[:, place, None]), axis=0)
+        shares = equal / np.maximum(np.count_nonzero(changes, axis=0), FEWEST_ROWS // 2)
+        found[place] = shares[reach + 1 :].max() >= shares[:reach].max() + _OFTEN_EQUAL
+    return found
+
+
+def _sums_later(values: Floats, targets: Floats) -> Bools:
+    found = np.zeros(values.shape[1], bool)
+    gaps = np.isnan(values)
+    # One fit serves all the columns that have their gaps in the same rows.
+    patterns = pd.factorize(np.array([column.tobytes() for column in gaps.T], object))[0]
+    for pattern in np.unique(patterns):
+        alike = patterns == pattern
+        rows = ~gaps[:, alike.argmax()]
+        if np.count_nonzero(rows) >= max(FEWEST_ROWS // 2, 2 * targets.shape[1]):
+            table, terms = standardised(values[rows][:, alike]), standardised(targets[rows])
+            by_all, by_past = _left_by(terms, table), _left_by(terms[:, : terms.shape[1] // 2 + 1], table)
+            found[alike] = (by_all <= np.minimum(_REBUILT, _BY_LATER_ROWS * by_past)) & (by_past > _EXACT)
+    return found
+
+
+def _left_by(terms: Floats, table: Floats) -> Floats:
+    """Each standardised column's variance about its fit, adjusted for the number of terms."""
+    slopes = np.linalg.lstsq(terms.T @ terms, terms.T @ table)[0]
+    return np.asarray(np.sum((table - terms @ slopes) ** 2, axis=0) / (len(terms) - terms.shape[1] - 1))
