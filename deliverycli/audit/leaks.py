@@ -30,12 +30,11 @@ def target_leak(evidence: Evidence) -> Findings:
 
 def derived_from_target(evidence: Evidence) -> Findings:
     evidence.require_learnable()
-    protocol, unlisted = evidence.protocol, evidence.unlisted
+    protocol = evidence.protocol
     reported = {name for relation in evidence.relations for name in relation.columns}
     inputs = [name for name in evidence.closeness if name not in reported]
-    frame = pd.concat(
-        [evidence.train.frame, unlisted.drop(columns=[*protocol.columns], errors="ignore")], axis=1
-    )
+    unlisted = evidence.unlisted.drop(columns=[*protocol.columns], errors="ignore")
+    frame = pd.concat([evidence.train.frame, unlisted], axis=1)
     for derived in derived_features(frame, protocol.target, inputs, protocol.time):
         yield finding(
             "error",

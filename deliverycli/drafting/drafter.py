@@ -4,6 +4,7 @@ from deliverycli.data.survey import Survey
 from deliverycli.drafting.candidates import propose_candidates
 from deliverycli.drafting.draft import Draft, Line
 from deliverycli.drafting.harder import harder_split
+from deliverycli.drafting.leaks import propose_copies, propose_derived
 from deliverycli.drafting.roles import propose_after, propose_aliases, propose_units, propose_useless
 from deliverycli.drafting.split import propose_key, propose_sizes, split_again
 from deliverycli.drafting.target import propose_derived_target, propose_target
@@ -20,10 +21,14 @@ def make_draft(name: str, path: str, found: Survey, formula: str | None) -> Draf
         propose_aliases(draft, found.frame)
         dataset = found.split(draft.trial())
         train = dataset.rows("train")
+        if propose_copies(draft, train):
+            dataset = found.split(draft.trial())
+            train = dataset.rows("train")
         if propose_marks(draft, train.frame):
             train = split_again(draft, found, seen=dataset.positions("train")).rows("train")
         sample = train.take(sample_of(len(train)))
         propose_after(draft, sample.frame)
+        propose_derived(draft, train.frame)
         propose_categories(draft, sample)
         describe_values(draft, train.frame)
         propose_candidates(draft, train, sample, propose_trend(draft, sample.frame))

@@ -79,13 +79,10 @@ class TrainingSet:
         observed = self.rows.frame[self.protocol.target].to_numpy(np.float64)
         if candidate.transform is None:
             return observed
-        if unusable := int(np.count_nonzero(observed <= 0)):
-            raise CandidateError(
-                f"candidate {candidate.name!r} has transform: log, and {self.protocol.target} is 0 or below "
-                f"in {count(unusable, 'fitted row')}.",
-                "Remove the transform from this candidate.",
-            )
-        return self._once("log", lambda: np.log(observed))
+        # The training rows have passed `require_positive`. A zero that comes later must not end the study.
+        if not (positive := observed > 0).any():
+            require_positive(self.protocol, candidate, self.rows)
+        return self._once("log", lambda: np.log(np.maximum(observed, observed[positive].min())))
 
     def _shared(self, key: Hashable, make: Callable[[], Any]) -> Any:
         return self._once(("shared", key), lambda: self.workers.share(make()))
@@ -100,6 +97,16 @@ class Fit(NamedTuple):
     training: TrainingSet
     predictor: Predictor
     seconds: float  # its share of its family's
+
+
+def require_positive(protocol: Protocol, candidate: Candidate, rows: Rows) -> None:
+    """Refuses a logarithm of the target that these rows do not allow."""
+    if candidate.transform and (unusable := int(np.count_nonzero(rows.frame[protocol.target] <= 0))):
+        raise CandidateError(
+            f"candidate {candidate.name!r} has transform: log, and {protocol.target} is 0 or below "
+            f"in {count(unusable, 'fitted row')}.",
+            "Remove the transform from this candidate.",
+        )
 
 
 def families(candidates: Sequence[Candidate]) -> list[list[Candidate]]:

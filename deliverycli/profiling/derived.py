@@ -20,6 +20,7 @@ from deliverycli.profiling.statistics import (
     sample_of,
     standardised,
 )
+from deliverycli.wording import listing
 
 _MOST_ROWS, _MOST_LABELS, _MOST_ORDERS = 3_000, 20, 6  # bound the time, which is then linear in the features
 _ROUNDING = 1e-9  # of a value: a spread that is as good as none
@@ -46,7 +47,7 @@ class Derived:
 
 
 def derived_features(frame: pd.DataFrame, target: str, inputs: list[str], time: str | None) -> list[Derived]:
-    """Those of the `inputs` that give the target away. Any column of `frame` may be a category or a series."""
+    """The `inputs` that give the target away. Any column of `frame` may be a category or a series."""
     numbers = [name for name in inputs if is_number(frame[name])]
     if len(frame) < FEWEST_ROWS or not numbers:
         return []
@@ -149,7 +150,7 @@ class _Lines:
 def _later_targets(
     frame: pd.DataFrame, target: str, numbers: list[str], clock: str, labels: list[str]
 ) -> Iterator[Derived]:
-    """Features that equal a later row's target, or are a weighted sum of targets with later ones among them."""
+    """Features that equal a later row's target, or a weighted sum of targets with later ones among them."""
     times = numbers_of(frame[clock])
     frame = frame.iloc[np.argsort(times, kind="stable")[: len(present(times))]]
     for names, series in _series(frame, clock, [name for name in labels if name != clock]):
@@ -160,24 +161,21 @@ def _later_targets(
             continue
         windows = np.lib.stride_tricks.sliding_window_view(rows, 2 * reach + 1)
         windows = windows[series[windows[:, 0]] == series[windows[:, -1]]]
-        targets, same = (
-            frame[target].to_numpy()[windows],
-            f" of the same {' and '.join(names)}" if names else "",
-        )
-        values = frame[numbers].iloc[windows[:, reach]].to_numpy()
-        for name in np.array(numbers)[_equals_later(values, targets) | _sums_later(values, targets)].tolist():
-            yield Derived(name, f"holds the {target} of later rows{same}")
+        targets, values = frame[target].to_numpy()[windows], frame[numbers].iloc[windows[:, reach]].to_numpy()
+        same = f" of the same {listing(names)}" if names else ""
+        for place in np.flatnonzero(_equals_later(values, targets) | _sums_later(values, targets)):
+            yield Derived(numbers[place], f"holds the {target} of later rows{same}")
 
 
 def _series(frame: pd.DataFrame, clock: str, labels: list[str]) -> Iterator[tuple[tuple[str, ...], Ints]]:
     """Ways to part the rows into series that have one row at a time: by no column, by one, or else by two."""
     first = frame.iloc[:_MOST_ROWS]
-    coded = {name: codes_of(first[name]) for name in [clock, *labels]}
+    coded = {name: codes_of(first[name]) + 1 for name in [clock, *labels]}
 
     def is_one_at_a_time(names: tuple[str, ...]) -> bool:
-        keys = np.ravel_multi_index(
-            [coded[name] + 1 for name in (clock, *names)], [len(first) + 1] * (len(names) + 1)
-        )
+        keys = coded[clock]
+        for name in names:
+            keys = keys * (len(first) + 1) + coded[name]
         return len(pd.unique(keys)) >= _NEARLY_UNIQUE * len(first)
 
     ways = list(filter(is_one_at_a_time, [(), *combinations(labels, 1)]))
@@ -187,7 +185,7 @@ def _series(frame: pd.DataFrame, clock: str, labels: list[str]) -> Iterator[tupl
 
 
 def _equals_later(values: Floats, targets: Floats) -> Bools:
-    """`targets` has the row's own in its middle column. Only changes count: a flat stretch equals anything."""
+    """`targets` has the row's own in its middle column. Only changes count, since flat stretches agree."""
     reach = targets.shape[1] // 2
     found = np.zeros(values.shape[1], bool)
     for place in np.flatnonzero(np.isin(values, targets[:, reach]).mean(axis=0) >= _OFTEN_EQUAL / 2):

@@ -83,7 +83,7 @@ class _Table:
 
 
 def _are_closed(table: _Table, pairs: Ints) -> bool:
-    """Copies are all like each other. Along a path, or among things of one make, each row has its own likes."""
+    """Copies are all like each other. Along a path, or among things of one make, they are not."""
     both = table.pairs(np.unique(pairs))
     copies = pd.Series(table.units[both[1]]).groupby(both[0]).nunique()
     own, theirs = (copies.reindex(side).to_numpy() for side in pairs)

@@ -10,7 +10,7 @@ from deliverycli.errors import ChainError
 from deliverycli.evaluation.importance import permutation_importance
 from deliverycli.evaluation.loss import Loss
 from deliverycli.evaluation.records import Importance
-from deliverycli.models.fit import FAMILY_WORK, families, fit_predictor
+from deliverycli.models.fit import FAMILY_WORK, families, fit_predictor, require_positive
 from deliverycli.models.frozen import MODEL
 from deliverycli.models.kinds import Predictor, kind_of
 from deliverycli.models.own_code import OwnFiles, recording_own_files
@@ -47,6 +47,7 @@ def run(study: Study, scheduler: str | None = None) -> Leaderboard:
 
         for candidate in protocol.candidates:
             kind_of(candidate).check(candidate, study.base)
+            require_positive(protocol, candidate, train)
         with (
             _workers(study, scheduler, own) as workers,
             study.progress.task("Fitting the candidates", work) as advance,

@@ -90,8 +90,8 @@ def test_a_log_target_is_predicted_in_its_own_unit_and_must_be_positive():
     train, candidate = rows(x=[0, 1, 2], zone=list("aaa"), y=[1, 10, 100]), {"model": "ridge", "penalty": 0}
     model = fitted(candidate | {"transform": "log"}, train)
     assert model.predict(rows(x=[3], zone=["a"]).frame, 1) == pytest.approx([1000])
-    with pytest.raises(CandidateError, match=r"'ridge' has transform: log.*1 fitted row"):
-        fitted(candidate | {"transform": "log"}, rows(x=[0, 1], zone=list("aa"), y=[0, 1]))
+    with pytest.raises(CandidateError, match=r"'ridge' has transform: log.*2 fitted rows"):
+        fitted(candidate | {"transform": "log"}, rows(x=[0, 1], zone=list("aa"), y=[0, -1]))
 
 
 def test_shared_fits_give_the_bytes_of_separate_ones():

@@ -1,0 +1,157 @@
+"""Whole studies on tables that would flatter or mislead, each drafted by `init` and left unedited."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from deliverycli.protocol.load import load_protocol
+from tests.harness import run_cli
+
+ROWS = 900
+NOISE_MAE = np.sqrt(2 / np.pi)  # no honest model has less error on a standard normal noise
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(7)
+
+
+@pytest.fixture
+def table(random):
+    frame = pd.DataFrame(random.normal(size=(ROWS, 4)).round(3), columns=list("abcd"))
+    return frame.assign(y=(20 + frame["a"] + frame["b"] + random.normal(size=ROWS)).round(2))
+
+
+@pytest.fixture
+def drafted(project):
+    def draft(frame):
+        frame.to_csv(project.root / "rows.csv", index=False)
+        result = run_cli("init", project.root / "rows.csv", "--target", "y", "--output", project.protocol)
+        assert result.exit_code == 0, result.stderr
+        # What is tested here is the rest of the draft, and `auto` takes most of its time.
+        project.write(candidates=[entry for entry in project.values["candidates"] if entry["model"] != "auto"])
+        return load_protocol(project.protocol)
+
+    return draft
+
+
+def days(rows=ROWS):
+    return pd.date_range("2021-01-01", periods=rows)
+
+
+def findings(project):
+    project.ok("split")
+    found = project.cli("audit", "--json").json["audit"]["findings"]
+    return {finding["check"]: finding for finding in found if finding["severity"] != "note"}
+
+
+def with_column(project, name, **settings):
+    project.write(columns=project.values["columns"] | {name: settings})
+
+
+def copied(table, random, jitter):
+    copies = pd.concat([table[: ROWS // 3]] * 3, ignore_index=True)
+    copies += random.normal(size=copies.shape) * pd.Series(jitter).reindex(copies.columns, fill_value=0).to_numpy()
+    return copies.sample(frac=1, random_state=0).round(3)
+
+
+@pytest.mark.parametrize(
+    "jitter", [dict.fromkeys("abcd", 0.01), {"d": 1}, {"b": 0.02, "c": 0.02, "y": 0.05}], ids=str
+)
+def test_near_copies_are_kept_together(project, drafted, table, random, jitter):
+    protocol = drafted(copied(table, random, jitter))
+
+    assert protocol.with_role("group")
+    assert project.ok("run", "--final")["test"]["score"]["high"] > NOISE_MAE
+    with_column(project, protocol.with_role("group")[0], role="ignore", formula="c + d")
+    assert findings(project)["near_copies"]["severity"] == "error"
+
+
+def test_near_copies_that_agree_in_nothing_stop_the_study(project, drafted, table, random):
+    drafted(copied(table, random, dict.fromkeys("abcdy", 0.02)))
+
+    result = project.cli("run", "--final")
+
+    assert result.exit_code == 1
+    assert "near_copies" in result.stderr
+
+
+def test_neighbours_on_a_smooth_curve_are_no_copies(project, drafted, table):
+    protocol = drafted(table[["a", "b"]].assign(y=np.sin(3 * table["a"]) * np.cos(table["b"])))
+
+    assert not protocol.with_role("group")
+    assert findings(project) == {}
+
+
+@pytest.mark.parametrize(
+    ("levels", "leak"),
+    [
+        (12, lambda y, by, k: (by.transform("sum") - y) / (by.transform("size") - 1)),
+        (12, lambda y, by, k: ((by.transform("sum") - y) / (by.transform("size") - 1)).round(2)),
+        (12, lambda y, by, k: y * (1 + k.map(lambda level: int(level[1:]) % 5))),
+        (3, lambda y, by, k: y.where(k == "k0", y.sample(frac=1, random_state=0).to_numpy())),
+        (300, lambda y, by, k: by.transform("mean")),
+    ],
+    ids=["the others' mean", "the same, rounded", "a rate for each", "in one level", "a small level's mean"],
+)
+def test_what_gives_the_target_away_within_a_category_is_set_aside(project, drafted, table, random, levels, leak):
+    k = pd.Series([f"k{level}" for level in random.integers(0, levels, ROWS)])
+
+    protocol = drafted(table.assign(k=k, p=leak(table["y"], table["y"].groupby(k), k)))
+
+    assert protocol.with_role("after") == ["p"]
+    assert "derived_from_target" not in findings(project)
+    with_column(project, "p")
+    assert findings(project)["derived_from_target"]["columns"] == ["p"]
+
+
+def test_a_categorys_level_from_elsewhere_stays_a_feature(drafted, table, random):
+    k = random.integers(0, 300, ROWS)
+    level = 20 + random.normal(size=300)[k]
+
+    protocol = drafted(table.assign(p=level, y=level + random.normal(size=ROWS)))
+
+    assert protocol.with_role("after") == []
+
+
+@pytest.mark.parametrize("shops", [1, 6])
+@pytest.mark.parametrize(
+    ("made", "leaks"),
+    [
+        (lambda y: y.shift(-1), True),
+        (lambda y: 1.2 * y.shift(-7), True),
+        (lambda y: y.rolling(5, center=True).mean(), True),
+        (lambda y: y.shift(1), False),
+        (lambda y: y.shift(1).rolling(7).mean(), False),
+    ],
+    ids=["tomorrow", "next week, with tax", "a centred mean", "yesterday", "last week's mean"],
+)
+def test_a_later_rows_target_is_set_aside_and_an_earlier_ones_is_not(project, drafted, table, shops, made, leaks):
+    table = table.assign(t=days().repeat(shops)[:ROWS], s=[f"s{row % shops}" for row in range(ROWS)])
+
+    protocol = drafted(table.assign(p=table.groupby("s")["y"].transform(made)))
+
+    assert protocol.with_role("after") == (["p"] if leaks else [])
+    with_column(project, "p")
+    assert ("derived_from_target" in findings(project)) == leaks
+
+
+def test_a_zero_after_the_training_rows_does_not_fail_the_log_candidate(project, drafted, table):
+    table = table.assign(t=days(), y=np.exp(table["y"] - 20))
+    table.loc[int(0.7 * ROWS), "y"] = 0
+    drafted(table)
+    project.write(candidates=[entry for entry in project.values["candidates"] if "transform" in entry], test={})
+
+    test = project.ok("run", "--final")["test"]
+
+    assert test["model"]["mae"] < test["baseline"]["mae"]
+
+
+def test_a_zero_among_the_training_rows_is_refused_before_any_fit(project, drafted, table):
+    drafted(table.assign(t=days(), y=table["y"].mask(table.index == 5, 0)))
+    project.write(candidates=[{"model": "ridge", "transform": "log"}], test={})
+
+    result = project.cli("run")
+
+    assert result.exit_code == 2
+    assert "0 or below in 1 fitted row" in " ".join(result.stderr.split())
