@@ -29,10 +29,12 @@ CHECKS = [
     Check(
         leaks.target_leak, "No sum or product of features rebuilds the target. Partial leaks would not show."
     ),
+    Check(leaks.derived_from_target, "No feature was found to come from a category's or later targets."),
     Check(dependence.hidden_groups, "No column was found to group rows across the split."),
     Check(splits.missing_groups, "Nearly every row has a group."),
     Check(dependence.hidden_time_order, "Later rows are not markedly harder to predict than random ones."),
     Check(copies.copied_rows, "No held-out row was found to be a copy of an earlier one."),
+    Check(copies.near_copies, "No model was found to gain by recalling near copies across the split."),
     Check(values.sentinel, "No extreme value recurs like a mark for a gap."),
     Check(leaks.strong_feature, "No other feature alone nearly orders the target."),
     Check(leaks.id_as_feature, "No feature looks like an id."),

@@ -7,6 +7,7 @@ import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
 from deliverycli.data.rows import Rows
+from deliverycli.profiling.groups import Grouping
 from deliverycli.profiling.probes import Probe
 from deliverycli.profiling.statistics import codes_of, is_text, numbers_of, sample_of
 
@@ -43,7 +44,8 @@ def flattering_copies(rows: Rows, target: str, inputs: list[str]) -> NearCopies 
     share = len(np.unique(pairs[0])) / len(asked)
     kept = np.union1d(asked, pairs)
     families = pd.Series(_families(pairs, len(rows))[kept], dtype=float)
-    ratio = Probe(rows.take(kept), target, inputs).new_groups_ratio(families)
+    grouping = Grouping("", is_label=True, is_entity=True, rows_each=len(kept) / families.nunique())
+    ratio = Probe(rows.take(kept), target, inputs).new_groups_ratio(grouping, families)
     return NearCopies(share, ratio, pairs) if ratio > _COPIES_FLATTER else None
 
 

@@ -29,7 +29,9 @@ def drafted(project):
         result = run_cli("init", project.root / "rows.csv", "--target", "y", "--output", project.protocol)
         assert result.exit_code == 0, result.stderr
         # What is tested here is the rest of the draft, and `auto` takes most of its time.
-        project.write(candidates=[entry for entry in project.values["candidates"] if entry["model"] != "auto"])
+        project.write(
+            candidates=[entry for entry in project.values["candidates"] if entry["model"] != "auto"]
+        )
         return load_protocol(project.protocol)
 
     return draft
@@ -51,7 +53,9 @@ def with_column(project, name, **settings):
 
 def copied(table, random, jitter):
     copies = pd.concat([table[: ROWS // 3]] * 3, ignore_index=True)
-    copies += random.normal(size=copies.shape) * pd.Series(jitter).reindex(copies.columns, fill_value=0).to_numpy()
+    copies += (
+        random.normal(size=copies.shape) * pd.Series(jitter).reindex(copies.columns, fill_value=0).to_numpy()
+    )
     return copies.sample(frac=1, random_state=0).round(3)
 
 
@@ -94,7 +98,9 @@ def test_neighbours_on_a_smooth_curve_are_no_copies(project, drafted, table):
     ],
     ids=["the others' mean", "the same, rounded", "a rate for each", "in one level", "a small level's mean"],
 )
-def test_what_gives_the_target_away_within_a_category_is_set_aside(project, drafted, table, random, levels, leak):
+def test_what_gives_the_target_away_within_a_category_is_set_aside(
+    project, drafted, table, random, levels, leak
+):
     k = pd.Series([f"k{level}" for level in random.integers(0, levels, ROWS)])
 
     protocol = drafted(table.assign(k=k, p=leak(table["y"], table["y"].groupby(k), k)))
@@ -126,7 +132,9 @@ def test_a_categorys_level_from_elsewhere_stays_a_feature(drafted, table, random
     ],
     ids=["tomorrow", "next week, with tax", "a centred mean", "yesterday", "last week's mean"],
 )
-def test_a_later_rows_target_is_set_aside_and_an_earlier_ones_is_not(project, drafted, table, shops, made, leaks):
+def test_a_later_rows_target_is_set_aside_and_an_earlier_ones_is_not(
+    project, drafted, table, shops, made, leaks
+):
     table = table.assign(t=days().repeat(shops)[:ROWS], s=[f"s{row % shops}" for row in range(ROWS)])
 
     protocol = drafted(table.assign(p=table.groupby("s")["y"].transform(made)))
@@ -140,7 +148,9 @@ def test_a_zero_after_the_training_rows_does_not_fail_the_log_candidate(project,
     table = table.assign(t=days(), y=np.exp(table["y"] - 20))
     table.loc[int(0.7 * ROWS), "y"] = 0
     drafted(table)
-    project.write(candidates=[entry for entry in project.values["candidates"] if "transform" in entry], test={})
+    project.write(
+        candidates=[entry for entry in project.values["candidates"] if "transform" in entry], test={}
+    )
 
     test = project.ok("run", "--final")["test"]
 
