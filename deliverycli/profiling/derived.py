@@ -71,7 +71,7 @@ def _clock(frame: pd.DataFrame) -> str | None:
 
 def _labels(frame: pd.DataFrame) -> list[str]:
     """The columns whose values repeat, as a category's do: text, then numbers, each with the finest first."""
-    levels = {name: frame[name].nunique() for name in frame.columns if can_be_a_label(frame[name])}
+    levels: dict[str, int] = {name: frame[name].nunique() for name in frame.columns if can_be_a_label(frame[name])}
     names = [name for name in levels if 2 <= levels[name] <= len(frame) / 2]
     return sorted(names, key=lambda name: (is_number(frame[name]), -levels[name]))[:_MOST_LABELS]
 
@@ -181,7 +181,7 @@ def _series(frame: pd.DataFrame, clock: str, labels: list[str]) -> Iterator[tupl
     ways = list(filter(is_one_at_a_time, [(), *combinations(labels, 1)]))
     for names in (ways or list(filter(is_one_at_a_time, combinations(labels, 2))))[:_MOST_ORDERS]:
         groups = frame.groupby(list(names), dropna=False, observed=True, sort=False) if names else None
-        yield names, np.zeros(len(frame), np.int64) if groups is None else groups.ngroup().to_numpy()
+        yield names, np.zeros(len(frame), np.int64) if groups is None else groups.ngroup().to_numpy(np.int64)
 
 
 def _equals_later(values: Floats, targets: Floats) -> Bools:

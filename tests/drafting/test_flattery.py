@@ -67,7 +67,12 @@ def test_near_copies_are_kept_together(project, drafted, table, random, jitter):
 
     assert protocol.with_role("group")
     assert project.ok("run", "--final")["test"]["score"]["high"] > NOISE_MAE
-    with_column(project, protocol.with_role("group")[0], role="ignore", formula="c + d")
+
+
+def test_near_copies_that_the_split_parts_are_an_error(project, drafted, table, random):
+    drafted(copied(table, random, dict.fromkeys("abcd", 0.01)))
+    project.write(columns={"y": {"role": "target"}} | {name: {} for name in "abcd"})
+
     assert findings(project)["near_copies"]["severity"] == "error"
 
 
