@@ -71,9 +71,10 @@ def _clock(frame: pd.DataFrame) -> str | None:
 
 def _labels(frame: pd.DataFrame) -> list[str]:
     """The columns whose values repeat, as a category's do: text, then numbers, each with the finest first."""
-    levels: dict[str, int] = {name: frame[name].nunique() for name in frame.columns if can_be_a_label(frame[name])}
+    levels = {name: frame[name].nunique() for name in frame.columns if can_be_a_label(frame[name])}
     names = [name for name in levels if 2 <= levels[name] <= len(frame) / 2]
-    return sorted(names, key=lambda name: (is_number(frame[name]), -levels[name]))[:_MOST_LABELS]
+    ranks = {name: (is_number(frame[name]), -levels[name]) for name in names}
+    return sorted(ranks, key=ranks.__getitem__)[:_MOST_LABELS]
 
 
 def _own_means(frame: pd.DataFrame, target: str, numbers: list[str]) -> Iterator[Derived]:
@@ -170,18 +171,23 @@ def _later_targets(
 def _series(frame: pd.DataFrame, clock: str, labels: list[str]) -> Iterator[tuple[tuple[str, ...], Ints]]:
     """Ways to part the rows into series that have one row at a time: by no column, by one, or else by two."""
     first = frame.iloc[:_MOST_ROWS]
-    coded = {name: codes_of(first[name]) + 1 for name in [clock, *labels]}
+    coded = {name: codes_of(first[name]) for name in [clock, *labels]}
 
     def is_one_at_a_time(names: tuple[str, ...]) -> bool:
-        keys = coded[clock]
-        for name in names:
-            keys = keys * (len(first) + 1) + coded[name]
-        return len(pd.unique(keys)) >= _NEARLY_UNIQUE * len(first)
+        keys = _combinations([coded[name] for name in (clock, *names)], len(first))
+        return bool(keys.max() >= _NEARLY_UNIQUE * len(first))
 
     ways = list(filter(is_one_at_a_time, [(), *combinations(labels, 1)]))
     for names in (ways or list(filter(is_one_at_a_time, combinations(labels, 2))))[:_MOST_ORDERS]:
-        groups = frame.groupby(list(names), dropna=False, observed=True, sort=False) if names else None
-        yield names, np.zeros(len(frame), np.int64) if groups is None else groups.ngroup().to_numpy(np.int64)
+        yield names, _combinations([codes_of(frame[name]) for name in names], len(frame))
+
+
+def _combinations(columns: list[Ints], rows: int) -> Ints:
+    """One code for each combination of the columns' codes."""
+    keys = np.zeros(rows, np.int64)
+    for codes in columns:
+        keys = keys * (rows + 1) + codes + 1
+    return pd.factorize(keys)[0].astype(np.int64, copy=False)
 
 
 def _equals_later(values: Floats, targets: Floats) -> Bools:
