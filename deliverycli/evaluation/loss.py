@@ -41,12 +41,20 @@ class Loss:
 
     def quantile_of(self, values: Floats, share: float) -> float:
         """The least value with `share` of the weight at or below it; midway to the next if exactly so."""
+        if self.weights is None:
+            wanted = len(values) * (share + np.array([-_ROUNDING, _ROUNDING]))
+            places = (np.ceil(wanted).astype(np.int64) - 1).clip(0, len(values) - 1)
+            return float(np.sum(np.partition(values, places)[places] / 2))
         return float(self.quantiles_by(np.zeros(len(values), np.uint8), 1, values, share)[0])
 
     def quantiles_by(self, groups: NDArray[Any], count: int, values: Floats, share: float) -> Floats:
         """`quantile_of` the values in each of `count` groups, numbered from 0; 0 for an empty one."""
         order = np.argsort(values)
-        order = order[np.argsort(groups[order], kind="stable")]
+        return self.take(order).ranked_quantiles_by(groups[order], count, values[order], share)
+
+    def ranked_quantiles_by(self, groups: NDArray[Any], count: int, values: Floats, share: float) -> Floats:
+        """As `quantiles_by`, for values in increasing order."""
+        order = np.argsort(groups, kind="stable")
         running = np.arange(1.0, len(order) + 1) if self.weights is None else np.cumsum(self.weights[order])
         sizes = np.bincount(groups, minlength=count)
         ends = np.cumsum(sizes)

@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from deliverycli.arrays import Arrays, Floats
-from deliverycli.data.folds import hold_out
+from deliverycli.data.folds import Fold, hold_out
 from deliverycli.errors import CandidateError
 from deliverycli.expressions.evaluate import evaluate
+from deliverycli.models.calibration import calibration_folds
 from deliverycli.models.encoding import EncodedFrame, Encoding, Numeric
 from deliverycli.models.median import Medians, fit_medians
 from deliverycli.models.records import Part
@@ -186,6 +187,10 @@ class _FormulaKind(Kind):
         return Medians.from_arrays(arrays, 0)
 
 
+def _quantile_folds(training: "TrainingSet") -> list[Fold]:
+    return calibration_folds(training.rows, training.protocol.time) if training.protocol.quantile else []
+
+
 class _RidgeKind(Kind):
     def free_settings(self, candidate: Ridge) -> set[str]:
         return {"name", "penalty"}
@@ -193,7 +198,8 @@ class _RidgeKind(Kind):
     def fit(self, training: "TrainingSet", family: list[Ridge]) -> PendingFit:
         first, penalties = family[0], [ridge.penalty for ridge in family]
         matrix, levels = training.matrix(first), training.encoding(first).levels
-        task = training.workers.submit(fit_ridges, matrix, levels, training.target(first), penalties)
+        target, loss, folds = training.target(first), training.loss(), _quantile_folds(training)
+        task = training.workers.submit(fit_ridges, matrix, levels, target, penalties, loss, folds)
         return PendingFit([task], lambda results: results[0])
 
     def load(self, arrays: Arrays, description: Description, base: Path | None) -> Linear:
@@ -215,11 +221,17 @@ class _ForestKind(_TreeKind):
     def fit(self, training: "TrainingSet", family: list[Forest]) -> PendingFit:
         from deliverycli.models.trees.ensemble import Trees
         from deliverycli.models.trees.forest import batches, grow_forest
+        from deliverycli.models.trees.quantiles import forest_quantile
 
         depths = [forest.max_depth for forest in family]
         deepest = None if None in depths else max(depth or 0 for depth in depths)
         largest = family[0].model_copy(update={"trees": max(f.trees for f in family), "max_depth": deepest})
-        coded, target = training.coded(largest), training.target(largest)
+        coded, target, loss = training.coded(largest), training.target(largest), training.loss()
+        submit, threads = training.workers.submit, training.workers.threads
+        if folds := _quantile_folds(training):
+            return PendingFit(
+                [submit(forest_quantile, coded, target, f, loss, folds, threads) for f in family]
+            )
 
         def cuts(grown: list[Trees]) -> Iterator[Trees]:
             whole = Trees.join(grown)
@@ -229,20 +241,22 @@ class _ForestKind(_TreeKind):
                 yield whole if len(family) == 1 else whole.cut(forest.trees, depth)
 
         parts = batches(largest, len(training.rows))
-        return PendingFit(
-            [training.workers.submit(grow_forest, coded, target, largest, p) for p in parts], cuts
-        )
+        return PendingFit([submit(grow_forest, coded, target, largest, p, loss) for p in parts], cuts)
 
 
 class _BoostingKind(_TreeKind):
     def fit(self, training: "TrainingSet", family: list[Boosting]) -> PendingFit:
-        from deliverycli.models.trees.boosting import STOPPING_PARTS, fit_boosting
+        from deliverycli.models.trees.boosting import STOPPING_PARTS, directions_of, fit_boosting
+        from deliverycli.models.trees.quantiles import boosting_quantile
 
         settings, time, workers = family[0], training.protocol.time, training.workers
         coded, target = training.coded(settings), training.target(settings)
         stopping, latest = hold_out(training.rows, time, STOPPING_PARTS), time is not None
-        task = workers.submit(fit_boosting, coded, target, settings, stopping, workers.threads, latest)
-        return PendingFit([task])
+        given = coded, target, settings, stopping, workers.threads
+        loss, directions = training.loss(), directions_of(settings, training.encoding(settings))
+        if folds := _quantile_folds(training):
+            return PendingFit([workers.submit(boosting_quantile, *given, folds, loss, directions)])
+        return PendingFit([workers.submit(fit_boosting, *given, latest, loss, directions)])
 
 
 class _KernelKind(Kind):

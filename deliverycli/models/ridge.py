@@ -6,7 +6,7 @@ columns that are never built and not scaled, since scaling would let a rare leve
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Self
 
@@ -14,6 +14,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from deliverycli.arrays import Arrays, Floats, Ints
+from deliverycli.data.folds import Fold
+from deliverycli.evaluation.loss import PLAIN, Loss
 from deliverycli.models.encoding import one_hot_widths
 from deliverycli.store.arrays import stored
 
@@ -22,6 +24,9 @@ MAX_LEVEL_COLUMNS = 2000
 _EPSILON = np.finfo(np.float64).eps
 _BLOCK_CELLS = 500_000
 _BLAS = threading.Lock()
+_PINBALL_UNIT = 4
+"""In mean absolute errors. The pinball loss of normal errors then bends about as their squares do."""
+_MOST_STEPS, _SETTLED = 300, 2e-4
 
 
 @dataclass(frozen=True)
@@ -53,45 +58,144 @@ class Linear:
         return cls(levels, intercept, centres, stored(arrays, "weights", np.float64, _starts(levels)[-1]))
 
 
-def fit_ridges(matrix: Floats, levels: Ints, target: Floats, penalties: Sequence[float]) -> list[Linear]:
-    """One model for each penalty, from one factorisation. Collinear columns share their effect evenly."""
-    numbers, categories = np.flatnonzero(levels == 0), np.flatnonzero(levels)
-    widths = one_hot_widths(levels, MAX_LEVEL_COLUMNS)[categories]
-    centres, scales = np.zeros(len(levels)), np.zeros(len(levels))
-    for column in numbers:
-        centres[column], scales[column] = _centre_and_scale(matrix[:, column])
-    # Levels past a category's width all get the code `width`, which has no column.
-    codes = [np.minimum(matrix[:, c].astype(np.intp), w) for c, w in zip(categories, widths, strict=True)]
-    starts = _starts(levels)
-    places = np.concatenate(
-        [starts[numbers], *(starts[c] + np.arange(w) for c, w in zip(categories, widths, strict=True))]
-    )
-    rescale = np.concatenate([scales[numbers], np.ones(widths.sum())])
+def fit_ridges(
+    matrix: Floats,
+    levels: Ints,
+    target: Floats,
+    penalties: Sequence[float],
+    loss: Loss = PLAIN,
+    folds: Sequence[Fold] = (),
+) -> list[Linear]:
+    """One model for each penalty, from one factorisation. Collinear columns share their effect evenly.
 
+    A quantile's intercept is set so that it is met in the `folds`, or without any in the fitted rows.
+    """
     # BLAS's threads change the last bits, and its thread count belongs to the whole process.
     with _BLAS, threadpool_limits(1, "blas"):
-        products, means = _moments(matrix, numbers, centres, scales, target - target.mean(), codes, widths)
+        models = _Design(matrix, levels, target, loss).fit(penalties)
+        if not (loss.quantile and folds):
+            return models
+        shortfalls = []
+        for fitted, held_out in folds:
+            design = _Design(np.asfortranarray(matrix[fitted]), levels, target[fitted], loss.take(fitted))
+            shortfalls.append(
+                [target[held_out] - m.predict(matrix[held_out], 1) for m in design.fit(penalties)]
+            )
+    held = loss.take(np.concatenate([np.flatnonzero(held_out) for _, held_out in folds]))
+    return [
+        replace(model, intercept=model.intercept + held.quantile_of(shortfall, loss.quantile))
+        for model, shortfall in zip(models, np.concatenate(shortfalls, axis=1), strict=True)
+    ]
+
+
+class _Design:
+    """The scaled columns of some rows, factorised."""
+
+    def __init__(self, matrix: Floats, levels: Ints, target: Floats, loss: Loss) -> None:
+        self.matrix, self.levels, self.target, self.loss = matrix, levels, target, loss.normalised()
+        self.numbers, categories = np.flatnonzero(levels == 0), np.flatnonzero(levels)
+        numbers, starts = self.numbers, _starts(levels)
+        self.widths = widths = one_hot_widths(levels, MAX_LEVEL_COLUMNS)[categories]
+        self.centres, self.scales = np.zeros(len(levels)), np.zeros(len(levels))
+        for column in numbers:
+            self.centres[column], self.scales[column] = _centre_and_scale(matrix[:, column], self.loss)
+        # Levels past a category's width all get the code `width`, which has no column.
+        self.codes = [
+            np.minimum(matrix[:, c].astype(np.intp), w) for c, w in zip(categories, widths, strict=True)
+        ]
+        self.places = np.concatenate(
+            [starts[numbers], *(starts[c] + np.arange(w) for c, w in zip(categories, widths, strict=True))]
+        )
+        self.rescale = np.concatenate([self.scales[numbers], np.ones(widths.sum())])
+
+        products, means = self._moments()
         covariance = products - np.outer(means, means)
         inputs = np.delete(np.arange(len(means)), len(numbers))
         variances, directions = np.linalg.eigh(covariance[np.ix_(inputs, inputs)])
         real = variances > 4 * _EPSILON * max(len(inputs), 25) * max(variances.max(initial=0), 1)
-        variances, directions = variances[real], directions[:, real]
-        projected = directions.T @ covariance[inputs, len(numbers)]
-        solutions = [directions @ (projected / (variances + penalty)) for penalty in penalties]
+        self.variances, self.directions = variances[real], directions[:, real]
+        self.means, self.covariances = means[inputs], covariance[inputs, len(numbers)]
 
-    models = []
-    for slopes in solutions:
-        weights = np.zeros(starts[-1])
-        weights[places] = slopes * rescale
-        models.append(Linear(levels, float(target.mean() - np.sum(slopes * means[inputs])), centres, weights))
-    return models
+    def fit(self, penalties: Sequence[float]) -> list[Linear]:
+        mean, quantile = self.loss.mean(self.target), self.loss.quantile
+        models = [self._solve(mean, self.covariances, penalty) for penalty in penalties]
+        if quantile is None:
+            return models
+        return [self._to_quantile(*pair, quantile) for pair in zip(models, penalties, strict=True)]
+
+    def _solve(self, mean: float, covariances: Floats, penalty: float) -> Linear:
+        """For a target with this mean, and these covariances with the scaled columns."""
+        slopes = self.directions @ (self.directions.T @ covariances / (self.variances + penalty))
+        weights = np.zeros(_starts(self.levels)[-1])
+        weights[self.places] = slopes * self.rescale
+        return Linear(self.levels, float(mean - np.sum(slopes * self.means)), self.centres, weights)
+
+    def _to_quantile(self, model: Linear, penalty: float, quantile: float) -> Linear:
+        """By ADMM, each step of which is a ridge fit to a new target, and needs no new factorisation."""
+        predicted = model.predict(self.matrix, 1)
+        # The pinball loss is multiplied by this, so that the penalty has the same unit as with squares.
+        unit = _PINBALL_UNIT * self.loss.mean(np.abs(self.target - predicted))
+        dual = np.zeros(len(predicted))
+        for _ in range(_MOST_STEPS):
+            earlier, dual = (
+                dual,
+                np.clip(self.target - predicted + dual, (quantile - 1) * unit, quantile * unit),
+            )
+            aim = predicted + 2 * dual - earlier
+            model = self._solve(mean := self.loss.mean(aim), self._covariances(aim - mean), penalty)
+            before, predicted = predicted, model.predict(self.matrix, 1)
+            if self.loss.mean(np.abs(predicted - before) + np.abs(dual - earlier)) <= _SETTLED * unit:
+                break
+        shift = self.loss.quantile_of(self.target - predicted, quantile)
+        return replace(model, intercept=model.intercept + shift)
+
+    def _covariances(self, centred: Floats) -> Floats:
+        weighted = centred if self.loss.weights is None else centred * self.loss.weights
+        of_numbers = [
+            ((self.matrix[:, c] - self.centres[c]) * self.scales[c]) @ weighted for c in self.numbers
+        ]
+        of_levels = [
+            np.bincount(c, weighted, w + 1)[:-1] for c, w in zip(self.codes, self.widths, strict=True)
+        ]
+        return np.concatenate([of_numbers, *of_levels]) / len(centred)
+
+    def _moments(self) -> tuple[Floats, Floats]:
+        """Mean products and means of: the scaled numbers, then the target, then each category's levels."""
+        numbers, codes, widths, weights = self.numbers, self.codes, self.widths, self.loss.weights
+        target = self.target - self.loss.mean(self.target)
+        rows, dense = len(target), len(numbers) + 1
+        ends = dense + np.concatenate([[0], np.cumsum(widths)])
+        spans = [slice(start, start + width) for start, width in zip(ends, widths, strict=False)]
+        products, sums = np.zeros((ends[-1], ends[-1])), np.zeros(ends[-1])
+        step = max(_BLOCK_CELLS // dense, 2048)
+        for start in range(0, rows, step):
+            block = slice(start, start + step)
+            scaled = np.empty((dense, len(target[block])))
+            np.subtract(self.matrix.T[numbers, block], self.centres[numbers, None], out=scaled[:-1])
+            scaled[:-1] *= self.scales[numbers, None]
+            scaled[-1] = target[block]
+            weighted = scaled if weights is None else scaled * weights[block]
+            products[:dense, :dense] += weighted @ scaled.T
+            sums[:dense] += weighted.sum(axis=1)
+            for span, code, width in zip(spans, codes, widths, strict=True):
+                products[:dense, span] += [
+                    np.bincount(code[block], values, width + 1)[:-1] for values in weighted
+                ]
+        for span, code, width in zip(spans, codes, widths, strict=True):
+            sums[span] = np.bincount(code, weights, width + 1)[:-1]
+            products[span, span] = np.diag(sums[span])
+        for first, second in combinations(range(len(codes)), 2):
+            shape = (widths[first] + 1, widths[second] + 1)
+            together = np.bincount(codes[first] * shape[1] + codes[second], weights, shape[0] * shape[1])
+            products[spans[first], spans[second]] = together.reshape(shape)[:-1, :-1]
+        return (np.triu(products) + np.triu(products, 1).T) / rows, sums / rows
 
 
 def _starts(levels: Ints) -> Ints:
     return np.concatenate([[0], np.cumsum(np.maximum(levels, 1))])
 
 
-def _centre_and_scale(values: Floats) -> tuple[float, float]:
+def _centre_and_scale(values: Floats, loss: Loss) -> tuple[float, float]:
     """The mean, and one over the standard deviation: 0 for a column that is constant to within rounding."""
     low, high = values.min(), values.max()
     size = max(abs(low), abs(high))
@@ -99,39 +203,5 @@ def _centre_and_scale(values: Floats) -> tuple[float, float]:
         return low, 0.0
     # In units of the largest value, squares can neither overflow nor vanish.
     shrunk = values / size
-    return shrunk.mean() * size, 1 / (shrunk.std() * size)
-
-
-def _moments(
-    matrix: Floats,
-    numbers: Ints,
-    centres: Floats,
-    scales: Floats,
-    target: Floats,
-    codes: list[Ints],
-    widths: Ints,
-) -> tuple[Floats, Floats]:
-    """Mean products and means of: the scaled numbers, then the target, then each category's levels."""
-    rows, dense = len(target), len(numbers) + 1
-    ends = dense + np.concatenate([[0], np.cumsum(widths)])
-    spans = [slice(start, start + width) for start, width in zip(ends, widths, strict=False)]
-    products, sums = np.zeros((ends[-1], ends[-1])), np.zeros(ends[-1])
-    step = max(_BLOCK_CELLS // dense, 2048)
-    for start in range(0, rows, step):
-        block = slice(start, start + step)
-        scaled = np.empty((dense, len(target[block])))
-        np.subtract(matrix.T[numbers, block], centres[numbers, None], out=scaled[:-1])
-        scaled[:-1] *= scales[numbers, None]
-        scaled[-1] = target[block]
-        products[:dense, :dense] += scaled @ scaled.T
-        sums[:dense] += scaled.sum(axis=1)
-        for span, code, width in zip(spans, codes, widths, strict=True):
-            products[:dense, span] += [np.bincount(code[block], values, width + 1)[:-1] for values in scaled]
-    for span, code, width in zip(spans, codes, widths, strict=True):
-        sums[span] = np.bincount(code, minlength=width + 1)[:-1]
-        products[span, span] = np.diag(sums[span])
-    for first, second in combinations(range(len(codes)), 2):
-        shape = (widths[first] + 1, widths[second] + 1)
-        together = np.bincount(codes[first] * shape[1] + codes[second], minlength=shape[0] * shape[1])
-        products[spans[first], spans[second]] = together.reshape(shape)[:-1, :-1]
-    return (np.triu(products) + np.triu(products, 1).T) / rows, sums / rows
+    mean = loss.mean(shrunk)
+    return mean * size, 1 / (np.sqrt(loss.mean((shrunk - mean) ** 2)) * size)

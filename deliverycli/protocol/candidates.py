@@ -108,6 +108,8 @@ class Boosting(TreeSettings):
     """The error that each tree reduces."""
     min_leaf: Count = 5
     """Fewest sampled rows in a leaf."""
+    monotone: dict[str, Literal["increasing", "decreasing"]] | None = None
+    """Columns mapped to the one way in which a prediction may move as they grow."""
 
 
 class Kernel(Named):

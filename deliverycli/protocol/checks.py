@@ -16,7 +16,7 @@ from deliverycli.expressions.types import (
     is_file_order,
     type_of,
 )
-from deliverycli.protocol.candidates import Candidate, Formula, Median
+from deliverycli.protocol.candidates import Boosting, Candidate, Forest, Formula, Median
 from deliverycli.protocol.metrics import metric_names, requirable
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Draw, Files, Simulation
@@ -161,6 +161,26 @@ def _candidates(protocol: Protocol, types: Types) -> Mistakes:
             for name in candidate.by:
                 yield from _known((*key, "by"), name, types, _DECLARE)
             yield from _leaks(protocol, (*key, "by"), list(candidate.by))
+        elif isinstance(candidate, Boosting):
+            for name in candidate.monotone or ():
+                yield from _monotone(protocol, (*key, "monotone", name), name, candidate, types)
+        elif isinstance(candidate, Forest) and candidate.samples and (protocol.weight or protocol.objective):
+            problem = "given samples can follow neither row weights nor an objective"
+            yield Mistake((*key, "samples"), problem, "Remove samples.")
+
+
+def _monotone(protocol: Protocol, key: Key, name: str, candidate: Boosting, types: Types) -> Mistakes:
+    inputs = protocol.inputs_of(candidate)
+    if name not in protocol.columns:
+        yield from _known(key, name, protocol.columns)
+    elif name not in inputs:
+        yield Mistake(key, f"{name!r} is no input of this candidate", "Make it a feature, or remove it here.")
+    elif types[name] not in (None, *NUMBER):
+        problem = f"{name!r} is a {types[name]} column, and only a number or a boolean can be monotone"
+        yield Mistake(key, problem, "Derive a number from it, or remove it here.")
+    elif others := [other for other in inputs if other != name and name in protocol.ancestry([other])]:
+        problem = f"{name!r} also reaches the model through {listing(others)}, which could undo its direction"
+        yield Mistake(key, problem, f"List this candidate's features without {listing(others)}.")
 
 
 def _own_features(protocol: Protocol, key: Key, candidate: Candidate) -> Mistakes:

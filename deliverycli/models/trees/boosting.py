@@ -1,13 +1,26 @@
 """Gradient boosting. Each round grows a few trees side by side, on the same residuals but different draws."""
 
 from math import ceil, log, sqrt
+from typing import NamedTuple
 
 import numpy as np
 
 from deliverycli.arrays import Bools, Floats, Ints
+from deliverycli.data.folds import Fold
+from deliverycli.evaluation.loss import PLAIN, Loss, pinball
+from deliverycli.models.encoding import Encoding
 from deliverycli.models.trees.coding import CodeArray, Coded
 from deliverycli.models.trees.ensemble import Trees
-from deliverycli.models.trees.grower import STRATIFIED, Grower, GrowthRules, depth_limit, tree_keys
+from deliverycli.models.trees.grower import (
+    FREE,
+    GIVEN,
+    STRATIFIED,
+    Grower,
+    GrowthRules,
+    depth_limit,
+    draw_by_weight,
+    tree_keys,
+)
 from deliverycli.models.trees.nodes import NodeTable
 from deliverycli.models.trees.threads import ThreadPool, spans
 from deliverycli.protocol.candidates import Boosting
@@ -38,29 +51,80 @@ WORTH_THREADS = 20_000
 """Rows times columns."""
 
 
+class Task(NamedTuple):
+    """What a booster is to learn."""
+
+    target: Floats
+    settings: Boosting
+    loss: Loss
+    directions: Ints
+
+
 def fit_boosting(
-    coded: Coded, target: Floats, settings: Boosting, stopping: Bools | None, jobs: int, latest: bool = False
+    coded: Coded,
+    target: Floats,
+    settings: Boosting,
+    stopping: Bools | None,
+    jobs: int,
+    latest: bool = False,
+    loss: Loss = PLAIN,
+    directions: Ints = FREE,
 ) -> Trees:
     """Unless `settings.trees` fixes their number, add trees while the `stopping` rows gain from them.
 
     If those rows are the `latest`, they say most about what comes next, so the fit starts again on all rows.
+    `directions` are 1, -1 or 0 for each column. For a quantile that new rows bear out, see `quantiles`.
     """
+    task = Task(target, settings, loss, directions)
     if settings.trees or stopping is None or stopping.all() or not stopping.any():
         stopping = None
     else:
         coded = coded.reordered(target, ~stopping)  # Else the order of levels would flatter those rows.
-    with ThreadPool(jobs if coded.rows.by_row.size >= WORTH_THREADS else 1) as pool:
-        booster = _Booster(coded, target, settings, pool)
+    with _threads(coded, jobs) as pool:
+        booster = _Booster(coded, task, pool)
         remaining = settings.trees or UNSTOPPED_TREES
         if stopping is not None:
             helpful = _boost_until_stalled(booster, stopping)
             remaining = ceil(CATCHING_UP * helpful)
             if latest:
-                booster, remaining = _Booster(coded, target, settings, pool), helpful + remaining
-        everything = np.ones(len(target), bool)
-        for trees in spans(remaining, booster.round_size):
-            booster.add_round(len(trees), everything)
+                booster, remaining = _Booster(coded, task, pool), helpful + remaining
+        booster.add_trees(remaining, np.ones(len(target), bool))
     return Trees(coded.coding, NodeTable.join(booster.rounds), booster.offset)
+
+
+def count_trees(coded: Coded, task: Task, stopping: Bools, jobs: int) -> int:
+    """As many as `fit_boosting` would add."""
+    if task.settings.trees or stopping.all() or not stopping.any():
+        return task.settings.trees or UNSTOPPED_TREES
+    with _threads(coded, jobs) as pool:
+        helpful = _boost_until_stalled(
+            _Booster(coded.reordered(task.target, ~stopping), task, pool), stopping
+        )
+    return helpful + ceil(CATCHING_UP * helpful)
+
+
+def boost_fold(coded: Coded, task: Task, fold: Fold, jobs: int) -> Floats:
+    """Predictions of the fold's held-out rows, by the number of trees that the task sets."""
+    fitted, held_out = fold
+    with _threads(coded, jobs) as pool:
+        booster = _Booster(coded.reordered(task.target, fitted), task, pool)
+        booster.add_trees(task.settings.trees or UNSTOPPED_TREES, fitted)
+    return (task.target - booster.shortfall)[held_out]
+
+
+def _threads(coded: Coded, jobs: int) -> ThreadPool:
+    return ThreadPool(jobs if coded.rows.by_row.size >= WORTH_THREADS else 1)
+
+
+def directions_of(settings: Boosting, encoding: Encoding) -> Ints:
+    """For each model column, 1 if it is increasing, -1 if decreasing, else 0. A gap's indicator is free."""
+    if not settings.monotone:
+        return FREE
+    directions = np.zeros(len(encoding.levels), np.int64)
+    for position, entry in enumerate(encoding.inputs):
+        if way := settings.monotone.get(entry.column):
+            directions[position] = 1 if way == "increasing" else -1
+    return directions
 
 
 def default_rate(trees: int) -> float:
@@ -70,14 +134,12 @@ def default_rate(trees: int) -> float:
 
 def _boost_until_stalled(booster: "_Booster", stopping: Bools) -> int:
     """Add rounds fitted to the other rows, then take back those that did harm. Returns the trees left."""
-    watched, usable = np.flatnonzero(stopping), ~stopping
+    watched, usable, loss = np.flatnonzero(stopping), ~stopping, booster.loss.take(stopping)
     errors: list[float] = []
     record, stalled = np.inf, 0
     while stalled < PATIENCE and booster.drawn < MOST_TREES:
         booster.add_round(booster.round_size, usable)
-        # The mean absolute error is the steadier, but only the squared one sees rare large targets.
-        misses = np.abs(booster.shortfall[watched])
-        errors.append(sqrt(misses.mean()) * sqrt(sqrt(np.square(misses).mean())))
+        errors.append(_error(booster.shortfall[watched], loss))
         improved = errors[-1] < record * (1 - PROGRESS)
         record, stalled = (errors[-1], 0) if improved else (record, stalled + booster.round_size)
     while errors.pop() > record * (1 + HARM):
@@ -85,30 +147,53 @@ def _boost_until_stalled(booster: "_Booster", stopping: Bools) -> int:
     return len(booster.rounds) * booster.round_size
 
 
+def _error(shortfall: Floats, loss: Loss) -> float:
+    if loss.quantile:
+        return loss.mean(pinball(-shortfall, loss.quantile))
+    # The mean absolute error is the steadier, but only the squared one sees rare large targets.
+    misses = np.abs(shortfall)
+    return sqrt(loss.mean(misses)) * sqrt(sqrt(loss.mean(np.square(misses))))
+
+
 class _Booster:
     """The rounds so far, and the `shortfall` of their predictions from each target."""
 
-    def __init__(self, coded: Coded, target: Floats, settings: Boosting, pool: ThreadPool) -> None:
-        self.settings, self.pool = settings, pool
+    def __init__(self, coded: Coded, task: Task, pool: ThreadPool) -> None:
+        target, settings, loss, directions = task
+        self.settings, self.loss, self.directions, self.pool = settings, loss, directions, pool
+        self.quantile = loss.quantile or (0.5 if settings.loss == "absolute" else None)
         self.codes = coded.comparable()
-        self.growers = [Grower(coded, _rules(coded, settings, *recipe)) for recipe in RECIPES]
+        self.growers = [
+            Grower(coded, _rules(coded, task, *recipe), directions=directions) for recipe in RECIPES
+        ]
         self.round_size = min(len(RECIPES), max(1, int(ROUND_RATE / (settings.rate or FULL_RATE))))
-        self.offset = float(np.median(target) if settings.loss == "absolute" else np.mean(target))
+        self.offset = float(loss.quantile_of(target, self.quantile) if self.quantile else loss.mean(target))
         self.shortfall = np.asarray(target, np.float64) - self.offset
         self.keys = tree_keys(settings.seed, range(settings.trees or 2 * MOST_TREES))
         self.rounds: list[NodeTable] = []
         self.drawn = 0
 
+    def add_trees(self, count: int, usable: Bools) -> None:
+        for trees in spans(count, self.round_size):
+            self.add_round(len(trees), usable)
+
     def add_round(self, trees: int, usable: Bools) -> None:
-        absolute = self.settings.loss == "absolute"
-        target = np.sign(self.shortfall) if absolute else self.shortfall
-        ranked = self._ranked(usable) if absolute else None
+        # Twice the pinball loss's slope, and at the median the sign.
+        target = np.sign(self.shortfall) + (2 * self.quantile - 1) if self.quantile else self.shortfall
+        ranked = self._ranked(usable, self.quantile) if self.quantile else None
+        running = None if self.loss.weights is None else np.cumsum(self.loss.weights * usable)
 
         def grow(number: int) -> NodeTable:
-            keys = self.keys[number : number + 1]
-            tree, _ = self.growers[number % len(RECIPES)].grow(target, usable, keys)
+            keys, grower = self.keys[number : number + 1], self.growers[number % len(RECIPES)]
+            if running is not None:
+                # One draw from each equal stretch of the weights, as without them from each of the rows.
+                size = ceil(grower.rules.sample * usable.mean())
+                places = (np.arange(size) + np.random.default_rng(keys).random(size)) / size
+                grower.scratch.weights[:] = draw_by_weight(running, places)
+            tree, _ = grower.grow(target, usable, keys)
             if ranked is not None:
-                tree.values[:] = _leaf_medians(tree, *ranked)
+                _take_quantiles(tree, ranked, every_node=len(self.directions) > 0)
+            tree.make_monotone(self.directions)
             return tree
 
         grown = NodeTable.join(self.pool.map(grow, range(self.drawn, self.drawn + trees)))
@@ -124,21 +209,29 @@ class _Booster:
         blocks = spans(len(self.shortfall), BLOCK_ROWS)
         self.pool.map(lambda block: trees.add_leaves(self.codes, block, self.shortfall), blocks)
 
-    def _ranked(self, usable: Bools) -> tuple[CodeArray, Floats]:
-        """The codes and shortfalls of enough usable rows to take medians from, by increasing shortfall."""
+    def _ranked(self, usable: Bools, quantile: float) -> "_Ranked":
         rows: Ints = np.flatnonzero(usable)
         if len(rows) > MEDIAN_ROWS:
             rows = np.random.default_rng(self.keys[self.drawn]).choice(rows, MEDIAN_ROWS)
         rows = rows[np.argsort(self.shortfall[rows])]
-        return self.codes.take(rows, axis=1), self.shortfall[rows]
+        return _Ranked(self.codes.take(rows, axis=1), self.shortfall[rows], self.loss.take(rows), quantile)
 
 
-def _rules(coded: Coded, settings: Boosting, row_share: float, column_share: float) -> GrowthRules:
-    rows, columns = coded.rows.by_row.shape
+class _Ranked(NamedTuple):
+    """Enough usable rows to take quantiles from, by increasing shortfall."""
+
+    codes: CodeArray
+    shortfall: Floats
+    loss: Loss
+    quantile: float
+
+
+def _rules(coded: Coded, task: Task, row_share: float, column_share: float) -> GrowthRules:
+    (rows, columns), settings = coded.rows.by_row.shape, task.settings
     if rows * row_share < 10 * settings.min_leaf:
         row_share = 1.0
     return GrowthRules(
-        sampling=STRATIFIED,
+        sampling=STRATIFIED if task.loss.weights is None else GIVEN,
         sample=ceil(row_share * min(rows, sqrt(rows * AMPLE_ROWS))),
         features=min(columns, settings.features_per_split or ceil(column_share * columns)),
         min_leaf=settings.min_leaf,
@@ -148,12 +241,12 @@ def _rules(coded: Coded, settings: Boosting, row_share: float, column_share: flo
     )
 
 
-def _leaf_medians(tree: NodeTable, codes: CodeArray, ranked: Floats) -> Floats:
-    """For each node, the median of the `ranked` values of the rows that end there, or 0 if none does."""
-    size, reached = len(tree.nodes), np.zeros(len(ranked))
-    tree._replace(values=np.arange(size, dtype=np.float64)).add_leaves(codes, range(len(ranked)), reached)
+def _take_quantiles(tree: NodeTable, ranked: _Ranked, every_node: bool) -> None:
+    """Give each leaf its rows' quantile, or 0 if it has none; with `every_node`, each split their mean."""
+    size, reached = len(tree.nodes), np.zeros(len(ranked.shortfall))
+    numbered = tree._replace(values=np.arange(size, dtype=np.float64))
+    numbered.add_leaves(ranked.codes, range(len(reached)), reached)
     leaves = reached.astype(np.min_scalar_type(size))
-    by_leaf = ranked[np.argsort(leaves, kind="stable")]
-    counts = np.bincount(leaves, minlength=size)
-    middles = np.cumsum(counts) - counts + [(counts - 1) // 2, counts // 2]
-    return np.where(counts > 0, by_leaf.take(middles, mode="clip").mean(axis=0), 0.0)
+    tree.values[:] = ranked.loss.ranked_quantiles_by(leaves, size, ranked.shortfall, ranked.quantile)
+    if every_node:
+        tree.average_upwards(np.bincount(leaves, minlength=size))

@@ -4,15 +4,18 @@ import numpy as np
 
 from deliverycli.arrays import Floats, Ints
 from deliverycli.errors import CandidateError
+from deliverycli.evaluation.loss import PLAIN, Loss
 from deliverycli.models.trees.coding import Coded
 from deliverycli.models.trees.ensemble import Trees
 from deliverycli.models.trees.grower import (
     BOOTSTRAP,
+    FREE,
     GIVEN,
     Grower,
     GrowthRules,
     Indices,
     depth_limit,
+    draw_by_weight,
     tree_keys,
 )
 from deliverycli.models.trees.nodes import NodeTable
@@ -32,22 +35,32 @@ def batches(settings: Forest, rows: int) -> list[range]:
     return spans(settings.trees, -(-settings.trees // max(count, 2)))
 
 
-def grow_forest(coded: Coded, target: Floats, settings: Forest, numbers: range) -> Trees:
-    """The trees with these `numbers`, one of `batches`."""
+def grow_forest(
+    coded: Coded,
+    target: Floats,
+    settings: Forest,
+    numbers: range,
+    loss: Loss = PLAIN,
+    directions: Ints = FREE,
+) -> Trees:
+    """The trees with these `numbers`, one of `batches`. They draw rows by weight, and predict the mean."""
     rows, columns = coded.rows.by_row.shape
     target = np.require(target, np.float64, ["C", "W"])
+    is_plain = settings.draws == "keyed" and not settings.samples and loss.weights is None
     rules = GrowthRules(
-        sampling=BOOTSTRAP if settings.draws == "keyed" and not settings.samples else GIVEN,
+        sampling=BOOTSTRAP if is_plain else GIVEN,
         sample=max(map(len, settings.samples)) if settings.samples else rows,
         features=min(settings.features_per_split or default_features(columns), columns),
         min_leaf=settings.min_leaf,
         max_depth=depth_limit(settings.max_depth),
         centre=float(np.median(target[:: rows // 1000 + 1])),
     )
-    if rules.sampling == BOOTSTRAP:
-        table, _ = Grower(coded, rules).grow(target, np.ones(rows, bool), tree_keys(settings.seed, numbers))
+    grower = Grower(coded, rules, scripted=settings.draws == "sequential", directions=directions)
+    if is_plain:
+        table, _ = grower.grow(target, np.ones(rows, bool), tree_keys(settings.seed, numbers))
     else:
-        table = _grow_one_by_one(coded, target, settings, numbers, rules)
+        table = _grow_one_by_one(grower, target, settings, numbers, loss.weights)
+    table.make_monotone(directions)
     # Rounding to quanta must not carry a leaf past the targets.
     np.clip(table.values, target.min(), target.max(), out=table.values)
     return Trees(coded.coding, table)
@@ -58,19 +71,24 @@ def default_features(columns: int) -> int:
 
 
 def _grow_one_by_one(
-    coded: Coded, target: Floats, settings: Forest, numbers: range, rules: GrowthRules
+    grower: Grower, target: Floats, settings: Forest, numbers: range, weights: Floats | None
 ) -> NodeTable:
-    """Trees whose samples are given, or come from one generator along with their columns."""
-    rows, columns = coded.rows.by_row.shape
-    sequential = settings.draws == "sequential"
-    grower, usable = Grower(coded, rules, scripted=sequential), np.ones(rows, bool)
+    """Trees whose samples are given, drawn by weight, or come from one generator along with their columns."""
+    rows, columns = grower.coded.rows.by_row.shape
+    sequential, rules, usable = settings.draws == "sequential", grower.rules, np.ones(rows, bool)
     generator = np.random.default_rng(settings.seed)
     trees = []
     for number, key in zip(numbers, tree_keys(settings.seed, numbers)[:, None], strict=True):
-        sample = (
-            _given_sample(settings, number, rows) if settings.samples else generator.integers(0, rows, rows)
-        )
-        grower.scratch.weights[:] = np.bincount(sample, minlength=rows)
+        if settings.samples:
+            drawn = np.bincount(_given_sample(settings, number, rows), minlength=rows)
+        elif weights is None:
+            drawn = np.bincount(generator.integers(0, rows, rows), minlength=rows)
+        else:
+            places = (generator if sequential else np.random.default_rng(key)).random(
+                np.count_nonzero(weights)
+            )
+            drawn = draw_by_weight(np.cumsum(weights), np.sort(places))
+        grower.scratch.weights[:] = drawn
         if sequential:
             # Draw for every node that the tree could have, then rewind to those that it had.
             state = generator.bit_generator.state

@@ -98,9 +98,11 @@ class Scratch(NamedTuple):
     node_codes: CodeArray
     node_tallies: Ints
     sort_keys: Indices
+    directions: Ints
+    """For each column, 1 or -1 if its splits must raise or lower the value, else 0. Empty if all are free."""
 
 
-def allocate(coded: CodedRows, rules: GrowthRules, scripted: bool) -> Scratch:
+def allocate(coded: CodedRows, rules: GrowthRules, scripted: bool, directions: Ints) -> Scratch:
     rows, columns = coded.by_row.shape
     bins = np.sort(np.diff(coded.starts))
     slots = int(bins[-rules.features :].sum()) + PADDING
@@ -122,12 +124,14 @@ def allocate(coded: CodedRows, rules: GrowthRules, scripted: bool) -> Scratch:
         node_codes=np.empty(rows + LANES, coded.by_row.dtype),
         node_tallies=np.empty(rows, np.int64),
         sort_keys=np.empty(MAX_BINS + LANES, np.uint32),
+        directions=directions,
     )
 
 
 TreeKeys = NDArray[np.uint64]
 
 UNSCRIPTED = np.empty((0, 0), np.uint32)
+FREE = np.empty(0, np.int64)
 
 
 def tree_keys(seed: int, numbers: range) -> TreeKeys:
@@ -135,12 +139,19 @@ def tree_keys(seed: int, numbers: range) -> TreeKeys:
     return np.random.PCG64(seed).advance(numbers.start).random_raw(len(numbers))
 
 
+def draw_by_weight(running: Floats, places: Floats) -> Ints:
+    """How often each row is drawn. `running` sums the weights, and `places` are shares of it below 1."""
+    return np.bincount(np.searchsorted(running[:-1], places * running[-1], "right"), minlength=len(running))
+
+
 class Grower:
     """Grows trees on one thread, and keeps its scratch space between calls."""
 
-    def __init__(self, coded: Coded, rules: GrowthRules, *, scripted: bool = False) -> None:
+    def __init__(
+        self, coded: Coded, rules: GrowthRules, *, scripted: bool = False, directions: Ints = FREE
+    ) -> None:
         self.coded, self.rules = coded, rules
-        self.scratch = allocate(coded.rows, rules, scripted)
+        self.scratch = allocate(coded.rows, rules, scripted, directions)
 
     def grow(
         self, target: Floats, usable: Bools, keys: TreeKeys, script: Indices = UNSCRIPTED
@@ -477,6 +488,8 @@ def _best_slot(tried: int, total: int, min_leaf: int, needed: float, bits: int, 
         pattern: Any = np.float64(gain if allowed else 0.0).view(np.int64)
         gains[slot], slots[slot], most = pattern, 0, max(most, pattern)
 
+    if len(scratch.directions):
+        most = _bar_wrong_ways(tried, mean, bits, scratch)
     best_gain = np.int64(most).view(np.float64)
     # Rounding to quanta can part equal means by one, which gains up to a quarter.
     if best_gain <= 0.25 or best_gain * count <= needed:
@@ -485,6 +498,20 @@ def _best_slot(tried: int, total: int, min_leaf: int, needed: float, bits: int, 
     while gains[unsigned(best)] < enough:
         best += 1
     return best
+
+
+@part
+def _bar_wrong_ways(tried: int, mean: float, bits: int, scratch: Scratch) -> int:
+    """Take the gain from each cut that goes against its column's direction. Returns the most that is left."""
+    most = 0
+    for turn in range(tried):
+        direction = scratch.directions[scratch.drawn[turn].column]
+        for slot in range(scratch.drawn[turn].first, scratch.drawn[turn + 1].first):
+            left = scratch.lefts[slot]
+            if direction * ((left >> bits) - mean * _count(left, bits)) > 0:
+                scratch.gains[slot] = 0
+            most = max(most, scratch.gains[slot])
+    return most
 
 
 @part

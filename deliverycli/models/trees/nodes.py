@@ -88,6 +88,48 @@ class NodeTable(NamedTuple):
         scratch = np.empty((2, TILE), np.uint8), np.empty((2, TILE), np.uint32)
         descend(self, codes, rows.start, rows.stop, totals, *scratch)
 
+    def average_upwards(self, rows: Ints) -> None:
+        """Give each split of this one tree the mean of its leaves' values, which hold so many `rows`."""
+        average_children(self.nodes, self.values, rows)
+
+    def make_monotone(self, directions: Ints) -> None:
+        """Move values until no tree goes against `directions`: 1, -1 or 0 for each column. Empty if none."""
+        if len(directions):
+            clip_by_direction(self, directions, np.empty((len(self.nodes), 2)))
+
+
+@kernel
+def average_children(nodes: Nodes, values: Floats, rows: Ints) -> None:
+    for position in range(len(nodes) - 1, -1, -1):
+        if nodes[position].kind != LEAF:
+            left = np.int64(nodes[position].left)
+            rows[position] = rows[left] + rows[left + 1]
+            total = rows[left] * values[left] + rows[left + 1] * values[left + 1]
+            values[position] = total / max(rows[position], 1)
+
+
+@kernel
+def clip_by_direction(table: NodeTable, directions: Ints, bounds: Floats) -> None:
+    """A split on a monotone column parts all the values below it at the middle of its children's."""
+    values = table.values
+    for tree in range(len(table.starts) - 1):
+        root = table.starts[tree, 0]
+        bounds[root, 0], bounds[root, 1] = -np.inf, np.inf
+        for position in range(root, table.starts[tree + 1, 0]):
+            node, low, high = table.nodes[position], bounds[position, 0], bounds[position, 1]
+            if node.kind == LEAF:
+                continue
+            left = root + node.left
+            for child in range(left, left + 2):
+                values[child] = min(max(values[child], low), high)
+                bounds[child, 0], bounds[child, 1] = low, high
+            direction = directions[node.column]
+            if direction != 0:
+                lower, upper = left + (direction < 0), left + (direction > 0)
+                middle = min(max(values[lower] / 2 + values[upper] / 2, low), high)
+                values[lower], bounds[lower, 1] = min(values[lower], middle), middle
+                values[upper], bounds[upper, 0] = max(values[upper], middle), middle
+
 
 @kernel
 def copy_by_depth(source: NodeTable, depth: int, copies: NodeTable) -> None:

@@ -1,0 +1,98 @@
+"""Pinball loss and `met` of each kind under an objective, beside LightGBM's quantile objective.
+
+Usage: python -m benchmarks.quantiles DATA_FOLDER [--half "held out"] [--quantile 0.9] [--kinds boosting ...]
+
+Losses are shares of that of LightGBM with its defaults. "stopped" is LightGBM with a rate of 0.05 and
+as many trees as help a tenth of the training rows.
+"""
+
+import argparse
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import lightgbm
+import numpy as np
+import pandas as pd
+from sklearn.metrics import mean_pinball_loss
+
+from benchmarks.tables import HELD_OUT, TABLES, TUNING, Split
+from deliverycli.data.rows import Rows
+from deliverycli.models.fit import fit_predictor
+from deliverycli.protocol.load import protocol_from
+
+
+def typed(split: Split) -> tuple[pd.DataFrame, pd.DataFrame]:
+    both = pd.concat([split.train, split.test], ignore_index=True)
+    both = both.astype({name: float if both[name].dtype.kind in "fib" else "category" for name in both})
+    return both[: len(split.train)], both[len(split.train) :].reset_index(drop=True)
+
+
+def ours(kind: str, split: Split, quantile: float) -> np.ndarray:
+    train, test = typed(split)
+    columns = {name: {} if train[name].dtype == float else {"type": "category"} for name in train}
+    protocol = protocol_from(
+        {
+            "version": 1,
+            "name": "quantiles",
+            "columns": columns | {split.target: {"role": "target"}},
+            "data": {"path": "unread.csv"},
+            "objective": {"quantile": quantile},
+            "candidates": [{"model": kind}],
+        }
+    )
+    rows = Rows(train, np.arange(len(train)))
+    return fit_predictor(protocol, protocol.candidates[0], rows, jobs=1).predict(test, jobs=1)
+
+
+def peer(stops: bool, split: Split, quantile: float) -> np.ndarray:
+    train, test = typed(split)
+    inputs, target = train.drop(columns=split.target), train[split.target]
+    options = {"objective": "quantile", "alpha": quantile, "num_threads": 1, "verbose": -1}
+    trees = 100
+    if stops:
+        options["learning_rate"], tenth = 0.05, len(train) // 10
+        fitted = lightgbm.Dataset(inputs[tenth:], target[tenth:])
+        watched = fitted.create_valid(inputs[:tenth], target[:tenth])
+        stop = lightgbm.early_stopping(50, verbose=False)
+        trees = lightgbm.train(options, fitted, 2000, [watched], callbacks=[stop]).best_iteration
+    model = lightgbm.train(options, lightgbm.Dataset(inputs, target), trees)
+    return np.asarray(model.predict(test[inputs.columns], num_threads=1))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--half", choices=[TUNING, HELD_OUT], default=HELD_OUT)
+    parser.add_argument("--quantile", type=float, default=0.9)
+    parser.add_argument("--kinds", nargs="+", default=["boosting", "forest", "ridge"])
+    given = parser.parse_args()
+    contestants: dict[str, Callable[[Split, float], np.ndarray]] = {
+        "lightgbm": partial(peer, False),
+        "stopped": partial(peer, True),
+        **{kind: partial(ours, kind) for kind in given.kinds},
+    }
+    found = []
+    for split in (s for table in TABLES if table.half == given.half for s in table.splits(given.folder)):
+        observed = split.test[split.target]
+        for name, contestant in contestants.items():
+            started = time.process_time()
+            predicted = contestant(split, given.quantile)
+            loss = mean_pinball_loss(observed, predicted, alpha=given.quantile)
+            met, seconds = (observed <= predicted).mean(), time.process_time() - started
+            found.append({"table": split.table, "model": name, "loss": loss, "met": met, "seconds": seconds})
+    scores = pd.DataFrame(found).pivot_table(index="table", columns="model", sort=False)
+    shares = scores["loss"].div(scores["loss"]["lightgbm"], axis=0)
+    shares.loc["geometric mean"] = np.exp(np.log(shares).mean())
+    scores.loc["mean"] = scores.mean()
+    for title, table in {
+        "Pinball loss": shares,
+        "Met": scores["met"],
+        "CPU seconds": scores["seconds"],
+    }.items():
+        print(f"{title}\n{table.round(3).to_string()}\n")
+
+
+if __name__ == "__main__":
+    main()
