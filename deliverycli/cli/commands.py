@@ -28,6 +28,12 @@ Disclose = Annotated[
     Option(metavar="REASON", help="Go on although test rows were or will be seen; the test is qualified."),
 ]
 
+Key = Annotated[
+    Path | None, Option(metavar="FILE", help="A custodian's private key, which opens the test rows.")
+]
+ReleaseRows = Annotated[
+    bool, Option("--release-rows", help="With --key, also write and draw single test rows.")
+]
 RUNS = Path("runs")
 
 _PLAIN: dict[str, Any] = {
@@ -39,12 +45,14 @@ app = Typer(pretty_exceptions_enable=False, **_PLAIN)
 ledger = Typer(**_PLAIN)
 
 
-def _session(context: Context, protocol: Path, runs: Path, jobs: int | None = None) -> "Session":
+def _session(
+    context: Context, protocol: Path, runs: Path, jobs: int | None = None, key: Path | None = None
+) -> "Session":
     from deliverycli.cli.session import Session
 
     # Whatever a user's estimator prints is no result of ours.
     context.with_resource(redirect_stdout(sys.stderr))
-    return Session(context.obj, protocol, runs, jobs)
+    return Session(context.obj, protocol, runs, jobs, key)
 
 
 def _print_version(wanted: bool) -> None:
@@ -108,6 +116,8 @@ def run(
     final: Annotated[bool, Option("--final", help="Also test, which cannot be undone, and stress.")] = False,
     exploratory: Exploratory = False,
     disclose: Disclose = None,
+    key: Key = None,
+    release_rows: ReleaseRows = False,
     scheduler: Scheduler = None,
     runs: Runs = RUNS,
     jobs: Jobs = None,
@@ -120,7 +130,9 @@ def run(
       deliverycli run study.yaml           # as often as you like
       deliverycli run study.yaml --final   # once
     """
-    _session(context, protocol, runs, jobs).run(final, scheduler, exploratory, disclose)
+    _session(context, protocol, runs, jobs, key).run(
+        final, scheduler=scheduler, exploratory=exploratory, disclose=disclose, release_rows=release_rows
+    )
 
 
 @app.command()
@@ -202,6 +214,8 @@ def test(
     protocol: ProtocolPath,
     exploratory: Exploratory = False,
     disclose: Disclose = None,
+    key: Key = None,
+    release_rows: ReleaseRows = False,
     runs: Runs = RUNS,
     jobs: Jobs = None,
     as_json: Json = False,
@@ -214,7 +228,9 @@ def test(
     Example:
       deliverycli test study.yaml
     """
-    _session(context, protocol, runs, jobs).step("test", exploratory=exploratory, disclose=disclose)
+    _session(context, protocol, runs, jobs, key).step(
+        "test", exploratory=exploratory, disclose=disclose, release_rows=release_rows
+    )
 
 
 @app.command()
@@ -266,6 +282,25 @@ def predict(
 
 
 @app.command()
+def seal(
+    context: Context,
+    protocol: ProtocolPath,
+    to: Annotated[str, Option(metavar="KEY", help="Your SSH or age public key, or its file.")],
+    output: Annotated[Path, Option(metavar="DIR", help="A new folder, to hand to the analyst.")],
+    runs: Runs = RUNS,
+    jobs: Jobs = None,
+    as_json: Json = False,
+) -> None:
+    """Keep a test for someone else: hand over the study with its test rows encrypted.
+
+    \b
+    Example:
+      deliverycli seal study.yaml --to custodian.pub --output handover
+    """
+    _session(context, protocol, runs, jobs).seal(to, output)
+
+
+@app.command()
 def status(context: Context, protocol: ProtocolPath, runs: Runs = RUNS, as_json: Json = False) -> None:
     """Show what is done, stale or altered, and what comes next.
 
@@ -281,6 +316,13 @@ def verify(
     context: Context,
     protocol: ProtocolPath,
     replay: Annotated[bool, Option("--replay", help="Also recompute what was done, and compare.")] = False,
+    signers: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE", help="Also check the custodian's signature against this allowed_signers file."
+        ),
+    ] = None,
+    key: Key = None,
     runs: Runs = RUNS,
     jobs: Jobs = None,
     as_json: Json = False,
@@ -291,7 +333,7 @@ def verify(
     Example:
       deliverycli verify study.yaml --replay
     """
-    _session(context, protocol, runs, jobs).verify(replay)
+    _session(context, protocol, runs, jobs, key).verify(replay, signers)
 
 
 @app.command()

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,20 +17,32 @@ from deliverycli.wording import count
 
 
 class Session:
-    def __init__(self, terminal: Terminal, protocol: Path, runs: Path, jobs: int | None) -> None:
-        self.terminal = terminal
-        self.study = Study.open(protocol, runs, jobs, terminal)
-
-    def step(
-        self, name: str, scheduler: str | None = None, exploratory: bool = False, disclose: str | None = None
+    def __init__(
+        self, terminal: Terminal, protocol: Path, runs: Path, jobs: int | None, key: Path | None
     ) -> None:
-        options = Options(scheduler, exploratory, disclosure_from(disclose))
-        self._follow([ensure(self.study, Step(name), options)])
+        self.terminal = terminal
+        self.study = replace(Study.open(protocol, runs, jobs, terminal), key=key)
+        if key and not self.study.has_custodian:
+            raise UsageError(f"--key opens a custodian's seal, and {protocol} has none.", "Leave it out.")
 
-    def run(self, final: bool, scheduler: str | None, exploratory: bool, disclose: str | None) -> None:
-        if exploratory and not final:
-            raise UsageError("--exploratory is for the test, which run leaves out.", "Add --final.")
-        self._follow(run_study(self.study, final, Options(scheduler, exploratory, disclosure_from(disclose))))
+    def step(self, name: str, **flags: Any) -> None:
+        self._follow([ensure(self.study, Step(name), _options(**flags))])
+
+    def run(self, final: bool, **flags: Any) -> None:
+        options = _options(**flags)
+        if not final and (options.exploratory or options.release_rows or self.study.key):
+            raise UsageError(
+                "--exploratory, --key and --release-rows are for the test, which run leaves out.",
+                "Add --final.",
+            )
+        self._follow(run_study(self.study, final, options))
+
+    def seal(self, to: str, output: Path) -> None:
+        from deliverycli.cli.views import checks
+        from deliverycli.steps import seal
+
+        handover = seal.run(self.study, to, output)
+        self._conclude(handover, checks.handover(handover))
 
     def status(self) -> None:
         from deliverycli.cli.views import checks
@@ -64,11 +77,11 @@ class Session:
         else:
             self.terminal.notice(f"Predicted {summary}.")
 
-    def verify(self, replay: bool) -> None:
+    def verify(self, replay: bool, signers: Path | None) -> None:
         from deliverycli.cli.views import checks
         from deliverycli.steps import verify
 
-        found = verify.run(self.study, replay)
+        found = verify.run(self.study, replay, signers)
         self._conclude(found, checks.verification(found))
         if found.failure:
             raise found.failure
@@ -146,3 +159,7 @@ class Session:
 
             once = command == self.study.command(Step.TEST)
             self.terminal.show(unbroken("Next, when the model is final:" if once else "Next:", command))
+
+
+def _options(disclose: str | None = None, **flags: Any) -> Options:
+    return Options(disclosure=disclosure_from(disclose), **flags)

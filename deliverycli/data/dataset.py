@@ -54,18 +54,18 @@ class Dataset:
         """Where the split's rows stand among those of their source."""
         return self.selections[name].positions
 
-    def unlisted(self) -> pd.DataFrame:
-        """The training rows' columns that the protocol does not name, typed by inference."""
-        source, positions = self.selections["train"].part.typed.source, self.positions("train")
+    def unlisted(self, name: SplitName = "train") -> pd.DataFrame:
+        """A split's columns that the protocol does not name, typed by inference."""
+        source, positions = self.selections[name].part.typed.source, self.positions(name)
         marks = gap_marks(self.protocol)
         values = {name: taken(inferred(raw, marks), positions) for name, raw in source.columns.items()}
         return frame_of(values, len(positions))
 
     @cached_property
     def summary(self) -> DataSummary:
-        for name in set(SPLITS) - set(self._tallies):
+        for name in set(self.selections) - set(self._tallies):
             self.rows(name)
-        tallies = [self._tallies[name] for name in SPLITS]
+        tallies = [self._tallies[name] for name in SPLITS if name in self.selections]
         main = self.selections["train"].part
         return DataSummary(
             method=_method(self.protocol),
@@ -90,7 +90,9 @@ class Dataset:
     def _left_out(self) -> Iterator[LeftOut]:
         parts = {id(selection.part): selection.part for selection in self.selections.values()}.values()
         yield from (entry for part in parts for entry in part.left_out)
-        if spare := sum(len(part.kept) for part in parts) - sum(len(self.positions(name)) for name in SPLITS):
+        if spare := sum(len(part.kept) for part in parts) - sum(
+            map(len, map(self.positions, self.selections))
+        ):
             reason = "the declared sizes do not need them"
             yield LeftOut(rule="sizes", column=None, reason=reason, rows=spare, looks_at_target=False)
 
@@ -99,8 +101,13 @@ def gap_marks(protocol: Protocol) -> tuple[str, ...]:
     return protocol.data.missing if isinstance(protocol.data, Files) else ()
 
 
-def make_dataset(protocol: Protocol, locate: Callable[[str], Path], jobs: int = 1) -> Dataset:
-    """`locate` turns a path as the protocol gives it into the file's."""
+def make_dataset(
+    protocol: Protocol, locate: Callable[[str], Path], jobs: int = 1, sealed: Source | None = None
+) -> Dataset:
+    """`locate` turns a path as the protocol gives it into the file's.
+
+    Under a custodian's seal there is no test split, unless its decrypted rows are given as `sealed`.
+    """
     files = protocol.data
     if isinstance(files, Simulation):
         return _simulated(protocol, files)
@@ -111,10 +118,16 @@ def make_dataset(protocol: Protocol, locate: Callable[[str], Path], jobs: int = 
             Request(locate(declared), declared, files, read_columns(protocol.columns) | key), jobs
         )
 
-    return split_sources(protocol, files, read, jobs)
+    return split_sources(protocol, files, read, jobs, sealed)
 
 
-def split_sources(protocol: Protocol, files: Files, read: Callable[[str], Source], jobs: int = 1) -> Dataset:
+def split_sources(
+    protocol: Protocol,
+    files: Files,
+    read: Callable[[str], Source],
+    jobs: int = 1,
+    sealed: Source | None = None,
+) -> Dataset:
     main = _part(protocol, read(files.path), protocol.columns, jobs)
     ready_made = _ready_made(protocol)
     try:
@@ -130,8 +143,10 @@ def split_sources(protocol: Protocol, files: Files, read: Callable[[str], Source
     selections = {name: SplitRows(main, positions) for name, positions in cuts.items()}
     for name, declared in ready_made.items():
         columns = with_levels(main.typed.settled, main.typed.frame(protocol.columns))
-        source = replace(read(declared), is_foreign=True)
-        part = _part(protocol, source, columns, jobs)
+        source = sealed if files.seal and name == "test" else read(declared)
+        if source is None:
+            continue
+        part = _part(protocol, replace(source, is_foreign=True), columns, jobs)
         totals += places_of_totals(part)
         selections[name] = _whole(protocol, name, part)
     return Dataset(protocol, selections, totals)

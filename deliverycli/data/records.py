@@ -68,6 +68,7 @@ class DataSummary(Record):
     separator: str | None = None
     decimal: Literal[".", ","] | None = None
     notices: tuple[str, ...] = ()
+    custodian: str | None = None  # the public key that the test rows are encrypted to
 
     @property
     def rows(self) -> dict[SplitName, int]:

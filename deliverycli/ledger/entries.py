@@ -9,7 +9,7 @@ from typing import Annotated
 from pydantic import Field, ValidationError
 
 from deliverycli.errors import LedgerError
-from deliverycli.ledger.records import Claim, Earlier, Headline, Result, Start
+from deliverycli.ledger.records import Claim, Earlier, Headline, Result, Sealing, Start
 from deliverycli.records import Record
 from deliverycli.store.hashing import sha256
 
@@ -21,7 +21,7 @@ ENTRY_NAME = re.compile(r"[0-9]{6}\.json")
 _OPENING = re.compile(rb'\{"digest": "([0-9a-f]{64})",(\n  "format": ([0-9]{1,9}),)')
 
 
-Body = Start | Claim | Result
+Body = Start | Sealing | Claim | Result
 
 
 class _Stored(Record):

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, ConfigDict, Field
+from pydantic import AfterValidator, Base64Bytes, ConfigDict, Field
 
 from deliverycli.format_1.records import Subject
 from deliverycli.protocol.metrics import METRICS
@@ -194,6 +194,18 @@ class Claim(Record):
     procedure: Procedure
     ruling: Ruling = stored_as("verdict")
     rows: Fingerprints | Subject = stored_as("subject")
+    # Under a custodian's seal `rows` has no keys of test rows. These are all the keys, encrypted.
+    encrypted_rows: Base64Bytes | None = None
+
+
+class Sealing(Record):
+    """Written when a custodian seals test rows."""
+
+    kind: Literal["sealing"] = "sealing"
+    date: str
+    study: str
+    key: str  # the public one
+    rows: str  # the digest of the encrypted file
 
 
 class Result(Record):

@@ -188,6 +188,8 @@ class Files(Reading):
     """Ready-made validation rows."""
     test_path: FilePath | None = None
     """Ready-made test rows."""
+    seal: FilePath | None = None
+    """The record of a custodian's seal, under which `test_path` is encrypted; `seal` writes it."""
     test_from: Annotated[float | datetime, BeforeValidator(_as_moment)] | None = None
     """Rows from this date (or number) on, by the `time` column, are the test rows."""
     where: Expression | None = None
@@ -197,6 +199,8 @@ class Files(Reading):
 
     @model_validator(mode="after")
     def _has_one_test(self) -> Self:
+        if self.seal and not (self.validation_path and self.test_path):
+            raise ValueError("a seal needs validation_path and test_path", "Put back what `seal` wrote.")
         if self.test_path and self.test_from is not None:
             raise ValueError("test_path and test_from both name the test rows", "Remove one.")
         return self

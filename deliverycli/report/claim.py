@@ -36,7 +36,11 @@ def claim(report: Report) -> str:
     else:
         paragraphs = [
             _result(report, report.test),
-            [f"The result is {report.test.standing}.", *standing_sentences(report.test.ledger)],
+            [
+                f"The result is {report.test.standing}.",
+                *standing_sentences(report.test.ledger),
+                _kind_of_seal(report),
+            ],
             [*_weak_points(report, report.test), *_stress(report)],
             _limits(report, report.test),
         ]
@@ -128,6 +132,12 @@ def models_tried(receipt: Receipt) -> str | None:
         f"Before the test, the study compared {count(receipt.candidates_compared, 'candidate')} "
         f"and froze {count(receipt.models_frozen, 'model')}."
     )
+
+
+def _kind_of_seal(report: Report) -> str:
+    if report.data and report.data.custodian:
+        return "A custodian held the test rows, encrypted, so the analyst could not read them."
+    return "The analyst held the test rows, under a seal that stops mistakes and not deceit."
 
 
 def _result(report: Report, test: Evaluation) -> Iterator[str]:

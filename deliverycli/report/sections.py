@@ -52,12 +52,10 @@ def build_page(
 ) -> Page:
     """`predictions` are those behind `report.shown`; `verify` is the command that checks the study."""
     shown, sections, lead_chart = report.shown, [], None
-    if shown and predictions:
+    if shown:
         label = f"{report.split} rows"
         if report.test and report.test.standing != "confirmatory":
             label += f", {report.test.standing}"
-        observed = numbers_of(predictions.rows.frame[report.target])
-        lead_chart = _lead_chart(report, observed, predictions.predicted)
         requirements = tables.requirement_table(shown, is_test=report.test is not None)
         sections += [
             PageSection("Claim", report.claim.split("\n") if report.test else []),
@@ -66,8 +64,13 @@ def build_page(
             PageSection("Uncertainty", _uncertainty(report, shown), label),
             PageSection("Slices and range", _slices(report, shown), label),
             PageSection("Stress", _stress(report, shown) if report.stress else []),
-            PageSection("Residuals", _residuals(report, observed, predictions, columns), label),
         ]
+        if predictions:  # which a custodian may have kept back
+            observed = numbers_of(predictions.rows.frame[report.target])
+            lead_chart = _lead_chart(report, observed, predictions.predicted)
+            sections.append(
+                PageSection("Residuals", _residuals(report, observed, predictions, columns), label)
+            )
     sections += [
         PageSection("Selection", _selection(report, report.selection) if report.selection else []),
         PageSection("Audit", _audit(report.audit) if report.audit else []),

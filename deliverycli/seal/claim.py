@@ -1,22 +1,35 @@
 """Takes a test through the ledger: first its claim, then its result."""
 
+import base64
 import secrets
 from collections.abc import Sequence
 from functools import cached_property
 
-from deliverycli.errors import SealError
+from deliverycli.errors import ChainError, SealError
 from deliverycli.format_1.records import RELEASE, Subject
 from deliverycli.format_1.rows import may_hold
 from deliverycli.ledger.entries import Entry, Scoring, scorings
 from deliverycli.ledger.local_state import LocalState, is_shared
 from deliverycli.ledger.log import Log
-from deliverycli.ledger.records import Claim, Headline, Overlap, Procedure, Result, Ruling, Standing, now
+from deliverycli.ledger.records import (
+    Claim,
+    Headline,
+    Overlap,
+    Procedure,
+    Result,
+    Ruling,
+    Sealing,
+    Standing,
+    now,
+)
 from deliverycli.ledger.rule import Decision, Precedent, Reuse, decide
 from deliverycli.models.records import Freezing
-from deliverycli.seal.notes import count_tried
+from deliverycli.seal import age
+from deliverycli.seal.custody import unlock
+from deliverycli.seal.notes import count_tried, note_keys
 from deliverycli.seal.results import kept_entries
 from deliverycli.seal.reuse import Matcher, PriorUse
-from deliverycli.seal.sealed_rows import sealed_keys, splits_in_source
+from deliverycli.seal.sealed_rows import sealed_keys, splits_in_source, unlocked_keys
 from deliverycli.store.splits import load_summary
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
@@ -38,7 +51,7 @@ class Claimant:
     def __init__(self, study: Study, procedure: Procedure) -> None:
         self._study, self._procedure = study, procedure
         self._state = LocalState()
-        self._matcher = Matcher(study, sealed_keys(study), lambda: splits_in_source(study))
+        self._matcher = Matcher(study, unlocked_keys(study), lambda: splits_in_source(study))
 
     def claim(self, asked: Ruling) -> Scoring:
         """Returns once the ledger holds a claim with this procedure. Raises `SealError` if it may not."""
@@ -47,9 +60,13 @@ class Claimant:
                 self._log.create()
             # The study's own folder may have come from another machine.
             elsewhere = [*self._state.entries_beside(self._log), *kept_entries(self._study)]
+            if self._study.has_custodian:
+                self._check_sealing([*self._log.read(), *elsewhere])
             self._log.append(lambda entries: self._next_claim(scorings(entries, elsewhere), asked))
         own = self._own(scorings(self._log.entries, elsewhere), asked)
         assert own is not None
+        if self._study.has_custodian:
+            note_keys(own.claim, self._matcher.keys.rows)
         return own
 
     def record(self, scoring: Scoring, headline: Headline) -> Entry:
@@ -120,8 +137,29 @@ class Claimant:
             candidate=self._study.result(Step.FREEZE, Freezing).model,
             procedure=self._procedure,
             ruling=self._ruling(_STANDINGS[decision], asked, tests, uses),
-            rows=self._matcher.keys.rows,
+            rows=sealed_keys(self._study).rows,
+            encrypted_rows=self._encrypted_keys(),
         )
+
+    def _encrypted_keys(self) -> bytes | None:
+        if not self._study.has_custodian:
+            return None
+        unlocked = unlock(self._study)
+        return base64.b64encode(age.encrypt(unlocked.rows.to_json(), unlocked.record.key))
+
+    def _check_sealing(self, entries: Sequence[Entry]) -> None:
+        """Anyone can encrypt rows to a public key. Where sealings to it are known, these must be one."""
+        key, digest = unlock(self._study).record.key, sealed_keys(self._study).header.order
+        sealed = [e.body.rows for e in entries if isinstance(e.body, Sealing) and e.body.key == key]
+        if sealed and digest not in sealed:
+            raise ChainError(
+                f"the encrypted test rows ({digest[:12]}) are not among those that were sealed to this key.",
+                "Restore the file that `seal` wrote. If it was sealed on another machine, test it there.",
+            )
+        if not sealed:
+            self._study.progress.notice(
+                f"No ledger here knows this seal: check that `seal` printed {digest[:12]}."
+            )
 
     def _ruling(
         self, standing: Standing, asked: Ruling, tests: list[tuple[Scoring, PriorUse]], uses: list[PriorUse]

@@ -76,6 +76,15 @@ def fingerprint(protocol: Protocol, splits: Mapping[SplitName, SplitRows]) -> Fi
     )
 
 
+def without_test(
+    protocol: Protocol, splits: Mapping[SplitName, SplitRows], rows: int, digest: str
+) -> Fingerprints:
+    """Of a study whose test rows a custodian holds: it knows their count and their file's digest."""
+    stretches = [(KeyedSource(protocol, splits[name].part), splits[name].positions) for name in SPLITS[:2]]
+    test = Sketch(rows=rows, digest=digest[:16], ties=0, input_ties=1, samples={})
+    return Fingerprints(test=test, development=sketch(stretches), test_sums=(), sums=(), sums_by_rank=())
+
+
 def sketch(stretches: list[tuple["KeyedSource", Ints]], complete: bool = False) -> Sketch:
     """Of some rows of one or more sources. A `complete` one knows every row, however many there are."""
     total = sum(len(rows) for _, rows in stretches)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from deliverycli.data.units import copy_columns, unit_columns
 from deliverycli.ledger.local_state import LocalState, read_notes, write_note
-from deliverycli.ledger.records import Look, LookStep, Sketch, now
+from deliverycli.ledger.records import Claim, Fingerprints, Look, LookStep, Sketch, now
 from deliverycli.models.records import Freezing
 from deliverycli.protocol.candidates import Candidate, Estimator
 from deliverycli.protocol.sources import Files
@@ -57,6 +57,19 @@ def note_look(study: Study, step: LookStep, sketch: Sketch, disclosure: str | No
     write_note(LocalState().path / LOOKS, name, look)
     if step == "predict":
         write_note(study.folder / LOOKS, name, look)
+
+
+def note_keys(claim: Claim, rows: Fingerprints) -> None:
+    """Keeps a custodian's keys in the open on their own machine, for studies that bring no private key."""
+    write_note(_keys_folder(claim), "rows", rows)
+
+
+def noted_keys(claim: Claim) -> Fingerprints | None:
+    return next(iter(read_notes(_keys_folder(claim), Fingerprints)), None)
+
+
+def _keys_folder(claim: Claim) -> Path:
+    return LocalState().path / "keys" / value_sha256(claim.nonce)[:24]
 
 
 def looks(study: Study) -> list[Look]:

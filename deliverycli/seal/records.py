@@ -1,10 +1,26 @@
-"""What the test step records, and the ledger's entries that it keeps beside that."""
+"""What the test step records, and what a custodian's seal does."""
 
+from typing import Any, Literal
+
+from deliverycli.data.records import DataSummary
 from deliverycli.evaluation.records import Evaluation
 from deliverycli.ledger.records import Headline, Receipt
 from deliverycli.records import Record, stored_as
 
 CLAIM_ENTRY, RESULT_ENTRY = "ledger-claim.json", "ledger-result.json"
+ENCRYPTED, SEAL_RECORD = "test.sealed.age", "seal.json"
+FEWEST_SHOWN = 20  # rows behind any figure that goes back from a custodian
+
+
+class SealRecord(Record):
+    """Stands in the open for the analyst, and again inside the encrypted file, where it cannot be edited."""
+
+    format: Literal[2] = 2
+    key: str  # the custodian's public one
+    terms: dict[str, Any]
+    after: tuple[str, ...]  # columns that no model may draw on
+    ledger: dict[str, str] | None  # a shared one, which the test must use too
+    summary: DataSummary
 
 
 class TestResult(Record):
@@ -12,6 +28,7 @@ class TestResult(Record):
     candidate: str
     baseline: str
     evaluation: Evaluation
+    has_rows: bool = True  # false where a custodian kept the single rows back
 
 
 def headline_of(evaluation: Evaluation) -> Headline:
@@ -22,3 +39,12 @@ def headline_of(evaluation: Evaluation) -> Headline:
         n=evaluation.n,
         improvement_low=evaluation.improvement.low,
     )
+
+
+class Handover(Record):
+    """What `seal` wrote."""
+
+    protocol: str
+    rows: dict[str, int]
+    key: str
+    digest: str  # of the encrypted rows

@@ -7,10 +7,11 @@ from functools import cached_property
 from deliverycli.format_1.records import Subject
 from deliverycli.format_1.rows import ReleasedRows, may_hold
 from deliverycli.ledger.local_state import LocalState
-from deliverycli.ledger.records import Claim, Look, Overlap
+from deliverycli.ledger.records import Claim, Fingerprints, Look, Overlap
 from deliverycli.ledger.rule import SMALL_SHARE, Reuse, reuse_by_look, reuse_by_test
 from deliverycli.protocol.sources import Files
-from deliverycli.seal.notes import looks
+from deliverycli.seal import age
+from deliverycli.seal.notes import looks, noted_keys
 from deliverycli.seal.overlap import Shares, overlap, with_scored
 from deliverycli.seal.sealed_rows import SealedKeys, Splits
 from deliverycli.store.study import Study
@@ -43,7 +44,7 @@ class Matcher:
         data = self.study.protocol.data
         is_random = isinstance(data, Files) and not data.test_path and not self.study.protocol.time
         if not isinstance(earlier.rows, Subject):
-            shares = with_scored(self.keys.rows, earlier.rows, is_random)
+            shares = with_scored(self.keys.rows, self._all_keys(earlier) or earlier.rows, is_random)
         elif may_hold(earlier.rows.sketch, self.keys.header.columns):
             shares = Shares(*self.released.scored(earlier.rows, is_random))
         else:
@@ -72,11 +73,21 @@ class Matcher:
             share = 1.0 if is_same else overlap([test], [look.sketch]).any_target
             found = Overlap(study=look.study, date=look.date, rows=self._rows(share), step=look.step)
             yield PriorUse(reuse_by_look(share, disclosed=look.disclosure is not None), found, look)
-        for use in LocalState().uses():
+        # An analyst has no test rows to compare with what format 1 noted.
+        for use in LocalState().uses() if test.samples else ():
             if may_hold(use.sketch, self.keys.header.columns):
                 share = self.released.looked_at(use.sketch, is_ready_made)
                 found = Overlap(study=use.study, date=use.date, rows=self._rows(share), step=use.step)
                 yield PriorUse(reuse_by_look(share, disclosed=False), found)
+
+    def _all_keys(self, earlier: Claim) -> Fingerprints | None:
+        """Those of a custodian's claim: from this machine's note if it made the claim, else by the key."""
+        if earlier.encrypted_rows is None:
+            return None
+        if noted := noted_keys(earlier):
+            return noted
+        content = age.decrypt(earlier.encrypted_rows, self.study.key) if self.study.key else None
+        return Fingerprints.model_validate_json(content) if content else None
 
     def _rows(self, share: float) -> int:
         return round(share * self.keys.rows.test.rows)

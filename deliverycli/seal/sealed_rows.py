@@ -18,8 +18,10 @@ from deliverycli.ledger.records import Claim, Fingerprints, Procedure
 from deliverycli.ledger.rule import SMALL_SHARE
 from deliverycli.protocol.schema import Protocol
 from deliverycli.records import Record
-from deliverycli.seal.keys import COVERED, KeyedSource, fingerprint, input_hashes, input_runs
+from deliverycli.seal.custody import receive, unlock
+from deliverycli.seal.keys import COVERED, KeyedSource, fingerprint, input_hashes, input_runs, without_test
 from deliverycli.seal.overlap import among, coincidence, keys_of
+from deliverycli.seal.records import SealRecord
 from deliverycli.store.arrays import pack, unpack
 from deliverycli.store.hashing import sha256
 from deliverycli.store.publishing import Output
@@ -74,10 +76,21 @@ class SealedKeys:
         return self.header.rows
 
 
-def seal(dataset: Dataset, keys: SealedKeys, output: Output) -> None:
-    output.write(_SEALED, rows_to_parquet(dataset.rows("test")))
-    header = np.frombuffer(keys.header.to_json(), np.uint8)
-    output.write(_KEYS, pack({"header": header, "input_runs": keys.input_runs}))
+def seal(study: Study, dataset: Dataset, output: Output) -> tuple[SealedKeys, SealRecord | None]:
+    """Writes the test rows and their keys; or keeps a custodian's encrypted file as it came."""
+    record = None
+    if study.has_custodian:
+        record, encrypted = receive(study, output)
+        splits, digest = dataset.selections, sha256(encrypted)
+        rows = without_test(study.protocol, splits, record.summary.rows["test"], digest)
+        header = _Header(rows=rows, columns=tuple(splits["train"].part.cells), order=digest, usual=0)
+        keys = SealedKeys(header, np.zeros(0, np.uint64))
+    else:
+        keys = SealedKeys.of(study.protocol, dataset.selections)
+        output.write(_SEALED, rows_to_parquet(dataset.rows("test")))
+    stored = np.frombuffer(keys.header.to_json(), np.uint8)
+    output.write(_KEYS, pack({"header": stored, "input_runs": keys.input_runs}))
+    return keys, record
 
 
 def open_sealed(study: Study, claim: Claim, procedure: Procedure) -> Rows:
@@ -87,7 +100,17 @@ def open_sealed(study: Study, claim: Claim, procedure: Procedure) -> Rows:
             f"the ledger's claim differs in {listing(changed)}, so no test row was opened.",
             "Restore the protocol and the files that it was made for.",
         )
+    if study.has_custodian:
+        return unlock(study).dataset.rows("test")
     return rows_from_parquet(study.read(Step.DATA, _SEALED))
+
+
+def unlocked_keys(study: Study) -> SealedKeys:
+    """The keys to ask the ledger with. Under a custodian's seal they take the private key."""
+    keys = sealed_keys(study)
+    if not study.has_custodian:
+        return keys
+    return replace(keys, header=keys.header.model_copy(update={"rows": unlock(study).rows}))
 
 
 def sealed_keys(study: Study) -> SealedKeys:
@@ -102,6 +125,8 @@ def sealed_keys(study: Study) -> SealedKeys:
 
 def splits_in_source(study: Study) -> Splits:
     """The stored splits, found again in their source. Only format 1 needs more keys than a study keeps."""
+    if study.has_custodian:
+        return unlock(study).dataset.selections
     splits = make_dataset(study.protocol, study.base.joinpath, study.jobs).selections
     if study.chain.manifest(Step.DATA).format > 1:
         return splits

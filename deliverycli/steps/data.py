@@ -9,8 +9,9 @@ from deliverycli.data.parquet import frame_to_parquet, rows_to_parquet
 from deliverycli.data.records import DataSummary
 from deliverycli.data.rows import frame_of
 from deliverycli.protocol.sources import Files
+from deliverycli.seal.custody import with_sealed_counts
 from deliverycli.seal.guards import check_split
-from deliverycli.seal.sealed_rows import SealedKeys, seal
+from deliverycli.seal.sealed_rows import seal
 from deliverycli.store.publishing import Output
 from deliverycli.store.splits import FILES, POSITIONS, UNLISTED
 from deliverycli.store.steps import Step
@@ -24,11 +25,11 @@ def run(study: Study, may_reuse: bool = False) -> DataSummary:
         pa.default_memory_pool().release_unused()  # numpy cannot use what pyarrow holds on to
         with ThreadPoolExecutor(1) as beside:
             writing = beside.submit(_write_development, dataset, output)
-            keys = SealedKeys.of(study.protocol, dataset.selections)
+            keys, record = seal(study, dataset, output)
             check_split(study, keys, dataset.selections, may_reuse)
-            seal(dataset, keys, output)
             writing.result()
-        output.result(summary := dataset.summary)
+        summary = with_sealed_counts(dataset.summary, record) if record else dataset.summary
+        output.result(summary)
     del dataset
     pa.default_memory_pool().release_unused()
     return summary

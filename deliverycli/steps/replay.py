@@ -13,6 +13,7 @@ import numpy as np
 from deliverycli.errors import ChainError, SealError
 from deliverycli.format_1.records import RELEASE, Subject
 from deliverycli.ledger.records import TOLERANCE
+from deliverycli.models.frozen import load_frozen
 from deliverycli.models.scoring import Predicted, load_predicted
 from deliverycli.protocol.sources import Simulation
 from deliverycli.seal.claim import Claimant
@@ -20,6 +21,7 @@ from deliverycli.seal.procedure import rehearse
 from deliverycli.seal.records import TestResult
 from deliverycli.seal.results import claim_in
 from deliverycli.seal.sealed_rows import open_sealed
+from deliverycli.seal.withholding import withheld
 from deliverycli.steps.runner import Options, execute
 from deliverycli.steps.verify import Verified
 from deliverycli.store.changes import differences
@@ -34,9 +36,14 @@ _MOST_SHOWN = 5
 def replay(study: Study) -> Iterator[Verified]:
     """Stops at the first difference, so rows that differ from the claimed ones are never opened."""
     with tempfile.TemporaryDirectory(prefix="deliverycli-replay-") as scratch:
-        again = Study(study.path, study.protocol, study.document, Path(scratch), study.jobs, study.progress)
+        again = Study(
+            study.path, study.protocol, study.document, Path(scratch), study.jobs, study.progress, study.key
+        )
         for step in filter(study.is_done, STUDY_STEPS):
             subject, manifest = f"replay {step}", study.chain.manifest(step)
+            if step == Step.TEST and study.has_custodian and not study.key:
+                yield Verified(subject=subject, state="note", details=("needs the custodian's --key",))
+                continue
             found = (
                 _test_differences(study, again)
                 if step == Step.TEST
@@ -65,6 +72,8 @@ def replay(study: Study) -> Iterator[Verified]:
 def model_differences(study: Study) -> list[str]:
     """How the study's frozen model differs from the claimed one, whose bytes were another machine's."""
     try:
+        if study.has_custodian and not study.key:
+            return claim_in(study.chain).procedure.differences(rehearse(study))
         return _test_differences(study, study)
     except ChainError as damage:
         return [damage.message]
@@ -85,13 +94,16 @@ def _test_differences(study: Study, again: Study) -> list[str]:
         rows = open_sealed(again, claim, Claimant(again, rehearse(again)).procedure_as_in(claim))
     except SealError as refusal:
         return [refusal.message]
-    stored, fresh = load_predicted(study), Predicted.of(again, rows)
-    recorded = study.result(Step.TEST, TestResult).evaluation
+    result, fresh = study.result(Step.TEST, TestResult), Predicted.of(again, rows)
     now = fresh.evaluate(again, widen=not isinstance(claim.rows, Subject))
+    if not result.has_rows:
+        now = withheld(again.protocol, now, fresh, load_frozen(again).range)
     found = _figure_differences(
-        study, recorded.model_dump(mode="json"), now.model_dump(mode="json"), Step.TEST
+        study, result.evaluation.model_dump(mode="json"), now.model_dump(mode="json"), Step.TEST
     )
-    scale = TOLERANCE * float(np.std(fresh.predicted))
+    if not result.has_rows:
+        return found
+    stored, scale = load_predicted(study), TOLERANCE * float(np.std(fresh.predicted))
     if len(stored.rows) != len(rows) or not np.allclose(stored.predicted, fresh.predicted, TOLERANCE, scale):
         found.append("the stored predictions are not the model's")
     return found

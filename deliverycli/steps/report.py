@@ -17,6 +17,7 @@ from deliverycli.report.junit import to_junit
 from deliverycli.report.markdown import to_markdown
 from deliverycli.report.records import REPORT, Report
 from deliverycli.report.sections import build_page
+from deliverycli.seal.records import TestResult
 from deliverycli.steps.select import held_out_predictions, validation_predictions
 from deliverycli.store.splits import load_split
 from deliverycli.store.steps import Step
@@ -27,10 +28,10 @@ def run(study: Study) -> Report:
     protocol, report = study.protocol, gather(study)
     predictions: Predictions | None = None
     with study.progress.task("Writing the report"):
-        if report.test:
+        if report.test and study.result(Step.TEST, TestResult).has_rows:
             predictions = load_predicted(study)
             report = report.model_copy(update={"test": _explored(study, report.test, predictions)})
-        elif report.selection:
+        elif report.selection and not report.test:
             predictions, evaluation = _on_validation_rows(study, report)
             report = report.model_copy(update={"validation": _explored(study, evaluation, predictions)})
         columns = report.data.resolved(protocol.columns) if report.data else protocol.columns

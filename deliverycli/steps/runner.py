@@ -22,6 +22,7 @@ class Options:
     scheduler: str | None = None
     exploratory: bool = False
     disclosure: str | None = None
+    release_rows: bool = False
     is_replay: bool = False  # a reviewer's, which is no look and stops at no reuse
 
     @property
@@ -78,7 +79,7 @@ def execute(study: Study, step: Step, options: Options) -> None:
         case Step.TEST:
             from deliverycli.steps import test
 
-            test.run(study, options.asked)
+            test.run(study, options.asked, options.release_rows)
         case Step.STRESS:
             from deliverycli.steps import stress
 
@@ -93,11 +94,11 @@ def ensure(study: Study, step: Step, options: Options) -> StepOutcome:
     """Runs the step unless it is done."""
     if not study.folder.exists():
         _check_ancestry(study, step)  # before the lock, which would create the folder
-    up_to_date = study.is_done(step)
+    up_to_date = _is_up_to_date(study, step, options)
     if not up_to_date:
         with study.locked():
             _check_ancestry(study, step)
-            if not (up_to_date := study.is_done(step)):
+            if not (up_to_date := _is_up_to_date(study, step, options)):
                 _note_repair(study, step)
                 execute(study, step, options)
     return StepOutcome(step, up_to_date, failed_check(study, step))
@@ -134,6 +135,13 @@ def failed_check(study: Study, step: Step) -> CheckFailed | None:
             "The result stands. A better model needs new test rows, or is exploratory.",
         )
     return None
+
+
+def _is_up_to_date(study: Study, step: Step, options: Options) -> bool:
+    """A custodian may release the rows of a test that is done, which replays it."""
+    if study.is_done(step) and step == Step.TEST and options.release_rows:
+        return study.result(step, TestResult).has_rows
+    return study.is_done(step)
 
 
 def _check_ancestry(study: Study, step: Step) -> None:

@@ -3,24 +3,31 @@
 from deliverycli.format_1.records import Subject
 from deliverycli.ledger.local_state import declared_label, refuse_throwaway_ledger
 from deliverycli.ledger.records import Receipt, Ruling
+from deliverycli.models.frozen import load_frozen
 from deliverycli.models.records import Freezing
 from deliverycli.models.scoring import Predicted
+from deliverycli.seal.age import is_ssh_key
 from deliverycli.seal.claim import Claimant
 from deliverycli.seal.notes import note_freeze, note_selection
 from deliverycli.seal.procedure import rehearse
 from deliverycli.seal.records import CLAIM_ENTRY, RESULT_ENTRY, TestResult, headline_of
 from deliverycli.seal.sealed_rows import open_sealed
+from deliverycli.seal.statement import SIGNATURE, STATEMENT, sign, statement_of
+from deliverycli.seal.withholding import withheld
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
 
-def run(study: Study, asked: Ruling) -> TestResult:
+def run(study: Study, asked: Ruling, release_rows: bool = False) -> TestResult:
     refuse_throwaway_ledger(study)
     # They may have run on another machine.
     note_selection(study)
     note_freeze(study)
     with study.progress.task("Rehearsing on validation rows"):
         claimant = Claimant(study, rehearse(study))
+        signer = study.key if study.key and is_ssh_key(study.key) else None
+        if signer:
+            sign(b"", signer)
 
     # The claim comes first, so that a crash buys no second look.
     with study.progress.task("Claiming the test rows"):
@@ -30,6 +37,9 @@ def run(study: Study, asked: Ruling) -> TestResult:
         predicted = Predicted.of(study, rows)
         evaluation = predicted.evaluate(study, widen=not isinstance(scoring.claim.rows, Subject))
     result_entry = claimant.record(scoring, headline_of(evaluation))
+    has_rows = release_rows or not study.has_custodian
+    if not has_rows:
+        evaluation = withheld(study.protocol, evaluation, predicted, load_frozen(study).range)
 
     receipt = Receipt(
         **dict(scoring.claim.ruling),
@@ -40,11 +50,20 @@ def run(study: Study, asked: Ruling) -> TestResult:
     )
     freezing = study.result(Step.FREEZE, Freezing)
     result = TestResult(
-        receipt=receipt, candidate=freezing.model, baseline=freezing.baseline, evaluation=evaluation
+        receipt=receipt,
+        candidate=freezing.model,
+        baseline=freezing.baseline,
+        evaluation=evaluation,
+        has_rows=has_rows,
     )
     with study.publish(Step.TEST) as output:
-        predicted.write(study.protocol, output)
+        if has_rows:
+            predicted.write(study.protocol, output)
         output.write(CLAIM_ENTRY, scoring.entry.content)
         output.write(RESULT_ENTRY, result_entry.content)
         output.result(result)
+        if study.has_custodian:
+            output.write(STATEMENT, statement := statement_of(study.chain, result.to_json()))
+            if signer:
+                output.write(SIGNATURE, sign(statement, signer))
     return result

@@ -1,6 +1,7 @@
 """Verified a study's hashes, and each of its test results against the ledger."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
@@ -13,6 +14,7 @@ from deliverycli.records import Record, stored_as
 from deliverycli.seal.binding import code_digest, files_digest, plan_digests
 from deliverycli.seal.records import TestResult, headline_of
 from deliverycli.seal.results import claim_in, entries_in, scored_chains
+from deliverycli.seal.statement import check_statement
 from deliverycli.store.archive import kept_chains
 from deliverycli.store.chain import Chain
 from deliverycli.store.manifest import RESULT
@@ -55,9 +57,9 @@ class Verification(Record):
         return None
 
 
-def run(study: Study, replay: bool = False) -> Verification:
+def run(study: Study, replay: bool = False, signers: Path | None = None) -> Verification:
     checks = [*_steps(study), *_absent_sources(study), *map(_kept_chain, kept_chains(study.folder))]
-    checks += _ledger(study)
+    checks += [*_ledger(study), *_statement(study, signers)]
     if replay and not any(check.state == "failed" for check in checks):
         # Imported only now, as it alone needs the heavy libraries.
         from deliverycli.steps.replay import replay as replayed
@@ -105,6 +107,17 @@ def _kept_chain(chain: Chain) -> Verified:
 
 def _name_of(chain: Chain) -> str:
     return "/".join(chain.root.parts[-2:])
+
+
+def _statement(study: Study, signers: Path | None) -> Iterator[Verified]:
+    is_scored = study.is_done(Step.TEST)
+    try:
+        if signers and not is_scored:
+            study.require(Step.TEST)
+        if is_scored and (signers or study.has_custodian):
+            yield Verified(subject="statement", state="ok", details=(check_statement(study.chain, signers),))
+    except ChainError as failure:
+        yield Verified.failing("statement", failure)
 
 
 def _ledger(study: Study) -> Iterator[Verified]:

@@ -46,6 +46,7 @@ class Study:
     runs: Path
     jobs: int
     progress: Progress
+    key: Path | None = None  # a custodian's private one
     _lock_held: bool = False
     _memory: dict[Hashable, tuple[str, Any]] = field(default_factory=dict)
 
@@ -84,6 +85,10 @@ class Study:
         """Stress counts only in a study that declares it, or whose folder for it was altered."""
         stressed = self.protocol.stress or self.chain.alone(Step.STRESS).state == "altered"
         return [step for step in Step if step != Step.STRESS or stressed]
+
+    @property
+    def has_custodian(self) -> bool:
+        return not isinstance(self.protocol.data, Simulation) and self.protocol.data.seal is not None
 
     def is_done(self, step: Step) -> bool:
         return self.chain.link(step).state == "done"

@@ -4,7 +4,8 @@ import re
 
 from rich.text import Text
 
-from deliverycli.cli.layout import Cell, Parts, heading, paragraph, styled, table
+from deliverycli.cli.layout import Cell, Parts, heading, paragraph, styled, table, unbroken
+from deliverycli.seal.records import Handover
 from deliverycli.steps.ledger import Created, Listed, Listing
 from deliverycli.steps.status import Status, StepStatus
 from deliverycli.steps.verify import Verification, Verified
@@ -66,3 +67,12 @@ def _state(step: StepStatus) -> Text:
 def _detail(step: StepStatus) -> Text:
     said = "\n".join(filter(None, [step.standing, step.failure, *step.reasons]))
     return styled(said) if said else styled((step.digest or "")[:12], "dim")
+
+
+def handover(done: Handover) -> Parts:
+    rows = f"{done.rows['train']:,} train and {done.rows['validation']:,} validation rows in the open"
+    return [
+        heading("Seal", f"{count(done.rows['test'], 'test row')} encrypted, {rows}"),
+        table([], [("key", done.key), ("digest", done.digest)]),
+        unbroken("Hand over the folder of:", done.protocol),
+    ]

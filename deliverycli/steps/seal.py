@@ -1,0 +1,140 @@
+"""For a custodian: hand over the development rows, and the test rows encrypted."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from deliverycli.data.dataset import make_dataset
+from deliverycli.data.records import DataSummary
+from deliverycli.errors import DataError, UsageError
+from deliverycli.ledger.local_state import LocalState, is_shared, refuse_throwaway_ledger, shared_folder
+from deliverycli.ledger.records import Sealing, now
+from deliverycli.models.own_code import declared_sources
+from deliverycli.protocol.sources import Files, Reading
+from deliverycli.seal import age
+from deliverycli.seal.custody import as_table, lock, terms_of
+from deliverycli.seal.guards import check_split
+from deliverycli.seal.records import FEWEST_SHOWN, SEAL_RECORD, Handover, SealRecord
+from deliverycli.seal.sealed_rows import SealedKeys
+from deliverycli.store.disk import replacing_folder, write_synced
+from deliverycli.store.hashing import sha256
+from deliverycli.store.study import Study
+from deliverycli.wording import count, listing
+
+_FILES = {
+    "path": "train.parquet",
+    "validation_path": "validation.parquet",
+    "test_path": "test.age",
+    "seal": SEAL_RECORD,
+}
+_KEPT = (
+    *Reading.model_fields,
+    "where",
+    "key",
+    "series",
+    "horizon",
+)  # `predict` reads new rows as the source was
+
+
+def run(study: Study, to: str, output: Path) -> Handover:
+    protocol, key = study.protocol, age.public_key(to)
+    if output.exists() and (not output.is_dir() or any(output.iterdir())):
+        raise UsageError(
+            f"{output} exists already, and seal never overwrites.", "Name a new folder with --output."
+        )
+    if isinstance(protocol.data, Files) and protocol.data.seal:
+        raise UsageError(
+            f"the rows of {study.path} are sealed already.", "Seal the protocol that names the source."
+        )
+    refuse_throwaway_ledger(study)
+
+    with study.progress.task("Sealing the rows"):
+        dataset = make_dataset(protocol, study.base.joinpath, study.jobs)
+        splits, summary = dataset.selections, dataset.summary
+        if summary.rows["test"] < FEWEST_SHOWN:
+            raise DataError(
+                f"the test has {count(summary.rows['test'], 'row')}, and needs {FEWEST_SHOWN} or more.",
+                "Bring more rows, or change data.sizes.",
+            )
+        keys = SealedKeys.of(protocol, splits)
+        check_split(study, keys, splits, is_meant=False)
+        ledger = _ledger(study)
+        record = SealRecord(
+            key=key,
+            terms=terms_of(study),
+            after=tuple(protocol.with_role("after")),
+            ledger=study.sections["ledger"] | ledger if is_shared(study) else None,
+            summary=_without_digests(summary),
+        )
+        encrypted = lock(as_table(dataset, "test"), record, keys.rows)
+
+        with replacing_folder(output.absolute()) as folder:
+            write_synced(folder / _FILES["path"], as_table(dataset, "train"))
+            write_synced(folder / _FILES["validation_path"], as_table(dataset, "validation"))
+            write_synced(folder / _FILES["test_path"], encrypted)
+            write_synced(folder / SEAL_RECORD, record.to_json())
+            write_synced(folder / study.path.name, _handed_protocol(study, ledger).encode())
+            _copy_modules(study, folder)
+            _enter(study, Sealing(date=now(), study=protocol.name, key=key, rows=sha256(encrypted)))
+    if protocol.stress:
+        study.progress.notice(f"The stress populations stay with you: {listing(protocol.stress)}.")
+    return Handover(
+        protocol=str(output / study.path.name),
+        rows=dict(summary.rows.items()),
+        key=key,
+        digest=sha256(encrypted),
+    )
+
+
+def _without_digests(summary: DataSummary) -> DataSummary:
+    splits = {name: split.model_copy(update={"digest": ""}) for name, split in summary.splits.items()}
+    return summary.model_copy(update={"splits": splits})
+
+
+def _ledger(study: Study) -> dict[str, str]:
+    """A shared folder must be found from wherever the new protocol goes."""
+    return {"folder": str(folder)} if (folder := shared_folder(study)) else {}
+
+
+def _handed_protocol(study: Study, ledger: dict[str, str]) -> str:
+    """The custodian's own text, but for the sections that name or could remake the test rows."""
+    text = study.path.read_text("utf-8-sig")
+    declared = study.protocol.data.model_dump(mode="json", exclude_defaults=True)
+    sections: dict[str, Any] = {"data": _FILES | {key: declared[key] for key in _KEPT if key in declared}}
+    sections |= {"ledger": ledger} if ledger else {}
+    root = yaml.compose(text, yaml.BaseLoader)
+    assert isinstance(root, yaml.MappingNode)
+    has_aliases = any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text, yaml.BaseLoader))
+    if root.flow_style or has_aliases:  # then no section stands by itself
+        values = study.protocol.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude={"stress"})
+        return yaml.safe_dump(values | sections, sort_keys=False, allow_unicode=True)
+    starts = [key.start_mark.index for key, _ in root.value]
+    parts = [text[: starts[0]]]
+    for (key, _), start, end in zip(root.value, starts, [*starts[1:], len(text)], strict=True):
+        if key.value in sections:
+            parts.append(
+                yaml.safe_dump({key.value: sections[key.value]}, sort_keys=False, allow_unicode=True) + "\n"
+            )
+        elif key.value != "stress":
+            parts.append(text[start:end])
+    return "".join(parts)
+
+
+def _copy_modules(study: Study, folder: Path) -> None:
+    """Estimators' modules go along. Their other files may have been made from the source, so they do not."""
+    for name in declared_sources(study, study.protocol.candidates):
+        if name.endswith(".py") and ".." not in Path(name).parts and not Path(name).is_absolute():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(study.base / name, folder / name)
+
+
+def _enter(study: Study, sealing: Sealing) -> None:
+    """Anyone can encrypt to a public key, so the ledger notes which rows the custodian sealed."""
+    state = LocalState()
+    log = state.log(study)
+    with state.locked():
+        if not is_shared(study):
+            log.create()
+        log.append(lambda entries: None if any(entry.body == sealing for entry in entries) else sealing)
