@@ -16,7 +16,7 @@ from deliverycli.expressions.types import (
     is_file_order,
     type_of,
 )
-from deliverycli.protocol.candidates import Boosting, Candidate, Forest, Formula, Median
+from deliverycli.protocol.candidates import Auto, Blend, Boosting, Candidate, Forest, Formula, Median
 from deliverycli.protocol.metrics import metric_names, requirable
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Draw, Files, Simulation
@@ -116,7 +116,9 @@ def _roles(protocol: Protocol) -> Mistakes:
         for name in others:
             problem = f"{first!r} is the {role} already, and there can be only one"
             yield Mistake(("columns", name, "role"), problem, "Give one of them another role.")
-    if not protocol.features and not all(isinstance(c, Median | Formula) for c in protocol.candidates):
+    if not protocol.features and not all(
+        isinstance(c, Median | Formula | Blend) for c in protocol.candidates
+    ):
         problem = "no column is a feature, so a model has nothing to learn from"
         yield Mistake(("columns",), problem, "List the inputs here; unlisted columns are never used.")
     if isinstance(protocol.data, Files) and protocol.data.test_from is not None and not protocol.time:
@@ -152,7 +154,12 @@ def _candidates(protocol: Protocol, types: Types) -> Mistakes:
             problem = f"{candidate.name!r} names two candidates"
             yield Mistake((*key, "name"), problem, "Give each its own name.")
         yield from _own_features(protocol, (*key, "features"), candidate)
-        if isinstance(candidate, Formula):
+        if isinstance(candidate, Blend | Auto) and candidate.transform:
+            problem = "each part of a blend has its own transform"
+            yield Mistake((*key, "transform"), problem, "Remove transform here.")
+        if isinstance(candidate, Blend):
+            yield from _parts((*key, "of"), candidate, names[:position])
+        elif isinstance(candidate, Formula):
             yield from _expression((*key, "formula"), candidate.formula, types, NUMBER)
             yield from _leaks(protocol, (*key, "formula"), names_in(candidate.formula))
             if candidate.transform:
@@ -181,6 +188,15 @@ def _monotone(protocol: Protocol, key: Key, name: str, candidate: Boosting, type
     elif others := [other for other in inputs if other != name and name in protocol.ancestry([other])]:
         problem = f"{name!r} also reaches the model through {listing(others)}, which could undo its direction"
         yield Mistake(key, problem, f"List this candidate's features without {listing(others)}.")
+
+
+def _parts(key: Key, blend: Blend, above: list[str]) -> Mistakes:
+    remedy = f"Above it are {listing(above)}." if above else "List its parts first."
+    for name in dict.fromkeys(blend.of):
+        if name not in above:
+            yield Mistake(key, f"no candidate above this blend is named {name!r}", remedy)
+        elif blend.of.count(name) > 1:
+            yield Mistake(key, f"{name!r} is named twice", "Name it once: its weight is learned.")
 
 
 def _own_features(protocol: Protocol, key: Key, candidate: Candidate) -> Mistakes:

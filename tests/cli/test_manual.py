@@ -31,7 +31,18 @@ SECTIONS = {
     "objective": schema.Objective,
     **{
         name.lower(): getattr(candidates, name)
-        for name in ("Median", "Formula", "Ridge", "Forest", "Boosting", "Estimator")
+        for name in (
+            "Median",
+            "Formula",
+            "Ridge",
+            "Forest",
+            "Boosting",
+            "Kernel",
+            "Network",
+            "Blend",
+            "Auto",
+            "Estimator",
+        )
     },
     "selection": schema.SelectionRule,
     "test": schema.Plan,
