@@ -10,6 +10,7 @@ from deliverycli.arrays import Ints
 from deliverycli.data.hashing import Hashes, hash_rows
 from deliverycli.data.part import SourceRows
 from deliverycli.data.records import SplitName
+from deliverycli.data.times import Times, in_last
 from deliverycli.errors import DataError
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Files, Sizes
@@ -42,13 +43,7 @@ def _cut_by_time(files: Files, part: SourceRows, time: str, splits: list[SplitNa
     sortable = times.view(np.int64) if times.dtype.kind == "M" else times
     latest_first = kept[_ordered_by(sortable[kept], part.content[kept])][::-1]
     cuts: dict[SplitName, Ints] = {}
-    if files.test_from is not None:
-        later = np.count_nonzero(times[kept] >= _like_times(files.test_from, times, time))
-        if later in (0, len(kept)):
-            raise DataError(
-                f"no row of {file} has a {time} {'before' if later else 'from'} {files.test_from}.",
-                "Choose a test_from within the file's times.",
-            )
+    if later := _declared_test_rows(files, times[kept], time, file):
         cuts["test"], latest_first = latest_first[:later], latest_first[later:]
     wanted = _wanted_rows(files.sizes, [name for name in splits if name not in cuts], len(latest_first), file)
     stretches = _cut(sortable[latest_first], wanted, f"distinct values of {time}", file)
@@ -56,7 +51,27 @@ def _cut_by_time(files: Files, part: SourceRows, time: str, splits: list[SplitNa
     return {name: positions[::-1] for name, positions in cuts.items()}
 
 
-def _like_times(start: datetime | float, times: NDArray[Any], time: str) -> np.datetime64 | float:
+def _declared_test_rows(files: Files, times: Times, time: str, file: str) -> int:
+    """How many of the latest rows `test_from` or `test_last` makes the test; 0 without either."""
+    if files.test_last:
+        if (is_test := in_last(times, files.test_last)).all():
+            raise DataError(
+                f"every row of {file} lies in its last {files.test_last}, which leaves none to learn from.",
+                "Choose a shorter test_last, or bring earlier rows.",
+            )
+        return int(np.count_nonzero(is_test))
+    if files.test_from is None:
+        return 0
+    later = int(np.count_nonzero(times >= _like_times(files.test_from, times, time)))
+    if later in (0, len(times)):
+        raise DataError(
+            f"no row of {file} has a {time} {'before' if later else 'from'} {files.test_from}.",
+            "Choose a test_from within the file's times.",
+        )
+    return later
+
+
+def _like_times(start: datetime | float, times: Times, time: str) -> np.datetime64 | float:
     if isinstance(start, datetime) != (times.dtype.kind == "M"):
         given, held = ("date", "numbers") if isinstance(start, datetime) else ("number", "dates")
         raise DataError(

@@ -121,8 +121,9 @@ def _roles(protocol: Protocol) -> Mistakes:
     ):
         problem = "no column is a feature, so a model has nothing to learn from"
         yield Mistake(("columns",), problem, "List the inputs here; unlisted columns are never used.")
-    if isinstance(protocol.data, Files) and protocol.data.test_from is not None and not protocol.time:
-        yield Mistake(("data", "test_from"), "no column is the time", "Give the date column role: time.")
+    for key in ("test_from", "test_last"):
+        if getattr(protocol.data, key, None) is not None and not protocol.time:
+            yield Mistake(("data", key), "no column is the time", "Give the date column role: time.")
 
 
 def _leaks(protocol: Protocol, key: Key, names: list[str]) -> Mistakes:

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
+from deliverycli.expressions.spans import span_of
 from deliverycli.expressions.syntax import parse
 
 
@@ -32,6 +33,11 @@ def _not_a_truth(value: Any) -> Any:
 
 def _parsable(text: str) -> str:
     parse(text)
+    return text
+
+
+def _a_span(text: str) -> str:
+    span_of(text)
     return text
 
 
@@ -63,6 +69,7 @@ FilePath = Annotated[
     Text, matching(lambda text: text and "\0" not in text, "is not a path", "Give the file's path.")
 ]
 Expression = Annotated[Text, AfterValidator(_parsable)]
+SpanText = Annotated[Text, AfterValidator(_a_span)]
 Number = Annotated[float, _NUMERIC]
 NonNegative = Annotated[float, Field(ge=0), _NUMERIC]
 Share = Annotated[float, Field(ge=0, le=1), _NUMERIC]

@@ -15,6 +15,7 @@ from deliverycli.protocol.section import (
     Section,
     Seed,
     Share,
+    SpanText,
     Text,
     Texts,
     Whole,
@@ -192,6 +193,8 @@ class Files(Reading):
     """The record of a custodian's seal, under which `test_path` is encrypted; `seal` writes it."""
     test_from: Annotated[float | datetime, BeforeValidator(_as_moment)] | None = None
     """Rows from this date (or number) on, by the `time` column, are the test rows."""
+    test_last: SpanText | None = None
+    """The last stretch of the `time` column, such as 30d or 1mo, is the test."""
     where: Expression | None = None
     """Keeps only the rows for which it is true."""
     key: Texts = ()
@@ -201,8 +204,9 @@ class Files(Reading):
     def _has_one_test(self) -> Self:
         if self.seal and not (self.validation_path and self.test_path):
             raise ValueError("a seal needs validation_path and test_path", "Put back what `seal` wrote.")
-        if self.test_path and self.test_from is not None:
-            raise ValueError("test_path and test_from both name the test rows", "Remove one.")
+        given = [key for key in ("test_path", "test_from", "test_last") if getattr(self, key) is not None]
+        if len(given) > 1:
+            raise ValueError(f"{given[0]} and {given[1]} both name the test rows", "Remove one.")
         return self
 
 

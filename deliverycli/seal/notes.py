@@ -22,7 +22,7 @@ from deliverycli.store.study import Study
 
 LOOKS, TRIED = "looks", "tried"
 
-_SPLIT_KEYS = ("sizes", "seed", "seeds", "key", "test_from", "test_path")
+_SPLIT_KEYS = ("sizes", "seed", "seeds", "key", "test_from", "test_last", "test_path")
 
 
 class _Tried(Record):

@@ -181,6 +181,24 @@ def test_test_from_takes_the_rows_from_that_date_on(cut):
 
 
 @pytest.mark.parametrize(
+    ("times", "span", "first"),
+    [
+        (pd.date_range(end="2024-04-19", periods=200), "30d", "2024-03-21"),
+        (pd.date_range(end="2024-04-19 23:00", periods=200, freq="h"), "1d", "2024-04-19"),
+        (pd.date_range(end="2024-04-19", periods=200), "1mo", "2024-03-20"),
+        (pd.date_range(end="2023-02-28 22:00", periods=4000, freq="h"), "1mo", "2023-02-01"),
+        (pd.bdate_range(end="2024-06-28", periods=200), "2mo", "2024-05-01"),
+        (pd.date_range(end="2024-04-01", periods=200, freq="MS"), "3mo", "2024-02-01"),
+        (np.arange(200) / 10, 0.3, 19.7),
+    ],
+)
+def test_test_last_takes_the_last_stretch(cut, times, span, first):
+    dataset = cut(points(len(times), t=times)[::-1], XY | {"t": TIME}, test_last=span)
+
+    assert list(dataset.rows("test").frame.t) == list(times[times >= first])
+
+
+@pytest.mark.parametrize(
     ("frame", "columns", "data", "problem"),
     [
         (points(3), {}, {}, "too few rows"),
@@ -188,6 +206,8 @@ def test_test_from_takes_the_rows_from_that_date_on(cut):
         (points(t=1), {"t": TIME}, {}, "too few distinct values of t"),
         (points(), {}, {"sizes": {"train": 150, "validation": 50, "test": 50}}, "asks for 250 rows"),
         (points(), {}, {"sizes": {"train": 0.8, "test": 0.2}}, "no rows of a.csv for validation"),
+        (points(t=range(200)), {"t": TIME}, {"test_last": 200}, "leaves none to learn from"),
+        (points(t=range(200)), {"t": TIME}, {"test_last": "30d"}, "holds numbers"),
         (points(), {}, {"key": "absent"}, "no column named 'absent'"),
     ],
 )
