@@ -157,7 +157,7 @@ EDITS = {
     "a feature renamed": lambda t: t.edited(lambda f: f.rename(columns={any_of(t.features)[0]: "renamed"})),
     "every column renamed": renamed,
     "target rescaled": lambda t: retargeted(t, lambda y: y / 7),
-    "target logged": lambda t: retargeted(t, lambda y: np.log1p(y.abs())),
+    "target logged": lambda t: retargeted(t, lambda y: np.log1p(y - min(0, y.min()))),
     "target rescaled, a feature dropped": lambda t: dropped(EDITS["target rescaled"](t), 1),
     "shuffled, new ids, 4 digits, a feature dropped": lambda t: replace(
         dropped(new_ids(shuffled(t)), 1), saving={"float_format": "%.4g"}
