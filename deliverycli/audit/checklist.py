@@ -36,6 +36,7 @@ CHECKS = [
     Check(copies.copied_rows, "No held-out row was found to be a copy of an earlier one."),
     Check(copies.near_copies, "No model was found to gain by recalling near copies across the split."),
     Check(values.sentinel, "No extreme value recurs like a mark for a gap."),
+    Check(values.wild_targets, "No few targets lie far from all the others."),
     Check(leaks.strong_feature, "No other feature alone nearly orders the target."),
     Check(leaks.id_as_feature, "No feature looks like an id."),
     Check(splits.small_splits, f"Each split has {splits.FEWEST_UNITS} units or more."),

@@ -12,27 +12,28 @@ _GROSS_SHARE = 0.02  # of a split: so many copies move its score
 _ACROSS = 0.1  # of the pairs of near copies; a random split parts over a third, and a sound one none
 _HEAP_REPEATS = 3  # mistaken copies come in pairs, and a kind of case again and again
 _LEEWAY = 2  # a heap's share varies from split to split
-_NATURAL_CONFLICTS = 0.25  # of rows with another's features, those with another target: they are no copies
-_SPARSE = 10  # possible combinations of features for each row, above which rows seldom meet
 
 
 def copied_rows(evidence: Evidence) -> Findings:
     evidence.require_learnable(1)
     summary = evidence.summary
     usual = _LEEWAY * _heap_share(evidence)
-    overlaps = [
-        found for found in summary.overlaps if found.identical_rows > usual * summary.rows[found.later]
-    ]
-    if not overlaps or summary.method == "simulation" or _repeats_are_natural(evidence):
+    counts = {
+        (found.earlier, found.later): found.identical_rows if found.copied_rows is None else found.copied_rows
+        for found in summary.overlaps
+    }
+    counts = {pair: rows for pair, rows in counts.items() if rows > usual * summary.rows[pair[1]]}
+    if not counts or summary.method == "simulation":
         return
-    share = max(overlap.identical_rows / summary.rows[overlap.later] for overlap in overlaps)
+    share = max(rows / summary.rows[later] for (_, later), rows in counts.items())
     shown = listing(
-        f"{count(overlap.identical_rows, f'{SPLIT_LABELS[overlap.later]} row')} in the "
-        f"{SPLIT_LABELS[overlap.earlier]} rows"
-        for overlap in overlaps
+        f"{count(rows, f'{SPLIT_LABELS[later]} row')} in the {SPLIT_LABELS[earlier]} rows"
+        for (earlier, later), rows in counts.items()
     )
+    # What comes again at a later time will come again among new rows, so it need not flatter.
+    is_gross = share >= _GROSS_SHARE and not evidence.protocol.time
     yield finding(
-        "error" if share >= _GROSS_SHARE else "warning",
+        "error" if is_gross else "warning",
         [],
         f"Held-out rows have copies, with the same features and target, that a model can recall: {shown}.",
         _copies_remedy(evidence),
@@ -74,18 +75,6 @@ def _heap_share(evidence: Evidence) -> float:
     heap = twins[twins["target"].isin(twins["target"].mode()[:1])]
     is_a_heap = len(heap) >= max(len(twins) / 2, _HEAP_REPEATS * heap["inputs"].nunique())
     return len(heap) / len(evidence.train) if is_a_heap else 0.0
-
-
-def _repeats_are_natural(evidence: Evidence) -> bool:
-    """Whether the features are so coarse that separate events often share them."""
-    twins = evidence.twins
-    inputs = twins["inputs"].nunique()
-    if len(twins.drop_duplicates()) - inputs > _NATURAL_CONFLICTS * (len(twins) - inputs):
-        return True
-    combinations = np.log(
-        [evidence.sample[name].nunique(dropna=False) for name in evidence.protocol.features]
-    )
-    return len(twins) >= len(evidence.train) / 2 and bool(combinations.sum() < np.log(_SPARSE * len(twins)))
 
 
 def repeated_rows(evidence: Evidence) -> Findings:

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 
+import numpy as np
 import pandas as pd
 
 from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge, finding
 from deliverycli.audit.splits import rows_by_split
 from deliverycli.data.records import SplitName
-from deliverycli.profiling.extremes import spelled
+from deliverycli.profiling.extremes import spelled, wild_values
 from deliverycli.profiling.names import in_formula
 from deliverycli.profiling.statistics import has_one_value, is_text
 from deliverycli.wording import count, listing
@@ -114,6 +115,26 @@ def stray_value(evidence: Evidence) -> Findings:
             f"Some values lie further from the rest than the rest are wide: {listing(shown)}.",
             "If one is a mistake, give its column a range, with invalid: missing or invalid: drop.",
         )
+
+
+def wild_targets(evidence: Evidence) -> Findings:
+    target = evidence.protocol.target
+    observed = np.concatenate([rows.frame[target] for rows in evidence.development])
+    marks = [extreme.value for name, extreme in evidence.extremes if name == target and extreme.is_sentinel]
+    observed = observed[~np.isin(observed, marks)]
+    for sign in (1, -1):
+        if len(wild := sign * wild_values(sign * observed)):
+            errors, is_wild = np.abs(observed - np.median(observed)), np.isin(observed, wild)
+            last = sign * (sign * observed[~is_wild]).max()
+            yield finding(
+                "warning",
+                [target],
+                f"{target} is {wild.min():g} to {wild.max():g} in {count(len(wild), 'development row')}, "
+                f"and no other goes beyond {last:g}. They make {errors[is_wild].sum() / errors.sum():.0%} "
+                "of the median's absolute error.",
+                "If they are recording errors, give it a range, with invalid: drop. If not, they belong in "
+                "the score, and boosting with loss: absolute resists them best.",
+            )
 
 
 def empty_column(evidence: Evidence) -> Findings:

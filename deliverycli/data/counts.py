@@ -1,8 +1,9 @@
 """The counts that describe each split."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from deliverycli.data.hashing import Hashes, hash_values
-from deliverycli.data.part import SplitRows
+from deliverycli.data.part import SourceRows, SplitRows
 from deliverycli.data.records import ColumnCounts, LeftOut, SplitName, SplitOverlap, SplitSummary
 from deliverycli.data.rows import Values
-from deliverycli.data.units import content_columns, named_keys
+from deliverycli.data.units import content_columns, copies_among, named_keys, sources_of
 from deliverycli.protocol.schema import Protocol
 
 Columns = dict[str, Values]
@@ -31,6 +32,7 @@ class Tally:
     groups: Hashes
     content: Hashes
     times: NDArray[Any] | None
+    copies: Callable[[Hashes], Hashes]  # of rows that another split repeats, those that are copies
 
 
 def tally(protocol: Protocol, name: SplitName, selection: SplitRows, values: Columns, units: int) -> Tally:
@@ -47,17 +49,26 @@ def tally(protocol: Protocol, name: SplitName, selection: SplitRows, values: Col
         repeated_rows=_repeats(ordered),
         digest=_digest(protocol, values, content),
     )
-    return Tally(name, summary, ids, groups, ordered, values[protocol.time] if protocol.time else None)
+    times = values[protocol.time] if protocol.time else None
+    return Tally(name, summary, ids, groups, ordered, times, partial(_copies, protocol, selection.part))
+
+
+def _copies(protocol: Protocol, part: SourceRows, repeats: Hashes) -> Hashes:
+    """By the split's own rule, on the columns that make two rows the same to a model."""
+    names = [part.typed.header.get(name) for name in sources_of(protocol, content_columns(protocol))]
+    return copies_among(repeats, part.content, [part.cells[name] for name in names if name in part.cells])
 
 
 def overlap(earlier: Tally, later: Tally) -> SplitOverlap:
     early = [] if earlier.times is None or later.times is None else later.times <= earlier.times.max()
+    identical = _shared(earlier.content, later.content)
     return SplitOverlap(
         earlier=earlier.name,
         later=later.name,
-        ids=_shared(earlier.ids, later.ids),
-        groups=_shared(earlier.groups, later.groups),
-        identical_rows=_shared(earlier.content, later.content),
+        ids=len(_shared(earlier.ids, later.ids)),
+        groups=len(_shared(earlier.groups, later.groups)),
+        identical_rows=len(identical),
+        copied_rows=len(earlier.copies(identical)),
         not_later=int(np.count_nonzero(early)),
     )
 
@@ -82,10 +93,10 @@ def _repeats(ordered: Hashes) -> int:
     return int(np.count_nonzero(ordered[1:] == ordered[:-1]))
 
 
-def _shared(earlier: Hashes, later: Hashes) -> int:
+def _shared(earlier: Hashes, later: Hashes) -> Hashes:
     if not len(earlier):
-        return 0
-    return int(np.count_nonzero(earlier.take(np.searchsorted(earlier, later), mode="clip") == later))
+        return earlier
+    return np.asarray(later[earlier.take(np.searchsorted(earlier, later), mode="clip") == later])
 
 
 def _digest(protocol: Protocol, values: Columns, content: Hashes) -> str:

@@ -107,19 +107,18 @@ def _repeats(keys: Hashes) -> Hashes:
 
 def _copies(content: Hashes, columns: list[Cells]) -> Bools:
     """The rows that repeat another where chance does not explain it."""
-    repeated = uncommon_repeats(content)
-    if not len(repeated) or repeat_by_chance(content, columns):
-        return np.zeros(len(content), bool)
-    return pd.Series(content).isin(repeated).to_numpy()
+    return pd.Series(content).isin(copies_among(_repeats(content), content, columns)).to_numpy()
 
 
-def uncommon_repeats(content: Hashes) -> Hashes:
-    """The hashes, in order, of the rows that repeat, but not so often as to be a kind of case."""
-    distinct, repeats = np.unique(_repeats(content), return_counts=True)
-    return distinct[repeats < max(_MOST_COPIES, len(content) // 100)]
+def copies_among(repeats: Hashes, content: Hashes, columns: list[Cells]) -> Hashes:
+    """Those of the `repeats` that are no separate cases, judging by a source's rows and their `columns`."""
+    if not len(repeats) or _repeat_by_chance(content, columns):
+        return repeats[:0]
+    distinct, times = np.unique(_repeats(content), return_counts=True)
+    return repeats[~np.isin(repeats, distinct[times >= max(_MOST_COPIES, len(content) // 100)])]
 
 
-def repeat_by_chance(content: Hashes, columns: list[Cells]) -> bool:
+def _repeat_by_chance(content: Hashes, columns: list[Cells]) -> bool:
     """Whether the columns are so coarse that separate cases will often agree in them all."""
     # Chosen by hash, so that the rows' order is of no account.
     sample = np.flatnonzero(content <= np.uint64(min(2**64 * _SAMPLE // len(content), 2**64 - 1)))

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Sequence
 from functools import cached_property
 
-from deliverycli.errors import ChainError, SealError
+from deliverycli.errors import ChainError, Failure, SealError
 from deliverycli.format_1.records import RELEASE, Subject
 from deliverycli.format_1.rows import may_hold
 from deliverycli.ledger.entries import Entry, Scoring, scorings
@@ -53,8 +53,11 @@ class Claimant:
         self._state = LocalState()
         self._matcher = Matcher(study, unlocked_keys(study), lambda: splits_in_source(study))
 
-    def claim(self, asked: Ruling) -> Scoring:
-        """Returns once the ledger holds a claim with this procedure. Raises `SealError` if it may not."""
+    def claim(self, asked: Ruling, objection: Failure | None = None) -> Scoring:
+        """Returns once the ledger holds a claim with this procedure. Raises `SealError` if it may not.
+
+        An `objection` is raised in place of a claim that would spend rows.
+        """
         with self._state.locked():
             if not is_shared(self._study):
                 self._log.create()
@@ -62,7 +65,7 @@ class Claimant:
             elsewhere = [*self._state.entries_beside(self._log), *kept_entries(self._study)]
             if self._study.has_custodian:
                 self._check_sealing([*self._log.read(), *elsewhere])
-            self._log.append(lambda entries: self._next_claim(scorings(entries, elsewhere), asked))
+            self._log.append(lambda entries: self._next_claim(scorings(entries, elsewhere), asked, objection))
         own = self._own(scorings(self._log.entries, elsewhere), asked)
         assert own is not None
         if self._study.has_custodian:
@@ -111,7 +114,9 @@ class Claimant:
         usable = exact if exact or asked.standing == "exploratory" else same
         return min(usable, key=lambda scoring: not scoring.in_ledger, default=None)
 
-    def _next_claim(self, history: Sequence[Scoring], asked: Ruling) -> Claim | None:
+    def _next_claim(
+        self, history: Sequence[Scoring], asked: Ruling, objection: Failure | None
+    ) -> Claim | None:
         own = self._own(history, asked)
         is_settled = own is not None and own.in_ledger  # then nothing else can matter, so nothing is compared
         tests = [] if is_settled else [(scoring, self._matcher.scored(scoring.claim)) for scoring in history]
@@ -130,6 +135,8 @@ class Claimant:
                 raise self._spent(first, self._differences(first.claim), use.overlap.rows)
             case Decision.REFUSE_AS_DOUBTFUL:
                 raise self._in_doubt(_doubts(uses))
+        if objection and not spent:
+            raise objection
         return Claim(
             date=now(),
             nonce=secrets.token_hex(16),

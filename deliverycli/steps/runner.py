@@ -1,12 +1,13 @@
 """Running a step only when it may run and is not done, and running a whole study."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from deliverycli.audit.records import AuditResult
 from deliverycli.errors import CheckFailed, SealError, UsageError
 from deliverycli.ledger.records import Ruling
+from deliverycli.models.records import Freezing
 from deliverycli.seal.records import TestResult
 from deliverycli.store.steps import STUDY_STEPS, Step
 from deliverycli.store.study import Study
@@ -24,6 +25,7 @@ class Options:
     disclosure: str | None = None
     release_rows: bool = False
     is_replay: bool = False  # a reviewer's, which is no look and stops at no reuse
+    spares_rows: bool = False  # spends no test rows on the baseline against itself
 
     @property
     def asked(self) -> Ruling:
@@ -79,7 +81,8 @@ def execute(study: Study, step: Step, options: Options) -> None:
         case Step.TEST:
             from deliverycli.steps import test
 
-            test.run(study, options.asked, options.release_rows)
+            objection = _baseline_won(study) if options.spares_rows else None
+            test.run(study, options.asked, options.release_rows, objection)
         case Step.STRESS:
             from deliverycli.steps import stress
 
@@ -107,10 +110,14 @@ def ensure(study: Study, step: Step, options: Options) -> StepOutcome:
 def run_study(study: Study, final: bool, options: Options) -> Iterator[StepOutcome]:
     """Every step up to freeze, or to the end if `final`. A failed audit or a refused test is reported too."""
     steps = [step for step in study.steps if step != Step.REPORT] if final else Step.TEST.needs
+    stop = None
     for step in steps:
         _refuse_altered(study)
         try:
-            outcome = ensure(study, step, options)
+            outcome = ensure(study, step, replace(options, spares_rows=True))
+        except CheckFailed as objection:
+            stop = objection
+            break
         except SealError:
             if step == Step.TEST:
                 ensure(study, Step.REPORT, options)
@@ -118,7 +125,17 @@ def run_study(study: Study, final: bool, options: Options) -> Iterator[StepOutco
         yield outcome
         if outcome.failure and step == Step.AUDIT:
             break
-    yield ensure(study, Step.REPORT, options)
+    yield ensure(study, Step.REPORT, options)._replace(failure=stop)
+
+
+def _baseline_won(study: Study) -> CheckFailed | None:
+    frozen = study.result(Step.FREEZE, Freezing)
+    if frozen.model != frozen.baseline:
+        return None
+    return CheckFailed(
+        f"no candidate beat the baseline, {frozen.baseline}, so the test rows were not spent on it.",
+        f"Try other features or candidates. To score the baseline itself: {study.command(Step.TEST)}",
+    )
 
 
 def failed_check(study: Study, step: Step) -> CheckFailed | None:

@@ -1,5 +1,6 @@
 """Claim the test rows in the ledger, then open and score them."""
 
+from deliverycli.errors import Failure
 from deliverycli.format_1.records import Subject
 from deliverycli.ledger.local_state import declared_label, refuse_throwaway_ledger
 from deliverycli.ledger.records import Receipt, Ruling
@@ -18,7 +19,9 @@ from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
 
-def run(study: Study, asked: Ruling, release_rows: bool = False) -> TestResult:
+def run(
+    study: Study, asked: Ruling, release_rows: bool = False, objection: Failure | None = None
+) -> TestResult:
     refuse_throwaway_ledger(study)
     # They may have run on another machine.
     note_selection(study)
@@ -31,7 +34,7 @@ def run(study: Study, asked: Ruling, release_rows: bool = False) -> TestResult:
 
     # The claim comes first, so that a crash buys no second look.
     with study.progress.task("Claiming the test rows"):
-        scoring = claimant.claim(asked)
+        scoring = claimant.claim(asked, objection)
     with study.progress.task("Scoring the test rows"):
         rows = open_sealed(study, scoring.claim, claimant.procedure_as_in(scoring.claim))
         predicted = Predicted.of(study, rows)

@@ -1,5 +1,7 @@
 """Whole studies on tables that would flatter or mislead, each drafted by `init` and left unedited."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -170,3 +172,61 @@ def test_a_zero_among_the_training_rows_is_refused_before_any_fit(project, draft
 
     assert result.exit_code == 2
     assert "0 or below in 1 fitted row" in " ".join(result.stderr.split())
+
+
+def a_rule_that_wins(project, drafted, table):
+    drafted(table)
+    rules = [{"name": "rule", "model": "formula", "formula": "20 + a + b"}, {"model": "median"}]
+    return project.write(candidates=rules, test={"baseline": "rule"})
+
+
+def test_no_rows_are_spent_on_the_baseline_unless_test_is_asked_for(project, drafted, table):
+    result = a_rule_that_wins(project, drafted, table).cli("run", "--final", "--json")
+
+    assert (result.exit_code, result.json["test"]) == (1, None)
+    assert "no candidate beat the baseline, rule" in result.stderr
+    assert project.ok("test")["test"]["standing"] == "confirmatory"
+    shutil.rmtree(project.folder)
+    assert project.ok("run", "--final")["test"]["ledger"]["replay"]
+
+
+def test_rows_that_are_spent_come_before_a_baseline_that_wins(project, drafted, table):
+    a_rule_that_wins(project, drafted, table).write(test={}).ok("run", "--final")
+
+    assert project.write(test={"baseline": "rule"}).cli("run", "--final").exit_code == 4
+    assert project.ok("run", "--final", "--exploratory")["test"]["standing"] == "exploratory"
+
+
+def test_several_windows_pick_boosting_for_eighteen_months_of_bicycles(project, drafted, shared_data):
+    hours = pd.read_csv(shared_data / "hour.csv").rename(columns={"cnt": "y"})
+    drafted(hours[hours["dteday"] < "2012-07"])
+    kept = ("median", "simple-rule", "boosting")
+    project.write(candidates=[entry for entry in project.values["candidates"] if entry["name"] in kept])
+
+    report = project.ok("run", "--final")
+
+    assert report["selection"]["selected"] == "boosting"
+    assert report["test"]["improvement"]["low"] > 0
+
+
+def test_a_meter_left_running_is_a_finding_and_sways_no_choice(project, drafted, table, random):
+    wild = np.arange(ROWS) % 100 == 0
+    drafted(table.assign(y=np.where(wild, random.uniform(1300, 1440, ROWS), table["y"] + 3 * table["c"])))
+
+    assert "development rows, and no other goes beyond" in findings(project)["wild_targets"]["message"]
+    assert project.ok("run", "--final")["test"]["model"]["median_absolute_error"] < 1
+
+
+def test_a_long_tail_is_no_finding(project, drafted, table):
+    drafted(table.assign(y=np.exp(table["y"] / 2)))
+
+    assert "wild_targets" not in findings(project)
+
+
+def test_answers_that_repeat_by_chance_are_no_copies(project, drafted, random):
+    answers = pd.DataFrame(random.integers(1, 5, (3000, 3)), columns=list("abc"))
+    usual = (answers["a"] + answers["b"] + answers["c"]) // 3
+    drafted(answers.assign(y=usual + random.choice([-1, 0, 1], 3000, p=[0.2, 0.6, 0.2])))
+
+    assert findings(project) == {}
+    assert project.ok("run", "--final")["test"]["model"]["mae"] == pytest.approx(0.4, abs=0.06)
