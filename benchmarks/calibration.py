@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.evaluation.bootstrap import estimate, spreads, time_blocks
-from deliverycli.evaluation.intervals import calibrate, measure
+from deliverycli.evaluation.conformal import HeldOut, calibrate
+from deliverycli.evaluation.intervals import measure
 from deliverycli.evaluation.metrics import gain, score
 from deliverycli.evaluation.out_of_range.range import learn_range, out_of_range
 from deliverycli.evaluation.records import Resampling
@@ -111,10 +112,16 @@ def prediction_intervals():
 
     def draw(rows):
         predicted = generator.lognormal(0, 0.6, rows)
-        return predicted * generator.lognormal(0, 0.2, rows), predicted
+        return predicted * generator.lognormal(0, 0.2, rows), predicted, simulated_rows(rows)
 
-    for rows in (60, 200, 1000, 5000):
-        results = [measure(calibrate(*draw(rows), 0.9), *draw(2000)) for _ in range(TRIALS)]
+    def learn(observed, predicted, inputs):
+        rows = len(inputs)
+        return calibrate(
+            HeldOut(predicted - observed, predicted, inputs, np.arange(rows), np.ones(rows)), 0.9
+        )
+
+    for rows in (60, 200, 1000):
+        results = [measure(learn(*draw(rows)), *draw(2000)) for _ in range(TRIALS)]
         fifths = np.mean([[band.coverage for band in detail.fifths] for _, detail in results], axis=0)
         print(f"  {rows}: {np.mean([overall for overall, _ in results]):.1%}", fifths.round(3))
 

@@ -3,9 +3,9 @@
     pip install mapie
     python -m benchmarks.intervals DATA_FOLDER {tables,time,groups} [--half tuning] [--keep FOLDER]
 
-Each study chooses between ridge and boosting, and refits the winner. The interval score is the mean width, plus
-20 times the mean distance by which observations fall outside. MAPIE's conformalised quantile regression fits
-default LightGBM on three quarters of the same development rows, and calibrates on the rest.
+Each study chooses between ridge and boosting, and refits the winner. The interval score is the mean width,
+plus 20 times the mean distance by which observations fall outside. MAPIE's conformalised quantile regression
+fits default LightGBM on three quarters of the same development rows, and calibrates on the rest.
 """
 
 import argparse

@@ -78,7 +78,7 @@ def evaluate(
     if baseline.improvement.low is not None:
         edges, counts = histogram(gains[BASELINE].resampled)
         resampling = resampling.model_copy(update={"edges": edges, "counts": counts})
-    coverage, prediction_intervals = measure(intervals, observed, predicted)
+    coverage, prediction_intervals = measure(intervals, observed, predicted, rows.frame)
 
     evaluation = Evaluation(
         n=len(rows),

@@ -179,6 +179,28 @@ class Importance(Record):
     loss: float
 
 
+class Factor(Record):
+    """What one input multiplies an interval's width by."""
+
+    column: str
+    edges: tuple[float, ...] = ()  # of a number's bands; a value on an edge is in the lower band
+    levels: tuple[str, ...] | None = None  # of a category
+    values: tuple[float, ...]  # for each edge or level, then for any other value, then for a gap
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        return {level: place for place, level in enumerate(self.levels or ())}
+
+
+class Growth(Record):
+    """A width is multiplied by the root of 1 + `rate` * lead. A date is in microseconds since 1970."""
+
+    column: str | None = None  # the time, if the inputs hold it
+    origin: float  # the last fitted time, from which the lead is counted
+    rate: float
+    usual_lead: float  # for a row without a time
+
+
 class Intervals(Record):
     """Half the width of a prediction interval at some predictions; empty if `rows` were too few."""
 
@@ -186,7 +208,11 @@ class Intervals(Record):
     rows: int
     predictions: tuple[float, ...] = ()
     half_widths: tuple[float, ...] = ()
-    never_negative: bool = False
+    factors: tuple[Factor, ...] = ()
+    growth: Growth | None = None
+    shift: float = 0.0  # how far the interval's middle is above the prediction, in half widths
+    floor: float | None = None  # below which no end lies
+    never_negative: bool = False  # format 1's floor, which gave way to a negative prediction
 
 
 class Extent(Record):

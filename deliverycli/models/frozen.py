@@ -75,7 +75,7 @@ class Frozen:
 
     def outputs(self, typed: pd.DataFrame, jobs: int) -> dict[str, Any]:
         predicted = self.predicted(typed, jobs)
-        low, high = bounds(self.intervals, predicted)
+        low, high = bounds(self.intervals, predicted, typed)
         return {
             "prediction": predicted,
             "low": low,

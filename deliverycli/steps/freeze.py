@@ -6,7 +6,6 @@ from deliverycli.arrays import Floats
 from deliverycli.data.columns import with_levels
 from deliverycli.data.rows import Rows
 from deliverycli.errors import CandidateError
-from deliverycli.evaluation.intervals import calibrate
 from deliverycli.evaluation.out_of_range.range import learn_range
 from deliverycli.models.fit import FAMILY_WORK, fit_predictor
 from deliverycli.models.frozen import BASELINE, MODEL, RECIPE, Recipe
@@ -14,7 +13,7 @@ from deliverycli.models.kinds import Description, Predictor, kind_of
 from deliverycli.models.own_code import declared_sources, recording_own_files
 from deliverycli.models.records import Freezing, Leaderboard
 from deliverycli.protocol.candidates import Candidate
-from deliverycli.steps.select import DESCRIPTION, held_out_predictions, validation_predictions
+from deliverycli.steps.select import DESCRIPTION, validation_predictions, winner_intervals
 from deliverycli.store.hashing import Content
 from deliverycli.store.splits import load_development, load_split, load_summary
 from deliverycli.store.steps import Step
@@ -35,10 +34,13 @@ def run(study: Study) -> Freezing:
     with study.publish(Step.FREEZE) as output, recording_own_files(study, frozen, output) as own:
         if any(kind_of(candidate).runs_own_code for candidate in frozen):
             own.add(_read_while_selecting(study))
-        model, model_bytes = _fitted(study, winner, rows) if refit else _as_selected(study)
+        refitted = _fitted(study, winner, rows) if refit else None
+        model, model_bytes = _stored(study, refitted, rows) if refitted else _as_selected(study)
         output.write(MODEL, model_bytes)
         baseline, baseline_bytes = (
-            (model, model_bytes) if protocol.baseline == winner else _fitted(study, protocol.baseline, rows)
+            (model, model_bytes)
+            if protocol.baseline == winner
+            else _stored(study, _fitted(study, protocol.baseline, rows), rows)
         )
         output.write(BASELINE, baseline_bytes)
         recipe = Recipe(
@@ -48,8 +50,7 @@ def run(study: Study) -> Freezing:
             reading=summary.reading(protocol.data),
             model=model,
             baseline=baseline,
-            # Residuals from before any refit: the refitted model has seen those rows.
-            intervals=calibrate(*held_out_predictions(study), protocol.test.prediction_level),
+            intervals=winner_intervals(study, rows, refitted),
             range=learn_range(rows.frame, inputs, protocol.columns),
         )
         output.write(RECIPE, recipe.to_json())
@@ -82,11 +83,14 @@ def _as_selected(study: Study) -> tuple[Description, Content]:
     return description, content
 
 
-def _fitted(study: Study, candidate: Candidate, rows: Rows) -> tuple[Description, Content]:
+def _fitted(study: Study, candidate: Candidate, rows: Rows) -> Predictor:
     with study.progress.task(f"Fitting {candidate.name}", FAMILY_WORK) as advance:
-        predictor = fit_predictor(study.protocol, candidate, rows, study.jobs, study.base, advance)
+        return fit_predictor(study.protocol, candidate, rows, study.jobs, study.base, advance)
+
+
+def _stored(study: Study, predictor: Predictor, rows: Rows) -> tuple[Description, Content]:
     content = predictor.to_bytes()
-    if kind_of(candidate).runs_own_code:
+    if kind_of(predictor.candidate).runs_own_code:
         sample = rows.take(slice(_ROWS_TO_COMPARE))
         _check_reload(
             study, predictor.description, content, sample, predictor.predict(sample.frame, study.jobs)

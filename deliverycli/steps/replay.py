@@ -31,6 +31,7 @@ from deliverycli.store.study import Study
 from deliverycli.wording import listing
 
 _MOST_SHOWN = 5
+_OF_INTERVALS = {"coverage", "prediction_intervals"}
 
 
 def replay(study: Study) -> Iterator[Verified]:
@@ -95,7 +96,9 @@ def _test_differences(study: Study, again: Study) -> list[str]:
     except SealError as refusal:
         return [refusal.message]
     result, fresh = study.result(Step.TEST, TestResult), Predicted.of(again, rows)
-    now = fresh.evaluate(again, widen=not isinstance(claim.rows, Subject))
+    now = fresh.evaluate(
+        study if _has_older_intervals(study) else again, widen=not isinstance(claim.rows, Subject)
+    )
     if not result.has_rows:
         now = withheld(again.protocol, now, fresh, load_frozen(again).range)
     found = _figure_differences(
@@ -118,7 +121,13 @@ def _figure_differences(study: Study, stored: Any, fresh: Any, step: Step) -> li
         for key, was, now in differences(stored, fresh, (step,))
         if not (_is_close(was, now) or (is_simulated and key[-1] == "digest") or (is_older and was is None))
         and not (is_older and step == Step.STRESS and _is_widened(key, was, now))
+        and not (step == Step.STRESS and _has_older_intervals(study) and _OF_INTERVALS.intersection(key))
     ]
+
+
+def _has_older_intervals(study: Study) -> bool:
+    """Format 1 learned prediction intervals in another way, so those that it froze cannot be made again."""
+    return study.chain.manifest(Step.FREEZE).format == 1
 
 
 def _is_widened(key: tuple[str | int, ...], was: Any, now: Any) -> bool:

@@ -5,9 +5,8 @@ import shlex
 from deliverycli.arrays import Floats
 from deliverycli.data.rows import Rows
 from deliverycli.evaluation.evaluate import Predictions, evaluate, score_slices
-from deliverycli.evaluation.intervals import calibrate
 from deliverycli.evaluation.out_of_range.range import learn_range
-from deliverycli.evaluation.records import BASELINE, Evaluation, Range
+from deliverycli.evaluation.records import BASELINE, Evaluation, Intervals, Range
 from deliverycli.models.fit import fit_predictor
 from deliverycli.models.frozen import load_frozen
 from deliverycli.models.scoring import load_predicted
@@ -18,7 +17,7 @@ from deliverycli.report.markdown import to_markdown
 from deliverycli.report.records import REPORT, Report
 from deliverycli.report.sections import build_page
 from deliverycli.seal.records import TestResult
-from deliverycli.steps.select import held_out_predictions, validation_predictions
+from deliverycli.steps.select import validation_predictions, winner_intervals
 from deliverycli.store.splits import load_split
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
@@ -53,21 +52,21 @@ def _explored(study: Study, evaluation: Evaluation, predictions: Predictions) ->
 def _on_validation_rows(study: Study, report: Report) -> tuple[Predictions, Evaluation]:
     """The test's evaluation, of the winner as it was before any refit."""
     protocol, rows = study.protocol, load_split(study, "validation")
-    baseline, fitted_range = _from_training_rows(study, report, rows)
-    intervals = calibrate(*held_out_predictions(study), protocol.test.prediction_level)
+    baseline, intervals, fitted_range = _from_training_rows(study, report, rows)
     predictions = Predictions(rows, validation_predictions(study), {BASELINE: baseline})
     return predictions, evaluate(protocol, predictions, intervals, fitted_range, study.jobs)
 
 
-def _from_training_rows(study: Study, report: Report, rows: Rows) -> tuple[Floats, Range]:
-    """The baseline's predictions and the range, neither of which may have seen the validation rows."""
+def _from_training_rows(study: Study, report: Report, rows: Rows) -> tuple[Floats, Intervals, Range]:
+    """The baseline's predictions, the intervals and the range, as of models that saw no validation row."""
     if report.freeze and not report.freeze.refit:
         frozen = load_frozen(study)
-        return frozen.baseline_predicted(rows.frame, study.jobs), frozen.range
+        return frozen.baseline_predicted(rows.frame, study.jobs), frozen.intervals, frozen.range
     protocol, train = study.protocol, load_split(study, "train")
     baseline = fit_predictor(protocol, protocol.baseline, train, study.jobs, study.base)
     inputs = protocol.watched_inputs(protocol.candidate(report.model))
-    return baseline.predict(rows.frame, study.jobs), learn_range(train.frame, inputs, protocol.columns)
+    fitted_range = learn_range(train.frame, inputs, protocol.columns)
+    return baseline.predict(rows.frame, study.jobs), winner_intervals(study, train), fitted_range
 
 
 def _verify_command(study: Study) -> str:

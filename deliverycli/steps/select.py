@@ -9,13 +9,14 @@ from deliverycli.data.rows import Rows
 from deliverycli.errors import ChainError
 from deliverycli.evaluation.importance import permutation_importance
 from deliverycli.evaluation.loss import Loss
-from deliverycli.evaluation.records import Importance
+from deliverycli.evaluation.records import Importance, Intervals
 from deliverycli.models.fit import FAMILY_WORK, families, fit_predictor, require_positive
 from deliverycli.models.frozen import MODEL
+from deliverycli.models.intervals import learn_intervals
 from deliverycli.models.kinds import Predictor, kind_of
 from deliverycli.models.own_code import OwnFiles, recording_own_files
 from deliverycli.models.records import TIMINGS, Leaderboard, Timings
-from deliverycli.models.select import Ranking, in_folds, on_validation_rows, rank_candidates
+from deliverycli.models.select import Folds, Ranking, in_folds, on_validation_rows, rank_candidates
 from deliverycli.models.workers import Workers, local_workers
 from deliverycli.store.arrays import pack, unpack
 from deliverycli.store.disk import replacing_file
@@ -33,10 +34,7 @@ _SPEARMAN = (
 def run(study: Study, scheduler: str | None = None) -> Leaderboard:
     protocol, rule = study.protocol, study.protocol.selection
     train, validation = load_split(study, "train"), load_split(study, "validation")
-    if rule.folds:
-        folds = in_folds(load_development(study), protocol.time, rule.folds)
-    else:
-        folds = on_validation_rows(train, validation)
+    folds = _folds(study)
     observed = folds.held_out.frame[protocol.target].to_numpy(np.float64)
     work = len(folds.ends) * len(families(protocol.candidates)) * FAMILY_WORK
 
@@ -76,6 +74,19 @@ def run(study: Study, scheduler: str | None = None) -> Leaderboard:
         output.result(leaderboard)
     _save_seconds(study, ranking.seconds)
     return leaderboard
+
+
+def _folds(study: Study) -> Folds:
+    if count := study.protocol.selection.folds:
+        return in_folds(load_development(study), study.protocol.time, count)
+    return on_validation_rows(load_split(study, "train"), load_split(study, "validation"))
+
+
+def winner_intervals(study: Study, fitted: Rows, refitted: Predictor | None = None) -> Intervals:
+    """The prediction intervals of the winner as fitted on these rows, from its errors before any refit."""
+    protocol, (_, predicted) = study.protocol, held_out_predictions(study)
+    inputs = protocol.watched_inputs(protocol.candidate(study.result(Step.SELECT, Leaderboard).selected))
+    return learn_intervals(protocol, inputs, _folds(study), predicted, fitted, refitted)
 
 
 def validation_predictions(study: Study) -> Floats:

@@ -7,9 +7,8 @@ import pytest
 
 from deliverycli.data.rows import Rows
 from deliverycli.evaluation.evaluate import Predictions, evaluate
-from deliverycli.evaluation.intervals import calibrate
 from deliverycli.evaluation.out_of_range.range import learn_range
-from deliverycli.evaluation.records import Evaluation
+from deliverycli.evaluation.records import Evaluation, Intervals
 from deliverycli.evaluation.requirements import requirable_values
 from deliverycli.models.scoring import Predicted, load_predicted
 from deliverycli.protocol.metrics import requirable
@@ -32,7 +31,7 @@ def evaluated(metric="mae", rows=40, units=None, role="ignore", jobs=1, rivals=N
     )
     frame = pd.DataFrame({"x": X, "y": OBSERVED, "extra": X // 10})
     chosen = Rows(frame, np.arange(40) if units is None else units).take(slice(rows))
-    intervals = calibrate(OBSERVED[:30], PREDICTED[:30], 0.9)
+    intervals = Intervals(level=0.9, rows=30, predictions=(1,), half_widths=(1,))
     fitted_range = learn_range(frame[:30], ["x"], {})
     predictions = Predictions(chosen, PREDICTED[:rows], {**(rivals or {}), "baseline": np.full(rows, 41.0)})
     return evaluate(protocol, predictions, intervals, fitted_range, jobs)

@@ -1,7 +1,34 @@
 import numpy as np
+import pandas as pd
 import pytest
 
-from deliverycli.evaluation.intervals import bounds, calibrate, measure
+import deliverycli
+from deliverycli.evaluation import conformal, intervals
+from deliverycli.evaluation.factors import product
+from deliverycli.evaluation.records import Factor, Intervals
+
+
+def no_inputs(predicted):
+    return pd.DataFrame(index=range(len(predicted)))
+
+
+def calibrate(observed, predicted, level=0.9, inputs=None, units=None, weights=None):
+    held = conformal.HeldOut(
+        predicted - observed,
+        predicted,
+        no_inputs(predicted) if inputs is None else inputs,
+        np.arange(len(predicted)) if units is None else units,
+        np.ones(len(predicted)) if weights is None else weights,
+    )
+    return conformal.calibrate(held, level)
+
+
+def bounds(found, predicted):
+    return intervals.bounds(found, predicted, no_inputs(predicted))
+
+
+def measure(found, observed, predicted):
+    return intervals.measure(found, observed, predicted, no_inputs(predicted))
 
 
 def prices(rows, seed):
@@ -11,8 +38,8 @@ def prices(rows, seed):
 
 
 def test_the_width_is_the_conformal_rank_of_the_errors():
-    intervals = calibrate(np.arange(1.0, 20), np.zeros(19), 0.9)
-    assert np.concatenate(bounds(intervals, np.array([100.0]))).tolist() == [82, 118]
+    found = calibrate(np.arange(1.0, 20), np.zeros(19), 0.9)
+    assert np.concatenate(bounds(found, np.array([100.0]))).tolist() == [82, 118]
 
 
 def test_too_few_rows_give_no_interval_and_say_so():
@@ -42,13 +69,105 @@ def test_the_width_goes_on_growing_past_the_calibrated_predictions():
     assert (high - low)[1] / (high - low)[0] == pytest.approx(2, rel=0.1)
 
 
-def test_a_target_that_is_never_negative_gets_no_negative_end():
-    generator = np.random.default_rng(0)
-    observed, predicted = generator.poisson(1, 500) * 1.0, np.ones(500)
-    assert bounds(calibrate(observed, predicted, 0.95), np.array([0.5]))[0] == 0
-    assert bounds(calibrate(observed - 1, predicted - 1, 0.95), np.array([0.5]))[0] < 0
-
-
 def test_perfect_predictions_give_no_width():
     values = np.arange(200.0)
     assert np.array_equal(bounds(calibrate(values, values, 0.9), values), [values, values])
+
+
+def test_a_factor_is_looked_up_by_band_level_and_gap():
+    frame = pd.DataFrame({"x": [1.0, 1.5, 9, np.nan], "kind": pd.Categorical(["b", "new", None, "a"])})
+    of_number = Factor(column="x", edges=(1, 2), values=(2, 3, 5, 7))
+    of_level = Factor(column="kind", levels=("a", "b"), values=(1, 10, 100, 1000))
+    assert product((of_number, of_level), frame).tolist() == [20, 300, 5000, 7]
+
+
+def test_useless_inputs_get_no_factor():
+    inputs = pd.DataFrame(np.random.default_rng(3).random((600, 50))).add_prefix("x")
+    assert calibrate(*prices(600, 1), inputs=inputs).factors == ()
+
+
+def test_skewed_errors_move_the_interval_to_their_side():
+    observed = np.random.default_rng(0).exponential(size=20_000)
+    low, high = bounds(calibrate(observed, np.full(len(observed), np.log(2))), np.log([2.0]))
+    assert (low[0], high[0]) == pytest.approx((-np.log(0.95), -np.log(0.05)), abs=0.05)
+
+
+def test_heavy_rows_decide_the_width():
+    generator, is_heavy = np.random.default_rng(0), np.arange(8000) % 2 == 0
+    observed = generator.normal(0, np.where(is_heavy, 1, 10))
+    found = calibrate(observed, np.zeros(8000), weights=np.where(is_heavy, 1e4, 1))
+    assert bounds(found, np.zeros(1))[1] == pytest.approx(1.645, rel=0.05)
+
+
+def test_few_groups_are_allowed_for():
+    generator, units = np.random.default_rng(0), np.arange(200) // 20
+    fresh = generator.normal(size=4000), np.zeros(4000)
+    samples = [
+        0.95 * generator.normal(size=10)[units] + 0.31 * generator.normal(size=200) for _ in range(150)
+    ]
+    by_row, by_group = (
+        np.mean([measure(calibrate(one, np.zeros(200), units=how), *fresh)[0] for one in samples])
+        for how in (None, units)
+    )
+    assert by_row < 0.86
+    assert 0.88 <= by_group <= 0.94
+
+
+def test_only_a_floor_holds_under_a_negative_prediction():
+    plain, predicted = Intervals(level=0.9, rows=99, predictions=(0,), half_widths=(2,)), np.array([-3.0, 1])
+    assert np.array_equal(bounds(plain.model_copy(update={"floor": 0}), predicted), [[0, 0], [0, 3]])
+    assert np.array_equal(
+        bounds(plain.model_copy(update={"never_negative": True}), predicted), [[-3, 0], [-1, 3]]
+    )
+
+
+def frozen(project, rows, columns, candidate=None, **selection):
+    rows.to_csv(project.root / "rows.csv", index=False)
+    project.write(
+        columns={"x": {}, "y": {"role": "target"}} | columns,
+        data={"path": "rows.csv"},
+        candidates=[candidate or {"model": "ridge", "penalty": 0}],
+        selection=selection,
+    )
+    for step in ("split", "audit", "select", "freeze"):
+        project.ok(step)
+    return deliverycli.load(project.folder / "freeze")
+
+
+def test_the_width_follows_an_input_that_the_prediction_does_not(project):
+    generator = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": generator.random(4000), "road": generator.choice(["calm", "busy"], 4000)})
+    rows["y"] = rows.x + generator.normal(0, np.where(rows.road == "busy", 4, 1))
+    model = frozen(project, rows, {"road": {"type": "category"}})
+    ends = model.predict(pd.DataFrame({"x": [0.5, 0.5], "road": ["calm", "busy"]}))
+    assert (ends.high - ends.low).tolist() == pytest.approx([3.29, 4 * 3.29], rel=0.25)
+
+
+@pytest.mark.parametrize(("least", "stops_at_zero"), [(0, True), (-1, False)])
+def test_a_count_gets_no_negative_end(project, least, stops_at_zero):
+    generator = np.random.default_rng(0)
+    x = generator.uniform(0, 3, 80)
+    model = frozen(project, pd.DataFrame({"x": x, "y": generator.poisson(x) + least}), {})
+    ends = model.predict(pd.DataFrame({"x": [-20, 0.1]}))
+    assert (ends[["low", "high"]].min(axis=None) == 0) == stops_at_zero
+
+
+@pytest.mark.parametrize(("drift", "least", "most"), [(0, 0.9, 1.1), (1, 1.5, 3)])
+def test_the_width_grows_ahead_of_the_fit_as_the_errors_did(project, drift, least, most):
+    generator, day = np.random.default_rng(0), np.arange(3000)
+    rows = pd.DataFrame({"day": day, "x": generator.random(3000)})
+    # Each window of 600 days starts with small errors.
+    rows["y"] = rows.x + generator.normal(0, np.sqrt(1 + drift * (day % 600) / 150))
+    columns = {"day": {"role": "time"}, "odd": {"formula": "day % 2"}}
+    model = frozen(project, rows, columns, folds=3, refit=True)
+    ends = model.predict(pd.DataFrame({"day": [2400, 3000], "x": [0.5, 0.5]}))
+    near, far = ends.high - ends.low
+    assert least <= far / near <= most
+
+
+def test_a_refit_narrows_the_intervals_of_a_model_that_is_still_learning(project):
+    x = np.random.default_rng(0).uniform(0, 30, 400)
+    rows = pd.DataFrame({"x": x, "y": np.sin(x)})
+    forest = {"model": "forest", "min_leaf": 1, "trees": 20}
+    before, after = (frozen(project, rows, {}, forest, refit=refit).intervals for refit in (False, True))
+    assert 0.75**0.5 <= after.half_widths[0] / before.half_widths[0] < 0.97
