@@ -2,9 +2,13 @@
 
 import ast
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from graphlib import TopologicalSorter
+from itertools import product
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -87,7 +91,8 @@ def apply_columns(
     header = match_names(read_columns(columns), source.columns, source.name, source.repeated_names, optional)
     typed = Typed(source, columns, header)
     uses = {name: names_in(column.formula) if column.formula else [] for name, column in columns.items()}
-    quoted = _quoted([where, *(column.formula for column in columns.values())])
+    expressions = list(filter(None, [where, *(column.formula for column in columns.values())]))
+    quoted = set().union(*map(_quoted, expressions))
     for name in TopologicalSorter(uses).static_order():
         column = columns[name]
         if name in header:
@@ -114,7 +119,35 @@ def apply_columns(
         typed.values[name] = result.values if name in idle else _checked(typed, name, result)
         if column.role == "target":
             _refuse_extreme_size(typed, name)
+    if not source.is_foreign:
+        _refuse_other_zones(typed, expressions)
     return typed
+
+
+def local_time(moment: datetime | float, timezone: str | None, place: str) -> datetime | float:
+    """As the times of a column in that zone are held."""
+    if not isinstance(moment, datetime) or not moment.tzinfo:
+        return moment
+    if not timezone:
+        raise DataError(
+            f"{place} has a time with a zone, and the column's times have none.",
+            "Write it without the zone, or name the column's, as in timezone: Europe/Paris.",
+        )
+    return moment.astimezone(ZoneInfo(timezone)).replace(tzinfo=None)
+
+
+def _refuse_other_zones(typed: Typed, expressions: list[str]) -> None:
+    """An expression takes a time as it is written, so an offset must be the column's own."""
+    for text in expressions:
+        dates = [typed.settled[name] for name in names_in(text) if typed.types.get(name) == "datetime"]
+        for column, literal in product(dates, sorted(_quoted(text))):
+            with suppress(ValueError, OverflowError):  # it is no time
+                moment = datetime.fromisoformat(literal)
+                if (local := local_time(moment, column.timezone, f"`{text}`")) != moment.replace(tzinfo=None):
+                    raise DataError(
+                        f"`{text}` has a time in another zone than the column's, {column.timezone}.",
+                        f'Write it as "{local}".',
+                    )
 
 
 def _settled(source: Source, raw: RawColumn, column: Column, kind: ColumnType, is_idle: bool) -> Column:
@@ -128,8 +161,8 @@ def _settled(source: Source, raw: RawColumn, column: Column, kind: ColumnType, i
     return column.model_copy(update=settings)
 
 
-def _quoted(expressions: list[str | None]) -> set[str]:
-    nodes = (node for text in expressions if text for node in ast.walk(parse(text)))
+def _quoted(expression: str) -> set[str]:
+    nodes = ast.walk(parse(expression))
     return {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
 
 

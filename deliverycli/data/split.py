@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deliverycli.arrays import Ints
+from deliverycli.data.columns import local_time
 from deliverycli.data.hashing import Hashes, hash_rows
 from deliverycli.data.part import SourceRows
 from deliverycli.data.records import SplitName
@@ -43,7 +44,7 @@ def _cut_by_time(files: Files, part: SourceRows, time: str, splits: list[SplitNa
     sortable = times.view(np.int64) if times.dtype.kind == "M" else times
     latest_first = kept[_ordered_by(sortable[kept], part.content[kept])][::-1]
     cuts: dict[SplitName, Ints] = {}
-    if later := _declared_test_rows(files, times[kept], time, file):
+    if later := _declared_test_rows(files, times[kept], time, part.typed.settled[time].timezone, file):
         cuts["test"], latest_first = latest_first[:later], latest_first[later:]
     wanted = _wanted_rows(files.sizes, [name for name in splits if name not in cuts], len(latest_first), file)
     stretches = _cut(sortable[latest_first], wanted, f"distinct values of {time}", file)
@@ -51,7 +52,7 @@ def _cut_by_time(files: Files, part: SourceRows, time: str, splits: list[SplitNa
     return {name: positions[::-1] for name, positions in cuts.items()}
 
 
-def _declared_test_rows(files: Files, times: Times, time: str, file: str) -> int:
+def _declared_test_rows(files: Files, times: Times, time: str, timezone: str | None, file: str) -> int:
     """How many of the latest rows `test_from` or `test_last` makes the test; 0 without either."""
     if files.test_last:
         if (is_test := in_last(times, files.test_last)).all():
@@ -62,7 +63,8 @@ def _declared_test_rows(files: Files, times: Times, time: str, file: str) -> int
         return int(np.count_nonzero(is_test))
     if files.test_from is None:
         return 0
-    later = int(np.count_nonzero(times >= _like_times(files.test_from, times, time)))
+    start = local_time(files.test_from, timezone, "test_from")
+    later = int(np.count_nonzero(times >= _like_times(start, times, time)))
     if later in (0, len(times)):
         raise DataError(
             f"no row of {file} has a {time} {'before' if later else 'from'} {files.test_from}.",

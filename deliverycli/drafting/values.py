@@ -60,8 +60,8 @@ def _ask_about_dates(line: Line, surveyed: Surveyed) -> None:
         line.meanwhile["format"] = formats[0]
     if "timezone" in surveyed.settings:
         line.ask("Hours and days are counted in UTC. For local ones, name the zone, as in Europe/Paris.")
-    if year := surveyed.settings.get("first_year"):
-        line.ask(f"Do its two-digit years lie from {year} to {year + 99}? If not, correct first_year.")
+    if first := surveyed.settings.get("first_year"):
+        line.ask(f"Do its two-digit years lie from {first} to {first + 99}? If not, correct first_year.")
     if surveyed.type == "datetime":
         line.meanwhile["timezone"] = "UTC"
 

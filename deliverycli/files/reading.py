@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 
 from deliverycli.arrays import Bools
 from deliverycli.errors import DataError
-from deliverycli.files.header import column_names, match_names, unnamed
+from deliverycli.files.header import column_names, match_names, name_key, unnamed
 from deliverycli.files.numbers import Decimal, as_mask, decimal_mark
 from deliverycli.files.raw import RawColumn, Source, from_arrow, joined, plain_array, trimmed
 from deliverycli.files.table import Batch, Table
@@ -42,6 +42,11 @@ class Request:
     optional: Collection[str] = ()
     is_foreign: bool = False  # not the study's own file, so it may have been saved another way
     is_survey: bool = False  # there is no protocol yet, so any column may turn out to be text
+
+    def is_in_percent(self, heading: str) -> bool:
+        """Whether a workbook's 35% is 35 in that column, as it is in a text file."""
+        declared = {name_key(name) for name, column in self.columns.items() if column.unit == "%"}
+        return self.is_survey or (name_key(heading) in declared and not self.reading.is_format_1)
 
 
 def read_file(request: Request, jobs: int = 1) -> Source:
@@ -98,7 +103,9 @@ def _opened(request: Request) -> Iterator[Table]:
             elif magic[:4] in (b"PK\3\4", b"\xd0\xcf\x11\xe0"):
                 from deliverycli.files.workbook import open_workbook
 
-                yield open_workbook(path, name, reading.sheet, request.columns, request.is_foreign)
+                yield open_workbook(
+                    path, name, reading.sheet, request.columns, request.is_foreign, request.is_in_percent
+                )
             else:
                 yield open_text(path, name, reading, request.columns, magic[:2] == b"\x1f\x8b", stack)
     except (OSError, EOFError, UnicodeError, zlib.error, csv.Error, pa.ArrowException) as error:
@@ -192,9 +199,9 @@ def _up_to_last_record(batches: Iterator[Batch]) -> Iterator[Batch]:
     for batch in batches:
         is_inside = np.logical_or.accumulate(~_is_empty_row(batch)[::-1])[::-1]
         if is_inside.any():
-            yield from (*held, _only(batch, is_inside))
+            yield from (*held, batch.only(is_inside))
             held.clear()
-        held.append(_only(batch, ~is_inside))
+        held.append(batch.only(~is_inside))
 
 
 def _in_order(
@@ -222,10 +229,4 @@ def _is_empty_row(batch: Batch) -> Bools:
 
 
 def _filled(batch: Batch) -> Batch:
-    return _only(batch, ~_is_empty_row(batch))
-
-
-def _only(batch: Batch, rows: Bools) -> Batch:
-    return (
-        batch if rows.all() else Batch([column.filter(rows) for column in batch.columns], batch.lines[rows])
-    )
+    return batch.only(~_is_empty_row(batch))

@@ -5,13 +5,16 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from deliverycli.arrays import Ints
+from deliverycli.arrays import Bools, Ints
 
 
 @dataclass(frozen=True)
 class Batch:
     columns: list[pa.Array]  # one for each cell of the header
     lines: Ints
+
+    def only(self, rows: Bools) -> "Batch":
+        return self if rows.all() else Batch([cells.filter(rows) for cells in self.columns], self.lines[rows])
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,22 @@
-"""Finding the header and the separator of a text file."""
+"""Text files: find the header line and the separator, and let pyarrow read the rest as text."""
 
 import csv
 import gzip
-import io
-from collections.abc import Collection, Iterable, Iterator
+import re
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import Any, TextIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from deliverycli.arrays import Ints
 from deliverycli.errors import DataError
 from deliverycli.files.header import MAX_LINES_ABOVE, likeness, name_key
 from deliverycli.files.numbers import having
@@ -23,91 +24,21 @@ from deliverycli.files.table import Batch, Table
 from deliverycli.protocol.sources import Reading
 from deliverycli.wording import count
 
-_SEPARATORS = (",", ";", "\t", "|")
+MAX_LINE = 1 << 22
+BLOCK = 1 << 21  # characters parsed at a time
+_QUOTED = '"(?:[^"]|"")*"'
+_FEW_LONG_ROWS = 0.1  # where more rows than this span lines, line breaks in cells are the file's habit
+
+csv.field_size_limit(max(csv.field_size_limit(), 16 * MAX_LINE))
 
 
 @dataclass(frozen=True)
-class Layout:
-    file: str
-    encoding: str
+class _Layout:
     separator: str
     header: list[str]
     header_lines: int  # the header and all above it
     width: int  # cells in a row; differs from the header's where only one of them ends in a separator
-
-
-class _Score(NamedTuple):
-    named: int  # wanted columns
-    fits: bool  # the next row is as wide
-    size: int
-
-
-def records(lines: Iterable[str], separator: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
-    """Each record, with the number of lines up to its end."""
-    if separator == " ":
-        lines = (line.replace("\t", " ").strip() for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-    return ((reader.line_num, cells) for cells in reader)
-
-
-def is_blank(cells: list[str]) -> bool:
-    return not "".join(cells).strip()
-
-
-def find_layout(head: list[str], file: str, reading: Reading, keys: set[str]) -> Layout:
-    """The header is the first line that names the most wanted columns, under any separator."""
-    best, top = None, _Score(-1, False, 0)
-    for start, line in enumerate(head):
-        if top.named > 0 and (line in head[:start] or (len(keys) == 1 and min(keys) not in name_key(line))):
-            continue
-        for separator in _separators_of(line, reading):
-            layout = _layout_from(head, start, separator, file, reading.encoding)
-            named, lettered = likeness(layout.header, keys)
-            score = _Score(
-                named, layout.width > 1 and _fits(head, layout), lettered if named else len(layout.header)
-            )
-            if score > top:
-                best, top = layout, score
-        # One name alone may stand in a note above the table, and one may be an id that is absent.
-        if top.fits and top.named >= max(2, len(keys) - 1):
-            break
-    if best is None:
-        raise DataError(f"{file} is empty.", "Give a file with a header and rows.")
-    return best
-
-
-def _separators_of(line: str, reading: Reading) -> list[str]:
-    if not line.strip():
-        return []
-    if reading.separator and reading.separator in line:
-        return [reading.separator]
-    # Spaces part words as well as cells, so they count only where nothing else does.
-    return [separator for separator in _SEPARATORS if separator in line] or [",", " "]
-
-
-def _first_row(lines: list[str], separator: str) -> list[str]:
-    return next((cells for _, cells in records(lines, separator) if not is_blank(cells)), [])
-
-
-def _layout_from(head: list[str], start: int, separator: str, file: str, encoding: str) -> Layout:
-    length, header = next(records(islice(head, start, start + 10), separator))
-    row = _first_row(head[start + length :], separator)
-    if separator == " " and len(header) == len(row) + 1 and header[0].endswith((":", "#")):
-        header = header[1:]  # a label or a comment sign before the names
-    only_empties_differ = row and is_blank([*header[len(row) :], *row[len(header) :]])
-    return Layout(
-        file, encoding, separator, header, start + length, len(row if only_empties_differ else header)
-    )
-
-
-def _fits(head: list[str], layout: Layout) -> bool:
-    return len(_first_row(head[layout.header_lines :], layout.separator)) == layout.width
-
-
-MAX_LINE = 1 << 22
-BLOCK = 1 << 21  # characters parsed at a time
-
-csv.field_size_limit(max(csv.field_size_limit(), 16 * MAX_LINE))
+    fits: bool  # the first row has that many
 
 
 def open_text(
@@ -116,64 +47,25 @@ def open_text(
     opener = gzip.open if zipped else open
     # Bytes that the encoding lacks are let through, to be refused where their line is known.
     text = stack.enter_context(opener(path, "rt", encoding=reading.encoding, errors="surrogateescape"))
-    head = _head(text, file)
-    _encoded("".join(head), 1, file, reading.encoding)
-    layout = find_layout(head, file, reading, {name_key(name) for name in wanted})
-    blocks = _blocks("".join(head[layout.header_lines :]), text, layout)
-    return Table(
-        layout.header[: layout.width],
-        (partial(_parse, block, line, layout) for block, line in blocks),
-        layout.separator,
-    )
-
-
-def _head(text: TextIO, file: str) -> list[str]:
-    lines: list[str] = []
+    head: list[str] = []
     size = 0
-    while len(lines) <= MAX_LINES_ABOVE and size < 2 * MAX_LINE and (line := text.readline(MAX_LINE)):
-        if len(line) == MAX_LINE:
-            raise _too_long(file, len(lines) + 1)
-        lines.append(line if lines else line.removeprefix("\ufeff"))
-        size += len(line)
-    return lines
+    while len(head) <= MAX_LINES_ABOVE and size < 2 * MAX_LINE and (line := text.readline(MAX_LINE)):
+        head.append(line if size else line.removeprefix("\ufeff"))
+        size += len(_encoded(line, line, len(head), file, reading.encoding))
+    layout = _find_layout(head, file, reading.separator, {name_key(name) for name in wanted})
 
+    def blocks() -> Iterator[Callable[[], Batch]]:
+        start, line = "".join(head[layout.header_lines :]), layout.header_lines + 1
+        while block := start + text.read(BLOCK * min(1 + layout.width // 50, 16)):
+            block += (rest := text.readline(MAX_LINE))
+            if '"' in block and block.count('"') % 2:
+                block += _rest_of_quote(text)
+            content = _encoded(block, rest, line, file, reading.encoding)
+            lines = int(np.count_nonzero(np.frombuffer(content, np.uint8)[:-1] == ord("\n"))) + 1
+            yield partial(_parse, content, np.arange(line, line + lines), layout, file)
+            start, line = "", line + lines
 
-def _too_long(file: str, line: int) -> DataError:
-    return DataError(
-        f"{file}, line {line} is over {MAX_LINE:,} characters long.", "Check that it is a table."
-    )
-
-
-def _encoded(text: str, first_line: int, file: str, encoding: str) -> bytes:
-    try:
-        return text.encode()
-    except UnicodeEncodeError as error:
-        line = first_line + text.count("\n", 0, error.start)
-        guess = "utf-16" if "\0" in text[:100] else "cp1252"
-        raise DataError(
-            f"{file}, line {line} is not {encoding} text.",
-            f"Save it as UTF-8, or add its encoding under data, such as encoding: {guess} "
-            f"(for init, --encoding {guess}).",
-        ) from None
-
-
-def _blocks(start: str, text: TextIO, layout: Layout) -> Iterator[tuple[bytes, int]]:
-    """Stretches of whole records in UTF-8, each with the number of its first line."""
-    line = layout.header_lines + 1
-    size = BLOCK * min(1 + layout.width // 50, 16)
-    while block := start + text.read(size):
-        block += (rest := text.readline(MAX_LINE))
-        if len(rest) == MAX_LINE:
-            raise _too_long(layout.file, line + block.count("\n", 0, -1))
-        if '"' in block and block.count('"') % 2:
-            block += _rest_of_quote(text)
-        content = _encoded(block, line, layout.file, layout.encoding)
-        yield content, line
-        start, line = "", line + _line_count(content)
-
-
-def _line_count(content: bytes) -> int:
-    return int(np.count_nonzero(np.frombuffer(content, np.uint8)[:-1] == ord("\n"))) + 1
+    return Table(layout.header[: layout.width], blocks(), layout.separator)
 
 
 def _rest_of_quote(text: TextIO) -> str:
@@ -186,83 +78,153 @@ def _rest_of_quote(text: TextIO) -> str:
     return "".join(lines)
 
 
-def _parse(content: bytes, first_line: int, layout: Layout) -> Batch:
-    batch = _parse_plain(content, first_line, layout) or _parse_closely(content.decode(), first_line, layout)
-    return Batch(batch.columns[: len(layout.header)], batch.lines)
-
-
-def _parse_plain(content: bytes, first_line: int, layout: Layout) -> Batch | None:
-    """The batch, unless a row is empty, ragged or oddly quoted."""
-    has_quotes = b'"' in content
-    if layout.separator == " " or (has_quotes and f'{layout.separator} "'.encode() in content):
-        return None
-    names = [str(position) for position in range(layout.width)]
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(content),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content) + 1),
-            pyarrow.csv.ParseOptions(delimiter=layout.separator, newlines_in_values=has_quotes),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-                check_utf8=False,
-            ),
-        )
-    except pa.ArrowInvalid:
-        return None
-    columns = [cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks() for cells in table.columns]
-    if any(column.null_count < len(column) for column in columns[len(layout.header) :]):
-        return None
-    spans, lines = np.ones(table.num_rows, np.int64), _line_count(content)
-    if table.num_rows != lines and has_quotes and _is_well_quoted(content, layout.separator):
-        for column in columns:
-            spans += pc.count_substring(column, "\n").fill_null(0).to_numpy()
-    return Batch(columns, first_line + np.cumsum(spans) - spans) if spans.sum() == lines else None
-
-
-def _is_well_quoted(content: bytes, separator: str) -> bool:
-    end = rf"\x{ord(separator):02x}\n"
-    cell = rf'(?:"(?:[^"]|"")*"|[^"{end}][^{end}]*)?'
-    return bool(having(pa.array([content]), rf"^{cell}(?:[{end}]{cell})*$")[0])
-
-
-def _parse_closely(block: str, first_line: int, layout: Layout) -> Batch:
-    lines = io.StringIO(block).readlines()
-    rows, numbers, start = [], [], 0
-    for end, cells in records(lines, layout.separator):
-        line = first_line + start
-        if end > start + 1:
-            _check_quotes(lines[start:end], line, layout)
-        start = end
-        if layout.width == 1:
-            cells = cells or [""]
-        if len(cells) == layout.width and is_blank(cells[len(layout.header) :]):
-            rows.append(cells)
-            numbers.append(line)
-        elif not is_blank(cells):
-            raise _ragged(len(cells), line, layout)
-    cells_in_order = pa.array(chain.from_iterable(rows), pa.string())
-    starts = np.arange(len(rows)) * layout.width
-    return Batch([cells_in_order.take(starts + i) for i in range(layout.width)], np.array(numbers, np.int64))
-
-
-def _check_quotes(lines: list[str], line: int, layout: Layout) -> None:
-    """A quote that was opened by mistake swallows the rows below it."""
-    try:
-        list(records([*lines[:-1], lines[-1].rstrip(" \n")], layout.separator, strict=True))
-    except csv.Error:
+def _encoded(text: str, last_line: str, first: int, file: str, encoding: str) -> bytes:
+    """Some lines in UTF-8. `first` is the number of the first."""
+    if len(last_line) == MAX_LINE:
+        line = first + text.count("\n", 0, -1)
         raise DataError(
-            f"{layout.file}, line {line} opens a quote that is not closed.",
-            'Close it, or remove it. Inside a quoted cell, a quote is written twice: "".',
+            f"{file}, line {line} is over {MAX_LINE:,} characters long.", "Check that it is a table."
+        )
+    try:
+        return text.encode()
+    except UnicodeEncodeError as error:
+        line = first + text.count("\n", 0, error.start)
+        guess = "utf-16" if "\0" in text[:100] else "cp1252"
+        raise DataError(
+            f"{file}, line {line} is not {encoding} text.",
+            f"Save it as UTF-8, or add its encoding under data, such as encoding: {guess} "
+            f"(for init, --encoding {guess}).",
         ) from None
 
 
-def _ragged(cells: int, line: int, layout: Layout) -> DataError:
+def _find_layout(head: list[str], file: str, declared: str | None, keys: set[str]) -> _Layout:
+    """The header is the first line that names the most wanted columns, under any separator."""
+    best, top = None, (-1, False, 0)
+    for start, line in enumerate(head):
+        is_hopeless = line in head[:start] or (len(keys) == 1 and min(keys) not in name_key(line))
+        if not line.strip() or (top[0] > 0 and is_hopeless):
+            continue
+        # Spaces part words as well as cells, so they count only where nothing else does.
+        separators = [sign for sign in ",;\t|" if sign in line] or [declared or ",", " "]
+        for separator in [declared] if declared and declared in line else separators:
+            layout = _layout_from(head, start, separator)
+            named, lettered = likeness(layout.header, keys)
+            if (score := (named, layout.fits, lettered if named else len(layout.header))) > top:
+                best, top = layout, score
+        # One name alone may stand in a note above the table, and one may be an id that is absent.
+        if top[1] and top[0] >= max(2, len(keys) - 1):
+            break
+    if best is None:
+        raise DataError(f"{file} is empty.", "Give a file with a header and rows.")
+    return best
+
+
+def _layout_from(head: list[str], start: int, separator: str) -> _Layout:
+    lines = (line.replace("\t", " ").strip() if separator == " " else line for line in head[start:])
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    header, end = next(reader), start + reader.line_num
+    rows = list(islice((cells for cells in reader if "".join(cells).strip()), 3))
+    row = rows[0] if rows else []
+    if separator == " " and len(header) == len(row) + 1 and header[0].endswith((":", "#")):
+        header = header[1:]  # a label or a comment sign before the names
+    # R quotes its header, and gives each row a quoted name that has no heading.
+    is_from_r = rows and all(line.startswith('"') for line in head[start : end + 1]) and row[-1]
+    if (
+        is_from_r
+        and (separator in " \t" or row[0].isdigit())
+        and len({cells[0] for cells in rows}) == len(rows)
+    ):
+        header = ["", *header] if all(len(cells) == len(header) + 1 for cells in rows) else header
+    only_empties_differ = row and not "".join([*header[len(row) :], *row[len(header) :]]).strip()
+    width = len(row if only_empties_differ else header)
+    return _Layout(separator, header, end, width, len(row) == width > 1)
+
+
+def _parse(content: bytes, lines: Ints, layout: _Layout, file: str) -> Batch:
+    """`lines` has the number of each line of the content."""
+    content, uneven, names = _unpadded(content, layout.separator), [], list(map(str, range(layout.width)))
+
+    def set_aside(row: Any) -> str:
+        uneven.append(row)
+        return "skip"
+
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(content),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content) + 1),
+        pyarrow.csv.ParseOptions(
+            delimiter=layout.separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        pyarrow.csv.ConvertOptions(
+            check_utf8=False,
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+        ),
+    )
+    columns = [cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks() for cells in table.columns]
+    is_even = np.ones(table.num_rows + len(uneven), bool)
+    is_even[[row.number - 1 for row in uneven]] = False
+    first = int(lines[0])
+    if len(is_even) < len(lines):
+        spans = np.ones(len(is_even), np.int64)
+        spans[is_even] += sum(pc.count_substring(cells, "\n").fill_null(0).to_numpy() for cells in columns)
+        spans[~is_even] += np.array([row.text.count("\n") for row in uneven], np.int64)
+        _check_quotes(content, spans, first, layout, file)
+        lines = lines[np.cumsum(spans) - spans]
+    for row in uneven:
+        if row.text.strip(f'{layout.separator}" \t'):
+            raise _ragged(f"{file}, line {lines[row.number - 1]}", row.actual_columns, layout)
+    lines = lines[: len(is_even)][is_even]
+    for cells in columns[len(layout.header) :]:
+        if (is_filled := having(cells, r"\S")).any():
+            raise _ragged(f"{file}, line {lines[is_filled.argmax()]}", layout.width, layout)
+    batch = Batch(columns[: len(layout.header)], lines)
+    if layout.width > 1 and columns[0].null_count and (b"\n\n" in content or content.startswith(b"\n")):
+        # An empty line is no row, whereas a line of separators is a row of gaps.
+        batch = batch.only(np.array(list(map(bool, content.split(b"\n"))))[lines - first])
+    return batch
+
+
+def _unpadded(content: bytes, separator: str) -> bytes:
+    """Without the spaces that pyarrow would take for cells, or for the start of an unquoted one."""
+    if separator == " ":
+        content = re.sub(rf"[ \t]*({_QUOTED}|[^ \t\n]+)".encode(), rb" \1", content)
+        return re.sub(rb"(?m)^ |[ \t]+$", b"", content) or b"\n"
+    if b' "' in content and re.search(rf'[{re.escape(separator)}\n] +"'.encode(), b"\n" + content):
+        return re.sub(rf"(^|[{re.escape(separator)}\n]) *({_QUOTED})".encode(), rb"\1\2", content)
+    return content
+
+
+def _check_quotes(content: bytes, spans: Ints, first: int, layout: _Layout, file: str) -> None:
+    """A quote that was opened by mistake swallows the rows below it, up to the end or the next such quote."""
+    separator, lines = layout.separator.encode(), content.split(b"\n")
+    sign = rf"\x{ord(separator):02x}"
+    cell = rf'(?:{_QUOTED} *|[^"{sign}\n][^{sign}\n]*)?'
+    starts = (np.cumsum(spans) - spans)[spans > 1]
+    records = [lines[start : start + span] for start, span in zip(starts, spans[spans > 1], strict=True)]
+    texts = pa.array(map(b"\n".join, records), pa.binary())
+    is_open = ~having(texts, rf"^{cell}(?:{sign}{cell})*$")
+    # Two stray quotes pair up. Then each line that they span is a whole row by itself.
+    is_rows = np.array(
+        [all(0 < line.count(separator) == layout.width - 1 for line in rows) for rows in records]
+    )
+    is_ditto = having(texts, rf'(^|{sign})"[{sign}\n]')
+    is_rare = is_rows.all() and len(records) <= _FEW_LONG_ROWS * len(spans)
+    if (is_stray := is_open | (is_rows & (is_ditto | is_rare))).any():
+        raise DataError(
+            f"{file}, line {first + starts[is_stray.argmax()]} opens a quote that is not closed in that row.",
+            'Close it or remove it; for a ditto mark, write the value. Inside quotes, write a quote as "".',
+        )
+
+
+def _ragged(place: str, cells: int, layout: _Layout) -> DataError:
     expected = len(layout.header) if cells != len(layout.header) else layout.width
     other = "the header" if expected == len(layout.header) else "the first row"
     return DataError(
-        f"{layout.file}, line {line} has {count(cells, 'cell')}, and {other} has {expected}.",
+        f"{place} has {count(cells, 'cell')}, and {other} has {expected}.",
         f"Put quotes around a value that holds the separator {layout.separator!r}, or remove the extra cells."
         if cells > expected
         else "Complete the row, or remove it if it is a note or was cut short.",

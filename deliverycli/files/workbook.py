@@ -1,16 +1,25 @@
 """Spreadsheets: xlsx, xls and ods."""
 
+import math
 import re
 import zipfile
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import datetime, timedelta
 from functools import reduce
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    CellError,
+    MergedCellsNotSupported,
+    SheetTypeEnum,
+)
 
 from deliverycli.errors import DataError
 from deliverycli.files.header import MAX_LINES_ABOVE, likeness, name_key
@@ -20,57 +29,122 @@ from deliverycli.wording import listing
 MAX_WORKBOOK_CELLS = 50_000_000
 
 _FAR_CORNER = re.compile(rb'dimension ref="[A-Z]+[0-9]+:([A-Z]{1,3})([0-9]{1,9})"')
+_CELL = 'c r="([A-Z]{1,3})([0-9]{1,9})"'
 
 
 def open_workbook(
-    path: Path, file: str, sheet: str | None, wanted: Collection[str], any_sheet: bool
+    path: Path,
+    file: str,
+    sheet: str | None,
+    wanted: Collection[str],
+    any_sheet: bool,
+    in_percent: Callable[[str], bool],
 ) -> Table:
+    """In the columns that are `in_percent`, a cell that is shown as 35% is read so, and not as 0.35."""
     keys = {name_key(name) for name in wanted}
     try:
         _refuse_huge(path, file)
         with path.open("rb") as content, CalamineWorkbook.from_filelike(content) as workbook:
             names = [found.name for found in workbook.sheets_metadata if found.typ == SheetTypeEnum.WorkSheet]
-            sheets = [
-                workbook.get_sheet_by_name(name, load_merged_cells=False)
-                for name in _named(names, sheet, file, any_sheet)
-            ]
-            chosen = _choose(sheets, keys, file)
-            rows = chosen.to_python(preserve_errors=True, empty_as_none=True)
-    except (CalamineError, zipfile.BadZipFile, NotImplementedError, RuntimeError) as error:
+            candidates = _named(names, sheet, file, any_sheet)
+            sheets = [workbook.get_sheet_by_name(name, load_merged_cells=True) for name in candidates]
+        chosen = _choose(sheets, keys, file)
+        rows: list[list[Any]] = chosen.to_python(preserve_errors=True, empty_as_none=True)
+        top = _header_row(rows, keys)[1]
+        first_row, first_column = chosen.start or (0, 0)
+        _fill_merged(rows, chosen, top)
+        header = [_spell(cell) for cell in rows[top]]
+        percent_columns = {i + first_column for i, name in enumerate(header) if in_percent(name)}
+        for row, column in _shown_in_percent(path, chosen.name) if percent_columns else ():
+            if column in percent_columns and top < row - first_row < len(rows):
+                cells, i = rows[row - first_row], column - first_column
+                cells[i] = (
+                    f"{_spell(float(f'{100 * cells[i]:.15g}'))}%"
+                    if type(cells[i]) in (int, float)
+                    else cells[i]
+                )
+    except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, KeyError, RuntimeError) as error:
         raise DataError(
             f"{file} cannot be opened as a workbook: {error}.",
             "Save it as xlsx without a password, or unpack it.",
         ) from None
-    top = _header_row(rows, keys)[1]
     body = rows[top + 1 :]
-    first_line = (chosen.start or (0, 0))[0] + top + 2
-    batch = Batch([_column(cells) for cells in zip(*body, strict=True)], np.arange(len(body)) + first_line)
-    return Table(
-        [_spell(cell) for cell in rows[top]],
-        iter([lambda: batch] if body else []),
-        sheet=chosen.name if len(names) > 1 else None,
-    )
+    lines = np.arange(len(body)) + first_row + top + 2
+    batches = [lambda: Batch(list(map(_column, zip(*body, strict=True))), lines)] if body else []
+    return Table(header, iter(batches), sheet=chosen.name if len(names) > 1 else None)
 
 
-def _refuse_huge(path: Path, file: str) -> None:
-    """A sheet is loaded as a full grid up to its farthest cell, however little it holds."""
+def _fill_merged(rows: list[list[Any]], sheet: CalamineSheet, top: int) -> None:
+    """A cell that spans several rows holds for each of them. One that spans columns is a title or a note."""
+    first_row, first_column = sheet.start or (0, 0)
+    try:
+        ranges = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:  # in ods
+        return
+    for (start, column), (end, _) in ranges:
+        start, column = start - first_row, column - first_column
+        if start >= 0 and start != top and 0 <= column < sheet.width:
+            for cells in rows[start + 1 : end - first_row + 1]:
+                cells[column] = rows[start][column]
+
+
+def _position(letters: bytes, digits: bytes) -> tuple[int, int]:
+    """The row and column of a cell such as B7, counted from 0."""
+    return int(digits) - 1, reduce(lambda total, letter: 26 * total + letter - ord("@"), letters, 0) - 1
+
+
+def _shown_in_percent(path: Path, sheet: str) -> Iterator[tuple[int, int]]:
+    """The positions of such cells in an xlsx file. Calamine does not give a cell's format."""
     if not zipfile.is_zipfile(path):
         return
     with zipfile.ZipFile(path) as archive:
-        cells = 0
-        for name in (name for name in archive.namelist() if "worksheets/" in name):
-            with archive.open(name) as sheet:
-                if corner := _FAR_CORNER.search(sheet.read(4096)):
-                    columns = reduce(lambda total, letter: 26 * total + letter - ord("@"), corner[1], 0)
-                    cells += columns * int(corner[2])
-        if (
-            cells > MAX_WORKBOOK_CELLS
-            or sum(entry.file_size for entry in archive.filelist) > 60 * MAX_WORKBOOK_CELLS
-        ):
+        if not {"xl/styles.xml", "xl/workbook.xml"} <= set(archive.namelist()):
+            return
+
+        def elements(part: str, tag: str) -> list[dict[str, str]]:
+            return [found.attrib for found in ElementTree.fromstring(archive.read(part)).iterfind(tag)]
+
+        # A sign in quotes or after a backslash is only text. Formats 9 and 10 are built in.
+        own = elements("xl/styles.xml", "{*}numFmts/*")
+        percent = {
+            "9",
+            "10",
+            *(f["numFmtId"] for f in own if "%" in re.sub(r'".*?"|\\.', "", f["formatCode"])),
+        }
+        styles = enumerate(elements("xl/styles.xml", "{*}cellXfs/*"))
+        if not (shown := "|".join(str(i) for i, style in styles if style.get("numFmtId") in percent)):
+            return
+        link = next(found for found in elements("xl/workbook.xml", "{*}sheets/*") if found["name"] == sheet)
+        parts = {found["Id"]: found["Target"] for found in elements("xl/_rels/workbook.xml.rels", "*")}
+        part = next(parts[value] for key, value in link.items() if key.endswith("}id"))
+        content = archive.read(part[1:] if part.startswith("/") else f"xl/{part}")
+    for cell in re.finditer(rf'{_CELL}[^>]* s="(?:{shown})"'.encode(), content):
+        yield _position(cell[1], cell[2])
+
+
+def _refuse_huge(path: Path, file: str) -> None:
+    """A sheet is loaded as a full grid up to its farthest value, however little it holds."""
+    if not zipfile.is_zipfile(path):
+        return
+    with zipfile.ZipFile(path) as archive:
+        is_huge = sum(entry.file_size for entry in archive.filelist) > 60 * MAX_WORKBOOK_CELLS
+        sheets = (name for name in archive.namelist() if "worksheets/" in name)
+        if is_huge or sum(_cells_spanned(archive, name) for name in sheets) > MAX_WORKBOOK_CELLS:
             raise DataError(
                 f"the sheets of {file} span over {MAX_WORKBOOK_CELLS:,} cells.",
                 "Delete any stray cell far from the table, or save the table as CSV.",
             )
+
+
+def _cells_spanned(archive: zipfile.ZipFile, name: str) -> int:
+    with archive.open(name) as sheet:
+        start = sheet.read(4096)
+        corners = [_position(*found) for found in _FAR_CORNER.findall(start)]
+        # The stated corner counts cells that are only coloured, so a far one is checked against the values.
+        if any(row * column > MAX_WORKBOOK_CELLS / 10 for row, column in corners):
+            filled = re.findall(f"{_CELL}[^>/]*><(?!/)".encode(), start + sheet.read())
+            corners = [_position(*found) for found in filled]
+    return math.prod(max(side) + 1 for side in zip(*corners, strict=True))
 
 
 def _named(names: list[str], sheet: str | None, file: str, any_sheet: bool) -> list[str]:

@@ -4,7 +4,15 @@ import math
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    PlainSerializer,
+    Tag,
+    model_validator,
+)
 
 from deliverycli.protocol.section import (
     Count,
@@ -129,9 +137,13 @@ def _as_moment(value: Any) -> Any:
         return float(value)
     try:
         moment = datetime.fromisoformat(str(value))
-        return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+        return moment.astimezone(UTC) if moment.tzinfo else moment
     except (ValueError, OverflowError):
         raise ValueError(f"{value!r} is not a date", "Write it year first, as in 2024-03-31.") from None
+
+
+def _without_zone(value: float | datetime) -> float | datetime:
+    return value.replace(tzinfo=None) if isinstance(value, datetime) else value
 
 
 def _text_encoding(name: str) -> str:
@@ -191,7 +203,9 @@ class Files(Reading):
     """Ready-made test rows."""
     seal: FilePath | None = None
     """The record of a custodian's seal, under which `test_path` is encrypted; `seal` writes it."""
-    test_from: Annotated[float | datetime, BeforeValidator(_as_moment)] | None = None
+    test_from: (
+        Annotated[float | datetime, BeforeValidator(_as_moment), PlainSerializer(_without_zone)] | None
+    ) = None
     """Rows from this date (or number) on, by the `time` column, are the test rows."""
     test_last: SpanText | None = None
     """The last stretch of the `time` column, such as 30d or 1mo, is the test."""

@@ -10,8 +10,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from deliverycli.data.records import SPLITS
+from deliverycli.data.survey import survey
 from deliverycli.files import reading
 from deliverycli.files import text as text_files
+from deliverycli.protocol.sources import Reading
 from tests.data.helpers import CATEGORY, ORDERS, TARGET, in_file_order, orders, refusal, save, split
 
 CLEAN = orders().to_csv(index=False, lineterminator="\n")
@@ -291,3 +293,92 @@ def test_parquet_types_are_read_by_value(tmp_path):
     assert found.x.tolist() == [0, 1, 2, 3, 4, 5] == (found.y * 1000).tolist()
     assert set(found.when) == {pd.Timestamp("1970-01-01")}
     assert found.zone.fillna("gap").tolist() == ["b", "a", "gap"] * 2
+
+
+def test_a_coloured_cell_far_away_changes_nothing(tmp_path):
+    book = openpyxl.load_workbook(file := save(tmp_path / "a.xlsx", orders()))
+    book.active["XFD1048576"].fill = openpyxl.styles.PatternFill("solid", "FFFF00")
+    book.save(file)
+
+    assert_is_orders(split(file, ORDERS))
+
+
+def test_merged_cells_hold_for_each_of_their_rows(tmp_path):
+    frame = orders().sort_values(["zone", "express"])
+    frame.set_index(["zone", "express", "order id"]).to_excel(tmp_path / "a.xlsx", startrow=2, startcol=1)
+
+    found = in_file_order(split(tmp_path / "a.xlsx", ORDERS))
+
+    assert found[list(ORDERS)].to_numpy().tolist() == frame.to_numpy().tolist()
+
+
+def test_a_workbooks_percentages_are_read_as_they_are_shown(tmp_path):
+    shares = [35, 7, 12.5, 0, 100, 57]
+    book = openpyxl.load_workbook(file := save(tmp_path / "a.xlsx", pd.DataFrame({"x": shares, "y": shares})))
+    for x, y in book.active["A2:B7"]:
+        x.value, x.number_format, y.number_format = x.value / 100, "0.0%", '0"%"'
+    book.save(file)
+
+    assert survey(file, Reading(), "y").columns["x"].settings == {"unit": "%"}
+    found = in_file_order(split(file, {"x": {"unit": "%"}, "y": TARGET | {"unit": "%"}}))
+    assert found.x.tolist() == found.y.tolist() == shares
+    assert in_file_order(split(file, {"x": {}, "y": TARGET})).x[0] == 0.35
+
+
+def test_parquets_narrow_types_lose_no_mark_and_no_date(tmp_path):
+    ends = np.array(["9999-12-31", "2500-01-01"] * 3, "datetime64[us]")
+    table = pa.table({"x": np.float32([-999.9, 2] * 3), "end": ends, "y": range(6)})
+    pq.write_table(table, tmp_path / "a.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    columns = {"x": {"missing": -999.9}, "end": {"type": "datetime"}, "y": TARGET}
+
+    found = in_file_order(split(tmp_path / "a.parquet", columns))
+
+    assert found.x.isna().tolist() == found.end.isna().tolist() == [True, False] * 3
+    assert found.end[1].year == 2500
+
+
+@pytest.mark.parametrize("separator", [" ", "\t", ","])
+def test_the_first_cell_of_a_table_from_r_is_the_rows_name(tmp_path, separator):
+    lines = ['"name" "x" "y"', *(f'"{i + 1}" "n{i}" {i}.5 {i}' for i in range(9))]
+    file = save(tmp_path / "a.txt", "\n".join(lines).replace(" ", separator))
+
+    assert in_file_order(split(file, XY)).iloc[2, :3].tolist() == ["n2", 2.5, 2]
+
+
+@pytest.mark.parametrize(
+    "rows", [f'",1,2\n{XY_ROWS}",3,4', '",1,2\n",3,4', f'"valve,1,2\n{XY_ROWS}pipe 5",3,4'], ids=range(3)
+)
+def test_two_stray_quotes_swallow_no_rows(tmp_path, rows):
+    file = save(tmp_path / "a.csv", f"name,x,y\n{XY_ROWS}{rows}\n{XY_ROWS}")
+
+    assert "line 12 opens a quote" in refusal(split, file, XY)
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_one_slip_does_not_turn_a_column_into_thousands(tmp_path, separator):
+    frame = pd.DataFrame({"x": [*(f"{i}.125" for i in range(1, 40)), "1,7"], "y": range(40)})
+
+    assert "decimal:" in refusal(
+        split, save(tmp_path / "a.csv", frame, sep=separator), {"x": {}, "y": TARGET}
+    )
+
+
+def test_points_that_may_group_digits_are_asked_about(tmp_path):
+    frame = pd.DataFrame({"x": ["842", "13.749", "97"] * 3, "y": range(9)})
+    file, columns = save(tmp_path / "a.tsv", frame, sep="\t"), {"x": {}, "y": TARGET}
+
+    assert "line 3, column 'x'" in refusal(split, file, columns)
+    assert in_file_order(split(file, columns, decimal=",")).x[1] == 13749
+
+
+@pytest.mark.parametrize(("east", "west"), [("East Total", "West Total"), ("", ""), ("東 小計", "西 小計")])
+def test_subtotals_stop_the_audit_until_they_are_accepted(project, east, west):
+    rows = f"{XY_ROWS}{east},45,19\n{XY_ROWS * 2}{west},90,38\n,135,57\n"
+    save(project.root / "a.csv", f"name,x,y\n{rows}")
+    project.write(columns=XY, data={"path": "a.csv"}, candidates=[{"model": "median"}]).ok("split")
+
+    stopped = project.cli("audit", "--json")
+
+    [found] = [finding for finding in stopped.json["findings"] if finding["check"] == "totals"]
+    assert stopped.exit_code == 1 and all(f"line {line}" in found["message"] for line in (12, 33, 34))
+    assert project.write(audit={"accept": {"totals": "they are records"}}).ok("audit")["passed"]

@@ -1,0 +1,195 @@
+"""Dates, measures and levels as people write them: what `init` drafts, and what `predict` then reads."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from deliverycli.data.inputs import conform, read_inputs
+from deliverycli.data.survey import survey
+from deliverycli.protocol.columns import Column
+from deliverycli.protocol.sources import FrozenReading, Reading
+from tests.data.helpers import CATEGORY, DATETIME, TARGET, in_file_order, read_column, refusal, save, split
+from tests.harness import run_cli
+
+DAYS = pd.date_range("2021-12-20", periods=120, freq="5D")
+WEEKS = pd.date_range("2019-12-30", periods=110, freq="7D")  # 2020 has 53
+MONTHS = pd.date_range("2018-01-01", periods=60, freq="MS")
+QUARTERS = pd.date_range("2015-01-01", periods=24, freq="QS")
+GERMAN = ["Jan", "Feb", "Mär", "Apr", "Mai", "Jun", "Jul", "Aug", "Sep", "Okt", "Nov", "Dez"]
+FRENCH = ["janv.", "févr.", "mars", "avr.", "mai", "juin", "juil.", "août", "sept.", "oct.", "nov.", "déc."]
+
+
+def surveyed(folder, cells, **options):
+    found = survey(save(folder / "a.csv", pd.DataFrame({"v": cells, "y": 1}), **options), Reading(), "y")
+    return found.columns["v"], found.frame.v
+
+
+@pytest.mark.parametrize(
+    ("dates", "spell"),
+    [
+        *[(MONTHS, format) for format in ("%b-%y", "%B %Y", "%Y-%b", "%m/%Y", "%YM%m", "%b '%y", "%Y年%m月")],
+        *[(WEEKS, format) for format in ("%G-W%V", "%GW%V", "Week %V, %G", "%G-%V", "KW %V/%G")],
+        *[(DAYS, format) for format in ("%A, %d %B %Y", "%a %m/%d/%y", "%y/%m/%d", "%y-%m-%d", "%d/%m/%y")],
+        (DAYS + pd.Timedelta("18:05:07"), "%a %b %d %H:%M:%S %Y"),
+        (DAYS, lambda day: f"{day:%B} {day.day}th, {day.year}"),
+        (WEEKS, lambda day: str(day.to_period("W"))),
+        (QUARTERS, lambda day: str(day.to_period("Q"))),
+        (QUARTERS, lambda day: f"Q{day.quarter} {day.year}"),
+        (QUARTERS, lambda day: f"{day.quarter}Q{day:%y}"),
+        (MONTHS, lambda day: f"{GERMAN[day.month - 1]} {day:%y}"),
+        (MONTHS, lambda day: f"{FRENCH[day.month - 1]}-{day:%y}"),
+        (pd.date_range("1955-01-01", "2003-01-01", freq="97D"), "%m/%d/%y"),
+        (pd.date_range("1931-01-01", "1966-01-01", freq="97D"), "%d-%b-%y"),
+    ],
+)
+def test_dates_of_any_spelling_are_drafted_so_that_one_row_reads_as_all_do(tmp_path, dates, spell):
+    cells = [day.strftime(spell) if isinstance(spell, str) else spell(day) for day in dates]
+
+    column, values = surveyed(tmp_path, cells)
+
+    assert (column.type, column.doubtful_formats, values.tolist()) == ("datetime", (), dates.tolist())
+    frozen = {"v": Column(type="datetime", **column.settings)}
+    for row in (0, 2, -1):
+        assert conform(pd.DataFrame({"v": [cells[row]]}), frozen, Reading()).v[0] == dates[row]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        DAYS.strftime("%b-%d"),
+        ["May", "June", "Mar"],
+        [f"Q{i}" for i in range(1, 5)],
+        [f"{i}-{i + 4}" for i in range(10, 70, 5)],
+        [f"W{i:02}" for i in range(30)],
+        [f"{i % 90 + 10}-{i * 7 % 90 + 10}-{i * 13 % 90 + 10}" for i in range(90)],
+        ["1st", "2nd", "3rd"],
+        ["1Story", "2Story", "1.5Fin", "1Story"],
+    ],
+)
+def test_codes_are_neither_dates_nor_measures(tmp_path, cells):
+    assert surveyed(tmp_path, cells)[0].type == "category"
+
+
+def test_months_that_may_be_year_first_are_left_to_the_user(tmp_path):
+    assert "%y/%m/%d" in surveyed(tmp_path, MONTHS.strftime("%y/%m/%d"))[0].doubtful_formats
+
+
+def test_a_declared_format_and_century_are_final(tmp_path):
+    column = DATETIME | {"format": "%d/%m/%y", "first_year": 1900}
+
+    assert read_column(tmp_path, ["01/02/24"], column) == [pd.Timestamp("1924-02-01")]
+    assert "line 3" in refusal(read_column, tmp_path, ["01/02/24", "3 Feb 2024"], column)
+    assert "line 2" in refusal(read_column, tmp_path, ["02/13/24", "02/14/24"], column)
+
+
+@pytest.mark.parametrize("end", ["31/12/9999", "9999-12-31 23:59:59", "31/12/2999", "0001-01-01"])
+def test_an_open_end_is_a_gap(tmp_path, end):
+    assert read_column(tmp_path, [end, "13/01/2024"], DATETIME) == [None, pd.Timestamp("2024-01-13")]
+
+
+@pytest.mark.parametrize("end", ["-1.7976931348623157e+308", "1.79769e308", "-3.4028235e+38"])
+def test_the_end_of_the_floats_is_a_gap(tmp_path, end):
+    assert read_column(tmp_path, [end, "2.5", "1e39"], {}) == [None, 2.5, 1e39]
+
+
+def test_times_with_an_offset_are_read_in_the_declared_zone(tmp_path):
+    cells = ["2019-04-02T22:30:00Z", "2019-01-02T18:30:00-05:00", "2019-04-02 18:30"]
+
+    found = read_column(tmp_path, cells, DATETIME | {"timezone": "America/New_York"})
+
+    assert [f"{moment:%H:%M}" for moment in found] == ["18:30"] * 3
+
+
+def test_a_zone_in_the_protocol_is_never_dropped(tmp_path):
+    hours = pd.date_range("2024-01-01", periods=24, freq="h")
+    file = save(tmp_path / "a.csv", pd.DataFrame({"t": hours, "y": range(24)}))
+    local, paris = (
+        {"t": {"role": "time"} | zone, "y": TARGET} for zone in ({}, {"timezone": "Europe/Paris"})
+    )
+    where, start = 't >= "2024-01-01T05:00-04:00"', "2024-01-01T20:00Z"
+
+    assert "timezone:" in refusal(split, file, local, where=where)
+    assert "timezone:" in refusal(split, file, local, test_from=start)
+    assert '"2024-01-01 10:00:00"' in refusal(split, file, paris, where=where)
+    assert split(file, paris, test_from=start).rows("test").frame.y.tolist() == [21, 22, 23]
+
+
+@pytest.mark.parametrize(
+    ("cells", "unit", "numbers"),
+    [
+        (["2h 50m", "19h", "5m", "1d 2h"], "min", [170, 1140, 5, 1560]),
+        (["1 hour 30 mins", "PT2H15M", "0 days 00:01:30"], "min", [90, 135, 1.5]),
+        (["1248 CC", "998 cc", "1498CC", "796"], "CC", [1248, 998, 1498, 796]),
+        (["1,20,000 kms", "45,000 kms", "1 km"], "kms", [120000, 45000, 1]),
+        (["Rs. 4,25,000", "Rs. 80,000"], "Rs.", [425000, 80000]),
+    ],
+)
+def test_measures_are_numbers(tmp_path, cells, unit, numbers):
+    column, values = surveyed(tmp_path, cells)
+
+    assert (column.settings, values.tolist()) == ({"unit": unit}, numbers)
+
+
+def test_units_that_only_look_alike_are_not_one(tmp_path):
+    assert "line 4" in refusal(read_column, tmp_path, ["1 MW", "2 MW", "3 mW"], {"unit": "MW"})
+    assert "line 4" in refusal(read_column, tmp_path, ["1 m", "2 m", "3 ms"], {"unit": "m"})
+
+
+def test_letter_case_parts_levels_only_if_they_are_listed(tmp_path):
+    cells = ["LEEDS", "Leeds", "Leeds", "aa", "Aa"]
+
+    assert read_column(tmp_path, cells, CATEGORY | {"levels": ["Aa", "aa"]}) == [*["Leeds"] * 3, "aa", "Aa"]
+
+
+def test_a_condition_meets_a_level_in_any_case(tmp_path):
+    file = save(tmp_path / "a.csv", pd.DataFrame({"c": ["TEST", "Test", "Test", "a"] * 9, "y": range(36)}))
+
+    assert set(in_file_order(split(file, {"c": CATEGORY, "y": TARGET}, where="c != 'TEST'")).c) == {"a"}
+
+
+def test_a_model_of_format_1_reads_its_inputs_as_it_did(tmp_path):
+    content = "t,born,c,x\n9999-12-31T00:00Z,01/02/55,A,3.4028235e38\n2019-04-02T18:30-04:00,01/02/70,a,1\n"
+    columns = {"t": DATETIME, "born": DATETIME | {"format": "%d.%m.%y"}, "c": CATEGORY, "x": {}}
+    columns = {name: Column(**column) for name, column in columns.items()}
+
+    [found] = read_inputs(save(tmp_path / "a.csv", content), columns, FrozenReading())
+
+    assert found.astype(str).to_numpy().tolist() == [
+        ["9999-12-31 00:00:00", "2055-02-01", "A", "3.4028235e+38"],
+        ["2019-04-02 22:30:00", "1970-02-01", "a", "1.0"],
+    ]
+
+
+def test_what_a_study_worked_out_holds_for_one_new_row(project):
+    random, rows = np.random.default_rng(0), 240
+    tons, is_member = random.uniform(1, 5, rows).round(2), random.random(rows) < 0.5
+    city, power = random.choice(["Leeds", "Leeds", "LEEDS", "York"], rows), random.integers(50, 200, rows)
+    frame = pd.DataFrame(
+        {
+            "at": pd.date_range("2019-01-01", periods=rows, freq="7h"),
+            "tons": tons,
+            "member": is_member,
+            "city": city,
+            "power": ["bhp", "90 kW", "unsold", *(f"{value} bhp" for value in power[3:])],
+            "cost": 20 * tons + 30 * is_member + 40 * (city == "York") + power / 9 + random.normal(size=rows),
+        }
+    )
+    data = save(project.root / "a.csv", frame, sep=";", decimal=",")
+    assert run_cli("init", data, "--target", "cost", "--output", project.protocol).exit_code == 0
+    assert (project.values["data"]["separator"], project.values["data"]["decimal"]) == (";", ",")
+    assert project.values["columns"]["member"] == {"type": "boolean"}
+    columns = project.values["columns"] | {"hour": {"formula": "hour(at)"}}
+    project.write(
+        columns=columns, data={"path": "a.csv"}, candidates=[{"model": "median"}, {"model": "ridge"}]
+    )
+    project.write(test={"baseline": "median"}).ok("run")
+
+    def predict(row):
+        file = save(project.root / "new.csv", f"at;tons;member;city;power\n{row}\n")
+        return project.cli("predict", file, "--json")
+
+    plain = predict("2019-02-02 18:30;1,25;True;York;100 bhp").json["predictions"]
+    assert predict("2019-02-02 18:30;1,250;TRUE;YORK;100 BHP").json["predictions"] == plain
+    assert plain[0]["prediction"] == pytest.approx(25 + 30 + 40 + 11, abs=2)
+    assert predict("2019-02-02 18:30;1;True;York;9 kW").exit_code == 0
+    assert "timezone:" in predict("2019-02-02T18:30-04:00;1;True;York;1").stderr
