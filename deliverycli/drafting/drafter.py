@@ -10,6 +10,7 @@ from deliverycli.drafting.split import propose_key, propose_sizes, split_again
 from deliverycli.drafting.target import propose_derived_target, propose_target
 from deliverycli.drafting.times import propose_time, propose_trend
 from deliverycli.drafting.values import describe_values, first_line, propose_categories, propose_marks
+from deliverycli.expressions.syntax import names_in
 from deliverycli.profiling.statistics import sample_of, single_threaded
 
 
@@ -37,8 +38,11 @@ def make_draft(name: str, path: str, found: Survey, formula: str | None) -> Draf
 
 def _from_structure(name: str, path: str, found: Survey, formula: str | None) -> Draft:
     """What names, types, repeats and dates say; these alone are read from the whole file."""
-    frame = found.frame
-    columns = {column: first_line(surveyed, frame[column]) for column, surveyed in found.columns.items()}
+    frame, behind_target = found.frame, names_in(formula) if formula else [found.target]
+    columns = {
+        column: first_line(surveyed, frame[column], is_target=column in behind_target)
+        for column, surveyed in found.columns.items()
+    }
     data = {"source": "file", "path": path, **found.reading.model_dump(exclude_defaults=True)}
     draft = Draft(name, "", columns, {key: Line({key: value}) for key, value in data.items()})
     propose_sizes(draft)

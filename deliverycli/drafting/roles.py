@@ -63,7 +63,8 @@ def propose_units(draft: Draft, frame: pd.DataFrame) -> None:
     texts = [name for name in draft.features_in(frame) if not names_a_unit(name) and is_prose(sample[name])]
     for name in texts:
         draft.columns[name].propose("many different names or notes", _IF_WRITTEN, type="text")
-    others = {*texts, *draft.amounts}
+    truths = [name for name, line in draft.columns.items() if line.settings.get("type") == "boolean"]
+    others = {*texts, *truths, *draft.amounts}
     labels = [
         name for name in draft.features_in(frame) if can_be_a_label(sample[name]) and name not in others
     ]

@@ -12,6 +12,7 @@ from deliverycli.data.rows import Rows
 from deliverycli.data.survey import Surveyed
 from deliverycli.drafting.draft import Draft, Line
 from deliverycli.files.measures import units_of
+from deliverycli.files.numbers import is_numeral
 from deliverycli.profiling.extremes import odd_extremes, spelled
 from deliverycli.profiling.names import names_a_code
 from deliverycli.profiling.statistics import (
@@ -34,7 +35,7 @@ _LEAST_EFFECT = 0.1  # of the target's variance; with less, the type hardly matt
 _JAGGED = 0.5  # halfway from a smooth curve, 0, to levels in random order, 1
 
 
-def first_line(surveyed: Surveyed, column: pd.Series) -> Line:
+def first_line(surveyed: Surveyed, column: pd.Series, is_target: bool) -> Line:
     line = Line()
     if surveyed.is_code:
         line.propose("digits that a number would not keep, such as leading zeros", type="category")
@@ -44,7 +45,7 @@ def first_line(surveyed: Surveyed, column: pd.Series) -> Line:
         line.settings["type"] = "boolean"
     line.settings |= surveyed.settings
     _ask_about_dates(line, surveyed)
-    _answer_stray_words(line, surveyed)
+    _answer_stray_words(line, surveyed, is_target)
     return line
 
 
@@ -66,7 +67,7 @@ def _ask_about_dates(line: Line, surveyed: Surveyed) -> None:
         line.meanwhile["timezone"] = "UTC"
 
 
-def _answer_stray_words(line: Line, surveyed: Surveyed) -> None:
+def _answer_stray_words(line: Line, surveyed: Surveyed, is_target: bool) -> None:
     """Only a mark for a gap or another unit is named: any other word may be a test row's value."""
     strays = surveyed.stray_words
     marks = {
@@ -76,16 +77,26 @@ def _answer_stray_words(line: Line, surveyed: Surveyed) -> None:
     }
     if marks:
         line.propose(f"not a {surveyed.type}, and reads like a gap", missing=list(marks))
-    if unit := surveyed.settings.get("unit"):
+    if (unit := surveyed.settings.get("unit")) and not is_target:
         units = dict(zip(strays, units_of(pa.array(list(strays), pa.string())), strict=True))
         if foreign := {word: other for word, other in units.items() if other and other != unit}:
             names = list(dict.fromkeys(foreign.values()))
             question = f"Numbers in {listing(names)} are gaps for now. Can you convert them to {unit}?"
             line.propose(f"mostly in {unit}", question, missing=[*marks, *names])
             marks |= foreign
-    if others := sum(rows for word, rows in strays.items() if word not in marks):
+    others = {word: rows for word, rows in strays.items() if word not in marks}
+    fault = f"It is no {surveyed.type} in {count(sum(others.values()), 'row')}"
+    # A number or date that is spelled another way says that the column may be misread. A word does not.
+    are_words = surveyed.type == "number" and not is_numeral(pa.array(list(others), pa.string())).any()
+    if others and are_words and not is_target:
+        line.propose(
+            "holds words among its numbers",
+            f"{fault}, which are gaps for now. Can you mend them?",
+            invalid="missing",
+        )
+    elif others:
         line.ask(
-            f"It is no {surveyed.type} in {count(others, 'row')} or more, and the study stops at the first. "
+            f"{fault}, and the study stops at the first. "
             "Mend them, list them under missing, or add invalid: missing."
         )
         line.meanwhile["invalid"] = "missing"

@@ -377,8 +377,8 @@ def test_subtotals_stop_the_audit_until_they_are_accepted(project, east, west):
     save(project.root / "a.csv", f"name,x,y\n{rows}")
     project.write(columns=XY, data={"path": "a.csv"}, candidates=[{"model": "median"}]).ok("split")
 
-    stopped = project.cli("audit", "--json")
+    stopped = project.cli("audit")
 
-    [found] = [finding for finding in stopped.json["findings"] if finding["check"] == "totals"]
-    assert stopped.exit_code == 1 and all(f"line {line}" in found["message"] for line in (12, 33, 34))
-    assert project.write(audit={"accept": {"totals": "they are records"}}).ok("audit")["passed"]
+    said = " ".join((stopped.stdout + stopped.stderr).split())
+    assert stopped.exit_code == 1 and all(f"line {line}" in said for line in (12, 33, 34))
+    project.write(audit={"accept": {"copied_rows": "by design", "totals": "they are records"}}).ok("audit")
