@@ -12,6 +12,7 @@ from deliverycli.records import Record, if_set, stored_as
 TOO_FEW = 10  # rows or units, below which nothing can be concluded
 FEW = 50  # units, below which a percentile interval is noticeably too narrow
 BASELINE = "baseline"  # its name among the rivals
+MEDIAN = "median"  # the rival that stands beside any other baseline
 _COMPARABLE = ("pinball", "mae", "rmse", "median_absolute_error", "mape", "rmsle")
 
 ResampledBy = Literal["row", "group", "time block"]

@@ -52,6 +52,7 @@ class Freezing(Record):
     refit: bool  # whether those are the training and the validation rows
     slices: tuple[str, ...]
     require: tuple[str, ...]
+    median: float | None = None  # what a plain `median` candidate predicts, unless it is the baseline
 
 
 class Predicting(Record):

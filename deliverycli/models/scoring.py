@@ -1,12 +1,15 @@
 """Predicting and evaluating rows with the frozen model, and the files of the opened test rows."""
 
+import numpy as np
+
 from deliverycli.arrays import Floats
 from deliverycli.data.parquet import rows_from_parquet, rows_to_parquet
 from deliverycli.data.rows import Rows
 from deliverycli.evaluation.evaluate import Predictions, evaluate
-from deliverycli.evaluation.records import BASELINE, Evaluation
+from deliverycli.evaluation.records import BASELINE, MEDIAN, Evaluation
 from deliverycli.files.write import csv_bytes, with_ids
 from deliverycli.models.frozen import load_frozen
+from deliverycli.models.records import Freezing
 from deliverycli.protocol.schema import Protocol
 from deliverycli.store.arrays import pack, unpack
 from deliverycli.store.publishing import Output
@@ -24,6 +27,8 @@ class Predicted(Predictions):
     def of(cls, study: Study, rows: Rows) -> "Predicted":
         frozen, frame = load_frozen(study), rows.frame
         rivals = {BASELINE: frozen.baseline_predicted(frame, study.jobs)}
+        if (median := study.result(Step.FREEZE, Freezing).median) is not None:
+            rivals[MEDIAN] = np.full(len(rows), median)
         return cls(rows, frozen.predicted(frame, study.jobs), rivals)
 
     @property
@@ -40,7 +45,7 @@ class Predicted(Predictions):
         figures = {
             "observed": observed,
             "prediction": self.predicted,
-            **self._stored_rivals(),
+            **{name: values for name, values in self._stored_rivals().items() if name != _RIVAL + MEDIAN},
             "residual": self.predicted - observed,
         }
         if protocol.id is None:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Literal
 
-from deliverycli.evaluation.records import TOO_FEW, Evaluation, Slice
+from deliverycli.evaluation.records import MEDIAN, TOO_FEW, Evaluation, Slice
 from deliverycli.ledger.records import Receipt
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.report.phrases import (
@@ -153,12 +153,24 @@ def _result(report: Report, test: Evaluation) -> Iterator[str]:
     if report.model == report.baseline:
         by = "the baseline itself was selected"
     yield f"The model {verdict(test)} the baseline: {gain.undefined if gain.estimate is None else by}."
+    yield from _over_the_median(test, unit)
     yield from filter(None, (few_units(test), unsteadiness(test)))
     if metric == "max_absolute_error":
         yield "No resample can exceed the largest error seen, so new rows may well have a larger one."
     if failed := [requirement.condition for requirement in test.failed_requirements]:
         declared = count(len(test.requirements), "requirement")
         yield f"The model failed {len(failed)} of {declared}: {listing(failed)}."
+
+
+def _over_the_median(test: Evaluation, unit: str | None) -> Iterator[str]:
+    if not (median := test.compare.get(MEDIAN)):
+        return
+    metric, gain, over_baseline = test.metric, median.improvement, test.improvement.estimate
+    if gain.estimate is not None and over_baseline is not None and gain.estimate < over_baseline:
+        yield (
+            f"The plain median does better than that baseline, with {named(metric, median.model, unit)}: "
+            f"over it, the improvement is {amount(metric, gain.estimate, unit)} ({interval(test, gain)})."
+        )
 
 
 def _weak_points(report: Report, test: Evaluation) -> Iterator[str]:

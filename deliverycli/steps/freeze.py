@@ -4,20 +4,26 @@ import numpy as np
 
 from deliverycli.arrays import Floats
 from deliverycli.data.columns import with_levels
+from deliverycli.data.records import DataSummary
 from deliverycli.data.rows import Rows
 from deliverycli.errors import CandidateError
+from deliverycli.evaluation.out_of_range.elapsed import counts_time
 from deliverycli.evaluation.out_of_range.range import learn_range
+from deliverycli.expressions.evaluate import evaluate
+from deliverycli.expressions.syntax import names_in
 from deliverycli.models.fit import FAMILY_WORK, fit_predictor
 from deliverycli.models.frozen import BASELINE, MODEL, RECIPE, Recipe
 from deliverycli.models.kinds import Description, Predictor, kind_of
 from deliverycli.models.own_code import declared_sources, recording_own_files
 from deliverycli.models.records import Freezing, Leaderboard
-from deliverycli.protocol.candidates import Candidate
+from deliverycli.profiling.names import in_formula
+from deliverycli.protocol.candidates import Candidate, Formula, Median
 from deliverycli.steps.select import DESCRIPTION, validation_predictions, winner_intervals
 from deliverycli.store.hashing import Content
 from deliverycli.store.splits import load_development, load_split, load_summary
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
+from deliverycli.wording import count
 
 _ROWS_TO_COMPARE = 1000
 
@@ -30,6 +36,9 @@ def run(study: Study) -> Freezing:
     summary = load_summary(study)
     columns = with_levels(summary.resolved(protocol.columns), rows.frame)
     frozen = [winner, protocol.baseline]
+    for candidate in frozen:
+        _refuse_unfilled_rule(candidate, rows, summary)
+    ranged = [name for name in inputs if not counts_time(protocol, name, rows.frame)]
 
     with study.publish(Step.FREEZE) as output, recording_own_files(study, frozen, output) as own:
         if any(kind_of(candidate).runs_own_code for candidate in frozen):
@@ -51,7 +60,7 @@ def run(study: Study) -> Freezing:
             model=model,
             baseline=baseline,
             intervals=winner_intervals(study, rows, refitted),
-            range=learn_range(rows.frame, inputs, protocol.columns),
+            range=learn_range(rows.frame, ranged, protocol.columns),
         )
         output.write(RECIPE, recipe.to_json())
         freezing = Freezing(
@@ -62,9 +71,35 @@ def run(study: Study) -> Freezing:
             refit=refit,
             slices=tuple(protocol.test.slices),
             require=protocol.test.require,
+            median=_plain_median(study, rows),
         )
         output.result(freezing)
     return freezing
+
+
+def _refuse_unfilled_rule(candidate: Candidate, rows: Rows, summary: DataSummary) -> None:
+    """A gap is filled from the fitted rows. With none to fill it from, any model would beat the rule."""
+    if not isinstance(candidate, Formula):
+        return
+    for name in names_in(candidate.formula):
+        gaps = summary.splits["test"].columns[name].gaps
+        if gaps and not rows.frame[name].count() and evaluate(candidate.formula, rows.frame).hasnans:
+            raise CandidateError(
+                f"candidate {candidate.name!r} has no answer for {count(gaps, 'test row')}: they have a gap, "
+                f"and no fitted row has a value for {name} to fill it with.",
+                f"Say what the rule does then, as in fill({in_formula(name)}, 10), or name another baseline.",
+            )
+
+
+def _plain_median(study: Study, rows: Rows) -> float | None:
+    """A rule that did well so far may fail on the test rows, and beating it would then mean little."""
+    protocol = study.protocol
+    plain = [
+        each for each in (protocol.baseline, *protocol.candidates) if isinstance(each, Median) and not each.by
+    ]
+    if not plain or plain[0] == protocol.baseline:
+        return None
+    return float(fit_predictor(protocol, plain[0], rows, 1).predict(rows.frame[:1], 1)[0])
 
 
 def _read_while_selecting(study: Study) -> list[str]:

@@ -230,3 +230,66 @@ def test_answers_that_repeat_by_chance_are_no_copies(project, drafted, random):
 
     assert findings(project) == {}
     assert project.ok("run", "--final")["test"]["model"]["mae"] == pytest.approx(0.4, abs=0.06)
+
+
+def seasonal(table, rows, phase):
+    wave = 10 * np.sin(2 * np.pi * np.arange(rows) / 365 + phase)
+    return table[:rows].assign(t=days(rows), y=table["y"][:rows] + wave)
+
+
+@pytest.mark.parametrize("phase", [-1.5, 1.5])
+def test_half_a_season_is_no_straight_line_to_beat(project, drafted, table, phase):
+    protocol = drafted(seasonal(table, 365, phase))
+    project.ok("run")
+
+    test = project.ok("test")["test"]
+
+    assert ("trend" in protocol.features, protocol.test.baseline) == (True, "median")
+    assert test["out_of_range"] < test["n"] / 4
+
+
+def test_the_median_stands_beside_a_rule_that_later_fails(project, drafted, table):
+    rise = np.minimum(np.arange(ROWS), 5 * (0.8 * ROWS - np.arange(ROWS)) + 0.8 * ROWS) / 20
+    table = table.assign(t=days(), y=table["y"] + rise)
+    assert drafted(table).test.baseline == "straight-line"
+
+    report = project.ok("run", "--final")
+
+    fitted, tested = table["y"][: int(0.8 * ROWS)], table["y"][int(0.8 * ROWS) :]
+    median = report["test"]["compare"]["median"]["model"]["mae"]
+    assert median == pytest.approx((tested - fitted.median()).abs().mean())
+    assert median < report["test"]["baseline"]["mae"]
+    assert "The plain median does better than that baseline" in report["claim"]
+    assert report["test"]["out_of_range"] < report["test"]["n"] / 4
+
+
+@pytest.mark.parametrize(("formula", "exit_code"), [("2 * quote", 2), ("fill(quote, 20)", 0)])
+def test_a_rule_whose_gaps_nothing_can_fill_is_refused_before_the_claim(
+    project, drafted, table, formula, exit_code
+):
+    quote = table["y"].where((table.index > 0.8 * ROWS) & (table.index % 2 == 0))
+    drafted(table.assign(t=days(), quote=quote))
+    with_column(project, "quote", role="ignore", type="number")
+    rule = {"name": "rule", "model": "formula", "formula": formula}
+    project.write(candidates=[rule, {"model": "ridge"}], test={"baseline": "rule"})
+
+    result = project.cli("run", "--final")
+
+    assert result.exit_code == exit_code
+    assert ("no fitted row has a value for quote" in " ".join(result.stderr.split())) == bool(exit_code)
+    assert (project.folder / "test").exists() != bool(exit_code)
+
+
+@pytest.mark.parametrize(("mark", "every"), [(-1e30, 20), (9.96921e36, 300), (65535, 20)])
+def test_a_programs_filler_marks_a_gap(project, drafted, table, mark, every):
+    protocol = drafted(table.assign(b=table["b"].mask(table.index % every == 0, mark), n=range(ROWS)))
+
+    assert [float(word) for word in protocol.columns["b"].missing] == [mark]
+    assert len(protocol.columns["b"].missing[0]) < 30
+    assert project.ok("run", "--final")["test"]["model"]["mae"] < 1
+
+
+def test_the_lowest_float_is_a_gap(project, drafted, table):
+    drafted(table.assign(b=table["b"].mask(table.index % 20 == 0, -np.finfo(float).max)))
+
+    assert project.ok("run", "--final")["test"]["model"]["mae"] < 1
