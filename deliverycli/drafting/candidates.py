@@ -10,6 +10,7 @@ from deliverycli.data.folds import Fold, make_folds
 from deliverycli.data.rows import Rows
 from deliverycli.drafting.draft import Draft, Line
 from deliverycli.expressions.evaluate import evaluate
+from deliverycli.profiling.names import in_formula
 from deliverycli.profiling.statistics import codes_of, is_date, standardised
 from deliverycli.wording import listing
 
@@ -34,6 +35,7 @@ def propose_candidates(draft: Draft, train: Rows, sample: Rows, trend: str | Non
         _propose_baseline(draft, sample, trend)
     if draft.with_role("feature"):
         draft.candidates += _models(train.frame[draft.target].to_numpy())
+        draft.candidates += _steady_models(draft, trend) if trend else []
     else:
         draft.columns[draft.target].ask("No column is left to predict it from. Can you add or derive one?")
     draft.selection = Line({"metric": "mae", "refit": True}, "the winner learns from the validation rows too")
@@ -62,6 +64,16 @@ def _models(target: Floats) -> list[Line]:
         settings = {"name": "boosting-log", "model": "boosting", "transform": "log"}
         models.append(Line(settings, "the target is positive, with a long tail"))
     return models
+
+
+def _steady_models(draft: Draft, trend: str) -> list[Line]:
+    """In a first year the month rises with the trend, so a ridge that has both fails in January."""
+    features, month = draft.with_role("feature"), f"month({in_formula(draft.time or trend)})"
+    kept = [name for name in features if draft.columns[name].settings.get("formula") != month]
+    if not 1 < len(kept) < len(features):
+        return []
+    settings = {"name": "ridge-trend", "model": "ridge", "penalty": 0.0001, "features": kept}
+    return [Line(settings, f"without the month, which a first year cannot tell from {trend}")]
 
 
 def _propose_baseline(draft: Draft, sample: Rows, trend: str | None) -> None:

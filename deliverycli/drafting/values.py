@@ -121,7 +121,8 @@ def propose_marks(draft: Draft, train: pd.DataFrame) -> bool:
             lines = [draft.data.setdefault("missing", Line())]
             reason += f" in {count(len(names), 'column')}"
         for line in lines:
-            marks = [*line.settings.get("missing", ()), int(mark) if mark.is_integer() else mark]
+            written = int(mark) if spelled(mark).lstrip("-").isdigit() else mark
+            marks = [*line.settings.get("missing", ()), written]
             line.propose(reason, missing=marks)
     return bool(marked)
 
