@@ -50,7 +50,7 @@ def cast(raw: RawColumn, column: Column, marks: tuple[str, ...] = (), keep_ends:
 
 def _as_numbers(raw: RawColumn, column: Column, marks: tuple[str, ...], keep_ends: bool) -> Cast:
     numbers, is_boolean = raw.numbers, column.type == "boolean"
-    has_ends = not keep_ends and bool(np.any(np.abs(numbers) >= _LARGEST_SINGLE))
+    has_ends = not keep_ends and bool(((numbers >= _LARGEST_SINGLE) | (numbers <= -_LARGEST_SINGLE)).any())
     if not (len(raw.words) or marks or is_boolean or has_ends):
         return Cast(numbers)
     gap = _is_gap(raw, marks)

@@ -1,74 +1,74 @@
 """Finding rows that sum up others, each of which would pass for one huge record."""
 
 import numpy as np
+import pandas as pd
 
-from deliverycli.arrays import Bools, Floats, Ints
+from deliverycli.arrays import Floats, Ints
+from deliverycli.data.columns import Typed
 from deliverycli.data.part import SourceRows
 from deliverycli.files.numbers import having
-from deliverycli.files.raw import Source
 
-_TOTAL = r"(?i)\b(totals?|totale|totaal|sum|summe|zwischensumme|gesamt|gesamtergebnis|average|avg|mean)\b"
-_NO_NAME = r"(?i)^(grand|sub)[ -]?totals?\b"  # Total may be a brand, but nothing is called so
+_LABEL = r"(?i)\b(totals?|totale|totaal|sum|summe|zwischensumme|gesamt|gesamtergebnis|average|avg|mean)\b"
+_SURE_LABEL = r"(?i)^(grand|sub)[ -]?totals?\b"  # Total may be a brand, but nothing is called so
 _FEWEST_SUMMED = 5  # in fewer rows, one may be the sum of the others by chance
-_ROUNDING = 5e-3  # how far a labelled row may be off, having been computed before its terms were rounded
-_MOST_FOUND, _MOST_COLUMNS = 20, 20  # bound the time; a user who is shown a few knows the rest
+_EXACT, _ROUNDED = 1e-6, 5e-3  # a total may have been computed before its terms were rounded
+_MOST_FOUND = 20  # bounds the time; a user who is shown a few knows the rest
 
 
 def places_of_totals(part: SourceRows) -> tuple[str, ...]:
-    """Of those that no rule has left out."""
-    source = part.typed.source
-    return tuple(source.place(row) for row in _totals(source) if row in part.kept)
-
-
-def _totals(source: Source) -> Ints:
-    """The first few rows that hold the sums of all the others, or of those since the last such row."""
-    columns = list(source.columns.values())
-    amounts = [raw.numbers for raw in columns if not np.isnan(raw.numbers).all()][-_MOST_COLUMNS:]
-    labelled, found = np.zeros(len(source), bool), np.zeros(len(source), bool)
-    for raw in columns:
-        if len(raw.words) and (is_label := having(raw.words, f"{_TOTAL}|{_NO_NAME}")).any():
-            labelled |= raw.per_cell(is_label, False)
-            found |= raw.per_cell(having(raw.words, _NO_NAME), False)
-
-    def is_total(row: int, terms: slice | Bools) -> bool:
-        """One sum may be chance. Beside a label, a second sum or an empty cell, it is not."""
-        filled = [values for values in amounts if abs(values[row]) > 0]
-        parts = [(values[row], values[terms][~np.isnan(values[terms])]) for values in filled]
-        parts = [(value, rest) for value, rest in parts if np.count_nonzero(rest) >= _FEWEST_SUMMED]
-        tolerance = _ROUNDING if labelled[row] else 1e-6
-        sums = sum(bool(np.isclose(value, rest.sum(), tolerance, 0)) for value, rest in parts)
-        if labelled[row]:
-            means = [np.isclose(value, rest.mean(), tolerance, 0) for value, rest in parts]
-            return bool(sums or (row in (0, len(source) - 1, *last) and means and all(means)))
-        has_gaps = any(
-            np.isnan(raw.numbers[row]) and raw.codes[row] < 0 for raw in columns if raw.moments is None
-        )
-        return sums > 0 and sum([sums > 1, 2 * sums > len(filled), has_gaps]) >= 2
-
-    start, last = 0, range(max(len(source) - 3, 0), len(source))
+    """Of the first few that no rule has left out."""
     with np.errstate(all="ignore"):
-        for _ in range(_MOST_FOUND):
-            likely = start + np.flatnonzero(_is_running_sum(amounts, start, len(source)))[:_MOST_FOUND]
-            named = start + np.flatnonzero(labelled[start:])[:_MOST_FOUND]
-            row = next((row for row in np.union1d(likely, named) if is_total(row, slice(start, row))), None)
-            if row is None:
-                break
-            found[row], start = True, row + 1
-        # Beside subtotals, the grand total has only the other rows for terms.
-        if found.any():
-            amounts = [np.where(found, np.nan, values) for values in amounts]
-        for row in last:
-            found[row] |= is_total(row, slice(row))
-        for row in (0, *np.flatnonzero(labelled)[:_MOST_FOUND]):
-            found[row] |= is_total(row, np.arange(len(source)) != row)
+        return tuple(part.typed.source.place(row) for row in _totals(part.typed) if row in part.kept)
+
+
+def _totals(typed: Typed) -> Ints:
+    """The rows that hold the sums of all the others, or of those since the last such row."""
+    rows = len(typed.source)
+    target = next(typed.values[name] for name, column in typed.columns.items() if column.role == "target")
+    amounts = {name: raw.numbers for name, raw in typed.source.columns.items()}
+    amounts |= {
+        typed.header[name]: typed.values[name] for name in typed.header if typed.types[name] == "number"
+    }
+    labelled, found = np.zeros(rows, bool), np.zeros(rows, bool)
+    for raw in typed.source.columns.values():
+        if len(raw.words) and (is_label := having(raw.words, f"{_LABEL}|{_SURE_LABEL}")).any():
+            labelled |= raw.per_cell(is_label, False)
+            found |= raw.per_cell(having(raw.words, _SURE_LABEL), False)
+
+    def is_total(row: int, start: int, stop: int) -> bool:
+        """One sum may be chance, so it needs a label or two other signs."""
+        is_term = ~found[start:stop]
+        is_term[row - start : row - start + 1] = False
+        if not labelled[row] and not _is_sum(target[row], target[start:stop][is_term], _ROUNDED):
+            return False
+        filled = [values for values in amounts.values() if abs(values[row]) > 0]
+        terms = [(values[row], values[start:stop][is_term]) for values in filled]
+        sums = sum(_is_sum(value, others, _EXACT) for value, others in terms)
+        if labelled[row]:
+            means = [np.isclose(value, pd.Series(others).mean(), _ROUNDED, 0) for value, others in terms]
+            is_mean = len(means) > 0 and all(means) and row in edges and labelled.sum() <= len(edges)
+            return bool(sums or is_mean or _is_sum(target[row], target[start:stop][is_term], _ROUNDED))
+        has_gap = any(raw.is_empty()[row] for raw in typed.source.columns.values())
+        return sum([sums > 1, 2 * sums > len(filled), has_gap]) >= 2
+
+    start, edges = 0, [0, *range(max(rows - 3, 0), rows)]
+    for _ in range(_MOST_FOUND):
+        is_running_sum = np.abs(np.nancumsum(target[start:]) / target[start:] - 2) < _EXACT
+        likely = (np.flatnonzero(sign)[:_MOST_FOUND] for sign in (is_running_sum, labelled[start:]))
+        row = next((row for row in start + np.union1d(*likely) if is_total(row, start, row)), None)
+        if row is None:
+            break
+        found[row], start = True, row + 1
+    for row in edges[1:]:
+        found[row] |= is_total(row, 0, row)
+    for row in (0, *np.flatnonzero(labelled)[:3]):
+        found[row] |= is_total(row, 0, rows)
     return np.flatnonzero(found)[:_MOST_FOUND]
 
 
-def _is_running_sum(amounts: list[Floats], start: int, stop: int) -> Bools:
-    """The rows that equal, in some column, all that stands between `start` and them."""
-    matches = np.zeros(stop - start, bool)
-    for values in amounts:
-        running = np.nancumsum(values[start:])
-        running /= values[start:]
-        matches |= np.abs(running - 2) < 1e-6
-    return matches
+def _is_sum(value: float, terms: Floats, tolerance: float) -> bool:
+    """A sum that is no larger than its terms may well be chance, and does little harm."""
+    if not np.isclose(value, np.nansum(terms), tolerance, 0):
+        return False
+    sizes = np.abs(terms)
+    return bool(np.count_nonzero(sizes > 0) >= _FEWEST_SUMMED and abs(value) > np.nanmax(sizes))
