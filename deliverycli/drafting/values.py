@@ -12,7 +12,6 @@ from deliverycli.data.rows import Rows
 from deliverycli.data.survey import Surveyed
 from deliverycli.drafting.draft import Draft, Line
 from deliverycli.files.measures import units_of
-from deliverycli.files.numbers import is_numeral
 from deliverycli.profiling.extremes import odd_extremes, spelled
 from deliverycli.profiling.names import names_a_code
 from deliverycli.profiling.statistics import (
@@ -87,7 +86,7 @@ def _answer_stray_words(line: Line, surveyed: Surveyed, is_target: bool) -> None
     others = {word: rows for word, rows in strays.items() if word not in marks}
     fault = f"It is no {surveyed.type} in {count(sum(others.values()), 'row')}"
     # A number or date that is spelled another way says that the column may be misread. A word does not.
-    are_words = surveyed.type == "number" and not is_numeral(pa.array(list(others), pa.string())).any()
+    are_words = surveyed.type == "number" and not any(re.fullmatch(r"\W*\d[\d\W]*", word) for word in others)
     if others and are_words and not is_target:
         line.propose(
             "holds words among its numbers",

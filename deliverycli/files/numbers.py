@@ -57,8 +57,8 @@ def is_gap_word(words: pa.Array) -> Bools:
 
 
 def is_numeral(words: pa.Array) -> Bools:
-    """Which are numbers under one decimal mark or the other."""
-    return having(words, f"{_POINT}|{_COMMA}")
+    """Which are numbers under one decimal mark or the other, or as accountants write them: (5) and 5-."""
+    return having(pc.utf8_trim(words, "()-"), f"{_POINT}|{_COMMA}")
 
 
 def decimal_mark(columns: list[pa.Array], usual: Decimal, may_group: bool) -> Decimal:

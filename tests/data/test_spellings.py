@@ -193,3 +193,13 @@ def test_what_a_study_worked_out_holds_for_one_new_row(project):
     assert plain[0]["prediction"] == pytest.approx(25 + 30 + 40 + 11, abs=2)
     assert predict("2019-02-02 18:30;1;True;York;9 kW").exit_code == 0
     assert "timezone:" in predict("2019-02-02T18:30-04:00;1;True;York;1").stderr
+
+
+@pytest.mark.parametrize(
+    ("odd", "exit_code"), [(["sold"], 0), (["(3.5)"] * 30, 2), (["3.5-"], 2), (["3,5"], 2)]
+)
+def test_a_draft_makes_gaps_of_words_but_never_of_numbers(project, odd, exit_code):
+    frame = pd.DataFrame({"x": [*odd, *np.arange(60) / 2], "y": np.arange(60 + len(odd)) % 7})
+    run_cli("init", save(project.root / "a.csv", frame), "--target", "y", "--output", project.protocol)
+
+    assert project.cli("split").exit_code == exit_code
