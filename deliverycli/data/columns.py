@@ -15,6 +15,7 @@ import pandas as pd
 
 from deliverycli.arrays import Ints
 from deliverycli.data.casting import Cast, cast, in_one_case
+from deliverycli.data.history import Recall
 from deliverycli.data.inference import date_settings, infer, type_for
 from deliverycli.data.rows import Values, frame_of
 from deliverycli.errors import DataError
@@ -50,6 +51,19 @@ class Typed:
         """Those of the named columns that are there."""
         return frame_of({name: self.values[name] for name in names if name in self.values}, len(self.source))
 
+    def as_history(self, names: Iterable[str]) -> pd.DataFrame:
+        """As `frame`, with a gap for whatever rests on a value that `invalid: drop` rejects."""
+        frame = self.frame(names)
+        for name in frame.select_dtypes("float").columns:
+            if len(rejected := self._rejected(name)):
+                frame[name] = frame[name].mask(frame.index.isin(rejected))
+        return frame
+
+    def _rejected(self, name: str) -> Ints:
+        column, none = self.columns[name], np.zeros(0, np.int64)
+        own = self.out_of_range.get(name, none) if column.invalid == "drop" else none
+        return np.concatenate([own, *map(self._rejected, [] if column.timeline else column.uses)])
+
     def worked_out(self, key: str) -> dict[str, Any]:
         """A key's value for each column that does not declare it."""
         found = {name: getattr(column, key) for name, column in self.settled.items()}
@@ -83,24 +97,32 @@ def apply_columns(
     optional: Collection[str] = (),
     idle: Collection[str] = (),
     where: str | None = None,
+    before: pd.DataFrame | None = None,
 ) -> Typed:
     """An `optional` column that the source lacks is left out, as is all that is derived from it.
 
-    Nothing depends on an `idle` column, so whatever it holds is no reason to stop.
+    Nothing depends on an `idle` column, so whatever it holds is no reason to stop. The typed rows
+    `before` serve as history.
     """
     header = match_names(read_columns(columns), source.columns, source.name, source.repeated_names, optional)
     typed = Typed(source, columns, header)
-    uses = {name: names_in(column.formula) if column.formula else [] for name, column in columns.items()}
+    uses = {name: column.uses for name, column in columns.items()}
     expressions = list(filter(None, [where, *(column.formula for column in columns.values())]))
     quoted = set().union(*map(_quoted, expressions))
+    recall = None
     for name in TopologicalSorter(uses).static_order():
         column = columns[name]
         if name in header:
             raw, gap_marks = source.columns[header[name]], (*marks, *column.missing)
             kind = column.declared_type or type_for(raw, column, name in idle)
         elif column.formula and all(used in typed.values for used in uses[name]):
-            operands = typed.frame(uses[name])
-            raw = from_series(evaluate(column.formula, operands), Decimal.POINT, keep_spelling=True)
+            operands = typed.as_history(uses[name]) if column.timeline else typed.frame(uses[name])
+            if column.timeline:
+                recall = recall or Recall(operands, column.timeline, before)
+                derived = recall.evaluate(column.formula, operands)
+            else:
+                derived = evaluate(column.formula, operands)
+            raw = from_series(derived, Decimal.POINT, keep_spelling=True)
             kind, gap_marks = column.declared_type or _formula_type(column, typed.types), column.missing
         else:
             continue

@@ -12,10 +12,11 @@ from deliverycli.arrays import Ints
 from deliverycli.data.columns import apply_columns, read_columns, with_levels
 from deliverycli.data.counts import Tally, merged, overlap, tally
 from deliverycli.data.filters import binding_rows, idle_columns, where_of
+from deliverycli.data.history import History, looked_back_on
 from deliverycli.data.inference import inferred
 from deliverycli.data.part import SourceRows, SplitRows, part_of
 from deliverycli.data.records import SPLITS, DataSummary, LeftOut, Method, SplitName
-from deliverycli.data.rows import Rows, frame_of, taken
+from deliverycli.data.rows import Rows, frame_of, stacked, taken
 from deliverycli.data.simulation import simulate
 from deliverycli.data.split import cut_part
 from deliverycli.data.totals import places_of_totals
@@ -84,7 +85,7 @@ class Dataset:
             totals=self.totals,
             separator=main.typed.source.reading.separator,
             decimal=main.typed.source.reading.decimal,
-            notices=tuple(_notices(main)),
+            notices=(*_notices(main), *_repeated_times(self.protocol, main)),
         )
 
     def _left_out(self) -> Iterator[LeftOut]:
@@ -146,10 +147,25 @@ def split_sources(
         source = sealed if files.seal and name == "test" else read(declared)
         if source is None:
             continue
-        part = _part(protocol, replace(source, is_foreign=True), columns, jobs)
+        before = _history(protocol, selections, name)
+        part = _part(protocol, replace(source, is_foreign=True), columns, jobs, before)
         totals += places_of_totals(part)
         selections[name] = _whole(protocol, name, part)
     return Dataset(protocol, selections, totals)
+
+
+def _history(
+    protocol: Protocol, selections: dict[SplitName, SplitRows], name: SplitName
+) -> pd.DataFrame | None:
+    """The rows of the files read so far. For validation rows they end where the test starts."""
+    if not protocol.timeline:
+        return None
+    parts = {id(selection.part): selection.part for selection in selections.values()}.values()
+    rows = stacked([part.typed.as_history(looked_back_on(protocol.columns)) for part in parts])
+    if name == "validation" and (test := selections.get("test")):
+        time = protocol.timeline.time
+        return rows[rows[time] < test.part.typed.values[time][test.positions].min()]
+    return rows
 
 
 def _simulated(protocol: Protocol, simulation: Simulation) -> Dataset:
@@ -162,9 +178,20 @@ def _simulated(protocol: Protocol, simulation: Simulation) -> Dataset:
     return Dataset(protocol, selections)
 
 
-def _part(protocol: Protocol, source: Source, columns: dict[str, Column], jobs: int = 1) -> SourceRows:
+def _part(
+    protocol: Protocol,
+    source: Source,
+    columns: dict[str, Column],
+    jobs: int = 1,
+    before: pd.DataFrame | None = None,
+) -> SourceRows:
     typed = apply_columns(
-        source, columns, gap_marks(protocol), idle=idle_columns(protocol), where=where_of(protocol)
+        source,
+        columns,
+        gap_marks(protocol),
+        idle=idle_columns(protocol),
+        where=where_of(protocol),
+        before=before,
     )
     part = part_of(protocol, typed, jobs)
     if not len(part.kept):
@@ -209,6 +236,16 @@ def _method(protocol: Protocol) -> Method:
     if len(_ready_made(protocol)) == 2:
         return "files"
     return "time" if protocol.time else "group" if protocol.with_role("group") else "hash"
+
+
+def _repeated_times(protocol: Protocol, main: SourceRows) -> Iterator[str]:
+    if (timeline := protocol.timeline) and (
+        repeats := History(main.typed.frame(timeline.columns), timeline).repeats
+    ):
+        yield (
+            f"{count(repeats, 'row')} had the {listing(timeline.columns)} of another, and a lag is the mean "
+            "of such rows. If they are separate series, say so in data.series."
+        )
 
 
 def _notices(main: SourceRows) -> Iterator[str]:

@@ -23,8 +23,8 @@ def where_of(protocol: Protocol) -> str | None:
 
 def idle_columns(protocol: Protocol) -> list[str]:
     """Columns that are listed and no more: they have no type or rule, and nothing draws on them."""
-    formulas = [where_of(protocol), *(column.formula for column in protocol.columns.values())]
-    used = {name for formula in formulas if formula for name in names_in(formula)}
+    used = {name for column in protocol.columns.values() for name in column.uses}
+    used |= set(names_in(where) if (where := where_of(protocol)) else ())
     columns = {
         name: protocol.columns[name] for name in protocol.with_role("ignore", "after") if name not in used
     }
@@ -128,6 +128,6 @@ def _mask(typed: Typed, *positions: Ints | None) -> Bools:
 
 def _is_outcome(protocol: Protocol, names: list[str]) -> bool:
     """Whether the columns draw on the target, or on a part of it that is not known beforehand."""
-    known_before = protocol.ancestry(protocol.with_role("feature", "time", "group", "id"))
+    known_before = protocol.recent_ancestry(protocol.with_role("feature", "time", "group", "id"))
     outcome = set(protocol.ancestry([protocol.target])) - set(known_before)
-    return not outcome.isdisjoint(protocol.ancestry(names))
+    return not outcome.isdisjoint(protocol.recent_ancestry(names))

@@ -1,6 +1,7 @@
 """New rows to predict."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +10,13 @@ import pandas as pd
 from deliverycli.data.columns import Typed, apply_columns, read_columns
 from deliverycli.data.dataset import gap_marks
 from deliverycli.data.filters import idle_columns
+from deliverycli.data.history import looked_back_on
 from deliverycli.data.part import SplitRows, part_of
 from deliverycli.data.records import DataSummary
 from deliverycli.data.simulation import simulate
 from deliverycli.data.totals import places_of_totals
 from deliverycli.data.type_errors import refuse_wrong_types
 from deliverycli.errors import DataError
-from deliverycli.expressions.syntax import names_in
 from deliverycli.files.header import column_names, match_names
 from deliverycli.files.numbers import Decimal
 from deliverycli.files.raw import Source, from_series
@@ -23,17 +24,36 @@ from deliverycli.files.reading import Request, read_batches, read_file
 from deliverycli.protocol.columns import Column
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Population, Reading, Simulation
+from deliverycli.wording import listing
 
 
 def read_inputs(path: Path, columns: dict[str, Column], reading: Reading) -> Iterator[pd.DataFrame]:
-    """Every row in order, a batch at a time. An id column that the file lacks is left out."""
+    """Every row in order, a batch at a time. An id column that the file lacks is left out.
+
+    Where columns look back there is one batch, since any row may be another's history.
+    """
     columns, optional = _inputs(columns)
     request = Request(path, str(path), reading, read_columns(columns), optional, is_foreign=True)
-    for source in read_batches(request):
+    for source in [_with_history(request, columns)] if looked_back_on(columns) else read_batches(request):
         typed = _typed(source, columns, reading, optional)
         # Later batches are read as the first was.
         columns = columns | typed.settled
         yield typed.frame(columns)
+
+
+def _with_history(request: Request, columns: dict[str, Column]) -> Source:
+    source = read_file(replace(request, optional=list(request.columns)), 1)
+    _refuse_absent_history(source.name, source.columns, columns)
+    return source
+
+
+def _refuse_absent_history(name: str, header: Collection[str], columns: dict[str, Column]) -> None:
+    wanted = [used for used in looked_back_on(columns) if used in read_columns(columns)]
+    if absent := [used for used in wanted if used not in match_names(wanted, header, name, optional=wanted)]:
+        raise DataError(
+            f"{name} has no column named {listing(map(repr, absent))}, and the model needs its history.",
+            "Give the earlier rows together with the rows to predict, whose outcomes may be left empty.",
+        )
 
 
 def conform(frame: pd.DataFrame, columns: dict[str, Column], reading: Reading) -> pd.DataFrame:
@@ -41,6 +61,7 @@ def conform(frame: pd.DataFrame, columns: dict[str, Column], reading: Reading) -
     columns, optional = _inputs(columns)
     name = "the data frame"
     header, repeated = column_names([str(label) for label in frame.columns], name)
+    _refuse_absent_history(name, header, columns)
     matched = match_names(read_columns(columns), header, name, repeated, optional)
     series = dict(zip(header, (column for _, column in frame.items()), strict=True))
     decimal = Decimal(reading.decimal or Decimal.LIKELY_POINT)
@@ -57,9 +78,10 @@ def conform(frame: pd.DataFrame, columns: dict[str, Column], reading: Reading) -
 
 
 def _inputs(columns: dict[str, Column]) -> tuple[dict[str, Column], list[str]]:
-    """The columns without the target, and those of them that may be absent."""
-    columns = {name: column for name, column in columns.items() if column.role != "target"}
-    used = {name for c in columns.values() if c.formula and c.role != "id" for name in names_in(c.formula)}
+    """The columns without the target, unless it is looked back on, and those of them that may be absent."""
+    used = {name for column in columns.values() if column.role != "id" for name in column.uses}
+    needs_target = bool(looked_back_on(columns))
+    columns = {name: column for name, column in columns.items() if column.role != "target" or needs_target}
     return columns, [
         name for name in read_columns(columns) if columns[name].role == "id" and name not in used
     ]
@@ -78,17 +100,22 @@ def read_population(
     summary: DataSummary,
     jobs: int = 1,
     frozen: dict[str, Column] | None = None,
+    before: pd.DataFrame | None = None,
 ) -> SplitRows:
     """Neither ranges nor `where` remove a row, since leaving them behind is what a population is for.
 
     A file needs only the columns behind the target, weight and inputs; the rows lack what it lacks.
     """
     inputs = [name for candidate in protocol.candidates for name in protocol.inputs_of(candidate)]
-    needed = protocol.ancestry([*protocol.with_role("target", "weight", "feature"), *inputs])
+    needed = protocol.ancestry(
+        [*protocol.with_role("target", "weight", "feature"), *inputs, *looked_back_on(protocol.columns)]
+    )
     optional = [name for name in read_columns(protocol.columns) if name not in needed]
     source = _source(protocol, base, population, summary.reading(protocol.data), optional, jobs)
     columns = _unbound(protocol, summary.resolved(protocol.columns) | (frozen or {}))
-    typed = apply_columns(source, columns, gap_marks(protocol), optional, idle_columns(protocol))
+    typed = apply_columns(
+        source, columns, gap_marks(protocol), optional, idle_columns(protocol), before=before
+    )
     refuse_wrong_types(typed)
     part = part_of(protocol, typed, jobs, only_needs_target=True)
     if not len(part.kept):

@@ -41,6 +41,14 @@ def sources_of(protocol: Protocol, names: list[str]) -> list[str]:
     return [name for name in protocol.ancestry(names) if not protocol.columns[name].formula]
 
 
+def input_columns(protocol: Protocol) -> list[str]:
+    """The source columns that tell a row without its target.
+
+    In a forecast those are its series and time: a row that is given as history may have no other input.
+    """
+    return sources_of(protocol, protocol.timeline.columns if protocol.timeline else protocol.features)
+
+
 def content_columns(protocol: Protocol) -> list[str]:
     """What makes two rows the same to a model."""
     return protocol.with_role("feature", "target")

@@ -26,8 +26,11 @@ from deliverycli.expressions.functions import (
     is_moment,
     truth,
 )
+from deliverycli.expressions.looking_back import LOOK_BACKS
 from deliverycli.expressions.syntax import names_in, parse
 from deliverycli.expressions.types import ROW_NUMBER, ValueType, is_file_order, type_of
+
+LookBack = Callable[[str, Operand, str], Operand]  # a function's name, its operand and its span
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -49,7 +52,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 }
 
 
-def evaluate(text: str, frame: pd.DataFrame) -> "pd.Series[Any]":
+def evaluate(text: str, frame: pd.DataFrame, look_back: LookBack | None = None) -> "pd.Series[Any]":
     """One value for each row, typed as in `Rows`."""
     if is_file_order(text):
         return pd.Series(
@@ -62,7 +65,7 @@ def evaluate(text: str, frame: pd.DataFrame) -> "pd.Series[Any]":
     except ValueError as error:
         raise DataError(f"cannot compute {text!r}: {error.args[0]}.", error.args[1]) from None
     with np.errstate(all="ignore"):
-        values = _Evaluator(columns, len(frame)).value(parse(text))
+        values = _Evaluator(columns, len(frame), look_back).value(parse(text))
     return pd.Series(values, index=frame.index, copy=False)
 
 
@@ -104,9 +107,10 @@ def _on_common_levels(*texts: pd.Categorical) -> list[pd.Categorical]:
 
 
 class _Evaluator:
-    def __init__(self, columns: dict[str, Operand], rows: int) -> None:
+    def __init__(self, columns: dict[str, Operand], rows: int, look_back: LookBack | None) -> None:
         self.columns = columns
         self.rows = rows
+        self.look_back = look_back
 
     def value(self, node: ast.expr) -> Operand:
         match node:
@@ -127,6 +131,9 @@ class _Evaluator:
                 return reduce(_both, (self._compare(a, sign, b) for sign, (a, b) in pairs))
             case ast.IfExp(condition, chosen, otherwise):
                 return self._choose(self.value(condition), self.value(chosen), self.value(otherwise))
+            case ast.Call(ast.Name(name), [operand, ast.Constant(span)]) if name in LOOK_BACKS:
+                assert self.look_back, "only a column's formula may look back"
+                return _finite(self.look_back(name, self.value(operand), str(span)))
             case ast.Call(ast.Name(name), arguments):
                 return _finite(IMPLEMENTATIONS[name](*map(self.value, arguments)))
         raise AssertionError(f"the parser let {ast.dump(node)} through")

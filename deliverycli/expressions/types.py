@@ -6,6 +6,7 @@ from datetime import datetime
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
+from deliverycli.expressions.looking_back import WINDOWS
 from deliverycli.expressions.syntax import parse
 from deliverycli.wording import did_you_mean, listing
 
@@ -56,6 +57,8 @@ FUNCTIONS = {
     "lower": Signature("lower(text)", (TEXT,), "category"),
     "contains": Signature("contains(text, part)", (TEXT, TEXT), "boolean"),
     "concat": Signature("concat(a, b, ...)", ((*TEXT, *NUMBER),) * 2, "category", repeats=True),
+    "lag": Signature('lag(x, "7d")', (STORABLE + DURATION, TEXT + NUMBER), None),
+    **{name: Signature(f'{name}(x, "28d")', (NUMBER, TEXT + NUMBER), "number") for name in WINDOWS},
 }
 
 
@@ -207,6 +210,10 @@ def _call(name: str, arguments: list[ast.expr], types: Types) -> ValueType:
     most = len(arguments) if signature.repeats else len(signature.takes)
     if not len(signature.takes) - signature.optional <= len(arguments) <= most:
         raise ValueError(f"{name} has the wrong number of arguments", f"Write {signature.usage}.")
-    for position, argument in enumerate(arguments):
+    first, *_ = [
         _expect(argument, types, signature.takes[min(position, len(signature.takes) - 1)])
+        for position, argument in enumerate(arguments)
+    ]
+    if name == "lag":  # rows that share a time are averaged, so a truth may come back as a share
+        return "number" if first == "boolean" else first
     return signature.gives

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from deliverycli.protocol.section import (
     Count,
-    Expression,
+    Derivation,
     FilePath,
     NonNegative,
     Number,
@@ -42,7 +42,7 @@ class Median(Named):
 
 class Formula(Named):
     model: Literal["formula"]
-    formula: Expression
+    formula: Derivation
     """An existing rule or estimate."""
 
 

@@ -17,6 +17,7 @@ from deliverycli.expressions.types import (
     type_of,
 )
 from deliverycli.protocol.candidates import Auto, Blend, Boosting, Candidate, Forest, Formula, Median
+from deliverycli.protocol.lags import DECLARE_HORIZON, lag_mistakes
 from deliverycli.protocol.metrics import metric_names, requirable
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Draw, Files, Simulation
@@ -58,8 +59,12 @@ def cross_check(protocol: Protocol, unsound: set[str]) -> Mistakes:
             continue
         found = yield from _expression(("columns", name, "formula"), column.formula or "", types, accepted)
         types[name] = column.declared_type or found
-    yield from _features(protocol)
-    yield from _candidates(protocol, types)
+    # Without its data section a protocol has no horizon, and every lag would seem to leak.
+    if "data" not in unsound or not protocol.timeline:
+        yield from _features(protocol)
+        yield from _candidates(protocol, types)
+    if unsound.isdisjoint(("columns", "data")):
+        yield from lag_mistakes(protocol)
     yield from _slices(protocol, types)
     if "columns" not in unsound:
         yield from _roles(protocol)
@@ -121,17 +126,28 @@ def _roles(protocol: Protocol) -> Mistakes:
     ):
         problem = "no column is a feature, so a model has nothing to learn from"
         yield Mistake(("columns",), problem, "List the inputs here; unlisted columns are never used.")
-    for key in ("test_from", "test_last"):
+    for key in ("test_from", "test_last", "series", "horizon"):
         if getattr(protocol.data, key, None) is not None and not protocol.time:
             yield Mistake(("data", key), "no column is the time", "Give the date column role: time.")
 
 
 def _leaks(protocol: Protocol, key: Key, names: list[str]) -> Mistakes:
     """A prediction may draw on nothing that is known only afterwards."""
-    late = [name for name in protocol.ancestry(names) if protocol.columns[name].role in ("target", "after")]
-    if late:
-        problem = f"this depends on {listing(late)}, which cannot be known at the moment of prediction"
+    recent, horizon = protocol.recent_ancestry(names), protocol.horizon
+    if not (late := listing(name for name in recent if protocol.columns[name].role in ("target", "after"))):
+        return
+    if not any(protocol.columns[name].timeline for name in recent):
+        problem = f"this depends on {late}, which cannot be known at the moment of prediction"
         yield Mistake(key, problem, "Use only what is known by then.")
+    elif horizon:
+        problem = f"this reads values of {late} that are not yet known at the horizon, {horizon} ahead"
+        yield Mistake(
+            key, problem, f"Lag them by {horizon} or more, or shorten data.horizon if that is true."
+        )
+    else:
+        yield Mistake(
+            key, f"this looks back on {late}, and no horizon says when that is known", DECLARE_HORIZON
+        )
 
 
 def _features(protocol: Protocol) -> Mistakes:
@@ -141,7 +157,7 @@ def _features(protocol: Protocol) -> Mistakes:
     inputs = [*protocol.features, *protocol.side_inputs]
     for target in protocol.with_role("target")[:1]:
         sources = [name for name in protocol.ancestry([target]) if not protocol.columns[name].formula]
-        if sources and target not in sources and set(sources) <= set(protocol.ancestry(inputs)):
+        if sources and target not in sources and set(sources) <= set(protocol.recent_ancestry(inputs)):
             problem = f"the target is computed from {listing(sources)}, which the candidates also draw on"
             remedy = "Give role: after to whatever is known only once the outcome is."
             yield Mistake(("columns", target, "formula"), problem, remedy)
@@ -276,6 +292,9 @@ def _simulation(protocol: Protocol, simulation: Simulation) -> Mistakes:
 def _files(protocol: Protocol, files: Files, types: Types) -> Mistakes:
     if files.where:
         yield from _expression(("data", "where"), files.where, types, CONDITION)
+    for name in protocol.series:
+        yield from _known(("data", "series"), name, protocol.columns, _DECLARE)
+    yield from _leaks(protocol, ("data", "series"), list(protocol.series))
     for label, population in protocol.stress.items():
         if not population.path:
             problem = "only a simulated study can simulate rows"

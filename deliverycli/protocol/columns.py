@@ -5,9 +5,11 @@ import zoneinfo
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
+from deliverycli.expressions.syntax import names_in
 from deliverycli.expressions.types import ColumnType
-from deliverycli.protocol.section import Expression, Number, Section, Text, Texts, Whole
+from deliverycli.protocol.section import Derivation, Number, Section, SpanText, Text, Texts, Whole
 
 Role = Literal["feature", "target", "id", "group", "time", "weight", "after", "ignore"]
 
@@ -33,6 +35,18 @@ def _time_zone(name: str) -> str:
 _End = Annotated[Number | None, BeforeValidator(lambda end: None if str(end).lstrip("+-.") == "inf" else end)]
 
 
+class Timeline(Section):
+    """What a formula looks back along."""
+
+    time: Text
+    series: tuple[Text, ...] = ()
+    horizon: SpanText | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys([self.time, *self.series]))
+
+
 class Column(Section):
     role: Role = "feature"
     """What the column is for. `after` marks what is known only after the prediction."""
@@ -55,8 +69,10 @@ class Column(Section):
     """Spellings of levels to keep. Any other that differs only in letter case is read as one of them."""
     invalid: Literal["fail", "missing", "drop"] = "fail"
     """What a value outside the type or range does: stop the study, become a gap, or drop its row."""
-    formula: Expression | None = None
-    """Derives the column, row by row, from other columns."""
+    formula: Derivation | None = None
+    """Derives the column from other columns."""
+    # The loader sets it where the formula looks back, so that a frozen model's columns need nothing else.
+    timeline: SkipJsonSchema[Timeline | None] = None
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
@@ -88,6 +104,12 @@ class Column(Section):
         if self.format or self.first_year or self.timezone:
             return "datetime"
         return "number" if self.role in ("feature", "target", "weight") or self.range else None
+
+    @property
+    def uses(self) -> list[str]:
+        """The columns that it is derived from."""
+        named = names_in(self.formula) if self.formula else []
+        return list(dict.fromkeys([*named, *(self.timeline.columns if self.timeline else ())]))
 
     @property
     def may_be_text(self) -> bool:

@@ -145,7 +145,7 @@ def _keys_at(location: Key) -> list[str]:
             sections = [section for section in sections if part in _tags(section)] or sections
         elif field := sections[0].model_fields.get(str(part)):
             sections = list(_sections_in(field.annotation)) or sections
-    return [field.alias or name for name, field in sections[0].model_fields.items()]
+    return [field.alias or name for name, field in sections[0].model_fields.items() if name != "timeline"]
 
 
 def _tags(section: type[Section]) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ from deliverycli.protocol.candidates import Candidate
 from deliverycli.protocol.checks import cross_check
 from deliverycli.protocol.columns import Column
 from deliverycli.protocol.errors import explain, protocol_error
+from deliverycli.protocol.lags import with_timelines
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Files
 from deliverycli.protocol.yaml import NOT_A_PROTOCOL, Document, Mistake, read_document
@@ -64,7 +65,7 @@ def _checked(values: Any, document: Document, mistakes: list[Mistake]) -> tuple[
     except ValidationError as error:
         unsound = explain(error, values)
         raise protocol_error(document, mistakes + unsound + _in_the_sound_parts(values, unsound)) from None
-    protocol = _with_implied_columns(protocol)
+    protocol = _with_implied_columns(with_timelines(protocol))
     if mistakes := [*mistakes, *cross_check(protocol, set())]:
         raise protocol_error(document, mistakes)
     return protocol, document
@@ -122,11 +123,11 @@ def _is_axis(values: Any) -> bool:
 
 
 def _with_implied_columns(protocol: Protocol) -> Protocol:
-    """A file's column that `where` or a formula names needs no entry, unless it looks like a typo."""
+    """A column that `where`, `series` or a formula names needs no entry, unless it looks like a typo."""
     if not isinstance(protocol.data, Files):
         return protocol
     texts = [protocol.data.where, *(column.formula for column in protocol.columns.values())]
-    named = dict.fromkeys(name for text in texts if text for name in names_in(text))
+    named = dict.fromkeys([*(name for text in texts if text for name in names_in(text)), *protocol.series])
     unlisted = [name for name in named if name not in protocol.columns]
     implied = {name: Column(role="ignore") for name in unlisted if not nearest(name, protocol.columns, _TYPO)}
     return protocol.model_copy(update={"columns": protocol.columns | implied})
@@ -153,7 +154,8 @@ def _in_the_sound_parts(values: dict[str, Any], mistakes: list[Mistake]) -> list
         protocol = Protocol.model_validate(sound)
     except ValidationError:  # without columns there is nothing to check against
         return []
-    return list(cross_check(_with_implied_columns(protocol), {str(mistake.key[0]) for mistake in mistakes}))
+    protocol = _with_implied_columns(with_timelines(protocol))
+    return list(cross_check(protocol, {str(mistake.key[0]) for mistake in mistakes}))
 
 
 def json_schema() -> dict[str, Any]:

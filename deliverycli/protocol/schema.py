@@ -7,10 +7,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
+from deliverycli.expressions.looking_back import delays_in
+from deliverycli.expressions.spans import Span, span_of
 from deliverycli.expressions.syntax import names_in
 from deliverycli.expressions.types import ColumnType
 from deliverycli.protocol.candidates import Blend, Candidate, Formula, Median
-from deliverycli.protocol.columns import Column, Role
+from deliverycli.protocol.columns import Column, Role, Timeline
 from deliverycli.protocol.metrics import RANKING_METRICS
 from deliverycli.protocol.section import (
     Count,
@@ -23,7 +25,7 @@ from deliverycli.protocol.section import (
     Text,
     matching,
 )
-from deliverycli.protocol.sources import DataSource, Population
+from deliverycli.protocol.sources import DataSource, Files, Population
 from deliverycli.wording import listing
 
 MAX_COLUMNS = 10_000
@@ -204,13 +206,45 @@ class Protocol(Section):
         return next(iter(self.with_role("weight")), None)
 
     @property
+    def series(self) -> tuple[str, ...]:
+        return (self.data.series or ()) if isinstance(self.data, Files) else ()
+
+    @property
+    def horizon(self) -> str | None:
+        return self.data.horizon if isinstance(self.data, Files) else None
+
+    @cached_property
+    def timeline(self) -> Timeline | None:
+        """None unless a column looks back."""
+        return next((column.timeline for column in self.columns.values() if column.timeline), None)
+
+    @cached_property
+    def lagged_outcomes(self) -> list[str]:
+        """Columns that are known beforehand, and hold earlier rows' targets or `after` values."""
+        inputs = self.with_role("feature", "time", "group", "id")
+        outcomes = {*self.ancestry([self.target])} - {*self.recent_ancestry(inputs)}
+        outcomes |= {*self.with_role("target", "after")}
+        lagged = {
+            name
+            for name, column in self.columns.items()
+            if column.timeline and not outcomes.isdisjoint(self.ancestry(column.uses))
+        }
+        known = self.with_role("feature", "ignore", "weight")
+        return [name for name in known if lagged and not lagged.isdisjoint(self.ancestry([name]))]
+
+    @property
+    def test_inputs_carry_targets(self) -> bool:
+        """Whether a test row's inputs would give away the target or `after` values of earlier test rows."""
+        return bool(self.lagged_outcomes)
+
+    @property
     def quantile(self) -> float | None:
         return self.objective.quantile if self.objective else None
 
     @cached_property
     def derived(self) -> list[str]:
         """Columns with a formula, each after those that it uses."""
-        uses = {name: names_in(column.formula) for name, column in self.columns.items() if column.formula}
+        uses = {name: column.uses for name, column in self.columns.items() if column.formula}
         return [name for name in TopologicalSorter(uses).static_order() if name in uses]
 
     @cached_property
@@ -239,9 +273,21 @@ class Protocol(Section):
             name = waiting.pop()
             if name in self.columns and name not in found:
                 found.add(name)
-                if formula := self.columns[name].formula:
-                    waiting += names_in(formula)
+                waiting += self.columns[name].uses
         return [name for name in self.columns if name in found]
+
+    def recent_ancestry(self, names: list[str]) -> list[str]:
+        """The part of their ancestry whose values they read before those are one horizon old."""
+        horizon = span_of(self.horizon) if self.horizon else None
+        found, waiting = set(), [(name, Span()) for name in names]
+        while waiting:
+            name, age = reading = waiting.pop()
+            if name in self.columns and reading not in found and not (horizon and age.covers(horizon)):
+                found.add(reading)
+                if formula := self.columns[name].formula:
+                    waiting += [(used, age.plus(delay)) for used, delay in delays_in(formula, horizon or age)]
+        recent = {name for name, _ in found}
+        return [name for name in self.columns if name in recent]
 
     def with_parts(self, *candidates: Candidate) -> list[Candidate]:
         """The candidates, and then all that any blend among them is made of."""

@@ -209,6 +209,10 @@ class Files(Reading):
     """Rows from this date (or number) on, by the `time` column, are the test rows."""
     test_last: SpanText | None = None
     """The last stretch of the `time` column, such as 30d or 1mo, is the test."""
+    series: Texts | None = None
+    """The columns that name one series, such as a store. Lags and windows stay within it."""
+    horizon: SpanText | None = None
+    """How far ahead predictions are made, such as 1d. Nothing newer of the target may be used."""
     where: Expression | None = None
     """Keeps only the rows for which it is true."""
     key: Texts = ()

@@ -57,7 +57,7 @@ def terms_of(study: Study) -> dict[str, Any]:
         terms[name]["role"] = columns[name]["role"]
     return {
         "columns": dict(sorted(terms.items())),
-        "data": {"where": where, "missing": list(gap_marks(protocol))},
+        "data": {"where": where, "missing": list(gap_marks(protocol)), "horizon": protocol.horizon},
     }
 
 
@@ -157,7 +157,7 @@ def _check_terms(study: Study, record: SealRecord) -> None:
         if name in columns and columns[name].role != "after"
     ]
     if changes:
-        problem = "the seal fixes the target, the weights, what is known afterwards, and which rows count."
+        problem = "the seal fixes the target, the weights, what is known when, and which rows count."
         raise ProtocolError("\n  ".join([problem, *changes]), _ASK)
 
 
@@ -168,7 +168,7 @@ def _dataset(study: Study, record: SealRecord, frame: pd.DataFrame) -> Dataset:
     quiet = {
         name: column.model_copy(update={"invalid": "missing"})
         for name, column in protocol.columns.items()
-        if name not in inputs and name not in record.terms["columns"]
+        if (name not in inputs or name in protocol.lagged_outcomes) and name not in record.terms["columns"]
     }
     protocol = protocol.model_copy(update={"columns": protocol.columns | quiet})
     raw = {

@@ -13,7 +13,7 @@ from deliverycli.data.hashing import Hashes
 from deliverycli.data.part import SplitRows
 from deliverycli.data.records import LeftOut
 from deliverycli.data.rows import values_of
-from deliverycli.data.units import sources_of
+from deliverycli.data.units import input_columns, sources_of
 from deliverycli.errors import DataError, SealError
 from deliverycli.format_1.records import RELEASE, Subject
 from deliverycli.ledger.entries import scorings
@@ -32,6 +32,8 @@ from deliverycli.store.splits import FILES, load_split
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 from deliverycli.wording import count
+
+_HASH_TIES = 2.0 ** -int(COVERED).bit_count()
 
 
 def check_split(study: Study, keys: SealedKeys, splits: Splits, is_meant: bool) -> None:
@@ -113,9 +115,13 @@ def is_sealed(study: Study) -> bool:
 
 def sealed_rows_in(study: Study, frames: Iterable[pd.DataFrame]) -> int:
     """About how many of the rows to predict are test rows."""
-    keys, columns = sealed_keys(study), sources_of(study.protocol, study.protocol.features)
+    keys, columns = sealed_keys(study), input_columns(study.protocol)
     hashes = np.concatenate([np.zeros(0, np.uint64), *(_hashes(frame, columns) for frame in frames)])
     test = keys.rows.test
+    if study.protocol.timeline:
+        # Rows of one series and time are alike by no chance, and one of them in the history is enough.
+        known = np.unique(keys_of(test, "inputs") & COVERED)
+        return min(test.rows, int(exact_matches(hashes, known, 0.0, test.rows, _HASH_TIES).sum()))
     by_run = exact_matches(input_runs(hashes), keys.input_runs, 0.0, test.rows)
     by_inputs = _test_matches(keys, hashes, COVERED)
     return min(test.rows, int(by_run.sum() or by_inputs.sum()))

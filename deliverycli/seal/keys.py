@@ -3,7 +3,7 @@
 A key's upper bits hash what its kind covers:
 
     row       every cell, whatever the columns' names and order
-    inputs    the values of the features' source columns, by name
+    inputs    the values of the features' source columns, by name; with lags, the series and time
     id, time  that column's value
     part 0-3  a quarter of the other cells, to about three digits. A cell's own value picks its quarter, so a
               column that is added, dropped or changed spoils one quarter of each row and leaves the rest.
@@ -25,7 +25,7 @@ from deliverycli.data.hashing import Hashes, hash_rows, mix, value_bits
 from deliverycli.data.part import SourceRows, SplitRows
 from deliverycli.data.records import SPLITS, SplitName
 from deliverycli.data.rows import Values
-from deliverycli.data.units import sources_of
+from deliverycli.data.units import input_columns, sources_of
 from deliverycli.ledger.records import Fingerprints, KeySample, Sketch
 from deliverycli.protocol.schema import Protocol
 
@@ -138,7 +138,7 @@ class KeyedSource:
 
     def inputs(self, rows: Ints) -> dict[str, Values]:
         values = self.part.typed.values
-        return {name: values[name].take(rows) for name in sources_of(self.protocol, self.protocol.features)}
+        return {name: values[name].take(rows) for name in input_columns(self.protocol)}
 
     def input_ties(self) -> float:
         return float(np.prod([_tie_rate(_codes(v)) for v in self.inputs(self.sample).values()]))

@@ -78,7 +78,7 @@ def test_the_reference_has_each_key_with_its_default(heading):
         if field.default_factory or field.default == ()
         else field.default
         for name, field in model.model_fields.items()
-        if name not in shared
+        if name not in (*shared, "timeline")
     }
     assert documented_defaults(heading) == expected
 

@@ -7,6 +7,7 @@ import pytest
 from deliverycli.errors import DataError
 from deliverycli.expressions.evaluate import evaluate, matches
 from deliverycli.expressions.functions import IMPLEMENTATIONS
+from deliverycli.expressions.looking_back import LOOK_BACKS
 from deliverycli.expressions.syntax import parse
 from deliverycli.expressions.types import FUNCTIONS
 
@@ -91,4 +92,4 @@ def test_the_rest_of_python_is_refused(text):
 
 
 def test_every_listed_function_is_implemented():
-    assert FUNCTIONS.keys() == IMPLEMENTATIONS.keys()
+    assert FUNCTIONS.keys() == {*IMPLEMENTATIONS, *LOOK_BACKS}
