@@ -3,11 +3,13 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from pydantic import TypeAdapter
 
+from deliverycli.arrays import Floats
 from deliverycli.models.dense.scaling import standardised
 from deliverycli.models.fit import TrainingSet
-from deliverycli.models.weighing import AMPLE_ROWS, FOLDS, Entrant, Trials
-from deliverycli.protocol.candidates import Auto, Blend, Boosting, Forest, Kernel, Network, Ridge
+from deliverycli.models.weighing import LARGE_ROWS, Entrant, Trials
+from deliverycli.protocol.candidates import Auto, Blend, Candidate
 from deliverycli.protocol.metrics import METRICS
 
 SKEWED = 1.0
@@ -15,60 +17,85 @@ SKEWED = 1.0
 MOST_RIDGE_COLUMNS = 600
 """Levels included. Ridge's time grows as their cube."""
 
+Parts = dict[str, dict[str, Any]]
+
+_QUICK: Parts = {
+    "kernel": {"model": "kernel", "rows": 1200, "steps": 20},
+    "narrow network": {"model": "network", "width": 32, "members": 2, "epochs": 200},
+    "boosting": {"model": "boosting"},
+    "ridge": {"model": "ridge", "penalty": 0.001},
+}
+_NORMAL: Parts = _QUICK | {
+    "kernel": {"model": "kernel"},
+    "narrow network": {"model": "network", "width": 32},
+    "network": {"model": "network", "members": 2},
+    "shallow boosting": {"model": "boosting", "max_depth": 5, "min_leaf": 2},
+    "absolute boosting": {"model": "boosting", "loss": "absolute"},
+    "forest": {"model": "forest", "trees": 100, "min_leaf": 2},
+}
+_THOROUGH: Parts = _NORMAL | {
+    "kernel": {"model": "kernel", "rows": 8000, "steps": 60},
+    "narrow network": {"model": "network", "width": 32, "members": 10, "epochs": 800},
+    "network": {"model": "network", "members": 10, "epochs": 800},
+    "wide network": {"model": "network", "width": 128},
+    "smooth network": {"model": "network", "bands": 1, "members": 6, "epochs": 800},
+    "slow boosting": {"model": "boosting", "rate": 0.02},
+    "forest": {"model": "forest"},
+    "firm ridge": {"model": "ridge", "penalty": 0.1},
+}
+_ALSO_ON_THE_LOG = ("kernel", "narrow network", "boosting")
+_ONLY_FOR_A_CENTRE = ("shallow boosting", "absolute boosting", "slow boosting", "forest")
+"""Trees are grown many times over to set a quantile's level, so one shape of them has to do."""
+
 
 class Effort(NamedTuple):
+    parts: Parts
     trials: Trials
-    kernel_rows: int
-    kernel_steps: int
-    epochs: int
-    members: int
 
 
 EFFORTS = {
-    "quick": Effort(Trials(500, 3, 0), kernel_rows=1500, kernel_steps=20, epochs=200, members=2),
-    "normal": Effort(Trials(1000, 10, 150), kernel_rows=4000, kernel_steps=40, epochs=400, members=4),
-    "thorough": Effort(Trials(10_000, 15, 1000), kernel_rows=8000, kernel_steps=60, epochs=800, members=8),
+    "quick": Effort(_QUICK, Trials(rows=400, folds=2, repeated_below=0)),
+    "normal": Effort(_NORMAL, Trials(rows=800, folds=10, repeated_below=100)),
+    "thorough": Effort(_THOROUGH, Trials(rows=10_000, folds=15, repeated_below=1000)),
 }
 
 
 def plan(training: TrainingSet, settings: Auto | Blend) -> tuple[list[Entrant], Trials]:
     if isinstance(settings, Blend):
-        parts = map(training.protocol.candidate, settings.of)
-        return [Entrant(part, part) for part in parts], EFFORTS["normal"].trials
-    return _entrants(training, settings), EFFORTS[settings.effort].trials._replace(seed=settings.seed)
+        named = map(training.protocol.candidate, settings.of)
+        return [Entrant(part, part) for part in named], EFFORTS["normal"].trials
+    effort, entrants = EFFORTS[settings.effort], []
+    for name, part in _suited(training, settings, effort.parts).items():
+        seed = {} if part["model"] == "ridge" else {"seed": settings.seed}
+        final = _CANDIDATE.validate_python(part | seed | {"name": name, "features": settings.features})
+        tried = final.model_copy(update={"members": 1}) if final.model == "network" else final
+        entrants.append(Entrant(tried, final))
+    return entrants, effort.trials._replace(seed=settings.seed)
 
 
-def _entrants(training: TrainingSet, settings: Auto) -> list[Entrant]:
-    protocol, effort = training.protocol, EFFORTS[settings.effort]
-    wanted = METRICS[protocol.selection.metric].loss
-    loss: Any = "absolute" if wanted in ("absolute", "relative") and not protocol.quantile else "squared"
-    shared: dict[str, Any] = {"features": settings.features, "seed": settings.seed}
-    kernel = Kernel(
-        name="kernel", model="kernel", rows=effort.kernel_rows, steps=effort.kernel_steps, **shared
-    )
-    network = Network(
-        name="network", model="network", epochs=effort.epochs, members=effort.members, loss=loss, **shared
-    )
-    boosting = Boosting(name="boosting", model="boosting", **shared)
-    parts: list[Any] = [kernel, network, boosting]
+_CANDIDATE: TypeAdapter[Candidate] = TypeAdapter(Candidate)
 
+
+def _suited(training: TrainingSet, settings: Auto, offered: Parts) -> Parts:
+    """Less those that would be slow or pointless here, and with more on the log where that may help."""
+    protocol, parts, unsuited = training.protocol, dict(offered), set()
+    loss = METRICS[protocol.selection.metric].loss
+    if protocol.quantile:
+        unsuited |= set(_ONLY_FOR_A_CENTRE)
+    if loss in ("absolute", "relative"):
+        parts["narrow network"] = parts["narrow network"] | {"loss": "absolute"}
+    else:
+        unsuited.add("absolute boosting")
+    if len(training.rows) > LARGE_ROWS:
+        unsuited.add("forest")
+    if np.maximum(training.encoding(settings).levels, 1).sum() > MOST_RIDGE_COLUMNS:
+        unsuited |= {name for name, part in parts.items() if part["model"] == "ridge"}
     observed = training.rows.frame[protocol.target].to_numpy(np.float64)
-    scores, *_ = standardised(observed)
-    if observed.min() > 0 and (
-        np.mean(scores * scores * scores) > SKEWED or wanted in ("relative", "logarithmic")
-    ):
-        parts += [
-            part.model_copy(update={"name": f"{part.name} on the log", "transform": "log"}) for part in parts
-        ]
-    if settings.effort != "quick":
-        parts.append(boosting.model_copy(update={"name": "shallow boosting", "max_depth": 5, "min_leaf": 2}))
-        if loss == "absolute":
-            parts.append(boosting.model_copy(update={"name": "absolute boosting", "loss": loss}))
-        if len(observed) <= FOLDS * AMPLE_ROWS:
-            parts.append(Forest(name="forest", model="forest", trees=100, min_leaf=2, **shared))
-    if np.maximum(training.encoding(settings).levels, 1).sum() <= MOST_RIDGE_COLUMNS:
-        parts.append(Ridge(name="ridge", model="ridge", penalty=0.001, features=settings.features))
-    return [
-        Entrant(part.model_copy(update={"members": 1}) if isinstance(part, Network) else part, part)
-        for part in parts
-    ]
+    if observed.min() > 0 and (loss in ("relative", "logarithmic") or _skewness(observed) > SKEWED):
+        parts |= {f"{name} on the log": parts[name] | {"transform": "log"} for name in _ALSO_ON_THE_LOG}
+    return {name: part for name, part in parts.items() if name not in unsuited}
+
+
+def _skewness(values: Floats) -> float:
+    scores, *_ = standardised(values)
+    return float(np.mean(scores * scores * scores))

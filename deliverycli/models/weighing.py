@@ -27,8 +27,8 @@ from deliverycli.protocol.schema import Protocol
 FOLDS = 5
 AMPLE_ROWS = 20_000
 """Held-out rows past which more would not change the weights."""
-SCREENING_ROWS = 30_000
-"""A table of over `FOLDS * AMPLE_ROWS` rows is first tried on this many."""
+LARGE_ROWS, SCREENING_ROWS = FOLDS * AMPLE_ROWS, 30_000
+"""A large table has one fold, and the parts are first tried on a sample of it."""
 LITTLE = 0.05
 """A share of the rows that is not worth fitting again for."""
 
@@ -69,7 +69,7 @@ def fit_blend(
     folds = list(_folds(rows, protocol.time, trials))
     share = FAMILY_WORK // (len(folds) + 2)
     for fold in folds:
-        if len(rows) > FOLDS * AMPLE_ROWS:
+        if len(rows) > LARGE_ROWS:
             evidence.forget()  # A sample favours the parts that could not use more rows.
         tried = [entrant.tried for entrant in evidence.entrants]
         fitted = fit_together(TrainingSet(protocol, rows.take(fold.fitted), training.workers), tried)
@@ -90,8 +90,8 @@ def fit_blend(
 
 def _folds(rows: Rows, time: str | None, trials: Trials) -> Iterator[_Fold]:
     """Whole units, or the latest stretch first. There are none if the rows cannot be parted."""
-    generator = np.random.default_rng(trials.seed)
-    if len(rows) > FOLDS * AMPLE_ROWS:
+    generator = np.random.default_rng([trials.seed, 1])  # The stream of `make_folds` would undo its shuffle.
+    if len(rows) > LARGE_ROWS:
         for fitted, held in _parted(rows, time, len(rows) // AMPLE_ROWS, generator, 1):
             yield _Fold(np.sort(generator.choice(fitted, min(SCREENING_ROWS, len(fitted)), False)), held)
             yield _Fold(fitted, held)

@@ -145,26 +145,30 @@ class _Process:
         np.fill_diagonal(near, self.shape[0] + self._noise / weights)
         return near
 
-    def learn(self, signals: Floats, target: Floats, weights: Floats, remaining: float) -> None:
-        scaled = signals * self.scales
-        points = product(signals, self.metric()) if self._mixing.size else scaled
+    def gradients(self, signals: Floats, target: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        """Of the log marginal likelihood: by the logarithms, and by the mixing."""
+        scaled, is_mixed = signals * self.scales, self._mixing.size > 0
+        points = product(signals, self.metric()) if is_mixed else scaled
         solved = Cholesky(self.covariance(points, weights), target, inverts=True)
         coefficients, inverse = solved.solution(), solved.inverse()
         by_noise = self._noise * np.sum((np.square(coefficients) - inverse.diagonal()) / weights) / 2
         pulls, sums = product(points, points.T), np.zeros((4, len(points)))
         _fill_pulls(pulls, _squared_lengths(points), self.shape, coefficients, inverse, sums)
         by_point = sums[3][:, None] * points - product(pulls, points)
-        by_scaled = by_point + product(by_point, self._mixing.T) if self._mixing.size else by_point
+        by_scaled = by_point + product(by_point, self._mixing.T) if is_mixed else by_point
         by_column = np.bincount(self._column, (by_scaled * scaled).sum(axis=0), len(self._logs) - 4)
         by_variance = self._variances * (_MATERN * sums[:3].sum(axis=1)).sum(axis=1) / 2
-        share, scales = len(points) / self._rows, self._logs[:-4]
-        by_column = by_column - share * PRIOR * (scales - scales.sum() / max(len(scales), 1))
+        by_mixing = product(scaled.T, by_point) if is_mixed else np.zeros((0, 0))
+        return np.concatenate([by_column, by_variance, [by_noise]]), by_mixing
+
+    def learn(self, signals: Floats, target: Floats, weights: Floats, remaining: float) -> None:
+        by_logs, by_mixing = self.gradients(signals, target, weights)
+        share, scales = len(target) / self._rows, self._logs[:-4]
+        by_logs[:-4] -= share * PRIOR * (scales - scales.sum() / max(len(scales), 1))
+        by_mixing -= share * MIXING_PRIOR * len(self._mixing) * self._mixing
         pace = min(1.0, 2 * remaining)
-        self._logs += RATE * pace * self._climbs[0].step(np.concatenate([by_column, by_variance, [by_noise]]))
-        if self._mixing.size:
-            by_mixing = product(scaled.T, by_point) - share * MIXING_PRIOR * len(self._mixing) * self._mixing
-            self._mixing += MIXING_RATE * self._first * pace * self._climbs[1].step(by_mixing)
-        np.clip(self._logs, -16, 8, out=self._logs)
+        self._logs = np.clip(self._logs + RATE * pace * self._climbs[0].step(by_logs), -16, 8)
+        self._mixing += MIXING_RATE * self._first * pace * self._climbs[1].step(by_mixing)
         self._update()
 
 

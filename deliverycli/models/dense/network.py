@@ -44,11 +44,13 @@ MOST_CELLS = 100_000_000
 """Rows times signals that a member holds."""
 BLOCK_ROWS = 1024
 
-RATE, DECAY = 0.012, 0.1
+RATE, DECAY = 0.02, 0.1
 SCALE_RATE = 3.0
 """How much faster the signals' scales learn than the weights."""
 SPARSITY = 0.4
 """The pull of those scales toward 0, at one signal for each row. It silences useless columns."""
+NOISY = 0.25
+"""Below this mean error, in standard deviations, there is less chance to be fitted, and the pull weakens."""
 BAND_SCALE = 0.1
 """The first scale of a band's signal: small, so that smooth effects are found first."""
 MEDIAN_ROUNDING, QUANTILE_ROUNDING = 0.5, 0.1
@@ -218,7 +220,6 @@ def _training(
     size = 32 if rows < 1500 else 64 if rows < 5000 else 128 if rows < 50_000 else 256
     steps = ceil(settings.epochs * min(rows, sqrt(rows * SMALL_ROWS)) / (size * CHECKS))
     state = _first_state(scaling, settings.width, size, generator)
-    sparsity = single(SPARSITY * sqrt(min(1, signals / rows)))
     rounding = MEDIAN_ROUNDING if quantile == 0.5 else QUANTILE_ROUNDING
     order = np.empty(0, np.int64)
     for check in range(CHECKS):
@@ -228,6 +229,7 @@ def _training(
         done = check + np.arange(1, steps + 1) / steps
         rates = RATE * np.minimum(done, 1.01 - done / CHECKS)
         shares = 1 / (steps * np.minimum(done, 1))
+        sparsity = single(SPARSITY * sqrt(min(1, signals / rows) * min(1, float(state.spread[0]) / NOISY)))
         stint = _Stint(
             batches, rates.astype(single), shares.astype(single), sparsity, quantile or 0.0, rounding
         )

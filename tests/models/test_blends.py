@@ -1,0 +1,213 @@
+"""`blend` and `auto`: what goes into them, and that their scores and bytes can be relied on."""
+
+import json
+import os
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy._core._multiarray_umath import __cpu_dispatch__
+
+from deliverycli.data.rows import Rows
+from deliverycli.models import weighing
+from deliverycli.models.fit import fit_predictor
+from deliverycli.models.kinds import Predictor
+from deliverycli.protocol.load import protocol_from
+from tests.harness import Project, run_process
+
+QUICK = {"model": "auto", "effort": "quick"}
+
+
+def fitted(frame, *candidates, units=None, roles=None, **sections):
+    """The last of the candidates."""
+    columns = {name: {"role": ({"y": "target"} | (roles or {})).get(name, "feature")} for name in frame}
+    values = {"version": 1, "name": "t", "columns": columns, "data": {"path": "rows.csv"}}
+    protocol = protocol_from(values | {"candidates": list(candidates)} | sections)
+    rows = Rows(frame.astype(float), np.arange(len(frame)) if units is None else units)
+    return fit_predictor(protocol, protocol.candidates[-1], rows, 2)
+
+
+def shares(predictor):
+    return {part.name: part.share for part in predictor.model.shares}
+
+
+def formulas(*names):
+    return [
+        *({"name": n, "model": "formula", "formula": n} for n in names),
+        {"model": "blend", "of": list(names)},
+    ]
+
+
+def normal(rows, names, seed=0):
+    return pd.DataFrame(np.random.default_rng(seed).normal(size=(rows, len(names))), columns=list(names))
+
+
+def test_planted_weights_are_found_and_a_useless_part_is_left_out():
+    frame = normal(500, "abc").eval("y = 0.75 * a + 0.25 * b")
+    blend = fitted(frame, *formulas("c", "b", "a"))
+    assert shares(blend) == {"a": 0.75, "b": 0.25}
+    stored = Predictor.from_bytes(bytes(blend.to_bytes()), blend.description, None)
+    assert stored.predict(frame, 1) == pytest.approx(frame["y"])
+
+
+@pytest.mark.parametrize(
+    ("sections", "expected"),
+    [
+        ({"selection": {"metric": "rmse"}}, 2.5),
+        ({"selection": {"metric": "mae"}}, 0),
+        ({"objective": {"quantile": 0.9}}, 10),
+    ],
+)
+def test_the_weights_suit_the_metric(sections, expected):
+    frame = pd.DataFrame({"low": 0, "high": 10, "y": [0, 0, 0, 10] * 100})
+    blend = fitted(frame, *formulas("low", "high"), **sections)
+    assert blend.predict(frame.astype(float), 1)[0] == pytest.approx(expected, abs=0.3)
+
+
+def test_the_weights_follow_the_rows_weights():
+    frame = pd.DataFrame({"low": 0, "high": 10, "y": [0, 0, 0, 10] * 100}).eval("w = 1 + y")
+    assert shares(fitted(frame, *formulas("low", "high"), roles={"w": "weight"})) == {"high": 1}
+
+
+def test_a_part_that_only_remembers_groups_loses_when_they_are_declared():
+    groups, effects = np.repeat(np.arange(60), 8), normal(60, "abcde").to_numpy()
+    frame = pd.DataFrame(effects[groups, :4], columns=list("abcd")).assign(y=effects[groups, 4], zero=0)
+    parts = [
+        {"name": "forest", "model": "forest", "trees": 10},
+        {"name": "zero", "model": "formula", "formula": "zero"},
+    ]
+    blend = {"model": "blend", "of": ["forest", "zero"]}
+    assert shares(fitted(frame, *parts, blend))["forest"] > 0.9
+    assert shares(fitted(frame, *parts, blend, units=groups))["zero"] > 0.6
+
+
+def test_a_part_that_cannot_follow_a_trend_loses_when_time_is_declared():
+    frame = normal(400, "e").assign(t=np.arange(400), x=np.arange(400))
+    frame = frame.assign(y=frame["t"] + 8 * np.sin(frame["t"] / 10) + frame.pop("e"))
+    parts = [
+        {"model": "forest", "trees": 10},
+        {"model": "ridge"},
+        {"model": "blend", "of": ["forest", "ridge"]},
+    ]
+    assert shares(fitted(frame, *parts))["forest"] > 0.8
+    assert shares(fitted(frame, *parts, roles={"t": "time"}))["ridge"] > 0.8
+
+
+@pytest.mark.parametrize("time", [None, "t"])
+@pytest.mark.parametrize("count", [100, 150_000])
+def test_no_fold_learns_from_the_units_or_the_times_that_it_holds_out(count, time):
+    units = np.random.default_rng(0).integers(0, count // 3, count)
+    rows = Rows(pd.DataFrame({"t": units * 1.0}), units)
+    folds = list(weighing._folds(rows, time, weighing.Trials(1000, 10, 150)))
+    assert len(folds) == (2 if count > 100 else 5 if time else 10)
+    for fitted_rows, held in folds:
+        assert not set(units[fitted_rows]) & set(units[held])
+        assert not time or units[fitted_rows].max() < units[held].min()
+
+
+def test_auto_beats_boosting_on_a_smooth_table_and_does_not_run_away():
+    frame, new = (normal(rows, "abc", rows).eval("y = sin(a + b) + c") for rows in (400, 1000))
+    auto, boosting = fitted(frame, QUICK), fitted(frame, {"model": "boosting"})
+    errors = [np.abs(model.predict(new, 1) - new["y"]).mean() for model in (auto, boosting)]
+    assert errors[0] < errors[1] / 3
+    straight = fitted(frame.eval("y = c"), QUICK)
+    assert np.abs(straight.predict(new * 1e200, 1)).max() <= 3 * frame["c"].abs().max()
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3, 7])
+@pytest.mark.parametrize("roles", [{}, {"b": "time"}])
+def test_auto_fits_a_handful_of_rows(rows, roles):
+    frame = normal(rows, "aby").assign(constant=1.0)
+    predicted = fitted(frame, QUICK, roles=roles).predict(normal(20, "ab").assign(constant=2.0), 1)
+    assert np.abs(predicted - frame["y"].mean()).max() <= 2 * np.ptp(frame["y"]) + 1e-12
+
+
+def study_of(project, candidates, rows=150):
+    frame = normal(rows, "abe").eval("y = exp(a + sin(2 * b) + e / 9)").drop(columns="e").round(4)
+    frame.assign(zone=["north", "south", "east"] * (rows // 3)).to_csv(project.root / "rows.csv", index=False)
+    columns = {
+        "a": {},
+        "b": {},
+        "c": {"formula": "exp(a / 3)"},
+        "zone": {"type": "category"},
+        "y": {"role": "target"},
+    }
+    return project.write(columns=columns, data={"path": "rows.csv"}, candidates=candidates)
+
+
+def test_every_view_says_what_the_blend_is_made_of_and_jobs_change_no_byte(project, tmp_path_factory):
+    study_of(project, [QUICK])
+    other = Project(shutil.copytree(project.root, tmp_path_factory.mktemp("other") / "copy"))
+    shown = project.cli("run", "--jobs", 1).stdout
+    other.ok("run", "--jobs", 3)
+
+    parts = json.loads((project.folder / "report" / "report.json").read_text())["selection"]["candidates"][0][
+        "parts"
+    ]
+    assert sum(part["share"] for part in parts) == pytest.approx(1, abs=1e-3)
+    sentence = f"auto is {parts[0]['share']:.0%} {parts[0]['name']}"
+    assert sentence in shown and sentence in (project.folder / "report" / "report.html").read_text("utf-8")
+    assert len({(side.folder / "freeze" / "model.npz").read_bytes() for side in (project, other)}) == 1
+
+
+def test_the_rows_that_score_auto_have_no_say_in_it(project):
+    frame, models = normal(200, "aby"), set()
+    frame[:120].to_csv(project.root / "train.csv", index=False)
+    frame[160:].to_csv(project.root / "test.csv", index=False)
+    data = {"path": "train.csv", "validation_path": "validation.csv", "test_path": "test.csv"}
+    project.write(columns={"a": {}, "b": {}, "y": {"role": "target"}}, data=data, candidates=[QUICK])
+    for sign in (1, -1):
+        frame[120:160].eval(f"y = {sign} * y").to_csv(project.root / "validation.csv", index=False)
+        for step in ("split", "audit", "select"):
+            project.ok(step)
+        models.add((project.folder / "select" / "model.npz").read_bytes())
+    assert len(models) == 1
+
+
+@pytest.mark.thorough
+def test_another_cpu_arrives_at_the_recorded_result(project, tmp_path_factory):
+    """Every kernel is compiled again, for a CPU without wide vectors or fused multiply-adds."""
+    study_of(project, [{"model": "auto"}], rows=900)
+    other = Project(shutil.copytree(project.root, tmp_path_factory.mktemp("other") / "copy"))
+    project.ok("run", "--final")
+    plain = os.environ | {
+        "NUMBA_CPU_NAME": "generic",
+        "NUMBA_CPU_FEATURES": "",
+        "NUMBA_CACHE_DIR": str(tmp_path_factory.mktemp("numba")),
+        "OPENBLAS_CORETYPE": "Nehalem",
+        "NPY_DISABLE_CPU_FEATURES": " ".join(__cpu_dispatch__),
+    }
+    for arguments in (project.arguments("verify", "--replay"), other.arguments("run", "--final")):
+        result = run_process(*arguments, env=plain)
+        assert result.exit_code == 0, result.stdout + result.stderr
+    ours, theirs = (np.load(side.folder / "freeze" / "model.npz") for side in (project, other))
+    networks = [name for name in ours if ours[name].dtype == np.float32]
+    assert networks and all(np.array_equal(ours[name], theirs[name]) for name in networks)
+
+
+def test_an_estimator_in_a_blend_is_hashed_with_it(project):
+    code = "class Own:\n    def fit(self, X, y):\n        self.mean = float(y.mean())\n"
+    code += "    def predict(self, X):\n        return self.mean + X[:, 0]\n"
+    (project.root / "own.py").write_text(code)
+    own = {"name": "own", "model": "estimator", "class": "own.Own"}
+    study_of(project, [{"model": "median"}, own, {"model": "blend", "of": ["median", "own"]}])
+    project.write(selection={"within": 1e9, "ties": "later", "refit": True}).ok("run")
+    assert "own.py" in json.loads((project.folder / "freeze" / "manifest.json").read_text())["sources"]
+
+
+@pytest.mark.parametrize(
+    ("blend", "problem"),
+    [
+        ({"of": ["ridge", "forest"]}, "no candidate above this blend is named 'forest'"),
+        ({"of": ["ridge", "blend"]}, "no candidate above this blend is named 'blend'"),
+        ({"of": ["ridge", "ridge"]}, "'ridge' is named twice"),
+        ({"of": ["ridge", "median"], "transform": "log"}, "has its own transform"),
+    ],
+)
+def test_a_blend_that_cannot_be_made_is_refused(project, blend, problem):
+    study_of(
+        project, [{"model": "median"}, {"model": "ridge"}, {"model": "blend"} | blend, {"model": "forest"}]
+    )
+    result = project.cli("run")
+    assert result.exit_code == 2 and problem in " ".join(result.stderr.split())
