@@ -268,7 +268,7 @@ def declared_sources(study: Study, candidates: Iterable[Candidate]) -> list[str]
 def recording_own_files(study: Study, candidates: Sequence[Candidate], output: Output) -> Iterator[OwnFiles]:
     """Makes the estimators' modules, and all that they read in the block, sources of the step."""
     own = OwnFiles(study, output, FileWatch(study.base.resolve(), study.runs))
-    if not (estimators := _estimators(candidates)):
+    if not (estimators := _estimators(study.protocol.with_parts(*candidates))):
         yield own
         return
     own.add(declared_sources(study, estimators))

@@ -97,9 +97,12 @@ def _identity(study: Study, candidate: Candidate) -> str:
     protocol = study.protocol
     used = protocol.ancestry([*protocol.inputs_of(candidate), *protocol.with_role("target", "weight")])
     columns = without_units({name: study.sections["columns"][name] for name in used})
-    code = study.chain.manifest(Step.SELECT).sources if isinstance(candidate, Estimator) else {}
-    settings = candidate.model_dump(mode="json", exclude={"name"}, exclude_none=True)
-    return value_sha256([settings | study.sections.get("objective", {}), columns, code])[:16]
+    models = protocol.with_parts(candidate)
+    code = study.chain.manifest(Step.SELECT).sources if any(isinstance(m, Estimator) for m in models) else {}
+    settings, *parts = (
+        model.model_dump(mode="json", exclude={"name"}, exclude_none=True) for model in models
+    )
+    return value_sha256([settings | study.sections.get("objective", {}), columns, code, *parts])[:16]
 
 
 def _split_settings(study: Study) -> str:
