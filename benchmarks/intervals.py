@@ -66,6 +66,7 @@ def declared(rows: pd.DataFrame, roles: dict[str, str], folded: bool, **data: ob
     return {
         "columns": {name: {"role": roles.get(name, "feature"), "type": types.get(name)} for name in rows},
         "data": {"path": "rows.csv", **data},
+        "audit": {"accept": {"derived_from_target": "The inputs are the benchmark's own choice."}},
         "selection": {"refit": True, "folds": 5 if folded else None},
     }
 
