@@ -1,7 +1,7 @@
 """The 90% prediction intervals of whole studies: beside MAPIE's, ahead in time, and on new groups.
 
     pip install mapie
-    python -m benchmarks.intervals DATA_FOLDER {tables,time,groups} [--half tuning] [--keep FOLDER]
+    python -m benchmarks.intervals DATA_FOLDER {tables,time,groups} [--half tuning] [--auto] [--keep FOLDER]
 
 Each study chooses between ridge and boosting, and refits the winner. The interval score is the mean width,
 plus 20 times the mean distance by which observations fall outside. MAPIE's conformalised quantile regression
@@ -169,7 +169,10 @@ def main() -> None:
     parser.add_argument("part", choices=parts)
     parser.add_argument("--half", choices=(TUNING, HELD_OUT), default=HELD_OUT)
     parser.add_argument("--keep", type=Path, help="where the studies stay, so that a second run fits less")
+    parser.add_argument("--auto", action="store_true", help="let `model: auto`, at quick effort, compete too")
     options = parser.parse_args()
+    if options.auto:
+        CANDIDATES.append({"model": "auto", "effort": "quick"})
     with tempfile.TemporaryDirectory() as scratch:
         parts[options.part](options.folder.resolve(), options.half, (options.keep or Path(scratch)).resolve())
 
