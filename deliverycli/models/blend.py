@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from deliverycli.arrays import Arrays, Floats
-from deliverycli.models.encoding import EncodedFrame
+from deliverycli.models.encoding import EncodedFrame, Encoding
 from deliverycli.models.kinds import Predictor
 from deliverycli.models.records import Part
 from deliverycli.store.arrays import require, stored
@@ -49,9 +49,9 @@ class Blended:
         weights = stored(arrays, "weights", np.float64)
         require(len(weights) > 0, "weights")
         parts: list[Predictor] = []
+        encodings: dict[bytes, Encoding] = {}
         for number in range(1, len(weights) + 1):
             part = Predictor.from_namespace(arrays, f"part{number}", base)
             # Parts that share an encoding share one matrix of the rows.
-            same = (other.encoding for other in parts if other.encoding == part.encoding)
-            parts.append(replace(part, encoding=next(same, part.encoding)))
+            parts.append(replace(part, encoding=encodings.setdefault(part.encoding.to_json(), part.encoding)))
         return cls(parts, weights, stored(arrays, "limits", np.float64, 2))
