@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from deliverycli.arrays import Floats, Ints
+from deliverycli.evaluation.loss import PLAIN, Loss
 from deliverycli.evaluation.metrics import FORMULAS, Residuals, centred_ranks, gain
 from deliverycli.evaluation.records import Estimate, Resampling
 from deliverycli.evaluation.tails import Tail, is_unsteady, tails, unit_effects
@@ -30,13 +31,17 @@ DrawCounts = NDArray[np.uint16]  # (resamples, units): how often each unit was d
 class Resampled(Residuals):
     """Residuals whose summaries have one value for each resample. `units` count from 0."""
 
-    def __init__(self, observed: Floats, predicted: Floats, units: Ints, counts: DrawCounts) -> None:
-        super().__init__(observed, predicted)
+    def __init__(
+        self, observed: Floats, predicted: Floats, units: Ints, counts: DrawCounts, loss: Loss
+    ) -> None:
+        super().__init__(observed, predicted, loss.normalised())
         self.units = units
         self.counts = counts
 
     def mean(self, values: Floats) -> Floats:
-        return self._total(np.bincount(self.units, values).astype(np.float64)) / self._rows
+        return (
+            self._total(np.bincount(self.units, self.loss.weighted(values)).astype(np.float64)) / self._rows
+        )
 
     def largest(self, values: Floats) -> Floats:
         of_unit = np.full(self.counts.shape[1], -np.inf)
@@ -47,23 +52,29 @@ class Resampled(Residuals):
 
     def median(self, values: Floats) -> Floats:
         if len(values) <= MAX_RANKED_ROWS:
-            return self._each(lambda rows: np.median(values[rows]))
+            return self._each(lambda rows: self.loss.take(rows).median(values[rows]))
         # Woodruff's method: the more of a resample lies below the median, the lower its own.
-        below = (values <= np.median(values)).astype(np.float64)
-        return np.asarray(np.quantile(values, np.clip(0.5 + below.mean() - self.mean(below), 0, 1)))
+        below = (values <= self.loss.median(values)).astype(np.float64)
+        shares = np.clip(0.5 + self.loss.mean(below) - self.mean(below), 0, 1)
+        if self.loss.weights is None:
+            return np.asarray(np.quantile(values, shares))
+        return np.asarray(np.quantile(values, shares, method="inverted_cdf", weights=self.loss.weights))
 
     def spearman(self) -> Floats:
         observed, predicted = self.observed, self.predicted
         if len(observed) <= MAX_RANKED_ROWS:
-            return self._each(lambda rows: Residuals(observed[rows], predicted[rows]).spearman())
+            return self._each(
+                lambda rows: Residuals(observed[rows], predicted[rows], self.loss.take(rows)).spearman()
+            )
         spreads = self._rank_covariance(observed, observed) * self._rank_covariance(predicted, predicted)
         return np.clip(self._rank_covariance(observed, predicted) / np.sqrt(spreads), -1, 1)
 
     def _rank_covariance(self, first: Floats, second: Floats) -> Floats:
         """To first order in each row's weight, which also moves the ranks of the other rows."""
-        first_ranks, second_ranks = centred_ranks(first), centred_ranks(second)
-        moved = centred_ranks(first, second_ranks) + centred_ranks(second, first_ranks)
-        return self.mean(first_ranks * second_ranks - (moved - moved.mean()))
+        weights, weighted = self.loss.weights, self.loss.weighted
+        first_ranks, second_ranks = centred_ranks(first, weights), centred_ranks(second, weights)
+        moved = centred_ranks(first, weighted(second_ranks)) + centred_ranks(second, weighted(first_ranks))
+        return self.mean(first_ranks * second_ranks - (moved - self.loss.mean(moved)))
 
     def _each(self, summary: Callable[[Ints], float]) -> Floats:
         rows = np.arange(len(self.units))
@@ -75,11 +86,13 @@ class Resampled(Residuals):
 
     @cached_property
     def _rows(self) -> Floats:
-        sizes = np.bincount(self.units).astype(np.float64)
+        sizes = np.bincount(self.units, self.loss.weights).astype(np.float64)
         return np.full(len(self.counts), sizes.sum()) if np.ptp(sizes) == 0 else self._total(sizes)
 
 
-def resample(name: str, observed: Floats, predictions: list[Floats], units: Ints, plan: Bootstrap) -> Floats:
+def resample(
+    name: str, observed: Floats, predictions: list[Floats], units: Ints, plan: Bootstrap, loss: Loss = PLAIN
+) -> Floats:
     """The metric of each set of predictions on the same resamples, as (sets, resamples)."""
     generator = np.random.default_rng(plan.seed)
     units, distinct = pd.factorize(units)
@@ -87,7 +100,7 @@ def resample(name: str, observed: Floats, predictions: list[Floats], units: Ints
         units = (generator.permutation(len(distinct)) % MAX_UNITS)[units]
     with np.errstate(all="ignore"):
         batches = [
-            [FORMULAS[name](Resampled(observed, predicted, units, counts)) for predicted in predictions]
+            [FORMULAS[name](Resampled(observed, predicted, units, counts, loss)) for predicted in predictions]
             for counts in _draw(generator, min(len(distinct), MAX_UNITS), plan.resamples)
         ]
     return np.concatenate(batches, axis=1)
@@ -128,16 +141,22 @@ class Spread:
 
 
 def spreads(
-    name: str, observed: Floats, predictions: list[Floats], units: Ints, plan: Bootstrap, widen: bool = True
+    name: str,
+    observed: Floats,
+    predictions: list[Floats],
+    units: Ints,
+    plan: Bootstrap,
+    widen: bool = True,
+    loss: Loss = PLAIN,
 ) -> list[Spread]:
     """Of the first predictions' score, then of their improvement over each of the others."""
-    scores = resample(name, observed, predictions, units, plan)
+    scores = resample(name, observed, predictions, units, plan, loss)
     # A long block hides one extreme row, and single rows hide an extreme group.
     groupings = [np.arange(len(units)), units] if widen else []
-    effects = [unit_effects(name, observed, predictions, grouping) for grouping in groupings]
+    effects = [unit_effects(name, observed, predictions, grouping, loss) for grouping in groupings]
     perfect, limits = (1, (-np.inf, 1.0)) if METRICS[name].better == "higher" else (0, (0.0, np.inf))
     with np.errstate(all="ignore"):
-        unsteady = is_unsteady(name, observed, predictions[0], groupings)
+        unsteady = is_unsteady(name, observed, predictions[0], groupings, loss)
         found = [Spread(scores[0], *tails([each[0] for each in effects]), unsteady, limits)]
         shortfall = abs(np.median(scores[0]) - perfect)
         for rival in range(1, len(predictions)):
@@ -171,9 +190,9 @@ def histogram(resampled: Floats) -> tuple[tuple[float, ...], tuple[int, ...]]:
     return tuple(edges.tolist()), tuple(np.histogram(resampled, edges)[0].tolist())
 
 
-def standard_error(name: str, observed: Floats, predicted: Floats, units: Ints) -> float:
+def standard_error(name: str, observed: Floats, predicted: Floats, units: Ints, loss: Loss = PLAIN) -> float:
     """The metric's standard deviation over the resamples in which it is defined."""
-    scores = resample(name, observed, [predicted], units, Bootstrap(resamples=1000))[0]
+    scores = resample(name, observed, [predicted], units, Bootstrap(resamples=1000), loss)[0]
     defined = scores[np.isfinite(scores)]
     return float(np.std(defined)) if len(defined) else 0.0
 

@@ -11,6 +11,8 @@ from deliverycli.arrays import Bools, Floats, Ints
 from deliverycli.data.rows import Rows
 from deliverycli.evaluation.bootstrap import Spread, estimate, histogram, spreads, time_blocks
 from deliverycli.evaluation.intervals import measure
+from deliverycli.evaluation.loss import Loss
+from deliverycli.evaluation.met import estimate_met
 from deliverycli.evaluation.metrics import gain, score_all
 from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.evaluation.out_of_range.range import count_out_of_range
@@ -59,14 +61,21 @@ def evaluate(
     rows, observed, predicted = predictions.rows, predictions.observed(protocol), predictions.predicted
     metric, plan = protocol.selection.metric, protocol.test.bootstrap
     by, units = resampling_units(protocol, rows, predicted)
-    resampling = Resampling(level=plan.level, resamples=plan.resamples, by=by, units=len(pd.unique(units)))
+    loss = Loss.of(protocol, rows.frame)
+    resampling = Resampling(
+        level=plan.level,
+        resamples=plan.resamples,
+        by=by,
+        units=len(pd.unique(units)),
+        weighted_units=round(loss.effective_count(units)) if protocol.weight else None,
+    )
     outside, reasons = count_out_of_range(fitted_range, rows.frame)
 
     with ThreadPoolExecutor(jobs) as pool:
         everyone = [predicted, *predictions.rivals.values()]
-        resampled = pool.submit(spreads, metric, observed, everyone, units, plan, widen)
+        resampled = pool.submit(spreads, metric, observed, everyone, units, plan, widen, loss)
         whole, inside_range, outside_range = pool.map(
-            lambda which: _score_subset(predictions, observed, which), [slice(None), ~outside, outside]
+            lambda which: _score_subset(predictions, observed, loss, which), [slice(None), ~outside, outside]
         )
     scores, *improvements = resampled.result()
     gains = dict(zip(predictions.rivals, improvements, strict=True))
@@ -78,15 +87,18 @@ def evaluate(
     if baseline.improvement.low is not None:
         edges, counts = histogram(gains[BASELINE].resampled)
         resampling = resampling.model_copy(update={"edges": edges, "counts": counts})
-    coverage, prediction_intervals = measure(intervals, observed, predicted, rows.frame)
+    coverage, prediction_intervals = measure(intervals, observed, predicted, rows.frame, loss)
 
     evaluation = Evaluation(
         n=len(rows),
         metric=metric,
+        quantile=protocol.quantile,
+        weight=protocol.weight,
         model=Metrics(**dict(whole)),
         baseline=baseline.model,
         score=estimate(whole[metric], whole.undefined.get(metric), scores, resampling),
         improvement=baseline.improvement,
+        met=estimate_met(observed, predicted, loss, units, plan, resampling) if loss.quantile else None,
         compare=comparisons,
         bootstrap=resampling,
         too_low=int(np.count_nonzero(predicted < observed)),
@@ -107,8 +119,9 @@ def evaluate(
 def score_slices(protocol: Protocol, predictions: Predictions, exploratory: bool) -> dict[str, Slice]:
     """The slices of the protocol's `explore` section, or else of its `test` section."""
     observed, slices = predictions.observed(protocol), {}
+    loss = Loss.of(protocol, predictions.rows.frame)
     for name, condition in (protocol.explore.slices if exploratory else protocol.test.slices).items():
-        subset = _score_subset(predictions, observed, matches(condition, predictions.rows.frame))
+        subset = _score_subset(predictions, observed, loss, matches(condition, predictions.rows.frame))
         slices[name] = Slice(**dict(subset), condition=condition, exploratory=exploratory)
     return slices
 
@@ -122,10 +135,12 @@ def resampling_units(protocol: Protocol, rows: Rows, predicted: Floats) -> tuple
     return "group" if is_grouped else "row", rows.units
 
 
-def _score_subset(predictions: Predictions, observed: Floats, which: Bools | slice) -> SubsetMetrics:
-    observed = observed[which]
-    model = score_all(observed, predictions.predicted[which])
-    rivals = {name: score_all(observed, values[which]) for name, values in predictions.rivals.items()}
+def _score_subset(
+    predictions: Predictions, observed: Floats, loss: Loss, which: Bools | slice
+) -> SubsetMetrics:
+    observed, loss = observed[which], loss.take(which)
+    model = score_all(observed, predictions.predicted[which], loss)
+    rivals = {name: score_all(observed, values[which], loss) for name, values in predictions.rivals.items()}
     baseline = rivals.pop(BASELINE)
     return SubsetMetrics(**dict(model), n=len(observed), baseline=baseline, compare=rivals)
 

@@ -8,6 +8,7 @@ import pandas as pd
 from deliverycli.arrays import Floats
 from deliverycli.evaluation.drift import growth_at
 from deliverycli.evaluation.factors import product
+from deliverycli.evaluation.loss import PLAIN, Loss
 from deliverycli.evaluation.metrics import score
 from deliverycli.evaluation.records import Coverage, Fifth, Intervals
 from deliverycli.wording import count
@@ -35,7 +36,7 @@ def bounds(intervals: Intervals, predicted: Floats, frame: pd.DataFrame) -> tupl
 
 
 def measure(
-    intervals: Intervals, observed: Floats, predicted: Floats, frame: pd.DataFrame
+    intervals: Intervals, observed: Floats, predicted: Floats, frame: pd.DataFrame, loss: Loss = PLAIN
 ) -> tuple[float | None, Coverage]:
     """The share of observations inside their interval, and the same for each fifth of the predictions."""
     if not intervals.half_widths:
@@ -43,21 +44,21 @@ def measure(
         reason = f"they need {count(needed, 'held-out row')} to calibrate on, and had {intervals.rows:,}"
         return None, Coverage(level=intervals.level, undefined=reason)
     low, high = bounds(intervals, predicted, frame)
-    covered = (low <= observed) & (observed <= high)
+    covered = ((low <= observed) & (observed <= high)).astype(np.float64)
     fifth = np.searchsorted(np.quantile(predicted, [0.2, 0.4, 0.6, 0.8]), predicted)
     fifths = [
         Fifth(
             low=predicted[rows].min(),
             high=predicted[rows].max(),
             n=len(rows),
-            mae=score("mae", observed[rows], predicted[rows]),
-            coverage=covered[rows].mean(),
+            mae=score("mae", observed[rows], predicted[rows], loss.take(rows)),
+            coverage=loss.take(rows).mean(covered[rows]),
         )
         for number in range(5)
         if len(rows := np.flatnonzero(fifth == number))
     ]
-    width = float(np.mean(high - low))
-    return float(covered.mean()), Coverage(level=intervals.level, mean_width=width, fifths=tuple(fifths))
+    width = float(loss.mean(high - low))
+    return float(loss.mean(covered)), Coverage(level=intervals.level, mean_width=width, fifths=tuple(fifths))
 
 
 def follow(at: Floats, widths: Floats, predicted: Floats) -> Floats:

@@ -39,6 +39,17 @@ class Loss:
     def mean(self, values: Floats) -> float:
         return np.average(values, weights=self.weights)
 
+    def median(self, values: Floats) -> float:
+        return np.median(values) if self.weights is None else self.quantile_of(values, 0.5)
+
+    def effective_count(self, units: Ints) -> float:
+        """How many units of equal weight would give as sure a mean (Kish's formula)."""
+        totals = np.bincount(pd.factorize(units)[0], self.normalised().weights)
+        return float(totals.sum() ** 2 / np.square(totals).sum())
+
+    def weighted(self, values: Floats) -> Floats:
+        return values if self.weights is None else values * self.weights
+
     def quantile_of(self, values: Floats, share: float) -> float:
         """The least value with `share` of the weight at or below it; midway to the next if exactly so."""
         if self.weights is None:

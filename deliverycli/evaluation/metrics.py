@@ -30,7 +30,7 @@ class Residuals:
         return np.max(values)
 
     def median(self, values: Floats) -> Statistic:
-        return np.median(values) if self.loss.weights is None else self.loss.quantile_of(values, 0.5)
+        return self.loss.median(values)
 
     def spearman(self) -> Statistic:
         weights, mean = self.loss.normalised().weights, self.loss.mean
@@ -64,7 +64,7 @@ class Residuals:
     @property
     def ss_regression(self) -> Statistic:
         squares = (self.predicted - self.loss.mean(self.observed)) ** 2
-        return np.sum(squares if self.loss.weights is None else squares * self.loss.weights)
+        return np.sum(self.loss.weighted(squares))
 
     @cached_property
     def mae(self) -> Statistic:

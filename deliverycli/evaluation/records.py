@@ -93,8 +93,13 @@ class Resampling(Record):
     resamples: int
     by: ResampledBy
     units: int
+    weighted_units: int | None = if_set()  # as many of equal weight would be as sure
     edges: tuple[float, ...] = ()  # with `counts`, a histogram of the resampled improvements
     counts: tuple[int, ...] = ()
+
+    @property
+    def effective_units(self) -> int:
+        return self.weighted_units or self.units
 
 
 class Fifth(Record):
@@ -129,10 +134,13 @@ class Evaluation(Record):
 
     n: int
     metric: str
+    quantile: float | None = if_set()  # the objective
+    weight: str | None = if_set()  # the column that weighs every figure but counts of rows
     model: Metrics
     baseline: Metrics
     score: Estimate  # the model's declared metric
     improvement: Estimate  # in the declared metric; above 0 when the model is better
+    met: Estimate | None = if_set()  # the model's, with an objective
     compare: dict[str, Comparison] = Field(default_factory=dict)  # the rivals other than the baseline
     bootstrap: Resampling
     too_low: int  # rows whose prediction is below the observation
@@ -151,9 +159,13 @@ class Evaluation(Record):
         return [requirement for requirement in self.requirements if not requirement.passed]
 
     @property
+    def plain_error(self) -> str:
+        return "pinball" if self.quantile else "mae"
+
+    @property
     def error_metric(self) -> str:
         """What compares one set of rows with another: not R² and its like, which move with their spread."""
-        return self.metric if self.metric in _COMPARABLE else "mae"
+        return self.metric if self.metric in _COMPARABLE else self.plain_error
 
     @property
     def all_rows(self) -> SubsetMetrics:

@@ -28,6 +28,8 @@ def requirable_values(evaluation: Evaluation) -> dict[str, float | None]:
         "improvement_high": gain.high,
         **_named("", evaluation.all_rows),
     }
+    if evaluation.met:
+        values |= {"met_low": evaluation.met.low, "met_high": evaluation.met.high}
     for name, subset in evaluation.slices.items():
         values |= _named(f"slices.{name}.", subset)
     return values

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
+from deliverycli.evaluation.loss import PLAIN, Loss
 from deliverycli.evaluation.metrics import FORMULAS, Residuals
 
 _SKEWED = 2  # the skewness of exponential losses, up to which a percentile interval holds
@@ -28,22 +29,30 @@ class Jackknifed(Residuals):
     Ranks and medians stay as they are, since no unit can move them far.
     """
 
-    def __init__(self, observed: Floats, predicted: Floats, units: Ints) -> None:
-        super().__init__(observed, predicted)
+    def __init__(self, observed: Floats, predicted: Floats, units: Ints, loss: Loss) -> None:
+        super().__init__(observed, predicted, loss)
         self.units = units
 
     def mean(self, values: Floats) -> Floats:
-        totals, sizes = np.bincount(self.units, values), np.bincount(self.units)
+        totals, sizes = (
+            np.bincount(self.units, self.loss.weighted(values)),
+            np.bincount(self.units, self.loss.weights),
+        )
         return (totals.sum() - totals) / (sizes.sum() - sizes)
 
 
-def unit_effects(name: str, observed: Floats, predictions: list[Floats], units: Ints) -> Floats:
+def unit_effects(
+    name: str, observed: Floats, predictions: list[Floats], units: Ints, loss: Loss = PLAIN
+) -> Floats:
     """By how much each unit raises the metric of each set of predictions, as (sets, units)."""
     units, distinct = pd.factorize(units)
     effects = np.empty((len(predictions), len(distinct)))
     with np.errstate(all="ignore"):
         for row, predicted in zip(effects, predictions, strict=True):
-            whole, without = Residuals(observed, predicted), Jackknifed(observed, predicted, units)
+            whole, without = (
+                Residuals(observed, predicted, loss),
+                Jackknifed(observed, predicted, units, loss),
+            )
             row[:] = FORMULAS[name](whole) - FORMULAS[name](without)
     return np.where(np.isfinite(effects), effects, 0)
 
@@ -87,9 +96,11 @@ def tails(groupings: list[Floats]) -> tuple[Tail, Tail]:
     return lower, upper
 
 
-def is_unsteady(name: str, observed: Floats, predicted: Floats, groupings: list[Ints]) -> bool:
+def is_unsteady(
+    name: str, observed: Floats, predicted: Floats, groupings: list[Ints], loss: Loss = PLAIN
+) -> bool:
     """Whether a few large errors decide the score."""
     # One huge row can leave R² as it was, by raising both of its sums, and the next need not.
     judged = "rmse" if name in _IN_SQUARES else name
-    _, upper = tails([unit_effects(judged, observed, [predicted], units)[0] for units in groupings])
-    return upper.unsettles(judged, FORMULAS[judged](Residuals(observed, predicted)))
+    _, upper = tails([unit_effects(judged, observed, [predicted], units, loss)[0] for units in groupings])
+    return upper.unsettles(judged, FORMULAS[judged](Residuals(observed, predicted, loss)))

@@ -150,7 +150,7 @@ class _Design:
         return replace(model, intercept=model.intercept + shift)
 
     def _covariances(self, centred: Floats) -> Floats:
-        weighted = centred if self.loss.weights is None else centred * self.loss.weights
+        weighted = self.loss.weighted(centred)
         of_numbers = [
             ((self.matrix[:, c] - self.centres[c]) * self.scales[c]) @ weighted for c in self.numbers
         ]

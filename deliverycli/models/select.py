@@ -146,7 +146,8 @@ def _choose(protocol: Protocol, held_out: Rows, scores: dict[str, _CandidateScor
     if isinstance(tolerance, str):
         best = np.concatenate(scores[min(shortfalls, key=shortfalls.__getitem__)].predicted)
         _, units = resampling_units(protocol, held_out, best)
-        tolerance = standard_error(rule.metric, _observed(protocol, held_out.frame), best, units)
+        loss = Loss.of(protocol, held_out.frame)
+        tolerance = standard_error(rule.metric, _observed(protocol, held_out.frame), best, units, loss)
     tied = [name for name, shortfall in shortfalls.items() if shortfall <= tolerance]
     ranked = [
         Ranked(

@@ -11,9 +11,11 @@ from deliverycli.report.phrases import (
     amount,
     few_units,
     interval,
+    met_share,
     named,
     one_sided,
     percent,
+    predicted_thing,
     printable,
     rows_left_out,
     sentence,
@@ -52,7 +54,7 @@ def verdict(evaluation: Evaluation) -> Verdict:
     gain = evaluation.improvement
     if gain.estimate is not None and gain.estimate <= 0:
         return "does not beat"
-    is_sure = gain.low is not None and gain.low > 0 and evaluation.bootstrap.units >= TOO_FEW
+    is_sure = gain.low is not None and gain.low > 0 and evaluation.bootstrap.effective_units >= TOO_FEW
     return "beats" if is_sure and not gain.unsteady else "is not shown to beat"
 
 
@@ -83,8 +85,17 @@ def times(error: float | None, reference: float | None) -> float:
 def covers_too_little(shown: Evaluation) -> bool:
     """Whether the prediction intervals fall short of their level by more than chance would explain."""
     level = shown.prediction_intervals.level
-    chance = 3 * (level * (1 - level) / shown.n) ** 0.5
+    rows = shown.n * shown.bootstrap.effective_units / shown.bootstrap.units
+    chance = 3 * (level * (1 - level) / rows) ** 0.5
     return shown.coverage is not None and shown.coverage < level - max(chance, 0.02)
+
+
+def misses_quantile(shown: Evaluation) -> bool:
+    """Whether the quantile lies outside the interval of `met`."""
+    met, aim = shown.met, shown.quantile
+    return bool(
+        met and aim and met.low is not None and met.high is not None and not met.low <= aim <= met.high
+    )
 
 
 def why_no_claim(report: Report) -> str:
@@ -144,8 +155,9 @@ def _result(report: Report, test: Evaluation) -> Iterator[str]:
     metric, unit, task = test.metric, report.unit, report.task
     rows = count(test.n, "test row") + (f" from “{task.population}”" if task.population else "")
     sure = f" ({interval(test, test.score)})" if test.score.estimate is not None else ""
+    target = predicted_thing(report.target, test.quantile)
     yield (
-        f"On {rows}, {report.model} predicted {report.target} with {named(metric, test.model, unit)}{sure}, "
+        f"On {rows}, {report.model} predicted {target} with {named(metric, test.model, unit)}{sure}, "
         f"against {amount(metric, test.baseline[metric], unit)} for the baseline ({report.baseline})."
     )
     gain = test.improvement
@@ -154,6 +166,13 @@ def _result(report: Report, test: Evaluation) -> Iterator[str]:
         by = "the baseline itself was selected"
     yield f"The model {verdict(test)} the baseline: {gain.undefined if gain.estimate is None else by}."
     yield from _over_the_median(test, unit)
+    if test.met:
+        yield f"{met_share(test)}{', so the quantile is missed' if misses_quantile(test) else ''}."
+    if test.quantile and metric != "pinball":
+        ours, theirs = (amount("pinball", scores.pinball, unit) for scores in (test.model, test.baseline))
+        yield f"Only the pinball loss judges a quantile: it is {ours}, against {theirs} for the baseline."
+    if test.weight:
+        yield f"Every score and share weighs the rows by {test.weight}."
     yield from filter(None, (few_units(test), unsteadiness(test)))
     if metric == "max_absolute_error":
         yield "No resample can exceed the largest error seen, so new rows may well have a larger one."
@@ -181,7 +200,7 @@ def _weak_points(report: Report, test: Evaluation) -> Iterator[str]:
     if test.out_of_range:
         yield (
             f"Of the {count(test.n, 'test row')}, {test.out_of_range:,} fell out of range of the "
-            f"training rows, with {named('mae', test.outside_range, report.unit)}."
+            f"training rows, with {named(test.plain_error, test.outside_range, report.unit)}."
         )
     if test.out_of_range > test.n / 2:
         yield f"The commonest reason is that {next(iter(test.range_reasons))}."

@@ -37,6 +37,18 @@ def stress_scores(stress: Evaluation, unit: str | None) -> str:
     )
 
 
+def predicted_thing(target: str, quantile: float | None) -> str:
+    return f"the {quantile:g} quantile of {target}" if quantile else target
+
+
+def met_share(evaluation: Evaluation) -> str:
+    """`88.5% of observations were at or below the prediction (95% interval ...), for an aim of 90%`."""
+    assert evaluation.met
+    share, sure = amount("met", evaluation.met.estimate), interval(evaluation, evaluation.met, "met")
+    aim = percent(evaluation.quantile)
+    return f"{share} of observations were at or below the prediction ({sure}), for an aim of {aim}"
+
+
 def titled(metric: str, unit: str | None) -> str:
     """`MAE (min)`, for an axis or a column of a table."""
     return with_unit(METRICS[metric].label, unit if METRICS[metric].in_target_unit else None)
@@ -46,10 +58,10 @@ def with_unit(name: str, unit: str | None) -> str:
     return f"{name} ({unit})" if unit and unit != name else name
 
 
-def interval(evaluation: Evaluation, estimate: Estimate) -> str:
+def interval(evaluation: Evaluation, estimate: Estimate, metric: str | None = None) -> str:
     if estimate.low is None:
         return f"no interval: {estimate.undefined}"
-    low, high = (amount(evaluation.metric, end) for end in (estimate.low, estimate.high))
+    low, high = (amount(metric or evaluation.metric, end) for end in (estimate.low, estimate.high))
     doubt = ", too unsteady to rely on" if estimate.unsteady else ""
     return f"{percent(evaluation.bootstrap.level)} interval {low} to {high}{doubt}"
 
@@ -66,8 +78,10 @@ def unsteadiness(evaluation: Evaluation) -> str | None:
 
 
 def few_units(evaluation: Evaluation) -> str | None:
-    units, by = evaluation.bootstrap.units, evaluation.bootstrap.by
+    units, by = evaluation.bootstrap.effective_units, evaluation.bootstrap.by
     there = count(units, "distinct row" if by == "row" and units < evaluation.n else by)
+    if units < evaluation.bootstrap.units:
+        there = f"the equivalent of {count(units, by)} of equal weight"
     if units < TOO_FEW:
         return f"The result rests on only {there}, too few to support a precise claim."
     if units < FEW:
@@ -76,7 +90,9 @@ def few_units(evaluation: Evaluation) -> str | None:
 
 
 def one_sided(evaluation: Evaluation) -> str:
-    """`; all 80 predictions are too low`, when nearly all miss on one side."""
+    """`; all 80 predictions are too low`, when nearly all miss on one side, as those of a quantile should."""
+    if evaluation.quantile:
+        return f"; met is {amount('met', evaluation.model.met)}, for an aim of {percent(evaluation.quantile)}"
     rows, way = max((evaluation.too_low, "low"), (evaluation.too_high, "high"))
     if evaluation.n < TOO_FEW or rows < 0.8 * evaluation.n:
         return ""

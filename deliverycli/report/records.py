@@ -61,6 +61,10 @@ class Report(Record):
         return self.test or self.validation
 
     @property
+    def quantile(self) -> float | None:
+        return self.shown.quantile if self.shown else None
+
+    @property
     def accepted(self) -> dict[str, str]:
         """The audit checks that the user overruled, with the reasons."""
         findings = self.audit.findings if self.audit else ()

@@ -90,6 +90,10 @@ def build_page(
 
 def _lead_chart(report: Report, observed: Floats, predicted: Floats) -> Chart:
     name, caption = with_unit(report.target, report.unit), ["Dashed: a perfect prediction."]
+    if quantile := report.quantile:
+        caption = [
+            f"Dashed: the two are equal. {percent(quantile)} of predictions should reach the observation."
+        ]
     if len(observed) >= charts.ROWS_FOR_BAND:
         caption.append("Orange: the median and the middle 80%.")
     if charts.is_skewed(observed, predicted):
@@ -105,7 +109,10 @@ def _metrics(report: Report, shown: Evaluation) -> list[Block]:
     names, columns = shown.model.names, tables.beside_rivals(shown, report.model, report.baseline)
     half = len(names) // 2 + 1
     halves = [tables.metric_table(some, columns, report.unit) for some in (names[:half], names[half:])]
-    return [Grid(halves), tables.SIGN]
+    if not shown.quantile:
+        return [Grid(halves), tables.SIGN]
+    others = "All but met and the pinball loss judge a typical value, which a quantile is not meant to be."
+    return [Grid(halves), f"{tables.MET} {others} {tables.SIGN}"]
 
 
 def _uncertainty(report: Report, shown: Evaluation) -> list[Block]:
@@ -120,6 +127,10 @@ def _uncertainty(report: Report, shown: Evaluation) -> list[Block]:
         text += (
             f" The prediction intervals covered {percent(shown.coverage)} of the rows, and "
             f"{percent(min(fifth.coverage for fifth in fifths))} in the weakest fifth of the predictions."
+        )
+    if shown.quantile:
+        text += (
+            " The prediction intervals are for the observation, so the quantile need not be in their middle."
         )
     return [text, Grid(drawn)] if drawn else []
 
@@ -237,6 +248,8 @@ def _residuals(
 ) -> list[Block]:
     with np.errstate(over="ignore"):
         residual = np.nan_to_num(predictions.predicted - observed)
+    quantile = report.quantile
+    trend = "A" if quantile else "A trend is a bias; a"
     label, target = with_unit("Residual", report.unit), with_unit(report.target, report.unit)
     overall = [
         Chart(
@@ -246,7 +259,7 @@ def _residuals(
         ),
         Chart(
             "Standardised, against the prediction",
-            "A trend is a bias; a funnel means that the error changes with the prediction.",
+            f"{trend} funnel means that the error changes with the prediction.",
             partial(charts.standardised_residuals, predictions.predicted, residual, target),
         ),
     ]
@@ -260,6 +273,10 @@ def _residuals(
         "A residual is prediction minus observation: below zero, the model was too low. "
         f"Lines and bands show the median and the middle 80%, overall and against {which}."
     )
+    if quantile:
+        intro += f" For this quantile, {percent(quantile)} of the residuals should be 0 or above."
+    if report.shown and report.shown.weight:
+        intro += " The charts draw every row alike, whatever its weight."
     if far:
         intro += f" Drawn at the edge: {count(far, 'residual')} beyond ±{figure(edge, report.unit)}."
     by_input = [

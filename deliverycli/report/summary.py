@@ -8,6 +8,7 @@ from deliverycli.report.claim import (
     NOTABLY_WORSE,
     covers_too_little,
     is_worse,
+    misses_quantile,
     open_warnings,
     standing_sentences,
     superseded_result,
@@ -21,9 +22,11 @@ from deliverycli.report.phrases import (
     amount,
     few_units,
     interval,
+    met_share,
     named,
     one_sided,
     percent,
+    predicted_thing,
     requirement_values,
     sentence,
     stress_scores,
@@ -40,9 +43,11 @@ _ROOM = 5  # lines beside the first chart
 
 def subtitle(report: Report) -> str:
     task = report.task
-    what = f"{report.model} predicts {report.target}" if report.selection else f"A study of {report.target}"
+    target = predicted_thing(report.target, report.quantile)
+    weighted = f"rows weighted by {report.shown.weight}" if report.shown and report.shown.weight else None
+    what = f"{report.model} predicts {target}" if report.selection else f"A study of {report.target}"
     when = f"predicted at: {task.predicted_at}" if task.predicted_at else None
-    return " · ".join(part for part in (what, task.population, when) if part)
+    return " · ".join(part for part in (what, weighted, task.population, when) if part)
 
 
 def banners(report: Report) -> Iterator[Remark]:
@@ -84,7 +89,7 @@ def tiles(report: Report, shown: Evaluation) -> list[Tile]:
     is_confirmed = report.test is not None and report.test.standing != "exploratory"
     first = report.test.ledger.first if report.test else None
     beside = [f"First result: {first.headline}"] if first and first.headline else []
-    second = "mae" if metric == "r2" else "r2"
+    second = "met" if shown.quantile else "mae" if metric == "r2" else "r2"
     remark = f"The model {verdict(shown)} the baseline"
     baseline = shown.baseline[metric]
     if METRICS[metric].better == "lower" and verdict(shown) == "beats" and gain.estimate and baseline:
@@ -147,14 +152,15 @@ def weaknesses(report: Report, shown: Evaluation) -> list[Remark]:
 
 
 def _stress(report: Report, shown: Evaluation) -> list[Remark]:
+    metric = shown.plain_error
     return [
         Remark(
             "Stress",
             "bad" if is_worse(stress, shown) else "warn",
             f"{name}: {stress_scores(stress, report.unit)} on {count(stress.n, 'row')}{one_sided(stress)}.",
         )
-        for name, stress in sorted(report.stress.items(), key=lambda item: -(item[1].model.mae or 0))
-        if is_worse(stress, shown) or times(stress.model.mae, shown.model.mae) >= NOTABLY_WORSE
+        for name, stress in sorted(report.stress.items(), key=lambda item: -(item[1].model[metric] or 0))
+        if is_worse(stress, shown) or times(stress.model[metric], shown.model[metric]) >= NOTABLY_WORSE
     ]
 
 
@@ -185,15 +191,19 @@ def _out_of_range(report: Report, shown: Evaluation) -> Iterator[Remark]:
 def _weakest_fifth(report: Report, shown: Evaluation) -> Iterator[Remark]:
     fifths = [fifth for fifth in shown.prediction_intervals.fifths if fifth.n >= 3 * TOO_FEW]
     worst = max(fifths, key=lambda fifth: fifth.mae or 0, default=None)
-    if worst and (ratio := times(worst.mae, shown.model.mae)) >= 1.5:
+    if worst and not shown.quantile and (ratio := times(worst.mae, shown.model.mae)) >= 1.5:
         span = f"{figure(worst.low)} to {figure(worst.high, report.unit)}"
         text = f"Predictions of {span}: MAE {figure(worst.mae, report.unit)}, {ratio:.1f}× the overall."
         yield Remark("By size", "warn", text)
 
 
 def _bias(report: Report, shown: Evaluation) -> Iterator[Remark]:
+    if shown.quantile:  # Its predictions are meant to run high or low.
+        if misses_quantile(shown):
+            yield Remark("Quantile missed", "warn", f"{met_share(shown)}.")
+        return
     bias = shown.model.signed_mean_error or 0
-    by_chance = 2 * (shown.model.rmse or 0) / shown.bootstrap.units**0.5
+    by_chance = 2 * (shown.model.rmse or 0) / shown.bootstrap.effective_units**0.5
     if abs(bias) > max(by_chance, (shown.model.mae or 0) / 3):
         way = "low" if bias < 0 else "high"
         yield Remark(

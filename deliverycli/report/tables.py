@@ -11,6 +11,8 @@ from deliverycli.report.phrases import amount, requirement_values, rows_left_out
 from deliverycli.wording import count, listing
 
 SIGN = "A signed error is prediction minus observation: below 0 is too low."
+MET = "Met is the share of observations at or below the prediction."
+_SIZE_AND_DIRECTION = {"mae": "MAE", "signed_mean_error": "signed error"}
 SEVERITY_TONES: dict[str, Tone] = {"error": "bad", "warning": "warn", "note": "plain"}
 
 Subsets = list[tuple[TableCell, SubsetMetrics]]
@@ -75,7 +77,8 @@ def metric_table(names: Sequence[str], columns: Sequence[tuple[str, Metrics]], u
 
 def subset_table(title: str, subsets: Subsets, metric: str, unit: str | None) -> TextTable:
     """The declared metric for the model and the baseline, and the size and direction of the errors."""
-    others = {"mae": "MAE", "signed_mean_error": "signed error"}
+    is_quantile = any("met" in subset.names for _, subset in subsets)
+    others = {"pinball": "pinball loss", "met": "met"} if is_quantile else _SIZE_AND_DIRECTION.copy()
     others.pop(metric, None)
     rows: list[list[str | TableCell]] = [
         [
@@ -87,7 +90,7 @@ def subset_table(title: str, subsets: Subsets, metric: str, unit: str | None) ->
         for name, subset in subsets
     ]
     head = ["rows", titled(metric, unit), "baseline", *others.values()]
-    return TextTable([title, *head], "l" + "r" * len(head), rows, SIGN)
+    return TextTable([title, *head], "l" + "r" * len(head), rows, MET if is_quantile else SIGN)
 
 
 def by_range(evaluation: Evaluation, prefix: str = "") -> Subsets:

@@ -18,6 +18,7 @@ from deliverycli.models.own_code import OwnFiles, recording_own_files
 from deliverycli.models.records import TIMINGS, Leaderboard, Timings
 from deliverycli.models.select import Folds, Ranking, in_folds, on_validation_rows, rank_candidates
 from deliverycli.models.workers import Workers, local_workers
+from deliverycli.protocol.schema import Protocol
 from deliverycli.store.arrays import pack, unpack
 from deliverycli.store.disk import replacing_file
 from deliverycli.store.splits import load_development, load_split
@@ -26,6 +27,9 @@ from deliverycli.store.study import Study
 
 DESCRIPTION, PREDICTIONS = "model.json", "predictions.npz"
 
+_NOT_PINBALL = (
+    "This metric does not reward the quantile under objective. Remove selection.metric, to use pinball."
+)
 _SPEARMAN = (
     "Spearman rewards the right order even when every prediction is far off; MAE or RMSE is a safer choice."
 )
@@ -69,7 +73,7 @@ def run(study: Study, scheduler: str | None = None) -> Leaderboard:
             folds=rule.folds,
             tolerance=ranking.tolerance,
             importance=tuple(_importance(study, winner, validation)),
-            notices=(_SPEARMAN,) if rule.metric == "spearman" else (),
+            notices=_notices(protocol),
         )
         output.result(leaderboard)
     _save_seconds(study, ranking.seconds)
@@ -87,6 +91,12 @@ def winner_intervals(study: Study, fitted: Rows, refitted: Predictor | None = No
     protocol, (_, predicted) = study.protocol, held_out_predictions(study)
     inputs = protocol.watched_inputs(protocol.candidate(study.result(Step.SELECT, Leaderboard).selected))
     return learn_intervals(protocol, inputs, _folds(study), predicted, fitted, refitted)
+
+
+def _notices(protocol: Protocol) -> tuple[str, ...]:
+    if protocol.quantile and protocol.selection.metric != "pinball":
+        return (_NOT_PINBALL,)
+    return (_SPEARMAN,) if protocol.selection.metric == "spearman" else ()
 
 
 def validation_predictions(study: Study) -> Floats:

@@ -6,6 +6,7 @@ import pytest
 
 from deliverycli.evaluation import bootstrap
 from deliverycli.evaluation.bootstrap import percentile_interval, resample, standard_error, time_blocks
+from deliverycli.evaluation.loss import Loss
 from deliverycli.evaluation.metrics import score
 from deliverycli.protocol.metrics import RANKING_METRICS
 from deliverycli.protocol.schema import Bootstrap
@@ -19,15 +20,26 @@ def sample(rows, seed=0):
     return observed, observed + generator.normal(size=rows)
 
 
-@pytest.mark.parametrize("name", [name for name in RANKING_METRICS if name != "pinball"])
+@pytest.mark.parametrize("name", [*RANKING_METRICS, "met"])
+@pytest.mark.parametrize("weights", [None, np.random.default_rng(5).lognormal(size=90)])
 @pytest.mark.parametrize("units", [np.arange(90)[::-1] * 3, np.sqrt(np.arange(90) * 4).astype(int)])
-def test_each_resample_scores_as_its_rows_would(name, units):
-    observed, predicted = sample(90)
+def test_each_resample_scores_as_its_rows_would(name, units, weights):
+    (observed, predicted), loss = sample(90), Loss(0.8, weights)
     members = [np.flatnonzero(units == unit) for unit in pd.unique(units)]
     picks = np.random.default_rng(PLAN.seed).integers(0, len(members), (PLAN.resamples, len(members)))
     drawn = [np.concatenate([members[unit] for unit in row]) for row in picks]
-    expected = [score(name, observed[rows], predicted[rows]) for rows in drawn]
-    assert resample(name, observed, [predicted], units, PLAN)[0] == pytest.approx(expected, rel=1e-9)
+    expected = [score(name, observed[rows], predicted[rows], loss.take(rows)) for rows in drawn]
+    assert resample(name, observed, [predicted], units, PLAN, loss)[0] == pytest.approx(expected, rel=1e-9)
+
+
+@pytest.mark.parametrize("name", ["mae", "r2", "pinball", "median_absolute_error", "spearman"])
+def test_a_whole_weight_resamples_as_a_unit_of_so_many_copies(name):
+    observed, predicted = sample(1200)  # enough for the shortcuts of the median and Spearman
+    weights = np.where(predicted > observed + 0.5, 5, 1)
+    rows = np.arange(1200).repeat(weights)
+    copies = resample(name, observed[rows], [predicted[rows]], rows, PLAN, Loss(0.8))
+    weighted = resample(name, observed, [predicted], np.arange(1200), PLAN, Loss(0.8, weights / 3))
+    assert weighted == pytest.approx(copies, rel=0.01 if name == "median_absolute_error" else 1e-9)
 
 
 def test_batches_do_not_change_the_draws():

@@ -8,7 +8,7 @@ from deliverycli.evaluation.records import Evaluation, Stress
 from deliverycli.models.records import Freezing
 from deliverycli.report import tables
 from deliverycli.report.page import TableCell
-from deliverycli.report.phrases import amount, interval, percent
+from deliverycli.report.phrases import amount, interval, met_share, percent
 from deliverycli.seal.records import TestResult
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
@@ -29,14 +29,15 @@ def test(study: Study, note: str) -> Parts:
         parts.append(paragraph(f"First result on these rows: {receipt.first}.", "yellow"))
     if receipt.disclosure:
         parts.append(paragraph(f"Disclosed: {receipt.disclosure}", "yellow"))
-    unit, names = target_unit(study), dict.fromkeys([scores.metric, "mae", "rmse", "signed_mean_error", "r2"])
+    usual = ["pinball", "met"] if scores.quantile else ["mae", "rmse", "signed_mean_error", "r2"]
+    unit, names = target_unit(study), dict.fromkeys([scores.metric, *usual])
     columns = tables.beside_rivals(scores, frozen.model, frozen.baseline)
     parts += result_table(tables.metric_table(list(names), columns, unit))
     parts += ["", table([], _headlines(scores, unit))]
     if scores.requirements:
         parts += ["", *result_table(tables.requirement_table(scores, is_test=True))]
     if not scores.slices:
-        return [*parts, paragraph(tables.SIGN, "dim")]
+        return parts if scores.quantile else [*parts, paragraph(tables.SIGN, "dim")]
     slices: tables.Subsets = [(TableCell(name), subset) for name, subset in scores.slices.items()]
     return [*parts, "", *result_table(tables.subset_table("slice", slices, scores.metric, unit))]
 
@@ -44,6 +45,10 @@ def test(study: Study, note: str) -> Parts:
 def _headlines(scores: Evaluation, unit: str | None) -> list[tuple[Cell, Cell]]:
     gain = amount(scores.metric, scores.improvement.estimate, unit)
     rows: list[tuple[Cell, Cell]] = [("Improvement", f"{gain} ({interval(scores, scores.improvement)})")]
+    if scores.met:
+        rows.append(("Met", met_share(scores)))
+    if scores.weight:
+        rows.append(("Weights", f"every score and share weighs the rows by {scores.weight}"))
     if scores.coverage is not None:
         level = percent(scores.prediction_intervals.level)
         rows.append(
