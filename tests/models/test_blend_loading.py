@@ -7,9 +7,12 @@ import deliverycli
 def test_parts_with_equal_encodings_load_and_share_one(project):
     generator = np.random.default_rng(0)
     rows = pd.DataFrame(generator.random((400, 3)), columns=["a", "b", "y"])
-    rows["y"] += 3 * rows.a + (rows.b > 0.5)
+    rows["y"] = 2 * rows.a + 2 * (rows.b > 0.5)
     rows.to_csv(project.root / "rows.csv", index=False)
-    parts = [{"name": "line", "model": "ridge"}, {"name": "steps", "model": "forest", "max_depth": 2}]
+    parts = [
+        {"name": "line", "model": "ridge"},
+        {"name": "steps", "model": "forest", "max_depth": 2, "features_per_split": 2},
+    ]
     project.write(
         columns={"a": {}, "b": {}, "y": {"role": "target"}},
         data={"path": "rows.csv"},
