@@ -18,7 +18,7 @@ from deliverycli.drafting.split import TRAIN_PERCENT
 from deliverycli.drafting.times import doubtful_clocks, follow
 from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.profiling.clocks import FILE_ORDER, Clock
-from deliverycli.profiling.groups import Grouping, possible_groups
+from deliverycli.profiling.groups import Grouping, lies_together, possible_groups
 from deliverycli.profiling.names import in_formula, names_an_entity
 from deliverycli.profiling.probes import FLATTERS, KINDS_FLATTER, Probe
 from deliverycli.profiling.statistics import FEWEST_ROWS, codes_of, follows, present
@@ -101,7 +101,7 @@ def _by_group(draft: Draft, grouping: Grouping, found: Survey, positions: Ints) 
         propose_group(grouped, name, "")
     else:
         reason = f"rows that share their {name} are of one group"
-        propose_group(grouped, grouped.derive("group", in_formula(name), ""), reason)
+        grouped.derive("group", in_formula(name), reason, role="group")
     return _ByGroup(grouping, grouped, np.isin(positions, found.split(grouped.trial()).positions("train")))
 
 
@@ -124,10 +124,14 @@ def _group_or_clock(
     """Later rows are harder: because of the time, or because they are of new groups."""
     for option in by_group:
         groups = probe.rows.frame[option.grouping.name]
-        if (own := probe.new_groups_ratio(option.grouping, groups)) > FLATTERS:
+        own = probe.new_groups_ratio(option.grouping, groups)
+        if own >= ratio:
+            return _chosen(option, own)
+        # Groups that come one after another make later rows harder, however weakly the probe feels them.
+        if own > FLATTERS or lies_together(codes_of(groups)[np.argsort(order.moments, kind="stable")]):
             together = replace(probe, rows=Rows(probe.rows.frame, codes_of(groups)))
-            if own >= ratio or together.forward_ratio(order.moments) <= FLATTERS:
-                return _chosen(option, own)
+            if together.forward_ratio(order.moments) <= FLATTERS:
+                return _chosen(option, own if own > FLATTERS else ratio)
     for name in draft.with_role("group"):
         apart = replace(probe, rows=_apart(probe.rows))
         own = apart.new_groups_ratio(Grouping(name, True, True, 0), probe.rows.frame[name])
@@ -147,9 +151,17 @@ def _flattering_group(draft: Draft, probe: Probe, by_group: list[_ByGroup]) -> D
         ratio = probe.new_groups_ratio(option.grouping, probe.rows.frame[option.grouping.name])
         if ratio <= (least if option.grouping.is_entity else KINDS_FLATTER):
             continue
-        if not draft.time or ratio > probe.forward_ratio(numbers_of(probe.rows.frame[draft.time])):
+        if not draft.time or _outlasts(draft.time, probe, option.grouping, ratio):
             return _chosen(option, ratio)
     return None
+
+
+def _outlasts(time: str, probe: Probe, grouping: Grouping, ratio: float) -> bool:
+    """Whether the groups are recognised in later rows too, and new ones are harder than later rows are."""
+    frame = probe.rows.frame
+    if replace(probe, time=time).new_groups_ratio(grouping, frame[grouping.name]) <= FLATTERS:
+        return False
+    return ratio > probe.forward_ratio(numbers_of(frame[time]))
 
 
 def _apart(rows: Rows) -> Rows:

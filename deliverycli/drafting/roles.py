@@ -124,7 +124,7 @@ def propose_group(draft: Draft, name: str, reason: str, is_learnable: bool = Tru
 def propose_aliases(draft: Draft, frame: pd.DataFrame) -> None:
     """Text that is one to one with the group, as an e-mail address is, tells a model only who it is."""
     first = frame.iloc[:FIRST_ROWS]
-    for group in draft.with_role("group"):
+    for group in first.columns.intersection(draft.with_role("group")):
         groups = codes_of(first[group])
         for name in draft.features_in(first):
             if is_text(first[name]) and len(draft.with_role("feature")) > 1:

@@ -92,7 +92,10 @@ def _clock_of(name: str, numbers: dict[str, Floats]) -> Clock | None:
             return Clock((name,), formula, f"a year and a {part}", is_known or bool(np.ptp(years)))
     if _within(values, *_SERIALS):
         formula = f"combine(make_date(1899, 12, 30), {spelled} * 24)"
-        return Clock((name,), formula, "a spreadsheet's dates", names_a_clock(name))
+        # Days and weeks come one after another, whereas salaries and postcodes leave most numbers out.
+        ticks = np.unique(values)
+        is_daily = len(ticks) >= _FEWEST_TICKS and np.mean(np.isin(np.diff(ticks), (1, 7))) > 0.5
+        return Clock((name,), formula, "a spreadsheet's dates", names_a_clock(name) or bool(is_daily))
     for per_hour, unit in _PER_HOUR.items():
         if _within(values * (3600 / per_hour), *_EPOCHS):
             formula = f"combine(make_date(1970, 1, 1), {spelled} / {per_hour:.0f})"
@@ -109,19 +112,17 @@ def _from_a_year(name: str, numbers: dict[str, Floats]) -> Clock | None:
     is_recent = len(np.unique(present(years))) <= _MOST_YEARS
     for other, part in _parts_beside(name, numbers):
         is_named = part_of_a_date(other) == part and (is_recent or names_a_clock(name))
-        is_plain = is_named or _is_in_order(present(years * 100 + numbers[other]))
-        if not is_plain and (part == "quarter" or not is_recent):
+        is_whole_cycle = is_recent and part != "quarter"
+        if not (is_named or is_whole_cycle or _is_in_order(present(years * 100 + numbers[other]))):
             continue
         days = [day for day in numbers if part_of_a_date(day) == "day" and _fits(present(numbers[day]), 31)]
         if part == "month" and days and np.nanmax(numbers[days[0]]) > 7:
             formula = f"make_date({year}, {in_formula(other)}, {in_formula(days[0])})"
-            return Clock((name, other, days[0]), formula, "a date in parts", is_plain)
-        return Clock(
-            (name, other), _start_of(part, year, in_formula(other)), f"a year and a {part}", is_plain
-        )
+            return Clock((name, other, days[0]), formula, "a date in parts", True)
+        return Clock((name, other), _start_of(part, year, in_formula(other)), f"a year and a {part}", True)
     years = present(years)
-    is_steady = evenness(codes_of(pd.Series(years))) >= _EVEN and (is_recent or names_a_clock(name))
-    if is_steady or _is_in_order(years):
+    is_steady = evenness(codes_of(pd.Series(years))) >= _EVEN and np.ptp(np.diff(np.unique(years))) <= 1
+    if (is_steady and (is_recent or names_a_clock(name))) or _is_in_order(years):
         return Clock((name,), f"make_date({year}, 1, 1)", "a year", False)
     return None
 

@@ -59,6 +59,12 @@ def possible_groups(frame: pd.DataFrame, amounts: Collection[str]) -> list[Group
     return list(alike.values())
 
 
+def lies_together(codes: Ints) -> bool:
+    """Whether the rows of each value mostly follow one another."""
+    values = codes.max() + 1
+    return bool(np.count_nonzero(np.diff(codes)) < min(_TOGETHER * values, (len(codes) + values) / 2))
+
+
 def _repeats_enough(codes: Ints) -> bool:
     sizes = np.bincount(codes[codes >= 0])
     if len(sizes) < FEWEST_PLAIN_GROUPS or sizes.sum() - len(sizes) < max(FEWEST_GROUPS, len(codes) / 10):
@@ -82,16 +88,17 @@ def _judged(name: str, column: pd.Series, codes: Ints, is_label: bool, traits: I
     codes = codes[codes >= 0]
     values, even = int(codes.max()) + 1, evenness(codes)
     rows_each, twins = len(codes) / values, np.count_nonzero(traits >= values / 2)
-    lies_together = np.count_nonzero(np.diff(codes)) < min(_TOGETHER * values, (len(codes) + values) / 2)
+    is_together = lies_together(codes)
     if not is_label:
-        is_a_print = values >= FEWEST_GROUPS and (lies_together or (twins and even >= _LIKE_DRAWS))
-        return Grouping(name, False, True, rows_each) if is_a_print else None
-    if names_a_unit(name) or (lies_together and len(traits)) or (twins > 1 and even >= _LIKE_DRAWS):
+        is_sorted = column.dropna().is_monotonic_increasing or column.dropna().is_monotonic_decreasing
+        is_a_trait = (is_together and not is_sorted) or (twins and even >= _LIKE_DRAWS)
+        return Grouping(name, False, True, rows_each) if is_a_trait and values >= FEWEST_GROUPS else None
+    if names_a_unit(name) or (is_together and len(traits)) or (twins > 1 and even >= _LIKE_DRAWS):
         return Grouping(name, True, True, rows_each)
     if values < FEWEST_GROUPS:
         return None
     has_equal_sizes = np.ptp(np.bincount(codes)) <= 1
     is_numbered = rows_each < _SMALL and (has_equal_sizes or is_number(column))
-    is_entity = lies_together or (even >= _LIKE_DRAWS and (len(traits) > 0 or is_numbered))
-    is_an_amount = is_number(column) and not lies_together and not len(traits) and even < _EVEN
+    is_entity = is_together or (even >= _LIKE_DRAWS and (len(traits) > 0 or is_numbered))
+    is_an_amount = is_number(column) and not is_together and not len(traits) and even < _EVEN
     return None if is_an_amount and not is_entity else Grouping(name, True, bool(is_entity), rows_each)

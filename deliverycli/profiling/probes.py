@@ -23,7 +23,7 @@ FLATTERS, KINDS_FLATTER = 1.15, 1.5
 
 # These keep a probe to a fraction of a second.
 _PROBE_ROWS, _MOST_INPUTS, _MOST_ROWS_IN_CLUSTER, _ROWS_IN_A_STRETCH = 6_000, 100, 100, 50
-_FOREST = Forest(name="probe", model="forest", trees=12, features_per_split=25)
+_FOREST = Forest(name="probe", model="forest", trees=16, min_leaf=1, features_per_split=25)
 # As few rows are scored as will do: each is one less for a small group to be recognised by.
 _SCORED_ROWS, _ONE_IN, _FEWEST_SCORED = 300, (4, 10), 15
 _GROUP_FOLDS = 3
@@ -151,8 +151,8 @@ class _Sample:
 
     def _beyond_chance(self, harder: Floats, easier: Floats, variance: float) -> float:
         slight = _NEGLIGIBLE * np.mean(np.abs(self.target - np.median(self.target)))
-        # A forest of few rows can be unlucky in them, however many rows it is scored on.
-        variance += _LUCK * easier.mean() ** 2 / len(self.target)
+        # A forest of few units can be unlucky in them, however many rows it is scored on.
+        variance += _LUCK * easier.mean() ** 2 / (self.units.max() + 1)
         if harder.mean() - easier.mean() <= max(slight, _STANDARD_ERRORS * np.sqrt(variance)):
             return 1.0
         return float(harder.mean() / max(easier.mean(), slight))
