@@ -6,14 +6,20 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from deliverycli.arrays import Floats
 from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge, finding
 from deliverycli.profiling.clocks import FILE_ORDER, possible_clocks
 from deliverycli.profiling.groups import Grouping, possible_groups
 from deliverycli.profiling.names import names_a_unit
 from deliverycli.profiling.probes import FLATTERS, KINDS_FLATTER, Probe
 from deliverycli.profiling.relations import unexplained_by
-from deliverycli.profiling.statistics import codes_of, is_number, rank_scores, sample_of, share_explained
+from deliverycli.profiling.statistics import (
+    codes_of,
+    is_number,
+    rank_scores,
+    sample_of,
+    share_explained,
+    share_of_trend,
+)
 from deliverycli.protocol.columns import Role
 from deliverycli.wording import listing
 
@@ -22,7 +28,6 @@ _STOPS, _KINDS_STOP = 1.3, 2.0
 _MOST_PROBED = 3  # columns for each check, since each costs several forests
 _LEAST_SHARE = (0.05, 0.6)  # of variance: less flatters little; more is worth a probe however few the repeats
 _STANDARD_ERRORS = 3  # a chance of about one in a thousand
-_BANDS = 8  # enough to follow a curve, and too few to follow groups
 
 
 def hidden_groups(evidence: Evidence) -> Findings:
@@ -56,7 +61,8 @@ def hidden_groups(evidence: Evidence) -> Findings:
 
 def _suspects(evidence: Evidence, frame: pd.DataFrame) -> list[Grouping]:
     """The likeliest groups among those that are named like an id, or within which the target is alike."""
-    groupings = possible_groups(evidence.in_file_order(frame), evidence.amounts)
+    share = len(frame) / sum(evidence.summary.rows.values())
+    groupings = possible_groups(evidence.in_file_order(frame), evidence.amounts, share)
     if not groupings:
         return []
     target = rank_scores(evidence.sampled_target)
@@ -72,18 +78,11 @@ def _suspects(evidence: Evidence, frame: pd.DataFrame) -> list[Grouping]:
             _STANDARD_ERRORS * np.sqrt(2 * (codes.max() + 1) / repeats / len(codes)), *_LEAST_SHARE
         )
         # Strong features can drown the groups' levels, and the groups' own traits can explain them away.
-        own = share_explained(codes, target) - _trend(column, target)
+        own = share_explained(codes, target) - share_of_trend(column, target)
         return bool(max(own, share_explained(codes, residuals)) >= least)
 
     suspects = (found for found in groupings if names_a_unit(found.name) or bears_on_the_target(found.name))
     return list(islice(suspects, _MOST_PROBED))
-
-
-def _trend(column: pd.Series, target: Floats) -> float:
-    """The share of the target's variance that a few bands of a number explain."""
-    if not is_number(column):
-        return 0.0
-    return share_explained(codes_of((column.rank() - 1) * _BANDS // column.count()), target)
 
 
 def hidden_time_order(evidence: Evidence) -> Findings:

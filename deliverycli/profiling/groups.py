@@ -30,10 +30,10 @@ class Grouping(NamedTuple):
     rows_each: float
 
 
-def possible_groups(frame: pd.DataFrame, amounts: Collection[str]) -> list[Grouping]:
+def possible_groups(frame: pd.DataFrame, amounts: Collection[str], share: float = 1.0) -> list[Grouping]:
     """The one that a person would name comes first. `amounts` have a unit of measure, so they are no ids.
 
-    The frame has its rows in the file's order, and lacks the target.
+    The frame has its rows in the file's order, and lacks the target. It holds that `share` of the rows.
     """
     frame = frame.iloc[:FIRST_ROWS]
     coded = {str(name): codes_of(column) for name, column in frame.items()}
@@ -48,7 +48,7 @@ def possible_groups(frame: pd.DataFrame, amounts: Collection[str]) -> list[Group
         is_trait = _agreement(codes, others) - by_chance > _TRAIT * (1 - by_chance)
         is_trait &= (by_chance < _TRAIT) & (np.array(compared) != name)
         is_label = can_be_a_label(frame[name]) and name not in amounts
-        if found := _judged(name, frame[name], codes, is_label, values[is_trait]):
+        if found := _judged(name, frame[name], codes, is_label, values[is_trait], share):
             is_named = is_label and names_a_unit(name)
             ranked[found] = (is_named, found.is_entity, is_label, is_trait.sum(), -found.rows_each)
     best_first = sorted(ranked, key=ranked.__getitem__, reverse=True)
@@ -83,11 +83,11 @@ def _agreement(codes: Ints, others: Ints) -> Floats:
     return np.asarray(agree.sum(axis=1) / max(agree.shape[1], 1))
 
 
-def _judged(name: str, column: pd.Series, codes: Ints, is_label: bool, traits: Ints) -> Grouping | None:
+def _judged(name: str, column: pd.Series, codes: Ints, is_label: bool, traits: Ints, share: float) -> Grouping | None:
     """`traits` has the number of values of each column that stays the same within this one's values."""
     codes = codes[codes >= 0]
     values, even = int(codes.max()) + 1, evenness(codes)
-    rows_each, twins = len(codes) / values, np.count_nonzero(traits >= values / 2)
+    rows_each, twins = len(codes) / values / share, np.count_nonzero(traits >= values / 2)
     is_together = lies_together(codes)
     if not is_label:
         is_sorted = column.dropna().is_monotonic_increasing or column.dropna().is_monotonic_decreasing

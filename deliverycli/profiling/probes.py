@@ -15,7 +15,17 @@ from deliverycli.models.trees.forest import grow_forest
 from deliverycli.profiling.clocks import COUNT, FILE_ORDER, Clock, order_within_sorts
 from deliverycli.profiling.groups import FEWEST_GROUPS as FEWEST_GROUPS
 from deliverycli.profiling.groups import Grouping
-from deliverycli.profiling.statistics import codes_of, is_text, present, sample_of, standardised
+from deliverycli.profiling.names import names_a_unit
+from deliverycli.profiling.statistics import (
+    codes_of,
+    is_text,
+    present,
+    rank_scores,
+    sample_of,
+    share_explained,
+    share_of_trend,
+    standardised,
+)
 from deliverycli.protocol.candidates import Forest
 
 # Ratios that the clean tables of audit_rates.py stay below. A kind's values may well all come again.
@@ -28,6 +38,7 @@ _FOREST = Forest(name="probe", model="forest", trees=16, min_leaf=1, features_pe
 _SCORED_ROWS, _ONE_IN, _FEWEST_SCORED = 300, (4, 10), 15
 _GROUP_FOLDS = 3
 _MOST_DRAWS = 5  # of random rows to learn from, since one draw of a few rows may be lucky
+_SMOOTH = 0.6  # of what its values explain: where a curve explains more, a number is an amount
 _PAST_SHARES = (0.4, 0.6, 0.8)
 _HEAP_SHARE, _HEAP_TIMES = 0.05, 20  # of the rows, and of the middle group's size
 _NEGLIGIBLE = 0.05  # of the median's error: a smaller difference changes no conclusion
@@ -52,7 +63,11 @@ class Probe:
         kept = _whole_clusters(codes)
         if not inputs or len(kept) < 2 * _FEWEST_SCORED:
             return 1.0
-        sample = replace(self, inputs=inputs)._sample(kept)
+        target = rank_scores(self.rows.frame[self.target].to_numpy()[kept])
+        trend = share_of_trend(groups.iloc[kept], target)
+        if not names_a_unit(grouping.name) and trend > _SMOOTH * max(share_explained(codes[kept], target), 0):
+            return 1.0
+        sample = replace(self, inputs=inputs)._sample(kept, grouping.name if grouping.is_label else None)
         folds = _shuffled_places(codes[kept], seed=1) * _GROUP_FOLDS // 1
         seen, unseen = np.zeros((2, len(kept)))
         scored = np.zeros(len(kept), bool)
@@ -111,10 +126,11 @@ class Probe:
         is_sorted = np.any(np.diff(places) <= 0)
         return min(ratio, self.forward_ratio(places[np.argsort(order)])) if is_sorted else ratio
 
-    def _sample(self, kept: Ints) -> "_Sample":
+    def _sample(self, kept: Ints, label: str | None = None) -> "_Sample":
+        """A `label` is taken as a category: a larger model would tell its numbers apart in any order."""
         names = [self.inputs[place] for place in sample_of(len(self.inputs), _MOST_INPUTS)]
         frame = self.rows.frame[[*names, self.target]].iloc[kept]
-        columns, levels = zip(*(_model_column(frame[name]) for name in names), strict=True)
+        columns, levels = zip(*(_model_column(frame[name], name == label) for name in names), strict=True)
         target, units = standardised(frame[self.target].to_numpy()), pd.factorize(self.rows.units[kept])[0]
         return _Sample(np.array(columns).T, np.array(levels), target, units)
 
@@ -158,9 +174,9 @@ class _Sample:
         return float(harder.mean() / max(easier.mean(), slight))
 
 
-def _model_column(column: pd.Series) -> tuple[Floats, int]:
+def _model_column(column: pd.Series, is_label: bool) -> tuple[Floats, int]:
     """Values without gaps, and the number of levels: 0 for a number."""
-    if is_text(column):
+    if is_label or is_text(column):
         codes = codes_of(column) + 1
         return codes.astype(np.float64), int(codes.max()) + 1
     values = numbers_of(column)

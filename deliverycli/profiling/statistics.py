@@ -14,6 +14,7 @@ FEWEST_ROWS = 100  # with fewer, chance alone makes leaks and groups
 SAMPLE_ROWS = 10_000  # enough to give a correlation to 0.01
 
 _FEWEST_REPEATS = 10  # to estimate the variance within levels from
+_MOST_BANDS, _VALUES_IN_A_BAND = 8, 4  # enough to follow a curve, and too few to follow groups
 
 
 def single_threaded() -> AbstractContextManager[object]:
@@ -134,3 +135,11 @@ def share_explained(codes: Ints, values: Floats) -> float:
         return 0.0
     means = np.bincount(codes, values) / np.maximum(counts, 1)
     return 1 - float(np.sum((values - means[codes]) ** 2) / freedom / values.var(ddof=1))
+
+
+def share_of_trend(column: pd.Series, values: Floats) -> float:
+    """The share of variance that a few bands of a number explain; 0 for text."""
+    if not is_number(column):
+        return 0.0
+    bands = np.clip(column.nunique() // _VALUES_IN_A_BAND, 2, _MOST_BANDS)
+    return share_explained(codes_of((column.rank() - 1) * bands // column.count()), values)
