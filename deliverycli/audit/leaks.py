@@ -4,8 +4,8 @@ import pandas as pd
 
 from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge, finding
 from deliverycli.profiling.derived import derived_features
+from deliverycli.profiling.groups import FEWEST_GROUPS
 from deliverycli.profiling.names import names_a_unit
-from deliverycli.profiling.probes import FEWEST_GROUPS
 from deliverycli.profiling.relations import STRONG, UNRELATED, closeness_in_words
 from deliverycli.profiling.statistics import can_be_a_label, is_number
 from deliverycli.wording import listing

@@ -18,9 +18,10 @@ def make_draft(name: str, path: str, found: Survey, formula: str | None) -> Draf
     """The split is settled first, so that all the rest is judged on its training rows."""
     draft = _from_structure(name, path, found, formula)
     with single_threaded():
-        draft = harder_split(draft, found)
-        propose_aliases(draft, found.frame)
         dataset = found.split(draft.trial())
+        if harder := harder_split(draft, found, dataset):
+            draft, dataset = harder, found.split(harder.trial())
+        propose_aliases(draft, found.frame)
         train = dataset.rows("train")
         if propose_copies(draft, train):
             dataset = found.split(draft.trial())

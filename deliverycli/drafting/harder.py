@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Bools, Floats, Ints
+from deliverycli.data.dataset import Dataset
 from deliverycli.data.rows import Rows
 from deliverycli.data.survey import Survey
 from deliverycli.drafting.draft import Draft, Line
@@ -18,7 +19,7 @@ from deliverycli.drafting.split import TRAIN_PERCENT
 from deliverycli.drafting.times import doubtful_clocks, follow
 from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.profiling.clocks import FILE_ORDER, Clock
-from deliverycli.profiling.groups import Grouping, lies_together, possible_groups
+from deliverycli.profiling.groups import FIRST_ROWS, Grouping, can_group, lies_together, possible_groups
 from deliverycli.profiling.names import in_formula, names_an_entity
 from deliverycli.profiling.probes import FLATTERS, KINDS_FLATTER, Probe
 from deliverycli.profiling.statistics import FEWEST_ROWS, codes_of, follows, present
@@ -42,12 +43,11 @@ class _ByClock:
     trained: Bools
 
 
-def harder_split(draft: Draft, found: Survey) -> Draft:
-    """The draft, or a copy with the split that flatters least."""
-    dataset = found.split(draft.trial())
+def harder_split(draft: Draft, found: Survey, dataset: Dataset) -> Draft | None:
+    """A copy of the draft with a split that flatters less than that of its `dataset`, if there is one."""
     train, positions = dataset.rows("train"), dataset.positions("train")
     if len(train) < FEWEST_ROWS or not draft.with_role("feature"):
-        return draft
+        return None
     kept = np.concatenate([dataset.positions(split) for split in dataset.selections])
     clocks = [] if draft.time else [*doubtful_clocks(draft, found.frame)[: _MOST_CLOCKS - 1], FILE_ORDER]
     by_clock = [_by_clock(clock, found.frame, kept, positions) for clock in clocks]
@@ -62,7 +62,7 @@ def harder_split(draft: Draft, found: Survey) -> Draft:
             return _group_or_clock(
                 draft, found, probe, by_group, replace(option, moments=option.moments[early]), ratio
             )
-    return _flattering_group(draft, replace(probe, rows=train.take(shared)), by_group) or draft
+    return _flattering_group(draft, replace(probe, rows=train.take(shared)), by_group)
 
 
 def _groupings(draft: Draft, frame: pd.DataFrame) -> list[Grouping]:
@@ -70,6 +70,7 @@ def _groupings(draft: Draft, frame: pd.DataFrame) -> list[Grouping]:
     if draft.time and declared:
         return [Grouping(name, True, True, 0) for name in declared if names_an_entity(name)]
     found = possible_groups(frame[draft.features_in(frame)], draft.amounts)
+    found = [each for each in found if can_group(frame[each.name].iloc[:FIRST_ROWS])]
     if draft.time:
         # Beside a date, a value with many rows is a series, as a shop's sales are, which time splits well.
         found = [each for each in found if each.is_entity and each.rows_each < LEARNABLE_REPEATS]
@@ -120,7 +121,7 @@ def _affordable(by_group: list[_ByGroup], by_clock: list[_ByClock]) -> tuple[lis
 
 def _group_or_clock(
     draft: Draft, found: Survey, probe: Probe, by_group: list[_ByGroup], order: _ByClock, ratio: float
-) -> Draft:
+) -> Draft | None:
     """Later rows are harder: because of the time, or because they are of new groups."""
     for option in by_group:
         groups = probe.rows.frame[option.grouping.name]
@@ -136,7 +137,8 @@ def _group_or_clock(
         apart = replace(probe, rows=_apart(probe.rows))
         own = apart.new_groups_ratio(Grouping(name, True, True, 0), probe.rows.frame[name])
         if own >= apart.forward_ratio(order.moments):
-            return draft
+            return None
+    draft = copy.deepcopy(draft)
     draft.data.pop("key", None)
     follow(draft, found.frame, order.clock, f"a model has {ratio:.1f} times the error on later rows")
     return draft

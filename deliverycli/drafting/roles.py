@@ -6,7 +6,7 @@ import pandas as pd
 
 from deliverycli.drafting.draft import Draft, Line
 from deliverycli.evaluation.numeric import numbers_of
-from deliverycli.profiling.groups import FEWEST_GROUPS, FEWEST_PLAIN_GROUPS, FIRST_ROWS, MOST_IN_ONE_GROUP
+from deliverycli.profiling.groups import FEWEST_GROUPS, FIRST_ROWS, can_group
 from deliverycli.profiling.names import (
     names_a_numbering,
     names_a_unit,
@@ -104,14 +104,14 @@ def _propose_named_group(draft: Draft, frame: pd.DataFrame, named: list[str]) ->
     for name in named:
         values, line = len(sizes[name]), draft.columns[name]
         is_learnable = len(frame) >= LEARNABLE_REPEATS * values
-        can_group = values >= FEWEST_PLAIN_GROUPS and sizes[name].iloc[0] <= MOST_IN_ONE_GROUP * len(frame)
+        can_split = can_group(frame[name])
         is_a_series = is_learnable and draft.time and not names_an_entity(name)
-        if can_group and not is_a_series and not draft.with_role("group"):
+        if can_split and not is_a_series and not draft.with_role("group"):
             reason = f"named like an id, with {count(values, 'value')} in {len(frame):,} rows"
             propose_group(draft, name, reason, is_learnable)
         elif is_learnable:
             question = "Will you predict for values of it that are not in this file? Then use role: group."
-            line.propose("named like an id, so not an amount", question if can_group else "", type="category")
+            line.propose("named like an id, so not an amount", question if can_split else "", type="category")
         else:
             line.propose("named like an id, and seldom repeats", role="ignore")
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Bools, Floats, Ints
+from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.profiling.statistics import (
     FEWEST_ROWS,
     can_be_a_label,
@@ -15,7 +16,6 @@ from deliverycli.profiling.statistics import (
     is_date,
     is_number,
     is_row_number,
-    numbers_of,
     present,
     sample_of,
     standardised,

@@ -11,8 +11,8 @@ from deliverycli.profiling.names import names_a_unit
 from deliverycli.profiling.statistics import can_be_a_label, codes_of, evenness, is_date, is_number
 
 FEWEST_GROUPS = 20  # with fewer values, ordinary features would pass for groups
-FEWEST_PLAIN_GROUPS = 6  # enough with a name like an id's, or with two other signs
-MOST_IN_ONE_GROUP = 0.25  # of the rows; a larger group would fill a held-out split alone
+_FEWEST_PLAIN = 6  # enough with a name like an id's, or with two other signs
+_MOST_IN_ONE = 0.25  # of the rows; a larger group would fill a held-out split alone
 
 FIRST_ROWS = 20_000  # bounds the time; the first rows, since a sample would part groups
 _MOST_COMPARED, _PAIRS = 100, 300  # columns and pairs of rows, so that the time is linear in the columns
@@ -20,6 +20,7 @@ _TRAIT = 0.7  # of the agreement beyond chance; rounded heights are shared by a 
 _SMALL = 20  # rows for each value, below which a code is likelier a person's than a place's or a kind's
 _LIKE_DRAWS = 1 / 3  # less even sizes are those of common and rare kinds, and held-out rows bring new ones
 _EVEN = 0.7  # most amounts heap up in their middle, and are less even
+_HEAP_SHARE, _HEAP_TIMES = 0.05, 20  # of the rows, and of the middle group's size
 _TOGETHER = 1.5  # runs of rows for each value
 
 
@@ -42,7 +43,8 @@ def possible_groups(frame: pd.DataFrame, amounts: Collection[str], share: float 
     values = np.array([codes.max() + 1 for codes in others], np.int64)
     by_chance = np.array([np.sum((np.bincount(codes + 1) / len(codes)) ** 2) for codes in others])
     ranked = {}
-    for name, codes in coded.items():
+    for name in coded:
+        codes = _without_heaps(coded[name])
         if is_date(frame[name]) or not _repeats_enough(codes):
             continue
         is_trait = _agreement(codes, others) - by_chance > _TRAIT * (1 - by_chance)
@@ -59,6 +61,24 @@ def possible_groups(frame: pd.DataFrame, amounts: Collection[str], share: float 
     return list(alike.values())
 
 
+def can_group(column: pd.Series) -> bool:
+    """Whether a split can keep the rows of each value together."""
+    sizes = column.value_counts()
+    return len(sizes) >= _FEWEST_PLAIN and bool(sizes.iloc[0] <= _MOST_IN_ONE * len(column))
+
+
+def group_codes(column: pd.Series) -> Ints:
+    """As `codes_of`, but a value far commoner than the rest, such as 0 or "guest", is no group."""
+    return _without_heaps(codes_of(column))
+
+
+def _without_heaps(codes: Ints) -> Ints:
+    sizes = np.bincount(codes + 1)
+    is_group = sizes <= max(_HEAP_SHARE * len(codes), _HEAP_TIMES * np.median(sizes))
+    is_group[0] = False
+    return np.where(is_group, np.cumsum(is_group) - 1, -1)[codes + 1]
+
+
 def lies_together(codes: Ints) -> bool:
     """Whether the rows of each value mostly follow one another."""
     values = codes.max() + 1
@@ -67,9 +87,9 @@ def lies_together(codes: Ints) -> bool:
 
 def _repeats_enough(codes: Ints) -> bool:
     sizes = np.bincount(codes[codes >= 0])
-    if len(sizes) < FEWEST_PLAIN_GROUPS or sizes.sum() - len(sizes) < max(FEWEST_GROUPS, len(codes) / 10):
+    if len(sizes) < _FEWEST_PLAIN or sizes.sum() - len(sizes) < max(FEWEST_GROUPS, len(codes) / 10):
         return False
-    return bool(sizes.max() <= MOST_IN_ONE_GROUP * len(codes))
+    return bool(sizes.max() <= _MOST_IN_ONE * len(codes))
 
 
 def _agreement(codes: Ints, others: Ints) -> Floats:
@@ -83,7 +103,9 @@ def _agreement(codes: Ints, others: Ints) -> Floats:
     return np.asarray(agree.sum(axis=1) / max(agree.shape[1], 1))
 
 
-def _judged(name: str, column: pd.Series, codes: Ints, is_label: bool, traits: Ints, share: float) -> Grouping | None:
+def _judged(
+    name: str, column: pd.Series, codes: Ints, is_label: bool, traits: Ints, share: float
+) -> Grouping | None:
     """`traits` has the number of values of each column that stays the same within this one's values."""
     codes = codes[codes >= 0]
     values, even = int(codes.max()) + 1, evenness(codes)

@@ -7,9 +7,10 @@ import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
 from deliverycli.data.rows import Rows
+from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.profiling.groups import Grouping
 from deliverycli.profiling.probes import Probe
-from deliverycli.profiling.statistics import codes_of, is_text, numbers_of, sample_of
+from deliverycli.profiling.statistics import codes_of, is_text, sample_of
 
 _COPIES_FLATTER = 1.2  # a ratio of errors; look-alikes that a model predicts anyway stay below it
 _CLOSED = 0.75  # of the rows that have copies; used cars and sensor logs reach two thirds

@@ -13,8 +13,7 @@ from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.models.trees.coding import code_columns
 from deliverycli.models.trees.forest import grow_forest
 from deliverycli.profiling.clocks import COUNT, FILE_ORDER, Clock, order_within_sorts
-from deliverycli.profiling.groups import FEWEST_GROUPS as FEWEST_GROUPS
-from deliverycli.profiling.groups import Grouping
+from deliverycli.profiling.groups import Grouping, group_codes
 from deliverycli.profiling.names import names_a_unit
 from deliverycli.profiling.statistics import (
     codes_of,
@@ -37,10 +36,9 @@ _FOREST = Forest(name="probe", model="forest", trees=16, min_leaf=1, features_pe
 # As few rows are scored as will do: each is one less for a small group to be recognised by.
 _SCORED_ROWS, _ONE_IN, _FEWEST_SCORED = 300, (4, 10), 15
 _GROUP_FOLDS = 3
-_MOST_DRAWS = 5  # of random rows to learn from, since one draw of a few rows may be lucky
+_DRAWS = 10  # random splits, enough to see how much their errors vary
 _SMOOTH = 0.6  # of what its values explain: where a curve explains more, a number is an amount
 _PAST_SHARES = (0.4, 0.6, 0.8)
-_HEAP_SHARE, _HEAP_TIMES = 0.05, 20  # of the rows, and of the middle group's size
 _NEGLIGIBLE = 0.05  # of the median's error: a smaller difference changes no conclusion
 _LUCK = 0.8  # keeps false alarms near 1% on 100 to 400 rows
 _STANDARD_ERRORS = 3  # a chance of about one in a thousand
@@ -59,7 +57,7 @@ class Probe:
         """Error on rows whose group the model never saw, over error on the same rows when it did."""
         # New kinds are always harder; what counts there is whether the other inputs betray them.
         inputs = [name for name in self.inputs if name != grouping.name or grouping.is_entity]
-        codes = _without_heaps(codes_of(groups))
+        codes = group_codes(groups)
         kept = _whole_clusters(codes)
         if not inputs or len(kept) < 2 * _FEWEST_SCORED:
             return 1.0
@@ -77,7 +75,10 @@ class Probe:
                 errors, is_new = sample.errors(~held & (folds != fold), held), folds[held] == fold
                 unseen[held] += np.where(is_new, errors, 0)
                 seen[held] += np.where(is_new, 0, errors / (_GROUP_FOLDS - 1))
-        return sample.ratio(unseen[scored], seen[scored], scored)
+        if np.count_nonzero(scored) < _FEWEST_SCORED:
+            return 1.0
+        unseen, seen = unseen[scored], seen[scored]
+        return sample.ratio(float(unseen.mean()), float(seen.mean()), sample.variance(unseen - seen, scored))
 
     def _held_out(self, rows: Rows) -> Iterator[Bools]:
         """Parts that are set apart as the study's split does it, until enough rows are scored."""
@@ -96,23 +97,7 @@ class Probe:
         order = np.argsort(moments, kind="stable")[: len(present(moments))]
         kept = order[_whole_clusters(np.arange(len(order)) // _ROWS_IN_A_STRETCH)]
         sample, moments = self._sample(kept), moments[kept]
-        draws = range(int(np.clip(_PROBE_ROWS // 2 // len(kept), 1, _MOST_DRAWS)))
-        places = np.array([_shuffled_places(sample.units, seed=2 + draw) for draw in draws])
-        ratios = [1.0]
-        for cut in np.quantile(moments, _PAST_SHARES):
-            past = moments <= cut
-            held = places >= past.mean()
-            judged = held.any(axis=0)
-            if np.count_nonzero(scored := ~past & judged) < _FEWEST_SCORED:
-                continue
-            mixed = np.zeros(len(kept))
-            for rows in held:
-                mixed[rows] += sample.errors(~rows, rows) / held.sum(axis=0)[rows]
-            later = sample.errors(past, scored)
-            ratios.append(sample.ratio(later, mixed[scored], scored))
-            # Rows that only grow noisier are as hard for both models, and harder than those before.
-            ratios.append(sample.ratio_apart(later, scored, mixed[judged], judged))
-        return max(ratios)
+        return max(sample.later_ratio(moments <= cut) for cut in np.quantile(moments, _PAST_SHARES))
 
     def order_ratio(self, clock: Clock, moments: Floats) -> float:
         """The forward ratio; but 1 for a mere order, if a sort by the target or an input accounts for it."""
@@ -149,29 +134,46 @@ class _Sample:
         trees = grow_forest(coded, self.target[fitted], _FOREST, range(_FOREST.trees))
         return np.abs(trees.predict(self.matrix[scored], jobs=1) - self.target[scored])
 
-    def ratio(self, harder: Floats, easier: Floats, scored: Bools) -> float:
-        """Of the mean errors on the same rows; 1 where their difference is slight, or could be chance."""
-        if len(harder) < _FEWEST_SCORED:
+    def later_ratio(self, past: Bools) -> float:
+        """Error after the past, over that of random splits of the same size, which show what chance does."""
+        if np.count_nonzero(~past) < _FEWEST_SCORED:
             return 1.0
-        return self._beyond_chance(harder, easier, self._variance(harder - easier, scored))
+        later = self.errors(past, ~past)
+        mixed, means = np.full((_DRAWS, len(past)), np.nan), []
+        for draw, errors in enumerate(mixed):
+            held = _shuffled_places(self.units, seed=2 + draw) >= min(past.mean(), self._last_place)
+            errors[held] = self.errors(~held, held)
+            means.append(errors[held].mean())
+            # Later rows may be harder only for a model of the past, or noisier and so harder for any.
+            easier = min(_mean_of_known(mixed[:, ~past]), float(np.mean(means)))
+            # Usually nothing is amiss, and one draw shows it.
+            if later.mean() <= (1 + _NEGLIGIBLE) * easier:
+                return 1.0
+        by_chance = float(np.var(means, ddof=1))
+        return self.ratio(float(later.mean()), easier, by_chance + self.variance(later, ~past))
 
-    def ratio_apart(self, harder: Floats, these: Bools, easier: Floats, those: Bools) -> float:
-        """The same, for errors on different rows."""
-        return self._beyond_chance(
-            harder, easier, self._variance(harder, these) + self._variance(easier, those)
-        )
+    @property
+    def _last_place(self) -> float:
+        """Of a unit in a random order, so that some row is held out."""
+        return float(self.units.max() / (self.units.max() + 1))
 
-    def _variance(self, errors: Floats, scored: Bools) -> float:
+    def variance(self, errors: Floats, scored: Bools) -> float:
         """Of their mean. The rows of one unit err together."""
         return float(np.sum(np.bincount(self.units[scored], errors - errors.mean()) ** 2)) / len(errors) ** 2
 
-    def _beyond_chance(self, harder: Floats, easier: Floats, variance: float) -> float:
-        slight = _NEGLIGIBLE * np.mean(np.abs(self.target - np.median(self.target)))
+    def ratio(self, harder: float, easier: float, variance: float) -> float:
+        """Of two mean errors; 1 where their difference is slight, or could be chance."""
         # A forest of few units can be unlucky in them, however many rows it is scored on.
-        variance += _LUCK * easier.mean() ** 2 / (self.units.max() + 1)
-        if harder.mean() - easier.mean() <= max(slight, _STANDARD_ERRORS * np.sqrt(variance)):
+        variance += _LUCK * easier**2 / (self.units.max() + 1)
+        slight = _NEGLIGIBLE * float(np.mean(np.abs(self.target - np.median(self.target))))
+        if harder - easier <= max(slight, _STANDARD_ERRORS * np.sqrt(variance)):
             return 1.0
-        return float(harder.mean() / max(easier.mean(), slight))
+        return harder / max(easier, slight)
+
+
+def _mean_of_known(errors: Floats) -> float:
+    known = present(errors.ravel())
+    return float(known.mean()) if len(known) >= _FEWEST_SCORED else np.inf
 
 
 def _model_column(column: pd.Series, is_label: bool) -> tuple[Floats, int]:
@@ -187,13 +189,6 @@ def _shuffled_places(labels: Ints, seed: int) -> Floats:
     """For each row, its label's place from 0 to 1 in a random order of the labels."""
     codes, distinct = pd.factorize(labels)
     return np.asarray(np.random.default_rng(seed).permutation(len(distinct))[codes] / len(distinct))
-
-
-def _without_heaps(codes: Ints) -> Ints:
-    """A value far commoner than the others, such as 0 or "guest", is a kind of row, and no group."""
-    sizes = np.bincount(codes + 1)
-    limit = max(_HEAP_SHARE * len(codes), _HEAP_TIMES * np.median(sizes))
-    return np.where(sizes[codes + 1] > limit, -1, codes)
 
 
 def _whole_clusters(codes: Ints) -> Ints:

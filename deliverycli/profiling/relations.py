@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Bools, Floats, Ints
+from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.profiling.prose import closeness_of_words, is_prose, spells_out
 from deliverycli.profiling.statistics import (
     FEWEST_ROWS,
     codes_of,
     is_text,
-    numbers_of,
     rank_correlation,
     rank_scores,
     share_explained,

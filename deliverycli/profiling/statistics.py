@@ -78,16 +78,6 @@ def codes_of(column: pd.Series) -> Ints:
     return pd.factorize(column)[0].astype(np.int64, copy=False)
 
 
-def numbers_of(column: pd.Series) -> Floats:
-    """A number as it is, a date in seconds and text as codes, with NaN for a gap."""
-    if is_number(column):
-        return column.to_numpy()
-    if is_date(column):
-        return np.asarray((column.to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
-    codes = codes_of(column)
-    return np.where(codes < 0, np.nan, codes)
-
-
 def present(values: Floats) -> Floats:
     return values[~np.isnan(values)]
 

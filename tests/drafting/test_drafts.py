@@ -160,7 +160,7 @@ def test_a_time_is_put_together_from_its_parts(drafted, table, random, spellings
     assert protocol.columns[protocol.time].formula == formula
 
 
-def test_a_year_alone_is_not_proposed_as_time(drafted, table):
+def test_a_year_along_which_nothing_changes_is_not_proposed_as_time(drafted, table):
     assert drafted(table.assign(year=2000 + np.arange(ROWS) // 60)).time is None
 
 

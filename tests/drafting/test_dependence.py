@@ -1,0 +1,265 @@
+"""Time and groups, however spelled: the draft follows them, and the audit stops a split that does not."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from deliverycli.data.dataset import make_dataset
+from deliverycli.protocol.load import load_protocol
+from tests.harness import run_cli
+
+ROWS = 1200
+RIDGE = [{"model": "ridge"}]
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(6)
+
+
+@pytest.fixture
+def table(random):
+    a, b, noise = random.random((3, ROWS))
+    return pd.DataFrame({"a": a, "b": b, "y": a + b + noise}).round(5)
+
+
+@pytest.fixture
+def drifting(table, random):
+    """The level wanders down the file, and so does a reading that betrays the place."""
+    level, reading = random.normal(0, 0.15, (2, ROWS)).cumsum(axis=1)
+    return table.assign(reading=reading, y=table["y"] + level + np.linspace(0, 3, ROWS)).round(5)
+
+
+@pytest.fixture
+def people(table, random):
+    person = np.arange(ROWS) // 8
+    number, level = random.permutation(9000)[person], random.normal(0, 2, ROWS)[person]
+    return table.assign(c=number, school=random.integers(8, 18, ROWS)[person], y=table["y"] + level)
+
+
+@pytest.fixture
+def drafted(project):
+    """The unedited draft of a table, once it has passed the audit."""
+
+    def draft(frame):
+        frame.to_csv(project.root / "rows.csv", index=False)
+        project.protocol.unlink(missing_ok=True)
+        result = run_cli("init", project.root / "rows.csv", "--target", "y", "--output", project.protocol)
+        assert result.exit_code == 0, result.stderr
+        project.ok("split")
+        project.ok("audit")
+        return load_protocol(project.protocol)
+
+    return draft
+
+
+@pytest.fixture
+def alarms(project):
+    """What the audit says of a protocol that lists every column, with these settings."""
+
+    def audit(frame, **settings):
+        frame.to_csv(project.root / "rows.csv", index=False)
+        columns = {name: {} for name in frame} | {"y": {"role": "target"}} | settings
+        project.write(columns=columns, data={"path": "rows.csv"}, candidates=RIDGE).ok("split")
+        findings = project.cli("audit", "--json").json["audit"]["findings"]
+        return {f["check"]: f for f in findings if f["severity"] != "note"}
+
+    return audit
+
+
+def splits(project, protocol):
+    dataset = make_dataset(protocol, project.root.joinpath)
+    return [dataset.positions(split) for split in ("train", "validation", "test")]
+
+
+def weeks(when):
+    return when.isocalendar()["year"].to_numpy(), when.isocalendar()["week"].to_numpy()
+
+
+SPELLINGS = {
+    "month names": ("MS", lambda when: [when.strftime("%b-%y")]),
+    "weekdays": ("D", lambda when: [when.strftime("%A, %d %B %Y")]),
+    "week labels": ("7D", lambda when: [when.strftime("%G-W%V")]),
+    "quarter labels": ("QS", lambda when: [when.to_period("Q").astype(str)]),
+    "periods": ("MS", lambda when: [when.strftime("%Y%m")]),
+    "numbered weeks": ("7D", lambda when: [when.strftime("%G%V")]),
+    "seconds": ("h", lambda when: [when.as_unit("s").astype("int64")]),
+    "milliseconds": ("h", lambda when: [when.as_unit("ms").astype("int64")]),
+    "serials": ("D", lambda when: [(when - pd.Timestamp("1899-12-30")).days]),
+    "year and month": ("MS", lambda when: [when.year, when.month]),
+    "year and week": ("7D", weeks),
+    "years": ("MS", lambda when: [when.year]),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_a_time_decides_the_split_without_a_name_or_an_order(project, drafted, drifting, random, spelling):
+    step, spell = SPELLINGS[spelling]
+    when = pd.date_range("2001-01-01", periods=120, freq=step).repeat(10)
+    order = random.permutation(ROWS)
+    frame = drifting.assign(**dict(zip("cd", map(np.asarray, spell(when)), strict=False))).iloc[order]
+
+    train, validation, test = (when[order[rows]] for rows in splits(project, drafted(frame)))
+
+    assert train.max() < validation.min()
+    assert validation.max() < test.min()
+
+
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_a_year_that_describes_the_thing_stays_a_feature(drafted, table, random, is_sorted):
+    year = random.integers(1950, 2020, ROWS)
+    frame = table.assign(c=year, y=table["y"] + year / 20)
+
+    protocol = drafted(frame.sort_values("c").rename(columns={"c": "built"}) if is_sorted else frame)
+
+    assert (protocol.time, len(protocol.features)) == (None, 3)
+
+
+def test_an_open_end_is_a_gap_and_no_time(project, drafted, table, random):
+    start = pd.date_range("2020-01-01", periods=ROWS)
+    end = (start + pd.to_timedelta(random.integers(30, 900, ROWS), "D")).strftime("%Y-%m-%d")
+
+    protocol = drafted(table.assign(end=np.where(random.random(ROWS) < 0.2, "9999-12-31", end), start=start))
+
+    assert (protocol.time, protocol.columns["end"].role) == ("start", "after")
+    assert make_dataset(protocol, project.root.joinpath).rows("train").frame["end"].max().year < 2030
+
+
+def test_the_files_order_stops_a_random_split_and_the_remedy_mends_it(alarms, drifting):
+    found = alarms(drifting)["hidden_time_order"]
+
+    assert found["severity"] == "error"
+    assert '{role: time, formula: "row_number()"}' in found["remedy"]
+    assert alarms(drifting, when={"role": "time", "formula": "row_number()"}) == {}
+
+
+def test_a_draft_follows_the_files_order_and_predicts_new_rows(project, drafted, drifting):
+    protocol = drafted(drifting.assign(n=range(ROWS)))
+
+    assert [(min(rows), max(rows)) for rows in splits(project, protocol)] == [
+        (0, 719),
+        (720, 959),
+        (960, 1199),
+    ]
+    project.write(candidates=RIDGE, test={}).ok("run")
+    drifting[:3].to_csv(project.root / "new.csv", index=False)
+    project.ok("predict", project.root / "new.csv", "--output", project.root / "out.csv")
+    assert pd.read_csv(project.root / "out.csv")["prediction"].count() == 3
+
+
+def test_the_newest_rows_may_come_first(project, alarms, drifting):
+    alarms(drifting, when={"role": "time", "formula": "-row_number()"})
+
+    assert sorted(splits(project, load_protocol(project.protocol))[2]) == list(range(240))
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"n": {"formula": "row_number()"}},
+        {"n": {"role": "time", "formula": "row_number() + 1"}},
+        {"n": {"role": "time", "formula": "row_number()"}, "trend": {"formula": "n / 2"}},
+    ],
+)
+def test_no_model_may_draw_on_a_rows_place(project, table, columns):
+    table.to_csv(project.root / "rows.csv", index=False)
+    project.write(
+        columns={"a": {}, "y": {"role": "target"}, **columns}, data={"path": "rows.csv"}, candidates=RIDGE
+    )
+
+    result = project.cli("split")
+
+    assert result.exit_code == 2
+    assert "columns.n.formula" in result.stderr
+
+
+@pytest.mark.parametrize("by", [["y"], ["a"], ["kind"], ["kind", "a"]])
+def test_a_sort_by_the_target_or_an_input_is_no_time(drafted, table, random, by):
+    kind = random.integers(0, 4, ROWS)
+    frame = table.assign(kind=np.array(list("dcab"))[kind], y=table["y"] + kind + 4 * table["a"])
+
+    protocol = drafted(frame.sort_values(by).assign(n=range(ROWS)))
+
+    assert protocol.with_role("time", "group") == []
+
+
+def test_a_drift_within_a_sort_is_still_found(alarms, drifting, random):
+    frame = drifting.assign(kind=random.integers(0, 2, ROWS)).sort_values("kind", kind="stable")
+
+    assert alarms(frame.assign(y=frame["y"] + 3 * frame["kind"]))["hidden_time_order"]["severity"] == "error"
+
+
+def test_a_counter_among_the_inputs_does_not_explain_the_order_away(drafted, drifting):
+    assert drafted(drifting.assign(c=np.arange(ROWS) // 6)).time == "c"
+
+
+@pytest.mark.parametrize("is_shuffled", [False, True])
+def test_a_persons_number_is_the_group_and_not_what_follows_it(drafted, alarms, people, is_shuffled):
+    frame = people.sample(frac=1, random_state=0) if is_shuffled else people
+
+    found = alarms(frame)["hidden_groups"]
+
+    assert (found["severity"], found["columns"]) == ("error", ["c"])
+    assert drafted(frame).with_role("time", "group") == ["c"]
+
+
+def test_measurements_stand_for_a_group_that_has_no_column(project, drafted, people, random):
+    height, weight = random.normal(0, 9, (2, 9000)).round(2)[:, people["c"]]
+    order = random.permutation(ROWS)
+
+    protocol = drafted(people.assign(height=height, weight=weight).drop(columns="c").iloc[order])
+
+    train, _, test = (set(people["c"].to_numpy()[order[rows]]) for rows in splits(project, protocol))
+    assert not train & test
+    assert {"height", "weight"} <= set(protocol.features)
+
+
+@pytest.mark.parametrize("spell", ["town {}".format, int, "{} CC".format])
+def test_many_levels_or_a_unit_make_no_group(drafted, table, random, spell):
+    level = random.integers(0, 50, ROWS)
+    values = [spell(800 + 7 * number) for number in level]
+    name = "machine" if "CC" in str(values[0]) else "c"
+
+    protocol = drafted(table.assign(**{name: values}, y=table["y"] + random.normal(0, 2, 50)[level]))
+
+    assert protocol.with_role("time", "group") == []
+
+
+def test_merged_cells_keep_their_group(project, people):
+    people.assign(c=[f"K{number}" for number in people["c"]]).set_index(["c", "school"]).to_excel(
+        project.root / "rows.xlsx"
+    )
+
+    run_cli("init", project.root / "rows.xlsx", "--target", "y", "--output", project.protocol)
+
+    train, _, test = (
+        set(people["c"].iloc[rows]) for rows in splits(project, load_protocol(project.protocol))
+    )
+    assert len(train & test) <= 1
+
+
+@pytest.mark.parametrize(("labelled", "severity"), [(1, "error"), (7, "warning")])
+def test_rows_without_a_group_are_a_finding(alarms, people, labelled, severity):
+    frame = people.assign(c=people["c"].where(np.arange(ROWS) % 8 < labelled))
+
+    assert alarms(frame, c={"role": "group"})["missing_groups"]["severity"] == severity
+
+
+def test_groups_that_differ_only_in_case_go_on(alarms, table):
+    names = [f"{'Pp'[row % 2]}{row // 4}" for row in range(ROWS)]
+
+    assert alarms(table.assign(c=names), c={"role": "group"}) == {}
+
+
+@pytest.mark.parametrize("structure", ["drifting", "people", "table"])
+def test_no_held_out_target_has_a_say_in_the_split(request, project, drafted, random, structure):
+    frame = request.getfixturevalue(structure).assign(id=range(ROWS))
+    _, *held_out = splits(project, drafted(frame))
+    before = project.protocol.read_text()
+    frame.loc[np.concatenate(held_out), "y"] = 100 * random.random(sum(map(len, held_out)))
+    frame.to_csv(project.root / "rows.csv", index=False)
+    project.protocol.unlink()
+
+    run_cli("init", project.root / "rows.csv", "--target", "y", "--output", project.protocol)
+
+    assert project.protocol.read_text() == before
