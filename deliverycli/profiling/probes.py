@@ -36,6 +36,7 @@ _FOREST = Forest(name="probe", model="forest", trees=16, min_leaf=1, features_pe
 # As few rows are scored as will do: each is one less for a small group to be recognised by.
 _SCORED_ROWS, _ONE_IN, _FEWEST_SCORED = 300, (4, 10), 15
 _GROUP_FOLDS = 3
+_FEWEST_UNITS = 4  # among later rows; fewer may simply be odd ones
 _DRAWS = 10  # random splits, enough to see how much their errors vary
 _SMOOTH = 0.6  # of what its values explain: where a curve explains more, a number is an amount
 _PAST_SHARES = (0.4, 0.6, 0.8)
@@ -136,7 +137,7 @@ class _Sample:
 
     def later_ratio(self, past: Bools) -> float:
         """Error after the past, over that of random splits of the same size, which show what chance does."""
-        if np.count_nonzero(~past) < _FEWEST_SCORED:
+        if np.count_nonzero(~past) < _FEWEST_SCORED or len(np.unique(self.units[~past])) < _FEWEST_UNITS:
             return 1.0
         later = self.errors(past, ~past)
         mixed, means = np.full((_DRAWS, len(past)), np.nan), []
