@@ -45,7 +45,7 @@ def hidden_groups(evidence: Evidence) -> Findings:
         return
     gross = [found for found in flattering if ratios[found] > (_STOPS if found.is_entity else _KINDS_STOP)]
     # A column that is constant within the real groups flatters too, so only the likeliest is named.
-    named = (gross or flattering)[0]
+    named = flattering[0]
     name = named.name
     message = (
         f"Rows that share a value of {name} lie on both sides of the split, and a model recognises them: "

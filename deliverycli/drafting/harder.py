@@ -25,7 +25,8 @@ from deliverycli.profiling.probes import FLATTERS, KINDS_FLATTER, Probe
 from deliverycli.profiling.statistics import FEWEST_ROWS, codes_of, follows, present
 
 _MOST_GROUPS, _MOST_CLOCKS = 2, 2  # each costs several forests, and two fifths of the rows
-_PLENTY = 400  # rows that a second choice must leave, so that it does not blur the first
+_STANDARD_ERRORS = 2  # fewer than the audit asks: a harder split costs less than a stop
+_ENOUGH, _PLENTY = 60, 400  # rows that a first choice must leave; and a second, so as not to blur the first
 _WORTH_THE_TIME = 1.3  # a group that displaces a date gives up that protection
 
 
@@ -56,7 +57,9 @@ def harder_split(draft: Draft, found: Survey, dataset: Dataset) -> Draft | None:
 
     shared = np.all([np.ones(len(train), bool), *(option.trained for option in by_group)], axis=0)
     early = np.all([shared, *(option.trained for option in by_clock)], axis=0)
-    probe = Probe(train.take(early), draft.target, draft.with_role("feature"))
+    probe = Probe(
+        train.take(early), draft.target, draft.with_role("feature"), standard_errors=_STANDARD_ERRORS
+    )
     for option in by_clock:
         if (ratio := probe.order_ratio(option.clock, option.moments[early])) > FLATTERS:
             return _group_or_clock(
@@ -114,7 +117,7 @@ def _affordable(by_group: list[_ByGroup], by_clock: list[_ByClock]) -> tuple[lis
     for option in options:
         is_second = any(type(other) is type(option) for other in taken)
         rows = np.all([each.trained for each in (*taken, option)], axis=0).sum()
-        if rows >= (_PLENTY if is_second else FEWEST_ROWS):
+        if rows >= (_PLENTY if is_second else _ENOUGH):
             taken.append(option)
     return [o for o in taken if isinstance(o, _ByGroup)], [o for o in taken if isinstance(o, _ByClock)]
 

@@ -58,7 +58,7 @@ def propose_time(draft: Draft, frame: pd.DataFrame) -> None:
             stem, moments = draft.derive("moment", formula, ""), evaluate(formula, frame)
         _make_time(draft, frame, stem, moments)
     else:
-        plain = (clock for clock in _clocks_among(draft, frame, "feature") if clock.is_plain)
+        plain = (clock for clock in _clocks_among(draft, frame, "feature", "ignore") if clock.is_plain)
         if found := next((clock for clock in plain if _can_split(pd.Series(clock.moments(frame)))), None):
             follow(draft, frame, found)
     for name in clocks:

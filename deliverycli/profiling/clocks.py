@@ -13,7 +13,14 @@ from deliverycli.arrays import Floats, Ints
 from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.expressions.types import ROW_NUMBER
-from deliverycli.profiling.names import in_formula, names_a_clock, names_a_trait, part_of_a_date
+from deliverycli.profiling.names import (
+    in_formula,
+    names_a_clock,
+    names_a_code,
+    names_a_trait,
+    names_a_unit,
+    part_of_a_date,
+)
 from deliverycli.profiling.statistics import (
     codes_of,
     evenness,
@@ -33,6 +40,8 @@ _IN_ORDER = 0.9  # of the steps from one row to the next; each series of a panel
 _EVEN = 0.75  # rows arise at a steady pace, whereas amounts and years of building heap up
 _FEWEST_TICKS = 10  # a count with fewer values is likelier one of rooms or children
 _MOST_YEARS = 15  # records seldom go further back, and what they describe often does
+_CALENDAR_STEPS = (1, 7, 28, 29, 30, 31, 90, 91, 92)  # in days
+_MANY_TICKS = 100  # more than a region has postcodes
 _FILLED = 0.1  # of its range, by a count of which only some training rows are seen
 _SORTED = 0.98  # of the steps; a few rows may have been added after the sort
 _ROWS_IN_A_BLOCK = 10  # with fewer, no order is left to judge within a sort's ties
@@ -76,34 +85,62 @@ def _clocks(frame: pd.DataFrame) -> Iterator[Clock]:
         column = frame[name]
         if dates_the_rows(name, column):
             yield Clock((name,), None, "a date", True)
-        elif is_number(column) and column.count() >= len(column) / 2 and column.min() < column.max():
+        elif is_number(column) and column.count() >= len(column) / 2:
             numbers[name] = column.to_numpy()
     yield from filter(None, (_clock_of(name, numbers) for name in numbers if not names_a_trait(name)))
 
 
 def _clock_of(name: str, numbers: dict[str, Floats]) -> Clock | None:
-    values, spelled = present(numbers[name]), in_formula(name)
-    is_known = names_a_clock(name) or _is_in_order(values)
+    values = present(numbers[name])
     if _are_years(values):
         return _from_a_year(name, numbers)
-    for part, scale in (("month", 100), ("week", 100), ("quarter", 10)):
-        if _are_years(years := values // scale) and _fits(values % scale, _CYCLES[part]):
-            formula = _start_of(part, f"{spelled} // {scale}", f"{spelled} % {scale}")
-            return Clock((name,), formula, f"a year and a {part}", is_known or bool(np.ptp(years)))
-    if _within(values, *_SERIALS):
-        formula = f"combine(make_date(1899, 12, 30), {spelled} * 24)"
-        # Days and weeks come one after another, whereas salaries and postcodes leave most numbers out.
-        ticks = np.unique(values)
-        is_daily = len(ticks) >= _FEWEST_TICKS and np.mean(np.isin(np.diff(ticks), (1, 7))) > 0.5
-        return Clock((name,), formula, "a spreadsheet's dates", names_a_clock(name) or bool(is_daily))
-    for per_hour, unit in _PER_HOUR.items():
-        if _within(values * (3600 / per_hour), *_EPOCHS):
-            formula = f"combine(make_date(1970, 1, 1), {spelled} / {per_hour:.0f})"
-            # Serial numbers of this size rise too, but one at a time.
-            return Clock(
-                (name,), formula, f"Unix {unit}", is_known and float(np.ptp(values)) > 2 * len(values)
-            )
+    if len(ticks := np.unique(values)) < 2:
+        return None
+    is_known = names_a_clock(name) or _is_in_order(values)
+    if found := _from_digits(name, ticks) or _from_an_origin(name, ticks, is_known):
+        return found
     return Clock((name,), None, COUNT, False) if _counts(name, values, is_known) else None
+
+
+def _from_digits(name: str, ticks: Floats) -> Clock | None:
+    """A number that starts with its year, as 202205, 20221, 2022053114 and 2022.37 do."""
+    spelled = in_formula(name)
+    for part, scale in (("month", 100), ("week", 100), ("quarter", 10)):
+        if _are_years(ticks // scale) and _fits(ticks % scale, _CYCLES[part]):
+            formula = _start_of(part, f"{spelled} // {scale}", f"{spelled} % {scale}")
+            return Clock((name,), formula, f"a year and a {part}", True)
+    for day in (1, 100, 10**4, 10**6):
+        if (
+            _are_years(ticks // (day * 10**4))
+            and _fits(ticks // (day * 100) % 100, 12)
+            and _fits(ticks // day % 100, 31)
+        ):
+            parts = f"{spelled} // {day * 10**4}, {spelled} // {day * 100} % 100, {spelled} // {day} % 100"
+            return Clock((name,), f"make_date({parts})", "a date in digits", True)
+    steps = np.diff(ticks)
+    if _are_years(ticks // 1) and steps.max() <= min(2 * steps.min(), 0.5):
+        return Clock((name,), None, "a year with its fraction", True)
+    return None
+
+
+def _from_an_origin(name: str, ticks: Floats, is_known: bool) -> Clock | None:
+    """Days or seconds since some day. Salaries and sums lie there too, but spread over many decades."""
+    spelled, span = in_formula(name), float(np.ptp(ticks))
+    if _within(ticks, *_SERIALS):
+        is_regular = len(ticks) >= _FEWEST_TICKS and np.isin(np.diff(ticks), _CALENDAR_STEPS).mean() > 0.5
+        is_recent = len(ticks) >= _MANY_TICKS and span <= _MOST_YEARS * 365
+        is_dense = np.any(ticks % 1) or len(ticks) >= _FILLED * span
+        if names_a_clock(name) or (not names_a_code(name) and (is_regular or (is_recent and is_dense))):
+            return Clock(
+                (name,), f"combine(make_date(1899, 12, 30), {spelled} * 24)", "a spreadsheet's dates", True
+            )
+    for per_hour, unit in _PER_HOUR.items():
+        is_recent = span / per_hour <= _MOST_YEARS * 365 * 24
+        # Serial numbers of this size rise too, but one at a time.
+        if _within(ticks * (3600 / per_hour), *_EPOCHS) and (is_known or is_recent) and span > 2 * len(ticks):
+            formula = f"combine(make_date(1970, 1, 1), {spelled} / {per_hour:.0f})"
+            return Clock((name,), formula, f"Unix {unit}", not names_a_unit(name))
+    return None
 
 
 def _from_a_year(name: str, numbers: dict[str, Floats]) -> Clock | None:
@@ -121,9 +158,13 @@ def _from_a_year(name: str, numbers: dict[str, Floats]) -> Clock | None:
             return Clock((name, other, days[0]), formula, "a date in parts", True)
         return Clock((name, other), _start_of(part, year, in_formula(other)), f"a year and a {part}", True)
     years = present(years)
-    is_steady = evenness(codes_of(pd.Series(years))) >= _EVEN and np.ptp(np.diff(np.unique(years))) <= 1
-    if (is_steady and (is_recent or names_a_clock(name))) or _is_in_order(years):
-        return Clock((name,), f"make_date({year}, 1, 1)", "a year", False)
+    ticks, codes, sizes = np.unique(years, return_inverse=True, return_counts=True)
+    if len(ticks) < 2:
+        return None
+    is_steady = evenness(codes) >= _EVEN and np.diff(ticks).max() <= np.diff(ticks).min() + 1
+    is_plain = is_steady and (names_a_clock(name) or _is_in_order(years) or np.ptp(sizes) <= 1)
+    if is_plain or (is_steady and is_recent) or _is_in_order(years):
+        return Clock((name,), f"make_date({year}, 1, 1)", "a year", bool(is_plain))
     return None
 
 
@@ -136,7 +177,11 @@ def _parts_beside(year: str, numbers: dict[str, Floats]) -> Iterator[tuple[str, 
             if not is_named and abs(places[name] - places[year]) != 1:
                 continue
             taken = np.unique(present(values))
-            if _fits(taken, length) and (is_named or len(taken) >= round(length * _IN_ORDER)):
+            if (
+                len(taken) > 1
+                and _fits(taken, length)
+                and (is_named or len(taken) >= round(length * _IN_ORDER))
+            ):
                 yield name, part
 
 
@@ -173,6 +218,8 @@ def _counts(name: str, values: Floats, is_known: bool) -> bool:
         return _is_in_order(values)
     if names_a_clock(name):
         return True
+    # A panel has each of its periods equally often, in whatever order; so have the hours and the days of a month.
+    is_known |= len(ticks) > 31 and np.ptp(np.bincount(codes)) <= 1
     step = np.diff(ticks).min()
     is_steady = len(ticks) >= _FILLED * np.ptp(ticks) / step and evenness(codes) >= _EVEN
     is_from_the_start = 0 <= ticks[0] <= 3 * step

@@ -21,7 +21,8 @@ _SMALL = 20  # rows for each value, below which a code is likelier a person's th
 _LIKE_DRAWS = 1 / 3  # less even sizes are those of common and rare kinds, and held-out rows bring new ones
 _EVEN = 0.7  # most amounts heap up in their middle, and are less even
 _HEAP_SHARE, _HEAP_TIMES = 0.05, 20  # of the rows, and of the middle group's size
-_TOGETHER = 1.5  # runs of rows for each value
+_TOGETHER = 2  # runs of rows for each value, since a rounded trait is shared by a few groups
+_LONGEST_CYCLE = 31  # hours and days come equally often too
 
 
 class Grouping(NamedTuple):
@@ -120,7 +121,10 @@ def _judged(
     if values < FEWEST_GROUPS:
         return None
     has_equal_sizes = np.ptp(np.bincount(codes)) <= 1
-    is_numbered = rows_each < _SMALL and (has_equal_sizes or is_number(column))
+    is_small = rows_each < _SMALL
+    is_numbered = (is_small and is_number(column)) or (
+        has_equal_sizes and (is_small or values > _LONGEST_CYCLE)
+    )
     is_entity = is_together or (even >= _LIKE_DRAWS and (len(traits) > 0 or is_numbered))
     is_an_amount = is_number(column) and not is_together and not len(traits) and even < _EVEN
     return None if is_an_amount and not is_entity else Grouping(name, True, bool(is_entity), rows_each)

@@ -28,7 +28,7 @@ from deliverycli.profiling.statistics import (
 from deliverycli.protocol.candidates import Forest
 
 # Ratios that the clean tables of audit_rates.py stay below. A kind's values may well all come again.
-FLATTERS, KINDS_FLATTER = 1.15, 1.5
+FLATTERS, KINDS_FLATTER = 1.15, 1.25
 
 # These keep a probe to a fraction of a second.
 _PROBE_ROWS, _MOST_INPUTS, _MOST_ROWS_IN_CLUSTER, _ROWS_IN_A_STRETCH = 6_000, 100, 100, 50
@@ -53,6 +53,7 @@ class Probe:
     target: str
     inputs: list[str]
     time: str | None = None
+    standard_errors: float = _STANDARD_ERRORS  # by which a difference must exceed chance
 
     def new_groups_ratio(self, grouping: Grouping, groups: pd.Series) -> float:
         """Error on rows whose group the model never saw, over error on the same rows when it did."""
@@ -118,7 +119,7 @@ class Probe:
         frame = self.rows.frame[[*names, self.target]].iloc[kept]
         columns, levels = zip(*(_model_column(frame[name], name == label) for name in names), strict=True)
         target, units = standardised(frame[self.target].to_numpy()), pd.factorize(self.rows.units[kept])[0]
-        return _Sample(np.array(columns).T, np.array(levels), target, units)
+        return _Sample(np.array(columns).T, np.array(levels), target, units, self.standard_errors)
 
 
 @dataclass(frozen=True)
@@ -127,6 +128,7 @@ class _Sample:
     levels: Ints
     target: Floats
     units: Ints
+    standard_errors: float
 
     def errors(self, fitted: Bools, scored: Bools) -> Floats:
         if not fitted.any() or not scored.any():
@@ -167,7 +169,7 @@ class _Sample:
         # A forest of few units can be unlucky in them, however many rows it is scored on.
         variance += _LUCK * easier**2 / (self.units.max() + 1)
         slight = _NEGLIGIBLE * float(np.mean(np.abs(self.target - np.median(self.target))))
-        if harder - easier <= max(slight, _STANDARD_ERRORS * np.sqrt(variance)):
+        if harder - easier <= max(slight, self.standard_errors * np.sqrt(variance)):
             return 1.0
         return harder / max(easier, slight)
 
