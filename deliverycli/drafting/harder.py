@@ -25,7 +25,8 @@ from deliverycli.profiling.probes import FLATTERS, KINDS_FLATTER, Probe
 from deliverycli.profiling.statistics import FEWEST_ROWS, codes_of, follows, present
 
 _MOST_GROUPS, _MOST_CLOCKS = 2, 2  # each costs several forests, and two fifths of the rows
-_STANDARD_ERRORS = 2  # fewer than the audit asks: a harder split costs less than a stop
+# Standard errors. The audit asks for more, since a stop costs more; and every file has an order to try.
+_FOR_A_GROUP, _FOR_AN_ORDER = 2, 2.5
 _ENOUGH, _PLENTY = 60, 400  # rows that a first choice must leave; and a second, so as not to blur the first
 _WORTH_THE_TIME = 1.3  # a group that displaces a date gives up that protection
 
@@ -57,11 +58,10 @@ def harder_split(draft: Draft, found: Survey, dataset: Dataset) -> Draft | None:
 
     shared = np.all([np.ones(len(train), bool), *(option.trained for option in by_group)], axis=0)
     early = np.all([shared, *(option.trained for option in by_clock)], axis=0)
-    probe = Probe(
-        train.take(early), draft.target, draft.with_role("feature"), standard_errors=_STANDARD_ERRORS
-    )
+    probe = Probe(train.take(early), draft.target, draft.with_role("feature"), standard_errors=_FOR_A_GROUP)
+    stricter = replace(probe, standard_errors=_FOR_AN_ORDER)
     for option in by_clock:
-        if (ratio := probe.order_ratio(option.clock, option.moments[early])) > FLATTERS:
+        if (ratio := stricter.order_ratio(option.clock, option.moments[early])) > FLATTERS:
             return _group_or_clock(
                 draft, found, probe, by_group, replace(option, moments=option.moments[early]), ratio
             )

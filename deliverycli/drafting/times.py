@@ -94,6 +94,8 @@ def follow(draft: Draft, frame: pd.DataFrame, clock: Clock, evidence: str = "") 
         moments = evaluate(clock.formula, frame)
         for source in clock.columns[:1]:
             draft.columns[source].propose(f"{name} stands in for it", role="ignore")
+        for part in clock.columns[1:]:
+            draft.columns[part].settings["type"] = "number"
     else:
         name, moments = clock.columns[0], frame[clock.columns[0]]
     draft.columns[name].propose(evidence)

@@ -218,8 +218,8 @@ def _counts(name: str, values: Floats, is_known: bool) -> bool:
         return _is_in_order(values)
     if names_a_clock(name):
         return True
-    # A panel has each of its periods equally often, in whatever order; so have the hours and the days of a month.
-    is_known |= len(ticks) > 31 and np.ptp(np.bincount(codes)) <= 1
+    # A panel has each period equally often, in whatever order; but so have hours and days of the month.
+    is_known = is_known or (len(ticks) > 31 and int(np.ptp(np.bincount(codes))) <= 1)
     step = np.diff(ticks).min()
     is_steady = len(ticks) >= _FILLED * np.ptp(ticks) / step and evenness(codes) >= _EVEN
     is_from_the_start = 0 <= ticks[0] <= 3 * step
