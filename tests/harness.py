@@ -74,6 +74,12 @@ class Project:
         self.protocol.write_text(yaml.safe_dump(values | sections, sort_keys=False), "utf-8")
         return self
 
+    def without_auto(self):
+        """For a test that runs a draft to check something else: `auto` would take most of its time."""
+        return self.write(
+            candidates=[entry for entry in self.values["candidates"] if entry["model"] != "auto"]
+        )
+
     def edit(self, old, new):
         text = self.protocol.read_text("utf-8")
         assert old in text

@@ -23,6 +23,7 @@ _MOST_COMPARED = 20  # columns that are tried beside the first; bounds the time 
 _CLEARLY_BETTER, _WORTH_A_COLUMN = 0.9, 0.95  # ratios of errors; smaller gains come by chance
 _FEWEST_TO_COMPARE = 100  # rows, which leaves 25 to score a rule on in each fold
 _SEASONS = pd.Timedelta(days=365)  # within it, a rise may be a season, which a line would carry on for ever
+_AUTO = "a blend of several kinds of model; in a hurry, add effort: quick"
 _IN_USE_TODAY = (
     "Is a rule in use today? List it, as in {name: now, model: formula, formula: 2 * x}, and name it."
 )
@@ -36,6 +37,7 @@ def propose_candidates(draft: Draft, train: Rows, sample: Rows, trend: str | Non
     if draft.with_role("feature"):
         draft.candidates += _models(train.frame[draft.target].to_numpy())
         draft.candidates += _steady_models(draft, trend) if trend else []
+        draft.candidates.append(Line({"name": "auto", "model": "auto"}, _AUTO))
     else:
         draft.columns[draft.target].ask("No column is left to predict it from. Can you add or derive one?")
     draft.selection = Line({"metric": "mae", "refit": True}, "the winner learns from the validation rows too")

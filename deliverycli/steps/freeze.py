@@ -41,7 +41,7 @@ def run(study: Study) -> Freezing:
     ranged = [name for name in inputs if not counts_time(protocol, name, rows.frame)]
 
     with study.publish(Step.FREEZE) as output, recording_own_files(study, frozen, output) as own:
-        if any(kind_of(candidate).runs_own_code for candidate in frozen):
+        if _runs_own_code(study, *frozen):
             own.add(_read_while_selecting(study))
         refitted = _fitted(study, winner, rows) if refit else None
         model, model_bytes = _stored(study, refitted, rows) if refitted else _as_selected(study)
@@ -102,6 +102,10 @@ def _plain_median(study: Study, rows: Rows) -> float | None:
     return float(fit_predictor(protocol, plain[0], rows, 1).predict(rows.frame[:1], 1)[0])
 
 
+def _runs_own_code(study: Study, *candidates: Candidate) -> bool:
+    return any(kind_of(part).runs_own_code for part in study.protocol.with_parts(*candidates))
+
+
 def _read_while_selecting(study: Study) -> list[str]:
     """By any estimator: code that keeps what it has read lets one candidate read a file for another."""
     modules = {name for name in declared_sources(study, study.protocol.candidates) if name.endswith(".py")}
@@ -111,7 +115,7 @@ def _read_while_selecting(study: Study) -> list[str]:
 def _as_selected(study: Study) -> tuple[Description, Content]:
     description = Description.model_validate_json(study.read(Step.SELECT, DESCRIPTION))
     content = study.read(Step.SELECT, MODEL)
-    if kind_of(description.candidate).runs_own_code:
+    if _runs_own_code(study, description.candidate):
         _check_reload(
             study, description, content, load_split(study, "validation"), validation_predictions(study)
         )
@@ -125,7 +129,7 @@ def _fitted(study: Study, candidate: Candidate, rows: Rows) -> Predictor:
 
 def _stored(study: Study, predictor: Predictor, rows: Rows) -> tuple[Description, Content]:
     content = predictor.to_bytes()
-    if kind_of(predictor.candidate).runs_own_code:
+    if _runs_own_code(study, predictor.candidate):
         sample = rows.take(slice(_ROWS_TO_COMPARE))
         _check_reload(
             study, predictor.description, content, sample, predictor.predict(sample.frame, study.jobs)

@@ -54,7 +54,13 @@ def test_a_plain_table_gets_a_plain_draft_that_runs(project, drafted, table):
     protocol = drafted(table)
 
     assert (protocol.features, roles(protocol), protocol.test.baseline) == (["a", "b"], {}, "median")
-    assert {candidate.model for candidate in protocol.candidates} == {"median", "ridge", "forest", "boosting"}
+    assert {candidate.model for candidate in protocol.candidates} == {
+        "median",
+        "ridge",
+        "forest",
+        "boosting",
+        "auto",
+    }
     assert project.ok("run")["audit"]["facts"] == {}
 
 

@@ -30,11 +30,7 @@ def drafted(project):
         frame.to_csv(project.root / "rows.csv", index=False)
         result = run_cli("init", project.root / "rows.csv", "--target", "y", "--output", project.protocol)
         assert result.exit_code == 0, result.stderr
-        # What is tested here is the rest of the draft, and `auto` takes most of its time.
-        project.write(
-            candidates=[entry for entry in project.values["candidates"] if entry["model"] != "auto"]
-        )
-        return load_protocol(project.protocol)
+        return load_protocol(project.without_auto().protocol)
 
     return draft
 
