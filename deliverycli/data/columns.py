@@ -16,7 +16,7 @@ import pandas as pd
 from deliverycli.arrays import Ints
 from deliverycli.data.casting import Cast, cast, in_one_case
 from deliverycli.data.history import Recall
-from deliverycli.data.inference import date_settings, infer, type_for
+from deliverycli.data.inference import date_settings, in_one_spelling, infer, type_for
 from deliverycli.data.rows import Values, frame_of
 from deliverycli.errors import DataError
 from deliverycli.expressions.evaluate import evaluate
@@ -127,6 +127,8 @@ def apply_columns(
         else:
             continue
         typed.types[name] = kind = "category" if column.role == "id" else kind
+        if kind == "datetime" and source.reading.is_format_1 and len(raw.words):
+            raw = in_one_spelling(raw, column.format)
         typed.settled[name] = column = _settled(source, raw, column, kind, name in idle)
         result = cast(raw, column, gap_marks, keep_ends=source.reading.is_format_1)
         if _has_levels(column) and not source.reading.is_format_1 and not source.is_simulated:

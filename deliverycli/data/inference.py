@@ -1,17 +1,19 @@
 """Working out what a protocol leaves unsaid about a column: its type, its unit and its dates' format."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from deliverycli.data.casting import cast, truths_of
 from deliverycli.data.rows import Values
 from deliverycli.expressions.types import ColumnType
-from deliverycli.files.dates import USUAL_FIRST_YEAR, order_of, share_like_dates
+from deliverycli.files.dates import USUAL_FIRST_YEAR, Dates, order_of, share_like_dates
 from deliverycli.files.measures import count_units
 from deliverycli.files.numbers import having, is_gap_word, is_numeral
-from deliverycli.files.raw import RawColumn
+from deliverycli.files.raw import RawColumn, from_texts
 from deliverycli.protocol.columns import Column
 
 _MOSTLY = 0.9  # a column is of a type if this share of its values are
@@ -72,14 +74,31 @@ def date_settings(raw: RawColumn, column: Column, is_foreign: bool) -> dict[str,
     first_year = column.first_year or (USUAL_FIRST_YEAR if is_foreign else None)
     dates = raw.dates(column.format, first_year)
     if is_foreign and column.format and not dates.found():
-        # Saved another way, the dates may have another spelling, but keep their day and month in order.
-        found = raw.dates(None, first_year)
-        order = order_of(column.format).lower()
-        alike = [format for format in found.rivals if order_of(format).lower() == order]
-        dates = raw.dates(alike[0], first_year) if alike else found if found.found() else dates
+        dates = _in_order_of(column.format, raw, first_year) or dates
     settings: dict[str, Any] = {"format": None if dates.rivals else dates.format}
     if dates.first_year:
         settings["first_year"] = dates.first_year
     if not column.timezone and not is_foreign and 0 < dates.zoned.sum() == dates.found():
         settings["timezone"] = "UTC"
     return settings
+
+
+def _in_order_of(format: str, raw: RawColumn, first_year: int | None) -> Dates | None:
+    """Saved another way, dates may have another spelling. Where that leaves a doubt, they keep their order."""
+    dates = raw.dates(None, first_year)
+    alike = [rival for rival in dates.rivals if order_of(rival).lower() == order_of(format).lower()]
+    return raw.dates(alike[0], first_year) if alike else dates if dates.found() else None
+
+
+def in_one_spelling(raw: RawColumn, format: str | None) -> RawColumn:
+    """Format 1 read a second spelling beside a column's own. Those dates are written anew in ISO 8601."""
+    words = from_texts(raw.words, None, keep_spelling=True)
+    own = words.dates(format, USUAL_FIRST_YEAR)
+    rest = from_texts(pc.if_else(np.isnat(own.moments), raw.words, None), None, keep_spelling=True)
+    dates = _in_order_of(own.format or "", rest, USUAL_FIRST_YEAR) if order_of(own.format or "%Y") else None
+    if not own.found() or not dates or dates.rivals or not order_of(dates.format or ""):
+        return raw
+    if {order_of(own.format or "").lower(), order_of(dates.format or "").lower()} == {"dmy", "mdy"}:
+        return raw
+    iso = pa.array(np.datetime_as_string(dates.moments), raw.words.type)
+    return replace(raw, words=pc.if_else(np.isnat(dates.moments), raw.words, iso))

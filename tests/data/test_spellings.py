@@ -158,6 +158,12 @@ def test_a_model_of_format_1_reads_its_inputs_as_it_did(tmp_path):
         ["9999-12-31 00:00:00", "2055-02-01", "A", "3.4028235e+38"],
         ["2019-04-02 22:30:00", "1970-02-01", "a", "1.0"],
     ]
+    mixed = pd.DataFrame({"born": ["01.02.70", "3 Feb 1970", "NA"]})
+    assert conform(mixed, {"born": columns["born"]}, FrozenReading()).born.dt.day.fillna(0).tolist() == [
+        1,
+        3,
+        0,
+    ]
 
 
 def test_what_a_study_worked_out_holds_for_one_new_row(project):
