@@ -84,7 +84,7 @@ def date_settings(raw: RawColumn, column: Column, is_foreign: bool) -> dict[str,
 
 
 def _in_order_of(format: str, raw: RawColumn, first_year: int | None) -> Dates | None:
-    """Saved another way, dates may have another spelling. Where that leaves a doubt, they keep their order."""
+    """Saved another way, dates may have another spelling. In doubt, they keep the order of the format."""
     dates = raw.dates(None, first_year)
     alike = [rival for rival in dates.rivals if order_of(rival).lower() == order_of(format).lower()]
     return raw.dates(alike[0], first_year) if alike else dates if dates.found() else None
