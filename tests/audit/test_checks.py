@@ -80,6 +80,11 @@ def groups_through_time(world):
     world.add("shop", np.arange(500) % 50, role="group")
 
 
+def two_cases(world):
+    world.columns["kind"]["levels"] = ["van", "Van"]  # or they would be read as one
+    world.put(310, "kind", "Van")
+
+
 def twin(world, target_differs):
     world.frame.loc[1, ["a", "b", "kind", "y"]] = world.frame.loc[0, ["a", "b", "kind", "y"]]
     world.frame.loc[1, "y"] += target_differs
@@ -115,7 +120,7 @@ def twin(world, target_differs):
         ("drift", "warning", "in a (", lambda w: w.put(VALIDATION, "a", w.frame["a"] + 0.5)),
         ("drift", "warning", "in kind (", lambda w: w.put(VALIDATION, "kind", "van")),
         ("unseen_levels", "note", "kind (10%)", lambda w: w.put(slice(300, 309), "kind", "drone")),
-        ("case_variants", "warning", "'Van' / 'van'", lambda w: w.put(310, "kind", "Van")),
+        ("case_variants", "warning", "'Van' / 'van'", two_cases),
         ("empty_column", "warning", "a value for a", lambda w: w.put(TRAIN, "a", np.nan)),
         ("constant_column", "note", "same value for a", lambda w: w.put(TRAIN, "a", 0.1)),
         ("constant_column", "warning", "The target, y", lambda w: w.put(TRAIN, "y", 0.1)),
