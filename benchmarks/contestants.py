@@ -81,7 +81,8 @@ def our_boosting(data: Dataset, trees: int | None) -> Boosted:
     """With no number of trees, the default settings."""
     coded = code_columns(data.matrix, data.levels, data.target, 256, JOBS)
     settings = Boosting(name="boosting", model="boosting", trees=trees)
-    model = fit_boosting(coded, data.target, settings, data.held_out(0.1, seed=99), JOBS)
+    watched = data.held_out(0.1, seed=99)
+    model = fit_boosting(coded, data.target, settings, (~watched, watched), JOBS)
 
     def stages(x: np.ndarray, step: int) -> list[np.ndarray]:
         codes, total, found = model.coding.apply(x), np.full(len(x), model.offset), []

@@ -89,10 +89,17 @@ class Evidence:
 
     @cached_property
     def closeness(self) -> dict[str, float]:
-        """Of the inputs that could leak: one that comes from the time alone is known beforehand."""
+        """Of the inputs that could leak: one from the time or earlier targets alone is known beforehand."""
         protocol = self.protocol
         clock = {*protocol.ancestry(protocol.with_role("time"))}
         known = {name for name in protocol.derived if {*protocol.ancestry([name])} - clock == {name}}
+        past = {*protocol.ancestry([protocol.target, *protocol.series]), *clock, *protocol.derived}
+        known |= {
+            name
+            for name in protocol.lagged_outcomes
+            if past.issuperset(protocol.ancestry([name]))
+            and {*protocol.derived, *clock}.issuperset(protocol.recent_ancestry([name]))
+        }
         names = [name for name in protocol.features + protocol.side_inputs if name not in known]
         return closeness(self.sample[names], self.sampled_target)
 

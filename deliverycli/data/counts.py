@@ -14,7 +14,9 @@ from deliverycli.data.hashing import Hashes, hash_values
 from deliverycli.data.part import SourceRows, SplitRows
 from deliverycli.data.records import ColumnCounts, LeftOut, SplitName, SplitOverlap, SplitSummary
 from deliverycli.data.rows import Values
+from deliverycli.data.times import known_by
 from deliverycli.data.units import content_columns, copies_among, named_keys, sources_of
+from deliverycli.errors import DataError
 from deliverycli.protocol.schema import Protocol
 
 Columns = dict[str, Values]
@@ -59,7 +61,7 @@ def _copies(protocol: Protocol, part: SourceRows, repeats: Hashes) -> Hashes:
     return copies_among(repeats, part.content, [part.cells[name] for name in names if name in part.cells])
 
 
-def overlap(earlier: Tally, later: Tally) -> SplitOverlap:
+def overlap(earlier: Tally, later: Tally, horizon: str | None) -> SplitOverlap:
     early = [] if earlier.times is None or later.times is None else later.times <= earlier.times.max()
     identical = _shared(earlier.content, later.content)
     return SplitOverlap(
@@ -70,7 +72,20 @@ def overlap(earlier: Tally, later: Tally) -> SplitOverlap:
         identical_rows=len(identical),
         copied_rows=len(earlier.copies(identical)),
         not_later=int(np.count_nonzero(early)),
+        within_horizon=_within_horizon(earlier, later, horizon),
     )
+
+
+def _within_horizon(earlier: Tally, later: Tally, horizon: str | None) -> int:
+    if not horizon or earlier.times is None or later.times is None:
+        return 0
+    is_known = known_by(earlier.times, later.times.min(), horizon)
+    if earlier.name == "train" and not is_known.any():
+        raise DataError(
+            f"no training row lies data.horizon, {horizon}, or more before the {later.name} rows.",
+            "Bring earlier rows, or check the horizon and the order of the splits.",
+        )
+    return int(np.count_nonzero(~is_known))
 
 
 def merged(entries: Iterable[LeftOut]) -> tuple[LeftOut, ...]:

@@ -74,7 +74,7 @@ class Dataset:
             ready_made=tuple(_ready_made(self.protocol)),
             splits={found.name: found.summary for found in tallies},
             left_out=merged(self._left_out()),
-            overlaps=tuple(overlap(*pair) for pair in combinations(tallies, 2)),
+            overlaps=tuple(overlap(*pair, self.protocol.horizon) for pair in combinations(tallies, 2)),
             types={name: main.typed.types[name] for name in self.protocol.columns},
             formats=main.typed.worked_out("format"),
             worked_out={

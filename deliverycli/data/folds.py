@@ -5,13 +5,14 @@ import pandas as pd
 
 from deliverycli.arrays import Bools, Ints
 from deliverycli.data.rows import Rows
+from deliverycli.data.times import known_by
 from deliverycli.errors import DataError
 from deliverycli.wording import count
 
 Fold = tuple[Bools, Bools]  # the rows to fit on, and the rows held out
 
 
-def make_folds(rows: Rows, time: str | None, folds: int) -> list[Fold]:
+def make_folds(rows: Rows, time: str | None, folds: int, horizon: str | None = None) -> list[Fold]:
     """Whole units are held out in turn; with a `time` column, each fold predicts what follows its rows."""
     wanted = folds + 1 if time else folds
     parts = parts_of(rows, time, wanted)
@@ -21,9 +22,30 @@ def make_folds(rows: Rows, time: str | None, folds: int) -> list[Fold]:
             f"selection.folds is {folds}, which needs {wanted} parts, and the development rows hold {found}.",
             "Ask for fewer folds.",
         )
-    if time:
-        return [(parts < part, parts == part) for part in range(1, wanted)]
-    return [(parts != part, parts == part) for part in range(wanted)]
+    if not time:
+        return [(parts != part, parts == part) for part in range(wanted)]
+    made = [before_horizon((parts < part, parts == part), rows, time, horizon) for part in range(1, wanted)]
+    if not made[0][0].any():
+        raise DataError(
+            f"the first of {folds} folds starts within data.horizon, {horizon}, of the first row.",
+            "Ask for fewer folds, or bring earlier rows.",
+        )
+    return made
+
+
+def before_horizon(fold: Fold, rows: Rows, time: str | None, horizon: str | None) -> Fold:
+    """The fold, fitted only on outcomes that are known when its first held-out row is predicted."""
+    fitted, held_out = fold
+    if not (time and horizon and held_out.any()):
+        return fold
+    times = rows.frame[time].to_numpy()
+    return fitted & known_by(times, times[held_out].min(), horizon), held_out
+
+
+def without_latest(rows: Rows, time: str | None, number: int) -> Rows:
+    if not time or not number:
+        return rows
+    return rows.take(np.sort(np.argsort(rows.frame[time].to_numpy())[:-number]))
 
 
 def hold_out(rows: Rows, time: str | None, one_in: int) -> Bools:

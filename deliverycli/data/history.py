@@ -39,10 +39,13 @@ class History:
         """How many rows have the series and time of another."""
         return int(np.count_nonzero(np.diff(self._spots) == 0))
 
-    @property
-    def latest(self) -> Ints:
-        """The last row of each series."""
-        return self._rows[np.diff(self._bases, append=-1) != 0]
+    def is_ahead(self, targets: Floats) -> Bools:
+        """The rows that a forecast is for: each series' last, and all that follow its last known target."""
+        _, spots = self._known(targets)
+        later_known = spots.searchsorted(self._bases + self._width) - spots.searchsorted(self._spots)
+        return np.asarray(
+            self._in_own_order((later_known == 0) | (np.diff(self._bases, append=-1) != 0), True)
+        )
 
     def look_back(self, function: str, values: Values, span: str) -> Values:
         """A lag or a window's statistic for each row. Gaps count for nothing."""
@@ -139,30 +142,3 @@ def _preceding(before: pd.DataFrame, own: pd.DataFrame, timeline: Timeline) -> p
     times, series = both[timeline.time], series_of(both, timeline.series)
     starts = times.where(both.index >= len(before)).groupby(series).transform("min")
     return before[(times < starts).to_numpy()[: len(before)]]
-
-
-def short_histories(frame: pd.DataFrame, columns: dict[str, Column]) -> tuple[dict[str, Bools], Bools]:
-    """For each column that looks back, the rows whose history the frame lacks; and the rows that matter.
-
-    Those are the last of each series, and any without a target: the others may be there as history alone.
-    """
-    timeline = next(column.timeline for column in columns.values() if column.timeline)
-    history, short = History(frame, timeline), {}
-    for name, column in columns.items():
-        if column.timeline and column.formula:
-            short[name] = _short_rows(history, column.formula, frame)
-    is_wanted = (
-        frame[[name for name, column in columns.items() if column.role == "target"]].isna().any(axis=1)
-    )
-    return short, is_wanted.to_numpy() | np.isin(np.arange(len(frame)), history.latest)
-
-
-def _short_rows(history: History, formula: str, frame: pd.DataFrame) -> Bools:
-    found = []
-
-    def watch(function: str, values: Values, span: str) -> Values:
-        found.append(history.is_short(function, values, span))
-        return history.look_back(function, values, span)
-
-    evaluate(formula, frame, watch)
-    return np.asarray(np.any(found, axis=0))

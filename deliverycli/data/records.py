@@ -52,6 +52,7 @@ class SplitOverlap(Record):
     groups: int  # expected when time decides the split
     identical_rows: int  # the same features and target
     not_later: int  # by the time column, no later than the earlier split's last row
+    within_horizon: int = 0  # rows of the earlier split that are not known when the later is first predicted
     copied_rows: int | None = None  # the identical rows that chance does not explain; format 1 did not count
 
 

@@ -46,6 +46,11 @@ def earlier(times: Times, written: str) -> Times:
     )
 
 
+def known_by(times: Times, moment: Times, horizon: str) -> NDArray[np.bool_]:
+    """Which rows' outcomes are known when the prediction for a moment is made, one horizon before it."""
+    return np.asarray(comparable(times) <= earlier(np.append(times, moment), horizon)[-1])
+
+
 def in_last(times: Times, written: str) -> NDArray[np.bool_]:
     """Which times lie in the stretch that ends with the latest.
 

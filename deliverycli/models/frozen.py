@@ -1,5 +1,6 @@
 """A frozen model: everything that predicting needs, with no protocol and no data."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -9,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from deliverycli.arrays import Floats
+from deliverycli.data.short_history import flag_short_history
 from deliverycli.errors import ChainError
 from deliverycli.evaluation.intervals import bounds
 from deliverycli.evaluation.out_of_range.range import out_of_range
@@ -71,7 +73,15 @@ class Frozen:
         from deliverycli.data.inputs import conform
 
         typed = conform(frame, self.recipe.columns, self.recipe.reading)
-        return pd.DataFrame(self.outputs(typed, jobs or usable_cores()), index=frame.index)
+        outputs = self.outputs(typed, jobs or usable_cores())
+        if notice := self.flag_short_history(typed, outputs):
+            warnings.warn(notice, stacklevel=2)
+        return pd.DataFrame(outputs, index=frame.index)
+
+    def flag_short_history(self, typed: pd.DataFrame, outputs: dict[str, Any]) -> str | None:
+        """Adds to `out_of_range` where the rows' own history is too short, and returns what to say of it."""
+        inputs = [entry.column for entry in self.recipe.model.encoding.inputs]
+        return flag_short_history(typed, self.recipe.columns, inputs, outputs["out_of_range"])
 
     def outputs(self, typed: pd.DataFrame, jobs: int) -> dict[str, Any]:
         predicted = self.predicted(typed, jobs)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from deliverycli.arrays import Arrays, Floats
-from deliverycli.data.folds import Fold, hold_out
+from deliverycli.data.folds import Fold, before_horizon, hold_out
 from deliverycli.errors import CandidateError
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.models.calibration import calibration_folds
@@ -188,7 +188,8 @@ class _FormulaKind(Kind):
 
 
 def _quantile_folds(training: "TrainingSet") -> list[Fold]:
-    return calibration_folds(training.rows, training.protocol.time) if training.protocol.quantile else []
+    protocol = training.protocol
+    return calibration_folds(training.rows, protocol.time, protocol.horizon) if protocol.quantile else []
 
 
 class _RidgeKind(Kind):
@@ -251,7 +252,8 @@ class _BoostingKind(_TreeKind):
 
         settings, time, workers = family[0], training.protocol.time, training.workers
         coded, target = training.coded(settings), training.target(settings)
-        stopping, latest = hold_out(training.rows, time, STOPPING_PARTS), time is not None
+        watched, latest = hold_out(training.rows, time, STOPPING_PARTS), time is not None
+        stopping = before_horizon((~watched, watched), training.rows, time, training.protocol.horizon)
         given = coded, target, settings, stopping, workers.threads
         loss, directions = training.loss(), directions_of(settings, training.encoding(settings))
         if folds := _quantile_folds(training):

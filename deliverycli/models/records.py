@@ -29,6 +29,17 @@ class Ranked(Record):
     parts: tuple[Part, ...] = ()  # of a blend, largest first; with folds, their mean shares
 
 
+class Window(Record):
+    """The winner's score on one stretch of held-out time."""
+
+    start: str  # the first row's time, and the last's
+    end: str
+    rows: int
+    score: float | None
+    baseline: float | None  # its score, if the baseline is a candidate
+    signed_mean_error: float | None
+
+
 class Leaderboard(Record):
     metric: str
     selected: str
@@ -37,6 +48,7 @@ class Leaderboard(Record):
     folds: int | None
     tolerance: float  # what counted as a tie
     importance: tuple[Importance, ...]  # the winner's, on validation rows, largest first
+    windows: tuple[Window, ...] = ()  # under a time split: the folds, or stretches of the validation rows
     notices: tuple[str, ...] = ()
 
     @property

@@ -41,8 +41,8 @@ def on_validation_rows(train: Rows, validation: Rows) -> Folds:
     return Folds([train], validation, [len(validation)])
 
 
-def in_folds(development: Rows, time: str | None, count: int) -> Folds:
-    folds = make_folds(development, time, count)
+def in_folds(development: Rows, time: str | None, count: int, horizon: str | None = None) -> Folds:
+    folds = make_folds(development, time, count, horizon)
     held_out = [np.flatnonzero(held) for _, held in folds]
     return Folds(
         (development.take(fitted) for fitted, _ in folds),

@@ -66,7 +66,7 @@ def fit_blend(
 ) -> Blended:
     protocol, rows = training.protocol, training.rows
     evidence = _Evidence(protocol, rows, list(entrants))
-    folds = list(_folds(rows, protocol.time, trials))
+    folds = list(_folds(rows, protocol, trials))
     share = FAMILY_WORK // (len(folds) + 2)
     for fold in folds:
         if len(rows) > LARGE_ROWS:
@@ -88,30 +88,30 @@ def fit_blend(
     return Blended(fitted, weights[order], evidence.limits)
 
 
-def _folds(rows: Rows, time: str | None, trials: Trials) -> Iterator[_Fold]:
+def _folds(rows: Rows, protocol: Protocol, trials: Trials) -> Iterator[_Fold]:
     """Whole units, or the latest stretch first. There are none if the rows cannot be parted."""
     generator = np.random.default_rng([trials.seed, 1])  # The stream of `make_folds` would undo its shuffle.
     if len(rows) > LARGE_ROWS:
-        for fitted, held in _parted(rows, time, len(rows) // AMPLE_ROWS, generator, 1):
+        for fitted, held in _parted(rows, protocol, len(rows) // AMPLE_ROWS, generator, 1):
             yield _Fold(np.sort(generator.choice(fitted, min(SCREENING_ROWS, len(fitted)), False)), held)
             yield _Fold(fitted, held)
         return
     wanted = min(ceil(FOLDS * trials.rows / len(rows)), trials.folds)
-    if time or len(rows) >= trials.repeated_below:
+    if protocol.time or len(rows) >= trials.repeated_below:
         wanted = min(wanted, FOLDS)
     for done in range(0, wanted, FOLDS):
-        yield from _parted(rows, time, FOLDS, generator, wanted - done)
+        yield from _parted(rows, protocol, FOLDS, generator, wanted - done)
 
 
 def _parted(
-    rows: Rows, time: str | None, count: int, generator: np.random.Generator, most: int
+    rows: Rows, protocol: Protocol, count: int, generator: np.random.Generator, most: int
 ) -> list[_Fold]:
     """The last `most` of `count` folds, or of as many as there are units for."""
-    order = generator.permutation(len(rows))
+    order, time = generator.permutation(len(rows)), protocol.time
     shuffled = Rows(rows.frame[[time] if time else []], rows.units).take(order)
     for fewer in range(count, 0 if time else 1, -1):
         with suppress(DataError):
-            folds = make_folds(shuffled, time, fewer)[::-1][:most]
+            folds = make_folds(shuffled, time, fewer, protocol.horizon)[::-1][:most]
             return [_Fold(np.sort(order[fitted]), np.sort(order[held])) for fitted, held in folds]
     return []
 

@@ -331,6 +331,7 @@ def _selection(report: Report, board: Leaderboard) -> list[Block]:
         " ".join(intro),
         *board.notices,
         table if len(board.candidates) <= 2 * _MOST_BARS else Folded("All candidates", [table]),
+        *([tables.backtest(board, report.unit)] if len(board.windows) > 1 else []),
         Grid([chart, *_importance(report, board)]),
     ]
 

@@ -51,6 +51,36 @@ def leaderboard(
     return TextTable(head, "lrrrl", rows, " ".join(notes))
 
 
+def backtest(board: Leaderboard, unit: str | None) -> TextTable:
+    """The selected candidate's score in each window of time, with the worst marked."""
+    sign = -1 if METRICS[board.metric].better == "higher" else 1
+    scored = [window for window in board.windows if window.score is not None]
+    worst = max(scored, key=lambda window: sign * (window.score or 0), default=None)
+    has_baseline = any(window.baseline is not None for window in board.windows)
+    rows: list[list[str | TableCell]] = [
+        [
+            # The days say enough, unless the window lies within one.
+            f"{one.start} to {one.end}"
+            if one.start[:10] == one.end[:10]
+            else f"{_day(one.start)} to {_day(one.end)}",
+            f"{one.rows:,}",
+            amount(board.metric, one.score),
+            *([amount(board.metric, one.baseline)] if has_baseline else []),
+            amount("signed_mean_error", one.signed_mean_error),
+            TableCell("worst", tone="warn") if one is worst else "",
+        ]
+        for one in board.windows
+    ]
+    figures = ["rows", titled(board.metric, unit), *(["baseline"] if has_baseline else []), "signed error"]
+    fit = "the rows before it" if board.folds else "the training rows"
+    note = f"Each window is predicted by {board.selected}, fitted on {fit}."
+    return TextTable(["window", *figures, ""], "l" + "r" * len(figures) + "l", rows, note)
+
+
+def _day(time: str) -> str:
+    return time.partition(" ")[0]
+
+
 def beside_rivals(evaluation: Evaluation, model: str, baseline: str) -> list[tuple[str, Metrics]]:
     """The columns of a `metric_table` of all the rows."""
     rivals = [(name, rival.model) for name, rival in evaluation.compare.items()]

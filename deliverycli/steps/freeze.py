@@ -6,6 +6,7 @@ from deliverycli.arrays import Floats
 from deliverycli.data.columns import with_levels
 from deliverycli.data.records import DataSummary
 from deliverycli.data.rows import Rows
+from deliverycli.data.units import input_columns
 from deliverycli.errors import CandidateError
 from deliverycli.evaluation.out_of_range.elapsed import counts_time
 from deliverycli.evaluation.out_of_range.range import learn_range
@@ -20,7 +21,7 @@ from deliverycli.profiling.names import in_formula
 from deliverycli.protocol.candidates import Candidate, Formula, Median
 from deliverycli.steps.select import DESCRIPTION, validation_predictions, winner_intervals
 from deliverycli.store.hashing import Content
-from deliverycli.store.splits import load_development, load_split, load_summary
+from deliverycli.store.splits import load_fitted, load_split, load_summary
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 from deliverycli.wording import count
@@ -31,7 +32,7 @@ _ROWS_TO_COMPARE = 1000
 def run(study: Study) -> Freezing:
     protocol, refit = study.protocol, study.protocol.selection.refit
     winner = protocol.candidate(study.result(Step.SELECT, Leaderboard).selected)
-    rows = load_development(study) if refit else load_split(study, "train")
+    rows = load_fitted(study, refit)
     inputs = protocol.watched_inputs(winner)
     summary = load_summary(study)
     columns = with_levels(summary.resolved(protocol.columns), rows.frame)
@@ -55,7 +56,7 @@ def run(study: Study) -> Freezing:
         recipe = Recipe(
             target=protocol.target,
             id=protocol.id,
-            columns={name: columns[name] for name in protocol.ancestry(inputs)},
+            columns={name: columns[name] for name in protocol.ancestry([*inputs, *input_columns(protocol)])},
             reading=summary.reading(protocol.data),
             model=model,
             baseline=baseline,

@@ -39,7 +39,7 @@ def run(study: Study, data: Path, output: Path | Sink, disclosure: str | None = 
     )
     rows = flagged = 0
     with _sink(output) as write, study.progress.task("Predicting") as advance:
-        for batch in _batches(frozen, data, study.jobs):
+        for batch in _batches(study, frozen, data):
             write(batch)
             rows += len(batch["prediction"])
             flagged += int(np.count_nonzero(batch["out_of_range"] != ""))
@@ -74,11 +74,13 @@ def record_sink(records: list[dict[Any, Any]]) -> Sink:
     return write
 
 
-def _batches(frozen: Frozen, data: Path, jobs: int) -> Iterator[Outputs]:
+def _batches(study: Study, frozen: Frozen, data: Path) -> Iterator[Outputs]:
     recipe = frozen.recipe
     columns = ({recipe.id: Column(role="id")} if recipe.id else {}) | recipe.columns
     for frame in _gathered(read_inputs(data, columns, recipe.reading)):
-        outputs = frozen.outputs(frame, jobs)
+        outputs = frozen.outputs(frame, study.jobs)
+        if notice := frozen.flag_short_history(frame, outputs):
+            study.progress.notice(notice)
         if recipe.id is not None and recipe.id in frame:
             outputs = with_ids(recipe.id, frame[recipe.id], outputs)
         yield outputs

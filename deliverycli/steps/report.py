@@ -18,7 +18,7 @@ from deliverycli.report.records import REPORT, Report
 from deliverycli.report.sections import build_page
 from deliverycli.seal.records import TestResult
 from deliverycli.steps.select import validation_predictions, winner_intervals
-from deliverycli.store.splits import load_split
+from deliverycli.store.splits import load_fitted, load_split
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
@@ -62,7 +62,7 @@ def _from_training_rows(study: Study, report: Report, rows: Rows) -> tuple[Float
     if report.freeze and not report.freeze.refit:
         frozen = load_frozen(study)
         return frozen.baseline_predicted(rows.frame, study.jobs), frozen.intervals, frozen.range
-    protocol, train = study.protocol, load_split(study, "train")
+    protocol, train = study.protocol, load_fitted(study)
     baseline = fit_predictor(protocol, protocol.baseline, train, study.jobs, study.base)
     inputs = protocol.watched_inputs(protocol.candidate(report.model))
     fitted_range = learn_range(train.frame, inputs, protocol.columns)

@@ -10,6 +10,7 @@ from deliverycli.errors import ChainError
 from deliverycli.evaluation.importance import permutation_importance
 from deliverycli.evaluation.loss import Loss
 from deliverycli.evaluation.records import Importance, Intervals
+from deliverycli.models.backtest import backtest
 from deliverycli.models.fit import FAMILY_WORK, families, fit_predictor, require_positive
 from deliverycli.models.frozen import MODEL
 from deliverycli.models.intervals import learn_intervals
@@ -21,7 +22,7 @@ from deliverycli.models.workers import Workers, local_workers
 from deliverycli.protocol.schema import Protocol
 from deliverycli.store.arrays import pack, unpack
 from deliverycli.store.disk import replacing_file
-from deliverycli.store.splits import load_development, load_split
+from deliverycli.store.splits import load_development, load_fitted, load_split
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
@@ -37,14 +38,17 @@ _SPEARMAN = (
 
 def run(study: Study, scheduler: str | None = None) -> Leaderboard:
     protocol, rule = study.protocol, study.protocol.selection
-    train, validation = load_split(study, "train"), load_split(study, "validation")
+    train, validation = load_fitted(study), load_split(study, "validation")
     folds = _folds(study)
     observed = folds.held_out.frame[protocol.target].to_numpy(np.float64)
     work = len(folds.ends) * len(families(protocol.candidates)) * FAMILY_WORK
 
     with study.publish(Step.SELECT) as output, recording_own_files(study, protocol.candidates, output) as own:
+        baseline: dict[str, Floats] = {}
 
         def keep(name: str, predicted: Floats) -> None:
+            if name == protocol.test.baseline:
+                baseline[name] = predicted
             output.write(_residuals_file(study, name), _packed_residuals(predicted - observed))
 
         for candidate in protocol.candidates:
@@ -73,6 +77,7 @@ def run(study: Study, scheduler: str | None = None) -> Leaderboard:
             folds=rule.folds,
             tolerance=ranking.tolerance,
             importance=tuple(_importance(study, winner, validation)),
+            windows=tuple(backtest(protocol, folds, ranking.predicted, next(iter(baseline.values()), None))),
             notices=_notices(protocol),
         )
         output.result(leaderboard)
@@ -82,8 +87,8 @@ def run(study: Study, scheduler: str | None = None) -> Leaderboard:
 
 def _folds(study: Study) -> Folds:
     if count := study.protocol.selection.folds:
-        return in_folds(load_development(study), study.protocol.time, count)
-    return on_validation_rows(load_split(study, "train"), load_split(study, "validation"))
+        return in_folds(load_development(study), study.protocol.time, count, study.protocol.horizon)
+    return on_validation_rows(load_fitted(study), load_split(study, "validation"))
 
 
 def winner_intervals(study: Study, fitted: Rows, refitted: Predictor | None = None) -> Intervals:

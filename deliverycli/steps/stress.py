@@ -10,7 +10,7 @@ from deliverycli.models.scoring import Predicted
 from deliverycli.protocol.schema import Protocol
 from deliverycli.seal.guards import screen_population
 from deliverycli.store.publishing import Output
-from deliverycli.store.splits import load_summary
+from deliverycli.store.splits import load_development, load_summary
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
@@ -28,8 +28,11 @@ def _score(study: Study, name: str, output: Output, is_look: bool) -> Stressed:
     if population.path:
         output.source(population.path)
     inputs = load_frozen(study).recipe.columns
+    before = load_development(study).frame if protocol.timeline else None
     with study.progress.task(f"Scoring {name}"):
-        read = read_population(protocol, study.base, population, load_summary(study), study.jobs, inputs)
+        read = read_population(
+            protocol, study.base, population, load_summary(study), study.jobs, inputs, before
+        )
         unseen, left_out = screen_population(study, name, read, is_look)
         rows = unseen.rows()
         evaluation = Predicted.of(study, rows).evaluate(study, _as_it_applies(protocol, set(rows.frame)))

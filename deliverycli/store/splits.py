@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Ints
+from deliverycli.data.folds import without_latest
 from deliverycli.data.parquet import frame_from_parquet, rows_from_parquet
 from deliverycli.data.records import DataSummary, SplitName
 from deliverycli.data.rows import Rows, frame_of, stacked
@@ -28,6 +29,16 @@ def load_development(study: Study) -> Rows:
     """The training rows, then the validation rows."""
     both = load_split(study, "train"), load_split(study, "validation")
     return Rows(stacked([rows.frame for rows in both]), np.concatenate([rows.units for rows in both]))
+
+
+def load_fitted(study: Study, refit: bool = False) -> Rows:
+    """The training rows, or for a refit the development rows, up to one horizon before those that follow."""
+    late = {(pair.earlier, pair.later): pair.within_horizon for pair in load_summary(study).overlaps}
+    if refit:
+        rows, unknown = load_development(study), late["train", "test"] + late["validation", "test"]
+    else:
+        rows, unknown = load_split(study, "train"), max(late["train", "validation"], late["train", "test"])
+    return without_latest(rows, study.protocol.time, unknown)
 
 
 def load_positions(study: Study) -> Ints | None:

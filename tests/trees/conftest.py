@@ -25,7 +25,8 @@ def forest():
 def boosting():
     def fit(x, y, levels=None, stopping=None, jobs=1, latest=False, **given):
         x, y, settings = np.array(x, float), np.array(y, float), Boosting(name="b", model="boosting", **given)
-        return fit_boosting(_coded(x, y, levels, settings, jobs), y, settings, stopping, jobs, latest)
+        fold = None if stopping is None else (~stopping, stopping)
+        return fit_boosting(_coded(x, y, levels, settings, jobs), y, settings, fold, jobs, latest)
 
     return fit
 

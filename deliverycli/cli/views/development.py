@@ -68,6 +68,7 @@ def select(study: Study, note: str) -> Parts:
     return [
         heading("Select", f"{board.selected} wins on {tables.held_out_rows(board)}", note),
         *result_table(tables.leaderboard(board, target_unit(study), "fit", times, MOST_CANDIDATES)),
+        *(result_table(tables.backtest(board, target_unit(study))) if len(board.windows) > 1 else []),
         *(paragraph(notice, "yellow") for notice in board.notices),
     ]
 

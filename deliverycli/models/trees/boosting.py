@@ -64,22 +64,22 @@ def fit_boosting(
     coded: Coded,
     target: Floats,
     settings: Boosting,
-    stopping: Bools | None,
+    stopping: Fold | None,
     jobs: int,
     latest: bool = False,
     loss: Loss = PLAIN,
     directions: Ints = FREE,
 ) -> Trees:
-    """Unless `settings.trees` fixes their number, add trees while the `stopping` rows gain from them.
+    """Unless `settings.trees` fixes their number, add trees while the held-out `stopping` rows gain.
 
     If those rows are the `latest`, they say most about what comes next, so the fit starts again on all rows.
     `directions` are 1, -1 or 0 for each column. For a quantile that new rows bear out, see `quantiles`.
     """
     task = Task(target, settings, loss, directions)
-    if settings.trees or stopping is None or stopping.all() or not stopping.any():
+    if settings.trees or stopping is None or not all(map(np.any, stopping)):
         stopping = None
     else:
-        coded = coded.reordered(target, ~stopping)  # Else the order of levels would flatter those rows.
+        coded = coded.reordered(target, stopping[0])  # Else the order of levels would flatter those rows.
     with _threads(coded, jobs) as pool:
         booster = _Booster(coded, task, pool)
         remaining = settings.trees or UNSTOPPED_TREES
@@ -92,13 +92,13 @@ def fit_boosting(
     return Trees(coded.coding, NodeTable.join(booster.rounds), booster.offset)
 
 
-def count_trees(coded: Coded, task: Task, stopping: Bools, jobs: int) -> int:
+def count_trees(coded: Coded, task: Task, stopping: Fold, jobs: int) -> int:
     """As many as `fit_boosting` would add."""
-    if task.settings.trees or stopping.all() or not stopping.any():
+    if task.settings.trees or not all(map(np.any, stopping)):
         return task.settings.trees or UNSTOPPED_TREES
     with _threads(coded, jobs) as pool:
         helpful = _boost_until_stalled(
-            _Booster(coded.reordered(task.target, ~stopping), task, pool), stopping
+            _Booster(coded.reordered(task.target, stopping[0]), task, pool), stopping
         )
     return helpful + ceil(CATCHING_UP * helpful)
 
@@ -132,9 +132,10 @@ def default_rate(trees: int) -> float:
     return FIRST_RATE + (FULL_RATE - FIRST_RATE) * min(1.0, trees / WARMING_TREES) ** 2
 
 
-def _boost_until_stalled(booster: "_Booster", stopping: Bools) -> int:
+def _boost_until_stalled(booster: "_Booster", stopping: Fold) -> int:
     """Add rounds fitted to the other rows, then take back those that did harm. Returns the trees left."""
-    watched, usable, loss = np.flatnonzero(stopping), ~stopping, booster.loss.take(stopping)
+    usable, held_out = stopping
+    watched, loss = np.flatnonzero(held_out), booster.loss.take(held_out)
     errors: list[float] = []
     record, stalled = np.inf, 0
     while stalled < PATIENCE and booster.drawn < MOST_TREES:

@@ -50,7 +50,7 @@ def boosting_quantile(
     coded: Coded,
     target: Floats,
     settings: Boosting,
-    stopping: Bools,
+    stopping: Fold,
     jobs: int,
     folds: list[Fold],
     loss: Loss,
@@ -69,7 +69,7 @@ def boosting_quantile(
     return _with_margin(coded, target, parts, settings, loss, folds, directions, jobs)
 
 
-def _boosted(coded: Coded, task: Task, stopping: Bools, folds: list[Fold], jobs: int) -> _Part:
+def _boosted(coded: Coded, task: Task, stopping: Fold, folds: list[Fold], jobs: int) -> _Part:
     settings = task.settings.model_copy(update={"trees": count_trees(coded, task, stopping, jobs)})
     held_out = [boost_fold(coded, task._replace(settings=settings), fold, jobs) for fold in folds]
     trees = fit_boosting(coded, task.target, settings, None, jobs, False, task.loss, task.directions)

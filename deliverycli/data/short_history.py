@@ -1,0 +1,60 @@
+"""Saying which rows to predict came with too little history."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from deliverycli.arrays import Bools
+from deliverycli.data.history import History
+from deliverycli.data.rows import Values
+from deliverycli.expressions.evaluate import evaluate
+from deliverycli.protocol.columns import Column
+from deliverycli.wording import count, listing
+
+REASON = "history is too short"
+
+
+def flag_short_history(
+    frame: pd.DataFrame, columns: dict[str, Column], inputs: list[str], reasons: NDArray[Any]
+) -> str | None:
+    """Adds to each such row's `reasons`. Returns a notice, unless they are all there as history alone."""
+    lagged = {name: columns[name] for name in _ancestry(columns, inputs) if columns[name].timeline}
+    timeline = next((column.timeline for column in lagged.values()), None)
+    if timeline is None or not len(frame):
+        return None
+    history = History(frame, timeline)
+    short = {name: _short_rows(history, column.formula or "", frame) for name, column in lagged.items()}
+    is_short = np.any(list(short.values()), axis=0)
+    reasons[is_short & (reasons != "")] += "; "
+    reasons[is_short] += REASON
+
+    targets = [name for name, column in columns.items() if column.role == "target"]
+    is_wanted = history.is_ahead(frame[targets[0]].to_numpy() if targets else np.zeros(len(frame)))
+    needs = [lagged[name].formula or "" for name, rows in short.items() if (rows & is_wanted).any()]
+    if not needs:
+        return None
+    return (
+        f"The {REASON} for {count(int(np.sum(is_short & is_wanted)), 'row')} to predict, so "
+        f"{listing(needs, most=3)} had gaps or too few rows. They are marked in out_of_range. "
+        "Give each series' earlier rows too, with their outcomes, and predict no further than the horizon."
+    )
+
+
+def _ancestry(columns: dict[str, Column], names: list[str]) -> list[str]:
+    found = list(dict.fromkeys(names))
+    for name in found:
+        found += [used for used in columns[name].uses if used not in found]
+    return found
+
+
+def _short_rows(history: History, formula: str, frame: pd.DataFrame) -> Bools:
+    found = []
+
+    def watch(function: str, values: Values, span: str) -> Values:
+        found.append(history.is_short(function, values, span))
+        return history.look_back(function, values, span)
+
+    evaluate(formula, frame, watch)
+    return np.asarray(np.any(found, axis=0))
