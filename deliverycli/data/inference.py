@@ -17,6 +17,7 @@ from deliverycli.files.raw import RawColumn, from_texts
 from deliverycli.protocol.columns import Column
 
 _MOSTLY = 0.9  # a column is of a type if this share of its values are
+_MOST_WORDS = 50_000  # a sample of this many cells tells as much as all of them
 _FEWEST_MEASURES = 10  # fewer distinct values with several endings are codes, as 1st and 2nd are
 
 
@@ -27,6 +28,9 @@ def infer(raw: RawColumn) -> Column:
     words, counts = raw.other_words()
     if not len(words):
         return Column(type="number")
+    if len(words) > _MOST_WORDS:
+        drawn = np.random.default_rng(0).choice(len(words), _MOST_WORDS, p=counts / counts.sum())
+        words, counts = words.take(drawn), np.diff(counts.sum() * np.arange(_MOST_WORDS + 1) // _MOST_WORDS)
     numbers, numerals = int(np.count_nonzero(~np.isnan(raw.numbers))), is_numeral(words)
     # Such as ? and --, which stand for a gap.
     is_sign = having(words, r"^[[:punct:]\x{2013}\x{2014}]{1,4}$")
