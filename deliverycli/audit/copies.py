@@ -10,6 +10,7 @@ from deliverycli.wording import count, figure, listing
 
 _GROSS_SHARE = 0.02  # of a split: so many copies move its score
 _ACROSS = 0.1  # of the pairs of near copies; a random split parts over a third, and a sound one none
+_OTHER_TARGETS = 0.25  # of the rows with another's features; mistaken copies have none
 _HEAP_REPEATS = 3  # mistaken copies come in pairs, and a kind of case again and again
 _LEEWAY = 2  # a heap's share varies from split to split
 
@@ -30,8 +31,7 @@ def copied_rows(evidence: Evidence) -> Findings:
         f"{count(rows, f'{SPLIT_LABELS[later]} row')} in the {SPLIT_LABELS[earlier]} rows"
         for (earlier, later), rows in counts.items()
     )
-    # What comes again at a later time will come again among new rows, so it need not flatter.
-    is_gross = share >= _GROSS_SHARE and not evidence.protocol.time
+    is_gross = share >= _GROSS_SHARE and not (evidence.protocol.time and _cases_recur(evidence))
     yield finding(
         "error" if is_gross else "warning",
         [],
@@ -67,6 +67,13 @@ def _copies_remedy(evidence: Evidence) -> str:
         "Remove the copies, or put each in the split of its original. "
         "Where a time, a group or a ready-made file decides the split, data.key cannot do that."
     )
+
+
+def _cases_recur(evidence: Evidence) -> bool:
+    """Whether the same features come again with other targets too, as a daily flight does with its fares."""
+    twins = evidence.twins
+    inputs = twins["inputs"].nunique()
+    return len(twins.drop_duplicates()) - inputs > _OTHER_TARGETS * (len(twins) - inputs)
 
 
 def _heap_share(evidence: Evidence) -> float:

@@ -289,3 +289,16 @@ def test_the_lowest_float_is_a_gap(project, drafted, table):
     drafted(table.assign(b=table["b"].mask(table.index % 20 == 0, -np.finfo(float).max)))
 
     assert project.ok("run", "--final")["test"]["model"]["mae"] < 1
+
+
+@pytest.mark.parametrize(("changed", "severity"), [(0, "error"), (0.4, "warning")])
+def test_copies_under_later_dates_stop_the_study_unless_cases_recur(
+    project, drafted, table, random, changed, severity
+):
+    rows = table.sample(ROWS, replace=True, random_state=0).reset_index(drop=True)
+    drafted(table.assign(t=days()))
+    project.write(columns={name: project.values["columns"][name] for name in "abcdty"})
+    rows["y"] += np.where(random.random(ROWS) < changed, random.normal(size=ROWS), 0)
+    rows.assign(t=days()).to_csv(project.root / "rows.csv", index=False)
+
+    assert findings(project)["copied_rows"]["severity"] == severity
