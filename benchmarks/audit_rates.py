@@ -1,6 +1,6 @@
 """How often the audit finds a planted fault, and how often it raises a false alarm.
 
-python -m benchmarks.audit_rates [--seeds N] [--data FOLDER]
+python -m benchmarks.audit_rates [--seeds N] [--data FOLDER] [--checks NAME ...]
 """
 
 import argparse
@@ -220,13 +220,15 @@ def audited(protocol: Protocol, folder: Path) -> AuditResult:
     )
 
 
-def cases(folder: Path | None, seeds: int) -> Iterator[tuple[str, str | None, int, pd.DataFrame]]:
+def cases(
+    folder: Path | None, seeds: int, faults: dict[str, Fault]
+) -> Iterator[tuple[str, str | None, int, pd.DataFrame]]:
     for number, (name, table) in enumerate(tables(folder).items()):
         for seed in range(seeds):
             random = np.random.default_rng([number, seed])
             clean = with_decoys(table(random), random)
             yield name, None, seed, clean
-            yield from ((name, label, seed, fault.plant(clean, random)) for label, fault in FAULTS.items())
+            yield from ((name, label, seed, fault.plant(clean, random)) for label, fault in faults.items())
 
 
 def set_aside_by_init(file: Path) -> list[str]:
@@ -234,19 +236,25 @@ def set_aside_by_init(file: Path) -> list[str]:
     output = file.with_suffix(".yaml")
     output.unlink(missing_ok=True)
     init.draft(file, "y", output, Reading(), Progress())
-    return [name for name in load_protocol(output).with_role("after", "group", "id") if name not in UNLISTED]
+    return [
+        name
+        for name in load_protocol(output).with_role("after", "group", "id", "time")
+        if name not in UNLISTED
+    ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--data", type=Path, help="the folder of public data files")
+    parser.add_argument("--checks", nargs="+", help="plant only the faults that these should find")
     options = parser.parse_args()
+    faults = {label: f for label, f in FAULTS.items() if f.check in (options.checks or [f.check])}
     outcomes: dict[str | None, Counter[str]] = defaultdict(Counter)
     alarms: dict[str, Counter[str]] = defaultdict(Counter)
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "rows.parquet")
-        for name, label, seed, frame in cases(options.data, options.seeds):
+        for name, label, seed, frame in cases(options.data, options.seeds, faults):
             frame.to_parquet(file)
             findings = audited(naive_protocol(frame, file.name, seed), file.parent).findings
             raised = {(f.check, f.severity) for f in findings if f.severity != "note"}
@@ -260,7 +268,7 @@ def main() -> None:
                 ]:
                     alarms[alarm][name] += 1
     print("| Planted fault | Check | Runs | Error | Warning | Missed |\n|---|---|--:|--:|--:|--:|")
-    for label, fault in FAULTS.items():
+    for label, fault in faults.items():
         runs, errors, warnings = (outcomes[label][key] for key in ("runs", "error", "warning"))
         print(f"| {label} | `{fault.check}` | {runs} | {errors} | {warnings} | {runs - errors - warnings} |")
     print(f"\nAlarms in {outcomes[None]['runs']} clean runs:")

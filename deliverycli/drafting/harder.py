@@ -19,7 +19,14 @@ from deliverycli.drafting.split import TRAIN_PERCENT
 from deliverycli.drafting.times import doubtful_clocks, follow
 from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.profiling.clocks import FILE_ORDER, Clock
-from deliverycli.profiling.groups import FIRST_ROWS, Grouping, can_group, lies_together, possible_groups
+from deliverycli.profiling.groups import (
+    FIRST_ROWS,
+    Grouping,
+    can_group,
+    lies_together,
+    possible_groups,
+    with_noisy_traits,
+)
 from deliverycli.profiling.names import in_formula, names_an_entity
 from deliverycli.profiling.probes import FLATTERS, KINDS_FLATTER, Probe
 from deliverycli.profiling.statistics import FEWEST_ROWS, codes_of, follows, present
@@ -153,8 +160,9 @@ def _flattering_group(draft: Draft, probe: Probe, by_group: list[_ByGroup]) -> D
         probe = replace(probe, rows=_apart(probe.rows))
         least = _WORTH_THE_TIME
     for option in by_group:
-        ratio = probe.new_groups_ratio(option.grouping, probe.rows.frame[option.grouping.name])
-        if ratio <= (least if option.grouping.is_entity else KINDS_FLATTER):
+        grouping = with_noisy_traits(option.grouping, probe.rows.frame[probe.inputs])
+        ratio = probe.new_groups_ratio(grouping, probe.rows.frame[grouping.name])
+        if ratio <= (least if grouping.is_entity else KINDS_FLATTER):
             continue
         if not draft.time or _outlasts(draft.time, probe, option.grouping, ratio):
             return _chosen(option, ratio)

@@ -8,7 +8,14 @@ import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
 from deliverycli.profiling.names import names_a_unit
-from deliverycli.profiling.statistics import can_be_a_label, codes_of, evenness, is_date, is_number
+from deliverycli.profiling.statistics import (
+    can_be_a_label,
+    codes_of,
+    evenness,
+    is_date,
+    is_number,
+    share_explained,
+)
 
 FEWEST_GROUPS = 20  # with fewer values, ordinary features would pass for groups
 _FEWEST_PLAIN = 6  # enough with a name like an id's, or with two other signs
@@ -60,6 +67,21 @@ def possible_groups(frame: pd.DataFrame, amounts: Collection[str], share: float 
     for grouping in best_first:
         alike.setdefault(coded[grouping.name].tobytes(), grouping)
     return list(alike.values())
+
+
+def with_noisy_traits(grouping: Grouping, frame: pd.DataFrame) -> Grouping:
+    """An entity after all, if some measurement hardly varies within its values, as a voice's pitch does.
+
+    This reads values, so the frame must hold no row that may be held out.
+    """
+    if grouping.is_entity:
+        return grouping
+    codes = codes_of(frame[grouping.name])
+    if codes.max() < 0 or evenness(codes) < _EVEN:
+        return grouping
+    others = (frame[name] for name in frame.columns[:_MOST_COMPARED] if name != grouping.name)
+    numbers = (column.to_numpy() for column in others if is_number(column) and not column.hasnans)
+    return grouping._replace(is_entity=any(share_explained(codes, values) > _TRAIT for values in numbers))
 
 
 def can_group(column: pd.Series) -> bool:

@@ -214,6 +214,14 @@ def test_measurements_stand_for_a_group_that_has_no_column(project, drafted, peo
     assert {"height", "weight"} <= set(protocol.features)
 
 
+def test_a_shuffled_subject_is_known_by_its_noisy_traits(drafted, table, random):
+    subject = random.integers(0, 50, ROWS)
+    level, pitch = random.normal(size=(2, 50))[:, subject]
+    frame = table.assign(c=subject * 3 + 50, pitch=pitch + random.normal(0, 0.2, ROWS), y=table["y"] + level)
+
+    assert drafted(frame).with_role("time", "group") == ["c"]
+
+
 @pytest.mark.parametrize("spell", ["town {}".format, int, "{} CC".format])
 def test_many_levels_or_a_unit_make_no_group(drafted, table, random, spell):
     level = random.integers(0, 50, ROWS)

@@ -166,8 +166,10 @@ def test_a_time_is_put_together_from_its_parts(drafted, table, random, spellings
     assert protocol.columns[protocol.time].formula == formula
 
 
-def test_a_year_along_which_nothing_changes_is_not_proposed_as_time(drafted, table):
-    assert drafted(table.assign(year=2000 + np.arange(ROWS) // 60)).time is None
+def test_a_year_alone_is_the_time_where_rows_come_year_by_year(drafted, table):
+    protocol = drafted(table.assign(year=2000 + np.arange(ROWS) // 60))
+
+    assert protocol.columns[protocol.time].formula == "make_date(year, 1, 1)"
 
 
 def test_day_or_month_first_is_left_to_the_user(project, drafted, table):
