@@ -1,6 +1,6 @@
 """The one evaluation that test, validation and stress rows all get."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -79,8 +79,14 @@ def evaluate(
         )
     scores, *improvements = resampled.result()
     gains = dict(zip(predictions.rivals, improvements, strict=True))
+    levels = {
+        name: resampling.model_copy(update={"level": level})
+        for name, level in confidence_levels(protocol, predictions.rivals).items()
+    }
     comparisons = {
-        name: Comparison(model=rival, improvement=_improvement(metric, whole, name, gains[name], resampling))
+        name: Comparison(
+            model=rival, improvement=_improvement(metric, whole, name, gains[name], levels[name])
+        )
         for name, rival in whole.rivals.items()
     }
     baseline = comparisons.pop(BASELINE)
@@ -114,6 +120,15 @@ def evaluate(
     )
     requirements = check_requirements(protocol.test.require, evaluation)
     return evaluation.model_copy(update={"requirements": requirements})
+
+
+def confidence_levels(protocol: Protocol, rivals: Collection[str]) -> dict[str, float]:
+    """Of the improvement over each. Those of `test.compare` share one chance of a miss (Bonferroni)."""
+    level, compared = protocol.test.bootstrap.level, [name for name in rivals if name in protocol.rivals]
+    joint = 1 - (1 - level) / len(compared) if len(compared) > 1 else level
+    if protocol.test.baseline in compared:
+        compared.append(BASELINE)
+    return {name: joint if name in compared else level for name in rivals}
 
 
 def score_slices(protocol: Protocol, predictions: Predictions, exploratory: bool) -> dict[str, Slice]:

@@ -16,6 +16,12 @@ def with_ids(name: str, ids: Any, figures: dict[str, Any]) -> dict[str, Any]:
     return {f"{name} (id)" if name in figures else name: ids, **figures}
 
 
+def without_guard(texts: Any) -> Any:
+    """Text as it was before `csv_bytes` put an apostrophe in front."""
+    plain = pa.array(texts, from_pandas=True).cast(pa.large_string())
+    return pc.replace_substring_regex(plain, "^'" + _FORMULA[1:], r"\1").to_pandas().array
+
+
 def csv_bytes(columns: Mapping[str, Any], header: bool = True) -> bytes:
     """Arrays or series as UTF-8 CSV, with NaN and empty text as empty cells.
 

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Base64Bytes, ConfigDict, Field
 
 from deliverycli.format_1.records import Subject
 from deliverycli.protocol.metrics import METRICS
-from deliverycli.records import Record, stored_as
+from deliverycli.records import Record, if_set, stored_as
 from deliverycli.wording import count, figure
 
 Standing = Literal["confirmatory", "qualified", "exploratory"]
@@ -105,15 +105,22 @@ class Headline(Record):
     baseline: float | None
     n: int
     improvement_low: float | None
+    compare: dict[str, tuple[float | None, float | None]] | None = (
+        if_set()
+    )  # as `baseline` and `improvement_low`
 
     def agrees_with(self, other: "Headline") -> bool:
         """To within the last digits, which differ between machines."""
-        mine, theirs = ((side.model, side.baseline, side.improvement_low) for side in (self, other))
+        mine, theirs = self._figures(), other._figures()
         slack = TOLERANCE * max(abs(value or 0.0) for value in mine)
-        return (self.metric, self.n) == (other.metric, other.n) and all(
+        return (self.metric, self.n, len(mine)) == (other.metric, other.n, len(theirs)) and all(
             a == b if a is None or b is None else abs(a - b) <= slack
             for a, b in zip(mine, theirs, strict=True)
         )
+
+    def _figures(self) -> list[float | None]:
+        rivals = (value for pair in (self.compare or {}).values() for value in pair)
+        return [self.model, self.baseline, self.improvement_low, *rivals]
 
     def __str__(self) -> str:
         label = METRICS[self.metric].label if self.metric in METRICS else self.metric

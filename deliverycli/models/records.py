@@ -1,11 +1,14 @@
 """What select, freeze and predict report."""
 
 from deliverycli.evaluation.records import Importance
-from deliverycli.records import Record
+from deliverycli.protocol.schema import RivalKind
+from deliverycli.records import Record, if_set
+from deliverycli.store.manifest import Manifest
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
 TIMINGS = "timings.json"
+OUTSIDE = "outside-"  # begins the name of each file that is kept of a rival from outside the study
 
 
 class Part(Record):
@@ -56,6 +59,24 @@ class Leaderboard(Record):
         return next(candidate for candidate in self.candidates if candidate.name == self.selected)
 
 
+class FixedRival(Record):
+    """An entry of `test.compare`, as the freeze step found it."""
+
+    name: str
+    kind: RivalKind
+    source: str  # as the protocol gives it
+    place: int  # in `test.compare`, from 1
+    model: str | None = None  # a frozen one's candidate
+    is_absent: bool = False  # `previous`, in a study that had scored no model
+    files: tuple[str, ...] = ()  # that it was read from
+    code: tuple[str, ...] = ()  # a frozen estimator's modules and files
+    code_folder: str = "."
+
+    def file(self, name: str) -> str:
+        """What one of its files is called in the freeze step."""
+        return f"{'rival-' if self.kind == 'candidate' else OUTSIDE}{self.place}.{name}"
+
+
 class Freezing(Record):
     model: str
     baseline: str
@@ -65,6 +86,24 @@ class Freezing(Record):
     slices: tuple[str, ...]
     require: tuple[str, ...]
     median: float | None = None  # what a plain `median` candidate predicts, unless it is the baseline
+    rivals: tuple[FixedRival, ...] | None = if_set()
+
+    @property
+    def present_rivals(self) -> list[FixedRival]:
+        return [rival for rival in self.rivals or () if not rival.is_absent]
+
+    @property
+    def outside_rivals(self) -> list[FixedRival]:
+        return [rival for rival in self.present_rivals if rival.kind != "candidate"]
+
+    @property
+    def has_outside_baseline(self) -> bool:
+        return any(rival.name == self.baseline for rival in self.outside_rivals)
+
+    def code(self, manifest: Manifest) -> list[str]:
+        """Those of the step's sources that are the user's code, or what it reads."""
+        copied = {name for rival in self.outside_rivals for name in rival.files}
+        return sorted(set(manifest.sources) - copied)
 
 
 class Predicting(Record):

@@ -1,5 +1,7 @@
 """Predicting and evaluating rows with the frozen model, and the files of the opened test rows."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from deliverycli.arrays import Floats
@@ -10,6 +12,7 @@ from deliverycli.evaluation.records import BASELINE, MEDIAN, Evaluation
 from deliverycli.files.write import csv_bytes, with_ids
 from deliverycli.models.frozen import load_frozen
 from deliverycli.models.records import Freezing
+from deliverycli.models.rivals import rival_predictions
 from deliverycli.protocol.schema import Protocol
 from deliverycli.store.arrays import pack, unpack
 from deliverycli.store.publishing import Output
@@ -24,11 +27,22 @@ class Predicted(Predictions):
     """Predictions within a study."""
 
     @classmethod
-    def of(cls, study: Study, rows: Rows) -> "Predicted":
-        frozen, frame = load_frozen(study), rows.frame
-        rivals = {BASELINE: frozen.baseline_predicted(frame, study.jobs)}
-        if (median := study.result(Step.FREEZE, Freezing).median) is not None:
-            rivals[MEDIAN] = np.full(len(rows), median)
+    def of_test_rows(cls, study: Study, rows: Rows) -> "Predicted":
+        return cls.of(study, rows, ("candidate", "frozen", "predictions"))
+
+    @classmethod
+    def of(cls, study: Study, rows: Rows, kinds: Collection[str] = ("candidate",)) -> "Predicted":
+        """With the rivals of these kinds. One from outside was checked against the test rows alone."""
+        frozen, frame, freezing = load_frozen(study), rows.frame, study.result(Step.FREEZE, Freezing)
+        scored = [rival for rival in freezing.present_rivals if rival.kind in kinds]
+        named = {rival.name: rival_predictions(study, rival, frame) for rival in scored}
+        baseline = named.get(freezing.baseline)
+        rivals = {
+            BASELINE: frozen.baseline_predicted(frame, study.jobs) if baseline is None else baseline,
+            **named,
+        }
+        if freezing.median is not None:
+            rivals[MEDIAN] = np.full(len(rows), freezing.median)
         return cls(rows, frozen.predicted(frame, study.jobs), rivals)
 
     @property

@@ -70,6 +70,7 @@ def cross_check(protocol: Protocol, unsound: set[str]) -> Mistakes:
         yield from _roles(protocol)
     if "candidates" not in unsound:
         yield from _baseline(protocol)
+        yield from _rivals(protocol, "columns" not in unsound)
     if unsound.isdisjoint(("objective", "selection", "test")):
         yield from _metric(protocol)
         yield from _requirements(protocol)
@@ -229,12 +230,39 @@ def _own_features(protocol: Protocol, key: Key, candidate: Candidate) -> Mistake
 
 
 def _baseline(protocol: Protocol) -> Mistakes:
-    names = [candidate.name for candidate in protocol.candidates]
-    if (baseline := protocol.test.baseline or "median") not in [*names, "median"]:
-        in_grid = [name for name in names if name.startswith(f"{baseline} ")]
-        guess = did_you_mean(in_grid[0] if in_grid else baseline, names)
+    names = [*(candidate.name for candidate in protocol.candidates), *protocol.rivals]
+    if (baseline := protocol.test.baseline or "median") != "median":
+        yield from _named(("test", "baseline"), baseline, names)
+
+
+def _named(key: Key, wanted: str, names: list[str]) -> Mistakes:
+    if wanted not in names:
+        in_grid = [name for name in names if name.startswith(f"{wanted} ")]
+        guess = did_you_mean(in_grid[0] if in_grid else wanted, names)
         remedy = guess or f"Name {listing(map(repr, names), 'or')}."
-        yield Mistake(("test", "baseline"), f"no candidate is named {baseline!r}", remedy)
+        yield Mistake(key, f"no candidate is named {wanted!r}", remedy)
+
+
+def _rivals(protocol: Protocol, has_columns: bool) -> Mistakes:
+    candidates, taken = [candidate.name for candidate in protocol.candidates], {"baseline"}
+    plain = [one.name for one in protocol.candidates if isinstance(one, Median) and not one.by]
+    for position, rival in enumerate(protocol.test.compare or ()):
+        key: Key = ("test", "compare", position)
+        # The report has a rival called median, beside any baseline of another kind.
+        is_other = (
+            rival.candidate not in plain
+            if rival.name == "median"
+            else rival.name in candidates and rival.name != rival.candidate
+        )
+        if rival.name in taken or is_other:
+            problem = f"{rival.name!r} names another rival, a candidate, the median or the baseline"
+            yield Mistake((*key, "name"), problem, "Give it a name of its own.")
+        taken.add(rival.name)
+        if rival.candidate is not None:
+            yield from _named((*key, "candidate"), rival.candidate, candidates)
+        if rival.predictions and has_columns and not protocol.id:
+            problem = "predictions are matched to the test rows by id, and no column is the id"
+            yield Mistake((*key, "predictions"), problem, "Give role: id to the column that names each row.")
 
 
 def _slices(protocol: Protocol, types: Types) -> Mistakes:
@@ -253,7 +281,9 @@ def _metric(protocol: Protocol) -> Mistakes:
 
 
 def _requirements(protocol: Protocol) -> Mistakes:
-    names = requirable(protocol.selection.metric, list(protocol.test.slices), protocol.quantile)
+    names = requirable(
+        protocol.selection.metric, list(protocol.test.slices), protocol.quantile, protocol.rivals
+    )
     figures: Types = dict.fromkeys(names, "number")
     advice = ' A slice\'s figure is slices.NAME.mae, or col("slices.odd name.mae").'
     for position, line in enumerate(protocol.test.require):

@@ -1,5 +1,6 @@
 """The metrics that a protocol can name."""
 
+from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 
@@ -41,13 +42,17 @@ def metric_names(quantile: float | None) -> list[str]:
     return [name for name, metric in METRICS.items() if quantile or not metric.needs_quantile]
 
 
-def requirable(metric: str, slices: list[str], quantile: float | None = None) -> list[str]:
-    """The names that a `require` line can use, given the declared metric, slices and objective."""
+def requirable(
+    metric: str, slices: list[str], quantile: float | None = None, rivals: Collection[str] = ()
+) -> list[str]:
+    """The names that a `require` line can use, given the declared metric, slices, objective and rivals."""
     metrics = metric_names(quantile)
     with_intervals = [metric, "met"] if quantile else [metric]
     ends = [f"{name}_{end}" for name in with_intervals for end in ("low", "high")]
     overall = ["n", "coverage", "out_of_range", *ends, *metrics]
     improvement = ["improvement", "improvement_low", "improvement_high"]
-    baseline = [f"baseline.{name}" for name in metrics]
-    sliced = [f"slices.{part}.{name}" for part in slices for name in ("n", *metrics, *baseline)]
-    return [*overall, *improvement, *baseline, *sliced]
+    owners = ["baseline", *(f"compare.{rival}" for rival in rivals)]
+    theirs = [f"{owner}.{name}" for owner in owners for name in metrics]
+    over_rivals = [f"compare.{rival}.{name}" for rival in rivals for name in improvement]
+    sliced = [f"slices.{part}.{name}" for part in slices for name in ("n", *metrics, *theirs)]
+    return [*overall, *improvement, *theirs, *over_rivals, *sliced]

@@ -3,7 +3,7 @@
 import re
 from functools import cached_property
 from graphlib import TopologicalSorter
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
@@ -31,6 +31,10 @@ from deliverycli.wording import listing
 MAX_COLUMNS = 10_000
 MAX_FOLDS = 100
 MAX_RESAMPLES = 100_000
+MAX_RIVALS = 20  # with more, too few resamples lie beyond an interval's end
+PREVIOUS = "previous"
+
+RivalKind = Literal["candidate", "frozen", "predictions"]
 
 # A study's name is a folder's name.
 StudyName = Annotated[
@@ -101,11 +105,41 @@ class Bootstrap(Section):
     """Decides the resamples."""
 
 
+class Rival(Section):
+    """Another model, scored in the same one test."""
+
+    name: Text
+    """What the report and `require` lines call it."""
+    candidate: Text | None = None
+    """One of this study's candidates."""
+    frozen: FilePath | None = None
+    """Another study's folder or its freeze folder, or `previous` for this study's last scored model."""
+    predictions: FilePath | None = None
+    """A file with the id and `prediction` of each test row."""
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if [self.candidate, self.frozen, self.predictions].count(None) != 2:
+            raise ValueError("a rival is one of candidate, frozen and predictions", "Give exactly one.")
+        return self
+
+    @property
+    def kind(self) -> RivalKind:
+        kinds: tuple[RivalKind, ...] = get_args(RivalKind)
+        return next(kind for kind in kinds if getattr(self, kind) is not None)
+
+    @property
+    def source(self) -> str:
+        return str(getattr(self, self.kind))
+
+
 class Plan(Section):
     """The analysis of the test rows, fixed at freeze."""
 
     baseline: Text | None = None
-    """The candidate to beat. Default: the training median."""
+    """The candidate or rival to beat. Default: the training median."""
+    compare: Annotated[tuple[Rival, ...], Field(max_length=MAX_RIVALS)] | None = None
+    """Rivals to score on the same rows."""
     bootstrap: Bootstrap = Field(default_factory=Bootstrap)
     slices: dict[str, Expression] = Field(default_factory=dict)
     """A name mapped to the condition that picks its rows."""
@@ -252,8 +286,15 @@ class Protocol(Section):
         return {name: column.declared_type for name, column in self.columns.items()}
 
     @cached_property
+    def rivals(self) -> dict[str, Rival]:
+        return {rival.name: rival for rival in self.test.compare or ()}
+
+    @cached_property
     def baseline(self) -> Candidate:
-        named = (candidate for candidate in self.candidates if candidate.name == self.test.baseline)
+        """A rival from outside is for the test alone, so on other rows the median stands in for it."""
+        rival = self.rivals.get(self.test.baseline or "")
+        wanted = rival.candidate if rival else self.test.baseline
+        named = (candidate for candidate in self.candidates if candidate.name == wanted)
         name = f"training {self.quantile:g} quantile" if self.quantile else "training median"
         return next(named, Median(name=name, model="median"))
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Literal
 
-from deliverycli.evaluation.records import MEDIAN, TOO_FEW, Evaluation, Slice
+from deliverycli.evaluation.records import MEDIAN, TOO_FEW, Estimate, Evaluation, Slice
 from deliverycli.ledger.records import Receipt
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.report.phrases import (
@@ -49,9 +49,9 @@ def claim(report: Report) -> str:
     return "\n".join(text for sentences in paragraphs if (text := printable(" ".join(sentences))))
 
 
-def verdict(evaluation: Evaluation) -> Verdict:
-    """How the model stands to its baseline."""
-    gain = evaluation.improvement
+def verdict(evaluation: Evaluation, rival: str | None = None) -> Verdict:
+    """How the model stands to its baseline, or to the named rival."""
+    gain = evaluation.improvement if rival is None else evaluation.compare[rival].improvement
     if gain.estimate is not None and gain.estimate <= 0:
         return "does not beat"
     is_sure = gain.low is not None and gain.low > 0 and evaluation.bootstrap.effective_units >= TOO_FEW
@@ -160,11 +160,10 @@ def _result(report: Report, test: Evaluation) -> Iterator[str]:
         f"On {rows}, {report.model} predicted {target} with {named(metric, test.model, unit)}{sure}, "
         f"against {amount(metric, test.baseline[metric], unit)} for the baseline ({report.baseline})."
     )
-    gain = test.improvement
-    by = f"the improvement is {amount(metric, gain.estimate, unit)} ({interval(test, gain)})"
-    if report.model == report.baseline:
+    by = _gain(test, test.improvement, unit)
+    if report.model == report.baseline and test.improvement.estimate is not None:
         by = "the baseline itself was selected"
-    yield f"The model {verdict(test)} the baseline: {gain.undefined if gain.estimate is None else by}."
+    yield f"The model {verdict(test)} the baseline: {by}."
     yield from _over_the_median(test, unit)
     if test.met:
         yield f"{met_share(test)}{', so the quantile is missed' if misses_quantile(test) else ''}."
@@ -173,6 +172,7 @@ def _result(report: Report, test: Evaluation) -> Iterator[str]:
         yield f"Only the pinball loss judges a quantile: it is {ours}, against {theirs} for the baseline."
     if test.weight:
         yield f"Every score and share weighs the rows by {test.weight}."
+    yield from _rivals(report, test)
     yield from filter(None, (few_units(test), unsteadiness(test)))
     if metric == "max_absolute_error":
         yield "No resample can exceed the largest error seen, so new rows may well have a larger one."
@@ -190,6 +190,28 @@ def _over_the_median(test: Evaluation, unit: str | None) -> Iterator[str]:
             f"The plain median does better than that baseline, with {named(metric, median.model, unit)}: "
             f"over it, the improvement is {amount(metric, gain.estimate, unit)} ({interval(test, gain)})."
         )
+
+
+def _rivals(report: Report, test: Evaluation) -> Iterator[str]:
+    if not (frozen := report.freeze):
+        return
+    names = [rival.name for rival in frozen.present_rivals]
+    for name in (name for name in names if name != report.baseline):
+        rival = test.compare[name]
+        score, by = named(test.metric, rival.model, report.unit), _gain(test, rival.improvement, report.unit)
+        yield f"It {verdict(test, name)} {name}, which has {score}: {by}."
+    if len(names) > 1:
+        yield f"The intervals against the {len(names)} rivals are widened to hold all at once."
+    if absent := [rival.name for rival in frozen.rivals or () if rival.is_absent]:
+        unchecked = len(frozen.require) - len(test.requirements)
+        also = f", and {count(unchecked, 'requirement')} with it" if unchecked else ""
+        yield f"The study had scored no earlier model, so the rival {listing(absent)} is left out{also}."
+
+
+def _gain(test: Evaluation, gain: Estimate, unit: str | None) -> str:
+    if gain.estimate is None:
+        return str(gain.undefined)
+    return f"the improvement is {amount(test.metric, gain.estimate, unit)} ({interval(test, gain)})"
 
 
 def _weak_points(report: Report, test: Evaluation) -> Iterator[str]:
@@ -218,6 +240,8 @@ def _stress(report: Report) -> Iterator[str]:
             f"{one_sided(stress)}."
         )
         yield from (rows_left_out(left, name) for left in stress.left_out)
+    if report.stress and report.freeze and report.freeze.has_outside_baseline:
+        yield f"Under stress the training median stands in for the baseline, {report.freeze.baseline}."
     if report.test and report.stress_pending:
         yield f"Stress was declared and has not been scored: {listing(report.stress_pending)}."
 

@@ -32,7 +32,7 @@ def gather(study: Study) -> Report:
         task=protocol.task,
         target=protocol.target,
         unit=protocol.columns[protocol.target].unit,
-        baseline=protocol.baseline.name,
+        baseline=test.baseline if test else protocol.baseline.name,
         rows=data.rows if data else None,
         test=_tested(test) if test else None,
         stress=stress.populations if stress else {},

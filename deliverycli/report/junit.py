@@ -36,13 +36,15 @@ def _audit(suite: Element, audit: AuditResult) -> None:
 
 
 def _requirements(suite: Element, report: Report, require: tuple[str, ...]) -> None:
-    if report.test is None:
-        for condition in require:
+    checked = {one.condition: one for one in report.test.requirements} if report.test else {}
+    for condition in require:
+        if report.test is None:
             _case(suite, condition, "skipped", "there is no test result yet")
-        return
-    for requirement in report.test.requirements:
-        values = f"{requirement_values(requirement)} ({report.test.standing} result)"
-        _case(suite, requirement.condition, None if requirement.passed else "failure", values, values)
+        elif (requirement := checked.get(condition)) is None:
+            _case(suite, condition, "skipped", "there is no previous model to compare with")
+        else:
+            values = f"{requirement_values(requirement)} ({report.test.standing} result)"
+            _case(suite, condition, None if requirement.passed else "failure", values, values)
 
 
 def _case(suite: Element, name: str, problem: str | None, message: str, *lines: str) -> None:

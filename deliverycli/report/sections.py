@@ -32,6 +32,7 @@ from deliverycli.report.page import (
 )
 from deliverycli.report.phrases import amount, interval, percent, sentence, titled, with_unit
 from deliverycli.report.records import Report
+from deliverycli.report.rivals import rival_tables
 from deliverycli.report.tables import Subsets
 from deliverycli.wording import count, figure, listing
 
@@ -60,6 +61,7 @@ def build_page(
         sections += [
             PageSection("Claim", report.claim.split("\n") if report.test else []),
             PageSection("Requirements", [requirements] if shown.requirements else [], label),
+            PageSection("Rivals", [*rival_tables(report.freeze, shown, report.unit)], label),
             PageSection("Metrics", _metrics(report, shown), label),
             PageSection("Uncertainty", _uncertainty(report, shown), label),
             PageSection("Slices and range", _slices(report, shown), label),

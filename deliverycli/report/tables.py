@@ -83,7 +83,7 @@ def _day(time: str) -> str:
 
 def beside_rivals(evaluation: Evaluation, model: str, baseline: str) -> list[tuple[str, Metrics]]:
     """The columns of a `metric_table` of all the rows."""
-    rivals = [(name, rival.model) for name, rival in evaluation.compare.items()]
+    rivals = [(name, rival.model) for name, rival in evaluation.compare.items() if name != baseline]
     return [(model, evaluation.model), (f"baseline: {baseline}", evaluation.baseline), *rivals]
 
 

@@ -7,14 +7,24 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from deliverycli.models.records import OUTSIDE, Freezing
 from deliverycli.store.chain import Chain
 from deliverycli.store.hashing import sha256, value_sha256
+from deliverycli.store.manifest import RESULT
 from deliverycli.store.steps import Step
 
 
 def plan_digests(chain: Chain) -> dict[str, str]:
+    """Of the protocol's sections, and of what was frozen of each rival from outside the study."""
+    freeze = chain.manifest(Step.FREEZE)
+    sections = {name: used.values for name, used in freeze.sections.items()}
+    outside = {name: digest for name, digest in freeze.files.items() if name.startswith(OUTSIDE)}
+    rivals = {"test.compare": value_sha256(outside)} if sections["test"].get("compare") else {}
+    return section_digests(sections) | rivals
+
+
+def section_digests(sections: Mapping[str, Any]) -> dict[str, str]:
     """Leaves out what moves no number. What `data` does is seen in the values of the splits."""
-    sections = {name: used.values for name, used in chain.manifest(Step.FREEZE).sections.items()}
     plan: dict[str, Any] = {
         name: sections[name] for name in ("objective", "candidates", "selection", "test") if name in sections
     }
@@ -36,9 +46,12 @@ def files_digest(chain: Chain) -> str:
 
 
 def code_digest(chain: Chain, base: Path) -> str:
-    """Of the user's files that the frozen model and baseline rest on, without line ends and comments."""
-    sources = chain.manifest(Step.FREEZE).sources
-    return value_sha256({name: sha256(_essence(base / name)) for name in sorted(sources)})
+    """Of the user's files that the frozen model and its rivals rest on, without line ends and comments."""
+    return value_sha256({name: sha256(_essence(base / name)) for name in code_files(chain)})
+
+
+def code_files(chain: Chain) -> list[str]:
+    return Freezing.model_validate_json(chain.read(Step.FREEZE, RESULT)).code(chain.manifest(Step.FREEZE))
 
 
 def _essence(path: Path) -> bytes:

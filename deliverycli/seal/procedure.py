@@ -21,24 +21,28 @@ _CHECKSUMS = 3
 def rehearse(study: Study) -> Procedure:
     """A dry run of the test on validation rows, so that a fault shows before anything is claimed."""
     validation = load_split(study, "validation")
-    sample = Predicted.of(study, validation.take(slice(None, None, -(-len(validation) // _ROWS))))
+    rows = validation.take(slice(None, None, -(-len(validation) // _ROWS)))
+    sample = Predicted.of(study, rows, ("candidate", "frozen"))
     sample.evaluate(study)
     sample.table(study.protocol)
 
-    both = (sample.predicted, sample.baseline)
-    size = max(float(np.abs(values).max()) for values in both) or 1.0
-    spread = size * max(float(np.std(values / size)) for values in both)  # scaled, as squares can overflow
+    declared = (values for name, values in sample.rivals.items() if name in study.protocol.rivals)
+    everyone = (sample.predicted, sample.baseline, *declared)
+    size = max(float(np.abs(values).max()) for values in everyone) or 1.0
+    spread = size * max(
+        float(np.std(values / size)) for values in everyone
+    )  # scaled, as squares can overflow
     return Procedure(
         settings=plan_digests(study.chain),
-        splits=_splits_digest(study),
+        splits=splits_digest(study),
         code=code_digest(study.chain, study.base),
         files=files_digest(study.chain),
-        checksums=tuple(total for values in both for total in _checksums(values)),
+        checksums=tuple(total for values in everyone for total in _checksums(values)),
         tolerance=(TOLERANCE * spread + 1e-12 * size) * len(sample.rows) ** 0.5,
     )
 
 
-def _splits_digest(study: Study) -> str:
+def splits_digest(study: Study) -> str:
     # Machines draw the same simulated rows but for their last bits, so those are known by their rules.
     if isinstance(study.protocol.data, Simulation):
         return value_sha256(study.sections["data"])

@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from deliverycli.data.records import DataSummary
-from deliverycli.evaluation.records import Evaluation
+from deliverycli.evaluation.records import MEDIAN, Evaluation
 from deliverycli.ledger.records import Headline, Receipt
 from deliverycli.records import Record, stored_as
 
@@ -32,12 +32,19 @@ class TestResult(Record):
 
 
 def headline_of(evaluation: Evaluation) -> Headline:
+    metric = evaluation.metric
+    rivals = {
+        name: (one.model[metric], one.improvement.low)
+        for name, one in evaluation.compare.items()
+        if name != MEDIAN
+    }
     return Headline(
-        metric=evaluation.metric,
-        model=evaluation.model[evaluation.metric],
-        baseline=evaluation.baseline[evaluation.metric],
+        metric=metric,
+        model=evaluation.model[metric],
+        baseline=evaluation.baseline[metric],
         n=evaluation.n,
         improvement_low=evaluation.improvement.low,
+        compare=rivals or None,
     )
 
 

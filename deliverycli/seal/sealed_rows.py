@@ -1,9 +1,10 @@
 """The sealed file, and the one door to it. All else knows the test rows only by their counts and keys."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from deliverycli.data.dataset import Dataset, make_dataset
 from deliverycli.data.hashing import Hashes, mix
@@ -100,6 +101,15 @@ def open_sealed(study: Study, claim: Claim, procedure: Procedure) -> Rows:
             f"the ledger's claim differs in {listing(changed)}, so no test row was opened.",
             "Restore the protocol and the files that it was made for.",
         )
+    return _test_rows(study)
+
+
+def keys_of_test_rows(study: Study, keyed: Callable[[pd.DataFrame], Hashes]) -> Hashes:
+    """Keys that the study does not keep, for this package's checks before a claim."""
+    return keyed(_test_rows(study).frame)
+
+
+def _test_rows(study: Study) -> Rows:
     if study.has_custodian:
         return unlock(study).dataset.rows("test")
     return rows_from_parquet(study.read(Step.DATA, _SEALED))

@@ -16,11 +16,15 @@ from deliverycli.models.fit import FAMILY_WORK, fit_predictor
 from deliverycli.models.frozen import BASELINE, MODEL, RECIPE, Recipe
 from deliverycli.models.kinds import Description, Predictor, kind_of
 from deliverycli.models.own_code import declared_sources, recording_own_files
-from deliverycli.models.records import Freezing, Leaderboard
+from deliverycli.models.records import FixedRival, Freezing, Leaderboard
 from deliverycli.profiling.names import in_formula
 from deliverycli.protocol.candidates import Candidate, Formula, Median
+from deliverycli.protocol.schema import Protocol, Rival
+from deliverycli.seal.fitted import FITTED, FittedRows
+from deliverycli.seal.rivals import take_again, take_in
 from deliverycli.steps.select import DESCRIPTION, validation_predictions, winner_intervals
 from deliverycli.store.hashing import Content
+from deliverycli.store.publishing import Output
 from deliverycli.store.splits import load_fitted, load_split, load_summary
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
@@ -29,14 +33,16 @@ from deliverycli.wording import count
 _ROWS_TO_COMPARE = 1000
 
 
-def run(study: Study) -> Freezing:
+def run(study: Study, replayed: Study | None = None) -> Freezing:
+    """In a reviewer's replay, the rivals from outside are those of the `replayed` study."""
     protocol, refit = study.protocol, study.protocol.selection.refit
     winner = protocol.candidate(study.result(Step.SELECT, Leaderboard).selected)
     rows = load_fitted(study, refit)
     inputs = protocol.watched_inputs(winner)
     summary = load_summary(study)
     columns = with_levels(summary.resolved(protocol.columns), rows.frame)
-    frozen = [winner, protocol.baseline]
+    losers = [protocol.candidate(rival.candidate) for rival in protocol.rivals.values() if rival.candidate]
+    frozen = [winner, protocol.baseline, *losers]
     for candidate in frozen:
         _refuse_unfilled_rule(candidate, rows, summary)
     ranged = [name for name in inputs if not counts_time(protocol, name, rows.frame)]
@@ -44,15 +50,28 @@ def run(study: Study) -> Freezing:
     with study.publish(Step.FREEZE) as output, recording_own_files(study, frozen, output) as own:
         if _runs_own_code(study, *frozen):
             own.add(_read_while_selecting(study))
+        # Before any fit, so that a rival that is refused costs no time.
+        outside = {
+            rival.name: take_again(replayed, place, output, own)
+            if replayed
+            else take_in(study, rival, place, output, own)
+            for place, rival in enumerate(protocol.rivals.values(), 1)
+            if not rival.candidate
+        }
         refitted = _fitted(study, winner, rows) if refit else None
         model, model_bytes = _stored(study, refitted, rows) if refitted else _as_selected(study)
         output.write(MODEL, model_bytes)
-        baseline, baseline_bytes = (
-            (model, model_bytes)
-            if protocol.baseline == winner
-            else _stored(study, _fitted(study, protocol.baseline, rows), rows)
-        )
+        stored = {winner.name: (model, model_bytes)}
+        for candidate in (protocol.baseline, *losers):
+            if candidate.name not in stored:
+                stored[candidate.name] = _stored(study, _fitted(study, candidate, rows), rows)
+        baseline, baseline_bytes = stored[protocol.baseline.name]
         output.write(BASELINE, baseline_bytes)
+        rivals = [
+            outside.get(rival.name) or _kept(rival, place, *stored[rival.source], output)
+            for place, rival in enumerate(protocol.rivals.values(), 1)
+        ]
+        output.write(FITTED, FittedRows.of(study).to_json())
         recipe = Recipe(
             target=protocol.target,
             id=protocol.id,
@@ -64,15 +83,17 @@ def run(study: Study) -> Freezing:
             range=learn_range(rows.frame, ranged, protocol.columns),
         )
         output.write(RECIPE, recipe.to_json())
+        baseline_name = _baseline_name(protocol, outside)
         freezing = Freezing(
             model=winner.name,
-            baseline=protocol.baseline.name,
+            baseline=baseline_name,
             metric=protocol.selection.metric,
             fitted_rows=len(rows),
             refit=refit,
             slices=tuple(protocol.test.slices),
             require=protocol.test.require,
-            median=_plain_median(study, rows),
+            rivals=tuple(rivals) or None,
+            median=_plain_median(study, rows, baseline_name),
         )
         output.result(freezing)
     return freezing
@@ -92,19 +113,31 @@ def _refuse_unfilled_rule(candidate: Candidate, rows: Rows, summary: DataSummary
             )
 
 
-def _plain_median(study: Study, rows: Rows) -> float | None:
+def _plain_median(study: Study, rows: Rows, baseline: str) -> float | None:
     """A rule that did well so far may fail on the test rows, and beating it would then mean little."""
     protocol = study.protocol
     plain = [
         each for each in (protocol.baseline, *protocol.candidates) if isinstance(each, Median) and not each.by
     ]
-    if not plain or plain[0] == protocol.baseline:
+    if not plain or plain[0].name == baseline:
         return None
     return float(fit_predictor(protocol, plain[0], rows, 1).predict(rows.frame[:1], 1)[0])
 
 
 def _runs_own_code(study: Study, *candidates: Candidate) -> bool:
     return any(kind_of(part).runs_own_code for part in study.protocol.with_parts(*candidates))
+
+
+def _kept(rival: Rival, place: int, description: Description, content: Content, output: Output) -> FixedRival:
+    fixed = FixedRival(name=rival.name, kind=rival.kind, source=rival.source, place=place)
+    output.write(fixed.file(RECIPE), description.to_json())
+    output.write(fixed.file(MODEL), content)
+    return fixed
+
+
+def _baseline_name(protocol: Protocol, outside: dict[str, FixedRival]) -> str:
+    rival = outside.get(protocol.test.baseline or "")
+    return rival.name if rival and not rival.is_absent else protocol.baseline.name
 
 
 def _read_while_selecting(study: Study) -> list[str]:

@@ -81,7 +81,7 @@ def model_differences(study: Study) -> list[str]:
 
 
 def _step_differences(study: Study, again: Study, step: Step) -> list[str]:
-    execute(again, step, Options(is_replay=True))
+    execute(again, step, Options(replayed=study))
     stored, fresh = (json.loads(side.read(step, RESULT)) for side in (study, again))
     found = _figure_differences(study, stored, fresh, step)
     if step == Step.FREEZE and not found and (changed := rehearse(study).differences(rehearse(again))):
@@ -95,7 +95,7 @@ def _test_differences(study: Study, again: Study) -> list[str]:
         rows = open_sealed(again, claim, Claimant(again, rehearse(again)).procedure_as_in(claim))
     except SealError as refusal:
         return [refusal.message]
-    result, fresh = study.result(Step.TEST, TestResult), Predicted.of(again, rows)
+    result, fresh = study.result(Step.TEST, TestResult), Predicted.of_test_rows(again, rows)
     now = fresh.evaluate(
         study if _has_older_intervals(study) else again, widen=not isinstance(claim.rows, Subject)
     )

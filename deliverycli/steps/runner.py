@@ -24,8 +24,13 @@ class Options:
     exploratory: bool = False
     disclosure: str | None = None
     release_rows: bool = False
-    is_replay: bool = False  # a reviewer's, which is no look and stops at no reuse
+    replayed: Study | None = None  # the original, in a reviewer's replay
     spares_rows: bool = False  # spends no test rows on the baseline against itself
+
+    @property
+    def is_replay(self) -> bool:
+        """A replay is no look, and stops at no reuse."""
+        return self.replayed is not None
 
     @property
     def asked(self) -> Ruling:
@@ -75,7 +80,7 @@ def execute(study: Study, step: Step, options: Options) -> None:
             from deliverycli.seal.notes import note_freeze
             from deliverycli.steps import freeze
 
-            freeze.run(study)
+            freeze.run(study, options.replayed)
             if not options.is_replay:
                 note_freeze(study)
         case Step.TEST:

@@ -12,6 +12,7 @@ from deliverycli.seal.claim import Claimant
 from deliverycli.seal.notes import note_freeze, note_selection
 from deliverycli.seal.procedure import rehearse
 from deliverycli.seal.records import CLAIM_ENTRY, RESULT_ENTRY, TestResult, headline_of
+from deliverycli.seal.rivals import check_rivals
 from deliverycli.seal.sealed_rows import open_sealed
 from deliverycli.seal.statement import SIGNATURE, STATEMENT, sign, statement_of
 from deliverycli.seal.withholding import withheld
@@ -28,6 +29,7 @@ def run(
     note_freeze(study)
     with study.progress.task("Rehearsing on validation rows"):
         claimant = Claimant(study, rehearse(study))
+        check_rivals(study)
         signer = study.key if study.key and is_ssh_key(study.key) else None
         if signer:
             sign(b"", signer)
@@ -37,7 +39,7 @@ def run(
         scoring = claimant.claim(asked, objection)
     with study.progress.task("Scoring the test rows"):
         rows = open_sealed(study, scoring.claim, claimant.procedure_as_in(scoring.claim))
-        predicted = Predicted.of(study, rows)
+        predicted = Predicted.of_test_rows(study, rows)
         evaluation = predicted.evaluate(study, widen=not isinstance(scoring.claim.rows, Subject))
     result_entry = claimant.record(scoring, headline_of(evaluation))
     has_rows = release_rows or not study.has_custodian

@@ -11,7 +11,7 @@ from deliverycli.ledger.entries import Entry, scorings
 from deliverycli.ledger.local_state import LocalState, is_shared
 from deliverycli.ledger.records import Claim, Receipt, Result, Ruling
 from deliverycli.records import Record, stored_as
-from deliverycli.seal.binding import code_digest, files_digest, plan_digests
+from deliverycli.seal.binding import code_digest, code_files, files_digest, plan_digests
 from deliverycli.seal.records import TestResult, headline_of
 from deliverycli.seal.results import claim_in, entries_in, scored_chains
 from deliverycli.seal.statement import check_statement
@@ -172,9 +172,7 @@ def _check_binding(study: Study, chain: Chain) -> None:
         for name, digest in plan_digests(chain).items()
         if claimed.settings.get(name) != digest
     ]
-    has_code = is_current and all(
-        (study.base / name).is_file() for name in chain.manifest(Step.FREEZE).sources
-    )
+    has_code = is_current and all((study.base / name).is_file() for name in code_files(chain))
     if claimed.code and has_code and claimed.code != code_digest(chain, study.base):
         changed.append("its estimator's code or files differ")
     if not changed and claimed.files not in (None, files_digest(chain)):

@@ -9,6 +9,7 @@ from deliverycli.models.records import Freezing, Leaderboard, candidate_seconds
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.report import tables
 from deliverycli.report.phrases import rows_left_out
+from deliverycli.report.rivals import origin
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 from deliverycli.wording import count, listing
@@ -77,6 +78,8 @@ def freeze(study: Study, note: str) -> Parts:
     frozen = study.result(Step.FREEZE, Freezing)
     rows = count(frozen.fitted_rows, "training and validation row" if frozen.refit else "training row")
     plan = [f"{METRICS[frozen.metric].label} against {frozen.baseline}"]
+    if frozen.rivals:
+        plan.append(f"compares {listing(f'{rival.name} ({origin(rival)})' for rival in frozen.rivals)}")
     if frozen.slices:
         plan.append(count(len(frozen.slices), "slice"))
     if frozen.require:

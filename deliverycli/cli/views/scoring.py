@@ -9,6 +9,7 @@ from deliverycli.models.records import Freezing
 from deliverycli.report import tables
 from deliverycli.report.page import TableCell
 from deliverycli.report.phrases import amount, interval, met_share, percent
+from deliverycli.report.rivals import rival_tables
 from deliverycli.seal.records import TestResult
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
@@ -34,6 +35,8 @@ def test(study: Study, note: str) -> Parts:
     columns = tables.beside_rivals(scores, frozen.model, frozen.baseline)
     parts += result_table(tables.metric_table(list(names), columns, unit))
     parts += ["", table([], _headlines(scores, unit))]
+    for rivals in rival_tables(frozen, scores, unit):
+        parts += ["", *result_table(rivals)]
     if scores.requirements:
         parts += ["", *result_table(tables.requirement_table(scores, is_test=True))]
     if not scores.slices:
