@@ -15,7 +15,7 @@ from deliverycli.evaluation.records import Factor, Intervals
 _MOST_KNOTS = 16
 _FOLDS = 5
 _LEAST_SCALE = 0.01  # of the mean error
-_ROWS_TO_HALF_TRUST_SHIFT = 100
+_ROWS_FOR_DETAIL = 100  # fewer get neither factors nor a shift, and so many independent ones half the shift
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,8 @@ def calibrate(held: HeldOut, level: float) -> Intervals:
     at, typical, factors, _ = _learn_scale(held, knots, cells, np.ones(rows, bool))
     above = -held.residuals / scale
     ends = [_quantile(above, held.weights, share) for share in ((1 - level) / 2, (1 + level) / 2)]
-    independent = _independent_rows(above, held, 0.5)
-    shift = np.mean(ends) * independent / (independent + _ROWS_TO_HALF_TRUST_SHIFT)
+    independent = _independent_rows(above, held, 0.5) if rows >= _ROWS_FOR_DETAIL else 0
+    shift = np.mean(ends) * independent / (independent + _ROWS_FOR_DETAIL)
     reach = max(_conformal_quantile(np.abs(above - shift), held, level), abs(shift))
     return Intervals(
         level=level,
@@ -94,15 +94,19 @@ def _helpful_cells(held: HeldOut, knots: int, level: float) -> tuple[Cells, Floa
         half_widths = scale * _quantile(errors / scale, held.weights, level)
         return np.sum(held.weights * (half_widths + np.maximum(errors - half_widths, 0) / (1 - level)))
 
-    both = map(cross_fitted, (Cells([], []), Cells.of(held.inputs)))
-    return min(both, key=lambda pair: interval_score(pair[1]))
+    choices = [Cells([], []), *([Cells.of(held.inputs)] if len(errors) >= _ROWS_FOR_DETAIL else [])]
+    return min(map(cross_fitted, choices), key=lambda pair: interval_score(pair[1]))
 
 
 def _folds(held: HeldOut) -> Ints:
     distinct, units = np.unique(held.units, return_inverse=True)
     if len(distinct) < _FOLDS:
         return np.arange(len(units)) % _FOLDS
-    return units * _FOLDS // len(distinct) if held.is_in_time else pd.factorize(units)[0] % _FOLDS
+    if held.is_in_time:
+        return units * _FOLDS // len(distinct)
+    # Dealt in the order of their predictions, so that every fold spans them.
+    order = np.argsort(held.predicted, kind="stable")
+    return (pd.factorize(units[order])[0] % _FOLDS)[np.argsort(order)]
 
 
 def _typical_errors(predicted: Floats, errors: Floats, knots: int, least: float) -> tuple[Floats, Floats]:
