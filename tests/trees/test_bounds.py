@@ -6,6 +6,7 @@ import sys
 
 SCRIPT = """
 import numpy as np
+from deliverycli.evaluation.loss import Loss
 from deliverycli.models.trees.boosting import fit_boosting
 from deliverycli.models.trees.coding import code_columns, find_bins
 from deliverycli.models.trees.ensemble import Trees
@@ -26,6 +27,9 @@ for rows in (1, 2, 31, 33, 191, 193, 1025, 6000):
         for loss in ("squared", "absolute"):
             settings = Boosting(name="b", model="boosting", trees=5, loss=loss)
             models.append(fit_boosting(coded, y, settings, None, 1))
+        weighted, directions = Loss(0.9, generator.lognormal(0, 3, rows)), np.array([1, -1, 0, 0])
+        models.append(fit_boosting(coded, y, settings, None, 1, False, weighted, directions))
+        models.append(grow_forest(coded, y, forests[0], range(2), weighted, directions))
         for model in models:
             model.cut(1, 3).predict(x, 1)
             Trees.from_arrays(model.to_arrays(), levels).predict(np.vstack([x, [9, 9, 6, 599]]), 1)
