@@ -1,4 +1,4 @@
-"""How often the intervals cover, and how often the range check is right. docs/methods.md has the figures.
+"""How often confidence intervals hold, and how often the range check is right, for docs/methods.md.
 
 Usage: python benchmarks/calibration.py [FOLDER OF REAL FILES]
 """
@@ -11,8 +11,6 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.evaluation.bootstrap import estimate, spreads, time_blocks
-from deliverycli.evaluation.conformal import HeldOut, calibrate
-from deliverycli.evaluation.intervals import measure
 from deliverycli.evaluation.metrics import gain, score
 from deliverycli.evaluation.out_of_range.range import learn_range, out_of_range
 from deliverycli.evaluation.records import Resampling
@@ -43,7 +41,7 @@ REAL = {  # the columns that are no inputs, and a hole to plant
     "taxis.csv": (["pickup", "dropoff"], "payment == 'cash' and distance > 2"),
 }
 
-generator = np.random.default_rng(0)
+generator, hole_generator = np.random.default_rng(0), np.random.default_rng(1)
 
 
 def estimates(metric, observed, predictions, units, by="row"):
@@ -107,29 +105,10 @@ def heavy_tails():
         print(f"  {name}, {metric}:", *("{:.1%} / {:.0%} / {:.1%}  ".format(*one) for one in shares))
 
 
-def prediction_intervals():
-    print("Coverage of 90% prediction intervals when the noise grows with the prediction: all, then by fifth")
-
-    def draw(rows):
-        predicted = generator.lognormal(0, 0.6, rows)
-        return predicted * generator.lognormal(0, 0.2, rows), predicted, simulated_rows(rows)
-
-    def learn(observed, predicted, inputs):
-        rows = len(inputs)
-        return calibrate(
-            HeldOut(predicted - observed, predicted, inputs, np.arange(rows), np.ones(rows)), 0.9
-        )
-
-    for rows in (60, 200, 1000):
-        results = [measure(learn(*draw(rows)), *draw(2000)) for _ in range(TRIALS)]
-        fifths = np.mean([[band.coverage for band in detail.fifths] for _, detail in results], axis=0)
-        print(f"  {rows}: {np.mean([overall for overall, _ in results]):.1%}", fifths.round(3))
-
-
 def simulated_rows(count):
-    x, y, z = generator.random((3, count))
-    kind = pd.Categorical(generator.choice(list("abcd"), count))
-    flag = (generator.random(count) < 0.4) * 1.0
+    x, y, z = hole_generator.random((3, count))
+    kind = pd.Categorical(hole_generator.choice(list("abcd"), count))
+    flag = (hole_generator.random(count) < 0.4) * 1.0
     return pd.DataFrame({"x": x, "y": y, "z": z, "flag": flag, "kind": kind})
 
 
@@ -165,7 +144,6 @@ def real_holes(folder):
 if __name__ == "__main__":
     confidence_intervals()
     heavy_tails()
-    prediction_intervals()
     planted_holes()
     if len(sys.argv) > 1:
         real_holes(Path(sys.argv[1]))
