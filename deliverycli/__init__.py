@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from deliverycli.models.frozen import Frozen
+    from deliverycli.steps.python import NotebookReport
 
-__all__ = ["load"]
+__all__ = ["load", "run"]
 
 
 def load(path: str | PathLike[str], runs: str | PathLike[str] = "runs") -> "Frozen":
-    """A verified frozen model, whose `predict` takes a pandas frame.
+    """A verified frozen model, whose `predict` takes a pandas frame, a dict or a list of dicts.
 
     `path` is a protocol (whose study is under `runs`), a study's folder, or a copy of its `freeze` folder.
     Raises a `deliverycli.errors.Failure` if there is no intact model.
@@ -27,3 +28,25 @@ def load(path: str | PathLike[str], runs: str | PathLike[str] = "runs") -> "Froz
         frozen = frozen_at(Path(path))
     frozen.model  # noqa: B018 - a service should fail as it starts, not on its first request
     return frozen
+
+
+def run(
+    protocol: str | PathLike[str],
+    final: bool = False,
+    *,
+    runs: str | PathLike[str] = "runs",
+    jobs: int | None = None,
+    exploratory: bool = False,
+    disclose: str | None = None,
+) -> "NotebookReport":
+    """As `deliverycli run`, and returns the report. `final` also scores the test rows, once.
+
+    Where the command would not exit with 0, it raises a `deliverycli.errors.Failure`. That of a failed audit
+    or requirement has the report as its `report`.
+    """
+    from deliverycli.steps import python
+    from deliverycli.steps.runner import Options, disclosure_from
+    from deliverycli.store.study import Study
+
+    study = Study.open(Path(protocol), Path(runs), jobs, python.Notices())
+    return python.run(study, final, Options(exploratory=exploratory, disclosure=disclosure_from(disclose)))

@@ -22,6 +22,7 @@ class CheckFailed(Failure):
     """The study failed an audit check or a `require` line."""
 
     kind, exit_code = "check", 1
+    report: object = None  # for callers of `deliverycli.run`
 
 
 class UsageError(Failure):

@@ -267,6 +267,7 @@ def predict(
     output: Annotated[
         Path | None, Option(metavar="F", help="A CSV or Parquet file; by default, standard output.")
     ] = None,
+    explain: Annotated[bool, Option("--explain", help="Add each input's effect on the prediction.")] = False,
     disclose: Disclose = None,
     runs: Runs = RUNS,
     jobs: Jobs = None,
@@ -278,7 +279,7 @@ def predict(
     Example:
       deliverycli predict study.yaml new.csv --output predictions.csv
     """
-    _session(context, protocol, runs, jobs).predict(data, output, disclose)
+    _session(context, protocol, runs, jobs).predict(data, output, disclose, explain)
 
 
 @app.command()

@@ -51,7 +51,7 @@ class Session:
         self._conclude(found, checks.status(found))
         self._name_next()
 
-    def predict(self, data: Path, output: Path | None, disclose: str | None) -> None:
+    def predict(self, data: Path, output: Path | None, disclose: str | None, explain: bool) -> None:
         from deliverycli.steps import predict
 
         records: list[dict[str, Any]] = []
@@ -62,7 +62,7 @@ class Session:
             destination = predict.record_sink(records)
         else:
             destination = predict.csv_sink(self.terminal.stdout.buffer)
-        done = predict.run(self.study, data, destination, disclosure_from(disclose))
+        done = predict.run(self.study, data, destination, disclosure_from(disclose), explain)
         summary = f"{count(done.rows, 'row')} by {done.model}, {done.out_of_range:,} out of range"
         if done.level is None:
             self.terminal.notice(

@@ -1,29 +1,38 @@
 """A frozen model: everything that predicting needs, with no protocol and no data."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats
+from deliverycli.data.parquet import rows_from_parquet, rows_to_parquet
+from deliverycli.data.rows import Rows
 from deliverycli.data.short_history import flag_short_history
-from deliverycli.errors import ChainError
+from deliverycli.errors import ChainError, UsageError
 from deliverycli.evaluation.intervals import bounds
 from deliverycli.evaluation.out_of_range.range import out_of_range
 from deliverycli.evaluation.records import Intervals, Range
+from deliverycli.evaluation.shapley import background_of, shapley_effects
 from deliverycli.models.kinds import Description, Predictor
 from deliverycli.protocol.columns import Column
 from deliverycli.protocol.sources import FrozenReading
 from deliverycli.records import Record
 from deliverycli.store.manifest import MANIFEST, Damaged, read_manifest, read_verified
+from deliverycli.store.splits import load_split
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study, usable_cores
+from deliverycli.wording import listing
 
 RECIPE, MODEL, BASELINE = "model.json", "model.npz", "baseline.npz"
+BACKGROUND = "background.parquet"  # the rows that effects are measured from
+
+Inputs = pd.DataFrame | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 
 class Recipe(Record):
@@ -37,7 +46,7 @@ class Recipe(Record):
     range: Range
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Frozen:
     recipe: Recipe
     read: Callable[[str], bytes]  # the verified bytes of one of the freeze step's files
@@ -65,17 +74,26 @@ class Frozen:
     def baseline_predicted(self, frame: pd.DataFrame, jobs: int) -> Floats:
         return self.baseline.predict(frame, jobs)
 
-    def predict(self, frame: pd.DataFrame, jobs: int | None = None) -> pd.DataFrame:
+    def __repr__(self) -> str:
+        inputs = listing(name for name, column in self.recipe.columns.items() if column.role == "feature")
+        source = f" from {inputs}" if inputs else ""
+        return f"<frozen model {self.recipe.model.candidate.name}: predicts {self.recipe.target}{source}>"
+
+    def predict(self, frame: Inputs, jobs: int | None = None, explain: bool = False) -> pd.DataFrame:
         """`prediction`, `low`, `high` and `out_of_range` (empty, or the reason), on the frame's own index.
 
-        The frame holds the input columns under the names that they have in the study's file.
+        The rows hold the input columns under the names that they have in the study's file. `explain` adds
+        `base` and an `effect:COLUMN` for each input.
         """
         from deliverycli.data.inputs import conform
 
+        frame = _as_frame(frame)
         typed = conform(frame, self.recipe.columns, self.recipe.reading)
         outputs = self.outputs(typed, jobs or usable_cores())
         if notice := self.flag_short_history(typed, outputs):
             warnings.warn(notice, stacklevel=2)
+        if explain:
+            outputs |= self.effects(typed, jobs or usable_cores())
         return pd.DataFrame(outputs, index=frame.index)
 
     def flag_short_history(self, typed: pd.DataFrame, outputs: dict[str, Any]) -> str | None:
@@ -93,11 +111,39 @@ class Frozen:
             "out_of_range": out_of_range(self.range, typed),
         }
 
+    def effects(self, typed: pd.DataFrame, jobs: int) -> dict[str, Floats]:
+        """`base` and each input's Shapley effect, which sum to the prediction."""
+        base, effects = shapley_effects(partial(self.predicted, jobs=jobs), typed, self._background)
+        named = {f"effect:{name}": values for name, values in zip(self._background, effects.T, strict=True)}
+        return {"base": np.full(len(typed), base), **named}
+
+    @cached_property
+    def _background(self) -> pd.DataFrame:
+        try:
+            return rows_from_parquet(self.read(BACKGROUND)).frame
+        except KeyError:
+            raise UsageError(
+                "this model was frozen by deliverycli 0.1.0, and holds no rows to measure effects from.",
+                "Load it by its protocol, with the study's data folder in place.",
+            ) from None
+
     def _predictor(self, name: str, description: Description) -> Predictor:
         try:
             return Predictor.from_bytes(self.read(name), description, self.base)
         except ValueError as error:
             raise _damaged(name, error) from None
+
+
+def _as_frame(rows: Inputs) -> pd.DataFrame:
+    if isinstance(rows, pd.DataFrame):
+        return rows
+    is_one_row = isinstance(rows, Mapping) and not any(map(pd.api.types.is_list_like, rows.values()))
+    return pd.DataFrame([rows] if is_one_row else rows)
+
+
+def background_file(inputs: pd.DataFrame) -> memoryview:
+    background = background_of(inputs)
+    return rows_to_parquet(Rows(background, np.arange(len(background))))
 
 
 def open_frozen(recipe: bytes, read: Callable[[str], bytes], base: Path | None) -> Frozen:
@@ -109,7 +155,13 @@ def open_frozen(recipe: bytes, read: Callable[[str], bytes], base: Path | None) 
 
 def load_frozen(study: Study) -> Frozen:
     """The study's frozen model, opened once for all the steps of a `run`."""
-    read = partial(study.read, Step.FREEZE)
+
+    def read(name: str) -> bytes:
+        if name == BACKGROUND and study.chain.manifest(Step.FREEZE).format == 1:  # which kept none
+            winner = load_frozen(study).recipe.model.candidate
+            return bytes(background_file(load_split(study, "train").frame[study.protocol.inputs_of(winner)]))
+        return study.read(Step.FREEZE, name)
+
     return study.parsed(Step.FREEZE, RECIPE, lambda recipe: open_frozen(recipe, read, study.base))
 
 

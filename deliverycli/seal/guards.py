@@ -28,7 +28,7 @@ from deliverycli.seal.overlap import among, exact_matches, keys_of, overlap
 from deliverycli.seal.results import kept_entries
 from deliverycli.seal.reuse import Matcher
 from deliverycli.seal.sealed_rows import SealedKeys, Splits, sealed_keys
-from deliverycli.store.splits import FILES, load_split
+from deliverycli.store.splits import load_split
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 from deliverycli.wording import count
@@ -134,8 +134,8 @@ def check_prediction(study: Study, name: str, frames: Iterable[pd.DataFrame], di
     if disclosure is None:
         raise SealError(
             f"{name} holds about {count(found, 'sealed test row')}, and the test has not been run.",
-            "To see how the model does, read the report, or take its validation predictions: "
-            f"{study.command('predict', str(study.folder / Step.DATA / FILES['validation']))}\n"
+            "To see how the model does, read the report, or its validation predictions: "
+            f"{study.folder / Step.SELECT / 'predictions.csv'}\n"
             'Or run the test first, or add --disclose "REASON", and the test will be qualified.',
         )
     note_look(study, "predict", sealed_keys(study).rows.test, disclosure)
@@ -146,7 +146,7 @@ def watched(study: Study, frozen: Frozen) -> Frozen:
     return _WatchedModel(frozen.recipe, frozen.read, frozen.base, study) if is_sealed(study) else frozen
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class _WatchedModel(Frozen):
     study: Study
 

@@ -13,7 +13,7 @@ from deliverycli.evaluation.out_of_range.range import learn_range
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.expressions.syntax import names_in
 from deliverycli.models.fit import FAMILY_WORK, fit_predictor
-from deliverycli.models.frozen import BASELINE, MODEL, RECIPE, Recipe
+from deliverycli.models.frozen import BACKGROUND, BASELINE, MODEL, RECIPE, Recipe, background_file
 from deliverycli.models.kinds import Description, Predictor, kind_of
 from deliverycli.models.own_code import declared_sources, recording_own_files
 from deliverycli.models.records import FixedRival, Freezing, Leaderboard
@@ -72,6 +72,7 @@ def run(study: Study, replayed: Study | None = None) -> Freezing:
             for place, rival in enumerate(protocol.rivals.values(), 1)
         ]
         output.write(FITTED, FittedRows.of(study).to_json())
+        output.write(BACKGROUND, background_file(rows.frame[protocol.inputs_of(winner)]))
         recipe = Recipe(
             target=protocol.target,
             id=protocol.id,

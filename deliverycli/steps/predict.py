@@ -29,7 +29,9 @@ Outputs = dict[str, Any]
 Sink = Callable[[Outputs], object]
 
 
-def run(study: Study, data: Path, output: Path | Sink, disclosure: str | None = None) -> Predicting:
+def run(
+    study: Study, data: Path, output: Path | Sink, disclosure: str | None = None, explain: bool = False
+) -> Predicting:
     """`output` is a CSV or Parquet file, which appears whole or not at all, or takes each batch itself."""
     frozen = frozen_in(study)
     if isinstance(output, Path):
@@ -39,7 +41,7 @@ def run(study: Study, data: Path, output: Path | Sink, disclosure: str | None = 
     )
     rows = flagged = 0
     with _sink(output) as write, study.progress.task("Predicting") as advance:
-        for batch in _batches(study, frozen, data):
+        for batch in _batches(study, frozen, data, explain):
             write(batch)
             rows += len(batch["prediction"])
             flagged += int(np.count_nonzero(batch["out_of_range"] != ""))
@@ -74,13 +76,15 @@ def record_sink(records: list[dict[Any, Any]]) -> Sink:
     return write
 
 
-def _batches(study: Study, frozen: Frozen, data: Path) -> Iterator[Outputs]:
+def _batches(study: Study, frozen: Frozen, data: Path, explain: bool) -> Iterator[Outputs]:
     recipe = frozen.recipe
     columns = ({recipe.id: Column(role="id")} if recipe.id else {}) | recipe.columns
     for frame in _gathered(read_inputs(data, columns, recipe.reading)):
         outputs = frozen.outputs(frame, study.jobs)
         if notice := frozen.flag_short_history(frame, outputs):
             study.progress.notice(notice)
+        if explain:
+            outputs |= frozen.effects(frame, study.jobs)
         if recipe.id is not None and recipe.id in frame:
             outputs = with_ids(recipe.id, frame[recipe.id], outputs)
         yield outputs

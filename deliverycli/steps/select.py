@@ -17,6 +17,7 @@ from deliverycli.models.intervals import learn_intervals
 from deliverycli.models.kinds import Predictor, kind_of
 from deliverycli.models.own_code import OwnFiles, recording_own_files
 from deliverycli.models.records import TIMINGS, Leaderboard, Timings
+from deliverycli.models.scoring import TABLE, Predicted
 from deliverycli.models.select import Folds, Ranking, in_folds, on_validation_rows, rank_candidates
 from deliverycli.models.workers import Workers, local_workers
 from deliverycli.protocol.schema import Protocol
@@ -69,6 +70,7 @@ def run(study: Study, scheduler: str | None = None) -> Leaderboard:
             "held_out_observed": observed,
         }
         output.write(PREDICTIONS, pack(predictions))
+        output.write(TABLE, Predicted(validation, validation_predicted, {}).table(protocol))
         leaderboard = Leaderboard(
             metric=rule.metric,
             selected=ranking.selected,

@@ -50,7 +50,7 @@ def test_predict_refuses_sealed_rows_however_they_come(frozen):
     for path in (frozen.root / "orders.csv", sealed_file(frozen), frozen.root / "inputs.parquet"):
         refused = frozen.cli("predict", path)
         assert (refused.exit_code, refused.stdout) == (4, "")
-        assert "validation.parquet" in refused.stderr
+        assert "validation predictions" in refused.stderr
     assert frozen.snapshot() == before
     assert score(frozen)["standing"] == "confirmatory"
     assert frozen.cli("predict", frozen.root / "orders.csv").exit_code == 0

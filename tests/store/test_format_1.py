@@ -131,3 +131,10 @@ def test_a_frozen_study_can_be_tested_once(study):
     assert (done["test"]["standing"], done["test"]["replay"]) == ("confirmatory", False)
     assert {check["state"] for check in study.ok("verify")["checks"]} == {"ok"}
     assert try_another_model(study).exit_code == 4
+
+
+@on("time")
+def test_its_predictions_can_be_explained(study):
+    found = pd.read_csv(io.StringIO(study.cli("predict", study.root / "new.csv", "--explain").stdout))
+    total = found.base + found.filter(like="effect:").sum(axis=1)
+    assert total.tolist() == pytest.approx(pd.read_csv(study.root / "predictions.csv").prediction.tolist())
