@@ -9,6 +9,7 @@ from deliverycli.arrays import Floats, Ints
 from deliverycli.data.folds import Fold, make_folds
 from deliverycli.data.rows import Rows
 from deliverycli.drafting.draft import Draft, Line
+from deliverycli.drafting.series import NaiveRule
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.profiling.names import in_formula
 from deliverycli.profiling.statistics import codes_of, is_date, standardised
@@ -29,11 +30,16 @@ _IN_USE_TODAY = (
 )
 
 
-def propose_candidates(draft: Draft, train: Rows, sample: Rows, trend: str | None) -> None:
+def propose_candidates(
+    draft: Draft, train: Rows, sample: Rows, trend: str | None, naive: NaiveRule | None
+) -> None:
     draft.candidates = [Line({"name": "median", "model": "median"})]
     draft.test = Line({"baseline": "median"}, question=_IN_USE_TODAY)
     if len(sample) >= _FEWEST_TO_COMPARE and _parts(draft, sample) > _WINDOWS:
-        _propose_baseline(draft, sample, trend)
+        _propose_baseline(draft, sample, trend, naive)
+    elif naive:
+        draft.candidates.append(Line(naive.settings))
+        draft.test.propose(f"it repeats {naive.lag}", baseline=naive.settings["name"])
     if draft.with_role("feature"):
         draft.candidates += _models(train.frame[draft.target].to_numpy())
         draft.candidates += _steady_models(draft, trend) if trend else []
@@ -78,7 +84,7 @@ def _steady_models(draft: Draft, trend: str) -> list[Line]:
     return [Line(settings, f"without the month, which a first year cannot tell from {trend}")]
 
 
-def _propose_baseline(draft: Draft, sample: Rows, trend: str | None) -> None:
+def _propose_baseline(draft: Draft, sample: Rows, trend: str | None, naive: NaiveRule | None) -> None:
     """The simple rule with the least error on held-out rows, of those that lose to the median in no fold."""
     frame, folds = sample.frame, make_folds(sample, draft.time, _WINDOWS)
     target = frame[draft.target].to_numpy()
@@ -90,11 +96,16 @@ def _propose_baseline(draft: Draft, sample: Rows, trend: str | None) -> None:
         times = evaluate(draft.columns[trend].settings["formula"], frame).to_numpy()
         line = {"name": "straight-line", "model": "ridge", "penalty": 0, "features": [trend]}
         rules.append((_errors_of_line(times, target, folds), line, [trend]))
+    if naive:
+        misses = np.abs(np.nan_to_num(naive.predicted, nan=np.median(target)) - target)
+        rules.append((np.array([misses[held].sum() for _, held in folds]), naive.settings, [naive.lag]))
+        draft.candidates.append(Line(naive.settings))
     errors, settings, inputs = min(rules, key=lambda rule: _total(rule[0], plain))
     if _total(errors, plain) < _CLEARLY_BETTER * plain.sum():
         gain = 1 - errors.sum() / plain.sum()
         reason = f"{gain:.0%} less error than the plain median, by {listing(inputs)} alone"
-        draft.candidates.append(Line(settings))
+        if Line(settings) not in draft.candidates:
+            draft.candidates.append(Line(settings))
         draft.test.propose(reason, baseline=settings["name"])
 
 

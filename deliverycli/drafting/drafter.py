@@ -6,6 +6,7 @@ from deliverycli.drafting.draft import Draft, Line
 from deliverycli.drafting.harder import harder_split
 from deliverycli.drafting.leaks import propose_copies, propose_derived
 from deliverycli.drafting.roles import propose_after, propose_aliases, propose_units, propose_useless
+from deliverycli.drafting.series import propose_lags
 from deliverycli.drafting.split import propose_key, propose_sizes, split_again
 from deliverycli.drafting.target import propose_derived_target, propose_target
 from deliverycli.drafting.times import propose_time, propose_trend
@@ -33,7 +34,8 @@ def make_draft(name: str, path: str, found: Survey, formula: str | None) -> Draf
         propose_derived(draft, train.frame)
         propose_categories(draft, sample)
         describe_values(draft, train.frame)
-        propose_candidates(draft, train, sample, propose_trend(draft, sample.frame))
+        trend, naive = propose_trend(draft, sample.frame), propose_lags(draft, train.frame)
+        propose_candidates(draft, train, sample, trend, naive)
     return draft
 
 

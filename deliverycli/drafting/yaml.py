@@ -62,7 +62,7 @@ def summary(draft: Draft, path: str) -> Drafted:
     columns = {name: draft.columns[name] for name in _in_order(draft)}
     lines = [*columns.items(), *(("data", line) for line in draft.data.values()), ("test", draft.test)]
     asked = defaultdict(list)
-    for name, line in columns.items():
+    for name, line in (*columns.items(), *draft.data.items()):
         if line.question:
             asked[line.question].append(name)
     return Drafted(

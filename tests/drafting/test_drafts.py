@@ -111,7 +111,7 @@ def test_a_steady_rise_is_a_feature_and_no_leak(project, drafted, random):
 
     protocol = drafted(pd.DataFrame({"when": months, "price": np.arange(240) + random.normal(size=240)}))
 
-    assert protocol.features == ["month", "trend"]
+    assert [name for name in protocol.features if name not in protocol.lagged_outcomes] == ["month", "trend"]
     assert (protocol.baseline.model, protocol.baseline.features) == ("ridge", ("trend",))
     project.ok("split")
     assert {finding["severity"] for finding in project.ok("audit")["audit"]["findings"]} == {"note"}
