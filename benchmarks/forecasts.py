@@ -68,9 +68,14 @@ def lightgbm_errors(features: pd.DataFrame, target: pd.Series, split: pd.Series)
         model = lightgbm.LGBMRegressor(
             objective=objective, n_estimators=2000, learning_rate=0.05, n_jobs=1, verbose=-1
         )
-        watched = [(features[validation], target[validation])]
         stop = [lightgbm.early_stopping(50, verbose=False)]
-        model.fit(features[train], target[train], eval_set=watched, callbacks=stop)
+        model.fit(
+            features[train],
+            target[train],
+            eval_X=features[validation],
+            eval_y=target[validation],
+            callbacks=stop,
+        )
         held_out = np.abs(model.predict(features[validation]) - target[validation]).mean()
         model.set_params(n_estimators=model.best_iteration_).fit(features[~test], target[~test])
         errors.append((held_out, np.abs(model.predict(features[test]) - target[test]).mean()))

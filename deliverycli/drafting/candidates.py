@@ -42,6 +42,9 @@ def propose_candidates(
         draft.test.propose(f"it repeats {naive.lag}", baseline=naive.settings["name"])
     if draft.with_role("feature"):
         draft.candidates += _models(train.frame[draft.target].to_numpy())
+        draft.candidates += (
+            [_of_the_change(train.frame[draft.target].to_numpy(), naive.level)] if naive else []
+        )
         draft.candidates += _steady_models(draft, trend) if trend else []
         draft.candidates.append(Line({"name": "auto", "model": "auto"}, _AUTO))
     else:
@@ -72,6 +75,12 @@ def _models(target: Floats) -> list[Line]:
         settings = {"name": "boosting-log", "model": "boosting", "transform": "log"}
         models.append(Line(settings, "the target is positive, with a long tail"))
     return models
+
+
+def _of_the_change(target: Floats, level: str) -> Line:
+    scale = {"transform": "log"} if target.min() > 0 else {"loss": "absolute"}
+    settings = {"name": "boosting-change", "model": "boosting", **scale, "offset": level}
+    return Line(settings, "learns the change from the recent level, so it can follow that anywhere")
 
 
 def _steady_models(draft: Draft, trend: str) -> list[Line]:

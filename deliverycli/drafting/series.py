@@ -21,7 +21,8 @@ _MOST_ROWS = 200_000  # the latest training rows, which bounds the time on large
 _MOST_NAMES = 8  # columns that are tried in pairs as a series' name
 _REGULAR = 0.7  # of the steps within a series; working days alone make 0.8
 _MOST_REPEATS = 0.01  # of the rows, as when clocks go back
-_FEWEST_HORIZONS = 10  # in the training rows, so that each fold has some to learn from
+_FEWEST_HORIZONS = 20  # in the training rows; with fewer, a model learns its few moments' shocks as a rule
+_FEWEST_EACH = 10  # rows in a series, on average
 _FEWEST_ROWS = 60  # fewer can show the correlation below by chance
 _REMEMBERS = 0.4  # rank correlation with earlier values; below it they are not worth a history at `predict`
 _USABLE = 0.4  # of the training rows must have a lag, or a model could not learn from it
@@ -42,6 +43,7 @@ class _Spans(NamedTuple):
 class NaiveRule(NamedTuple):
     settings: dict[str, str]
     lag: str
+    level: str  # the feature that holds the target's recent mean
     predicted: Floats  # for the usual sample of training rows; a gap where it has no history
 
 
@@ -91,8 +93,9 @@ def propose_lags(draft: Draft, train: pd.DataFrame) -> NaiveRule | None:
     is_seasonal = best != horizon or spans is _WITHIN_A_DAY
     settings = {"name": "seasonal-naive" if is_seasonal else "naive", "model": "formula"}
     return NaiveRule(
-        settings | {"formula": f"fill({names[best]}, {mean})"},
+        settings | {"formula": f"fill({in_formula(names[best])}, {in_formula(mean)})"},
         names[best],
+        mean,
         rules[best][sample_of(len(train))],
     )
 
@@ -103,7 +106,7 @@ def _namings(draft: Draft, rows: pd.DataFrame, time: str) -> Iterator[tuple[str,
     at_once = len(rows) / rows[time].nunique()
     names = [name for name in draft.with_role("group", "feature", "ignore") if name in rows]
     levels = {name: rows[name].nunique() for name in names if can_be_a_label(rows[name].dropna())}
-    names = [name for name, found in levels.items() if 1 < found <= len(rows) / _FEWEST_HORIZONS]
+    names = [name for name, found in levels.items() if 1 < found <= len(rows) / _FEWEST_EACH]
     yield from ((name,) for name in sorted(names, key=levels.__getitem__) if 2 * levels[name] > at_once)
     yield from (
         pair
@@ -144,7 +147,7 @@ def _derive(draft: Draft, function: str, span: str) -> str:
     stem = re.sub(r"[\W_]+", "_", f"{draft.target}_{function.removeprefix('rolling_')}_{span}").strip("_")
     written = f'"{span}"' if span[-1].isalpha() else span
     reason = "a gap where no row has that time" if function == "lag" else "the window ends one horizon back"
-    return in_formula(draft.derive(stem, f"{function}({in_formula(draft.target)}, {written})", reason))
+    return draft.derive(stem, f"{function}({in_formula(draft.target)}, {written})", reason)
 
 
 def _plain(span: str) -> str | float:

@@ -15,6 +15,7 @@ from deliverycli.errors import CandidateError
 from deliverycli.evaluation.loss import Loss
 from deliverycli.models.encoding import EncodedFrame, Encoding, learn_frame_encoding
 from deliverycli.models.kinds import PendingFit, Predictor, StagedFit, kind_of
+from deliverycli.models.offset import changes
 from deliverycli.models.workers import Workers, local_workers
 from deliverycli.progress import Advance
 from deliverycli.protocol.candidates import Boosting, Candidate, Forest
@@ -54,7 +55,9 @@ class TrainingSet:
         return self._shared(("matrix", id(encoding)), lambda: self._encoded.matrix(encoding))
 
     def target(self, candidate: Candidate) -> Any:
-        return self._shared(("target", candidate.transform), lambda: self._transformed(candidate))
+        return self._shared(
+            ("target", candidate.transform, candidate.offset), lambda: self._transformed(candidate)
+        )
 
     @cached_property
     def own_loss(self) -> Loss:
@@ -70,13 +73,17 @@ class TrainingSet:
         encoding, threads = self.encoding(candidate), self.workers.threads
         matrix, target = self._encoded.matrix(encoding), self._transformed(candidate)
         # A category's codes follow the target, so they depend on its transform.
-        key = ("coded", id(encoding), candidate.bins, candidate.transform if encoding.levels.any() else None)
+        transform = (candidate.transform, candidate.offset) if encoding.levels.any() else None
+        key = ("coded", id(encoding), candidate.bins, transform)
         return self._shared(
             key, lambda: code_columns(matrix, encoding.levels, target, candidate.bins, threads)
         )
 
     def _transformed(self, candidate: Candidate) -> Floats:
         observed = self.rows.frame[self.protocol.target].to_numpy(np.float64)
+        if candidate.offset:
+            require_positive(self.protocol, candidate, self.rows)
+            return changes(observed, self.rows.frame[candidate.offset].to_numpy(), candidate.transform)
         if candidate.transform is None:
             return observed
         # The training rows have passed `require_positive`. A zero that comes later must not end the study.

@@ -19,6 +19,7 @@ from deliverycli.expressions.evaluate import evaluate
 from deliverycli.models.calibration import calibration_folds
 from deliverycli.models.encoding import EncodedFrame, Encoding, Numeric
 from deliverycli.models.median import Medians, fit_medians
+from deliverycli.models.offset import from_changes
 from deliverycli.models.records import Part
 from deliverycli.models.ridge import Linear, fit_ridges
 from deliverycli.progress import Advance
@@ -73,12 +74,21 @@ class Predictor:
             predicted = kind_of(self.candidate).predict(self, rows, jobs)
             if self.candidate.transform == "log":
                 predicted = np.exp(predicted)
+            if name := self.candidate.offset:
+                predicted = from_changes(
+                    predicted, rows.frame[name].to_numpy(), self._fill(name), self.candidate.transform
+                )
         if unusable := int(np.count_nonzero(~np.isfinite(predicted))):
             raise CandidateError(
                 f"candidate {self.candidate.name!r} predicted NaN or infinity for {count(unusable, 'row')}.",
                 "Mend the candidate or remove it; look also for extreme values in its inputs.",
             )
         return predicted
+
+    def _fill(self, name: str) -> float:
+        return next(
+            each.fill for each in self.encoding.inputs if isinstance(each, Numeric) and each.column == name
+        )
 
     def to_bytes(self) -> memoryview:
         return pack(kind_of(self.candidate).save(self.model))

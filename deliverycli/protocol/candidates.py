@@ -30,6 +30,8 @@ class Named(Section):
     """Shown in the leaderboard. Default: the model's name."""
     transform: Literal["log"] | None = None
     """Fits the logarithm of the target; scores stay in the target's own units."""
+    offset: Text | None = None
+    """A feature, such as a lag, from which the model learns the change; with the log, the ratio."""
     features: Annotated[Texts, Field(min_length=1)] | None = None
     """The features that this candidate may use. Default: all of them."""
 

@@ -16,7 +16,18 @@ from deliverycli.expressions.types import (
     is_file_order,
     type_of,
 )
-from deliverycli.protocol.candidates import Auto, Blend, Boosting, Candidate, Forest, Formula, Median
+from deliverycli.protocol.candidates import (
+    Auto,
+    Blend,
+    Boosting,
+    Candidate,
+    Forest,
+    Formula,
+    Kernel,
+    Median,
+    Network,
+    Ridge,
+)
 from deliverycli.protocol.lags import DECLARE_HORIZON, lag_mistakes
 from deliverycli.protocol.metrics import metric_names, requirable
 from deliverycli.protocol.schema import Protocol
@@ -172,6 +183,8 @@ def _candidates(protocol: Protocol, types: Types) -> Mistakes:
             problem = f"{candidate.name!r} names two candidates"
             yield Mistake((*key, "name"), problem, "Give each its own name.")
         yield from _own_features(protocol, (*key, "features"), candidate)
+        if candidate.offset:
+            yield from _offset(protocol, (*key, "offset"), candidate, types.get(candidate.offset))
         if isinstance(candidate, Blend | Auto) and candidate.transform:
             problem = "each part of a blend has its own transform"
             yield Mistake((*key, "transform"), problem, "Remove transform here.")
@@ -215,6 +228,16 @@ def _parts(key: Key, blend: Blend, above: list[str]) -> Mistakes:
             yield Mistake(key, f"no candidate above this blend is named {name!r}", remedy)
         elif blend.of.count(name) > 1:
             yield Mistake(key, f"{name!r} is named twice", "Name it once: its weight is learned.")
+
+
+def _offset(protocol: Protocol, key: Key, candidate: Candidate, kind: ValueType) -> Mistakes:
+    if not isinstance(candidate, Ridge | Forest | Boosting | Kernel | Network):
+        yield Mistake(key, f"model: {candidate.model} takes no offset", "Remove it.")
+    elif candidate.offset not in (candidate.features or protocol.features) or kind not in ("number", None):
+        problem = f"{candidate.offset!r} is no number among this candidate's features"
+        yield Mistake(key, problem, "Name a feature in the target's unit, such as a lag of it.")
+    elif isinstance(candidate, Boosting) and (candidate.monotone or {}).get(candidate.offset) == "decreasing":
+        yield Mistake(key, "predictions rise with an offset, and monotone has them fall", "Remove one.")
 
 
 def _own_features(protocol: Protocol, key: Key, candidate: Candidate) -> Mistakes:

@@ -267,6 +267,8 @@ def open_warnings(report: Report) -> str:
 def _limits(report: Report, test: Evaluation) -> Iterator[str]:
     facts = {"Each row is": report.task.unit, "The moment of prediction is": report.task.predicted_at}
     yield from (f"{lead} “{fact}”." for lead, fact in facts.items() if fact)
+    if report.horizon:
+        yield f"The predictions reach {report.horizon} past the latest known {report.target}."
     for left in report.data.left_out if report.data else ():
         yield rows_left_out(left)
         if left.looks_at_target:

@@ -33,6 +33,7 @@ def gather(study: Study) -> Report:
         target=protocol.target,
         unit=protocol.columns[protocol.target].unit,
         baseline=test.baseline if test else protocol.baseline.name,
+        horizon=protocol.horizon,
         rows=data.rows if data else None,
         test=_tested(test) if test else None,
         stress=stress.populations if stress else {},

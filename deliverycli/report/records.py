@@ -42,6 +42,7 @@ class Report(Record):
     target: str
     unit: str | None
     baseline: str
+    horizon: str | None = None
     claim: str = ""
     rows: dict[SplitName, int] | None
     test: Tested | None

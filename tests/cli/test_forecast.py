@@ -187,3 +187,18 @@ def test_the_audit_tells_a_declared_lag_from_a_later_target(project):
     columns |= {"ahead": {"role": "after"}, "slip": {"formula": 'lag(ahead, "7d")'}}
     result = study(project, frame, columns=columns).cli("run")
     assert result.exit_code == 1 and "slip holds the sales of later rows" in result.stdout
+
+
+@pytest.mark.parametrize("transform", [None, "log"])
+def test_trees_follow_a_rising_level_as_the_change_from_an_offset(project, transform):
+    frame = sales()
+    step = np.repeat(np.arange(200.0), 3)
+    frame["sales"] = 10 * 1.02**step if transform else 10 + 3 * step
+    trees = {"model": "boosting", "trees": 20, "transform": transform}
+    candidates = [trees | {"name": "level"}, trees | {"name": "change", "offset": "last_week"}]
+
+    board = study(project, frame, candidates=candidates, test={}).ok("run")["selection"]
+
+    level, change = (candidate["score"] for candidate in board["candidates"])
+    assert change < 1e-6 and level > 30
+    assert project.edit("offset: last_week", "offset: sales").cli("run").exit_code == 2

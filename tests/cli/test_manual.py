@@ -70,7 +70,9 @@ def documented_defaults(heading):
 @pytest.mark.parametrize("heading", SECTIONS)
 def test_the_reference_has_each_key_with_its_default(heading):
     model = SECTIONS[heading]
-    shared = ("model", "name", "transform", "features") if issubclass(model, candidates.Named) else ()
+    shared = (
+        ("model", "name", "transform", "offset", "features") if issubclass(model, candidates.Named) else ()
+    )
     expected = {
         field.alias or name: "required"
         if field.is_required()
