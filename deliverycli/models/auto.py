@@ -27,11 +27,11 @@ _QUICK: Parts = {
 }
 _NORMAL: Parts = _QUICK | {
     "kernel": {"model": "kernel"},
-    "narrow network": {"model": "network", "width": 32},
+    "narrow network": {"model": "network", "width": 32, "members": 3},
     "network": {"model": "network", "members": 2},
     "shallow boosting": {"model": "boosting", "max_depth": 5, "min_leaf": 2},
     "absolute boosting": {"model": "boosting", "loss": "absolute"},
-    "forest": {"model": "forest", "trees": 100, "min_leaf": 2},
+    "forest": {"model": "forest", "trees": 50, "min_leaf": 2},
 }
 _THOROUGH: Parts = _NORMAL | {
     "kernel": {"model": "kernel", "rows": 8000, "steps": 60},
@@ -54,8 +54,8 @@ class Effort(NamedTuple):
 
 
 EFFORTS = {
-    "quick": Effort(_QUICK, Trials(rows=400, folds=2, repeated_below=0)),
-    "normal": Effort(_NORMAL, Trials(rows=800, folds=10, repeated_below=100)),
+    "quick": Effort(_QUICK, Trials(rows=300, folds=2, repeated_below=0)),
+    "normal": Effort(_NORMAL, Trials(rows=500, folds=10, repeated_below=100)),
     "thorough": Effort(_THOROUGH, Trials(rows=10_000, folds=15, repeated_below=1000)),
 }
 

@@ -92,7 +92,9 @@ def product(left: Matrix, right: Matrix) -> Matrix:
     (rows, inner), columns = left.shape, right.shape[1]
     height, width = whole(rows, TILE_ROWS), whole(columns, TILE_BYTES // left.itemsize)
     out = aligned((height, width), left.dtype)
-    _accumulate(padded(left, height, inner), padded(right, inner, width), out)
+    if height > rows or not (left.flags.c_contiguous and left.flags.writeable):
+        left = padded(left, height, inner)
+    _accumulate(left, padded(right, inner, width), out)
     return np.ascontiguousarray(out[:rows, :columns])
 
 

@@ -25,9 +25,11 @@ from deliverycli.models.trees.threads import in_threads, spans
 from deliverycli.protocol.candidates import Kernel
 from deliverycli.store.arrays import require, stored
 
-BATCH = 384
+BATCH = 320
 """Rows in one step of learning the metric."""
 RATE, MIXING_RATE = 0.2, 0.1
+VARIANCE_RATE = 0.45
+"""Variances have further to go: on a table without noise, that of the noise falls a millionfold."""
 PRIOR, MIXING_PRIOR = 0.4, 20.0
 """How firmly the columns' scales are held together, and the mixing of signals is held at none."""
 MOST_MIXED = 64
@@ -123,6 +125,7 @@ class _Process:
         self._rows, self._first = rows, 1 / np.sqrt(max(len(distinct), 1))
         # Logarithms: of each column's scale, of the three kernels' variances, and of the noise's.
         self._logs = np.concatenate([np.zeros(len(distinct)), [-3.0, -1.0, 0.0, -2.5]])
+        self._rates = np.repeat([RATE, VARIANCE_RATE], [len(distinct), 4])
         mixed = len(scaling) if len(scaling) <= MOST_MIXED else 0
         self._mixing = np.zeros((mixed, mixed))
         self._climbs = _Adam(), _Adam()
@@ -131,7 +134,7 @@ class _Process:
     def _update(self) -> None:
         values = _decay(-self._logs)
         self.scales, self._variances = self._first * values[self._column], values[-4:-1]
-        self._noise = values[-1] + LEAST_NOISE * self._variances.sum()
+        self._noise = values[-1]
         self.shape = (self._variances[:, None] * _MATERN).sum(axis=0)
 
     def metric(self) -> Floats:
@@ -142,7 +145,7 @@ class _Process:
     def covariance(self, points: Floats, weights: Floats) -> Floats:
         near, lengths = product(points, points.T), _squared_lengths(points)
         _fill_nearness(near, lengths, lengths, self.shape)
-        np.fill_diagonal(near, self.shape[0] + self._noise / weights)
+        np.fill_diagonal(near, self.shape[0] * (1 + LEAST_NOISE) + self._noise / weights)
         return near
 
     def gradients(self, signals: Floats, target: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -167,7 +170,7 @@ class _Process:
         by_logs[:-4] -= share * PRIOR * (scales - scales.sum() / max(len(scales), 1))
         by_mixing -= share * MIXING_PRIOR * len(self._mixing) * self._mixing
         pace = min(1.0, 2 * remaining)
-        self._logs = np.clip(self._logs + RATE * pace * self._climbs[0].step(by_logs), -16, 8)
+        self._logs = np.clip(self._logs + self._rates * pace * self._climbs[0].step(by_logs), -16, 8)
         self._mixing += MIXING_RATE * self._first * pace * self._climbs[1].step(by_mixing)
         self._update()
 
