@@ -1,6 +1,5 @@
 """The tables that the benchmarks run on, as a model sees them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -81,49 +80,3 @@ def houses(folder: Path) -> Dataset:
     frame = pd.read_csv(folder / "kc_house_data.csv", dtype={"zipcode": str})
     features = frame.drop(columns=["id", "date", "price", "sqft_basement"])
     return from_frame(features, frame["price"], frame["id"])
-
-
-def deliveries(folder: Path) -> Dataset:
-    frame = pd.read_csv(folder / "deliveries.csv")
-    return from_frame(frame.drop(columns="time_to_delivery"), frame["time_to_delivery"])
-
-
-def taxis(folder: Path) -> Dataset:
-    frame = pd.read_csv(folder / "taxis.csv", parse_dates=["pickup", "dropoff"])
-    features = frame.filter(regex="passengers|color|_zone|_borough")
-    features = features.assign(hour=frame["pickup"].dt.hour, weekday=frame["pickup"].dt.weekday)
-    return from_frame(features, (frame["dropoff"] - frame["pickup"]).dt.total_seconds() / 60)
-
-
-def bikes(folder: Path) -> Dataset:
-    frame = pd.read_csv(folder / "hour.csv")
-    return from_frame(frame.drop(columns=["instant", "dteday", "casual", "registered", "cnt"]), frame["cnt"])
-
-
-def parkinsons(folder: Path) -> Dataset:
-    frame = pd.read_csv(folder / "parkinsons_updrs.data")
-    features = frame.drop(columns=["subject#", "motor_UPDRS", "total_UPDRS"])
-    return from_frame(features, frame["total_UPDRS"], frame["subject#"])
-
-
-def wine(folder: Path) -> Dataset:
-    frame = pd.read_csv(folder / "winequality-white.csv", sep=";")
-    return from_frame(frame.drop(columns="quality"), frame["quality"])
-
-
-def ames(folder: Path) -> Dataset:
-    frame = pd.read_csv(
-        folder / "AmesHousing.csv", keep_default_na=False, na_values="", dtype={"MS SubClass": str}
-    )
-    return from_frame(frame.drop(columns=["Order", "PID", "SalePrice"]), frame["SalePrice"])
-
-
-def air(folder: Path) -> Dataset:
-    frame = pd.read_csv(folder / "AirQualityUCI.csv", sep=";", decimal=",", na_values=[-200, "-200,0"])
-    features = frame.filter(regex=r"^PT08|^T$|^RH$|^AH$").assign(hour=pd.to_numeric(frame["Time"].str[:2]))
-    return from_frame(features, frame["CO(GT)"])
-
-
-FILES: dict[str, Callable[[Path], Dataset]] = {
-    read.__name__: read for read in (houses, deliveries, taxis, bikes, parkinsons, wine, ames, air)
-}

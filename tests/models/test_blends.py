@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -99,7 +100,9 @@ def test_a_part_that_cannot_follow_a_trend_loses_when_time_is_declared():
 def test_no_fold_learns_from_the_units_or_the_times_that_it_holds_out(count, time):
     units = np.random.default_rng(0).integers(0, count // 3, count)
     rows = Rows(pd.DataFrame({"t": units * 1.0}), units)
-    folds = list(weighing._folds(rows, time, weighing.Trials(1000, 10, 150)))
+    folds = list(
+        weighing._folds(rows, SimpleNamespace(time=time, horizon=None), weighing.Trials(1000, 10, 150))
+    )
     assert len(folds) == (2 if count > 100 else 5 if time else 10)
     for fitted_rows, held in folds:
         assert not set(units[fitted_rows]) & set(units[held])
@@ -113,6 +116,14 @@ def test_auto_beats_boosting_on_a_smooth_table_and_does_not_run_away():
     assert errors[0] < errors[1] / 3
     straight = fitted(frame.eval("y = c"), QUICK)
     assert np.abs(straight.predict(new * 1e200, 1)).max() <= 3 * frame["c"].abs().max()
+
+
+def test_auto_meets_a_quantile_whose_margin_follows_an_input():
+    frame, new = (
+        normal(rows, "abe", rows).eval("y = a + exp(b / 2) * e").drop(columns="e") for rows in (1500, 4000)
+    )
+    met = new["y"] <= fitted(frame, QUICK, objective={"quantile": 0.9}).predict(new, 1)
+    assert met.groupby(new["b"] > 0).mean().tolist() == pytest.approx([0.9, 0.9], abs=0.04)
 
 
 @pytest.mark.parametrize("rows", [1, 2, 3, 7])

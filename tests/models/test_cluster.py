@@ -125,6 +125,16 @@ def test_text_and_frames_give_the_same_model_on_workers(project, cluster, tmp_pa
     assert remote == local
 
 
+def test_auto_gives_the_same_model_on_workers(project, cluster, tmp_path_factory):
+    project.example("delivery").write(
+        candidates=[{"model": "auto", "effort": "quick"}], test={}, selection={}
+    )
+    for step in ("simulate", "audit"):
+        project.ok(step)
+    remote, local = on_cluster_and_at_home(project, cluster[0], tmp_path_factory)
+    assert remote == local and "model.npz" in local["files"]
+
+
 def test_workers_get_the_declared_files(project, cluster, tmp_path_factory):
     (project.root / "shift.txt").write_text("2")
     reading = "def shift():\n    return int(open(__file__.replace('shifting.py', 'shift.txt')).read())"

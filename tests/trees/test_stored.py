@@ -122,4 +122,4 @@ with Terminal(as_json=False).relaying():
         subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True).stderr
         for _ in range(2)
     ]
-    assert said == ["Compiling the tree kernels. This takes some seconds, once.\n", ""]
+    assert said == ["Compiling the models. This takes some seconds, once.\n", ""]

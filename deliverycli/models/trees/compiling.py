@@ -39,7 +39,7 @@ class _Announcer(event.Listener):
         # numba compiles under one lock, so no two threads are here at once.
         if not self.said and compiling.data["dispatcher"].py_func.__module__.startswith("deliverycli"):
             self.said = True
-            logging.getLogger(__name__).info("Compiling the tree kernels. This takes some seconds, once.")
+            logging.getLogger(__name__).info("Compiling the models. This takes some seconds, once.")
 
     def on_end(self, compiling: event.Event) -> None:
         pass
