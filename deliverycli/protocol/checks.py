@@ -236,7 +236,10 @@ def _offset(protocol: Protocol, key: Key, candidate: Candidate, kind: ValueType)
     elif candidate.offset not in (candidate.features or protocol.features) or kind not in ("number", None):
         problem = f"{candidate.offset!r} is no number among this candidate's features"
         yield Mistake(key, problem, "Name a feature in the target's unit, such as a lag of it.")
-    elif isinstance(candidate, Boosting) and (candidate.monotone or {}).get(candidate.offset) == "decreasing":
+    elif (
+        isinstance(candidate, Boosting)
+        and (candidate.monotone or {}).get(candidate.offset or "") == "decreasing"
+    ):
         yield Mistake(key, "predictions rise with an offset, and monotone has them fall", "Remove one.")
 
 
