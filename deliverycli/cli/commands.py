@@ -302,6 +302,26 @@ def seal(
 
 
 @app.command()
+def export(
+    context: Context,
+    protocol: ProtocolPath,
+    blind: Annotated[
+        Path, Option(metavar="DIR", help="Write the development rows, and the test rows with no target.")
+    ],
+    runs: Runs = RUNS,
+    jobs: Jobs = None,
+    as_json: Json = False,
+) -> None:
+    """Write what someone outside the study needs.
+
+    \b
+    Example:
+      deliverycli export study.yaml --blind for-vendor
+    """
+    _session(context, protocol, runs, jobs).export_blind(blind)
+
+
+@app.command()
 def status(context: Context, protocol: ProtocolPath, runs: Runs = RUNS, as_json: Json = False) -> None:
     """Show what is done, stale or altered, and what comes next.
 

@@ -44,6 +44,15 @@ class Session:
         handover = seal.run(self.study, to, output)
         self._conclude(handover, checks.handover(handover))
 
+    def export_blind(self, folder: Path) -> None:
+        from deliverycli.cli.layout import heading, paragraph, unbroken
+        from deliverycli.steps import export
+
+        done = export.blind(self.study, folder)
+        files = ", ".join(f"{name} ({count(rows, 'row')})" for name, rows in done.rows.items())
+        note = "The test rows have no target. The claim will say that their inputs were given out."
+        self._conclude(done, [heading("Export", files), paragraph(note), unbroken("Written:", done.folder)])
+
     def status(self) -> None:
         from deliverycli.cli.views import checks
 

@@ -185,6 +185,30 @@ class Stress(Record):
     populations: dict[str, Stressed]
 
 
+class Chance(Record):
+    """That a `require` line passes in the test; `undefined` says why it is None."""
+
+    condition: str
+    chance: float | None = None
+    is_close: bool = False
+    more_rows: int | None = None  # that would settle a close one; None if no likely number would
+    undefined: str | None = None
+
+
+class Outlook(Record):
+    """What the held-out rows say of the test. Figures are in the declared metric."""
+
+    rows: int  # in the test
+    held_out: int
+    by: ResampledBy
+    baseline: str  # the training median where the test's is from outside
+    width: float | None = None  # of the score's interval
+    improvement_width: float | None = None
+    detectable: float | None = None  # the least true improvement that four tests in five would show
+    undefined: str | None = None
+    requirements: tuple[Chance, ...] = ()
+
+
 class Importance(Record):
     """How much worse the declared metric gets when a column is shuffled."""
 

@@ -11,7 +11,8 @@ from deliverycli.records import Record, if_set, stored_as
 from deliverycli.wording import count, figure
 
 Standing = Literal["confirmatory", "qualified", "exploratory"]
-LookStep = Literal["select", "stress", "predict"]
+# A blind export is two looks: "export" at the development rows, and "blind" at the test rows' inputs.
+LookStep = Literal["select", "stress", "predict", "export", "blind"]
 TOLERANCE = 1e-6  # arithmetic differs in its last digits between machines
 
 _Share = Annotated[float, Field(ge=0, le=1)]
@@ -168,6 +169,7 @@ class Ruling(Record):
     overlaps: tuple[Overlap, ...] = ()
     candidates_compared: int | None = None  # in all of the study's work on these test rows; None in format 1
     models_frozen: int | None = None
+    exported: str | None = if_set()  # when the test rows' inputs were first exported
 
     @property
     def first(self) -> Earlier | None:

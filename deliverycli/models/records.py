@@ -1,6 +1,6 @@
 """What select, freeze and predict report."""
 
-from deliverycli.evaluation.records import Importance
+from deliverycli.evaluation.records import Importance, Outlook
 from deliverycli.protocol.schema import RivalKind
 from deliverycli.records import Record, if_set
 from deliverycli.store.manifest import Manifest
@@ -87,6 +87,7 @@ class Freezing(Record):
     require: tuple[str, ...]
     median: float | None = None  # what a plain `median` candidate predicts, unless it is the baseline
     rivals: tuple[FixedRival, ...] | None = if_set()
+    outlook: Outlook | None = if_set()
 
     @property
     def present_rivals(self) -> list[FixedRival]:

@@ -123,6 +123,8 @@ def standing_sentences(receipt: Receipt) -> Iterator[str]:
         yield "Only test rows that have guided no choice can confirm it."
     if tried := models_tried(receipt):
         yield tried
+    if receipt.exported:
+        yield f"A blind export on {receipt.exported} gave out the test rows' inputs, and no test target."
     if receipt.first:
         yield f"The first result on these rows stands: {receipt.first}."
     yield from map(sentence, receipt.doubts)

@@ -26,7 +26,7 @@ def gather(study: Study) -> Report:
 
     protocol, links = study.protocol, [study.chain.link(step) for step in STUDY_STEPS]
     data, test = result(Step.DATA, DataSummary), result(Step.TEST, TestResult)
-    stress = result(Step.STRESS, Stress)
+    freezing, stress = result(Step.FREEZE, Freezing), result(Step.STRESS, Stress)
     report = Report(
         name=protocol.name,
         task=protocol.task,
@@ -40,7 +40,8 @@ def gather(study: Study) -> Report:
         stress_pending=[] if stress else list(protocol.stress),
         superseded=[_superseded(old) for old in _other_tests(study, test)],
         selection=result(Step.SELECT, Leaderboard),
-        freeze=result(Step.FREEZE, Freezing),
+        freeze=freezing,
+        plan=freezing.outlook if freezing else None,
         audit=result(Step.AUDIT, AuditResult),
         data=data,
         steps={

@@ -2,7 +2,7 @@
 
 from deliverycli.audit.records import AuditResult
 from deliverycli.data.records import DataSummary, SplitName
-from deliverycli.evaluation.records import Evaluation, Stressed
+from deliverycli.evaluation.records import Evaluation, Outlook, Stressed
 from deliverycli.ledger.records import Headline, Receipt, Standing
 from deliverycli.models.records import Freezing, Leaderboard
 from deliverycli.protocol.schema import Task
@@ -52,6 +52,7 @@ class Report(Record):
     superseded: list[Superseded]
     selection: Leaderboard | None
     freeze: Freezing | None
+    plan: Outlook | None = None
     audit: AuditResult | None
     data: DataSummary | None
     steps: dict[Step, StepState]

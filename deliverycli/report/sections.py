@@ -17,6 +17,7 @@ from deliverycli.protocol.metrics import METRICS
 from deliverycli.report import charts, summary, tables
 from deliverycli.report.charts import BLUE, ORANGE, PALE_BLUE, Bar, bar_chart
 from deliverycli.report.claim import models_tried, superseded_result
+from deliverycli.report.outlook import chance_tables, outlook_text
 from deliverycli.report.page import (
     Block,
     Chart,
@@ -62,6 +63,7 @@ def build_page(
             PageSection("Claim", report.claim.split("\n") if report.test else []),
             PageSection("Requirements", [requirements] if shown.requirements else [], label),
             PageSection("Rivals", [*rival_tables(report.freeze, shown, report.unit)], label),
+            PageSection("What the test should show", _outlook(report, shown)),
             PageSection("Metrics", _metrics(report, shown), label),
             PageSection("Uncertainty", _uncertainty(report, shown), label),
             PageSection("Slices and range", _slices(report, shown), label),
@@ -105,6 +107,12 @@ def _lead_chart(report: Report, observed: Floats, predicted: Floats) -> Chart:
         " ".join(caption),
         partial(charts.predicted_against_observed, observed, predicted, name),
     )
+
+
+def _outlook(report: Report, shown: Evaluation) -> list[Block]:
+    if report.test or not report.plan:
+        return []
+    return [outlook_text(report.plan, shown.metric, report.unit), *chance_tables(report.plan)]
 
 
 def _metrics(report: Report, shown: Evaluation) -> list[Block]:

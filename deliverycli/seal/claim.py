@@ -190,6 +190,7 @@ class Claimant:
             overlaps=_small_overlaps(uses),
             candidates_compared=compared,
             models_frozen=frozen,
+            exported=self._matcher.exported(),
         )
 
     def _spent(self, first: Scoring, changed: list[str], shared: int) -> SealError:

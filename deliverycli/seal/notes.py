@@ -55,7 +55,7 @@ def note_look(study: Study, step: LookStep, sketch: Sketch, disclosure: str | No
     )
     name = value_sha256([step, disclosure, look.beside, sketch.digest, sketch.rows])[:24]
     write_note(LocalState().path / LOOKS, name, look)
-    if step == "predict":
+    if step in ("predict", "export", "blind"):
         write_note(study.folder / LOOKS, name, look)
 
 

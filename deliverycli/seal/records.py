@@ -55,3 +55,11 @@ class Handover(Record):
     rows: dict[str, int]
     key: str
     digest: str  # of the encrypted rows
+
+
+class BlindExport(Record):
+    """What `export --blind` wrote."""
+
+    folder: str
+    rows: dict[str, int]  # by file
+    inputs: tuple[str, ...]

@@ -67,6 +67,8 @@ class Matcher:
         is_ready_made = isinstance(data, Files) and bool(data.test_path)
         for look in looks(self.study):
             is_own = look.beside == test.digest
+            if look.step == "blind" or (is_own and look.step == "export"):
+                continue
             if is_own and look.step == "select" and not is_ready_made:
                 continue
             is_same = is_own and look.step == "predict"
@@ -79,6 +81,14 @@ class Matcher:
                 share = self.released.looked_at(use.sketch, is_ready_made)
                 found = Overlap(study=use.study, date=use.date, rows=self._rows(share), step=use.step)
                 yield PriorUse(reuse_by_look(share, disclosed=False), found)
+
+    def exported(self) -> str | None:
+        """When these test rows' inputs first went to an outsider, which costs no standing."""
+        test = self.keys.rows.test
+        for look in (look for look in looks(self.study) if look.step == "blind"):
+            if look.beside == test.digest or overlap([test], [look.sketch]).any_target > SMALL_SHARE:
+                return look.date
+        return None
 
     def _all_keys(self, earlier: Claim) -> Fingerprints | None:
         """Those of a custodian's claim: from this machine's note if it made the claim, else by the key."""

@@ -109,6 +109,11 @@ def keys_of_test_rows(study: Study, keyed: Callable[[pd.DataFrame], Hashes]) -> 
     return keyed(_test_rows(study).frame)
 
 
+def sealed_inputs(study: Study, columns: list[str]) -> pd.DataFrame:
+    """For a blind export alone, once it is noted."""
+    return _test_rows(study).frame[columns]
+
+
 def _test_rows(study: Study) -> Rows:
     if study.has_custodian:
         return unlock(study).dataset.rows("test")

@@ -1,5 +1,7 @@
 """Fix the model, its preprocessing, the baseline and the analysis plan under one hash."""
 
+from functools import partial
+
 import numpy as np
 
 from deliverycli.arrays import Floats
@@ -22,6 +24,7 @@ from deliverycli.protocol.candidates import Candidate, Formula, Median
 from deliverycli.protocol.schema import Protocol, Rival
 from deliverycli.seal.fitted import FITTED, FittedRows
 from deliverycli.seal.rivals import take_again, take_in
+from deliverycli.steps.outlook import outlook
 from deliverycli.steps.select import DESCRIPTION, validation_predictions, winner_intervals
 from deliverycli.store.hashing import Content
 from deliverycli.store.publishing import Output
@@ -85,6 +88,7 @@ def run(study: Study, replayed: Study | None = None) -> Freezing:
         )
         output.write(RECIPE, recipe.to_json())
         baseline_name = _baseline_name(protocol, outside)
+        median = partial(Predictor.from_bytes, bytes(baseline_bytes), baseline, study.base)
         freezing = Freezing(
             model=winner.name,
             baseline=baseline_name,
@@ -94,6 +98,7 @@ def run(study: Study, replayed: Study | None = None) -> Freezing:
             slices=tuple(protocol.test.slices),
             require=protocol.test.require,
             rivals=tuple(rivals) or None,
+            outlook=outlook(study, median, recipe.intervals, baseline_name),
             median=_plain_median(study, rows, baseline_name),
         )
         output.result(freezing)

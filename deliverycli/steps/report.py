@@ -7,9 +7,11 @@ from deliverycli.data.rows import Rows
 from deliverycli.evaluation.evaluate import Predictions, evaluate, score_slices
 from deliverycli.evaluation.out_of_range.range import learn_range
 from deliverycli.evaluation.records import BASELINE, Evaluation, Intervals, Range
+from deliverycli.expressions.syntax import names_in
 from deliverycli.models.fit import fit_predictor
 from deliverycli.models.frozen import load_frozen
 from deliverycli.models.scoring import load_predicted
+from deliverycli.protocol.schema import Protocol
 from deliverycli.report.gather import gather
 from deliverycli.report.html import to_html
 from deliverycli.report.junit import to_junit
@@ -54,7 +56,22 @@ def _on_validation_rows(study: Study, report: Report) -> tuple[Predictions, Eval
     protocol, rows = study.protocol, load_split(study, "validation")
     baseline, intervals, fitted_range = _from_training_rows(study, report, rows)
     predictions = Predictions(rows, validation_predictions(study), {BASELINE: baseline})
-    return predictions, evaluate(protocol, predictions, intervals, fitted_range, study.jobs)
+    return predictions, evaluate(
+        _without_outside_baseline(protocol), predictions, intervals, fitted_range, study.jobs
+    )
+
+
+def _without_outside_baseline(protocol: Protocol) -> Protocol:
+    """The median stands in for it here, and meeting a line against that would say nothing."""
+    rival = protocol.rivals.get(protocol.test.baseline or "")
+    if rival is None or rival.candidate:
+        return protocol
+    lines = [
+        line
+        for line in protocol.test.require
+        if not any(name.startswith("improvement") or f"{BASELINE}." in name for name in names_in(line))
+    ]
+    return protocol.model_copy(update={"test": protocol.test.model_copy(update={"require": tuple(lines)})})
 
 
 def _from_training_rows(study: Study, report: Report, rows: Rows) -> tuple[Floats, Intervals, Range]:

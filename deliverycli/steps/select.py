@@ -93,6 +93,10 @@ def _folds(study: Study) -> Folds:
     return on_validation_rows(load_fitted(study), load_split(study, "validation"))
 
 
+def held_out_rows(study: Study) -> Rows:
+    return _folds(study).held_out
+
+
 def winner_intervals(study: Study, fitted: Rows, refitted: Predictor | None = None) -> Intervals:
     """The prediction intervals of the winner as fitted on these rows, from its errors before any refit."""
     protocol, (_, predicted) = study.protocol, held_out_predictions(study)

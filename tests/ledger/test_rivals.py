@@ -8,6 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from deliverycli.store.arrays import pack, unpack
+from deliverycli.store.hashing import sha256
+from deliverycli.store.manifest import read_manifest
 from tests.harness import ROOT, Project
 from tests.ledger.world import COLUMNS, claims, freeze, move_to, new_study, orders, ridge, score, without
 
@@ -242,3 +245,69 @@ def test_a_mistake_in_a_rival_is_named(tmp_path, rivals, words):
     result = new_study(tmp_path, columns=without("order"), test=plan(*rivals)).cli("status")
 
     assert result.exit_code == 2 and words in result.stderr
+
+
+def test_a_frozen_copy_of_the_model_predicts_the_same_from_dates_words_and_lags(tmp_path):
+    days = pd.date_range("2020-01-01", periods=300, tz="UTC")
+    frame = orders().assign(day=days, rush=["yes", "no", "no"] * 100, code=["007", "7", "07.0"] * 100)
+    frame = frame.assign(minutes=frame.minutes + 5 * (frame.code == "7") + days.day_of_week)
+    frame = frame.assign(distance=frame.distance.round(2).astype(str) + " km")
+    columns = COLUMNS | {
+        "day": {"role": "time", "timezone": "Europe/Paris"},
+        "rush": {"type": "boolean"},
+        "code": {"type": "category"},
+        "weekday": {"formula": "weekday(day)"},
+        "before": {"formula": 'lag(minutes, "1d")'},
+    }
+    sections = {"columns": columns, "data": {"path": "orders.csv", "horizon": "1d"}}
+    older(tmp_path / "old", frame, **sections)
+    rival = {"name": "twin", "frozen": "../old/runs/orders"}
+    study = new_study(tmp_path / "new", frame, test=plan(rival), **sections)
+
+    other_lag = columns | {"before": {"formula": 'lag(minutes, "2d")'}}
+    assert "predicts from before" in refused(study.write(columns=other_lag))
+    # It derives the weekday for itself.
+    unlisted = {name: column for name, column in columns.items() if name != "weekday"}
+    test = score(study.write(columns=unlisted))
+    own = score(Project(tmp_path / "old"), "--exploratory")
+    assert test["compare"]["twin"]["model"] == own["model"]
+
+
+def test_a_frozen_estimator_needs_its_code_as_it_was(tmp_path):
+    pytest.importorskip("skops")
+    code = "from sklearn.linear_model import Ridge\n\ndef make():\n    return Ridge(alpha={})\n"
+    (tmp_path / "old").mkdir()
+    (tmp_path / "old" / "rivals_code.py").write_text(code.format(1))
+    older(tmp_path / "old", candidates=[{"name": "own", "model": "estimator", "class": "rivals_code.make"}])
+    study = new_study(tmp_path / "new", test=plan({"name": "old", "frozen": "../old/runs/orders"}))
+
+    (tmp_path / "old" / "rivals_code.py").write_text(code.format(2))
+    assert "needs rivals_code.py" in refused(study)
+    (tmp_path / "old" / "rivals_code.py").write_text(code.format(1))
+    assert score(study)["compare"]["old"]["model"]["r2"] > 0.5
+    study.ok("verify", "--replay")
+
+
+@pytest.mark.parametrize("step", ["freeze", "test"])
+def test_verify_sees_a_rival_that_was_made_worse_under_new_hashes(tmp_path, step):
+    study = new_study(tmp_path, test=plan(VENDOR))
+    vendor_file(study)
+    score(study)
+    if step == "test":
+        name, result = "result.json", json.loads((study.folder / "test" / "result.json").read_text())
+        result["evaluation"]["compare"]["vendor"]["model"]["mae"] += 1
+        content = json.dumps(result).encode()
+    else:
+        name = "outside-1.predictions.npz"
+        kept = unpack((study.folder / step / name).read_bytes())
+        content = bytes(pack(dict(kept) | {"prediction": kept["prediction"] + 5}))
+    (study.folder / step / name).write_bytes(content)
+    freeze_manifest, test_manifest = (read_manifest(study.folder / one) for one in ("freeze", "test"))
+    (freeze_manifest if step == "freeze" else test_manifest).files[name] = sha256(content)
+    test_manifest.parents["freeze"] = freeze_manifest.with_digest().digest
+    for manifest in (freeze_manifest, test_manifest):
+        (study.folder / manifest.step / "manifest.json").write_bytes(manifest.with_digest().to_json())
+
+    result = study.cli("verify")
+
+    assert result.exit_code == 3 and "ledger" in result.stderr

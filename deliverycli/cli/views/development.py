@@ -8,6 +8,7 @@ from deliverycli.data.records import DataSummary
 from deliverycli.models.records import Freezing, Leaderboard, candidate_seconds
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.report import tables
+from deliverycli.report.outlook import chance_tables, outlook_text
 from deliverycli.report.phrases import rows_left_out
 from deliverycli.report.rivals import origin
 from deliverycli.store.steps import Step
@@ -84,7 +85,12 @@ def freeze(study: Study, note: str) -> Parts:
         plan.append(count(len(frozen.slices), "slice"))
     if frozen.require:
         plan.append(f"requires {listing(frozen.require)}")
-    return [
+    parts: Parts = [
         heading("Freeze", f"{frozen.model}, {'refitted' if frozen.refit else 'as fitted'} on {rows}", note),
         table([], [("plan", "; ".join(plan)), ("hash", study.chain.manifest(Step.FREEZE).digest)]),
     ]
+    if frozen.outlook and not study.is_done(Step.TEST):
+        parts.append(paragraph(outlook_text(frozen.outlook, frozen.metric, target_unit(study))))
+        for chances in chance_tables(frozen.outlook):
+            parts += result_table(chances)
+    return parts
