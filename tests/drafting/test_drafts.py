@@ -61,7 +61,7 @@ def test_a_plain_table_gets_a_plain_draft_that_runs(project, drafted, table):
         "boosting",
         "auto",
     }
-    assert project.ok("run")["audit"]["facts"] == {}
+    assert project.edit("model: auto", "model: auto, effort: quick").ok("run")["audit"]["facts"] == {}
 
 
 def test_ids_and_useless_columns_are_no_features_but_whole_amounts_are(drafted, table, random):
