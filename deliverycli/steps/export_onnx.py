@@ -1,0 +1,74 @@
+"""Write the frozen model as an ONNX file, once onnxruntime has given our own answers with it."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+from deliverycli.errors import UsageError
+from deliverycli.exporting.records import OnnxExport
+from deliverycli.models.frozen import load_frozen
+from deliverycli.steps.predict import is_precious
+from deliverycli.store.disk import replacing_file
+from deliverycli.store.splits import load_development
+from deliverycli.store.steps import Step
+from deliverycli.store.study import Study
+
+_SIGNATURE_BYTES = 64
+
+
+def run(study: Study, file: Path) -> OnnxExport:
+    if not (find_spec("onnx") and find_spec("onnxruntime")):
+        raise UsageError(
+            "--onnx needs an optional part of deliverycli.",
+            'Install it, from the folder that holds the project, with: pip install ".[onnx]"',
+        )
+    from deliverycli.exporting.caller import describe
+    from deliverycli.exporting.check import largest_difference, trial_rows
+    from deliverycli.exporting.inputs import OUTPUTS, Inputs
+    from deliverycli.exporting.model import input_columns, onnx_bytes
+    from deliverycli.exporting.predictors import refuse_unless_exportable
+
+    if (link := study.chain.link(Step.FREEZE)).state != "done":
+        raise study.chain_error(link)
+    _check_destination(study, file)
+    frozen, development = load_frozen(study), load_development(study).frame
+    recipe = frozen.recipe
+    # Before the model is opened, since opening an estimator runs its code.
+    refuse_unless_exportable(recipe.model)
+    with study.progress.task("Exporting"):
+        inputs = Inputs(development[input_columns(recipe)])
+        content = onnx_bytes(frozen, inputs, study.chain.manifest(Step.FREEZE).digest)
+        rows = trial_rows(development[list(recipe.columns)], inputs)
+        observed = development[recipe.target].to_numpy(np.float64)
+        difference = largest_difference(content, frozen, inputs, rows, observed, study.jobs)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with replacing_file(file.resolve()) as written:
+        written.write(content)
+    return OnnxExport(
+        file=str(file),
+        bytes=len(content),
+        model=recipe.model.candidate.name,
+        inputs=describe(recipe, inputs),
+        outputs=OUTPUTS,
+        level=recipe.intervals.level if recipe.intervals.half_widths else None,
+        checked_rows=len(rows),
+        largest_difference=difference,
+    )
+
+
+def _check_destination(study: Study, file: Path) -> None:
+    from deliverycli.exporting.model import is_export
+
+    hint = "Name a new file, such as model.onnx."
+    sources = (study.chain.manifest(step).sources for step in (Step.SELECT, Step.FREEZE))
+    if is_precious(study, file, *(study.base / name for names in sources for name in names)):
+        raise UsageError(
+            f"--onnx {file} would write among a study's files or a ledger's, or over its input.", hint
+        )
+    if file.is_file():
+        with file.open("rb") as earlier:
+            if is_export(earlier.read(_SIGNATURE_BYTES)):
+                return
+    if file.exists():
+        raise UsageError(f"--onnx {file} exists already, and is not an earlier export.", hint)
