@@ -306,8 +306,12 @@ def export(
     context: Context,
     protocol: ProtocolPath,
     blind: Annotated[
-        Path, Option(metavar="DIR", help="Write the development rows, and the test rows with no target.")
-    ],
+        Path | None,
+        Option(metavar="DIR", help="Write the development rows, and the test rows with no target."),
+    ] = None,
+    onnx: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the frozen model, for any language.")
+    ] = None,
     runs: Runs = RUNS,
     jobs: Jobs = None,
     as_json: Json = False,
@@ -317,8 +321,9 @@ def export(
     \b
     Example:
       deliverycli export study.yaml --blind for-vendor
+      deliverycli export study.yaml --onnx model.onnx
     """
-    _session(context, protocol, runs, jobs).export_blind(blind)
+    _session(context, protocol, runs, jobs).export(blind, onnx)
 
 
 @app.command()

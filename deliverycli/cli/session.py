@@ -44,7 +44,22 @@ class Session:
         handover = seal.run(self.study, to, output)
         self._conclude(handover, checks.handover(handover))
 
-    def export_blind(self, folder: Path) -> None:
+    def export(self, blind: Path | None, onnx: Path | None) -> None:
+        if blind and not onnx:
+            self._export_blind(blind)
+        elif onnx and not blind:
+            self._export_onnx(onnx)
+        else:
+            raise UsageError("export writes one thing at a time.", "Give either --blind DIR or --onnx FILE.")
+
+    def _export_onnx(self, file: Path) -> None:
+        from deliverycli.cli.views import exporting
+        from deliverycli.steps import export_onnx
+
+        done = export_onnx.run(self.study, file)
+        self._conclude(done, exporting.onnx(done))
+
+    def _export_blind(self, folder: Path) -> None:
         from deliverycli.cli.layout import heading, paragraph, unbroken
         from deliverycli.steps import export
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from deliverycli.exporting.graph import SINGLE, Tensor
-from deliverycli.models.dense.kernel import KernelModel, _decay
+from deliverycli.models.dense.kernel import KernelModel, decay
 from deliverycli.models.dense.network import LAYERS, NetworkModel
 from deliverycli.models.dense.scaling import BOUND, Scaling
 
@@ -19,8 +19,8 @@ def kernel(model: KernelModel, columns: list[Tensor], zeros: Tensor) -> Tensor:
 
     def gains(doubled: Tensor, fitted_lengths: Tensor, coefficients: Tensor) -> Tensor:
         r = (fitted_lengths + lengths - points @ doubled).at_least(0).at_most(1e4).op("Sqrt")
-        # The coefficients can be huge, and they cancel only for the very exponential that they were fitted to.
-        return (_decay(r) * (a + r * (b + r * c)) * coefficients).row_sums()
+        # The coefficients can be huge, and cancel only with the very exponential that they were fitted to.
+        return (decay(r) * (a + r * (b + r * c)) * coefficients).row_sums()
 
     spare = -len(model.points) % _POINTS_AT_ONCE
     fitted = np.pad(model.points, ((0, spare), (0, 0))).reshape(-1, _POINTS_AT_ONCE, model.points.shape[1])

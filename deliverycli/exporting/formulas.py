@@ -6,6 +6,7 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from functools import partial, reduce
 from itertools import pairwise
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -114,7 +115,7 @@ def _both(left: Tensor, right: Tensor) -> Tensor:
 
 def _keeping_gaps(operator: str, *values: Tensor) -> Tensor:
     """For the operators that may let a gap vanish."""
-    unknown = reduce(Tensor.__or__, (value.op("IsNaN") for value in values))
+    unknown = reduce(or_, (value.op("IsNaN") for value in values))
     return unknown.choose(np.nan, values[0].op(operator, *values[1:]))
 
 

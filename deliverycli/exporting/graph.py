@@ -101,7 +101,7 @@ class Tensor:
         return self.graph.op("Gather", table, self)
 
     def place_in(self, keys: Any) -> "Tensor":
-        """Each value's place among the keys, or else their number. The keys are a list of text or an array."""
+        """Each value's place among the keys, or else their number. Keys of text come as a list."""
         if not len(keys):
             return self.op("Shape").op("ConstantOfShape", value=np.zeros(1, np.int64))
         # The attribute for a list of numbers holds singles.

@@ -18,7 +18,7 @@ PRODUCER = "deliverycli"
 
 # Those of ONNX 1.16, the first whose trees take and give doubles.
 _IR_VERSION, _OPSETS = 10, {"": 21, ML: 5}
-_LARGEST_FILE = 2**31 - 1  # that protobuf can hold
+_LARGEST_GRAPH = 2e9  # in bytes, a little less than protobuf can hold
 
 
 def input_columns(recipe: Recipe) -> list[str]:
@@ -43,9 +43,10 @@ def onnx_bytes(frozen: Frozen, inputs: Inputs, digest: str) -> bytes:
         OUTPUTS, (prediction, *bounds(recipe.intervals, prediction, inputs)), strict=True
     ):
         graph.nodes.append(helper.make_node("Identity", [values.name], [name]))
-    if (size := sum(part.ByteSize() for part in (*graph.nodes, *graph.constants))) > 0.99 * _LARGEST_FILE:
+    size = sum(node.ByteSize() for node in graph.nodes) + sum(array.ByteSize() for array in graph.constants)
+    if size > _LARGEST_GRAPH:
         raise CandidateError(
-            f"candidate {recipe.model.candidate.name!r} takes {size / 1e9:.1f} GB, too much for an ONNX file.",
+            f"candidate {recipe.model.candidate.name!r} takes {size / 1e9:.1f} GB, and ONNX holds 2.",
             "Give it fewer trees or a larger min_leaf, and freeze again.",
         )
     outputs = [helper.make_tensor_value_info(name, DOUBLE, [ROWS]) for name in OUTPUTS]

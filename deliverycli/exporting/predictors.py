@@ -59,7 +59,9 @@ def _median(predictor: Predictor, inputs: Inputs) -> Tensor:
 
 
 def _formula(predictor: Predictor, inputs: Inputs) -> Tensor:
-    filled = {name: Value(inputs.values[name].tensor.filled(fill)) for name, fill in _fills(predictor).items()}
+    filled = {
+        name: Value(inputs.values[name].tensor.filled(fill)) for name, fill in _fills(predictor).items()
+    }
     rule, with_fills = (
         formula(predictor.candidate.formula, inputs.graph, columns)
         for columns in (inputs.values, inputs.values | filled)

@@ -142,15 +142,22 @@ def _parquet_sink(file: BinaryIO) -> Iterator[Sink]:
             writer.close()
 
 
-def _check_destination(study: Study, data: Path, output: Path) -> None:
+def is_precious(study: Study, output: Path, *inputs: Path) -> bool:
+    """Whether it lies among a study's files or a ledger's, or is one of the files that are read."""
     declared = [value for key, value in study.protocol.data if key.endswith("path")]
     declared += [population.path for population in study.protocol.stress.values()]
-    precious = [data, study.path, *(study.base / path for path in declared if path)]
+    precious = [*inputs, study.path, *(study.base / path for path in declared if path)]
     studies = [study.folder, *study.runs.glob("*/")]
     evidence = [folder / name for folder in studies for name in (*Step, SCORED, LOOKS, TRIED)]
     evidence += filter(None, [LocalState().path, shared_folder(study)])
     is_evidence = any(output.resolve().is_relative_to(folder.resolve()) for folder in evidence)
-    if is_evidence or any(output.exists() and path.exists() and output.samefile(path) for path in precious):
+    return is_evidence or any(
+        output.exists() and path.exists() and output.samefile(path) for path in precious
+    )
+
+
+def _check_destination(study: Study, data: Path, output: Path) -> None:
+    if is_precious(study, output, data):
         raise UsageError(
             f"--output {output} would write among a study's files or a ledger's, or over its input.",
             _ELSEWHERE,

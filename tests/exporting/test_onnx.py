@@ -151,7 +151,7 @@ def test_numbers_that_single_precision_would_join_are_told_apart(project, kind):
     rows = pd.DataFrame({"x": 1_700_000_000 + np.arange(200) % 2, "y": 10 + np.arange(200) % 2 * 10})
     candidate = {"model": kind, "trees": 1} | ({"rate": 1} if kind == "boosting" else {})
     columns = {"n": {"role": "id"}, "x": {}, "y": {"role": "target"}}
-    audit = {"accept": {"leakage": "y is made from x"}}
+    audit = {"accept": dict.fromkeys(["target_leak", "derived_from_target"], "y is made from x")}
     frozen(project, candidate, rows.assign(n=range(200)), columns, audit=audit)
 
     assert answers(exported(project)[0], rows[:2])[:, 0] == pytest.approx([10, 20], abs=0.5)

@@ -132,7 +132,7 @@ class _Process:
         self._update()
 
     def _update(self) -> None:
-        values = _decay(-self._logs)
+        values = decay(-self._logs)
         self.scales, self._variances = self._first * values[self._column], values[-4:-1]
         self._noise = values[-1]
         self.shape = (self._variances[:, None] * _MATERN).sum(axis=0)
@@ -194,7 +194,7 @@ def _squared_lengths(points: Floats) -> Floats:
     return lengths
 
 
-def _decay(r: Any) -> Any:
+def decay(r: Any) -> Any:
     """`exp(-r)` to seven places, and near enough for a negative r."""
     t = r * (1 / 64)
     value = 1 + t * (1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120 + t * (1 / 720))))))
@@ -204,7 +204,7 @@ def _decay(r: Any) -> Any:
     return value
 
 
-_compiled_decay = part(_decay)
+_compiled_decay = part(decay)
 
 
 @part
