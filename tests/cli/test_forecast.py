@@ -1,6 +1,8 @@
 """A study with lags, from the split to the predictions."""
 
 import json
+import shutil
+import subprocess
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ import deliverycli
 from deliverycli.data.folds import make_folds
 from deliverycli.data.rows import Rows
 from deliverycli.errors import DataError
+from tests.harness import Project
 
 DAYS = pd.date_range("2024-01-01", periods=200)
 COLUMNS = {
@@ -202,3 +205,20 @@ def test_trees_follow_a_rising_level_as_the_change_from_an_offset(project, trans
     level, change = (candidate["score"] for candidate in board["candidates"])
     assert change < 1e-6 and level > 30
     assert project.edit("offset: last_week", "offset: sales").cli("run").exit_code == 2
+
+
+@pytest.mark.skipif(not shutil.which("ssh-keygen"), reason="needs OpenSSH")
+def test_under_a_custodian_the_lags_are_the_same_and_the_horizon_is_fixed(
+    project, tmp_path_factory, monkeypatch
+):
+    key, handed = project.root / "key", Project(project.root / "analyst")
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+    study(project, selection={"refit": True}).ok("seal", "--to", f"{key}.pub", "--output", handed.root)
+
+    assert handed.edit("horizon: 7d", "horizon: 1d").cli("run").exit_code == 2
+    sealed = handed.edit("horizon: 1d", "horizon: 7d").ok("run", "--final", "--key", key)
+
+    monkeypatch.setenv("DELIVERYCLI_HOME", str(tmp_path_factory.mktemp("home")))
+    in_the_open = project.ok("run", "--final")
+    assert sealed["freeze"]["fitted_rows"] == in_the_open["freeze"]["fitted_rows"] == 3 * (160 - 6)
+    assert sealed["test"]["model"]["mae"] == pytest.approx(in_the_open["test"]["model"]["mae"])
