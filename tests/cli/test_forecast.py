@@ -222,3 +222,13 @@ def test_under_a_custodian_the_lags_are_the_same_and_the_horizon_is_fixed(
     in_the_open = project.ok("run", "--final")
     assert sealed["freeze"]["fitted_rows"] == in_the_open["freeze"]["fitted_rows"] == 3 * (160 - 6)
     assert sealed["test"]["model"]["mae"] == pytest.approx(in_the_open["test"]["model"]["mae"])
+
+
+@pytest.mark.parametrize("inputs", [["price"], []], ids=["with a price", "lags alone"])
+def test_other_stores_with_the_same_names_and_days_are_fresh_rows(project, inputs):
+    columns = {name: COLUMNS[name] for name in ["day", "sales", "last_week", "usual", *inputs]}
+    study(project, columns=columns, candidates=[RIDGE], test={}).ok("run", "--final")
+
+    study(project, sales(seed=1), name="abroad", columns=columns, candidates=[RIDGE], test={})
+
+    assert project.ok("run", "--final")["test"]["standing"] == "confirmatory"
