@@ -26,7 +26,7 @@ from deliverycli.expressions.functions import (
     is_moment,
     truth,
 )
-from deliverycli.expressions.looking_back import LOOK_BACKS
+from deliverycli.expressions.looking_back import LOOK_BACKS, within_its_row
 from deliverycli.expressions.syntax import names_in, parse
 from deliverycli.expressions.types import ROW_NUMBER, ValueType, is_file_order, type_of
 
@@ -60,6 +60,8 @@ def evaluate(text: str, frame: pd.DataFrame, look_back: LookBack | None = None) 
         )
     columns = {name: _values(frame[name]) for name in names_in(text) if name in frame}
     try:
+        if look_back is None:
+            within_its_row(text)
         # A column without a declared type has one only now.
         type_of(text, {name: _type(values) for name, values in columns.items()})
     except ValueError as error:
@@ -131,8 +133,9 @@ class _Evaluator:
                 return reduce(_both, (self._compare(a, sign, b) for sign, (a, b) in pairs))
             case ast.IfExp(condition, chosen, otherwise):
                 return self._choose(self.value(condition), self.value(chosen), self.value(otherwise))
-            case ast.Call(ast.Name(name), [operand, ast.Constant(span)]) if name in LOOK_BACKS:
-                assert self.look_back, "only a column's formula may look back"
+            case ast.Call(ast.Name(name), [operand, ast.Constant(span)]) if (
+                self.look_back and name in LOOK_BACKS
+            ):
                 return _finite(self.look_back(name, self.value(operand), str(span)))
             case ast.Call(ast.Name(name), arguments):
                 return _finite(IMPLEMENTATIONS[name](*map(self.value, arguments)))

@@ -15,6 +15,16 @@ def look_backs_in(text: str | None) -> list[tuple[str, Span]]:
     return [found for node in ast.walk(parse(text)) if (found := _as_look_back(node))] if text else []
 
 
+def within_its_row(text: str) -> str:
+    """The text, where there is no history to look back on. Raises `ValueError(problem, remedy)`."""
+    if calls := look_backs_in(text):
+        raise ValueError(
+            f"{calls[0][0]} reads other rows, which only the formula of a column or a candidate may",
+            "Derive a column with it, with role: ignore, and name that column here.",
+        )
+    return text
+
+
 def delays_in(text: str, horizon: Span) -> Iterator[tuple[str, Span]]:
     """Each use of a column, with the age of the newest value that it reads."""
     waiting: list[tuple[ast.AST, Span]] = [(parse(text), Span())]

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
-from deliverycli.expressions.looking_back import look_backs_in
+from deliverycli.expressions.looking_back import look_backs_in, within_its_row
 from deliverycli.expressions.spans import span_of
 from deliverycli.expressions.syntax import parse
 
@@ -35,15 +35,6 @@ def _not_a_truth(value: Any) -> Any:
 def _parsable(text: str) -> str:
     parse(text)
     look_backs_in(text)
-    return text
-
-
-def _within_its_row(text: str) -> str:
-    if calls := look_backs_in(text):
-        raise ValueError(
-            f"{calls[0][0]} reads other rows, which only the formula of a column or a candidate may",
-            "Derive a column with it, with role: ignore, and name that column here.",
-        )
     return text
 
 
@@ -80,7 +71,7 @@ FilePath = Annotated[
     Text, matching(lambda text: text and "\0" not in text, "is not a path", "Give the file's path.")
 ]
 Derivation = Annotated[Text, AfterValidator(_parsable)]
-Expression = Annotated[Derivation, AfterValidator(_within_its_row)]
+Expression = Annotated[Derivation, AfterValidator(within_its_row)]
 SpanText = Annotated[Text, AfterValidator(_a_span)]
 Number = Annotated[float, _NUMERIC]
 NonNegative = Annotated[float, Field(ge=0), _NUMERIC]
