@@ -45,7 +45,9 @@ def rides(count, seed, streets=40):
         }
     )
     is_port, street = rows["zone"] == "port", rows["street"].str[1:].astype(int)
-    usual = 5 + 3 * rows["km"] + 4 * (rows["stamp"] % 4) + 6 * (rows["at"].dt.weekday > 4) + street * 7 % 11
+    usual = (
+        5 + 3 * rows["km"] + 4 * (rows["stamp"] % 4) + 6 * (rows["at"].dt.day_of_week > 4) + street * 7 % 11
+    )
     rows["minutes"] = usual + random.gamma(2, np.where(is_port, 5, 1))
     for name in ("km", "zone", "at"):
         rows[name] = rows[name].mask(random.random(count) < 0.05)
@@ -143,18 +145,18 @@ def test_intervals_keep_their_factors_and_their_growth(project):
     intervals = deliverycli.load(project.folder).intervals
     assert intervals.factors
     assert intervals.growth.rate
-    assert_predicts_the_same(project, later, given=later.assign(day=later["at"].dt.weekday))
+    assert_predicts_the_same(project, later, given=later.assign(day=later["at"].dt.day_of_week))
 
 
 @pytest.mark.parametrize("kind", ["forest", "boosting"])
 def test_numbers_that_single_precision_would_join_are_told_apart(project, kind):
     rows = pd.DataFrame({"x": 1_700_000_000 + np.arange(200) % 2, "y": 10 + np.arange(200) % 2 * 10})
-    candidate = {"model": kind, "trees": 1} | ({"rate": 1} if kind == "boosting" else {})
+    candidate = {"model": kind, "trees": 1} | ({"rate": 1, "trees": 20} if kind == "boosting" else {})
     columns = {"n": {"role": "id"}, "x": {}, "y": {"role": "target"}}
     audit = {"accept": dict.fromkeys(["target_leak", "derived_from_target"], "y is made from x")}
     frozen(project, candidate, rows.assign(n=range(200)), columns, audit=audit)
 
-    assert answers(exported(project)[0], rows[:2])[:, 0] == pytest.approx([10, 20], abs=0.5)
+    assert answers(exported(project)[0], rows[:2])[:, 0] == pytest.approx([10, 20])
 
 
 def test_the_caller_is_told_what_to_compute(project):
