@@ -18,7 +18,7 @@ TRIALS, HELD_OUT, TEST, CANDIDATES = 400, 300, 450, 6
 GROUP, CARRY, SKEW = 10, 0.8, 0.7  # rows in a group; of an error to the next row; of the errors' log size
 DESIGNS = {"rows": "feature", "skewed": "feature", "groups": "group", "time": "time"}
 
-generator = np.random.default_rng(0)
+generator = np.random.default_rng(1)
 
 
 def errors(design, models, rows):

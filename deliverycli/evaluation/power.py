@@ -89,12 +89,11 @@ class HeldOut:
         try:
             low, high = self._reach(metric, BASELINE)
             noise = self._spreads(metric)[BASELINE].resampled.std()
+            scale = float(self._heavier.mean()) * self._ratio**0.5
             widths = {
                 "width": self._width(None),
                 "improvement_width": self._width(BASELINE),
-                "detectable": (NormalDist().inv_cdf(LIKELY) * noise - low) * self._ratio**0.5
-                if low < high
-                else None,
+                "detectable": (NormalDist().inv_cdf(LIKELY) * noise - low) * scale if low < high else None,
             }
             found = found.model_copy(update=widths)
         except _Unforeseen as reason:
@@ -169,10 +168,11 @@ class HeldOut:
         deviations = resampled - resampled.mean(axis=1, keepdims=True)
         if not np.isfinite(values[place] + deviations[place]).all():
             raise _Unforeseen(f"{METRICS[metric].label} is undefined on some held-out rows")
-        # The winner was chosen on these rows. Choosing again in each resample shows how that flatters.
+        # The winner was chosen on these rows. Choosing again in each resample shows how that flatters;
+        # among equals, too little by the root of 2, as the rows' own luck decides half of that choice.
         is_flattered = rival is None and part is None
         flattery = np.nanmean(deviations[self._winners, np.arange(_RESAMPLES)]) if is_flattered else 0.0
-        return _Figure(values[place] - flattery, deviations[place] * self._heavier)
+        return _Figure(values[place] - 2**0.5 * flattery, deviations[place] * self._heavier)
 
     def _share(self, rows: Bools, loss: Loss) -> _Figure:
         flags = rows.astype(np.float64)

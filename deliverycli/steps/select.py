@@ -48,7 +48,7 @@ def run(study: Study, scheduler: str | None = None) -> Leaderboard:
         baseline: dict[str, Floats] = {}
 
         def keep(name: str, predicted: Floats) -> None:
-            if name == protocol.test.baseline:
+            if name == protocol.baseline.name:
                 baseline[name] = predicted
             output.write(_residuals_file(study, name), _packed_residuals(predicted - observed))
 
