@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Literal
 
+from deliverycli.audit.records import Finding
 from deliverycli.evaluation.records import MEDIAN, TOO_FEW, Estimate, Evaluation, Slice
 from deliverycli.ledger.records import Receipt
 from deliverycli.protocol.metrics import METRICS
@@ -17,6 +18,7 @@ from deliverycli.report.phrases import (
     percent,
     predicted_thing,
     printable,
+    rough_percent,
     rows_left_out,
     sentence,
     stress_scores,
@@ -28,7 +30,7 @@ from deliverycli.wording import count, listing
 
 NOTABLY_WORSE = 1.15  # times the error of all rows
 
-Verdict = Literal["beats", "is not shown to beat", "does not beat"]
+Outcome = Literal["beats", "is not shown to beat", "does not beat"]
 
 
 def claim(report: Report) -> str:
@@ -49,7 +51,7 @@ def claim(report: Report) -> str:
     return "\n".join(text for sentences in paragraphs if (text := printable(" ".join(sentences))))
 
 
-def verdict(evaluation: Evaluation, rival: str | None = None) -> Verdict:
+def outcome(evaluation: Evaluation, rival: str | None = None) -> Outcome:
     """How the model stands to its baseline, or to the named rival."""
     gain = evaluation.improvement if rival is None else evaluation.compare[rival].improvement
     if gain.estimate is not None and gain.estimate <= 0:
@@ -88,6 +90,13 @@ def covers_too_little(shown: Evaluation) -> bool:
     rows = shown.n * shown.bootstrap.effective_units / shown.bootstrap.units
     chance = 3 * (level * (1 - level) / rows) ** 0.5
     return shown.coverage is not None and shown.coverage < level - max(chance, 0.02)
+
+
+def notable_bias(shown: Evaluation) -> float | None:
+    """The signed mean error, if it is beyond chance and a fair part of the error. A quantile should have one."""
+    bias = shown.model.signed_mean_error or 0
+    by_chance = 2 * (shown.model.rmse or 0) / shown.bootstrap.effective_units**0.5
+    return bias if not shown.quantile and abs(bias) > max(by_chance, (shown.model.mae or 0) / 3) else None
 
 
 def misses_quantile(shown: Evaluation) -> bool:
@@ -165,7 +174,7 @@ def _result(report: Report, test: Evaluation) -> Iterator[str]:
     by = _gain(test, test.improvement, unit)
     if report.model == report.baseline and test.improvement.estimate is not None:
         by = "the baseline itself was selected"
-    yield f"The model {verdict(test)} the baseline: {by}."
+    yield f"The model {outcome(test)} the baseline: {by}."
     yield from _over_the_median(test, unit)
     if test.met:
         yield f"{met_share(test)}{', so the quantile is missed' if misses_quantile(test) else ''}."
@@ -201,7 +210,7 @@ def _rivals(report: Report, test: Evaluation) -> Iterator[str]:
     for name in (name for name in names if name != report.baseline):
         rival = test.compare[name]
         score, by = named(test.metric, rival.model, report.unit), _gain(test, rival.improvement, report.unit)
-        yield f"It {verdict(test, name)} {name}, which has {score}: {by}."
+        yield f"It {outcome(test, name)} {name}, which has {score}: {by}."
     if len(names) > 1:
         yield f"The intervals against the {len(names)} rivals are widened to hold all at once."
     if absent := [rival.name for rival in frozen.rivals or () if rival.is_absent]:
@@ -217,6 +226,9 @@ def _gain(test: Evaluation, gain: Estimate, unit: str | None) -> str:
 
 
 def _weak_points(report: Report, test: Evaluation) -> Iterator[str]:
+    if bias := notable_bias(test):
+        size, share = amount("mae", abs(bias), report.unit), rough_percent(times(abs(bias), test.model.mae))
+        yield f"Predictions run {size} too {'low' if bias < 0 else 'high'} on average, {share} of the MAE."
     for name, subset in [(name, subset) for name, subset in weak_slices(test) if not subset.exploratory][:1]:
         scores = named(test.error_metric, subset, report.unit)
         few = ", too few for a conclusion" if subset.n < TOO_FEW else ""
@@ -241,6 +253,9 @@ def _stress(report: Report) -> Iterator[str]:
             f"the model has {stress_scores(stress, report.unit)}{''.join(_shortfalls(report, stress))}"
             f"{one_sided(stress)}."
         )
+        if covers_too_little(stress):
+            level = percent(stress.prediction_intervals.level)
+            yield f"There the {level} prediction intervals covered only {percent(stress.coverage)}."
         yield from (rows_left_out(left, name) for left in stress.left_out)
     if report.stress and report.freeze and report.freeze.has_outside_baseline:
         yield f"Under stress the training median stands in for the baseline, {report.freeze.baseline}."
@@ -251,19 +266,24 @@ def _stress(report: Report) -> Iterator[str]:
 def _shortfalls(report: Report, stress: Evaluation) -> Iterator[str]:
     if report.test and is_worse(stress, report.test):
         yield ", so the test result does not carry over"
-    if verdict(stress) == "does not beat":
+    if outcome(stress) == "does not beat":
         yield ", and it does not beat the baseline"
 
 
-def open_warnings(report: Report) -> str:
-    """`strong_feature (a and b) and small_splits`: the warnings that no reason answers."""
-    columns: dict[str, list[str]] = {}
+def _audit(report: Report) -> Iterator[str]:
+    """One finding of each check, and every reason for going on."""
+    by_check: dict[str, list[Finding]] = {}
     for found in report.audit.findings if report.audit else ():
-        if found.severity == "warning" and not found.accepted:
-            columns.setdefault(found.check, []).extend(found.columns)
-    return listing(
-        f"{check} ({listing(names, most=3)})" if names else check for check, names in columns.items()
-    )
+        by_check.setdefault(found.check, []).append(found)
+    for found, *alike in by_check.values():
+        others = listing((name for other in alike for name in other.columns), most=4)
+        message = found.message + (f" It found the like in {others}." if others else "")
+        if found.accepted:
+            yield f"The audit found: {message} That was accepted: “{found.accepted}”."
+        elif found.severity == "warning":
+            yield f"The audit warned: {message}"
+        elif found.check == "groups_over_time":
+            yield found.message
 
 
 def _limits(report: Report, test: Evaluation) -> Iterator[str]:
@@ -275,12 +295,7 @@ def _limits(report: Report, test: Evaluation) -> Iterator[str]:
         yield rows_left_out(left)
         if left.looks_at_target:
             yield "That filters by outcome, which is unknown when predicting: errors in use may be larger."
-    for check, reason in report.accepted.items():
-        yield f"The audit's finding {check} was accepted: “{reason}”."
-    findings = report.audit.findings if report.audit else ()
-    yield from (found.message for found in findings if found.check == "groups_over_time")
-    if warnings := open_warnings(report):
-        yield f"The audit warned of {warnings}."
+    yield from _audit(report)
     if report.data and report.data.method == "simulation":
         yield "The rows are simulated, so the result says nothing yet of real ones."
     yield (

@@ -8,6 +8,10 @@ from deliverycli.evaluation.records import Stress
 from deliverycli.models.records import Freezing, Leaderboard
 from deliverycli.records import Record
 from deliverycli.report.claim import claim
+from deliverycli.report.declared import declared_in
+from deliverycli.report.phrases import printable
+from deliverycli.report.verdict import verdict
+from deliverycli.report.worries import worries
 from deliverycli.report.records import Report, StepState, Superseded, Tested
 from deliverycli.seal.records import TestResult, headline_of
 from deliverycli.seal.results import scored_chains
@@ -27,6 +31,8 @@ def gather(study: Study) -> Report:
     protocol, links = study.protocol, [study.chain.link(step) for step in STUDY_STEPS]
     data, test = result(Step.DATA, DataSummary), result(Step.TEST, TestResult)
     freezing, stress = result(Step.FREEZE, Freezing), result(Step.STRESS, Stress)
+    freezing = result(Step.FREEZE, Freezing)
+    versions = [study.chain.manifest(step).versions for step in Step.TEST.needs if study.is_done(step)]
     report = Report(
         name=protocol.name,
         task=protocol.task,
@@ -49,7 +55,13 @@ def gather(study: Study) -> Report:
             for link in links
         },
     )
-    return report.model_copy(update={"claim": claim(report)})
+    return worded(report)
+
+
+def worded(report: Report) -> Report:
+    """With its results put in words."""
+    words = {"verdict": printable(verdict(report).text), "worries": tuple(worries(report)), "claim": claim(report)}
+    return report.model_copy(update=words)
 
 
 def _tested(result: TestResult) -> Tested:

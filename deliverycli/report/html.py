@@ -5,7 +5,7 @@ from importlib.resources import files
 from jinja2 import Environment, StrictUndefined
 
 from deliverycli.report.charts import draw
-from deliverycli.report.page import Page
+from deliverycli.report.page import FIRST_WORRIES, Page
 
 
 def to_html(page: Page) -> str:
@@ -15,6 +15,7 @@ def to_html(page: Page) -> str:
     )
     return environment.from_string((folder / "page.html").read_text("utf-8")).render(
         page=page,
+        first_worries=FIRST_WORRIES,
         drawings=draw(page.charts),
         style=(folder / "page.css").read_text("utf-8"),
         kind=lambda block: type(block).__name__,

@@ -11,17 +11,17 @@ _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 def to_markdown(page: Page) -> str:
-    parts = [f"# {_text(page.name)}", _text(page.subtitle)]
-    parts += [
+    banners = [
         f"> **{_text(item.label)}.** {_text(item.text)} {_text(item.note)}".strip() for item in page.standing
     ]
+    parts = [f"# {_text(page.name)}", *banners, _text(page.subtitle)]
     if page.tiles:
         rows = [
             [tile.title, f"{tile.value} {tile.unit}".strip(), "; ".join(tile.lines)] for tile in page.tiles
         ]
         parts.append(_block(TextTable(["result", "value", "detail"], "lrl", rows)))
     if page.weaknesses:
-        parts += ["## Where it fails", _block(Remarks(page.weaknesses))]
+        parts += ["## What to worry about", _block(Remarks(page.weaknesses))]
     for section in page.sections:
         if blocks := [text for block in section.blocks if (text := _block(block))]:
             label = f" ({section.label})" if section.label else ""

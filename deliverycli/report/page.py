@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Literal
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+FIRST_WORRIES = 4  # as many as a first screen holds
+
 Tone = Literal["good", "warn", "bad", "plain"]
 
 
@@ -106,9 +108,9 @@ class Tile:
 class Page:
     name: str
     subtitle: str
-    standing: Sequence[Remark]
+    standing: Sequence[Remark]  # the first is the verdict
     tiles: Sequence[Tile]
-    weaknesses: Sequence[Remark]
+    weaknesses: Sequence[Remark]  # the gravest first
     lead_chart: Chart | None
     sections: Sequence[PageSection]
 

@@ -5,9 +5,50 @@ from deliverycli.evaluation.records import FEW, TOO_FEW, Estimate, Evaluation, M
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.wording import count, figure, listing
 
+_MEANINGS = {
+    "pinball": "the average miss, with too low and too high weighed as the quantile asks",
+    "mae": "the average size of a miss",
+    "rmse": "the size of a miss, with large ones counting more",
+    "r2": "the share of the variation that is predicted",
+    "explained_variance": "the share of the variation that is predicted, leaving any bias aside",
+    "spearman": "how well rows are put in order, up to 1",
+    "median_absolute_error": "the size that half of the misses stay within",
+    "max_absolute_error": "the size of the worst miss",
+    "mape": "the average miss as a share of the observed value",
+    "rmsle": "the size of a miss on a scale of ratios",
+    "mae_by_mean": "the average miss as a share of the average value",
+    "mae_by_range": "the average miss as a share of the values' range",
+    "rmse_by_mean": "the root mean squared miss as a share of the average value",
+    "rmse_by_range": "the root mean squared miss as a share of the values' range",
+}
+
 
 def percent(share: float | None) -> str:
     return "undefined" if share is None else f"{share:.1%}".replace(".0%", "%")
+
+
+def rough_percent(share: float) -> str:
+    """A whole percentage, which never rounds to none or all."""
+    return "under 1%" if 0 < share < 0.005 else "over 99%" if 0.995 <= share < 1 else f"{share:,.0%}"
+
+
+def rough(value: float | None, unit: str | None = None) -> str:
+    """To three significant digits, as one would say it."""
+    text = figure(None if value is None else float(f"{value:.3g}"))
+    if "." in text and "e" not in text:
+        text = text.rstrip("0").rstrip(".")
+    return f"{text} {unit}" if unit else text
+
+
+def metric_name(metric: str) -> str:
+    """As it stands within a sentence."""
+    label = METRICS[metric].label
+    return label.lower() if " " in label and label == label.capitalize() else label
+
+
+def meaning(metric: str) -> str:
+    """Of a metric that can rank candidates."""
+    return f"{_MEANINGS[metric]}; {METRICS[metric].better} is better"
 
 
 def amount(metric: str, value: float | None, unit: str | None = None) -> str:
@@ -24,10 +65,7 @@ def amount(metric: str, value: float | None, unit: str | None = None) -> str:
 def named(metric: str, metrics: Metrics, unit: str | None) -> str:
     """`MAE 2.162 min`."""
     reason = f" ({metrics.undefined[metric]})" if metric in metrics.undefined else ""
-    label = METRICS[metric].label
-    if " " in label and label == label.capitalize():
-        label = label.lower()
-    return f"{label} {amount(metric, metrics[metric], unit)}{reason}"
+    return f"{metric_name(metric)} {amount(metric, metrics[metric], unit)}{reason}"
 
 
 def stress_scores(stress: Evaluation, unit: str | None) -> str:

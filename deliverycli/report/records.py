@@ -1,6 +1,8 @@
 """report.json, from which every other output is made."""
 
-from deliverycli.audit.records import AuditResult
+from typing import Any
+
+from deliverycli.audit.records import AuditResult, Finding
 from deliverycli.data.records import DataSummary, SplitName
 from deliverycli.evaluation.records import Evaluation, Outlook, Stressed
 from deliverycli.ledger.records import Headline, Receipt, Standing
@@ -33,6 +35,27 @@ class StepState(Record):
     digest: str | None  # of its manifest
 
 
+class Worry(Record):
+    label: str
+    is_grave: bool  # it can overturn the result
+    text: str
+    consequence: str
+
+
+class Declared(Record):
+    """What the protocol fixes before the test."""
+
+    metric: str
+    baseline: str  # what it is, in words
+    candidates: dict[str, dict[str, Any]]  # the settings of each
+    prediction_level: float
+    slices: dict[str, str]
+    require: tuple[str, ...]
+    stress: dict[str, dict[str, Any]]
+    seeds: dict[str, int]
+    versions: dict[str, str]  # that made the latest step up to freeze
+
+
 class Report(Record):
     """Holds only steps that are done; `steps` says what became of the others."""
 
@@ -43,7 +66,10 @@ class Report(Record):
     unit: str | None
     baseline: str
     horizon: str | None = None
+    verdict: str = ""
+    worries: tuple[Worry, ...] = ()  # the gravest first
     claim: str = ""
+    declared: Declared | None = None
     rows: dict[SplitName, int] | None
     test: Tested | None
     stress: dict[str, Stressed]
@@ -67,10 +93,14 @@ class Report(Record):
         return self.shown.quantile if self.shown else None
 
     @property
-    def accepted(self) -> dict[str, str]:
-        """The audit checks that the user overruled, with the reasons."""
+    def overruled(self) -> list[Finding]:
+        """The findings that would have stopped the study."""
         findings = self.audit.findings if self.audit else ()
-        return {finding.check: finding.accepted for finding in findings if finding.accepted}
+        return [finding for finding in findings if finding.accepted and finding.severity == "warning"]
+
+    @property
+    def baseline_in_words(self) -> str:
+        return self.declared.baseline if self.declared else f"the baseline, {self.baseline}"
 
     @property
     def split(self) -> SplitName:

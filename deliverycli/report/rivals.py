@@ -3,7 +3,7 @@
 from deliverycli.evaluation.records import Evaluation
 from deliverycli.models.records import FixedRival, Freezing
 from deliverycli.protocol.schema import PREVIOUS
-from deliverycli.report.claim import verdict
+from deliverycli.report.claim import outcome
 from deliverycli.report.page import TableCell, TextTable, Tone
 from deliverycli.report.phrases import amount, interval, titled
 
@@ -27,7 +27,7 @@ def rival_tables(freezing: Freezing | None, evaluation: Evaluation, unit: str | 
             TableCell(name, origins[name]),
             amount(metric, rival.model[metric]),
             TableCell(amount(metric, rival.improvement.estimate), interval(evaluation, rival.improvement)),
-            TableCell(f"{verdict(evaluation, name)} it", tone=_TONES[verdict(evaluation, name)]),
+            TableCell(f"{outcome(evaluation, name)} it", tone=_TONES[outcome(evaluation, name)]),
         ]
         for name, rival in evaluation.compare.items()
         if name in origins

@@ -12,7 +12,7 @@ from deliverycli.models.fit import fit_predictor
 from deliverycli.models.frozen import load_frozen
 from deliverycli.models.scoring import load_predicted
 from deliverycli.protocol.schema import Protocol
-from deliverycli.report.gather import gather
+from deliverycli.report.gather import gather, worded
 from deliverycli.report.html import to_html
 from deliverycli.report.junit import to_junit
 from deliverycli.report.markdown import to_markdown
@@ -35,6 +35,7 @@ def run(study: Study) -> Report:
         elif report.selection and not report.test:
             predictions, evaluation = _on_validation_rows(study, report)
             report = report.model_copy(update={"validation": _explored(study, evaluation, predictions)})
+        report = worded(report)
         columns = report.data.resolved(protocol.columns) if report.data else protocol.columns
         page = build_page(report, predictions, columns, _verify_command(study))
 

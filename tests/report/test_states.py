@@ -151,7 +151,8 @@ def test_the_claim_names_what_should_temper_it(project):
 
     claim = claim_after(from_rows(project, rows, {"day": {"role": "time"}, "shop": {"role": "group"}}))
 
-    assert "The audit warned of strong_feature (x)" in claim
+    assert "The audit warned: x alone nearly orders y" in claim
+    assert "strong_feature" not in claim
     assert "80 of 80 test rows share their shop with an earlier row." in claim
     assert "The commonest reason is that x " in claim
     assert "The 90% prediction intervals covered only" in claim

@@ -2,12 +2,15 @@
 
 from rich.text import Text
 
-from deliverycli.cli.layout import Cell, Parts, heading, paragraph, result_table, styled, table
+from deliverycli.cli.layout import Cell, Parts, heading, paragraph, result_table, styled, table, toned
 from deliverycli.cli.views.development import target_unit
 from deliverycli.evaluation.records import Evaluation, Stress
 from deliverycli.models.records import Freezing
 from deliverycli.report import tables
-from deliverycli.report.page import TableCell
+from deliverycli.report.page import FIRST_WORRIES, TableCell
+from deliverycli.report.records import Report
+from deliverycli.report.summary import weaknesses
+from deliverycli.report.verdict import verdict
 from deliverycli.report.phrases import amount, interval, met_share, percent
 from deliverycli.report.rivals import rival_tables
 from deliverycli.seal.records import TestResult
@@ -16,6 +19,17 @@ from deliverycli.store.study import Study
 from deliverycli.wording import count
 
 STANDING_STYLES = {"confirmatory": "bold green", "qualified": "bold yellow", "exploratory": "bold red"}
+
+
+def opening(report: Report) -> Parts:
+    """What the page opens with."""
+    found, worries = verdict(report), weaknesses(report)
+    rows = [(toned(worry.label, worry.tone), f"{worry.text} {worry.note}") for worry in worries[:FIRST_WORRIES]]
+    if more := worries[FIRST_WORRIES:]:
+        rows.append((toned("", "plain"), f"The report has {len(more):,} more."))
+    parts = [heading("Verdict", toned(found.label, found.tone)), paragraph(found.text)]
+    # A failed audit has just listed its findings.
+    return [*parts, "", table([], rows), ""] if rows and report.shown else [*parts, ""]
 
 
 def test(study: Study, note: str) -> Parts:

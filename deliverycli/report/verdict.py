@@ -1,0 +1,138 @@
+"""Whether the model is any good, in the words that the page, the Markdown and the terminal open with."""
+
+from collections.abc import Iterator
+
+from deliverycli.evaluation.records import MEDIAN, Evaluation
+from deliverycli.protocol.metrics import METRICS
+from deliverycli.report.claim import covers_too_little, misses_quantile, notable_bias, outcome
+from deliverycli.report.page import Remark, Tone
+from deliverycli.report.phrases import amount, metric_name, percent, rough, rough_percent, sentence
+from deliverycli.report.records import Report
+from deliverycli.wording import count, listing
+
+_SLIM = 0.05  # of the baseline's error; a smaller gain seldom pays for keeping a model
+_PLAIN_MEDIAN = "always predicting the median"
+
+
+def verdict(report: Report) -> Remark:
+    """Its text stands alone, and its tone follows the model and not the standing."""
+    if not (shown := report.shown):
+        return _without_a_model(report)
+    label, tone = _grade(report, shown)
+    if not report.test:
+        label, rows = f"{label}, so far", "on validation rows, which tend to flatter it: "
+    elif report.test.standing == "exploratory":
+        label, rows = f"{label}, unconfirmed", "on test rows that were used before, so it may be flattered: "
+    else:
+        rows = ""
+    sentences = [rows + _against_the_baseline(report, shown), *_reservations(report, shown)]
+    return Remark(label, "plain" if rows and tone == "good" else tone, " ".join(map(sentence, sentences)))
+
+
+def _without_a_model(report: Report) -> Remark:
+    if report.audit and not report.audit.passed:
+        faults = count(len(report.audit.errors), "fault")
+        text = f"No model was fitted: the audit of the data found {faults} that would make a score misleading."
+        return Remark("Audit failed", "bad", text)
+    if report.selection:
+        return Remark("Not tested", "plain", f"{report.model} was selected, and has not been tested.")
+    return Remark("No model yet", "plain", f"No model of {report.target} has been selected yet.")
+
+
+def _grade(report: Report, shown: Evaluation) -> tuple[str, Tone]:
+    if _loses_to_the_median(shown):
+        return "No better than a constant", "bad"
+    if outcome(shown) == "does not beat":
+        return "No better than the baseline", "bad"
+    if shown.failed_requirements:
+        return "Fails its requirements", "bad"
+    if outcome(shown) != "beats":
+        return "Not shown to beat the baseline", "warn"
+    if (gain := _relative_gain(shown)) is not None and gain < _SLIM:
+        return "Barely beats the baseline", "warn"
+    has_reservations = (
+        notable_bias(shown)
+        or misses_quantile(shown)
+        or explains_nothing(shown)
+        or (report.test and covers_too_little(shown))
+        or report.overruled
+        or any(outcome(shown, name) == "does not beat" for name in shown.compare)
+    )
+    return ("Beats the baseline, with reservations", "warn") if has_reservations else ("Beats the baseline", "good")
+
+
+def explains_nothing(shown: Evaluation) -> bool:
+    """Whether the mean of these very rows would have had smaller squared errors."""
+    return not shown.quantile and shown.model.r2 is not None and shown.model.r2 <= 0
+
+
+def _loses_to_the_median(shown: Evaluation) -> bool:
+    return MEDIAN in shown.compare and outcome(shown, MEDIAN) == "does not beat"
+
+
+def _relative_gain(shown: Evaluation) -> float | None:
+    gain, baseline = shown.improvement.estimate, shown.baseline[shown.metric]
+    return gain / baseline if gain is not None and baseline and METRICS[shown.metric].better == "lower" else None
+
+
+def _against_the_baseline(report: Report, shown: Evaluation) -> str:
+    baseline, size = report.baseline_in_words, _size_of_the_error(report, shown)
+    if report.model == report.baseline:
+        return f"no candidate did better than {baseline}, so that is the model. It is {size}"
+    if _loses_to_the_median(shown):
+        return f"no better than {_PLAIN_MEDIAN}. It is {size}"
+    gain, by = _relative_gain(shown), ""
+    if shown.metric != "mae":
+        by = f" by {metric_name(shown.metric)}"
+    if shown.improvement.estimate is None:
+        return f"{size}. It cannot be compared with {baseline}: {shown.improvement.undefined}"
+    if gain is None:
+        ours, theirs = (amount(shown.metric, side[shown.metric]) for side in (shown.model, shown.baseline))
+        by += f" ({ours} against {theirs})"
+    margin = f"{rough_percent(abs(gain))} " if gain else ""
+    match outcome(shown):
+        case "beats":
+            return f"{size}, and {margin}better{by} than {baseline}"
+        case "is not shown to beat":
+            return f"not shown to beat {baseline}: {margin}better{by}, which could be chance. It is {size}"
+        case "does not beat":
+            how = f"{margin}worse" if shown.improvement.estimate else "the same"
+            return f"no better than {baseline}: {how}{by}. It is {size}"
+
+
+def _size_of_the_error(report: Report, shown: Evaluation) -> str:
+    """Completes "It is ..."."""
+    if shown.quantile:
+        met, aim = rough_percent(shown.model.met or 0), percent(shown.quantile)
+        return f"at or above the observed {report.target} {met} of the time, for an aim of {aim}"
+    size, share = f"typically off by {rough(shown.model.mae, report.unit)}", shown.model.mae_by_mean
+    # An average near 0, as of gains and losses, is no yardstick.
+    if share and share < 1:
+        about = "about " if 0.01 <= share <= 0.99 else ""
+        return f"{size}, {about}{rough_percent(share)} of the average {report.target}"
+    return size
+
+
+def _reservations(report: Report, shown: Evaluation) -> Iterator[str]:
+    clauses = []
+    if bias := notable_bias(shown):
+        clauses.append(f"it runs {rough(abs(bias), report.unit)} too {'low' if bias < 0 else 'high'}")
+    if misses_quantile(shown):
+        clauses.append("it misses that aim by more than chance would")
+    if report.test and shown.coverage is not None:
+        level, only = percent(shown.prediction_intervals.level), "only " if covers_too_little(shown) else ""
+        clauses.append(f"its {level} ranges held {only}{rough_percent(shown.coverage)} of the outcomes")
+    if clauses:
+        yield ", and ".join(clauses)
+    if explains_nothing(shown) and outcome(shown) == "beats":
+        yield "It explains none of the differences between these rows"
+    rivals = [name for name in shown.compare if name not in (MEDIAN, report.baseline)]
+    for result in dict.fromkeys(outcome(shown, name) for name in rivals):
+        names = [name for name in rivals if outcome(shown, name) == result]
+        yield f"It {result} the {'rival' if len(names) == 1 else 'rivals'} {listing(names, most=4)}"
+    if failed := len(shown.failed_requirements):
+        yield f"It fails {failed} of its {count(len(shown.requirements), 'requirement')}"
+    if report.overruled:
+        yield "The audit objected, and was overruled"
+    if shown.weight:
+        yield f"Rows count by their {shown.weight}"

@@ -1,0 +1,159 @@
+"""What should worry a reader, the gravest first, each with what follows from it."""
+
+from collections.abc import Iterator
+
+from deliverycli.audit.records import Finding
+from deliverycli.evaluation.records import TOO_FEW, Evaluation, SubsetMetrics
+from deliverycli.report.claim import (
+    NOTABLY_WORSE,
+    covers_too_little,
+    is_worse,
+    misses_quantile,
+    notable_bias,
+    times,
+    weak_slices,
+)
+from deliverycli.report.phrases import (
+    few_units,
+    met_share,
+    named,
+    one_sided,
+    percent,
+    rough,
+    rough_percent,
+    sentence,
+    stress_scores,
+    unsteadiness,
+)
+from deliverycli.report.records import Report, Worry
+from deliverycli.wording import count
+
+# A worry weighs as much as the error that it adds, or puts in doubt, as a share of the headline's.
+_GRAVE = 1.0
+_IN_DOUBT = 0.5  # the figure stands, but its interval does not
+_TO_CHECK = 0.15  # most of the audit's warnings prove harmless
+_MOST_OF_A_KIND = 2
+
+_Weighed = Iterator[tuple[float, str, str, str]]  # the weight, a label, what was seen, and what follows
+
+
+def worries(report: Report) -> list[Worry]:
+    found = [*_audit(report)]
+    if shown := report.shown:
+        for look in (_sureness, _stress, _bias, _coverage, _slices, _out_of_range, _weakest_fifth):
+            found += sorted(look(report, shown), key=lambda one: -one[0])[:_MOST_OF_A_KIND]
+    return [
+        Worry(label=label, is_grave=weight >= _GRAVE, text=text, consequence=consequence)
+        for weight, label, text, consequence in sorted(found, key=lambda one: -one[0])
+    ]
+
+
+def _audit(report: Report) -> _Weighed:
+    by_check: dict[tuple[str, str], list[Finding]] = {}
+    for finding in report.audit.findings if report.audit else ():
+        by_check.setdefault((finding.check, finding.severity), []).append(finding)
+    for first, *more in by_check.values():
+        text = first.message + (f" The audit has {len(more):,} more like it." if more else "")
+        if first.severity == "error":
+            yield float("inf"), "Must be mended", text, first.remedy
+        elif first in report.overruled:
+            reason = f"The score holds only if the analyst's reason does: “{first.accepted}”."
+            yield 2 * _GRAVE, "Audit overruled", text, reason
+        elif first.severity == "warning":
+            yield _TO_CHECK, "To check", text, first.remedy
+
+
+def _sureness(report: Report, shown: Evaluation) -> _Weighed:
+    if few := few_units(shown):
+        weight = _GRAVE if shown.bootstrap.effective_units < TOO_FEW else _IN_DOUBT
+        yield weight, "Little evidence", few, "Another sample could give quite another score."
+    if unsteady := unsteadiness(shown):
+        yield _IN_DOUBT, "Unsteady", unsteady, "Look at the largest errors before you rely on the score."
+
+
+def _stress(report: Report, shown: Evaluation) -> _Weighed:
+    metric = shown.plain_error
+    for name, stress in report.stress.items():
+        ratio = times(stress.model[metric], shown.model[metric])
+        text = f"On {name}, {count(stress.n, 'row')} of another population, it has "
+        text += stress_scores(stress, report.unit) + one_sided(stress)
+        if is_short := covers_too_little(stress):
+            text += f"; its ranges held {rough_percent(stress.coverage or 0)}"
+        if is_worse(stress, shown) or ratio >= NOTABLY_WORSE:
+            yield ratio - 1, "Other rows", f"{text}.", "The result does not carry over to rows like these."
+        elif is_short:
+            yield _TO_CHECK, "Other rows", f"{text}.", "Its ranges are too narrow for rows like these."
+
+
+def _bias(report: Report, shown: Evaluation) -> _Weighed:
+    if shown.quantile and misses_quantile(shown):
+        is_low = (shown.model.met or 0) < shown.quantile
+        follows = f"Predictions will be exceeded {'more' if is_low else 'less'} often than was intended."
+        weight = abs((shown.model.met or 0) - shown.quantile) / min(shown.quantile, 1 - shown.quantile)
+        yield weight, "Aim missed", f"{met_share(shown)}.", follows
+    elif bias := notable_bias(shown):
+        way, share = "low" if bias < 0 else "high", times(abs(bias), shown.model.mae)
+        text = (
+            f"Predictions run {rough(abs(bias), report.unit)} too {way} on average, "
+            f"which is {rough_percent(share)} of the typical miss."
+        )
+        yield share, f"Runs {way}", text, f"Totals and averages of predictions will be too {way} as well."
+
+
+def _coverage(report: Report, shown: Evaluation) -> _Weighed:
+    if report.test and shown.coverage is not None and covers_too_little(shown):
+        level = shown.prediction_intervals.level
+        ratio = (1 - shown.coverage) / (1 - level)
+        text = f"The {percent(level)} ranges held only {rough_percent(shown.coverage)} of the outcomes."
+        yield ratio - 1, "Narrow ranges", text, f"Expect {ratio:.1f} times as many surprises as they promise."
+
+
+def _excess(shown: Evaluation, rows: int, ratio: float) -> float:
+    """What a subset whose error is `ratio` times the overall adds to it."""
+    return (ratio - 1) * rows / shown.n
+
+
+def _worse_there(report: Report, shown: Evaluation, subset: SubsetMetrics) -> tuple[float, str]:
+    metric = shown.error_metric
+    ratio = times(subset[metric], shown.model[metric])
+    text = f"{named(metric, subset, report.unit)} on {count(subset.n, 'row')}, {ratio:.1f} times the overall"
+    return _excess(shown, subset.n, ratio), text
+
+
+def _slices(report: Report, shown: Evaluation) -> _Weighed:
+    metric = shown.error_metric
+    for name, subset in weak_slices(shown):
+        weight, text = _worse_there(report, shown, subset)
+        follows = "Allow for larger errors there."
+        if subset.n < TOO_FEW:
+            weight, follows = 0, "These are too few rows for a conclusion."
+        elif times(subset[metric], subset.baseline[metric]) > 1:
+            follows = "The baseline does better there."
+        if subset.exploratory:
+            follows += " The slice is exploratory: it was not fixed before the test."
+        yield weight, "Weak spot", f"{name}: {text}.", follows
+
+
+def _out_of_range(report: Report, shown: Evaluation) -> _Weighed:
+    metric, outside, inside = shown.error_metric, shown.outside_range, shown.inside_range
+    if not outside.n:
+        return
+    rows = f"{outside.n:,} of {count(shown.n, 'row')} {'is' if outside.n == 1 else 'are'}"
+    text = f"{rows} unlike any that it learned from, most often as {next(iter(shown.range_reasons))}."
+    if not inside.n:
+        yield _TO_CHECK, "Unfamiliar rows", text, "The score is that of a model reaching beyond what it knows."
+    elif (ratio := times(outside[metric], inside[metric])) >= NOTABLY_WORSE:
+        follows = f"the error there is {ratio:.1f} times that of the rest, so check the rows that predict flags"
+        weight = _excess(shown, outside.n, times(outside[metric], shown.model[metric]))
+        yield weight if outside.n >= TOO_FEW else 0, "Unfamiliar rows", text, sentence(follows)
+
+
+def _weakest_fifth(report: Report, shown: Evaluation) -> _Weighed:
+    fifths = [fifth for fifth in shown.prediction_intervals.fifths if fifth.n >= 3 * TOO_FEW]
+    worst = max(fifths, key=lambda fifth: fifth.mae or 0, default=None)
+    if worst and not shown.quantile and (ratio := times(worst.mae, shown.model.mae)) >= 1.5:
+        text = (
+            f"Predictions of {rough(worst.low)} to {rough(worst.high, report.unit)} are typically off by "
+            f"{rough(worst.mae, report.unit)}, {ratio:.1f} times the overall."
+        )
+        yield _excess(shown, worst.n, ratio), "Uneven errors", text, "Go by each prediction's own range."
