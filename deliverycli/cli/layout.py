@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from deliverycli.cli.terminal import visible
-from deliverycli.report.page import TextTable
+from deliverycli.report.page import TextTable, Tone
 
 Parts = list[RenderableType]
 Cell = str | Text
@@ -20,6 +20,10 @@ _TONE_STYLES = {"good": "bold green", "warn": "yellow", "bad": "bold red", "plai
 
 def styled(text: object, style: str = "") -> Text:
     return Text(visible(text), style)
+
+
+def toned(text: object, tone: Tone) -> Text:
+    return styled(text, _TONE_STYLES[tone])
 
 
 def heading(title: str, summary: Cell, note: str = "") -> Text:
@@ -61,7 +65,7 @@ def table(
 
 def result_table(results: TextTable) -> Parts:
     """One of the report's tables, with its note."""
-    rows = [[styled(cell, _TONE_STYLES[cell.tone]) for cell in row] for row in results.cells]
+    rows = [[toned(cell, cell.tone) for cell in row] for row in results.cells]
     numbers = [position for position, side in enumerate(results.align) if side == "r"]
     grid = table(results.head, rows, numbers)
     return [grid, paragraph(results.note, "dim")] if results.note else [grid]

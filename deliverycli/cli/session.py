@@ -164,9 +164,14 @@ class Session:
 
     def _show_ending(self, with_report: bool) -> None:
         from deliverycli.cli.layout import heading, paragraph, unbroken
+        from deliverycli.cli.views import scoring
+        from deliverycli.report.records import Report
 
-        if self.study.is_done(Step.TEST):
-            self.terminal.show(heading("Claim", ""), paragraph(self._report()["claim"]), "")
+        report = Report.model_validate(self._report())
+        if report.shown or with_report:
+            self.terminal.show(*scoring.opening(report))
+        if report.test:
+            self.terminal.show(heading("Claim", ""), paragraph(report.claim), "")
         if with_report:
             self.terminal.show(unbroken("Report:", self.study.folder / Step.REPORT / "report.html"))
 

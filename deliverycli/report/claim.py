@@ -93,7 +93,7 @@ def covers_too_little(shown: Evaluation) -> bool:
 
 
 def notable_bias(shown: Evaluation) -> float | None:
-    """The signed mean error, if it is beyond chance and a fair part of the error. A quantile should have one."""
+    """The signed mean error, if it is beyond chance and a fair part of the error. A quantile needs one."""
     bias = shown.model.signed_mean_error or 0
     by_chance = 2 * (shown.model.rmse or 0) / shown.bootstrap.effective_units**0.5
     return bias if not shown.quantile and abs(bias) > max(by_chance, (shown.model.mae or 0) / 3) else None

@@ -10,9 +10,9 @@ from deliverycli.records import Record
 from deliverycli.report.claim import claim
 from deliverycli.report.declared import declared_in
 from deliverycli.report.phrases import printable
+from deliverycli.report.records import Report, StepState, Superseded, Tested
 from deliverycli.report.verdict import verdict
 from deliverycli.report.worries import worries
-from deliverycli.report.records import Report, StepState, Superseded, Tested
 from deliverycli.seal.records import TestResult, headline_of
 from deliverycli.seal.results import scored_chains
 from deliverycli.store.manifest import RESULT
@@ -31,7 +31,6 @@ def gather(study: Study) -> Report:
     protocol, links = study.protocol, [study.chain.link(step) for step in STUDY_STEPS]
     data, test = result(Step.DATA, DataSummary), result(Step.TEST, TestResult)
     freezing, stress = result(Step.FREEZE, Freezing), result(Step.STRESS, Stress)
-    freezing = result(Step.FREEZE, Freezing)
     versions = [study.chain.manifest(step).versions for step in Step.TEST.needs if study.is_done(step)]
     report = Report(
         name=protocol.name,
@@ -47,6 +46,7 @@ def gather(study: Study) -> Report:
         superseded=[_superseded(old) for old in _other_tests(study, test)],
         selection=result(Step.SELECT, Leaderboard),
         freeze=freezing,
+        declared=declared_in(protocol, freezing, versions[-1] if versions else {}),
         plan=freezing.outlook if freezing else None,
         audit=result(Step.AUDIT, AuditResult),
         data=data,
@@ -60,7 +60,11 @@ def gather(study: Study) -> Report:
 
 def worded(report: Report) -> Report:
     """With its results put in words."""
-    words = {"verdict": printable(verdict(report).text), "worries": tuple(worries(report)), "claim": claim(report)}
+    words = {
+        "verdict": printable(verdict(report).text),
+        "worries": tuple(worries(report)),
+        "claim": claim(report),
+    }
     return report.model_copy(update=words)
 
 

@@ -17,8 +17,8 @@ from deliverycli.protocol.metrics import METRICS
 from deliverycli.report import charts, summary, tables
 from deliverycli.report.charts import BLUE, ORANGE, PALE_BLUE, Bar, bar_chart
 from deliverycli.report.claim import models_tried, superseded_result
-from deliverycli.report.outlook import chance_tables, outlook_text
 from deliverycli.report.declared import declared_blocks
+from deliverycli.report.outlook import chance_tables, outlook_text
 from deliverycli.report.page import (
     Block,
     Chart,
@@ -78,7 +78,9 @@ def build_page(
             )
     sections += [
         PageSection("Selection", _selection(report, report.selection) if report.selection else []),
-        PageSection("Declared beforehand", declared_blocks(report, report.declared) if report.declared else []),
+        PageSection(
+            "Declared beforehand", declared_blocks(report, report.declared) if report.declared else []
+        ),
         PageSection("Audit", _audit(report.audit) if report.audit else []),
         PageSection("Data", _data(report, report.data) if report.data else []),
         PageSection("Evidence", _evidence(report, verify)),
@@ -95,7 +97,10 @@ def build_page(
 
 
 def _lead_chart(report: Report, observed: Floats, predicted: Floats) -> Chart:
-    name, caption = with_unit(report.target, report.unit), ["Each dot is a row. Dashed: a perfect prediction."]
+    name, caption = (
+        with_unit(report.target, report.unit),
+        ["Each dot is a row. Dashed: a perfect prediction."],
+    )
     if quantile := report.quantile:
         caption = [
             f"Dashed: the two are equal. {percent(quantile)} of predictions should reach the observation."

@@ -2,35 +2,24 @@
 
 from collections.abc import Iterator
 
-from deliverycli.evaluation.records import TOO_FEW, Evaluation
+from deliverycli.evaluation.records import Evaluation
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.report.claim import (
-    NOTABLY_WORSE,
     covers_too_little,
-    is_worse,
-    misses_quantile,
-    open_warnings,
+    outcome,
     standing_sentences,
     superseded_result,
-    times,
-    outcome,
-    weak_slices,
     why_no_claim,
 )
 from deliverycli.report.page import Remark, Tile, Tone
 from deliverycli.report.phrases import (
     amount,
-    few_units,
     interval,
     meaning,
-    named,
-    one_sided,
     percent,
     predicted_thing,
     requirement_values,
     sentence,
-    stress_scores,
-    unsteadiness,
 )
 from deliverycli.report.records import Report
 from deliverycli.report.verdict import verdict
@@ -44,7 +33,11 @@ def subtitle(report: Report) -> str:
     task = report.task
     target = predicted_thing(report.target, report.quantile)
     weighted = f"rows weighted by {report.shown.weight}" if report.shown and report.shown.weight else None
-    what = f"Predicts {target}, with the model {report.model}" if report.selection else f"A study of {report.target}"
+    what = (
+        f"Predicts {target}, with the model {report.model}"
+        if report.selection
+        else f"A study of {report.target}"
+    )
     when = f"predicted at: {task.predicted_at}" if task.predicted_at else None
     return " · ".join(part for part in (what, weighted, task.population, when) if part)
 
@@ -65,7 +58,9 @@ def banners(report: Report) -> Iterator[Remark]:
 
 
 def _not_tested(report: Report) -> str:
-    sealed = " The test rows are kept back for one final score." if report.data and not report.superseded else ""
+    sealed = (
+        " The test rows are kept back for one final score." if report.data and not report.superseded else ""
+    )
     return why_no_claim(report) + sealed
 
 

@@ -16,8 +16,13 @@ _PLAIN_MEDIAN = "always predicting the median"
 
 def verdict(report: Report) -> Remark:
     """Its text stands alone, and its tone follows the model and not the standing."""
+    if report.audit and not report.audit.passed:
+        faults = count(len(report.audit.errors), "fault")
+        text = f"There is no score to believe: the audit found {faults} in the data or in how they are used."
+        return Remark("Audit failed", "bad", text)
     if not (shown := report.shown):
-        return _without_a_model(report)
+        done = f"{report.model} was selected, and has not been tested" if report.selection else None
+        return Remark("No result yet", "plain", f"{done or 'No model has been selected'}.")
     label, tone = _grade(report, shown)
     if not report.test:
         label, rows = f"{label}, so far", "on validation rows, which tend to flatter it: "
@@ -27,16 +32,6 @@ def verdict(report: Report) -> Remark:
         rows = ""
     sentences = [rows + _against_the_baseline(report, shown), *_reservations(report, shown)]
     return Remark(label, "plain" if rows and tone == "good" else tone, " ".join(map(sentence, sentences)))
-
-
-def _without_a_model(report: Report) -> Remark:
-    if report.audit and not report.audit.passed:
-        faults = count(len(report.audit.errors), "fault")
-        text = f"No model was fitted: the audit of the data found {faults} that would make a score misleading."
-        return Remark("Audit failed", "bad", text)
-    if report.selection:
-        return Remark("Not tested", "plain", f"{report.model} was selected, and has not been tested.")
-    return Remark("No model yet", "plain", f"No model of {report.target} has been selected yet.")
 
 
 def _grade(report: Report, shown: Evaluation) -> tuple[str, Tone]:
@@ -58,7 +53,11 @@ def _grade(report: Report, shown: Evaluation) -> tuple[str, Tone]:
         or report.overruled
         or any(outcome(shown, name) == "does not beat" for name in shown.compare)
     )
-    return ("Beats the baseline, with reservations", "warn") if has_reservations else ("Beats the baseline", "good")
+    return (
+        ("Beats the baseline, with reservations", "warn")
+        if has_reservations
+        else ("Beats the baseline", "good")
+    )
 
 
 def explains_nothing(shown: Evaluation) -> bool:
@@ -72,7 +71,9 @@ def _loses_to_the_median(shown: Evaluation) -> bool:
 
 def _relative_gain(shown: Evaluation) -> float | None:
     gain, baseline = shown.improvement.estimate, shown.baseline[shown.metric]
-    return gain / baseline if gain is not None and baseline and METRICS[shown.metric].better == "lower" else None
+    return (
+        gain / baseline if gain is not None and baseline and METRICS[shown.metric].better == "lower" else None
+    )
 
 
 def _against_the_baseline(report: Report, shown: Evaluation) -> str:

@@ -65,8 +65,10 @@ def _audit(report: Report) -> _Weighed:
 
 def _sureness(report: Report, shown: Evaluation) -> _Weighed:
     if few := few_units(shown):
-        weight = _GRAVE if shown.bootstrap.effective_units < TOO_FEW else _IN_DOUBT
+        weight = _GRAVE if shown.bootstrap.effective_units < TOO_FEW else _TO_CHECK
         yield weight, "Little evidence", few, "Another sample could give quite another score."
+    if report.data and report.data.method == "simulation":
+        yield _TO_CHECK, "Simulated", "The rows are simulated.", "The result says nothing yet of real ones."
     if unsteady := unsteadiness(shown):
         yield _IN_DOUBT, "Unsteady", unsteady, "Look at the largest errors before you rely on the score."
 
@@ -141,9 +143,16 @@ def _out_of_range(report: Report, shown: Evaluation) -> _Weighed:
     rows = f"{outside.n:,} of {count(shown.n, 'row')} {'is' if outside.n == 1 else 'are'}"
     text = f"{rows} unlike any that it learned from, most often as {next(iter(shown.range_reasons))}."
     if not inside.n:
-        yield _TO_CHECK, "Unfamiliar rows", text, "The score is that of a model reaching beyond what it knows."
+        yield (
+            _TO_CHECK,
+            "Unfamiliar rows",
+            text,
+            "The score is that of a model reaching beyond what it knows.",
+        )
     elif (ratio := times(outside[metric], inside[metric])) >= NOTABLY_WORSE:
-        follows = f"the error there is {ratio:.1f} times that of the rest, so check the rows that predict flags"
+        follows = (
+            f"the error there is {ratio:.1f} times that of the rest, so check the rows that predict flags"
+        )
         weight = _excess(shown, outside.n, times(outside[metric], shown.model[metric]))
         yield weight if outside.n >= TOO_FEW else 0, "Unfamiliar rows", text, sentence(follows)
 

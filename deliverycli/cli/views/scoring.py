@@ -8,11 +8,11 @@ from deliverycli.evaluation.records import Evaluation, Stress
 from deliverycli.models.records import Freezing
 from deliverycli.report import tables
 from deliverycli.report.page import FIRST_WORRIES, TableCell
+from deliverycli.report.phrases import amount, interval, met_share, percent
 from deliverycli.report.records import Report
+from deliverycli.report.rivals import rival_tables
 from deliverycli.report.summary import weaknesses
 from deliverycli.report.verdict import verdict
-from deliverycli.report.phrases import amount, interval, met_share, percent
-from deliverycli.report.rivals import rival_tables
 from deliverycli.seal.records import TestResult
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
@@ -24,7 +24,9 @@ STANDING_STYLES = {"confirmatory": "bold green", "qualified": "bold yellow", "ex
 def opening(report: Report) -> Parts:
     """What the page opens with."""
     found, worries = verdict(report), weaknesses(report)
-    rows = [(toned(worry.label, worry.tone), f"{worry.text} {worry.note}") for worry in worries[:FIRST_WORRIES]]
+    rows = [
+        (toned(worry.label, worry.tone), f"{worry.text} {worry.note}") for worry in worries[:FIRST_WORRIES]
+    ]
     if more := worries[FIRST_WORRIES:]:
         rows.append((toned("", "plain"), f"The report has {len(more):,} more."))
     parts = [heading("Verdict", toned(found.label, found.tone)), paragraph(found.text)]
