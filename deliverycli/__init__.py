@@ -15,6 +15,7 @@ def load(path: str | PathLike[str], runs: str | PathLike[str] = "runs") -> "Froz
     """A verified frozen model, whose `predict` takes a pandas frame, a dict or a list of dicts.
 
     `path` is a protocol (whose study is under `runs`), a study's folder, or a copy of its `freeze` folder.
+    The model that `refit` made is loaded by its own folder, and has `recipe.untested` set.
     Raises a `deliverycli.errors.Failure` if there is no intact model.
     """
     from deliverycli.models.frozen import frozen_at, frozen_in

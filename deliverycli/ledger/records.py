@@ -12,7 +12,7 @@ from deliverycli.wording import count, figure
 
 Standing = Literal["confirmatory", "qualified", "exploratory"]
 # A blind export is two looks: "export" at the development rows, and "blind" at the test rows' inputs.
-LookStep = Literal["select", "stress", "predict", "export", "blind"]
+LookStep = Literal["select", "stress", "predict", "export", "blind", "monitor"]
 TOLERANCE = 1e-6  # arithmetic differs in its last digits between machines
 
 _Share = Annotated[float, Field(ge=0, le=1)]
@@ -69,6 +69,7 @@ class Look(Record):
     split: str  # the settings that give the study's split at the time
     beside: str  # the digest of its test rows at the time
     disclosure: str | None = None
+    choices: dict[str, str] | None = if_set()  # for `monitor`, a digest of each that the protocol had made
     sketch: Sketch
 
 
@@ -169,6 +170,7 @@ class Ruling(Record):
     overlaps: tuple[Overlap, ...] = ()
     candidates_compared: int | None = None  # in all of the study's work on these test rows; None in format 1
     models_frozen: int | None = None
+    monitored: Overlap | None = if_set()  # the largest such look, if nothing was chosen after it
     exported: str | None = if_set()  # when the test rows' inputs were first exported
 
     @property

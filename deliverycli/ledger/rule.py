@@ -12,6 +12,7 @@ class Reuse(IntEnum):
 
     NONE = 0
     SMALL = auto()  # it held no more than `SMALL_SHARE` of them
+    MONITORED = auto()  # a tested model was scored on them, and no choice has been made since
     DISCLOSED = auto()  # they were looked at, and a reason was given at the time
     DOUBTFUL = auto()  # they were looked at, or scored for another target
     SPENT = auto()  # they were scored for this target
@@ -56,6 +57,12 @@ def decide(precedent: Precedent, reuse: Reuse, asked: Standing) -> Decision:
 def reuse_by_test(same_target: float, any_target: float) -> Reuse:
     """From the shares of the test rows that a scored study held: with this target, and with any."""
     return Reuse.SPENT if same_target > SMALL_SHARE else reuse_by_look(any_target, disclosed=False)
+
+
+def reuse_by_monitoring(share: float, chose_since: bool) -> Reuse:
+    """What was seen can flatter a test only through a choice that was made afterwards."""
+    reuse = reuse_by_look(share, disclosed=False)
+    return Reuse.MONITORED if reuse is Reuse.DOUBTFUL and not chose_since else reuse
 
 
 def reuse_by_look(share: float, disclosed: bool) -> Reuse:

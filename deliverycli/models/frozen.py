@@ -22,8 +22,8 @@ from deliverycli.evaluation.shapley import background_of, shapley_effects
 from deliverycli.models.kinds import Description, Predictor
 from deliverycli.protocol.columns import Column
 from deliverycli.protocol.sources import FrozenReading
-from deliverycli.records import Record
-from deliverycli.store.manifest import MANIFEST, Damaged, read_manifest, read_verified
+from deliverycli.records import Record, if_set
+from deliverycli.store.manifest import MANIFEST, Damaged, Manifest, read_manifest, read_verified
 from deliverycli.store.splits import load_split
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study, usable_cores
@@ -44,6 +44,7 @@ class Recipe(Record):
     baseline: Description
     intervals: Intervals
     range: Range
+    untested: bool | None = if_set()  # it is a refit, which has learned from the test rows
 
 
 @dataclass(frozen=True, repr=False)
@@ -179,17 +180,25 @@ def frozen_in(study: Study) -> Frozen:
     return load_frozen(study)
 
 
-def frozen_at(path: Path) -> Frozen:
-    """The model of a study's folder, or of a `freeze` folder copied anywhere."""
-    folder = path if (path / MANIFEST).exists() else path / Step.FREEZE
+def model_folder(path: Path) -> Path:
+    return path if (path / MANIFEST).exists() else path / Step.FREEZE
+
+
+def frozen_at(path: Path, base: Path | None = None) -> Frozen:
+    """The frozen model of a study's folder, or that of a `freeze` or `refit` folder copied anywhere."""
+    return open_at(path, base)[0]
+
+
+def open_at(path: Path, base: Path | None = None) -> tuple[Frozen, Manifest]:
+    folder = model_folder(path)
     try:
         manifest = read_manifest(folder)
         files = {name: read_verified(folder, manifest, name) for name in manifest.files}
-        if manifest.step != Step.FREEZE:
+        if manifest.step not in (Step.FREEZE, Step.REFIT):
             raise Damaged(f"{folder} holds the {manifest.step} step")
     except Damaged as damage:
         raise ChainError(
             f"there is no intact frozen model: {damage}.",
-            "Give the protocol, the study's folder, or a whole copy of its freeze folder.",
+            "Give the protocol, the study's folder, or a whole copy of its freeze or refit folder.",
         ) from None
-    return open_frozen(files[RECIPE], files.__getitem__, None)
+    return open_frozen(files[RECIPE], files.__getitem__, base), manifest

@@ -8,6 +8,7 @@ from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
 TIMINGS = "timings.json"
+UNTESTED = "untested itself"  # said of a refit wherever it is shown
 OUTSIDE = "outside-"  # begins the name of each file that is kept of a rival from outside the study
 
 
@@ -107,8 +108,19 @@ class Freezing(Record):
         return sorted(set(manifest.sources) - copied)
 
 
+class Refitting(Freezing):
+    """The tested procedure, fitted on the test rows too."""
+
+    untested: bool = True
+
+
+def model_label(candidate: str, untested: bool | None) -> str:
+    return f"the refit of {candidate} ({UNTESTED})" if untested else candidate
+
+
 class Predicting(Record):
     model: str
+    untested: bool | None = if_set()  # it is a refit
     rows: int
     out_of_range: int
     level: float | None  # of the intervals; None if there were too few rows to calibrate any

@@ -47,7 +47,11 @@ def files_digest(chain: Chain) -> str:
 
 def code_digest(chain: Chain, base: Path) -> str:
     """Of the user's files that the frozen model and its rivals rest on, without line ends and comments."""
-    return value_sha256({name: sha256(_essence(base / name)) for name in code_files(chain)})
+    return essence_digest(base, code_files(chain))
+
+
+def essence_digest(base: Path, names: list[str]) -> str:
+    return value_sha256({name: sha256(_essence(base / name)) for name in names})
 
 
 def code_files(chain: Chain) -> list[str]:

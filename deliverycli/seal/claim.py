@@ -134,7 +134,7 @@ class Claimant:
                 first, use = spent[0]
                 raise self._spent(first, self._differences(first.claim), use.overlap.rows)
             case Decision.REFUSE_AS_DOUBTFUL:
-                raise self._in_doubt(_doubts(uses))
+                raise self._in_doubt(uses)
         if objection and not spent:
             raise objection
         return Claim(
@@ -180,6 +180,7 @@ class Claimant:
         ]
         listed = sorted(earlier, key=lambda result: not result.same_rows)[:_MOST_LISTED]
         reasons = [use.look.disclosure for use in uses if use.look and use.reuse is Reuse.DISCLOSED]
+        monitored = [use.overlap for use in uses if use.reuse is Reuse.MONITORED]
         compared, frozen = count_tried(self._study)
         return Ruling(
             standing=standing,
@@ -190,6 +191,7 @@ class Claimant:
             overlaps=_small_overlaps(uses),
             candidates_compared=compared,
             models_frozen=frozen,
+            monitored=max(monitored, key=lambda found: found.rows, default=None),
             exported=self._matcher.exported(),
         )
 
@@ -213,12 +215,14 @@ class Claimant:
             f"Score this model with the label exploratory: {command}\nOr, for a new claim, {NEW_ROWS}.",
         )
 
-    def _in_doubt(self, doubts: Sequence[str]) -> SealError:
+    def _in_doubt(self, uses: list[PriorUse]) -> SealError:
+        doubts, is_by_choice = _doubts(uses), all(u.changed for u in uses if u.reuse is Reuse.DOUBTFUL)
+        back = "put back what changed" if is_by_choice else "go back to the earlier split"
         return SealError(
             "\n  ".join(["the test rows are in doubt.", *(f"{d[0].upper()}{d[1:]}." for d in doubts)]),
             "Say why the test is still fair, and it is labelled qualified: "
             f'{self._study.command(Step.TEST)} --disclose "REASON"\n'
-            f"Or go back to the earlier split, or {NEW_ROWS}.",
+            f"Or {back}, or {NEW_ROWS}.",
         )
 
 

@@ -41,13 +41,14 @@ def check_split(study: Study, keys: SealedKeys, splits: Splits, is_meant: bool) 
     data = study.protocol.data
     if isinstance(data, Files) and (data.validation_path or data.test_path):
         what = f"the validation rows ({data.validation_path or data.path})"
-        _refuse_test_rows(keys, _sketch_of(study, splits["validation"]), what)
+        _refuse_test_rows(keys, sketch_of(study, splits["validation"]), what)
 
     # Once a selection has been made beside these test rows, there is nothing left to save by stopping.
     if is_meant or any(look.beside == keys.rows.test.digest for look in looks(study)):
         return
     for use in Matcher(study, keys, lambda: splits).looked_at():
-        if use.reuse is Reuse.DOUBTFUL:
+        # No other split would keep monitored rows out. It is the protocol that must go back, by the test.
+        if use.reuse is Reuse.DOUBTFUL and use.overlap.step != "monitor":
             back = (
                 f"go back to its split: {use.look.split}"
                 if use.look
@@ -65,7 +66,7 @@ def screen_population(
 ) -> tuple[SplitRows, list[LeftOut]]:
     """A stress population without the study's development rows. Test rows in it are refused."""
     keys, what = sealed_keys(study), f"the stress population {name!r}"
-    _refuse_test_rows(keys, _sketch_of(study, population), what)
+    _refuse_test_rows(keys, sketch_of(study, population), what)
 
     columns = sources_of(study.protocol, [*study.protocol.features, study.protocol.target])
     train, validation = (
@@ -78,7 +79,7 @@ def screen_population(
     rest = replace(population, positions=population.positions[~is_known])
 
     # Rows that were saved another way, or are too coarse, can be counted and not singled out.
-    left = _sketch_of(study, rest, complete=False) if len(rest.positions) else None
+    left = sketch_of(study, rest, complete=False) if len(rest.positions) else None
     share = overlap([left], [keys.rows.development]).same_target if left else 1.0
     if left is None or share > SMALL_SHARE:
         met = int(is_known.sum()) + round(share * len(rest.positions))
@@ -165,7 +166,7 @@ def _hashes(frame: pd.DataFrame, columns: list[str]) -> Hashes:
     return input_hashes({name: values_of(frame[name]) for name in columns}, len(frame))
 
 
-def _sketch_of(study: Study, rows: SplitRows, complete: bool = True) -> Sketch:
+def sketch_of(study: Study, rows: SplitRows, complete: bool = True) -> Sketch:
     return sketch([(KeyedSource(study.protocol, rows.part), rows.positions)], complete)
 
 
@@ -175,12 +176,19 @@ def _test_matches(keys: SealedKeys, inputs: Hashes, bits: np.uint64) -> Bools:
     return exact_matches(inputs & bits, keys_of(test, "inputs") & bits, keys.header.usual, seen, ties)
 
 
-def _refuse_test_rows(keys: SealedKeys, others: Sketch, what: str) -> None:
+def count_test_rows(keys: SealedKeys, others: Sketch) -> tuple[int, bool]:
+    """How many of the other rows are test rows, and whether that is exact."""
     test = keys.rows.test
     exact = int(_test_matches(keys, keys_of(others, "inputs"), WITH_TARGET).sum())
     share = overlap([test], [others]).same_target
-    if shared := min(test.rows, max(exact, round(share * test.rows) if share > SMALL_SHARE else 0)):
-        about = "" if shared == exact else "about "
+    shared = min(test.rows, max(exact, round(share * test.rows) if share > SMALL_SHARE else 0))
+    return shared, shared == exact
+
+
+def _refuse_test_rows(keys: SealedKeys, others: Sketch, what: str) -> None:
+    shared, is_exact = count_test_rows(keys, others)
+    if shared:
+        about = "" if is_exact else "about "
         raise DataError(
             f"there {'is' if shared == 1 else 'are'} {about}{count(shared, 'test row')} in {what}.",
             "Scoring them there would show the test's answer early: take them out, or use other rows.",

@@ -10,11 +10,12 @@ from pathlib import Path
 from deliverycli.data.units import copy_columns, unit_columns
 from deliverycli.ledger.local_state import LocalState, read_notes, write_note
 from deliverycli.ledger.records import Claim, Fingerprints, Look, LookStep, Sketch, now
+from deliverycli.models.own_code import declared_sources
 from deliverycli.models.records import Freezing
 from deliverycli.protocol.candidates import Candidate, Estimator
 from deliverycli.protocol.sources import Files
 from deliverycli.records import Record
-from deliverycli.seal.binding import without_units
+from deliverycli.seal.binding import essence_digest, section_digests, without_units
 from deliverycli.seal.sealed_rows import sealed_keys
 from deliverycli.store.hashing import value_sha256
 from deliverycli.store.steps import Step
@@ -57,6 +58,36 @@ def note_look(study: Study, step: LookStep, sketch: Sketch, disclosure: str | No
     write_note(LocalState().path / LOOKS, name, look)
     if step in ("predict", "export", "blind"):
         write_note(study.folder / LOOKS, name, look)
+
+
+def note_monitoring(study: Study, sketch: Sketch) -> None:
+    made = choices(study)
+    look = Look(
+        study=study.protocol.name,
+        date=now(),
+        step="monitor",
+        split="",
+        beside="",
+        choices=made,
+        sketch=sketch,
+    )
+    name = value_sha256([look.step, made, sketch.digest, sketch.rows])[:24]
+    for place in (LocalState().path, study.folder):
+        write_note(place / LOOKS, name, look)
+
+
+def choices(study: Study) -> dict[str, str]:
+    """A digest of each part of the protocol that decides which model is tested, and on which of the rows."""
+    sections = {
+        f"`{name}`": digest for name, digest in section_digests(study.sections).items() if name != "test"
+    }
+    files = [
+        name for name in declared_sources(study, study.protocol.candidates) if (study.base / name).is_file()
+    ]
+    return sections | {
+        "`data.where`": value_sha256(study.sections["data"].get("where")),
+        "an estimator's code or files": essence_digest(study.base, files),
+    }
 
 
 def note_keys(claim: Claim, rows: Fingerprints) -> None:

@@ -8,13 +8,14 @@ from deliverycli.format_1.records import Subject
 from deliverycli.format_1.rows import ReleasedRows, may_hold
 from deliverycli.ledger.local_state import LocalState
 from deliverycli.ledger.records import Claim, Fingerprints, Look, Overlap
-from deliverycli.ledger.rule import SMALL_SHARE, Reuse, reuse_by_look, reuse_by_test
+from deliverycli.ledger.rule import SMALL_SHARE, Reuse, reuse_by_look, reuse_by_monitoring, reuse_by_test
 from deliverycli.protocol.sources import Files
 from deliverycli.seal import age
-from deliverycli.seal.notes import looks, noted_keys
+from deliverycli.seal.notes import choices, looks, noted_keys
 from deliverycli.seal.overlap import Shares, overlap, with_scored
 from deliverycli.seal.sealed_rows import SealedKeys, Splits
 from deliverycli.store.study import Study
+from deliverycli.wording import listing
 
 
 @dataclass(frozen=True)
@@ -22,11 +23,14 @@ class PriorUse:
     reuse: Reuse
     overlap: Overlap
     look: Look | None = None
+    changed: tuple[str, ...] = ()  # the choices that were made after a look by `monitor`
 
     @property
     def doubt(self) -> str:
         if self.overlap.step == "test":
             return f"{self.overlap}, for another or a rescaled target"
+        if self.changed:
+            return f"{self.overlap}, and {listing(self.changed)} changed after that"
         return str(self.overlap)
 
 
@@ -74,7 +78,12 @@ class Matcher:
             is_same = is_own and look.step == "predict"
             share = 1.0 if is_same else overlap([test], [look.sketch]).any_target
             found = Overlap(study=look.study, date=look.date, rows=self._rows(share), step=look.step)
-            yield PriorUse(reuse_by_look(share, disclosed=look.disclosure is not None), found, look)
+            if look.choices is None:
+                yield PriorUse(reuse_by_look(share, disclosed=look.disclosure is not None), found, look)
+            elif share:
+                then, now = look.choices, choices(self.study)
+                changed = tuple(name for name in then | now if then.get(name) != now.get(name))
+                yield PriorUse(reuse_by_monitoring(share, bool(changed)), found, look, changed)
         # An analyst has no test rows to compare with what format 1 noted.
         for use in LocalState().uses() if test.samples else ():
             if may_hold(use.sketch, self.keys.header.columns):

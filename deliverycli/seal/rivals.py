@@ -14,7 +14,7 @@ from deliverycli.format_1.records import RELEASE
 from deliverycli.ledger.rule import SMALL_SHARE
 from deliverycli.models.frozen import MODEL, RECIPE, Recipe, open_frozen
 from deliverycli.models.own_code import OwnFiles
-from deliverycli.models.records import FixedRival, Freezing
+from deliverycli.models.records import FixedRival, Freezing, model_label
 from deliverycli.models.rivals import (
     ONE_FOR_EACH,
     PREDICTIONS,
@@ -27,6 +27,7 @@ from deliverycli.protocol.candidates import Blend, Estimator
 from deliverycli.protocol.schema import PREVIOUS, Rival
 from deliverycli.seal.binding import section_digests
 from deliverycli.seal.fitted import FITTED, FittedRows
+from deliverycli.seal.live import refit_of
 from deliverycli.seal.procedure import splits_digest
 from deliverycli.seal.results import claim_in, scored_chains
 from deliverycli.seal.sealed_rows import keys_of_test_rows, sealed_keys
@@ -108,6 +109,8 @@ def _frozen(study: Study, fixed: FixedRival, output: Output) -> Kept:
         )
     elif chain := previous_chain(study):
         folder, digest = chain.root / Step.FREEZE, chain.manifest(Step.TEST).parents[Step.FREEZE]
+        if (refit := refit_of(chain)) and not _has_met_test_rows(study, refit):
+            folder, digest = refit, None
     else:
         return fixed.model_copy(update={"is_absent": True}), {}
     try:
@@ -140,12 +143,21 @@ def _frozen(study: Study, fixed: FixedRival, output: Output) -> Kept:
 
     files[FITTED] = carried or _fitted_beside(study, fixed, folder, manifest, recipe).to_json()
     found = {
-        "model": recipe.model.candidate.name,
+        "model": model_label(recipe.model.candidate.name, recipe.untested),
         "files": watched,
         "code_folder": code_folder,
         "code": tuple((Path(code_folder) / name).as_posix() for name in code),
     }
     return fixed.model_copy(update=found), files
+
+
+def _has_met_test_rows(study: Study, refit: Path) -> bool:
+    """Until new rows come, it is the scored model that a study can be compared with, and not its refit."""
+    try:
+        met = FittedRows.model_validate_json(read_verified(refit, read_manifest(refit), FITTED))
+    except Damaged:  # which is worded when the rival is read
+        return False
+    return not study.has_custodian and met.share_of_test_rows(study) > SMALL_SHARE
 
 
 def _folder_of(study: Study, fixed: FixedRival) -> Path:

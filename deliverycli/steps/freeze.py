@@ -12,6 +12,7 @@ from deliverycli.data.units import input_columns
 from deliverycli.errors import CandidateError
 from deliverycli.evaluation.out_of_range.elapsed import counts_time
 from deliverycli.evaluation.out_of_range.range import learn_range
+from deliverycli.evaluation.records import Intervals
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.expressions.syntax import names_in
 from deliverycli.models.fit import FAMILY_WORK, fit_predictor
@@ -41,14 +42,11 @@ def run(study: Study, replayed: Study | None = None) -> Freezing:
     protocol, refit = study.protocol, study.protocol.selection.refit
     winner = protocol.candidate(study.result(Step.SELECT, Leaderboard).selected)
     rows = load_fitted(study, refit)
-    inputs = protocol.watched_inputs(winner)
     summary = load_summary(study)
-    columns = with_levels(summary.resolved(protocol.columns), rows.frame)
     losers = [protocol.candidate(rival.candidate) for rival in protocol.rivals.values() if rival.candidate]
     frozen = [winner, protocol.baseline, *losers]
     for candidate in frozen:
         _refuse_unfilled_rule(candidate, rows, summary)
-    ranged = [name for name in inputs if not counts_time(protocol, name, rows.frame)]
 
     with study.publish(Step.FREEZE) as output, recording_own_files(study, frozen, output) as own:
         if _runs_own_code(study, *frozen):
@@ -61,13 +59,13 @@ def run(study: Study, replayed: Study | None = None) -> Freezing:
             for place, rival in enumerate(protocol.rivals.values(), 1)
             if not rival.candidate
         }
-        refitted = _fitted(study, winner, rows) if refit else None
-        model, model_bytes = _stored(study, refitted, rows) if refitted else _as_selected(study)
+        refitted = fit(study, winner, rows) if refit else None
+        model, model_bytes = store(study, refitted, rows) if refitted else _as_selected(study)
         output.write(MODEL, model_bytes)
         stored = {winner.name: (model, model_bytes)}
         for candidate in (protocol.baseline, *losers):
             if candidate.name not in stored:
-                stored[candidate.name] = _stored(study, _fitted(study, candidate, rows), rows)
+                stored[candidate.name] = store(study, fit(study, candidate, rows), rows)
         baseline, baseline_bytes = stored[protocol.baseline.name]
         output.write(BASELINE, baseline_bytes)
         rivals = [
@@ -76,16 +74,7 @@ def run(study: Study, replayed: Study | None = None) -> Freezing:
         ]
         output.write(FITTED, FittedRows.of(study).to_json())
         output.write(BACKGROUND, background_file(rows.frame[protocol.inputs_of(winner)]))
-        recipe = Recipe(
-            target=protocol.target,
-            id=protocol.id,
-            columns={name: columns[name] for name in protocol.ancestry([*inputs, *input_columns(protocol)])},
-            reading=summary.reading(protocol.data),
-            model=model,
-            baseline=baseline,
-            intervals=winner_intervals(study, rows, refitted),
-            range=learn_range(rows.frame, ranged, protocol.columns),
-        )
+        recipe = recipe_of(study, rows, model, baseline, winner_intervals(study, rows, refitted))
         output.write(RECIPE, recipe.to_json())
         baseline_name = _baseline_name(protocol, outside)
         median = partial(Predictor.from_bytes, bytes(baseline_bytes), baseline, study.base)
@@ -103,6 +92,26 @@ def run(study: Study, replayed: Study | None = None) -> Freezing:
         )
         output.result(freezing)
     return freezing
+
+
+def recipe_of(
+    study: Study, rows: Rows, model: Description, baseline: Description, intervals: Intervals
+) -> Recipe:
+    """Of a model that was fitted on these rows."""
+    protocol, summary = study.protocol, load_summary(study)
+    inputs = protocol.watched_inputs(protocol.candidate(model.candidate.name))
+    columns = with_levels(summary.resolved(protocol.columns), rows.frame)
+    ranged = [name for name in inputs if not counts_time(protocol, name, rows.frame)]
+    return Recipe(
+        target=protocol.target,
+        id=protocol.id,
+        columns={name: columns[name] for name in protocol.ancestry([*inputs, *input_columns(protocol)])},
+        reading=summary.reading(protocol.data),
+        model=model,
+        baseline=baseline,
+        intervals=intervals,
+        range=learn_range(rows.frame, ranged, protocol.columns),
+    )
 
 
 def _refuse_unfilled_rule(candidate: Candidate, rows: Rows, summary: DataSummary) -> None:
@@ -162,12 +171,12 @@ def _as_selected(study: Study) -> tuple[Description, Content]:
     return description, content
 
 
-def _fitted(study: Study, candidate: Candidate, rows: Rows) -> Predictor:
+def fit(study: Study, candidate: Candidate, rows: Rows) -> Predictor:
     with study.progress.task(f"Fitting {candidate.name}", FAMILY_WORK) as advance:
         return fit_predictor(study.protocol, candidate, rows, study.jobs, study.base, advance)
 
 
-def _stored(study: Study, predictor: Predictor, rows: Rows) -> tuple[Description, Content]:
+def store(study: Study, predictor: Predictor, rows: Rows) -> tuple[Description, Content]:
     content = predictor.to_bytes()
     if _runs_own_code(study, predictor.candidate):
         sample = rows.take(slice(_ROWS_TO_COMPARE))

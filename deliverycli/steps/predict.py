@@ -13,15 +13,18 @@ from deliverycli.data.rows import stacked
 from deliverycli.errors import UsageError
 from deliverycli.files.write import csv_bytes, with_ids
 from deliverycli.ledger.local_state import LocalState, shared_folder
-from deliverycli.models.frozen import Frozen, frozen_in
+from deliverycli.models.frozen import Frozen, frozen_at, frozen_in, model_folder, open_at
 from deliverycli.models.records import Predicting
+from deliverycli.progress import Progress
 from deliverycli.protocol.columns import Column
 from deliverycli.seal.guards import check_prediction
 from deliverycli.seal.notes import LOOKS, TRIED
 from deliverycli.store.archive import SCORED
+from deliverycli.store.chain import Chain
 from deliverycli.store.disk import replacing_file
 from deliverycli.store.steps import Step
-from deliverycli.store.study import Study
+from deliverycli.store.stored import StoredStudy
+from deliverycli.store.study import Study, usable_cores
 
 _BATCH_CELLS = 2_500_000
 
@@ -29,13 +32,29 @@ Outputs = dict[str, Any]
 Sink = Callable[[Outputs], object]
 
 
+def study_around(folder: Path, jobs: int | None, progress: Progress) -> Study:
+    """Of a model's folder, which may also be a copy with no study around it."""
+    chain, manifest = Chain(model_folder(folder).resolve().parent), open_at(folder)[1]
+    return StoredStudy.of(chain, manifest, None, jobs or usable_cores(), progress)
+
+
 def run(
-    study: Study, data: Path, output: Path | Sink, disclosure: str | None = None, explain: bool = False
+    study: Study,
+    data: Path,
+    output: Path | Sink,
+    disclosure: str | None = None,
+    explain: bool = False,
+    folder: Path | None = None,
 ) -> Predicting:
-    """`output` is a CSV or Parquet file, which appears whole or not at all, or takes each batch itself."""
-    frozen = frozen_in(study)
+    """With the model in `folder`, or else the study's frozen one.
+
+    `output` is a CSV or Parquet file, which appears whole or not at all, or takes each batch itself.
+    """
+    frozen = frozen_at(folder, study.base) if folder else frozen_in(study)
+    if not folder and (study.folder / Step.REFIT).exists():
+        study.progress.notice(f"This is the frozen model. For the refit, give {study.folder / Step.REFIT}.")
     if isinstance(output, Path):
-        _check_destination(study, data, output)
+        _check_destination(study, data, output, folder)
     check_prediction(
         study, str(data), read_inputs(data, frozen.recipe.columns, frozen.recipe.reading), disclosure
     )
@@ -48,6 +67,7 @@ def run(
             advance(len(batch["prediction"]))
     return Predicting(
         model=frozen.recipe.model.candidate.name,
+        untested=frozen.recipe.untested,
         rows=rows,
         out_of_range=flagged,
         level=frozen.intervals.level if frozen.intervals.half_widths else None,
@@ -156,8 +176,9 @@ def is_precious(study: Study, output: Path, *inputs: Path) -> bool:
     )
 
 
-def _check_destination(study: Study, data: Path, output: Path) -> None:
-    if is_precious(study, output, data):
+def _check_destination(study: Study, data: Path, output: Path, model: Path | None) -> None:
+    is_in_model = model and output.resolve().is_relative_to(model_folder(model).resolve())
+    if is_in_model or is_precious(study, output, data):
         raise UsageError(
             f"--output {output} would write among a study's files or a ledger's, or over its input.",
             _ELSEWHERE,

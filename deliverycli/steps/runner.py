@@ -96,6 +96,10 @@ def execute(study: Study, step: Step, options: Options) -> None:
             from deliverycli.steps import report
 
             report.run(study)
+        case Step.REFIT:
+            from deliverycli.steps import refit
+
+            refit.run(study)
 
 
 def ensure(study: Study, step: Step, options: Options) -> StepOutcome:
@@ -114,7 +118,7 @@ def ensure(study: Study, step: Step, options: Options) -> StepOutcome:
 
 def run_study(study: Study, final: bool, options: Options) -> Iterator[StepOutcome]:
     """Every step up to freeze, or to the end if `final`. A failed audit or a refused test is reported too."""
-    steps = [step for step in study.steps if step != Step.REPORT] if final else Step.TEST.needs
+    steps = [step for step in study.steps if step in STUDY_STEPS] if final else Step.TEST.needs
     stop = None
     for step in steps:
         _refuse_altered(study)

@@ -40,7 +40,7 @@ _SPEARMAN = (
 def run(study: Study, scheduler: str | None = None) -> Leaderboard:
     protocol, rule = study.protocol, study.protocol.selection
     train, validation = load_fitted(study), load_split(study, "validation")
-    folds = _folds(study)
+    folds = selection_folds(study)
     observed = folds.held_out.frame[protocol.target].to_numpy(np.float64)
     work = len(folds.ends) * len(families(protocol.candidates)) * FAMILY_WORK
 
@@ -87,21 +87,21 @@ def run(study: Study, scheduler: str | None = None) -> Leaderboard:
     return leaderboard
 
 
-def _folds(study: Study) -> Folds:
+def selection_folds(study: Study) -> Folds:
     if count := study.protocol.selection.folds:
         return in_folds(load_development(study), study.protocol.time, count, study.protocol.horizon)
     return on_validation_rows(load_fitted(study), load_split(study, "validation"))
 
 
 def held_out_rows(study: Study) -> Rows:
-    return _folds(study).held_out
+    return selection_folds(study).held_out
 
 
 def winner_intervals(study: Study, fitted: Rows, refitted: Predictor | None = None) -> Intervals:
     """The prediction intervals of the winner as fitted on these rows, from its errors before any refit."""
     protocol, (_, predicted) = study.protocol, held_out_predictions(study)
     inputs = protocol.watched_inputs(protocol.candidate(study.result(Step.SELECT, Leaderboard).selected))
-    return learn_intervals(protocol, inputs, _folds(study), predicted, fitted, refitted)
+    return learn_intervals(protocol, inputs, selection_folds(study), predicted, fitted, refitted)
 
 
 def _notices(protocol: Protocol) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """Show what is done, stale or altered, and the next command."""
 
+from deliverycli.models.records import UNTESTED
 from deliverycli.records import Record
 from deliverycli.seal.records import TestResult
 from deliverycli.steps.runner import failed_check
@@ -14,7 +15,7 @@ class StepStatus(Record):
     state: State
     reasons: tuple[str, ...]
     failure: str | None  # of a check that the step ran
-    standing: str | None  # of the test
+    standing: str | None  # of the test, or of the refit
     digest: str | None
 
 
@@ -30,14 +31,13 @@ def run(study: Study) -> Status:
     for step in study.steps:
         link = study.chain.link(step)
         failure = failed_check(study, step) if link.state == "done" else None
-        is_scored = step == Step.TEST and link.state == "done"
         steps.append(
             StepStatus(
                 step=step,
                 state=link.state,
                 reasons=link.reasons,
                 failure=failure.message if failure else None,
-                standing=study.result(step, TestResult).receipt.standing if is_scored else None,
+                standing=_standing(study, step) if link.state == "done" else None,
                 digest=link.manifest.digest if link.manifest else None,
             )
         )
@@ -45,9 +45,17 @@ def run(study: Study) -> Status:
     return Status(name=study.protocol.name, steps=tuple(steps), kept=kept, next=next_command(study))
 
 
+def _standing(study: Study, step: Step) -> str | None:
+    if step == Step.TEST:
+        return study.result(step, TestResult).receipt.standing
+    return UNTESTED if step == Step.REFIT else None
+
+
 def next_command(study: Study) -> str | None:
     """The first step that is not done. After a failed audit the next thing is an edit, not a command."""
     for step in study.steps:
+        if step == Step.REFIT and failed_check(study, Step.TEST):
+            return None
         if not study.is_done(step):
             return study.command(step)
         if step == Step.AUDIT and failed_check(study, step):

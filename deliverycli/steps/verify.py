@@ -10,12 +10,13 @@ from deliverycli.errors import ChainError, Failure, LedgerError
 from deliverycli.ledger.entries import Entry, scorings
 from deliverycli.ledger.local_state import LocalState, is_shared
 from deliverycli.ledger.records import Claim, Receipt, Result, Ruling
+from deliverycli.models.records import UNTESTED
 from deliverycli.records import Record, stored_as
 from deliverycli.seal.binding import code_digest, code_files, files_digest, plan_digests
 from deliverycli.seal.records import TestResult, headline_of
 from deliverycli.seal.results import claim_in, entries_in, scored_chains
 from deliverycli.seal.statement import check_statement
-from deliverycli.store.archive import kept_chains
+from deliverycli.store.archive import BESIDE_TEST, kept_chains
 from deliverycli.store.chain import Chain
 from deliverycli.store.manifest import RESULT
 from deliverycli.store.steps import Step
@@ -74,7 +75,8 @@ def _steps(study: Study) -> Iterator[Verified]:
     for step in study.steps:
         link = study.chain.link(step)
         if link.state == "done":
-            yield Verified(subject=step, state="ok", details=(study.chain.manifest(step).digest,))
+            said = UNTESTED if step == Step.REFIT else study.chain.manifest(step).digest
+            yield Verified(subject=step, state="ok", details=(said,))
         elif link.state == "stale" and _only_lags(study, step):
             yield Verified(subject=step, state="note", details=("is stale", *link.reasons))
         elif link.state != "missing" or step == Step.DATA:
@@ -84,8 +86,13 @@ def _steps(study: Study) -> Iterator[Verified]:
 
 
 def _only_lags(study: Study, step: Step) -> bool:
-    """No output shows the stress of a model that was replaced, and a report can be written at any time."""
-    return step == Step.REPORT or (step == Step.STRESS and study.chain.alone(step).state == "done")
+    """No output shows the stress of a model that was replaced, and a report can be written at any time.
+
+    A refit stays in use until the next one is made.
+    """
+    return step in (Step.REPORT, Step.REFIT) or (
+        step == Step.STRESS and study.chain.alone(step).state == "done"
+    )
 
 
 def _absent_sources(study: Study) -> Iterator[Verified]:
@@ -97,9 +104,9 @@ def _absent_sources(study: Study) -> Iterator[Verified]:
 
 def _kept_chain(chain: Chain) -> Verified:
     subject = _name_of(chain)
-    for step in (*Step.TEST.needs, Step.TEST, Step.STRESS):
+    for step in (*Step.TEST.needs, Step.TEST, *BESIDE_TEST):
         link = chain.link(step)
-        if link.state != "done" and (link.state, step) != ("missing", Step.STRESS):
+        if link.state != "done" and not (link.state == "missing" and step in BESIDE_TEST):
             problem = "\n".join([f"the {step} step in {chain.root} is {link.state}.", *link.reasons])
             return Verified.failing(subject, ChainError(problem, _RESTORE))
     return Verified(subject=subject, state="ok", details=(chain.manifest(Step.TEST).digest,))

@@ -9,6 +9,7 @@ from deliverycli.store.manifest import Manifest
 from deliverycli.store.steps import Step
 
 SCORED = "scored"
+BESIDE_TEST = (Step.STRESS, Step.REFIT)  # kept with a scored chain, if they are of its model
 
 _SCORED_STEPS = (*Step.TEST.needs, Step.TEST)
 
@@ -32,9 +33,9 @@ def keep_scored_chain(chain: Chain, replacement: Manifest) -> None:
     kept, label = kept_chains(chain.root), scored.digest[:12]
     if any(earlier.root.name.endswith(label) for earlier in kept):
         return
-    stress = chain.alone(Step.STRESS).manifest
-    if stress and stress.parents == scored.parents:
-        manifests.append(stress)
+    for step in BESIDE_TEST:
+        if (beside := chain.alone(step).manifest) and beside.parents == scored.parents:
+            manifests.append(beside)
     with replacing_folder(chain.root / SCORED / f"{len(kept) + 1:03}-{label}") as copy:
         for manifest in manifests:
             (copy / manifest.step).mkdir()

@@ -82,9 +82,13 @@ class Study:
 
     @property
     def steps(self) -> list[Step]:
-        """Stress counts only in a study that declares it, or whose folder for it was altered."""
+        """Stress counts only in a study that declares it, or whose folder for it was altered.
+
+        A refit counts once there is one.
+        """
         stressed = self.protocol.stress or self.chain.alone(Step.STRESS).state == "altered"
-        return [step for step in Step if step != Step.STRESS or stressed]
+        counts = {Step.STRESS: stressed, Step.REFIT: (self.folder / Step.REFIT).exists()}
+        return [step for step in Step if counts.get(step, True)]
 
     @property
     def has_custodian(self) -> bool:

@@ -2,13 +2,22 @@
 
 import pytest
 
-from deliverycli.ledger.rule import Decision, Precedent, Reuse, decide, reuse_by_look, reuse_by_test
+from deliverycli.ledger.rule import (
+    Decision,
+    Precedent,
+    Reuse,
+    decide,
+    reuse_by_look,
+    reuse_by_monitoring,
+    reuse_by_test,
+)
 
 ASKED = ("confirmatory", "qualified", "exploratory")
 # The worst reuse, and what is decided with no flag, with --disclose and with --exploratory.
 TABLE = """
 NONE       CONFIRMATORY        QUALIFIED        EXPLORATORY
 SMALL      CONFIRMATORY        QUALIFIED        EXPLORATORY
+MONITORED  CONFIRMATORY        QUALIFIED        EXPLORATORY
 DISCLOSED  QUALIFIED           QUALIFIED        EXPLORATORY
 DOUBTFUL   REFUSE_AS_DOUBTFUL  QUALIFIED        EXPLORATORY
 SPENT      REFUSE_AS_SPENT     REFUSE_AS_SPENT  EXPLORATORY
@@ -43,6 +52,11 @@ def test_a_known_procedure_keeps_its_result_whatever_is_asked(precedent, decisio
 )
 def test_a_scored_study_spends_over_a_twentieth_of_the_rows(same_target, any_target, reuse):
     assert reuse_by_test(same_target, any_target) is reuse
+
+
+def test_monitored_rows_are_in_doubt_only_after_a_choice():
+    found = [reuse_by_monitoring(share, chose) for share in (0, 0.05, 0.051) for chose in (False, True)]
+    assert found == [Reuse.NONE, Reuse.NONE, Reuse.SMALL, Reuse.SMALL, Reuse.MONITORED, Reuse.DOUBTFUL]
 
 
 def test_a_look_never_spends_rows():

@@ -1,0 +1,230 @@
+"""What `monitor` found, in words, tables and a page."""
+
+from functools import partial
+
+from deliverycli.data.records import LeftOut
+from deliverycli.errors import CheckFailed
+from deliverycli.evaluation.decay import Rise
+from deliverycli.evaluation.evaluate import Predictions
+from deliverycli.evaluation.numeric import numbers_of
+from deliverycli.evaluation.periods import Period
+from deliverycli.evaluation.shifts import Shift
+from deliverycli.ledger.records import Standing
+from deliverycli.models.records import model_label
+from deliverycli.protocol.metrics import METRICS
+from deliverycli.records import Record
+from deliverycli.report import charts
+from deliverycli.report.charts import BLUE, ORANGE, PALE_BLUE, Bar, bar_chart
+from deliverycli.report.page import Block, Chart, Grid, Page, PageSection, Remark, TextTable, Tile
+from deliverycli.report.phrases import amount, percent, printable, rows_left_out, titled, with_unit
+from deliverycli.wording import count
+
+MONITOR, PAGE = "monitor", "monitor.html"
+LOOK = (
+    "This look was recorded. A test on these rows is confirmatory only if the columns, candidates and "
+    "selection stay as they are."
+)
+
+_MOST_SHIFTS = 8  # the JSON has the rest
+
+
+class Monitoring(Record):
+    name: str
+    verdict: str = ""
+    decayed: bool
+    model: str
+    untested: bool  # it is a refit, and `test` is the result of the model that it was made from
+    folder: str  # of the model, within the study's
+    target: str
+    unit: str | None
+    time: str | None
+    metric: str  # the declared one
+    error: str  # the one that is judged
+    level: float  # of the prediction intervals
+    standing: Standing
+    tested_on: str
+    test: Period
+    new: Period
+    periods: tuple[Period, ...]
+    rises: tuple[Rise, ...]  # of all the new rows, then of ever fewer of the latest
+    moved: tuple[Shift, ...]
+    moved_since: str  # the rows that the inputs were compared with
+    left_out: tuple[LeftOut, ...]
+    page: str
+
+    @property
+    def failure(self) -> CheckFailed | None:
+        if not self.decayed:
+            return None
+        return CheckFailed(
+            "the model has decayed beyond chance.",
+            "Train it again on the newer rows, with `deliverycli run PROTOCOL --final`.",
+        )
+
+    @property
+    def subject(self) -> str:
+        return model_label(self.model, self.untested)
+
+
+def verdict(found: Monitoring) -> str:
+    """Of the most rows that show decay, or else of all."""
+    rise = next((rise for rise in found.rises if rise.is_decay), found.rises[0])
+    rows = count(rise.n, "new row") if rise is found.rises[0] else f"the latest {count(rise.n, 'row')}"
+    now, then = (amount(found.error, value, found.unit) for value in (rise.error, found.test[found.error]))
+    scores = (
+        f"On {rows}, {found.subject} has {METRICS[found.error].label} {now}, "
+        f"against {then} in the test ({_change(rise.ratio)})."
+    )
+    if rise.limit is None:
+        return printable(f"{scores} The rows are too few to tell decay from chance.")
+    outcome = "It has decayed" if rise.is_decay else "That shows no decay"
+    return printable(f"{scores} {outcome}: chance explains up to {_change(rise.limit)}.")
+
+
+def period_table(found: Monitoring) -> TextTable:
+    metrics = _metrics(found)
+    labelled = [("test", found.test), *((_label(period), period) for period in found.periods)]
+    if len(found.periods) > 1:
+        labelled.append(("all new rows", found.new))
+    rows = [
+        [
+            label,
+            f"{period.n:,}",
+            *(amount(name, period[name]) for name in metrics),
+            percent(period.coverage),
+            f"{period.out_of_range:,}",
+        ]
+        for label, period in labelled
+    ]
+    titles = ["Bias" if name == "signed_mean_error" else METRICS[name].label for name in metrics]
+    head = ["Period", "Rows", *titles, "Coverage", "Out of range"]
+    return TextTable(head, "l" + "r" * (len(head) - 1), rows)
+
+
+def shift_table(found: Monitoring) -> TextTable:
+    rows = [
+        [
+            shift.column,
+            percent(round(shift.moved, 2)),
+            shift.values,
+            percent(shift.before),
+            percent(shift.after),
+        ]
+        for shift in found.moved[:_MOST_SHIFTS]
+    ]
+    more = f"{count(len(found.moved) - len(rows), 'more input')} moved." if found.moved[len(rows) :] else ""
+    head = ["Input", "Rows moved", "Most toward", f"In {found.moved_since}", "Now"]
+    return TextTable(head, "lrlrr", rows, more)
+
+
+def no_shifts(found: Monitoring) -> str:
+    return f"No input has moved notably from the {found.moved_since} rows."
+
+
+def monitor_page(found: Monitoring, new: Predictions) -> Page:
+    observed, name = numbers_of(new.rows.frame[found.target]), with_unit(found.target, found.unit)
+    scatter = Chart(
+        "Predicted against observed",
+        "The new rows. Dashed: the two are equal.",
+        partial(charts.predicted_against_observed, observed, new.predicted, name),
+    )
+    by_period = [_bars(found, metric) for metric in (found.error, "met" if found.new.met else "coverage")]
+    inputs: list[Block] = [shift_table(found) if found.moved else no_shifts(found)]
+    return Page(
+        name=found.name,
+        subtitle=f"Monitoring {found.subject}, from {found.folder}",
+        standing=[_banner(found)],
+        tiles=_tiles(found),
+        weaknesses=[],
+        lead_chart=None,
+        sections=[
+            PageSection("Periods", [period_table(found), Grid(by_period)], "new rows"),
+            PageSection("Residuals", [Grid([scatter, _residuals(found, new)])], "new rows"),
+            PageSection("Inputs that moved", inputs),
+            PageSection("Decay or chance", _judgement(found)),
+            PageSection("Rows", [*map(rows_left_out, found.left_out), LOOK]),
+        ],
+    )
+
+
+def _banner(found: Monitoring) -> Remark:
+    if found.decayed:
+        return Remark("Decayed", "bad", found.verdict)
+    is_judged = found.rises[0].limit is not None
+    return Remark("No decay shown", "good" if is_judged else "warn", found.verdict)
+
+
+def _tiles(found: Monitoring) -> list[Tile]:
+    tiles = [
+        Tile(
+            METRICS[name].label,
+            amount(name, found.new[name]),
+            (found.unit or "") if METRICS[name].in_target_unit else "",
+            [f"{amount(name, found.test[name])} in the test"],
+            "bad" if name == found.error and found.rises[0].is_decay else "plain",
+        )
+        for name in _metrics(found)
+    ]
+    lines = [f"{percent(found.test.coverage)} in the test", f"of {percent(found.level)} intervals"]
+    return [*tiles, Tile("Coverage", percent(found.new.coverage), "", lines)]
+
+
+def _bars(found: Monitoring, metric: str) -> Chart:
+    is_error = metric == found.error
+    title = "Coverage" if metric == "coverage" else METRICS[metric].label
+    worst = (found.test[metric] or 0) * (found.rises[0].limit or 0) if is_error and found.decayed else None
+
+    def bar(label: str, period: Period, colour: str) -> Bar:
+        value = period[metric]
+        if is_error or value is None:
+            return Bar(label, amount(found.error, value), value, colour)
+        return Bar(label, percent(value), 100 * value, colour)
+
+    bars = [bar("test", found.test, PALE_BLUE)]
+    for period in found.periods:
+        bars.append(bar(_label(period), period, ORANGE if worst and (period[metric] or 0) > worst else BLUE))
+    axis = titled(metric, found.unit) if is_error else f"{title} (%)"
+    return Chart(f"{title} by period", "", partial(bar_chart, bars, axis))
+
+
+def _residuals(found: Monitoring, new: Predictions) -> Chart:
+    residual = new.predicted - numbers_of(new.rows.frame[found.target])
+    label, caption = with_unit("Residual", found.unit), "Predicted minus observed."
+    if found.time is None:
+        return Chart("Residuals", caption, partial(charts.residual_histogram, residual, label))
+    plot = partial(charts.residuals_by_input, new.rows.frame[found.time], False, residual, found.time, label)
+    return Chart("Residuals over time", caption, plot)
+
+
+def _judgement(found: Monitoring) -> list[Block]:
+    rows = [
+        [
+            f"all {rise.n:,}" if rise is found.rises[0] else f"the latest {rise.n:,}",
+            amount(found.error, rise.error),
+            _change(rise.ratio),
+            "not known" if rise.limit is None else _change(rise.limit),
+        ]
+        for rise in found.rises
+    ]
+    head = ["New rows", titled(found.error, found.unit), "Against the test", "Chance explains"]
+    whose = "the model that the refit was made from" if found.untested else "this model"
+    return [
+        f"The test is that of {whose}, on {found.tested_on}, and is {found.standing}. What chance explains "
+        "allows for the noise in both figures, for rows that err together, and for a year of monthly checks.",
+        TextTable(head, "lrrr", rows),
+    ]
+
+
+def _metrics(found: Monitoring) -> list[str]:
+    bias = "signed_mean_error" if found.new.met is None else "met"
+    return list(dict.fromkeys([found.error, found.metric, bias]))
+
+
+def _label(period: Period) -> str:
+    """Times of day are left to the JSON."""
+    start, end = (text[:10] if ":" in text else text for text in (period.start, period.end))
+    return start if start == end else f"{start} to {end.removeprefix('row ')}"
+
+
+def _change(ratio: float) -> str:
+    return f"{ratio - 1:+,.0%}" if ratio < 10 else f"{ratio:,.3g} times as much"

@@ -1,0 +1,85 @@
+"""After the test, fit the tested procedure on all of the study's rows."""
+
+import numpy as np
+
+from deliverycli.data.rows import Rows, stacked
+from deliverycli.data.units import sources_of
+from deliverycli.errors import SealError
+from deliverycli.evaluation.evaluate import Predictions
+from deliverycli.evaluation.records import Intervals
+from deliverycli.models.frozen import BACKGROUND, BASELINE, MODEL, RECIPE, background_file
+from deliverycli.models.intervals import learn_intervals
+from deliverycli.models.kinds import Predictor
+from deliverycli.models.own_code import recording_own_files
+from deliverycli.models.records import Freezing, Refitting
+from deliverycli.models.scoring import load_predicted
+from deliverycli.models.select import Folds
+from deliverycli.seal.fitted import FITTED, FittedRows
+from deliverycli.seal.records import TestResult
+from deliverycli.seal.sealed_rows import sealed_keys
+from deliverycli.steps import freeze
+from deliverycli.steps.select import held_out_predictions, selection_folds
+from deliverycli.store.splits import load_development
+from deliverycli.store.steps import Step
+from deliverycli.store.study import Study
+
+
+def run(study: Study) -> Refitting:
+    protocol, freezing = study.protocol, study.result(Step.FREEZE, Freezing)
+    test, development = _opened(study), load_development(study)
+    rows, winner = _joined(development, test.rows), protocol.candidate(freezing.model)
+    both = [winner, protocol.baseline]
+    with study.publish(Step.REFIT) as output, recording_own_files(study, both, output):
+        predictor = freeze.fit(study, winner, rows)
+        model, model_bytes = freeze.store(study, predictor, rows)
+        baseline, baseline_bytes = freeze.store(study, freeze.fit(study, protocol.baseline, rows), rows)
+        recipe = freeze.recipe_of(study, rows, model, baseline, _intervals(study, test, rows, predictor))
+        output.write(MODEL, model_bytes)
+        output.write(BASELINE, baseline_bytes)
+        output.write(RECIPE, recipe.model_copy(update={"untested": True}).to_json())
+        output.write(FITTED, _met(study, development, test.rows).to_json())
+        output.write(BACKGROUND, background_file(rows.frame[protocol.inputs_of(winner)]))
+        refitting = Refitting(
+            model=winner.name,
+            baseline=protocol.baseline.name,
+            metric=freezing.metric,
+            fitted_rows=len(rows),
+            refit=True,
+            slices=(),
+            require=(),
+        )
+        output.result(refitting)
+    return refitting
+
+
+def _opened(study: Study) -> Predictions:
+    """The test rows as `test` wrote them out. The sealed file stays shut."""
+    if not study.result(Step.TEST, TestResult).has_rows:
+        release = study.command(Step.TEST, "--key", "FILE", "--release-rows")
+        raise SealError(
+            "the custodian has not released the test rows, and a model fitted on them could give them away.",
+            f"Ship the frozen model, or ask the custodian to run: {release}",
+        )
+    return load_predicted(study)
+
+
+def _intervals(study: Study, test: Predictions, rows: Rows, predictor: Predictor) -> Intervals:
+    """From every error that was made on unseen rows: the selection's, and the test's as one more fold."""
+    folds, protocol = selection_folds(study), study.protocol
+    held_out = _joined(folds.held_out, test.rows)
+    predicted = np.append(held_out_predictions(study)[1], test.predicted)
+    inputs = protocol.watched_inputs(predictor.candidate)
+    with_test = Folds((), held_out, [*folds.ends, len(held_out)])
+    return learn_intervals(protocol, inputs, with_test, predicted, rows, predictor)
+
+
+def _met(study: Study, development: Rows, test: Rows) -> FittedRows:
+    if study.has_custodian:  # whose study keeps no keys of the test rows
+        columns = sources_of(study.protocol, study.protocol.with_role("feature", "target"))
+        return FittedRows.from_frames([development.frame, test.frame], columns)
+    keys = sealed_keys(study).rows
+    return FittedRows(sketches=(keys.development, keys.test))
+
+
+def _joined(earlier: Rows, later: Rows) -> Rows:
+    return Rows(stacked([earlier.frame, later.frame]), np.concatenate([earlier.units, later.units]))

@@ -1,0 +1,57 @@
+"""A study as its folder records it, whatever has become of its protocol and source files since."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from deliverycli.progress import Progress
+from deliverycli.protocol.schema import Protocol
+from deliverycli.protocol.yaml import Document
+from deliverycli.store.archive import SCORED
+from deliverycli.store.chain import Chain
+from deliverycli.store.manifest import Manifest
+from deliverycli.store.study import Study
+
+# What a protocol must have, and the data step does not record.
+_REQUIRED = {"version": 1, "name": "study", "candidates": [{"name": "median", "model": "median"}]}
+
+
+@dataclass(kw_only=True)
+class StoredStudy(Study):
+    stored: Chain
+    manifest: Manifest  # which gave the protocol
+
+    @classmethod
+    def of(
+        cls, chain: Chain, manifest: Manifest, path: Path | None, jobs: int, progress: Progress
+    ) -> "StoredStudy":
+        """Without the protocol's `path`, it is taken to lie beside the folder of runs."""
+        home = study_folder(chain.root)
+        protocol = Protocol.model_validate(_REQUIRED | _sections(manifest))
+        protocol = protocol.model_copy(update={"name": home.resolve().name})
+        path = path or home.resolve().parent.parent / "PROTOCOL"
+        return cls(
+            path, protocol, Document(str(path)), home.parent, jobs, progress, stored=chain, manifest=manifest
+        )
+
+    @property
+    def folder(self) -> Path:
+        return study_folder(self.stored.root)
+
+    @cached_property
+    def chain(self) -> Chain:
+        return self.stored
+
+    @cached_property
+    def sections(self) -> dict[str, Any]:
+        return _sections(self.manifest)
+
+
+def study_folder(root: Path) -> Path:
+    """That of the study whose chain, current or kept, lies in `root`."""
+    return root.parent.parent if root.parent.name == SCORED else root
+
+
+def _sections(manifest: Manifest) -> dict[str, Any]:
+    return {name: used.values for name, used in manifest.sections.items()}
