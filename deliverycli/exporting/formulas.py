@@ -143,15 +143,21 @@ def _log1p(values: Tensor) -> Tensor:
     return kept.equals(0).choose(values, (1 + values).op("Log") * (values / kept))
 
 
+def _cos(angles: Tensor) -> Tensor:
+    """onnxruntime 1.23 has a sine of doubles, and no cosine."""
+    sine = (angles / 2).op("Sin")
+    return 1 - 2 * sine * sine
+
+
 def _haversine(*degrees: Tensor) -> Tensor:
     lat1, lon1, lat2, lon2 = (angle * (math.pi / 180) for angle in degrees)
     up, along = ((lat2 - lat1) / 2).op("Sin"), ((lon2 - lon1) / 2).op("Sin")
-    chord = up * up + lat1.op("Cos") * lat2.op("Cos") * along * along
+    chord = up * up + _cos(lat1) * _cos(lat2) * along * along
     # onnxruntime has no arcsine of doubles, so a step of Newton's mends that of singles. The angle is halved
     # to keep that step away from the sine's crest.
     sine = (chord / (2 + 2 * (1 - chord).at_least(0).op("Sqrt"))).op("Sqrt")
     angle = sine.cast(SINGLE).op("Asin").cast()
-    return 4 * EARTH_RADIUS_KM * (angle - (angle.op("Sin") - sine) / angle.op("Cos"))
+    return 4 * EARTH_RADIUS_KM * (angle - (angle.op("Sin") - sine) / _cos(angle))
 
 
 def _operator(name: str) -> Callable[..., Tensor]:
@@ -177,11 +183,10 @@ _BINARY: dict[type, Callable[[Tensor, Tensor], Tensor]] = {
     ast.Pow: partial(_keeping_gaps, "Pow"),
 }
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{
-        name: _operator(name.title()) for name in ("log", "exp", "sqrt", "abs", "floor", "ceil", "sin", "cos")
-    },
+    **{name: _operator(name.title()) for name in ("log", "exp", "sqrt", "abs", "floor", "ceil", "sin")},
     **{part: dates.PARTS[part] for part in DATE_PARTS},
     **{unit: partial(_in_units, unit) for unit in DURATION_UNITS},
+    "cos": _cos,
     "log10": _log10,
     "log1p": _log1p,
     "round": _round,

@@ -11,6 +11,7 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 from deliverycli.arrays import Floats
 
 ML = "ai.onnx.ml"
+ROWS = "rows"  # the name of the first dimension
 DOUBLE, SINGLE, WHOLE, STRING = TensorProto.DOUBLE, TensorProto.FLOAT, TensorProto.INT64, TensorProto.STRING
 
 
@@ -47,7 +48,11 @@ class Graph:
         outer, self.nodes = self.nodes, []
         total, *slices = given = [Tensor(self, next(self._names)) for _ in range(1 + len(arrays))]
         result = total + term(*slices)
-        *inputs, output = (helper.make_tensor_value_info(t.name, DOUBLE, None) for t in (*given, result))
+        shapes = [[ROWS], *(array.shape[1:] for array in arrays), [ROWS]]
+        *inputs, output = (
+            helper.make_tensor_value_info(tensor.name, DOUBLE, shape)
+            for tensor, shape in zip((*given, result), shapes, strict=True)
+        )
         body, self.nodes = helper.make_graph(self.nodes, "term", inputs, [output]), outer
         return self.op("Scan", start, *arrays, body=body, num_scan_inputs=len(arrays))
 

@@ -13,12 +13,11 @@ from onnx import ValueInfoProto, helper
 
 from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.exporting import dates
-from deliverycli.exporting.graph import DOUBLE, STRING, Graph, Tensor
+from deliverycli.exporting.graph import DOUBLE, ROWS, STRING, Graph, Tensor
 from deliverycli.exporting.records import InputType
 from deliverycli.models.encoding import Encoding, Leveled, Numeric
 
 OUTPUTS = ("prediction", "low", "high")
-ROWS = "rows"
 
 
 class Value(NamedTuple):

@@ -8,8 +8,8 @@ from onnx import helper
 
 from deliverycli.errors import CandidateError
 from deliverycli.exporting.caller import describe
-from deliverycli.exporting.graph import DOUBLE, ML
-from deliverycli.exporting.inputs import OUTPUTS, ROWS, Inputs
+from deliverycli.exporting.graph import DOUBLE, ML, ROWS
+from deliverycli.exporting.inputs import OUTPUTS, Inputs
 from deliverycli.exporting.intervals import bounds
 from deliverycli.exporting.predictors import predicted
 from deliverycli.models.frozen import Frozen, Recipe

@@ -128,6 +128,24 @@ def test_each_kind_predicts_as_the_frozen_model_does(project, candidate):
     assert [entry["name"] for entry in result["inputs"]] == list(COLUMNS)[:-1]
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_blend_means_the_same_to_the_standards_own_evaluator(project):
+    from onnx.reference import ReferenceEvaluator
+
+    # Each sees only some of what matters, so that the blend wins.
+    shares = [["km"], ["street", "at"], ["street", "stamp"], ["stamp", "zone"], ["at", "zone", "stamp"]]
+    parts = [SMALL[name] | {"name": name, "features": own} for name, own in zip(SMALL, shares, strict=True)]
+    frozen(project, {"model": "blend", "of": list(SMALL)}, others=parts)
+    (session, result), rows = exported(project), later_rides()[:40]
+    feed = {given.name: as_the_guide_says(rows[given.name]) for given in session.get_inputs()}
+
+    found = ReferenceEvaluator(str(project.root / "model.onnx")).run(OUTPUTS, feed)
+
+    assert result["model"] == "ours"
+    ours = deliverycli.load(project.folder).predict(rows)[OUTPUTS]
+    np.testing.assert_allclose(np.column_stack(found), ours, rtol=1e-5)
+
+
 def test_auto_with_a_quantile(project):
     frozen(project, {"model": "auto", "effort": "quick"}, rides(300, 0), objective={"quantile": 0.8})
 
@@ -251,6 +269,14 @@ def test_a_missing_extra_is_named(ridge, tmp_path, monkeypatch):
 
     assert result.exit_code == 2
     assert ".[onnx]" in result.stderr
+
+
+@pytest.mark.parametrize("options", [[], ["--onnx", "model.onnx", "--blind", "rows"]])
+def test_export_takes_one_of_its_options(ridge, options):
+    result = ridge.cli("export", *options)
+
+    assert result.exit_code == 2
+    assert "either --blind DIR or --onnx FILE" in result.stderr
 
 
 def test_a_stale_model_is_not_exported(project):

@@ -25,7 +25,7 @@ def onnx(done: OnnxExport) -> Parts:
         heading("Export", f"{done.model}, {count(-(-done.bytes // 1000), 'kB', 'kB')}"),
         table(["input", "type", "left to the caller"][:width], [row[:width] for row in duties]),
         paragraph(" ".join(["Each input holds one value for each row.", *(_FORMS[type] for type in types)])),
-        paragraph(f"The outputs are prediction, and low and high, {ends}. No row is flagged out of range."),
+        paragraph(f"The outputs are prediction, and low and high, {ends}. There is no out-of-range flag."),
         paragraph(
             f"onnxruntime agrees with the frozen model on {count(done.checked_rows, 'row')}, with gaps and "
             f"unseen values among them. The largest difference is {done.largest_difference:.2g}."
