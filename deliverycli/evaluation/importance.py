@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats
+from deliverycli.data.rows import frame_of, values_of
 from deliverycli.evaluation.loss import PLAIN, Loss
 from deliverycli.evaluation.metrics import gain, score
 from deliverycli.evaluation.records import Importance
@@ -13,7 +14,8 @@ from deliverycli.evaluation.records import Importance
 _PREDICTIONS = 20_000  # in all, so that the cost stays small for a slow model
 _FEWEST_ROWS, _MOST_ROWS = 200, 2_000
 _MOST_SHUFFLES = 5
-_CELLS = 2_000_000  # in one call of `predict`
+_MOST_COLUMNS, _GROUPS = 100, 40  # of more columns, only the busiest are measured one by one
+_CELLS = 10_000_000  # in one call of `predict`
 
 
 def permutation_importance(
@@ -34,22 +36,30 @@ def permutation_importance(
     kept = np.tile(sample, shuffles)
     shuffled = np.concatenate([generator.permutation(sample) for _ in range(shuffles)])
 
-    trials: list[str | None] = [None, *columns]
-    together = max(1, _CELLS // (len(kept) * frame.shape[1]))
-    scores: list[float | None] = []
-    for start in range(0, len(trials), together):
-        batch = trials[start : start + together]
-        stacked = {
-            name: values.array.take(np.concatenate([shuffled if name == trial else kept for trial in batch]))
-            for name, values in frame.items()
-        }
-        predictions = np.split(predict(pd.DataFrame(stacked, copy=False)), len(batch))
-        scores += [score(metric, observed[kept], predicted, loss.take(kept)) for predicted in predictions]
+    values = {str(name): values_of(column) for name, column in frame.items()}
 
-    intact, *damaged = scores
-    found = [
-        Importance(column=column, loss=gain(metric, intact, worse))
-        for column, worse in zip(columns, damaged, strict=True)
-        if intact is not None and worse is not None
-    ]
+    def losses(groups: list[list[str]]) -> list[float | None]:
+        """Of shuffling each group of columns together."""
+        trials: list[set[str]] = [set(), *map(set, groups)]
+        together = max(1, _CELLS // (len(kept) * frame.shape[1]))
+        scores: list[float | None] = []
+        for start in range(0, len(trials), together):
+            batch = trials[start : start + together]
+            stacked = {
+                name: column.take(np.concatenate([shuffled if name in trial else kept for trial in batch]))
+                for name, column in values.items()
+            }
+            predictions = np.split(predict(frame_of(stacked, len(batch) * len(kept))), len(batch))
+            scores += [score(metric, observed[kept], predicted, loss.take(kept)) for predicted in predictions]
+        intact, *damaged = scores
+        return [None if intact is None or worse is None else gain(metric, intact, worse) for worse in damaged]
+
+    # A trial for each column would cost the square of their number, so the idlest groups are dropped first.
+    while len(columns) > _MOST_COLUMNS:
+        groups = [columns[start::_GROUPS] for start in range(_GROUPS)]
+        busiest = np.argsort([-(lost or 0.0) for lost in losses(groups)], kind="stable")[: _GROUPS // 4]
+        columns = [name for group in busiest for name in groups[group]]
+
+    alone = zip(columns, losses([[name] for name in columns]), strict=True)
+    found = [Importance(column=column, loss=lost) for column, lost in alone if lost is not None]
     return sorted(found, key=lambda importance: -importance.loss)

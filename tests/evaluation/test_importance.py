@@ -32,3 +32,13 @@ def test_a_wide_and_long_table_asks_for_few_predictions():
     assert (found[0].column, len(found)) == ("x7", 80)
     assert found[0].loss > 1
     assert sum(asked) < 21_000
+
+
+def test_the_few_columns_that_count_are_found_among_many():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 900))).add_prefix("x")
+
+    def predict(rows):
+        return (3 * rows.x17 + 2 * rows.x400 - rows.x899).to_numpy()
+
+    found = permutation_importance(predict, frame, list(frame), predict(frame), "mae")
+    assert [importance.column for importance in found if importance.loss] == ["x17", "x400", "x899"]
