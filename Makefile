@@ -42,7 +42,10 @@ bench: .venv/with-bench
 	$(BIN)/python -m benchmarks.trees $(if $(DATA),"$(DATA)")
 	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.ledger_speed
-	$(if $(DATA),$(BIN)/python -m benchmarks.accuracy "$(DATA)")
+	$(BIN)/python -m benchmarks.accuracy $(if $(DATA),"$(DATA)") --rows 1000000
+	$(if $(DATA),$(BIN)/python -m benchmarks.accuracy "$(DATA)" --effort none --peer catboost)
+	$(if $(DATA),$(BIN)/python -m benchmarks.accuracy "$(DATA)" --effort quick --peer catboost)
+	$(if $(DATA),$(BIN)/python -m benchmarks.accuracy "$(DATA)" --effort thorough --peer autogluon_best)
 
 $(BIN)/python:
 	@$(PYTHON) -m venv .venv
