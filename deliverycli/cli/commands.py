@@ -13,6 +13,14 @@ if TYPE_CHECKING:
 ProtocolPath = Annotated[
     Path, Argument(metavar="PROTOCOL", help="The study's YAML file.", show_default=False)
 ]
+ModelPath = Annotated[
+    Path,
+    Argument(
+        metavar="MODEL",
+        help="A protocol, a study's folder, or its freeze or refit folder.",
+        show_default=False,
+    ),
+]
 Runs = Annotated[Path, Option(metavar="DIR", help="The folder that holds studies' files.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Jobs = Annotated[
@@ -46,13 +54,18 @@ ledger = Typer(**_PLAIN)
 
 
 def _session(
-    context: Context, protocol: Path, runs: Path, jobs: int | None = None, key: Path | None = None
+    context: Context,
+    protocol: Path,
+    runs: Path,
+    jobs: int | None = None,
+    key: Path | None = None,
+    folder: Path | None = None,
 ) -> "Session":
     from deliverycli.cli.session import Session
 
     # Whatever a user's estimator prints is no result of ours.
     context.with_resource(redirect_stdout(sys.stderr))
-    return Session(context.obj, protocol, runs, jobs, key)
+    return Session(context.obj, protocol, runs, jobs, key, folder)
 
 
 def _print_version(wanted: bool) -> None:
@@ -262,7 +275,7 @@ def report(
 @app.command()
 def predict(
     context: Context,
-    protocol: ProtocolPath,
+    model: ModelPath,
     data: Annotated[Path, Argument(metavar="DATA", help="A file with the model's input columns.")],
     output: Annotated[
         Path | None, Option(metavar="F", help="A CSV or Parquet file; by default, standard output.")
@@ -279,7 +292,48 @@ def predict(
     Example:
       deliverycli predict study.yaml new.csv --output predictions.csv
     """
-    _session(context, protocol, runs, jobs).predict(data, output, disclose, explain)
+    folder = model if model.is_dir() else None
+    _session(context, model, runs, jobs, folder=folder).predict(data, output, disclose, explain)
+
+
+@app.command()
+def refit(
+    context: Context, protocol: ProtocolPath, runs: Runs = RUNS, jobs: Jobs = None, as_json: Json = False
+) -> None:
+    """After the test, fit the same procedure on all rows.
+
+    The new model is untested itself. It goes in the study's refit folder.
+
+    \b
+    Example:
+      deliverycli refit study.yaml
+    """
+    _session(context, protocol, runs, jobs).refit()
+
+
+@app.command()
+def monitor(
+    context: Context,
+    model: ModelPath,
+    data: Annotated[
+        Path, Argument(metavar="DATA", help="Labelled rows; the study's old ones may be among them.")
+    ],
+    runs: Runs = RUNS,
+    jobs: Jobs = None,
+    as_json: Json = False,
+) -> None:
+    """Score a tested model, or its refit, on rows that it has never met.
+
+    Decay beyond chance gives exit code 1. The look is recorded, and a later test on these rows mentions it.
+
+    \b
+    Example:
+      deliverycli monitor study.yaml sales.csv
+    """
+    from deliverycli.cli.monitoring import watch
+
+    context.with_resource(redirect_stdout(sys.stderr))
+    watch(context.obj, model, data, runs, jobs)
 
 
 @app.command()

@@ -8,6 +8,7 @@ from typing import Any
 
 from deliverycli.cli.terminal import Terminal
 from deliverycli.errors import Failure, UsageError
+from deliverycli.models.records import Refitting, model_label
 from deliverycli.records import Record
 from deliverycli.steps import status
 from deliverycli.steps.runner import Options, StepOutcome, disclosure_from, ensure, run_study
@@ -18,10 +19,22 @@ from deliverycli.wording import count
 
 class Session:
     def __init__(
-        self, terminal: Terminal, protocol: Path, runs: Path, jobs: int | None, key: Path | None
+        self,
+        terminal: Terminal,
+        protocol: Path,
+        runs: Path,
+        jobs: int | None,
+        key: Path | None,
+        folder: Path | None = None,
     ) -> None:
-        self.terminal = terminal
-        self.study = replace(Study.open(protocol, runs, jobs, terminal), key=key)
+        """A model's `folder` stands in for the protocol."""
+        self.terminal, self.folder = terminal, folder
+        if folder:
+            from deliverycli.steps.predict import study_around
+
+            self.study = study_around(folder, jobs, terminal)
+        else:
+            self.study = replace(Study.open(protocol, runs, jobs, terminal), key=key)
         if key and not self.study.has_custodian:
             raise UsageError(f"--key opens a custodian's seal, and {protocol} has none.", "Leave it out.")
 
@@ -36,6 +49,17 @@ class Session:
                 "Add --final.",
             )
         self._follow(run_study(self.study, final, options))
+
+    def refit(self) -> None:
+        from deliverycli.cli.views import refit
+
+        up_to_date = ensure(self.study, Step.REFIT, Options()).up_to_date
+        done, folder = self.study.result(Step.REFIT, Refitting), self.study.folder / Step.REFIT
+        self.terminal.document = done.model_dump(mode="json") | {
+            "folder": str(folder),
+            "up_to_date": up_to_date,
+        }
+        self.terminal.show(*refit.refit(done, folder, "up to date" if up_to_date else ""))
 
     def seal(self, to: str, output: Path) -> None:
         from deliverycli.cli.views import checks
@@ -86,8 +110,9 @@ class Session:
             destination = predict.record_sink(records)
         else:
             destination = predict.csv_sink(self.terminal.stdout.buffer)
-        done = predict.run(self.study, data, destination, disclosure_from(disclose), explain)
-        summary = f"{count(done.rows, 'row')} by {done.model}, {done.out_of_range:,} out of range"
+        done = predict.run(self.study, data, destination, disclosure_from(disclose), explain, self.folder)
+        model = model_label(done.model, done.untested)
+        summary = f"{count(done.rows, 'row')} by {model}, {done.out_of_range:,} out of range"
         if done.level is None:
             self.terminal.notice(
                 "There are no intervals: the validation rows were too few to calibrate them."

@@ -134,6 +134,11 @@ def standing_sentences(receipt: Receipt) -> Iterator[str]:
         yield tried
     if receipt.exported:
         yield f"A blind export on {receipt.exported} gave out the test rows' inputs, and no test target."
+    if look := receipt.monitored:
+        yield (
+            f"On {look.date}, monitor scored an earlier model on about {look.rows:,} of the test rows; "
+            "the columns, candidates and selection have not changed since."
+        )
     if receipt.first:
         yield f"The first result on these rows stands: {receipt.first}."
     yield from map(sentence, receipt.doubts)

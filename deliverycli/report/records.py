@@ -4,7 +4,7 @@ from typing import Any
 
 from deliverycli.audit.records import AuditResult, Finding
 from deliverycli.data.records import DataSummary, SplitName
-from deliverycli.evaluation.records import Evaluation, Outlook, Stressed
+from deliverycli.evaluation.records import Estimate, Evaluation, Outlook, Stressed
 from deliverycli.ledger.records import Headline, Receipt, Standing
 from deliverycli.models.records import Freezing, Leaderboard
 from deliverycli.protocol.schema import Task
@@ -28,6 +28,23 @@ class Superseded(Record):
     standing: Standing
     date: str
     headline: Headline
+
+
+class PastResult(Record):
+    """One of the study's test results, for its history."""
+
+    date: str
+    entry: str  # of its claim
+    standing: Standing
+    candidate: str
+    start: str | None  # the first test row's time, and the last's
+    end: str | None
+    n: int
+    metric: str
+    score: Estimate
+    baseline: float | None
+    previous: float | None  # the score of the model that was live before, if that was a rival
+    coverage: float | None
 
 
 class StepState(Record):
@@ -76,6 +93,7 @@ class Report(Record):
     stress_pending: list[str]  # declared, and not scored
     validation: Evaluation | None = None  # until there is a test result
     superseded: list[Superseded]
+    history: list[PastResult] | None = None  # oldest first; the report step gathers it
     selection: Leaderboard | None
     freeze: Freezing | None
     plan: Outlook | None = None

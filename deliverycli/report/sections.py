@@ -18,6 +18,7 @@ from deliverycli.report import charts, summary, tables
 from deliverycli.report.charts import BLUE, ORANGE, PALE_BLUE, Bar, bar_chart
 from deliverycli.report.claim import models_tried, superseded_result
 from deliverycli.report.declared import declared_blocks
+from deliverycli.report.history import history_blocks
 from deliverycli.report.outlook import chance_tables, outlook_text
 from deliverycli.report.page import (
     Block,
@@ -77,6 +78,7 @@ def build_page(
                 PageSection("Residuals", _residuals(report, observed, predictions, columns), label)
             )
     sections += [
+        PageSection("History", history_blocks(report)),
         PageSection("Selection", _selection(report, report.selection) if report.selection else []),
         PageSection(
             "Declared beforehand", declared_blocks(report, report.declared) if report.declared else []

@@ -129,6 +129,8 @@ def _share(comparison: _Comparison, sought: Sequence[Sketch], known: Sequence[Sk
     hits = np.array([among(keys & bits, ordered) for ordered in theirs])
     matched, pooled = int(hits.any(axis=0).sum()), np.sort(np.concatenate(theirs))
     repeats = _repeat_share(pooled)
+    if shared == "covered":
+        repeats = max(repeats, _repeats_among_alike(keys, pooled))
     # Rows that are common to any such file say nothing of whether this one is a stranger's.
     common = repeats * len(keys)
     comparable = (len(keys) if shared == "all" else alike) - common
@@ -163,8 +165,23 @@ def _strangers_agreement(comparison: _Comparison, sought: Sequence[Sketch], know
 
 def _repeat_share(ordered: Hashes) -> float:
     """The share of rows that repeat another, which is also the chance that a new row repeats one of them."""
+    return float(np.mean(_repeats(ordered))) if len(ordered) else 0.0
+
+
+def _repeats_among_alike(sought: Hashes, ordered: Hashes) -> float:
+    """The same chance, judged for each sought row from the known ones that agree in what its key covers.
+
+    A key may cover one coarse cell in some rows and much more in others, and the mix changes with the dates.
+    """
+    covered, kinds, sizes = np.unique(ordered & COVERED, return_inverse=True, return_counts=True)
+    shares = np.bincount(kinds, _repeats(ordered)) / sizes
+    own = sought & COVERED
+    return float(shares[covered.searchsorted(own[among(own, covered)])].sum() / len(sought))
+
+
+def _repeats(ordered: Hashes) -> Bools:
     same = ordered[1:] == ordered[:-1]
-    return float(np.mean(np.append(same, False) | np.append(False, same))) if len(ordered) else 0.0
+    return np.asarray(np.append(same, False) | np.append(False, same))
 
 
 def _agree(sums: Sequence[str], others: Sequence[str]) -> bool:

@@ -13,6 +13,7 @@ from deliverycli.models.frozen import load_frozen
 from deliverycli.models.scoring import load_predicted
 from deliverycli.protocol.schema import Protocol
 from deliverycli.report.gather import gather, worded
+from deliverycli.report.history import past_results
 from deliverycli.report.html import to_html
 from deliverycli.report.junit import to_junit
 from deliverycli.report.markdown import to_markdown
@@ -26,7 +27,7 @@ from deliverycli.store.study import Study
 
 
 def run(study: Study) -> Report:
-    protocol, report = study.protocol, gather(study)
+    protocol, report = study.protocol, gather(study).model_copy(update={"history": past_results(study)})
     predictions: Predictions | None = None
     with study.progress.task("Writing the report"):
         if report.test and study.result(Step.TEST, TestResult).has_rows:

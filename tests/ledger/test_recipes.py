@@ -8,6 +8,7 @@ import sys
 import pytest
 import yaml
 
+from tests.cycle.shop import Shop, month
 from tests.harness import ROOT, Project, run_cli
 from tests.ledger.world import claims, git, move_to, new_study, place_for, ridge
 
@@ -69,6 +70,28 @@ def test_throwaway_machines_score_once(tmp_path, monkeypatch):
     assert pipeline("score") == 0
     author.write(candidates=ridge(1))
     assert pipeline("score") == 4
+
+
+def test_the_monthly_job_needs_only_what_the_last_one_committed(tmp_path, monkeypatch):
+    place_for("git", tmp_path / "remote.git")
+    shop = Shop.opened(tmp_path / "author", ledger={"git": str(tmp_path / "remote.git")})
+    shop.ok("ledger create")
+    shop.ok("run", "--final")
+    shop.append(month(4))
+    move_to(tmp_path / "runner.home")
+    monkeypatch.setenv("CI", "true")
+    monkeypatch.chdir(shutil.copytree(shop.root, tmp_path / "runner"))
+
+    commands = [
+        [word.replace('"$DATA"', "rows.csv") for word in line] for line in commands_of("monthly.yml", "cycle")
+    ]
+
+    assert [(line[0], run_cli(*line).exit_code) for line in commands] == [
+        ("monitor", 0),
+        ("run", 0),
+        ("refit", 0),
+    ]
+    assert len(claims(shop)) == 2
 
 
 @pytest.mark.skipif(not shutil.which("make"), reason="needs make")
