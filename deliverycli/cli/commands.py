@@ -376,8 +376,10 @@ def export(
     Example:
       deliverycli export study.yaml --blind for-vendor
       deliverycli export study.yaml --onnx model.onnx
+      deliverycli export runs/study/refit --onnx model.onnx
     """
-    _session(context, protocol, runs, jobs).export(blind, onnx)
+    folder = protocol if protocol.is_dir() and not blind else None
+    _session(context, protocol, runs, jobs, folder=folder).export(blind, onnx)
 
 
 @app.command()

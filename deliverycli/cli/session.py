@@ -80,7 +80,7 @@ class Session:
         from deliverycli.cli.views import exporting
         from deliverycli.steps import export_onnx
 
-        done = export_onnx.run(self.study, file)
+        done = export_onnx.run(self.study, file, self.folder)
         self._conclude(done, exporting.onnx(done))
 
     def _export_blind(self, folder: Path) -> None:

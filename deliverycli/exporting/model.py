@@ -37,7 +37,7 @@ def input_columns(recipe: Recipe) -> list[str]:
 
 
 def onnx_bytes(frozen: Frozen, inputs: Inputs, digest: str) -> bytes:
-    """`digest` names the freeze step, so that a reviewer can tell which model the file came from."""
+    """`digest` names the step that wrote it, so that a reviewer can tell which model the file came from."""
     recipe, graph, prediction = frozen.recipe, inputs.graph, predicted(frozen.model, inputs)
     for name, values in zip(
         OUTPUTS, (prediction, *bounds(recipe.intervals, prediction, inputs)), strict=True
@@ -59,7 +59,8 @@ def onnx_bytes(frozen: Frozen, inputs: Inputs, digest: str) -> bytes:
     notes: dict[str, Any] = {
         "target": recipe.target,
         "model": recipe.model.candidate.name,
-        "freeze": digest,
+        "hash": digest,
+        "untested": bool(recipe.untested),
         "level": recipe.intervals.level if recipe.intervals.half_widths else None,
         "inputs": [entry.model_dump() for entry in describe(recipe, inputs)],
         "levels": {

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from deliverycli.records import Record
+from deliverycli.records import Record, if_set
 
 InputType = Literal["number", "datetime", "category"]
 
@@ -18,6 +18,7 @@ class OnnxExport(Record):
     file: str
     bytes: int
     model: str
+    untested: bool | None = if_set()  # it is a refit
     inputs: tuple[OnnxInput, ...]
     outputs: tuple[str, ...]
     level: float | None  # of the intervals; None if there were too few rows to calibrate any

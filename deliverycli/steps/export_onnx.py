@@ -5,11 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from deliverycli.errors import UsageError
+from deliverycli.errors import ChainError, UsageError
 from deliverycli.exporting.records import OnnxExport
-from deliverycli.models.frozen import load_frozen
+from deliverycli.models.frozen import Frozen, load_frozen, open_at
 from deliverycli.steps.predict import is_precious
 from deliverycli.store.disk import replacing_file
+from deliverycli.store.manifest import Manifest
 from deliverycli.store.splits import load_development
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
@@ -17,7 +18,8 @@ from deliverycli.store.study import Study
 _SIGNATURE_BYTES = 64
 
 
-def run(study: Study, file: Path) -> OnnxExport:
+def run(study: Study, file: Path, folder: Path | None = None) -> OnnxExport:
+    """The model in `folder`, or else the study's frozen one."""
     if not (find_spec("onnx") and find_spec("onnxruntime")):
         raise UsageError(
             "--onnx needs an optional part of deliverycli.",
@@ -29,16 +31,14 @@ def run(study: Study, file: Path) -> OnnxExport:
     from deliverycli.exporting.model import input_columns, onnx_bytes
     from deliverycli.exporting.predictors import refuse_unless_exportable
 
-    if (link := study.chain.link(Step.FREEZE)).state != "done":
-        raise study.chain_error(link)
+    frozen, manifest = _model(study, folder)
     _check_destination(study, file)
-    frozen, development = load_frozen(study), load_development(study).frame
-    recipe = frozen.recipe
+    recipe, development = frozen.recipe, load_development(study).frame
     # Before the model is opened, since opening an estimator runs its code.
     refuse_unless_exportable(recipe.model)
     with study.progress.task("Exporting"):
         inputs = Inputs(development[input_columns(recipe)])
-        content = onnx_bytes(frozen, inputs, study.chain.manifest(Step.FREEZE).digest)
+        content = onnx_bytes(frozen, inputs, manifest.digest)
         rows = trial_rows(development[list(recipe.columns)], inputs)
         observed = development[recipe.target].to_numpy(np.float64)
         difference = largest_difference(content, frozen, inputs, rows, observed, study.jobs)
@@ -49,12 +49,30 @@ def run(study: Study, file: Path) -> OnnxExport:
         file=str(file),
         bytes=len(content),
         model=recipe.model.candidate.name,
+        untested=recipe.untested,
         inputs=describe(recipe, inputs),
         outputs=OUTPUTS,
         level=recipe.intervals.level if recipe.intervals.half_widths else None,
         checked_rows=len(rows),
         largest_difference=difference,
     )
+
+
+def _model(study: Study, folder: Path | None) -> tuple[Frozen, Manifest]:
+    """Its whole chain must stand, since the file is checked on the rows that it came from."""
+    if folder:
+        frozen, manifest = open_at(folder)
+        if (link := study.chain.link(manifest.step)).state != "done" or link.manifest != manifest:
+            raise ChainError(
+                f"{folder} does not lie in its intact study, on whose rows the file must be checked.",
+                "Export the model from the study's own folder, with the earlier steps as they were.",
+            )
+        return frozen, manifest
+    if (link := study.chain.link(Step.FREEZE)).state != "done":
+        raise study.chain_error(link)
+    if (study.folder / Step.REFIT).exists():
+        study.progress.notice(f"This is the frozen model. For the refit, give {study.folder / Step.REFIT}.")
+    return load_frozen(study), study.chain.manifest(Step.FREEZE)
 
 
 def _check_destination(study: Study, file: Path) -> None:

@@ -1,6 +1,7 @@
 """`export --onnx`, judged by what a caller gets from onnxruntime on rows that the command never saw."""
 
 import json
+import shutil
 import sys
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 import pytest
 
 import deliverycli
-from tests.harness import Project
+from tests.harness import Project, run_cli
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -277,6 +278,27 @@ def test_export_takes_one_of_its_options(ridge, options):
 
     assert result.exit_code == 2
     assert "either --blind DIR or --onnx FILE" in result.stderr
+
+
+def test_a_refit_is_exported_from_its_folder_and_labelled(project):
+    frozen(project, SMALL["ridge"], rides(200, 0)).ok("test")
+    project.ok("refit")
+    folder, file, rows = project.folder / "refit", project.root / "refit.onnx", later_rides()
+
+    assert run_cli("export", folder, "--onnx", file, "--json").json["untested"]
+
+    ours = deliverycli.load(folder).predict(rows)[OUTPUTS]
+    np.testing.assert_allclose(answers(onnxruntime.InferenceSession(file), rows), ours, rtol=1e-9)
+    assert not np.allclose(answers(exported(project)[0], rows), ours)
+
+
+def test_a_copied_model_has_no_rows_to_be_checked_on(ridge, tmp_path):
+    copy = shutil.copytree(ridge.folder / "freeze", tmp_path / "freeze")
+
+    result = run_cli("export", copy, "--onnx", tmp_path / "model.onnx")
+
+    assert result.exit_code == 3
+    assert "intact study" in " ".join(result.stderr.split())
 
 
 def test_a_stale_model_is_not_exported(project):

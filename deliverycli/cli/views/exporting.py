@@ -2,6 +2,7 @@
 
 from deliverycli.cli.layout import Parts, heading, paragraph, table, unbroken
 from deliverycli.exporting.records import InputType, OnnxExport
+from deliverycli.models.records import model_label
 from deliverycli.report.phrases import percent
 from deliverycli.wording import count
 
@@ -22,7 +23,9 @@ def onnx(done: OnnxExport) -> Parts:
         else "which are NaN, as there were too few rows for an interval"
     )
     return [
-        heading("Export", f"{done.model}, {count(-(-done.bytes // 1000), 'kB', 'kB')}"),
+        heading(
+            "Export", f"{model_label(done.model, done.untested)}, {count(-(-done.bytes // 1000), 'kB', 'kB')}"
+        ),
         table(["input", "type", "left to the caller"][:width], [row[:width] for row in duties]),
         paragraph(" ".join(["Each input holds one value for each row.", *(_FORMS[type] for type in types)])),
         paragraph(f"The outputs are prediction, and low and high, {ends}. There is no out-of-range flag."),
