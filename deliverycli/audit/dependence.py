@@ -114,5 +114,5 @@ def hidden_time_order(evidence: Evidence) -> Findings:
             f"The split ignores the order of {order}, "
             f"and that flatters: on later rows, a model fitted to earlier ones has {ratios[clock]:.1f} times "
             "the error that a random split shows.",
-            f"If you will predict later rows, {declaration}, and set refit: true under selection.",
+            f"If you will predict later rows, {declaration}.",
         )

@@ -156,7 +156,7 @@ def drift(evidence: Evidence) -> Findings:
     shown = listing(f"{name} ({shifts[name]:.0%})" for name in moved)
     message = f"Validation rows differ from training rows in {shown}, by the share of rows that moved."
     if protocol.time:
-        remedy = "That is usual over time. With refit: true under selection, the model learns from both."
+        remedy = "That is usual over time, and the score on later rows includes what it costs."
         yield finding("note", moved, message, remedy)
     else:
         yield finding(

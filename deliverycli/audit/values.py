@@ -8,8 +8,8 @@ import pandas as pd
 from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge, finding
 from deliverycli.audit.splits import rows_by_split
 from deliverycli.data.records import SplitName
+from deliverycli.expressions.syntax import in_formula
 from deliverycli.profiling.extremes import spelled, wild_values
-from deliverycli.profiling.names import in_formula
 from deliverycli.profiling.statistics import has_one_value, is_text
 from deliverycli.wording import count, listing
 
@@ -65,7 +65,8 @@ def gaps(evidence: Evidence) -> Findings:
             "note",
             gappy,
             f"Gaps in training, validation and test rows: {shown}.",
-            "They are filled from training rows alone. Say how they arise under task.missingness.",
+            "They are filled from training rows alone."
+            + ("" if evidence.protocol.task.missingness else " Say how they arise under task.missingness."),
         )
 
 

@@ -144,7 +144,7 @@ def apply_columns(
         if column.role == "target":
             _refuse_extreme_size(typed, name)
     if not source.is_foreign:
-        _refuse_other_zones(typed, expressions)
+        refuse_other_zones(typed.settled, expressions)
     return typed
 
 
@@ -160,10 +160,12 @@ def local_time(moment: datetime | float, timezone: str | None, place: str) -> da
     return moment.astimezone(ZoneInfo(timezone)).replace(tzinfo=None)
 
 
-def _refuse_other_zones(typed: Typed, expressions: list[str]) -> None:
+def refuse_other_zones(columns: dict[str, Column], expressions: list[str]) -> None:
     """An expression takes a time as it is written, so an offset must be the column's own."""
     for text in expressions:
-        dates = [typed.settled[name] for name in names_in(text) if typed.types.get(name) == "datetime"]
+        dates = [
+            columns[name] for name in names_in(text) if name in columns and columns[name].type == "datetime"
+        ]
         for column, literal in product(dates, sorted(_quoted(text))):
             with suppress(ValueError, OverflowError):  # it is no time
                 moment = datetime.fromisoformat(literal)

@@ -11,7 +11,7 @@ from deliverycli.data.rows import Rows
 from deliverycli.drafting.draft import Draft, Line
 from deliverycli.drafting.series import NaiveRule
 from deliverycli.expressions.evaluate import evaluate
-from deliverycli.profiling.names import in_formula
+from deliverycli.expressions.syntax import in_formula
 from deliverycli.profiling.statistics import codes_of, is_date, standardised
 from deliverycli.wording import listing
 

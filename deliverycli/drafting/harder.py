@@ -18,6 +18,7 @@ from deliverycli.drafting.roles import LEARNABLE_REPEATS, propose_group
 from deliverycli.drafting.split import TRAIN_PERCENT
 from deliverycli.drafting.times import doubtful_clocks, follow
 from deliverycli.evaluation.numeric import numbers_of
+from deliverycli.expressions.syntax import in_formula
 from deliverycli.profiling.clocks import FILE_ORDER, Clock
 from deliverycli.profiling.groups import (
     FIRST_ROWS,
@@ -27,7 +28,7 @@ from deliverycli.profiling.groups import (
     possible_groups,
     with_noisy_traits,
 )
-from deliverycli.profiling.names import in_formula, names_an_entity
+from deliverycli.profiling.names import names_an_entity
 from deliverycli.profiling.probes import FLATTERS, KINDS_FLATTER, Probe
 from deliverycli.profiling.statistics import FEWEST_ROWS, codes_of, follows, present
 

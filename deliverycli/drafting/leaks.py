@@ -6,8 +6,8 @@ import pandas as pd
 from deliverycli.arrays import Ints
 from deliverycli.data.rows import Rows
 from deliverycli.drafting.draft import Draft
+from deliverycli.expressions.syntax import in_formula
 from deliverycli.profiling.derived import derived_features
-from deliverycli.profiling.names import in_formula
 from deliverycli.profiling.near_copies import flattering_copies
 from deliverycli.profiling.statistics import FEWEST_ROWS, codes_of, is_date
 from deliverycli.wording import listing

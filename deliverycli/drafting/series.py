@@ -12,8 +12,8 @@ from deliverycli.arrays import Floats
 from deliverycli.data.history import History, series_of
 from deliverycli.data.times import Times, earlier
 from deliverycli.drafting.draft import Draft, Line
+from deliverycli.expressions.syntax import in_formula
 from deliverycli.expressions.types import is_file_order
-from deliverycli.profiling.names import in_formula
 from deliverycli.profiling.statistics import can_be_a_label, rank_correlation, sample_of
 from deliverycli.protocol.columns import Timeline
 

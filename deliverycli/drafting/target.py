@@ -6,10 +6,9 @@ from pathlib import Path
 from deliverycli.data.survey import Survey, survey
 from deliverycli.drafting.draft import Draft
 from deliverycli.errors import DataError, UsageError
-from deliverycli.expressions.syntax import names_in, parse
+from deliverycli.expressions.syntax import in_formula, names_in, parse
 from deliverycli.expressions.types import DURATION_UNITS, NUMBER, Types, type_of
 from deliverycli.files.header import match_names
-from deliverycli.profiling.names import in_formula
 from deliverycli.protocol.sources import Reading
 from deliverycli.wording import listing
 

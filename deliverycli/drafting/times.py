@@ -9,9 +9,10 @@ from deliverycli.drafting.draft import Draft, Line
 from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.expressions.functions import date_part
+from deliverycli.expressions.syntax import in_formula
 from deliverycli.expressions.types import ROW_NUMBER
 from deliverycli.profiling.clocks import Clock, dates_the_rows, possible_clocks
-from deliverycli.profiling.names import in_formula, names_a_birth, names_something_earlier
+from deliverycli.profiling.names import names_a_birth, names_something_earlier
 from deliverycli.profiling.statistics import (
     codes_of,
     follows,

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ import pandas as pd
 from deliverycli.arrays import Bools, Floats, Ints
 from deliverycli.data.rows import Rows
 from deliverycli.evaluation.bootstrap import Spread, estimate, histogram, spreads, time_blocks
-from deliverycli.evaluation.intervals import measure
+from deliverycli.evaluation.intervals import bounds, measure
 from deliverycli.evaluation.loss import Loss
 from deliverycli.evaluation.met import estimate_met
 from deliverycli.evaluation.metrics import gain, score_all
@@ -21,6 +22,7 @@ from deliverycli.evaluation.records import (
     Comparison,
     Estimate,
     Evaluation,
+    FixedSlices,
     Intervals,
     Metrics,
     Range,
@@ -31,6 +33,7 @@ from deliverycli.evaluation.records import (
 )
 from deliverycli.evaluation.requirements import check_requirements
 from deliverycli.expressions.evaluate import matches
+from deliverycli.expressions.syntax import names_in
 from deliverycli.protocol.schema import Protocol
 
 
@@ -53,6 +56,7 @@ def evaluate(
     fitted_range: Range,
     jobs: int,
     widen: bool = True,
+    fixed: FixedSlices | None = None,
 ) -> Evaluation:
     """Everything that the protocol's `test` section declares; `explore` is no part of it.
 
@@ -95,6 +99,7 @@ def evaluate(
         resampling = resampling.model_copy(update={"edges": edges, "counts": counts})
     coverage, prediction_intervals = measure(intervals, observed, predicted, rows.frame, loss)
 
+    slicer, fixed = Slicer(protocol, predictions, intervals), fixed or FixedSlices()
     evaluation = Evaluation(
         n=len(rows),
         metric=metric,
@@ -111,7 +116,8 @@ def evaluate(
         too_high=int(np.count_nonzero(predicted > observed)),
         coverage=coverage,
         prediction_intervals=prediction_intervals,
-        slices=score_slices(protocol, predictions, exploratory=False),
+        slices=slicer.declared(fixed),
+        weak_segments=slicer.score(fixed.weak),
         out_of_range=outside_range.n,
         range_reasons=reasons,
         inside_range=inside_range,
@@ -131,14 +137,45 @@ def confidence_levels(protocol: Protocol, rivals: Collection[str]) -> dict[str, 
     return {name: joint if name in compared else level for name in rivals}
 
 
-def score_slices(protocol: Protocol, predictions: Predictions, exploratory: bool) -> dict[str, Slice]:
-    """The slices of the protocol's `explore` section, or else of its `test` section."""
-    observed, slices = predictions.observed(protocol), {}
-    loss = Loss.of(protocol, predictions.rows.frame)
-    for name, condition in (protocol.explore.slices if exploratory else protocol.test.slices).items():
-        subset = _score_subset(predictions, observed, loss, matches(condition, predictions.rows.frame))
-        slices[name] = Slice(**dict(subset), condition=condition, exploratory=exploratory)
-    return slices
+@dataclass(frozen=True)
+class Slicer:
+    """Scores slices of one set of rows."""
+
+    protocol: Protocol
+    predictions: Predictions
+    intervals: Intervals
+
+    def declared(self, fixed: FixedSlices) -> dict[str, Slice]:
+        """Those of `test.slices`, then each of `test.slices_by` that has rows."""
+        slices = self.score(self.protocol.test.slices)
+        for column, conditions in fixed.by.items():
+            for name, part in self.score(conditions, by=column).items():
+                if part.n:
+                    slices.setdefault(name, part)
+        return slices
+
+    def score(
+        self, conditions: Mapping[str, str], exploratory: bool = False, by: str | None = None
+    ) -> dict[str, Slice]:
+        """Leaves out any whose columns the rows lack, as a stress population may."""
+        frame, slices = self.predictions.rows.frame, {}
+        observed, loss = self.predictions.observed(self.protocol), Loss.of(self.protocol, frame)
+        for name, condition in conditions.items():
+            if all(column in frame for column in names_in(condition)):
+                rows = matches(condition, frame)
+                subset = _score_subset(self.predictions, observed, loss, rows)
+                has_coverage = subset.n and self.intervals.half_widths
+                coverage = loss.take(rows).mean(self._covered[rows]) if has_coverage else None
+                slices[name] = Slice(
+                    **dict(subset), condition=condition, exploratory=exploratory, by=by, coverage=coverage
+                )
+        return slices
+
+    @cached_property
+    def _covered(self) -> Floats:
+        observed = self.predictions.observed(self.protocol)
+        low, high = bounds(self.intervals, self.predictions.predicted, self.predictions.rows.frame)
+        return ((low <= observed) & (observed <= high)).astype(np.float64)
 
 
 def resampling_units(protocol: Protocol, rows: Rows, predicted: Floats) -> tuple[ResampledBy, Ints]:

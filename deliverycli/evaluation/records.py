@@ -67,6 +67,15 @@ class SubsetMetrics(Metrics):
 class Slice(SubsetMetrics):
     condition: str
     exploratory: bool
+    by: str | None = if_set()  # its column, for one of `test.slices_by`
+    coverage: float | None = None
+
+
+class FixedSlices(Record):
+    """Slices that were worked out from development rows, as names mapped to conditions."""
+
+    by: dict[str, dict[str, str]] = Field(default_factory=dict)  # for each column of `test.slices_by`
+    weak: dict[str, str] = Field(default_factory=dict)  # where held-out errors were largest
 
 
 class Estimate(Record):
@@ -148,6 +157,7 @@ class Evaluation(Record):
     coverage: float | None
     prediction_intervals: Coverage
     slices: dict[str, Slice]
+    weak_segments: dict[str, Slice] = Field(default_factory=dict)
     out_of_range: int
     range_reasons: dict[str, int]  # rows for each reason, commonest first
     inside_range: SubsetMetrics
@@ -214,6 +224,19 @@ class Importance(Record):
 
     column: str
     loss: float
+
+
+class Effect(Record):
+    """The mean prediction at some values of one input."""
+
+    column: str
+    type: str
+    at: tuple[float | str, ...]  # a level or a date is text
+    predicted: tuple[float, ...]
+
+
+class Effects(Record):
+    curves: tuple[Effect, ...]
 
 
 class Factor(Record):

@@ -29,7 +29,7 @@ def requirable_values(evaluation: Evaluation) -> dict[str, float | None]:
     for name, rival in evaluation.compare.items():
         values |= _improvement(f"compare.{name}.", rival.improvement)
     for name, subset in evaluation.slices.items():
-        values |= _named(f"slices.{name}.", subset)
+        values |= _named(f"slices.{name}.", subset) | {f"slices.{name}.coverage": subset.coverage}
     return values
 
 

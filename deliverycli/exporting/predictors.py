@@ -32,6 +32,11 @@ def refuse_unless_exportable(description: Description) -> None:
 
 def predicted(predictor: Predictor, inputs: Inputs) -> Tensor:
     refuse_unless_exportable(predictor.description)
+    values, floor = _unfloored(predictor, inputs), predictor.floor
+    return values if floor is None else (values < floor).choose(floor, values)
+
+
+def _unfloored(predictor: Predictor, inputs: Inputs) -> Tensor:
     values = _KINDS[predictor.candidate.model](predictor, inputs)
     is_log, name = predictor.candidate.transform == "log", predictor.candidate.offset
     if not name:

@@ -1,6 +1,8 @@
 """The grammar of the expression language: a small part of Python's, which is parsed and never run."""
 
 import ast
+import json
+import keyword
 import warnings
 from collections.abc import Iterator
 from functools import lru_cache
@@ -56,6 +58,12 @@ def names_in(text: str) -> list[str]:
     nodes = [node for node, _ in _walk(parse(text))]
     functions = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
     return list(dict.fromkeys(n.id for n in nodes if isinstance(n, ast.Name) and id(n) not in functions))
+
+
+def in_formula(name: str) -> str:
+    """The column as an expression must spell it."""
+    is_plain = name.isidentifier() and not keyword.iskeyword(name) and name not in ("true", "false")
+    return name if is_plain else f"col({json.dumps(name, ensure_ascii=False)})"
 
 
 def _remedy_for(text: str) -> str:

@@ -18,7 +18,7 @@ from deliverycli.models.kinds import PendingFit, Predictor, StagedFit, kind_of
 from deliverycli.models.offset import changes
 from deliverycli.models.workers import Workers, local_workers
 from deliverycli.progress import Advance
-from deliverycli.protocol.candidates import Boosting, Candidate, Forest
+from deliverycli.protocol.candidates import Boosting, Candidate, Forest, Formula
 from deliverycli.protocol.schema import Protocol
 from deliverycli.wording import count
 
@@ -58,6 +58,11 @@ class TrainingSet:
         return self._shared(
             ("target", candidate.transform, candidate.offset), lambda: self._transformed(candidate)
         )
+
+    def floor(self, candidate: Candidate) -> float | None:
+        """A formula is someone's rule, and is scored as it stands."""
+        least = self.rows.frame[self.protocol.target].min()
+        return None if isinstance(candidate, Formula) else self.protocol.floor(least)
 
     @cached_property
     def own_loss(self) -> Loss:
@@ -168,7 +173,8 @@ def _finished(
         started = time.time()
         models, seconds = [pending(advance)], time.time() - started
     for candidate, model in zip(family, models, strict=True):
-        yield Fit(training, Predictor(candidate, training.encoding(candidate), model), seconds / len(family))
+        predictor = Predictor(candidate, training.encoding(candidate), model, training.floor(candidate))
+        yield Fit(training, predictor, seconds / len(family))
 
 
 def _awaited(workers: Workers, pending: PendingFit, advance: Advance) -> tuple[Iterable[Any], float]:

@@ -51,9 +51,9 @@ def learn_intervals(
         held = replace(
             held, residuals=held.residuals * share ** _learning_rate(protocol, refitted, rows, held)
         )
-    is_never_negative = min(part.frame[protocol.target].min() for part in (fitted, folds.held_out)) >= 0
+    floor = protocol.floor(min(part.frame[protocol.target].min() for part in (fitted, folds.held_out)))
     intervals = calibrate(held, protocol.test.prediction_level)
-    return intervals.model_copy(update={"growth": growth, "floor": 0.0 if is_never_negative else None})
+    return intervals.model_copy(update={"growth": growth, "floor": floor})
 
 
 def _sample(rows: int, most: int) -> Ints:

@@ -34,7 +34,7 @@ from deliverycli.protocol.candidates import (
     Network,
     Ridge,
 )
-from deliverycli.records import Record
+from deliverycli.records import Record, if_set
 from deliverycli.store.arrays import pack, stored, unpack, within
 from deliverycli.wording import count
 
@@ -49,6 +49,7 @@ class Description(Record):
 
     candidate: Candidate
     encoding: Encoding
+    floor: float | None = if_set()
 
 
 @dataclass(frozen=True)
@@ -58,10 +59,11 @@ class Predictor:
     candidate: Any
     encoding: Encoding
     model: Any  # what its kind fitted, which only that kind looks into
+    floor: float | None = None  # below which no prediction lies
 
     @property
     def description(self) -> Description:
-        return Description(candidate=self.candidate, encoding=self.encoding)
+        return Description(candidate=self.candidate, encoding=self.encoding, floor=self.floor)
 
     def predict(self, frame: "pd.DataFrame", jobs: int) -> Floats:
         return self.predict_encoded(EncodedFrame(frame), jobs)
@@ -83,7 +85,7 @@ class Predictor:
                 f"candidate {self.candidate.name!r} predicted NaN or infinity for {count(unusable, 'row')}.",
                 "Mend the candidate or remove it; look also for extreme values in its inputs.",
             )
-        return predicted
+        return predicted if self.floor is None else np.maximum(predicted, self.floor)
 
     def _fill(self, name: str) -> float:
         return next(
@@ -113,7 +115,7 @@ class Predictor:
     @classmethod
     def _loaded(cls, arrays: Arrays, description: Description, base: Path | None) -> Self:
         model = kind_of(description.candidate).load(arrays, description, base)
-        return cls(description.candidate, description.encoding, model)
+        return cls(description.candidate, description.encoding, model, description.floor)
 
 
 class PendingFit(NamedTuple):

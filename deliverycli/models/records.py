@@ -1,13 +1,13 @@
 """What select, freeze and predict report."""
 
-from deliverycli.evaluation.records import Importance, Outlook
+from deliverycli.evaluation.records import FixedSlices, Importance, Outlook
 from deliverycli.protocol.schema import RivalKind
 from deliverycli.records import Record, if_set
 from deliverycli.store.manifest import Manifest
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
-TIMINGS = "timings.json"
+TIMINGS, EFFECTS = "timings.json", "effects.json"
 UNTESTED = "untested itself"  # said of a refit wherever it is shown
 OUTSIDE = "outside-"  # begins the name of each file that is kept of a rival from outside the study
 
@@ -88,6 +88,7 @@ class Freezing(Record):
     require: tuple[str, ...]
     median: float | None = None  # what a plain `median` candidate predicts, unless it is the baseline
     rivals: tuple[FixedRival, ...] | None = if_set()
+    fixed_slices: FixedSlices | None = if_set()
     outlook: Outlook | None = if_set()
 
     @property

@@ -51,8 +51,10 @@ class Predicted(Predictions):
 
     def evaluate(self, study: Study, plan: Protocol | None = None, widen: bool = True) -> Evaluation:
         """By the study's own protocol, unless another `plan` is given."""
-        frozen = load_frozen(study)
-        return evaluate(plan or study.protocol, self, frozen.intervals, frozen.range, study.jobs, widen)
+        frozen, fixed = load_frozen(study), study.result(Step.FREEZE, Freezing).fixed_slices
+        return evaluate(
+            plan or study.protocol, self, frozen.intervals, frozen.range, study.jobs, widen, fixed
+        )
 
     def table(self, protocol: Protocol) -> bytes:
         observed = self.observed(protocol)

@@ -12,9 +12,9 @@ import pandas as pd
 from deliverycli.arrays import Floats, Ints
 from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.expressions.evaluate import evaluate
+from deliverycli.expressions.syntax import in_formula
 from deliverycli.expressions.types import ROW_NUMBER
 from deliverycli.profiling.names import (
-    in_formula,
     names_a_clock,
     names_a_code,
     names_a_trait,

@@ -1,7 +1,5 @@
 """What a column's name suggests. Names only ever add to evidence, or lead to a question."""
 
-import json
-import keyword
 import re
 
 _IDENTIFIERS = {"id", "uid", "uuid", "guid", "pid", "key", "serial", "sku", "index", "idx", "#"}
@@ -28,12 +26,6 @@ _DATE_PARTS = {"month": "month", "mo": "month", "mnth": "month", "week": "week",
 _DATE_PARTS |= {"quarter": "quarter", "qtr": "quarter", "day": "day"}
 _CLOCKS = {"timestamp", "ts", "epoch", "date", "datetime", "unix"}
 _FILLERS = {"of", "in", "to", "at", "by", "per", "the", "is", "n", "x", "y"}
-
-
-def in_formula(name: str) -> str:
-    """The column as an expression must spell it."""
-    is_plain = name.isidentifier() and not keyword.iskeyword(name) and name not in ("true", "false")
-    return name if is_plain else f"col({json.dumps(name, ensure_ascii=False)})"
 
 
 def words_of(name: str) -> list[str]:

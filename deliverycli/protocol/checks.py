@@ -295,6 +295,14 @@ def _slices(protocol: Protocol, types: Types) -> Mistakes:
     for section, slices in (("test", protocol.test.slices), ("explore", protocol.explore.slices)):
         for name, condition in slices.items():
             yield from _expression((section, "slices", name), condition, types, CONDITION)
+    for place, name in enumerate(protocol.test.slices_by or ()):
+        key: Key = ("test", "slices_by", place)
+        if name not in protocol.columns:
+            remedy = did_you_mean(name, protocol.columns) or "List it under columns, with role: ignore."
+            yield Mistake(key, f"no column is named {name!r}", remedy)
+        elif name == protocol.time:
+            problem = f"{name} is the time, so every test row would be in its last band"
+            yield Mistake(key, problem, "Slice by a column with a formula such as month(...) instead.")
     for name in protocol.explore.slices:
         if name in protocol.test.slices:
             yield Mistake(("explore", "slices", name), "test.slices has this name too", "Rename this one.")

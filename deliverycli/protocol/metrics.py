@@ -54,5 +54,5 @@ def requirable(
     owners = ["baseline", *(f"compare.{rival}" for rival in rivals)]
     theirs = [f"{owner}.{name}" for owner in owners for name in metrics]
     over_rivals = [f"compare.{rival}.{name}" for rival in rivals for name in improvement]
-    sliced = [f"slices.{part}.{name}" for part in slices for name in ("n", *metrics, *theirs)]
+    sliced = [f"slices.{part}.{name}" for part in slices for name in ("n", "coverage", *metrics, *theirs)]
     return [*overall, *improvement, *theirs, *over_rivals, *sliced]

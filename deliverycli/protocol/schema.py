@@ -3,7 +3,7 @@
 import re
 from functools import cached_property
 from graphlib import TopologicalSorter
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
@@ -23,6 +23,7 @@ from deliverycli.protocol.section import (
     Section,
     Seed,
     Text,
+    Texts,
     matching,
 )
 from deliverycli.protocol.sources import DataSource, Files, Population
@@ -143,6 +144,8 @@ class Plan(Section):
     bootstrap: Bootstrap = Field(default_factory=Bootstrap)
     slices: dict[str, Expression] = Field(default_factory=dict)
     """A name mapped to the condition that picks its rows."""
+    slices_by: Texts | None = None
+    """Columns that give one slice for each level, or for each of a few bands of a number."""
     prediction_level: Probability = 0.9
     """The share of rows that prediction intervals should cover."""
     require: tuple[Expression, ...] = ()
@@ -177,6 +180,8 @@ def _local_is_empty(value: Any) -> Any:
 
 class Protocol(Section):
     """A regression study."""
+
+    is_format_1: ClassVar[bool] = False
 
     version: Literal[1]
     """The protocol's format."""
@@ -274,6 +279,11 @@ class Protocol(Section):
     @property
     def quantile(self) -> float | None:
         return self.objective.quantile if self.objective else None
+
+    def floor(self, least_observed: float) -> float | None:
+        """A target that was never negative cannot be, unless its declared range says that it can."""
+        least_allowed = (self.columns[self.target].range or (0, 0))[0] or 0
+        return 0.0 if min(least_observed, least_allowed) >= 0 and not self.is_format_1 else None
 
     @cached_property
     def derived(self) -> list[str]:

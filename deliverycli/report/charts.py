@@ -16,8 +16,8 @@ from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 
 from deliverycli.arrays import Floats
-from deliverycli.evaluation.numeric import numbers_or_levels
-from deliverycli.evaluation.records import Evaluation
+from deliverycli.evaluation.numeric import numbers_of, numbers_or_levels
+from deliverycli.evaluation.records import Effect, Evaluation
 from deliverycli.report.page import Chart
 from deliverycli.report.phrases import printable
 from deliverycli.wording import count
@@ -56,6 +56,8 @@ _ROWS_SAMPLED = 40_000  # for a band
 _BAND = [0.1, 0.5, 0.9]
 ROWS_FOR_BAND = 2 * _ROWS_IN_BIN
 MOST_LEVELS = 5
+MOST_POINTS = 60  # of a line over time, in one split
+_LETTER = 7  # points that a tick's digit takes
 
 
 def draw(charts: Iterable[Chart]) -> dict[Chart, str]:
@@ -73,6 +75,7 @@ def draw(charts: Iterable[Chart]) -> dict[Chart, str]:
             try:
                 _wipe(axes)
                 chart.plot(axes)
+                _thin_ticks(axes)
                 metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
                 FigureCanvasSVG(figure).print_svg(buffer, metadata=metadata)  # type: ignore[no-untyped-call]
             except (ArithmeticError, LookupError, ValueError):
@@ -109,6 +112,63 @@ def predicted_against_observed(observed: Floats, predicted: Floats, name: str, a
     _scatter(axes, *both)
     ends = np.nanmin(both), np.nanmax(both)
     axes.plot(ends, ends, **_DASHED)
+
+
+def effect_curve(effect: Effect, name: str, heights: Floats, label: str, axes: Axes) -> None:
+    """`heights` are those of all the curves, which share one scale."""
+    heights, label = _drawable(np.append(effect.predicted, heights), label)
+    own = heights[: len(effect.at)]
+    if effect.type in ("category", "boolean"):
+        levels = [level if isinstance(level, str) else str(bool(level)).lower() for level in effect.at]
+        _frame_rows(axes, _SMALL, [(level, "") for level in levels])
+        _number_axis(axes.xaxis, heights, label)
+        axes.hlines(np.arange(len(own)), *axes.get_xlim(), colors=_GREY, linewidth=1)
+        _dots(axes, own, np.arange(len(own)), BLUE, 10)
+        return
+    _frame(axes, _SMALL)
+    at = np.array(effect.at, "datetime64[us]" if effect.type == "datetime" else np.float64)
+    x = _any_axis(axes, pd.Series(at), name)
+    _number_axis(axes.yaxis, heights, label)
+    axes.plot(x, own, color=BLUE, linewidth=2)
+    _dots(axes, x, own, BLUE, 5)
+
+
+class Stretch(NamedTuple):
+    """One split's rows."""
+
+    name: str
+    times: "pd.Series[Any]"
+    observed: Floats
+    predicted: Floats | None
+
+
+def over_time(stretches: Sequence[Stretch], name: str, label: str, axes: Axes) -> None:
+    _frame(axes, _WIDE)
+    times = _any_axis(axes, pd.concat([stretch.times for stretch in stretches]), name, may_be_log=False)
+    ends = np.cumsum([len(stretch.times) for stretch in stretches])
+    lines = [
+        _means_in_order(x, stretch.observed, stretch.predicted)
+        for stretch, x in zip(stretches, np.split(times, ends[:-1]), strict=True)
+    ]
+    heights, label = _drawable(np.concatenate([line[1:] for line in lines], axis=1), label)
+    _number_axis(axes.yaxis, heights, label)
+    parts = np.split(heights, np.cumsum([line.shape[1] for line in lines])[:-1], axis=1)
+    for stretch, (x, *_), (observed, predicted) in zip(stretches, lines, parts, strict=True):
+        axes.plot(x, observed, color=_MUTED, linewidth=1.2)
+        axes.plot(x, predicted, color=BLUE, linewidth=2)
+        if stretch is not stretches[0]:
+            axes.axvline(x[0], **_DASHED)
+        middle = x[0] / 2 + x[-1] / 2
+        axes.text(middle, 1.01, stretch.name, transform=axes.get_xaxis_transform(), ha="center", size=11)
+
+
+def _means_in_order(x: Floats, observed: Floats, predicted: Floats | None) -> Floats:
+    """Of the three, in runs of about as many moments."""
+    moments, place = np.unique(x, return_inverse=True)
+    run = place * min(MOST_POINTS, len(moments)) // len(moments)
+    share = 1 / np.bincount(run)[run]
+    columns = (x, observed, np.full(len(x), np.nan) if predicted is None else predicted)
+    return np.array([np.bincount(run, values * share) for values in columns])
 
 
 def is_skewed(*columns: Floats) -> bool:
@@ -160,11 +220,7 @@ def residuals_by_input(
         return
     given = ~np.isnan(values)
     _frame(axes, _SMALL)
-    if column.dtype.kind == "M":
-        x = _date_axis(axes, column[given], name)
-    else:
-        x = _input_axis(axes, values[given], name)
-    _residuals(axes, x, residual[given], residual_limit(residual), label)
+    _residuals(axes, _any_axis(axes, column[given], name), residual[given], residual_limit(residual), label)
 
 
 def _residuals(axes: Axes, x: Floats, residual: Floats, limit: float, label: str) -> None:
@@ -285,8 +341,28 @@ def _drawable(values: Floats, label: str) -> tuple[Floats, str]:
     return values / 10.0**power, f"{label} / 1e{power}"
 
 
-def _input_axis(axes: Axes, values: Floats, name: str) -> Floats:
-    is_logarithmic = is_skewed(values)
+def _any_axis(axes: Axes, column: "pd.Series[Any]", name: str, may_be_log: bool = True) -> Floats:
+    if column.dtype.kind == "M":
+        return _date_axis(axes, column, name)
+    return _input_axis(axes, numbers_of(column), name, may_be_log)
+
+
+def _thin_ticks(axes: Axes) -> None:
+    """Keeps every second or third tick of the x axis, and so on, until no two labels touch."""
+    low, high = axes.get_xlim()
+    ticks = np.array([tick for tick in axes.xaxis.get_majorticklocs() if low <= tick <= high])
+    for step in range(1, len(ticks)):
+        kept = ticks[::step]
+        labels = axes.xaxis.get_major_formatter().format_ticks(kept.tolist())
+        widths = _LETTER * (np.array([len(label) for label in labels]) + 1)
+        places = axes.get_xaxis_transform().transform(np.column_stack([kept, np.zeros(len(kept))]))[:, 0]
+        if np.all(np.diff(places) >= (widths[1:] + widths[:-1]) / 2):
+            axes.xaxis.set_major_locator(ticker.FixedLocator(kept.tolist()))
+            return
+
+
+def _input_axis(axes: Axes, values: Floats, name: str, may_be_log: bool = True) -> Floats:
+    is_logarithmic = may_be_log and is_skewed(values)
     values, name = _drawable(values, f"{name}, log scale" if is_logarithmic else name)
     _number_axis(axes.xaxis, values, name, is_logarithmic)
     return values

@@ -70,11 +70,9 @@ def is_worse(stress: Evaluation, reference: Evaluation) -> bool:
 
 def weak_slices(evaluation: Evaluation) -> list[tuple[str, Slice]]:
     """The slices whose error is notably above the overall: the worst first, those with too few rows last."""
-    metric = evaluation.error_metric
-    ratios = {
-        name: times(subset[metric], evaluation.model[metric]) for name, subset in evaluation.slices.items()
-    }
-    weak = [(name, subset) for name, subset in evaluation.slices.items() if ratios[name] >= NOTABLY_WORSE]
+    metric, slices = evaluation.error_metric, evaluation.weak_segments | evaluation.slices
+    ratios = {name: times(subset[metric], evaluation.model[metric]) for name, subset in slices.items()}
+    weak = [(name, subset) for name, subset in slices.items() if ratios[name] >= NOTABLY_WORSE]
     return sorted(weak, key=lambda item: (item[1].n < TOO_FEW, -ratios[item[0]]))
 
 

@@ -30,6 +30,7 @@ def declared_in(protocol: Protocol, freezing: Freezing | None, versions: dict[st
         candidates={one.name: _settings(one, exclude={"name"}) for one in protocol.candidates},
         prediction_level=protocol.test.prediction_level,
         slices=protocol.test.slices,
+        slices_by=protocol.test.slices_by or (),
         require=protocol.test.require,
         stress={name: _settings(one, exclude_defaults=True) for name, one in protocol.stress.items()},
         seeds=seeds | {"bootstrap": protocol.test.bootstrap.seed},
@@ -53,6 +54,7 @@ def _in_words(candidate: Candidate, quantile: float | None) -> str:
 
 def declared_blocks(report: Report, declared: Declared) -> list[Block]:
     rivals = report.freeze.rivals if report.freeze else None
+    fixed = report.freeze.fixed_slices if report.freeze else None
     facts = {
         "Metric": f"{metric_name(declared.metric)}: {meaning(declared.metric)}",
         "Baseline": f"{report.baseline}: {declared.baseline}",
@@ -60,6 +62,8 @@ def declared_blocks(report: Report, declared: Declared) -> list[Block]:
         "Ranges": f"{percent(declared.prediction_level)} prediction intervals",
         "Requirements": "; ".join(declared.require) or "none",
         "Slices": "; ".join(f"{name} ({condition})" for name, condition in declared.slices.items()) or "none",
+        "Slices by": listing(declared.slices_by, most=99),
+        "Weak segments": "; ".join(fixed.weak) if fixed else "",
         "Stress": "; ".join(f"{name} ({_spelled(how)})" for name, how in declared.stress.items()) or "none",
         "Seeds": _spelled(declared.seeds),
         "Software": ", ".join(f"{name} {version}" for name, version in declared.versions.items()),

@@ -4,8 +4,8 @@ from typing import TypeVar
 
 from deliverycli.audit.records import AuditResult
 from deliverycli.data.records import DataSummary
-from deliverycli.evaluation.records import Stress
-from deliverycli.models.records import Freezing, Leaderboard
+from deliverycli.evaluation.records import Effect, Effects, Stress
+from deliverycli.models.records import EFFECTS, Freezing, Leaderboard
 from deliverycli.records import Record
 from deliverycli.report.claim import claim
 from deliverycli.report.declared import declared_in
@@ -48,6 +48,7 @@ def gather(study: Study) -> Report:
         freeze=freezing,
         declared=declared_in(protocol, freezing, versions[-1] if versions else {}),
         plan=freezing.outlook if freezing else None,
+        effects=_effects(study),
         audit=result(Step.AUDIT, AuditResult),
         data=data,
         steps={
@@ -66,6 +67,12 @@ def worded(report: Report) -> Report:
         "claim": claim(report),
     }
     return report.model_copy(update=words)
+
+
+def _effects(study: Study) -> tuple[Effect, ...]:
+    if study.is_done(Step.SELECT) and EFFECTS in study.chain.manifest(Step.SELECT).files:
+        return study.parsed(Step.SELECT, EFFECTS, Effects.model_validate_json).curves
+    return ()
 
 
 def _tested(result: TestResult) -> Tested:

@@ -20,6 +20,7 @@ def to_markdown(page: Page) -> str:
             [tile.title, f"{tile.value} {tile.unit}".strip(), "; ".join(tile.lines)] for tile in page.tiles
         ]
         parts.append(_block(TextTable(["result", "value", "detail"], "lrl", rows)))
+    parts.append(_text(page.main_effects))
     if page.weaknesses:
         parts += ["## What to worry about", _block(Remarks(page.weaknesses))]
     for section in page.sections:

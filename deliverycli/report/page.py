@@ -113,6 +113,7 @@ class Page:
     weaknesses: Sequence[Remark]  # the gravest first
     lead_chart: Chart | None
     sections: Sequence[PageSection]
+    main_effects: str = ""  # which the first section shows
 
     @property
     def charts(self) -> list[Chart]:

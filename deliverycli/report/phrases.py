@@ -5,6 +5,7 @@ from deliverycli.evaluation.records import FEW, TOO_FEW, Estimate, Evaluation, M
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.wording import count, figure, listing
 
+_LARGE = {"billion": 1e9, "trillion": 1e12, "quadrillion": 1e15}
 _MEANINGS = {
     "pinball": "the average miss, with too low and too high weighed as the quantile asks",
     "mae": "the average size of a miss",
@@ -57,9 +58,11 @@ def amount(metric: str, value: float | None, unit: str | None = None) -> str:
         value = 0  # what rounding leaves of a constant prediction's explained variance
     if METRICS[metric].is_share and value is not None:
         return f"{figure(100 * value)}%"
-    return figure(
-        value, unit if METRICS[metric].in_target_unit else None, signed=metric == "signed_mean_error"
-    )
+    unit = unit if METRICS[metric].in_target_unit else None
+    for word, size in _LARGE.items():
+        if value is not None and size <= abs(value) < 1000 * size:
+            value, unit = value / size, f"{word} {unit or ''}".strip()
+    return figure(value, unit, signed=metric == "signed_mean_error")
 
 
 def named(metric: str, metrics: Metrics, unit: str | None) -> str:

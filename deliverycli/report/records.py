@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from pydantic import Field
+
 from deliverycli.audit.records import AuditResult, Finding
 from deliverycli.data.records import DataSummary, SplitName
-from deliverycli.evaluation.records import Estimate, Evaluation, Outlook, Stressed
+from deliverycli.evaluation.records import Effect, Estimate, Evaluation, Outlook, Stressed
 from deliverycli.ledger.records import Headline, Receipt, Standing
 from deliverycli.models.records import Freezing, Leaderboard
 from deliverycli.protocol.schema import Task
@@ -59,6 +61,13 @@ class Worry(Record):
     consequence: str
 
 
+class Period(Record):
+    """The first and the last time of a split's rows."""
+
+    start: str
+    end: str
+
+
 class Declared(Record):
     """What the protocol fixes before the test."""
 
@@ -67,6 +76,7 @@ class Declared(Record):
     candidates: dict[str, dict[str, Any]]  # the settings of each
     prediction_level: float
     slices: dict[str, str]
+    slices_by: tuple[str, ...]
     require: tuple[str, ...]
     stress: dict[str, dict[str, Any]]
     seeds: dict[str, int]
@@ -95,6 +105,9 @@ class Report(Record):
     superseded: list[Superseded]
     history: list[PastResult] | None = None  # oldest first; the report step gathers it
     selection: Leaderboard | None
+    effects: tuple[Effect, ...] = ()
+    unranked: tuple[str, ...] = ()  # inputs with one value in the validation rows, and so no importance
+    periods: dict[SplitName, Period] = Field(default_factory=dict)
     freeze: Freezing | None
     plan: Outlook | None = None
     audit: AuditResult | None

@@ -1,5 +1,6 @@
 """The page's sections, in their order."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -10,14 +11,15 @@ from deliverycli.audit.records import AuditResult, Finding
 from deliverycli.data.records import DataSummary
 from deliverycli.evaluation.evaluate import Predictions
 from deliverycli.evaluation.numeric import numbers_of
-from deliverycli.evaluation.records import Evaluation
+from deliverycli.evaluation.records import TOO_FEW, Evaluation
 from deliverycli.models.records import Leaderboard
 from deliverycli.protocol.columns import Column
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.report import charts, summary, tables
 from deliverycli.report.charts import BLUE, ORANGE, PALE_BLUE, Bar, bar_chart
-from deliverycli.report.claim import models_tried, superseded_result
+from deliverycli.report.claim import NOTABLY_WORSE, models_tried, superseded_result, times
 from deliverycli.report.declared import declared_blocks
+from deliverycli.report.effects import EFFECTS, effect_blocks, main_effects
 from deliverycli.report.history import history_blocks
 from deliverycli.report.outlook import chance_tables, outlook_text
 from deliverycli.report.page import (
@@ -52,7 +54,11 @@ _METHODS = {
 
 
 def build_page(
-    report: Report, predictions: Predictions | None, columns: dict[str, Column], verify: str
+    report: Report,
+    predictions: Predictions | None,
+    columns: dict[str, Column],
+    verify: str,
+    over_time: Sequence[Block] = (),
 ) -> Page:
     """`predictions` are those behind `report.shown`; `verify` is the command that checks the study."""
     shown, sections, lead_chart = report.shown, [], None
@@ -62,6 +68,9 @@ def build_page(
             label += f", {report.test.standing}"
         requirements = tables.requirement_table(shown, is_test=report.test is not None)
         sections += [
+            PageSection(EFFECTS, effect_blocks(report, columns)),
+            PageSection("Where it errs most", _weak_segments(report, shown), label),
+            PageSection("Over time", over_time),
             PageSection("Claim", report.claim.split("\n") if report.test else []),
             PageSection("Requirements", [requirements] if shown.requirements else [], label),
             PageSection("Rivals", [*rival_tables(report.freeze, shown, report.unit)], label),
@@ -94,6 +103,7 @@ def build_page(
         tiles=summary.tiles(report, shown) if shown else [],
         weaknesses=summary.weaknesses(report),
         lead_chart=lead_chart,
+        main_effects=main_effects(report) if shown else "",
         sections=[section for section in sections if section.blocks],
     )
 
@@ -179,18 +189,49 @@ def _coverage_chart(report: Report, shown: Evaluation) -> Chart:
     )
 
 
+def _weak_segments(report: Report, shown: Evaluation) -> list[Block]:
+    if not shown.weak_segments:
+        return []
+    subsets: Subsets = [(TableCell(name, one.condition), one) for name, one in shown.weak_segments.items()]
+    found = "These segments had the largest mean error among the rows that chose the model"
+    then = (
+        ". They were frozen before the test, which measured them afresh."
+        if report.test
+        else ", so these figures overstate it."
+    )
+    subsets.insert(0, (TableCell("all rows"), shown.all_rows))
+    return [found + then, tables.subset_table("segment", subsets, shown.metric, report.unit)]
+
+
+def _range_in_words(shown: Evaluation) -> list[str]:
+    metric, outside, inside = shown.error_metric, shown.outside_range, shown.inside_range
+    if not outside.n:
+        return []
+    text = (
+        "A row is out of range if it has a value, or a pair of values, unlike any in training. "
+        f"That holds for {outside.n:,} of {count(shown.n, 'row')}"
+    )
+    if min(inside.n, outside.n) < TOO_FEW:
+        return [f"{text}, which leaves too few on one side to say whether it matters."]
+    ratio = times(outside[metric], inside[metric])
+    how = f"{ratio:.1f} times as large as" if ratio >= NOTABLY_WORSE else "no worse, to speak of, than"
+    return [f"{text}, and the error there is {how} on the rest."]
+
+
 def _slices(report: Report, shown: Evaluation) -> list[Block]:
     subsets = [(TableCell("all rows"), shown.all_rows)]
     for name, subset in shown.slices.items():
-        condition = subset.condition if subset.condition != name else ""
+        condition = "" if subset.by or subset.condition == name else subset.condition
         subsets.append(
             (TableCell(f"{name} (exploratory)" if subset.exploratory else name, condition), subset)
         )
     subsets += tables.by_range(shown)
     if len(subsets) == 1:
-        return ["No slices are declared, and every row is within the range of the training rows."]
+        return [] if shown.out_of_range else ["There are no slices to show, and no row is out of range."]
+    table = tables.subset_table("slice", subsets, shown.metric, report.unit)
     return [
-        tables.subset_table("slice", subsets, shown.metric, report.unit),
+        table if len(subsets) <= 2 * _MOST_SUBSETS else Folded(f"All {len(subsets) - 1:,} slices", [table]),
+        *_range_in_words(shown),
         Grid([_subset_chart(report, shown, "Error by slice", subsets, BLUE), *_reasons(shown.range_reasons)]),
         _every_metric(report, subsets[1:]),
     ]
@@ -286,8 +327,10 @@ def _residuals(
     drawn = inputs if len(inputs) <= _ALL_INPUTS else inputs[:_SOME_INPUTS]
     edge = charts.residual_limit(residual)
     far = int(np.count_nonzero(np.abs(residual) > edge))
-    times = [name for name, column in columns.items() if column.role == "time"]
-    which = "each input" if drawn == inputs else f"the {len(drawn)} most important of {len(inputs)} inputs"
+    clocks = [name for name, column in columns.items() if column.role == "time"]
+    which = "each input" if drawn == inputs else f"{len(drawn)} of the {len(inputs)} inputs"
+    if drawn != inputs and report.selection and any(one.loss > 0 for one in report.selection.importance):
+        which += ", the most important first"
     intro = (
         "A residual is prediction minus observation: below zero, the model was too low. "
         f"Lines and bands show the median and the middle 80%, overall and against {which}."
@@ -300,7 +343,7 @@ def _residuals(
         intro += f" Drawn at the edge: {count(far, 'residual')} beyond ±{figure(edge, report.unit)}."
     by_input = [
         _input_chart(name, columns[name], predictions.rows.frame[name], residual, label)
-        for name in dict.fromkeys(times + drawn)
+        for name in dict.fromkeys(clocks + drawn)
     ]
     return [Grid(overall, intro=intro), Grid(by_input, small=True)]
 
@@ -333,6 +376,8 @@ def _selection(report: Report, board: Leaderboard) -> list[Block]:
         intro.append(
             "The winner and the baseline were then fitted again, on training and validation rows together."
         )
+    elif report.freeze and report.periods and not report.test:
+        intro.append("With refit: true under selection, the model would learn from the later rows too.")
     table = tables.leaderboard(board, report.unit, "kind", {one.name: one.model for one in board.candidates})
     bars = [
         Bar(
@@ -358,6 +403,8 @@ def _selection(report: Report, board: Leaderboard) -> list[Block]:
 def _importance(report: Report, board: Leaderboard) -> list[Chart]:
     bars = [Bar(item.column, amount(board.metric, item.loss), item.loss) for item in board.importance[:10]]
     caption = "How much worse validation rows score with one input shuffled: reliance, not cause."
+    if report.unranked:
+        caption += f" With one value in all those rows, {listing(report.unranked, most=4)} cannot be ranked."
     label = f"Loss in {titled(board.metric, report.unit)}"
     return [Chart("Permutation importance", caption, partial(bar_chart, bars, label))] if bars else []
 

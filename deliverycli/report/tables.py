@@ -3,15 +3,16 @@
 from collections.abc import Mapping, Sequence
 
 from deliverycli.audit.records import AuditResult
-from deliverycli.evaluation.records import TOO_FEW, Evaluation, Metrics, Stressed, SubsetMetrics
+from deliverycli.evaluation.records import TOO_FEW, Evaluation, Metrics, Slice, Stressed, SubsetMetrics
 from deliverycli.models.records import Leaderboard, Ranked
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.report.page import TableCell, TextTable, Tone
-from deliverycli.report.phrases import amount, requirement_values, rows_left_out, titled
+from deliverycli.report.phrases import amount, percent, requirement_values, rows_left_out, titled
 from deliverycli.wording import count, listing
 
 SIGN = "A signed error is prediction minus observation: below 0 is too low."
 MET = "Met is the share of observations at or below the prediction."
+_HELD = "Held is the share of observations inside their prediction interval."
 _SIZE_AND_DIRECTION = {"mae": "MAE", "signed_mean_error": "signed error"}
 SEVERITY_TONES: dict[str, Tone] = {"error": "bad", "warning": "warn", "note": "plain"}
 
@@ -110,17 +111,30 @@ def subset_table(title: str, subsets: Subsets, metric: str, unit: str | None) ->
     is_quantile = any("met" in subset.names for _, subset in subsets)
     others = {"pinball": "pinball loss", "met": "met"} if is_quantile else _SIZE_AND_DIRECTION.copy()
     others.pop(metric, None)
+    coverages = {
+        place: subset.coverage
+        for place, (_, subset) in enumerate(subsets)
+        if isinstance(subset, Slice) and subset.coverage is not None
+    }
     rows: list[list[str | TableCell]] = [
         [
             name,
             TableCell(f"{subset.n:,}", "too few" if subset.n < TOO_FEW else ""),
             *(amount(metric, scores[metric]) for scores in (subset, subset.baseline)),
             *(amount(other, subset[other]) for other in others),
+            *([percent(coverages[place]) if place in coverages else ""] if coverages else []),
         ]
-        for name, subset in subsets
+        for place, (name, subset) in enumerate(subsets)
     ]
-    head = ["rows", titled(metric, unit), "baseline", *others.values()]
-    return TextTable([title, *head], "l" + "r" * len(head), rows, MET if is_quantile else SIGN)
+    head = [
+        "rows",
+        titled(metric, unit),
+        "baseline",
+        *others.values(),
+        *(["held"] if coverages else []),
+    ]
+    note = (MET if is_quantile else SIGN) + (f" {_HELD}" if coverages else "")
+    return TextTable([title, *head], "l" + "r" * len(head), rows, note)
 
 
 def by_range(evaluation: Evaluation, prefix: str = "") -> Subsets:

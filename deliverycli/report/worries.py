@@ -133,7 +133,9 @@ def _slices(report: Report, shown: Evaluation) -> _Weighed:
             follows = "The baseline does better there."
         if subset.exploratory:
             follows += " The slice is exploratory: it was not fixed before the test."
-        yield weight, "Weak spot", f"{name}: {text}.", follows
+        elif name in shown.weak_segments and not report.test:
+            follows += " It was found on these rows, so the test may show less."
+        yield weight, "Weak spot", f"For “{name}”, it has {text}.", follows
 
 
 def _out_of_range(report: Report, shown: Evaluation) -> _Weighed:
@@ -141,7 +143,7 @@ def _out_of_range(report: Report, shown: Evaluation) -> _Weighed:
     if not outside.n:
         return
     rows = f"{outside.n:,} of {count(shown.n, 'row')} {'is' if outside.n == 1 else 'are'}"
-    text = f"{rows} unlike any that it learned from, most often as {next(iter(shown.range_reasons))}."
+    text = f"{rows} unlike any that it learned from; for one, {next(iter(shown.range_reasons))}."
     if not inside.n:
         yield (
             _TO_CHECK,
@@ -150,9 +152,7 @@ def _out_of_range(report: Report, shown: Evaluation) -> _Weighed:
             "The score is that of a model reaching beyond what it knows.",
         )
     elif (ratio := times(outside[metric], inside[metric])) >= NOTABLY_WORSE:
-        follows = (
-            f"the error there is {ratio:.1f} times that of the rest, so check the rows that predict flags"
-        )
+        follows = f"the error there is {ratio:.1f} times as large, so doubt predictions marked out of range"
         weight = _excess(shown, outside.n, times(outside[metric], shown.model[metric]))
         yield weight if outside.n >= TOO_FEW else 0, "Unfamiliar rows", text, sentence(follows)
 

@@ -1,16 +1,21 @@
 """Keeping single rows out of a result that goes back to the analyst."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from deliverycli.arrays import Bools, Floats
 from deliverycli.evaluation.evaluate import Predictions
 from deliverycli.evaluation.out_of_range.range import count_out_of_range
-from deliverycli.evaluation.records import Evaluation, Metrics, Range, Slice, SubsetMetrics
+from deliverycli.evaluation.records import Evaluation, Metrics, Slice, SubsetMetrics
 from deliverycli.evaluation.requirements import check_requirements
 from deliverycli.expressions.evaluate import matches
+from deliverycli.ledger.records import Claim
+from deliverycli.models.frozen import load_frozen
 from deliverycli.protocol.metrics import METRICS
-from deliverycli.protocol.schema import Protocol
+from deliverycli.seal.binding import files_digest
 from deliverycli.seal.records import FEWEST_SHOWN
+from deliverycli.store.study import Study
 
 _REASON = f"it is withheld, as it would single out fewer than {FEWEST_SHOWN} rows"
 
@@ -39,20 +44,26 @@ class _Shown:
         return True
 
 
-def withheld(
-    protocol: Protocol, evaluation: Evaluation, predictions: Predictions, fitted: Range
-) -> Evaluation:
+def withheld(study: Study, claim: Claim, evaluation: Evaluation, predictions: Predictions) -> Evaluation:
     """The evaluation without each figure that too few rows stand behind. Declared slices come first."""
+    protocol, fitted = study.protocol, load_frozen(study).range
     frame, shown = predictions.rows.frame, _Shown(evaluation.n)
     blank = _blank(evaluation.all_rows)
-    changes: dict[str, object] = {
-        "slices": {
-            name: part
-            if shown.admits(matches(part.condition, frame))
-            else Slice(**dict(blank), condition=part.condition, exploratory=False)
-            for name, part in evaluation.slices.items()
-        }
-    }
+    # Only the files' digest binds the slices that freeze works out. Others would be new questions.
+    is_as_claimed = claim.procedure.files == files_digest(study.chain)
+
+    def screened(slices: dict[str, Slice], declared: Collection[str] = ()) -> dict[str, Slice]:
+        """One that the protocol does not name is left out, so that its absence cannot tell if it has rows."""
+        kept = {}
+        for name, part in slices.items():
+            may_show = name in declared or (is_as_claimed and part.n)
+            if may_show and shown.admits(matches(part.condition, frame)):
+                kept[name] = part
+            elif name in declared:
+                kept[name] = Slice(**dict(blank), condition=part.condition, exploratory=False)
+        return kept
+
+    changes: dict[str, object] = {"slices": screened(evaluation.slices, protocol.test.slices)}
     if not shown.admits(count_out_of_range(fitted, frame)[0]):
         changes |= {"inside_range": blank, "outside_range": blank}
     coverage, predicted = evaluation.prediction_intervals, predictions.predicted
@@ -60,6 +71,7 @@ def withheld(
         shown.admits((fifth.low <= predicted) & (predicted <= fifth.high)) for fifth in coverage.fifths
     ):
         changes["prediction_intervals"] = coverage.model_copy(update={"fifths": ()})
+    changes["weak_segments"] = screened(evaluation.weak_segments)
     kept = evaluation.model_copy(update=changes)
     # A requirement on a withheld figure fails, whatever the figure, so that it tells nothing either.
     return kept.model_copy(update={"requirements": check_requirements(protocol.test.require, kept)})

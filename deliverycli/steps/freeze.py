@@ -1,5 +1,6 @@
 """Fix the model, its preprocessing, the baseline and the analysis plan under one hash."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,19 +15,20 @@ from deliverycli.evaluation.out_of_range.elapsed import counts_time
 from deliverycli.evaluation.out_of_range.range import learn_range
 from deliverycli.evaluation.records import Intervals
 from deliverycli.expressions.evaluate import evaluate
-from deliverycli.expressions.syntax import names_in
+from deliverycli.expressions.syntax import in_formula, names_in
+from deliverycli.format_1.protocol import as_released
 from deliverycli.models.fit import FAMILY_WORK, fit_predictor
 from deliverycli.models.frozen import BACKGROUND, BASELINE, MODEL, RECIPE, Recipe, background_file
 from deliverycli.models.kinds import Description, Predictor, kind_of
 from deliverycli.models.own_code import declared_sources, recording_own_files
 from deliverycli.models.records import FixedRival, Freezing, Leaderboard
-from deliverycli.profiling.names import in_formula
 from deliverycli.protocol.candidates import Candidate, Formula, Median
 from deliverycli.protocol.schema import Protocol, Rival
 from deliverycli.seal.fitted import FITTED, FittedRows
 from deliverycli.seal.rivals import take_again, take_in
 from deliverycli.steps.outlook import outlook
 from deliverycli.steps.select import DESCRIPTION, validation_predictions, winner_intervals
+from deliverycli.steps.slices import check_slices, fix_slices
 from deliverycli.store.hashing import Content
 from deliverycli.store.publishing import Output
 from deliverycli.store.splits import load_fitted, load_split, load_summary
@@ -38,7 +40,7 @@ _ROWS_TO_COMPARE = 1000
 
 
 def run(study: Study, replayed: Study | None = None) -> Freezing:
-    """In a reviewer's replay, the rivals from outside are those of the `replayed` study."""
+    """In a reviewer's replay, the outside rivals and the slices are those of the `replayed` study."""
     protocol, refit = study.protocol, study.protocol.selection.refit
     winner = protocol.candidate(study.result(Step.SELECT, Leaderboard).selected)
     rows = load_fitted(study, refit)
@@ -47,6 +49,9 @@ def run(study: Study, replayed: Study | None = None) -> Freezing:
     frozen = [winner, protocol.baseline, *losers]
     for candidate in frozen:
         _refuse_unfilled_rule(candidate, rows, summary)
+    check_slices(study)
+    is_older = (replayed or study).chain.manifest(Step.SELECT).format == 1
+    as_selected = replace(study, protocol=as_released(protocol)) if is_older else study
 
     with study.publish(Step.FREEZE) as output, recording_own_files(study, frozen, output) as own:
         if _runs_own_code(study, *frozen):
@@ -59,13 +64,13 @@ def run(study: Study, replayed: Study | None = None) -> Freezing:
             for place, rival in enumerate(protocol.rivals.values(), 1)
             if not rival.candidate
         }
-        refitted = fit(study, winner, rows) if refit else None
+        refitted = fit(as_selected, winner, rows) if refit else None
         model, model_bytes = store(study, refitted, rows) if refitted else _as_selected(study)
         output.write(MODEL, model_bytes)
         stored = {winner.name: (model, model_bytes)}
         for candidate in (protocol.baseline, *losers):
             if candidate.name not in stored:
-                stored[candidate.name] = store(study, fit(study, candidate, rows), rows)
+                stored[candidate.name] = store(study, fit(as_selected, candidate, rows), rows)
         baseline, baseline_bytes = stored[protocol.baseline.name]
         output.write(BASELINE, baseline_bytes)
         rivals = [
@@ -86,6 +91,10 @@ def run(study: Study, replayed: Study | None = None) -> Freezing:
             refit=refit,
             slices=tuple(protocol.test.slices),
             require=protocol.test.require,
+            # On another CPU, two segments that are nearly as weak could change places.
+            fixed_slices=replayed.result(Step.FREEZE, Freezing).fixed_slices
+            if replayed
+            else fix_slices(study),
             rivals=tuple(rivals) or None,
             outlook=outlook(study, median, recipe.intervals, baseline_name),
             median=_plain_median(study, rows, baseline_name),

@@ -5,15 +5,16 @@ import math
 import shutil
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from deliverycli.errors import ChainError, SealError
+from deliverycli.format_1.protocol import as_released
 from deliverycli.format_1.records import RELEASE, Subject
 from deliverycli.ledger.records import TOLERANCE
-from deliverycli.models.frozen import load_frozen
 from deliverycli.models.scoring import Predicted, load_predicted
 from deliverycli.protocol.sources import Simulation
 from deliverycli.seal.claim import Claimant
@@ -81,7 +82,10 @@ def model_differences(study: Study) -> list[str]:
 
 
 def _step_differences(study: Study, again: Study, step: Step) -> list[str]:
-    execute(again, step, Options(replayed=study))
+    is_older = study.chain.manifest(step).format == 1
+    older = replace(again, protocol=as_released(again.protocol))
+    execute(older if is_older else again, step, Options(replayed=study))
+    again.chain.forget()
     stored, fresh = (json.loads(side.read(step, RESULT)) for side in (study, again))
     found = _figure_differences(study, stored, fresh, step)
     if step == Step.FREEZE and not found and (changed := rehearse(study).differences(rehearse(again))):
@@ -100,7 +104,7 @@ def _test_differences(study: Study, again: Study) -> list[str]:
         study if _has_older_intervals(study) else again, widen=not isinstance(claim.rows, Subject)
     )
     if not result.has_rows:
-        now = withheld(again.protocol, now, fresh, load_frozen(again).range)
+        now = withheld(study, claim, now, fresh)
     found = _figure_differences(
         study, result.evaluation.model_dump(mode="json"), now.model_dump(mode="json"), Step.TEST
     )

@@ -2,25 +2,33 @@
 
 import shlex
 
+import pandas as pd
+
 from deliverycli.arrays import Floats
+from deliverycli.data.records import SplitName
 from deliverycli.data.rows import Rows
-from deliverycli.evaluation.evaluate import Predictions, evaluate, score_slices
+from deliverycli.evaluation.evaluate import Predictions, Slicer, evaluate
+from deliverycli.evaluation.out_of_range.elapsed import counts_time
 from deliverycli.evaluation.out_of_range.range import learn_range
 from deliverycli.evaluation.records import BASELINE, Evaluation, Intervals, Range
 from deliverycli.expressions.syntax import names_in
 from deliverycli.models.fit import fit_predictor
 from deliverycli.models.frozen import load_frozen
 from deliverycli.models.scoring import load_predicted
+from deliverycli.profiling.statistics import has_one_value
 from deliverycli.protocol.schema import Protocol
 from deliverycli.report.gather import gather, worded
 from deliverycli.report.history import past_results
 from deliverycli.report.html import to_html
 from deliverycli.report.junit import to_junit
 from deliverycli.report.markdown import to_markdown
+from deliverycli.report.over_time import periods, time_blocks
+from deliverycli.report.page import Block
 from deliverycli.report.records import REPORT, Report
 from deliverycli.report.sections import build_page
 from deliverycli.seal.records import TestResult
 from deliverycli.steps.select import validation_predictions, winner_intervals
+from deliverycli.steps.slices import check_slices, fix_slices
 from deliverycli.store.splits import load_fitted, load_split
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
@@ -32,13 +40,15 @@ def run(study: Study) -> Report:
     with study.progress.task("Writing the report"):
         if report.test and study.result(Step.TEST, TestResult).has_rows:
             predictions = load_predicted(study)
-            report = report.model_copy(update={"test": _explored(study, report.test, predictions)})
+            report = report.model_copy(
+                update={"test": _explored(study, report.test, predictions, load_frozen(study).intervals)}
+            )
         elif report.selection and not report.test:
             predictions, evaluation = _on_validation_rows(study, report)
-            report = report.model_copy(update={"validation": _explored(study, evaluation, predictions)})
-        report = worded(report)
+            report = report.model_copy(update={"validation": evaluation})
+        report, over_time = _along_time(study, worded(_without_unranked(study, report)), predictions)
         columns = report.data.resolved(protocol.columns) if report.data else protocol.columns
-        page = build_page(report, predictions, columns, _verify_command(study))
+        page = build_page(report, predictions, columns, _verify_command(study), over_time)
 
         with study.publish(Step.REPORT) as output:
             output.write(REPORT, report.to_json())
@@ -48,9 +58,40 @@ def run(study: Study) -> Report:
     return report
 
 
-def _explored(study: Study, evaluation: Evaluation, predictions: Predictions) -> Evaluation:
-    explored = score_slices(study.protocol, predictions, exploratory=True)
+def _explored(
+    study: Study, evaluation: Evaluation, predictions: Predictions, intervals: Intervals
+) -> Evaluation:
+    check_slices(study)
+    slicer = Slicer(study.protocol, predictions, intervals)
+    explored = slicer.score(study.protocol.explore.slices, exploratory=True)
     return evaluation.model_copy(update={"slices": evaluation.slices | explored})
+
+
+def _without_unranked(study: Study, report: Report) -> Report:
+    """Shuffling a column that has one value changes nothing, however much the model relies on it."""
+    if not (board := report.selection):
+        return report
+    frame = load_split(study, "validation").frame
+    unranked = tuple(
+        one.column for one in board.importance if not one.loss and has_one_value(frame[one.column])
+    )
+    ranked = tuple(one for one in board.importance if one.column not in unranked)
+    board = board.model_copy(update={"importance": ranked})
+    return report.model_copy(update={"selection": board, "unranked": unranked})
+
+
+def _along_time(study: Study, report: Report, shown: Predictions | None) -> tuple[Report, list[Block]]:
+    """Test rows appear only once they are scored, and only if no custodian keeps them back."""
+    if not (time := study.protocol.time) or not report.selection:
+        return report, []
+    frames: dict[SplitName, pd.DataFrame] = {
+        name: load_split(study, name).frame for name in ("train", "validation")
+    }
+    predicted: dict[SplitName, Floats] = {"validation": validation_predictions(study)}
+    if report.test and shown:
+        frames["test"], predicted["test"] = shown.rows.frame, shown.predicted
+    report = report.model_copy(update={"periods": periods(time, frames)})
+    return report, time_blocks(report, time, frames, predicted)
 
 
 def _on_validation_rows(study: Study, report: Report) -> tuple[Predictions, Evaluation]:
@@ -58,9 +99,10 @@ def _on_validation_rows(study: Study, report: Report) -> tuple[Predictions, Eval
     protocol, rows = study.protocol, load_split(study, "validation")
     baseline, intervals, fitted_range = _from_training_rows(study, report, rows)
     predictions = Predictions(rows, validation_predictions(study), {BASELINE: baseline})
-    return predictions, evaluate(
-        _without_outside_baseline(protocol), predictions, intervals, fitted_range, study.jobs
-    )
+    fixed = report.freeze.fixed_slices if report.freeze else fix_slices(study)
+    plan = _without_outside_baseline(protocol)
+    evaluation = evaluate(plan, predictions, intervals, fitted_range, study.jobs, fixed=fixed)
+    return predictions, _explored(study, evaluation, predictions, intervals)
 
 
 def _without_outside_baseline(protocol: Protocol) -> Protocol:
@@ -83,7 +125,8 @@ def _from_training_rows(study: Study, report: Report, rows: Rows) -> tuple[Float
         return frozen.baseline_predicted(rows.frame, study.jobs), frozen.intervals, frozen.range
     protocol, train = study.protocol, load_fitted(study)
     baseline = fit_predictor(protocol, protocol.baseline, train, study.jobs, study.base)
-    inputs = protocol.watched_inputs(protocol.candidate(report.model))
+    watched = protocol.watched_inputs(protocol.candidate(report.model))
+    inputs = [name for name in watched if not counts_time(protocol, name, train.frame)]
     fitted_range = learn_range(train.frame, inputs, protocol.columns)
     return baseline.predict(rows.frame, study.jobs), winner_intervals(study, train), fitted_range
 

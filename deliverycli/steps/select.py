@@ -1,29 +1,32 @@
 """Fit the candidates on the training rows and rank them on rows that they have not seen."""
 
 from contextlib import AbstractContextManager
+from functools import partial
 
 import numpy as np
 
 from deliverycli.arrays import Floats
 from deliverycli.data.rows import Rows
 from deliverycli.errors import ChainError
+from deliverycli.evaluation.effects import effects
 from deliverycli.evaluation.importance import permutation_importance
 from deliverycli.evaluation.loss import Loss
-from deliverycli.evaluation.records import Importance, Intervals
+from deliverycli.evaluation.records import Effects, Importance, Intervals
 from deliverycli.models.backtest import backtest
 from deliverycli.models.fit import FAMILY_WORK, families, fit_predictor, require_positive
 from deliverycli.models.frozen import MODEL
 from deliverycli.models.intervals import learn_intervals
 from deliverycli.models.kinds import Predictor, kind_of
 from deliverycli.models.own_code import OwnFiles, recording_own_files
-from deliverycli.models.records import TIMINGS, Leaderboard, Timings
+from deliverycli.models.records import EFFECTS, TIMINGS, Leaderboard, Timings
 from deliverycli.models.scoring import TABLE, Predicted
 from deliverycli.models.select import Folds, Ranking, in_folds, on_validation_rows, rank_candidates
 from deliverycli.models.workers import Workers, local_workers
+from deliverycli.profiling.statistics import has_one_value
 from deliverycli.protocol.schema import Protocol
 from deliverycli.store.arrays import pack, unpack
 from deliverycli.store.disk import replacing_file
-from deliverycli.store.splits import load_development, load_fitted, load_split
+from deliverycli.store.splits import load_development, load_fitted, load_split, load_summary
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
@@ -71,6 +74,8 @@ def run(study: Study, scheduler: str | None = None) -> Leaderboard:
         }
         output.write(PREDICTIONS, pack(predictions))
         output.write(TABLE, Predicted(validation, validation_predicted, {}).table(protocol))
+        importance = _importance(study, winner, validation)
+        output.write(EFFECTS, _effects(study, winner, importance, train, validation).to_json())
         leaderboard = Leaderboard(
             metric=rule.metric,
             selected=ranking.selected,
@@ -78,7 +83,7 @@ def run(study: Study, scheduler: str | None = None) -> Leaderboard:
             rows=len(observed),
             folds=rule.folds,
             tolerance=ranking.tolerance,
-            importance=tuple(_importance(study, winner, validation)),
+            importance=tuple(importance),
             windows=tuple(backtest(protocol, folds, ranking.predicted, next(iter(baseline.values()), None))),
             notices=_notices(protocol),
         )
@@ -91,6 +96,11 @@ def selection_folds(study: Study) -> Folds:
     if count := study.protocol.selection.folds:
         return in_folds(load_development(study), study.protocol.time, count, study.protocol.horizon)
     return on_validation_rows(load_fitted(study), load_split(study, "validation"))
+
+
+def column_kinds(study: Study) -> dict[str, str]:
+    columns = load_summary(study).resolved(study.protocol.columns)
+    return {name: column.type or "category" for name, column in columns.items()}
 
 
 def held_out_rows(study: Study) -> Rows:
@@ -173,6 +183,19 @@ def _importance(study: Study, winner: Predictor, validation: Rows) -> list[Impor
         protocol.selection.metric,
         Loss.of(protocol, validation.frame),
     )
+
+
+def _effects(
+    study: Study, winner: Predictor, importance: list[Importance], train: Rows, validation: Rows
+) -> Effects:
+    """Of the inputs that matter, then of those that validation rows cannot rank, having one value in them."""
+    protocol, frame = study.protocol, validation.frame[study.protocol.inputs_of(winner.candidate)]
+    names = [one.column for one in importance if one.loss > 0]
+    names += [one.column for one in importance if not one.loss and has_one_value(frame[one.column])]
+    kinds, loss = column_kinds(study), Loss.of(protocol, validation.frame)
+    predict = partial(winner.predict, jobs=study.jobs)
+    curves = effects(predict, frame, train.frame, {name: kinds[name] for name in names}, loss)
+    return Effects(curves=tuple(curves))
 
 
 def _save_seconds(study: Study, seconds: dict[str, float]) -> None:

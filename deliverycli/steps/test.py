@@ -4,7 +4,6 @@ from deliverycli.errors import Failure
 from deliverycli.format_1.records import Subject
 from deliverycli.ledger.local_state import declared_label, refuse_throwaway_ledger
 from deliverycli.ledger.records import Receipt, Ruling
-from deliverycli.models.frozen import load_frozen
 from deliverycli.models.records import Freezing
 from deliverycli.models.scoring import Predicted
 from deliverycli.seal.age import is_ssh_key
@@ -44,7 +43,7 @@ def run(
     result_entry = claimant.record(scoring, headline_of(evaluation))
     has_rows = release_rows or not study.has_custodian
     if not has_rows:
-        evaluation = withheld(study.protocol, evaluation, predicted, load_frozen(study).range)
+        evaluation = withheld(study, scoring.claim, evaluation, predicted)
 
     receipt = Receipt(
         **dict(scoring.claim.ruling),

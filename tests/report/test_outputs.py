@@ -48,6 +48,7 @@ def test_the_page_has_every_chart_and_needs_no_network(delivery):
     page = read(delivery, "report.html")
     assert re.findall(r'aria-label="(.*?)"><svg', page) == [
         "Predicted against observed",
+        *("distance", "parcels", "busy"),
         "Improvement over the baseline",
         "Coverage of the prediction intervals",
         "Error by slice",

@@ -83,6 +83,10 @@ def freeze(study: Study, note: str) -> Parts:
         plan.append(f"compares {listing(f'{rival.name} ({origin(rival)})' for rival in frozen.rivals)}")
     if frozen.slices:
         plan.append(count(len(frozen.slices), "slice"))
+    if (fixed := frozen.fixed_slices) and fixed.by:
+        plan.append(f"slices by {listing(fixed.by)}")
+    if fixed and fixed.weak:
+        plan.append(count(len(fixed.weak), "weak segment"))
     if frozen.require:
         plan.append(f"requires {listing(frozen.require)}")
     parts: Parts = [

@@ -1,0 +1,14 @@
+"""A protocol as 0.1.0 carried it out, for replaying the steps that it made."""
+
+from typing import ClassVar
+
+from deliverycli.protocol.schema import Protocol
+
+
+class _AsReleased(Protocol):
+    is_format_1: ClassVar[bool] = True
+
+
+def as_released(protocol: Protocol) -> Protocol:
+    """Its models may predict below 0, and their range covers the inputs that only count time."""
+    return _AsReleased.model_construct(**{name: getattr(protocol, name) for name in Protocol.model_fields})
