@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
-from deliverycli.profiling.names import names_a_unit
+from deliverycli.profiling.names import names_a_code, names_a_unit
 from deliverycli.profiling.statistics import (
     can_be_a_label,
     codes_of,
@@ -149,4 +149,10 @@ def _judged(
     )
     is_entity = is_together or (even >= _LIKE_DRAWS and (len(traits) > 0 or is_numbered))
     is_an_amount = is_number(column) and not is_together and not len(traits) and even < _EVEN
-    return None if is_an_amount and not is_entity else Grouping(name, True, bool(is_entity), rows_each)
+    # Many rows of each, no trait of their own and a name such as zip code: new rows will bring the same ones.
+    is_a_kind = not is_small and names_a_code(name)
+    return (
+        None
+        if (is_an_amount or is_a_kind) and not is_entity
+        else Grouping(name, True, bool(is_entity), rows_each)
+    )

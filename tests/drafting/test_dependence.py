@@ -271,3 +271,15 @@ def test_no_held_out_target_has_a_say_in_the_split(request, project, drafted, ra
     run_cli("init", project.root / "rows.csv", "--target", "y", "--output", project.protocol)
 
     assert project.protocol.read_text() == before
+
+
+def test_a_zip_code_stays_a_feature_although_coordinates_betray_it(project, random):
+    zones = random.choice(30, 3000, p=np.arange(11, 41) / 765)
+    east, north, worth = random.random((3, 30))[:, zones]
+    near = random.normal(0, 0.04, (2, 3000))
+    frame = pd.DataFrame({"zipcode": 98000 + zones, "east": east + near[0], "north": north + near[1]})
+    frame.assign(y=10 * worth + random.normal(0, 1, 3000)).to_csv(project.root / "rows.csv", index=False)
+    run_cli("init", project.root / "rows.csv", "--target", "y", "--output", project.protocol)
+    assert load_protocol(project.protocol).columns["zipcode"].role == "feature"
+    project.ok("split")
+    assert project.ok("audit")["audit"]["passed"]
