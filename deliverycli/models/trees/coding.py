@@ -16,7 +16,7 @@ from deliverycli.models.trees.categories import (
     order_by_mean,
     recode_crowded,
 )
-from deliverycli.models.trees.compiling import kernel
+from deliverycli.models.trees.compiling import LANES, count_below, kernel
 from deliverycli.models.trees.threads import in_threads
 
 MAX_BINS = 256
@@ -43,7 +43,11 @@ class Coding:
         columns = np.array(matrix.T, np.float64, order="C")
         if len(self.level_codes):
             apply_codes(columns, self.levels, self.level_codes)
-        return columns if self.edges is None else _binned(columns, self.edges)
+        if self.edges is None:
+            return columns
+        codes = np.empty(columns.shape, np.uint8)
+        find_bins(columns, self.edges, codes)
+        return codes
 
 
 class CodedRows(NamedTuple):
@@ -109,7 +113,7 @@ def code_columns(
         else:
             found = _find_edges(values, bins)
             edges[column, : len(found)], places[column] = found, np.arange(len(found) + 1.0)
-            codes[column] = _binned(values[None], edges[column][None])
+            find_bins(values[None], edges[column][None], codes[column][None])
 
     in_threads(code, range(columns), jobs if rows > SKETCH else 1)
     if levels.max() > MAX_CODES:
@@ -162,25 +166,15 @@ def _capped(weights: Floats, bins: int) -> Floats:
     return capped / float(capped.sum())
 
 
-def _binned(columns: Floats, edges: Floats) -> CodeArray:
-    codes = np.empty(columns.shape, np.uint8)
-    find_bins(columns, edges, codes)
-    return codes
-
-
 @kernel
 def find_bins(columns: Floats, edges: Floats, codes: CodeArray) -> None:
-    """Count the edges below each value: every 16th with vector instructions, then the rest by bisection."""
+    """Count the edges below each value: first in whole groups, then within the group where they end."""
     for column in range(len(columns)):
         values, limits, found = columns[column], edges[column], codes[column]
         for row in range(len(values)):
             groups = 0
-            for group in range(1, MAX_BINS // 16):
-                groups += limits[16 * group - 1] < values[row]
-            found[row] = 16 * groups
+            for group in range(1, MAX_BINS // LANES):
+                groups += limits[LANES * group - 1] < values[row]
+            found[row] = LANES * groups
         for row in range(len(values)):
-            code = np.int64(found[row])
-            for halving in range(4):
-                step = 8 >> halving
-                code += step * (limits[code + step - 1] < values[row])
-            found[row] = code
+            found[row] += count_below(limits, found[row], values[row])

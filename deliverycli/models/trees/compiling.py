@@ -1,4 +1,4 @@
-"""How kernels are compiled and cached, and three vector operations that numba has no name for."""
+"""How kernels are compiled and cached, and the vector operations that numba has no name for."""
 
 import logging
 from collections.abc import Callable
@@ -6,8 +6,8 @@ from typing import Any, TypeVar, cast
 
 from llvmlite import ir
 from numba import njit, types
-from numba.core import event
-from numba.extending import intrinsic
+from numba.core import cgutils, event
+from numba.extending import intrinsic, models, register_model
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -51,30 +51,86 @@ event.register("numba:compile", _Announcer())
 LANES = 32
 """Items in the vectors below. LLVM picks each machine's instructions for them."""
 
+TILE = 512
+"""Rows that go down a tree together: enough to keep the vector units busy, and few enough for registers."""
+
+_WIDEST = 64
+"""Bytes in any machine's widest vector."""
 _BYTE, _INT = ir.IntType(8), ir.IntType(32)
 _BYTES = ir.VectorType(_BYTE, LANES)
+_TILE = ir.ArrayType(ir.VectorType(_BYTE, _WIDEST), TILE // _WIDEST)
+
+
+class _Labels(types.Type):
+    """A byte for each row of a tile. Unlike an array, it can stay in registers."""
+
+
+_LABELS = _Labels("labels")
+register_model(_Labels)(lambda manager, kind: models.PrimitiveModel(manager, kind, _TILE))
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, position: Any) -> Any:
     return builder.gep(context.make_array(array_type)(context, builder, array).data, [position])
 
 
-def _lanes(builder: Any, address: Any, item: Any) -> Any:
-    return builder.bitcast(address, ir.VectorType(item, LANES).as_pointer())
+def _lanes(builder: Any, address: Any, item: Any, count: int = LANES) -> Any:
+    return builder.bitcast(address, ir.VectorType(item, count).as_pointer())
+
+
+def _repeated(builder: Any, value: Any, count: int) -> Any:
+    vector = builder.insert_element(ir.VectorType(value.type, count)(None), value, _INT(0))
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT, count)(None))
+
+
+def _less(builder: Any, item_type: Any, left: Any, right: Any) -> Any:
+    compare = builder.fcmp_ordered if isinstance(item_type, types.Float) else builder.icmp_unsigned
+    return compare("<", left, right)
 
 
 def _count_below(_: Any, array: Any, start: Any, limit: Any) -> Any:
-    """How many of the unsigned `array[start : start + LANES]` are below `limit`."""
+    """How many of `array[start : start + LANES]`, floats or unsigned, are below `limit`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         first = _address(context, builder, array, *arguments[:2])
         values = builder.load(_lanes(builder, first, arguments[2].type), align=1)
-        limits = builder.insert_element(values, arguments[2], _INT(0))
-        limits = builder.shuffle_vector(limits, limits, ir.VectorType(_INT, LANES)(None))
-        below = builder.bitcast(builder.icmp_unsigned("<", values, limits), ir.IntType(LANES))
-        return builder.zext(builder.ctpop(below), ir.IntType(64))
+        below = _less(builder, array.dtype, values, _repeated(builder, arguments[2], LANES))
+        return builder.zext(builder.ctpop(builder.bitcast(below, ir.IntType(LANES))), ir.IntType(64))
 
     return types.int64(array, types.int64, array.dtype), generate
+
+
+def _zero_labels(_: Any) -> Any:
+    return _LABELS(), lambda *_: _TILE(None)
+
+
+def _relabelled(_: Any, labels: Any, codes: Any, start: Any, cut: Any, old: Any, new: Any) -> Any:
+    """`labels`, with the higher `new` for `old` where `codes.flat[start : start + TILE]` is above `cut`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        cuts, olds, news = (_repeated(builder, each, _WIDEST) for each in arguments[3:])
+        first = _lanes(
+            builder, _address(context, builder, codes, *arguments[1:3]), arguments[3].type, _WIDEST
+        )
+        after = _TILE(None)
+        for number, before in enumerate(cgutils.unpack_tuple(builder, arguments[0], _TILE.count)):
+            above = _less(
+                builder, codes.dtype, cuts, builder.load(builder.gep(first, [_INT(number)]), align=1)
+            )
+            moves = builder.and_(above, builder.icmp_unsigned("==", before, olds))
+            # Given `news` itself, LLVM would make that vector anew each time.
+            moved = builder.select(builder.icmp_unsigned("<", before, news), news, before)
+            after = builder.insert_value(after, builder.select(moves, moved, before), number)
+        return after
+
+    return _LABELS(labels, codes, types.int64, codes.dtype, types.uint8, types.uint8), generate
+
+
+def _store_labels(_: Any, labels: Any, array: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        first = _address(context, builder, array, arguments[1], _INT(0))
+        builder.store(arguments[0], builder.bitcast(first, _TILE.as_pointer()), align=1)
+
+    return types.void(labels, array), generate
 
 
 def _look_up_bits(_: Any, bits: Any, codes: Any, start: Any, found: Any) -> Any:
@@ -111,5 +167,8 @@ def _prefetch(_: Any, array: Any, position: Any) -> Any:
 
 
 count_below: Any = intrinsic(_count_below)
+zero_labels: Any = intrinsic(_zero_labels)
+relabelled: Any = intrinsic(_relabelled)
+store_labels: Any = intrinsic(_store_labels)
 look_up_bits: Any = intrinsic(_look_up_bits)
 prefetch: Any = intrinsic(_prefetch)

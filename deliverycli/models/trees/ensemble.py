@@ -23,6 +23,7 @@ import numpy as np
 
 from deliverycli.arrays import Arrays, Bools, Floats, Ints
 from deliverycli.models.trees.coding import MAX_BINS, Coding
+from deliverycli.models.trees.compiling import TILE
 from deliverycli.models.trees.nodes import (
     BY_SUBSET,
     LEAF,
@@ -38,7 +39,7 @@ from deliverycli.models.trees.threads import in_threads, spans
 from deliverycli.store.arrays import require, stored
 
 # Rows predicted at a time. Not a power of two, at which columns would evict each other from the cache.
-SMALLEST_BLOCK, LARGEST_BLOCK = 4224, 135_296
+SMALLEST_BLOCK, LARGEST_BLOCK = 9 * TILE, 265 * TILE
 WORTH_A_THREAD = 100_000
 """Rows times trees."""
 

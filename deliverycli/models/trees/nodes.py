@@ -9,7 +9,16 @@ from numpy.typing import NDArray
 from deliverycli.arrays import Floats, Ints
 from deliverycli.models.trees.categories import MAX_CODES, Bytes
 from deliverycli.models.trees.coding import CodeArray, Coding
-from deliverycli.models.trees.compiling import LANES, kernel, look_up_bits, part
+from deliverycli.models.trees.compiling import (
+    LANES,
+    TILE,
+    kernel,
+    look_up_bits,
+    part,
+    relabelled,
+    store_labels,
+    zero_labels,
+)
 
 Nodes = NDArray[Any]
 
@@ -19,19 +28,25 @@ SUBSET_DEPTH = 7
 MAX_SUBSETS = 2**SUBSET_DEPTH
 SUBSET_BYTES = MAX_CODES // 8
 NO_LIMIT = 2**31
-TILE = 1024
-"""Rows that go down a tree together."""
-SWEPT = 255
-"""Nodes of a tree that a byte can number, and so can be visited with vector instructions."""
+FEWEST_SWEPT = 32
+"""Fewer rows are quicker to follow one by one."""
+LABELS = 256
+SWEPT = 2 * LABELS - 1
+"""Nodes at the top of a tree that all rows pass with vector instructions, as a byte tells their ends apart."""
 
 # `_walk` knows no subsets and kernels check no bounds, so every split by subset must have swept children.
-assert 2 ** (SUBSET_DEPTH + 1) - 1 <= SWEPT <= np.iinfo(np.uint8).max
-# `look_up_bits` loads a whole subset as one vector, and reads a tile's codes a vector at a time.
-assert SUBSET_BYTES == LANES <= TILE
+assert 2 ** (SUBSET_DEPTH + 1) - 1 <= SWEPT
+# `look_up_bits` loads a whole subset as one vector, and a tile is whole vectors.
+assert SUBSET_BYTES == LANES and TILE % LANES == 0
 
 _LINKS = [("left", "u4"), ("column", "u2"), ("kind", "u1")]
 _BINNED = np.dtype([*_LINKS, ("cut", "u1")], align=True)
 _EXACT = np.dtype([*_LINKS, ("cut", "f8")], align=True)
+
+
+_LABEL = np.dtype([("value", "f8"), ("end", "u4"), ("split", "u2"), ("parent", "u1"), ("goes_on", "u1")])
+"""In a sweep, rows start with label 0 and take label n as they go right at the nth `split`, which they reach
+with the label `parent`. Going left from there brings them to the node `end`, which has this `value`."""
 
 
 def node_type(coding: Coding) -> np.dtype[Any]:
@@ -85,7 +100,9 @@ class NodeTable(NamedTuple):
 
     def add_leaves(self, codes: CodeArray, rows: range, totals: Floats) -> None:
         """Add to `totals[rows]` the leaf that each of `codes[:, rows]` reaches in each tree, in order."""
-        scratch = np.empty((2, TILE), np.uint8), np.empty((2, TILE), np.uint32)
+        if len(rows) >= FEWEST_SWEPT and codes.shape[1] < TILE:  # A sweep reads a whole tile.
+            codes = np.concatenate([codes, np.zeros((len(codes), TILE - codes.shape[1]), codes.dtype)], 1)
+        scratch = np.empty(LABELS, _LABEL), np.empty((2, TILE), np.uint8), np.empty((2, TILE), np.uint32)
         descend(self, codes, rows.start, rows.stop, totals, *scratch)
 
     def average_upwards(self, rows: Ints) -> None:
@@ -163,24 +180,34 @@ def copy_by_depth(source: NodeTable, depth: int, copies: NodeTable) -> None:
 
 @kernel
 def descend(
-    table: NodeTable, codes: CodeArray, start: int, stop: int, totals: Floats, narrow: Bytes, wide: CodeArray
+    table: NodeTable,
+    codes: CodeArray,
+    start: int,
+    stop: int,
+    totals: Floats,
+    labels: Nodes,
+    narrow: Bytes,
+    wide: CodeArray,
 ) -> None:
+    near, spare, far, moving = narrow[0], narrow[1], wide[0], wide[1]
     for number in range(len(table.starts) - 1):
         root, subsets = table.starts[number, 0], table.subsets[table.starts[number, 1] :]
         tree, leaves = table.nodes[root : table.starts[number + 1, 0]], table.values[root:]
+        if stop - start < FEWEST_SWEPT:
+            for row in range(start, stop):
+                totals[row] += leaves[_follow(tree, subsets, codes, row)]
+            continue
+        used = labels[: _label(tree, leaves, far, labels)]
         for first in range(start, stop, TILE):
+            early = max(0, first + TILE - codes.shape[1])  # The last tile overlaps the one before.
+            _sweep(tree, subsets, used, codes, first - early, near, spare)
             tile = totals[first : min(first + TILE, stop)]
-            if len(tile) < LANES:
-                for row in range(len(tile)):
-                    tile[row] += leaves[_follow(tree, subsets, codes, first + row)]
-                continue
-            near, far = narrow[0][: len(tile)], wide[0]
-            _sweep(tree, subsets, codes, first, near, narrow[1])
+            reached = near[early : early + len(tile)]
             if len(tree) <= SWEPT:
                 for row in range(len(tile)):
-                    tile[row] += leaves[near[row]]
+                    tile[row] += labels[reached[row]].value
             else:
-                _walk(tree, codes, first, near, far, wide[1])
+                _walk(tree, labels, codes, first, reached, far, moving)
                 for row in range(len(tile)):
                     tile[row] += leaves[far[row]]
 
@@ -201,34 +228,50 @@ def _follow(tree: Nodes, subsets: Bytes, codes: CodeArray, row: int) -> Any:
 
 
 @part
-def _sweep(tree: Nodes, subsets: Bytes, codes: CodeArray, first: int, near: Bytes, members: Bytes) -> None:
-    """Take rows through the top of a tree. Testing all of them at every node beats following each one."""
-    for row in range(len(near)):
-        near[row] = 0
+def _label(tree: Nodes, values: Floats, owners: CodeArray, labels: Nodes) -> int:
+    """Fill in the labels of a tree's top, and count them. `owners` gets the label of each node there."""
+    owners[0] = 0
     for position in range(min(len(tree), SWEPT)):
-        node = tree[position]
-        column = codes[node.column][first:]
-        if node.kind == BY_CUT and node.left < SWEPT:
-            _move(near, position, node.left, column, node.cut)
-        elif node.kind == BY_SUBSET:
-            for lane in range(0, len(near), LANES):
-                look_up_bits(subsets[np.uint8(node.cut)], column, min(lane, len(near) - LANES), members)
-            _move(near, position, node.left, members, np.uint8(0))
+        node, owner = tree[position], owners[position]
+        labels[owner].end, labels[owner].value, labels[owner].goes_on = position, values[position], node.kind
+        # To spare a branch, a node that is not swept fills in the label 0, whose split is never read.
+        left = np.uint64(node.left if (node.kind != LEAF) & (node.left < SWEPT) else 0)
+        label = np.uint64(left + np.uint64(1)) >> np.uint64(1)
+        labels[label].split, labels[label].parent = position, owner
+        owners[left], owners[label + label] = owner, label
+    return min(len(tree) // 2 + 1, LABELS)
 
 
 @part
-def _move(near: Bytes, position: int, left: int, column: CodeArray, cut: Any) -> None:
-    for row in range(len(near)):
-        child = np.uint8(left + (column[row] > cut))
-        near[row] = child if near[row] == np.uint8(position) else near[row]
+def _sweep(
+    tree: Nodes, subsets: Bytes, labels: Nodes, codes: CodeArray, first: int, near: Bytes, members: Bytes
+) -> None:
+    """Take a tile through the top of a tree. Testing all rows at every split beats following each one."""
+    reached = zero_labels()
+    for label in range(1, len(labels)):
+        step = labels[np.uint64(label)]
+        node = tree[step.split]
+        if node.kind == BY_CUT:
+            reached = relabelled(
+                reached, codes, node.column * codes.shape[1] + first, node.cut, step.parent, label
+            )
+        else:
+            for lane in range(0, TILE, LANES):
+                look_up_bits(subsets[np.uint8(node.cut)], codes[node.column][first:], lane, members)
+            reached = relabelled(reached, members, 0, 0, step.parent, label)
+    store_labels(reached, near)
 
 
 @part
-def _walk(tree: Nodes, codes: CodeArray, first: int, near: Bytes, far: CodeArray, moving: CodeArray) -> None:
+def _walk(
+    tree: Nodes, labels: Nodes, codes: CodeArray, first: int, near: Bytes, far: CodeArray, moving: CodeArray
+) -> None:
     """Take rows on from `near` to their leaves, a step each in turn, so that their loads overlap."""
-    count = np.uint64(len(near))
+    count = np.uint64(0)
     for row in range(len(near)):
-        far[row], moving[row] = near[row], row
+        label = labels[near[row]]
+        far[row], moving[count] = label.end, row
+        count += label.goes_on
     while count:
         still = np.uint64(0)
         for turn in range(count):
