@@ -24,6 +24,8 @@ MAX_COLUMNS = 65_535
 SKETCH = 8192
 """Distinct values among which edges are chosen; more are thinned to about this many."""
 
+_TINY = float(np.finfo(np.float64).tiny)
+
 CodeArray = NDArray[Any]
 
 
@@ -149,21 +151,57 @@ def _spread(ordered: Floats, steps: Ints, bins: int) -> Ints:
     Quantiles alone would put a long tail in one bin, so half of the edges follow the root of rows times
     width, which is the spacing that loses least of a value.
     """
-    rows = np.diff(steps, prepend=-1).astype(np.float64)
-    width = np.diff(ordered[steps + 1] / 2, prepend=ordered[0] / 2)
-    loss = np.sqrt(rows) * np.sqrt(width)
-    cumulative = np.cumsum(_capped(_capped(rows, bins) + _capped(loss, bins), bins))
-    chosen = np.searchsorted(cumulative, (np.arange(bins - 1) + 0.5) / (bins - 1))
-    return np.unique(chosen)
+    rows, loss, chosen = np.empty(len(steps)), np.empty(len(steps)), np.empty(bins - 1, np.int64)
+    measure_steps(ordered, steps, rows, loss)
+    shares = _capped(_capped(rows, bins) + _capped(loss, bins), bins)
+    return chosen[: choose_evenly(shares, chosen)]
 
 
 def _capped(weights: Floats, bins: int) -> Floats:
-    """Shares that sum to 1 with none above `1 / bins`, as one value can use only one bin."""
-    largest = np.sort(weights)[::-1]
-    rest = np.cumsum(largest[::-1])[::-1][: bins - 1]
-    cap = max(np.min(rest / (bins - np.arange(len(rest)))), np.finfo(np.float64).tiny)
-    capped: Floats = np.minimum(weights, cap) / cap
-    return capped / float(capped.sum())
+    """Scale `weights` to sum to 1 with none above `1 / bins`, as one value can use only one bin."""
+    cap_weights(weights, np.sort(weights), bins)
+    weights /= weights.sum()
+    return weights
+
+
+@kernel
+def measure_steps(ordered: Floats, steps: Ints, rows: Floats, loss: Floats) -> None:
+    last = -1
+    for turn in range(len(steps)):
+        step = steps[turn]
+        rows[turn], loss[turn] = step - last, ordered[step + 1] / 2 - ordered[last + 1] / 2
+        last = step
+    for turn in range(len(steps)):
+        loss[turn] = np.sqrt(rows[turn]) * np.sqrt(loss[turn])
+
+
+@kernel
+def cap_weights(weights: Floats, rising: Floats, bins: int) -> None:
+    """Make `weights` shares of a cap, at which the largest get a bin each and the rest share the others."""
+    cap, rest, sharing = np.inf, 0.0, len(rising) - bins + 1
+    for turn in range(sharing):
+        rest += rising[turn]
+    for turn in range(bins - 1):
+        rest += rising[sharing + turn]
+        cap = min(cap, rest / (turn + 2))
+    cap = max(cap, _TINY)
+    for turn in range(len(weights)):
+        weights[turn] = min(weights[turn], cap) / cap
+
+
+@kernel
+def choose_evenly(shares: Floats, chosen: Ints) -> int:
+    """List, once each, where the running sum of `shares` reaches evenly spaced marks. Returns how many."""
+    running, count, passed, mark = 0.0, 0, 0, 0.5 / len(chosen)
+    for turn in range(len(shares)):
+        running += shares[turn]
+        if running >= mark and passed < len(chosen):
+            chosen[count] = turn
+            count += 1
+            while running >= mark:
+                passed += 1
+                mark = (passed + 0.5) / len(chosen)
+    return count
 
 
 @kernel

@@ -179,6 +179,8 @@ FREE_DEPTH = 5
 """Splits above this depth need no `min_gain`: an interaction starts with one that gains nothing by itself."""
 AHEAD = 24
 """How many rows early their codes are asked of memory."""
+CACHED_BINS, CACHED_ROWS = 4096, 4096
+"""A histogram is filled in blocks: so many bins fit the nearest cache, and so many rows the next."""
 BINS, RANKS, LEVELS = range(3)
 """What a column's slots stand for."""
 
@@ -275,8 +277,11 @@ def _sample_rows(key: Any, usable: Bools, rules: GrowthRules, weights: Indices, 
             rows[unsigned(count)], weights[row] = row, usable[row]
             count += usable[row]
         return count
-    for turn in range(rules.sample if rules.sampling == BOOTSTRAP else 0):
-        weights[unsigned(_random_below(key, turn, len(weights)))] += 1
+    drawn = rows[: rules.sample if rules.sampling == BOOTSTRAP else 0]
+    for turn in range(len(drawn)):  # By itself, this loop takes vector instructions.
+        drawn[turn] = _random_below(key, turn, len(weights))
+    for turn in range(len(drawn)):
+        weights[drawn[turn]] += 1
     for position in range(len(weights)):
         rows[unsigned(count)] = position
         count += weights[position] > 0
@@ -364,19 +369,34 @@ def _fill_histogram(coded: CodedRows, rows: Indices, tallies: Ints, histogram: I
     for slot in range(len(histogram)):
         histogram[slot] = 0
     columns = coded.by_row.shape[1]
-    for turn in range(0, len(rows), 2):
-        for ahead in range(AHEAD, AHEAD + 2):
-            later = rows[unsigned(min(turn + ahead, len(rows) - 1))]
-            prefetch(coded.by_row, later * columns)
-            prefetch(coded.by_row, later * columns + columns - 1)
-            prefetch(tallies, later)
-        # Two rows share the loop's overhead. An odd last one is paired with itself, at no weight.
-        row, other = rows[unsigned(turn)], rows[unsigned(min(turn + 1, len(rows) - 1))]
-        tally, other_tally = tallies[row], tallies[other] * (other != row)
-        for column in range(columns):
-            bins = histogram[coded.starts[column] :]
-            bins[coded.by_row[row, column]] += tally
-            bins[coded.by_row[other, column]] += other_tally
+    blocks = (len(histogram) + CACHED_BINS - 1) // CACHED_BINS
+    for start in range(0, len(rows), CACHED_ROWS):
+        for block in range(blocks):
+            first, last = unsigned(columns * block // blocks), unsigned(columns * (block + 1) // blocks)
+            for turn in range(start, min(start + CACHED_ROWS, len(rows)), 4):
+                for ahead in range(AHEAD, AHEAD + 4):
+                    later = rows[unsigned(min(turn + ahead, len(rows) - 1))]
+                    prefetch(coded.by_row, later * columns + first)
+                    prefetch(coded.by_row, later * columns + last - 1)
+                    prefetch(tallies, later)
+                # Four rows share the loop's overhead.
+                four = (
+                    _row_at(turn, rows, tallies),
+                    _row_at(turn + 1, rows, tallies),
+                    _row_at(turn + 2, rows, tallies),
+                    _row_at(turn + 3, rows, tallies),
+                )
+                for column in range(first, last):
+                    bins = unsigned(coded.starts[column])
+                    for row, tally in four:
+                        histogram[bins + coded.by_row[row, column]] += tally
+
+
+@part
+def _row_at(turn: int, rows: Indices, tallies: Ints) -> tuple[Any, int]:
+    """A row and its tally. Past the end, the last row at no weight."""
+    row = rows[unsigned(min(turn, len(rows) - 1))]
+    return row, tallies[row] * (turn < len(rows))
 
 
 @part
@@ -560,9 +580,9 @@ def _divide(
     rows, parted = scratch.rows[~depth & 1], scratch.rows[depth & 1]
     middle, inherits = start, visit.has_histogram and depth < max_depth
     if depth < max_depth:
-        middle += _partition(
-            rows[start:stop], coded.by_column[node.column], below, subset, parted[start:stop]
-        )
+        # A node without a histogram has just brought its rows into the cache.
+        codes = coded.by_column[node.column] if visit.has_histogram else coded.by_row[:, node.column]
+        middle += _partition(rows[start:stop], codes, below, subset, parted[start:stop])
     # The smaller child goes first, which keeps the stack, and so the histograms, few.
     left_first = scripted > 0 or middle - start <= stop - middle
     _push(scratch.pending[top + left_first], node.left + 0, start, middle, depth, left, _mix(key - _GOLDEN))

@@ -32,7 +32,7 @@ FEWEST_SWEPT = 32
 """Fewer rows are quicker to follow one by one."""
 LABELS = 256
 SWEPT = 2 * LABELS - 1
-"""Nodes at the top of a tree that all rows pass with vector instructions, as a byte tells their ends apart."""
+"""Nodes at the top of a tree that all rows pass with vector instructions. A byte tells where they end."""
 
 # `_walk` knows no subsets and kernels check no bounds, so every split by subset must have swept children.
 assert 2 ** (SUBSET_DEPTH + 1) - 1 <= SWEPT
