@@ -1,6 +1,5 @@
-"""Our trees and their peers behind one interface, each with the same settings and threads."""
+"""Our trees and their peers behind one interface, each with the same settings and one thread."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -10,6 +9,7 @@ import numpy as np
 import sklearn.ensemble
 import sklearnex.ensemble
 import ydf
+from threadpoolctl import threadpool_limits
 
 from benchmarks.datasets import Dataset
 from deliverycli.models.trees.boosting import fit_boosting
@@ -20,8 +20,11 @@ from deliverycli.models.trees.threads import in_threads
 from deliverycli.protocol.candidates import Boosting, Forest
 
 OURS = "deliverycli"
-JOBS = os.cpu_count() or 1
+SHALLOW = "deliverycli, max_depth: 4"
+JOBS = 1
 PEER_TREES, RATE = 600, 0.05
+
+threadpool_limits(JOBS)  # scikit-learn's boosting has no setting for this.
 
 Predict = Callable[[np.ndarray], np.ndarray]
 
@@ -60,7 +63,7 @@ def ydf_forest(data: Dataset, settings: Forest) -> Predict:
         compute_oob_performances=False,
         **_YDF,
     )
-    return _ydf_fit(learner, data)
+    return partial(_ydf_predict, _ydf_fit(learner, data))
 
 
 def lightgbm_forest(data: Dataset, settings: Forest) -> Predict:
@@ -77,20 +80,13 @@ def lightgbm_forest(data: Dataset, settings: Forest) -> Predict:
     return partial(_lightgbm_fit(options, data, settings.trees).predict, num_threads=JOBS)
 
 
-def our_boosting(data: Dataset, trees: int | None) -> Boosted:
-    """With no number of trees, the default settings."""
+def our_boosting(data: Dataset, trees: int, **given: int) -> Boosted:
     coded = code_columns(data.matrix, data.levels, data.target, 256, JOBS)
-    settings = Boosting(name="boosting", model="boosting", trees=trees)
-    watched = data.held_out(0.1, seed=99)
-    model = fit_boosting(coded, data.target, settings, (~watched, watched), JOBS)
+    settings = Boosting(name="boosting", model="boosting", trees=trees, **given)
+    model = fit_boosting(coded, data.target, settings, None, JOBS)
 
     def stages(x: np.ndarray, step: int) -> list[np.ndarray]:
-        codes, total, found = model.coding.apply(x), np.full(len(x), model.offset), []
-        for first in range(0, len(model), step):
-            some = model.table._replace(starts=model.table.starts[first : first + step + 1])
-            some.add_leaves(codes, range(len(x)), total)
-            found.append(total.copy())
-        return found
+        return [model.cut(count, None).predict(x, JOBS) for count in range(step, trees + 1, step)]
 
     return Boosted(partial(model.predict, jobs=JOBS), stages)
 
@@ -116,11 +112,22 @@ def scikit_boosting(data: Dataset, trees: int) -> Boosted:
     )
 
 
-def ydf_boosting(data: Dataset, trees: int) -> Predict:
+def ydf_boosting(data: Dataset, trees: int) -> Boosted:
     learner = ydf.GradientBoostedTreesLearner(
         num_trees=trees, shrinkage=RATE, early_stopping="NONE", validation_ratio=0.0, **_YDF
     )
-    return _ydf_fit(learner, data)
+    model = _ydf_fit(learner, data)
+
+    def stages(x: np.ndarray, step: int) -> list[np.ndarray]:
+        """This uses the model up."""
+        found = []
+        for count in range(trees, 0, -1):
+            if count % step == 0:
+                found.append(_ydf_predict(model, x))
+            model.remove_tree(count - 1)
+        return found[::-1]
+
+    return Boosted(partial(_ydf_predict, model), stages)
 
 
 def _lightgbm_fit(options: dict[str, object], data: Dataset, trees: int) -> lightgbm.Booster:
@@ -133,12 +140,16 @@ def _lightgbm_fit(options: dict[str, object], data: Dataset, trees: int) -> ligh
 _YDF = {"label": "target", "task": ydf.Task.REGRESSION, "num_threads": JOBS}
 
 
-def _ydf_fit(learner: ydf.GenericLearner, data: Dataset) -> Predict:
-    def columns(matrix: np.ndarray) -> dict[str, np.ndarray]:
-        return {f"x{number}": column for number, column in enumerate(matrix.T)}
+def _ydf_columns(matrix: np.ndarray) -> dict[str, np.ndarray]:
+    return {f"x{number}": column for number, column in enumerate(matrix.T)}
 
-    model = learner.train(columns(data.matrix) | {"target": data.target}, verbose=0)
-    return lambda matrix: model.predict(columns(matrix), num_threads=JOBS)
+
+def _ydf_fit(learner: ydf.GenericLearner, data: Dataset) -> ydf.GenericModel:
+    return learner.train(_ydf_columns(data.matrix) | {"target": data.target}, verbose=0)
+
+
+def _ydf_predict(model: ydf.GenericModel, matrix: np.ndarray) -> np.ndarray:
+    return model.predict(_ydf_columns(matrix), num_threads=JOBS)
 
 
 FORESTS: dict[str, Callable[[Dataset, Forest], Predict]] = {
@@ -150,6 +161,8 @@ FORESTS: dict[str, Callable[[Dataset, Forest], Predict]] = {
 }
 BOOSTERS: dict[str, Callable[[Dataset, int], Boosted]] = {
     OURS: our_boosting,
+    SHALLOW: partial(our_boosting, max_depth=4),
     "LightGBM": lightgbm_boosting,
     "scikit-learn": scikit_boosting,
+    "YDF": ydf_boosting,
 }

@@ -47,12 +47,12 @@ def measure_command(command: Sequence[str], **options: Any) -> Finished:
 
 
 def measure_call(call: Callable[[], Any], enough: float = 0.3) -> tuple[Any, Cost]:
-    """The result, the best time in `enough` seconds of trying, and how far one call raised peak memory."""
+    """The result, the least CPU time in `enough` seconds of trying, and one call's rise in peak memory."""
     before, times = _peak(), []
     while sum(times) < enough:
-        start = time.perf_counter()
+        start = time.process_time()
         result = call()
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
         if len(times) == 1:
             megabytes = _peak() - before
     return result, Cost(min(times), megabytes)

@@ -2,7 +2,7 @@
 
 python -m benchmarks.trees [DATA_FOLDER] [--part forest|prediction|boosting] [--only TEXT]
 
-Run it on an idle machine: the peers' threads spin while they wait, so any other load flatters us.
+Times are CPU seconds on one thread, so other work on the machine changes them little.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from statistics import geometric_mean
 import numpy as np
 
 from benchmarks import datasets
-from benchmarks.contestants import BOOSTERS, FORESTS, JOBS, OURS, PEER_TREES, Predict, ydf_boosting
+from benchmarks.contestants import BOOSTERS, FORESTS, OURS, PEER_TREES, SHALLOW, Predict
 from benchmarks.datasets import Dataset, simulated
 from benchmarks.measure import Cost, duration, in_child, measure_call, print_table
 from deliverycli.protocol.candidates import Forest
@@ -23,7 +23,10 @@ from deliverycli.protocol.candidates import Forest
 ACCURATE = 1.02
 """A peer's time counts if its error is within this factor of the best peer's, or no worse than ours."""
 USUAL_TREES, STEP = 100, 20
-BATCHES = (1, 100, 10_000, 1_000_000)
+BATCHES = (1, 100, 100_000)
+BOOSTING_PEERS = ("LightGBM", "scikit-learn")
+"""YDF is left out of the fits, as it tries every threshold and takes many times as long."""
+FITTED = (OURS, SHALLOW, *BOOSTING_PEERS)
 SLOWEST_LIGHTGBM = 1000
 """Rows above which LightGBM is not asked for fully grown trees: its time grows as their leaves squared."""
 
@@ -35,6 +38,7 @@ class Shape:
     trees: tuple[int, int]
     """In a shallow forest and in a fully grown one."""
     boosts: bool = True
+    predicts: bool = False
 
     @cached_property
     def parts(self) -> tuple[Dataset, Dataset]:
@@ -64,20 +68,20 @@ def shapes(folder: Path | None) -> list[Shape]:
     """Rows are those fitted on; a quarter as many are held out. Nothing was tuned on the shapes marked *."""
     return [
         Shape("320 × 5", partial(simulated, 400, 5), (200, 200)),
-        *([Shape("houses", partial(datasets.houses, folder), (100, 50))] if folder else []),
+        *([Shape("houses", partial(datasets.houses, folder), (100, 50), predicts=True)] if folder else []),
         Shape("flights", datasets.flights, (24, 8)),
         Shape("200,000 × 60", partial(simulated, 250_000, 60), (8, 2)),
         Shape("1,000,000 × 10", partial(simulated, 1_250_000, 10), (8, 2)),
         Shape("100,000 × 10, categories", partial(simulated, 125_000, 5, (10, 50, 200, 1000, 3000)), (24, 8)),
         Shape("3,000 × 300*", partial(simulated, 3_750, 300, seed=1), (40, 20)),
-        Shape("50,000 × 25*", partial(simulated, 62_500, 22, (4, 12, 30), seed=2), (24, 8)),
+        Shape("50,000 × 25*", partial(simulated, 62_500, 22, (4, 12, 30), seed=2), (24, 8), predicts=True),
         Shape("500,000 × 3*", partial(simulated, 625_000, 3, seed=3), (16, 4), boosts=False),
     ]
 
 
 def timed_fit(shape: Shape, fit: Callable[[Dataset], Predict]) -> Run:
     def run() -> Run:
-        fit(train.take(np.arange(100)))  # Loads code and starts threads.
+        fit(train.take(np.arange(300)))  # Loads code and starts threads.
         predict, cost = measure_call(lambda: fit(train))
         return Run(cost, shape.error(predict(test.matrix)))
 
@@ -130,23 +134,39 @@ def prediction_times(shape: Shape, fit: Callable[[Dataset], Predict]) -> list[fl
     return in_child(run)
 
 
+def prediction_models(shape: Shape) -> Iterator[tuple[str, dict[str, Callable[[Dataset], Predict]]]]:
+    for trees, depth in ((100, 6), (30, None)):
+        settings = shape.forest(trees, depth)
+        fits = {name: partial(FORESTS[name], settings=settings) for name in forest_peers(shape, depth)}
+        yield f"{trees} trees, depth {depth or 'full'}", fits
+    curves = {name: learning_curve(shape, name) for name in BOOSTERS if name != SHALLOW}
+    yield "200 boosted trees", {name: partial(boosted, name, 200) for name in curves}
+    goal = ACCURATE * max(curve.min() for curve in curves.values())
+    needed = trees_needed(curves, goal)
+    counts = ", ".join(f"{name} {trees}" for name, trees in needed.items())
+    yield (
+        f"boosted to MAE {goal:.4g} ({counts})",
+        {name: partial(boosted, name, needed[name]) for name in curves},
+    )
+
+
 def prediction_rows(chosen: list[Shape]) -> Iterator[list[object]]:
-    shape = next((shape for shape in chosen if shape.name == "houses"), chosen[0])
-    models = {
-        f"{trees} trees, depth {depth or 'full'}": {
-            name: partial(FORESTS[name], settings=shape.forest(trees, depth))
-            for name in forest_peers(shape, depth)
-        }
-        for trees, depth in ((100, 6), (30, None))
-    }
-    boosters = {name: lambda data, fit=fit: fit(data, 200).predict for name, fit in BOOSTERS.items()}
-    models["200 boosted trees"] = boosters | {"YDF": partial(ydf_boosting, trees=200)}
-    for model, fits in models.items():
-        times = {name: prediction_times(shape, fit) for name, fit in fits.items()}
-        for batch, rows in enumerate(BATCHES):
-            cells = [duration(times[name][batch]) if name in times else "not run" for name in FORESTS]
-            fastest = min(each[batch] for name, each in times.items() if name != OURS)
-            yield [f"{shape.name}, {model}", f"{rows:,}", *cells, f"{fastest / times[OURS][batch]:.1f}×"]
+    for shape in (shape for shape in chosen if shape.predicts):
+        for model, fits in prediction_models(shape):
+            times = {name: prediction_times(shape, fit) for name, fit in fits.items()}
+            for batch, rows in enumerate(BATCHES):
+                cells = [duration(times[name][batch]) if name in times else "not run" for name in FORESTS]
+                fastest = min(each[batch] for name, each in times.items() if name != OURS)
+                yield [f"{shape.name}, {model}", f"{rows:,}", *cells, f"{fastest / times[OURS][batch]:.1f}×"]
+
+
+def boosted(name: str, trees: int, data: Dataset) -> Predict:
+    return BOOSTERS[name](data, trees).predict
+
+
+def trees_needed(curves: dict[str, np.ndarray], goal: float) -> dict[str, int]:
+    """The fewest with which each curve reaches `goal`, if it does."""
+    return {name: STEP * (1 + int(np.argmax(c <= goal))) for name, c in curves.items() if c.min() <= goal}
 
 
 def learning_curve(shape: Shape, name: str) -> np.ndarray:
@@ -157,25 +177,17 @@ def learning_curve(shape: Shape, name: str) -> np.ndarray:
 
 def boosting_rows(chosen: list[Shape]) -> Iterator[list[object]]:
     """Each is timed with the fewest trees that come within 2% of the best that a peer does in 600."""
-    leads = []
     for shape in (shape for shape in chosen if shape.boosts):
-        curves = {name: learning_curve(shape, name) for name in BOOSTERS}
-        goal = ACCURATE * min(curve.min() for name, curve in curves.items() if name != OURS)
-        needed = {
-            name: STEP * (1 + int(np.argmax(c <= goal))) for name, c in curves.items() if c.min() <= goal
-        }
-        runs = {
-            name: timed_fit(shape, lambda data, name=name, trees=trees: BOOSTERS[name](data, trees).predict)
-            for name, trees in needed.items()
-        }
-        cells = [
-            f"{needed[name]} trees, {runs[name]}" if name in runs else "not reached" for name in BOOSTERS
+        curves = {name: learning_curve(shape, name) for name in FITTED}
+        goal = ACCURATE * min(curves[name].min() for name in BOOSTING_PEERS)
+        needed = trees_needed(curves, goal)
+        runs = {name: timed_fit(shape, partial(boosted, name, trees)) for name, trees in needed.items()}
+        cells = [f"{needed[name]} trees, {runs[name]}" if name in runs else "not reached" for name in FITTED]
+        fastest = min(runs[name].cost.seconds for name in BOOSTING_PEERS if name in runs)
+        leads = [
+            f"{fastest / runs[name].cost.seconds:.1f}×" if name in runs else "" for name in (OURS, SHALLOW)
         ]
-        if OURS in runs:
-            leads.append(lead(runs))
-        yield [shape.name, f"{goal:.4g}", *cells, f"{leads[-1]:.1f}×" if OURS in runs else "missed"]
-    if leads:
-        yield ["Geometric mean", *[""] * (len(BOOSTERS) + 1), f"{geometric_mean(leads):.1f}×"]
+        yield [shape.name, f"{goal:.4g}", *cells, *leads]
 
 
 PARTS = {
@@ -187,7 +199,7 @@ PARTS = {
     "prediction": ("Prediction", ["Model", "Rows", *FORESTS, "Lead"], prediction_rows),
     "boosting": (
         "Boosting to the same error: time, peak memory, held-out MAE",
-        ["Data", "MAE to reach", *BOOSTERS, "Lead"],
+        ["Data", "MAE to reach", *FITTED, "Lead", "Lead at depth 4"],
         boosting_rows,
     ),
 }
@@ -202,8 +214,8 @@ def main() -> None:
     chosen = [shape for shape in shapes(arguments.folder) if arguments.only in shape.name]
     if not chosen:
         parser.error(f"no shape's name holds {arguments.only!r}")
-    BOOSTERS[OURS](simulated(100, 5), 1)  # Loads the kernels once for all the children.
-    print(f"{JOBS} threads each. Nothing was tuned on the shapes marked *.")
+    BOOSTERS[OURS](simulated(300, 5), 1)  # Loads the kernels once for all the children.
+    print("CPU time on one thread. Nothing was tuned on the shapes marked *.")
     for part in [arguments.part] if arguments.part else PARTS:
         title, header, rows = PARTS[part]
         print_table(title, header, rows(chosen))
