@@ -53,7 +53,7 @@ class Coding:
 
 
 class CodedRows(NamedTuple):
-    """Training rows as the grower reads them: a byte for each bin, or four for each exact rank."""
+    """Training rows as the grower reads them: a byte for each bin or rank, or four if ranks are many."""
 
     by_row: CodeArray
     by_column: CodeArray
@@ -125,6 +125,8 @@ def code_columns(
         edges[column, :highest], places[column] = np.arange(highest) + 0.5, np.arange(highest + 1.0)
 
     in_order = [places[column] for column in range(columns)]
+    if max(map(len, in_order)) <= MAX_BINS:
+        codes = codes.astype(np.uint8, copy=False)
     starts = np.cumsum([0, *map(len, in_order)], dtype=np.uint32)
     all_level_codes = np.concatenate(list(level_codes.values()))
     return Coded(
@@ -138,7 +140,7 @@ def _find_edges(values: Floats, bins: int) -> Floats:
     ordered = np.sort(values)
     steps = np.flatnonzero(ordered[1:] != ordered[:-1])
     if len(steps) >= bins:
-        steps = steps[:: max(1, len(steps) // SKETCH)]
+        steps = np.ascontiguousarray(steps[:: max(1, len(steps) // SKETCH)])
         steps = steps[_spread(ordered, steps, bins)]
     below, above = ordered[steps], ordered[steps + 1]
     middle = below / 2 + above / 2

@@ -16,6 +16,7 @@ from deliverycli.models.trees.categories import Bytes
 from deliverycli.models.trees.coding import MAX_BINS, CodeArray, Coded, CodedRows
 from deliverycli.models.trees.compiling import LANES, count_below, kernel, part, prefetch
 from deliverycli.models.trees.nodes import (
+    BINNED,
     BY_CUT,
     BY_SUBSET,
     LEAF,
@@ -24,7 +25,6 @@ from deliverycli.models.trees.nodes import (
     SUBSET_BYTES,
     SUBSET_DEPTH,
     NodeTable,
-    node_type,
 )
 
 Indices = NDArray[np.uint32]
@@ -74,6 +74,25 @@ _DRAWN = np.dtype([("column", "u4"), ("first", "i4"), ("form", "i4")])
 _STRETCH = np.dtype([("start", "i8"), ("stop", "i8")])
 
 
+class Columns(NamedTuple):
+    """`CodedRows` in the same types whatever the codes' width, so that the kernel is compiled once."""
+
+    by_row: Bytes
+    by_column: Bytes
+    wide: Indices
+    """The codes by row, if a byte cannot hold them. Then the two above are empty; else this is."""
+    starts: Indices
+    places: Floats
+    is_category: Bools
+
+    @classmethod
+    def of(cls, coded: CodedRows) -> "Columns":
+        if coded.by_row.dtype == np.uint8:
+            return cls(coded.by_row, coded.by_column, np.empty((0, 0), np.uint32), *coded[2:])
+        absent = np.empty((0, 0), np.uint8)
+        return cls(absent, absent, coded.by_row, *coded[2:])
+
+
 class Scratch(NamedTuple):
     weights: Indices
     """How often each row is in the sample; zero between trees."""
@@ -91,11 +110,12 @@ class Scratch(NamedTuple):
     """The columns tried at a node, each with its first slot and what its slots stand for."""
     slots: Ints
     """The tallies of each tried column, in the order in which they would go left; zero between nodes."""
-    slot_codes: CodeArray
+    slot_codes: Indices
     lefts: Ints
     """The tally that goes left with a cut after each slot."""
     gains: Ints
-    node_codes: CodeArray
+    node_codes: Bytes
+    wide_node_codes: Indices
     node_tallies: Ints
     sort_keys: Indices
     directions: Ints
@@ -108,6 +128,7 @@ def allocate(coded: CodedRows, rules: GrowthRules, scripted: bool, directions: I
     slots = int(bins[-rules.features :].sum()) + PADDING
     stack = (min(rules.max_depth, rows) if scripted else rows.bit_length()) + 2
     keeps_histograms = not scripted and bins[-1] <= MAX_BINS and columns <= SPARSE_DRAWS * rules.features
+    node_codes = np.empty(rows * coded.by_row.itemsize // 4 + LANES, np.uint32)
     return Scratch(
         weights=np.zeros(rows, np.uint32),
         tallies=np.empty(rows, np.int64),
@@ -118,10 +139,11 @@ def allocate(coded: CodedRows, rules: GrowthRules, scripted: bool, directions: I
         constant=np.zeros(columns, _STRETCH),
         drawn=np.empty(rules.features + 1, _DRAWN),
         slots=np.zeros(slots, np.int64),
-        slot_codes=np.empty(slots, coded.by_row.dtype),
+        slot_codes=np.empty(slots, np.uint32),
         lefts=np.empty(slots, np.int64),
         gains=np.empty(slots, np.int64),
-        node_codes=np.empty(rows + LANES, coded.by_row.dtype),
+        node_codes=node_codes.view(np.uint8),
+        wide_node_codes=node_codes,
         node_tallies=np.empty(rows, np.int64),
         sort_keys=np.empty(MAX_BINS + LANES, np.uint32),
         directions=directions,
@@ -150,7 +172,7 @@ class Grower:
     def __init__(
         self, coded: Coded, rules: GrowthRules, *, scripted: bool = False, directions: Ints = FREE
     ) -> None:
-        self.coded, self.rules = coded, rules
+        self.coded, self.columns, self.rules = coded, Columns.of(coded.rows), rules
         self.scratch = allocate(coded.rows, rules, scripted, directions)
 
     def grow(
@@ -160,10 +182,14 @@ class Grower:
         rules, trees = self.rules, len(keys)
         leaves = rules.most_leaves(len(target))
         subsets = min(leaves, MAX_SUBSETS)
-        grown = NodeTable.empty(trees, trees * 2 * leaves, trees * subsets, node_type(self.coded.coding))
+        grown = NodeTable.empty(trees, trees * 2 * leaves, trees * subsets, BINNED)
+        cuts = np.empty(len(grown.nodes) if self.coded.coding.edges is None else 0)
         drew = grow_trees(
-            self.coded.rows, target, usable, rules, rules.count_bits, keys, script, self.scratch, grown
+            self.columns, target, usable, rules, rules.count_bits, keys, script, self.scratch, grown, cuts
         )
+        if len(cuts):
+            grown = grown.first(trees).with_exact_cuts(cuts)
+        del cuts  # Else it would add to the peak memory of the copy.
         return grown.breadth_first(), drew
 
 
@@ -190,7 +216,7 @@ _GOLDEN = unsigned(0x9E3779B97F4A7C15)
 
 @kernel
 def grow_trees(
-    coded: CodedRows,
+    coded: Columns,
     target: Floats,
     usable: Bools,
     rules: GrowthRules,
@@ -199,11 +225,13 @@ def grow_trees(
     script: Indices,
     scratch: Scratch,
     grown: NodeTable,
+    exact_cuts: Floats,
 ) -> int:
     """Grow one tree for each key, and return how many nodes of the last one drew columns.
 
     With a `script`, nodes are visited left first and take their columns from its successive rows. Without
     one, a node's draws follow from its tree's key and its path, so they are the same at any depth limit.
+    Cuts go into `exact_cuts`, one for each node, unless that is empty.
     """
     drew = _ZERO
     for tree in range(len(keys)):
@@ -230,11 +258,15 @@ def grow_trees(
             if best < 0:
                 top -= 1
                 continue
-            below = _write_split(coded, best, tried, node, grown.subsets[subsets:], scratch)
+            below, cut = _write_split(coded, best, tried, node, grown.subsets[subsets:], scratch)
             subset = grown.subsets[subsets : subsets + (node.kind == BY_SUBSET)]
             if len(subset):
-                node.cut = subsets - grown.starts[tree, 1]
+                cut = subsets - grown.starts[tree, 1]
                 subsets += 1
+            if len(exact_cuts):
+                exact_cuts[root + visit.position] = cut
+            else:
+                node.cut = cut
             node.left = size
             _divide(
                 coded, top, node, below, subset, scratch.lefts[best], rules.max_depth, len(script), scratch
@@ -316,7 +348,7 @@ def _push(visit: Struct, position: int, start: int, stop: int, depth: int, tally
 
 @part
 def _try_columns(
-    coded: CodedRows, top: int, script: Indices, features: int, bits: int, scratch: Scratch
+    coded: Columns, top: int, script: Indices, features: int, bits: int, scratch: Scratch
 ) -> int:
     """Draw columns for the node at `top` and fill their slots. Returns how many were not constant."""
     visit, order = scratch.pending[top], scratch.order
@@ -347,8 +379,14 @@ def _try_columns(
             filled = _copy_slots(
                 scratch.histograms[top][first:], bins, visit.tally, coded.by_row[rows[0], column], slots
             )
+        elif len(coded.wide):
+            filled = _read_slots(
+                coded.wide, rows, column, bins, by_level, used, scratch.wide_node_codes, scratch
+            )
         else:
-            filled = _read_slots(coded, rows, column, bins, by_level, used, scratch)
+            filled = _read_slots(
+                coded.by_row, rows, column, bins, by_level, used, scratch.node_codes, scratch
+            )
         if filled == 0:
             constant.start, constant.stop = visit.start, visit.stop
             continue
@@ -365,7 +403,7 @@ def _try_columns(
 
 
 @part
-def _fill_histogram(coded: CodedRows, rows: Indices, tallies: Ints, histogram: Ints) -> None:
+def _fill_histogram(coded: Columns, rows: Indices, tallies: Ints, histogram: Ints) -> None:
     for slot in range(len(histogram)):
         histogram[slot] = 0
     columns = coded.by_row.shape[1]
@@ -411,13 +449,20 @@ def _copy_slots(histogram: Ints, bins: int, total: int, some_code: int, slots: I
 
 @part
 def _read_slots(
-    coded: CodedRows, rows: Indices, column: int, bins: int, by_bin: bool, used: int, scratch: Scratch
+    by_row: CodeArray,
+    rows: Indices,
+    column: int,
+    bins: int,
+    by_bin: bool,
+    used: int,
+    codes: CodeArray,
+    scratch: Scratch,
 ) -> int:
     """A slot for each bin or, if rows are few, for each rank among them. Returns as `_copy_slots` does."""
-    codes, tallies, slots = scratch.node_codes, scratch.node_tallies, scratch.slots[unsigned(used) :]
-    count, some_code, varies = len(rows), coded.by_row[rows[0], column], 0
+    tallies, slots = scratch.node_tallies, scratch.slots[unsigned(used) :]
+    count, some_code, varies = len(rows), by_row[rows[0], column], 0
     for turn in range(count):
-        code = codes[turn] = coded.by_row[rows[turn], column]
+        code = codes[turn] = by_row[rows[turn], column]
         varies |= code ^ some_code
     if not varies:
         return 0
@@ -536,9 +581,9 @@ def _bar_wrong_ways(tried: int, mean: float, bits: int, scratch: Scratch) -> int
 
 @part
 def _write_split(
-    coded: CodedRows, best: int, tried: int, node: Struct, subsets: Bytes, scratch: Scratch
+    coded: Columns, best: int, tried: int, node: Struct, subsets: Bytes, scratch: Scratch
 ) -> Any:
-    """Make `node` the split after slot `best`. Fills `subsets[0]` or returns the last code to go left."""
+    """Split `node` after slot `best`. Fills `subsets[0]`, or returns the last code to go left and the cut."""
     turn = 0
     for later in range(1, tried):
         turn += scratch.drawn[later].first <= best
@@ -549,7 +594,7 @@ def _write_split(
             subsets[0, byte] = 255
         for slot in range(drawn.first, best + 1):
             subsets[0, codes[slot] >> 3] ^= 1 << (codes[slot] & 7)
-        return 0
+        return 0, 0.0
     after = best + 1
     while scratch.lefts[unsigned(after)] == scratch.lefts[unsigned(best)]:
         after += 1
@@ -558,13 +603,12 @@ def _write_split(
         below, above = np.int64(codes[best]), np.int64(codes[after])
     places = coded.places[coded.starts[drawn.column] :]
     middle = places[below] / 2 + places[above] / 2
-    node.cut = middle if middle < places[above] else places[below]
-    return below
+    return below, middle if middle < places[above] else places[below]
 
 
 @part
 def _divide(
-    coded: CodedRows,
+    coded: Columns,
     top: int,
     node: Struct,
     below: int,
@@ -579,7 +623,9 @@ def _divide(
     start, stop, depth, right, key = visit.start, visit.stop, visit.depth + 1, visit.tally - left, visit.key
     rows, parted = scratch.rows[~depth & 1], scratch.rows[depth & 1]
     middle, inherits = start, visit.has_histogram and depth < max_depth
-    if depth < max_depth:
+    if depth < max_depth and len(coded.wide):
+        middle += _partition(rows[start:stop], coded.wide[:, node.column], below, subset, parted[start:stop])
+    elif depth < max_depth:
         # A node without a histogram has just brought its rows into the cache.
         codes = coded.by_column[node.column] if visit.has_histogram else coded.by_row[:, node.column]
         middle += _partition(rows[start:stop], codes, below, subset, parted[start:stop])

@@ -40,7 +40,7 @@ assert 2 ** (SUBSET_DEPTH + 1) - 1 <= SWEPT
 assert SUBSET_BYTES == LANES and TILE % LANES == 0
 
 _LINKS = [("left", "u4"), ("column", "u2"), ("kind", "u1")]
-_BINNED = np.dtype([*_LINKS, ("cut", "u1")], align=True)
+BINNED = np.dtype([*_LINKS, ("cut", "u1")], align=True)
 _EXACT = np.dtype([*_LINKS, ("cut", "f8")], align=True)
 
 
@@ -50,7 +50,7 @@ with the label `parent`. Going left from there brings them to the node `end`, wh
 
 
 def node_type(coding: Coding) -> np.dtype[Any]:
-    return _EXACT if coding.edges is None else _BINNED
+    return _EXACT if coding.edges is None else BINNED
 
 
 def running_starts(sizes: Ints) -> Ints:
@@ -90,6 +90,11 @@ class NodeTable(NamedTuple):
         starts = self.starts[: trees + 1]
         nodes, subsets = starts[-1]
         return NodeTable(self.nodes[:nodes], self.values[:nodes], self.subsets[:subsets], starts)
+
+    def with_exact_cuts(self, cuts: Floats) -> "NodeTable":
+        nodes = self.nodes.astype(_EXACT)
+        nodes["cut"] = cuts[: len(nodes)]
+        return self._replace(nodes=nodes)
 
     def breadth_first(self, max_depth: int = NO_LIMIT) -> "NodeTable":
         """A copy down to `max_depth`, whatever the order of the nodes."""
