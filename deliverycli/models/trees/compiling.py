@@ -9,6 +9,8 @@ from numba import njit, types
 from numba.core import cgutils, event
 from numba.extending import intrinsic, models, register_model
 
+from deliverycli.models.stopwatch import COMPILING
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels only fill arrays that their callers allocate, so they can do without reference counts.
@@ -45,7 +47,18 @@ class _Announcer(event.Listener):
         pass
 
 
+class _Timekeeper(event.Listener):
+    """numba takes its lock to compile a kernel, and to load one from the cache."""
+
+    def on_start(self, locking: event.Event) -> None:
+        COMPILING.start()
+
+    def on_end(self, locking: event.Event) -> None:
+        COMPILING.stop()
+
+
 event.register("numba:compile", _Announcer())
+event.register("numba:compiler_lock", _Timekeeper())
 
 
 LANES = 32
