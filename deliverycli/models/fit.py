@@ -1,6 +1,5 @@
 """Fitting candidates, with the work that they have in common done once."""
 
-import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
@@ -16,7 +15,7 @@ from deliverycli.evaluation.loss import Loss
 from deliverycli.models.encoding import EncodedFrame, Encoding, learn_frame_encoding
 from deliverycli.models.kinds import PendingFit, Predictor, StagedFit, kind_of
 from deliverycli.models.offset import changes
-from deliverycli.models.workers import Workers, local_workers
+from deliverycli.models.workers import Workers, local_workers, seconds_of, timed
 from deliverycli.progress import Advance
 from deliverycli.protocol.candidates import Boosting, Candidate, Forest, Formula
 from deliverycli.protocol.schema import Protocol
@@ -170,8 +169,8 @@ def _finished(
     if isinstance(pending, PendingFit):
         models, seconds = _awaited(training.workers, pending, advance)
     else:
-        started = time.time()
-        models, seconds = [pending(advance)], time.time() - started
+        done = timed(pending, advance)
+        models, seconds = [done.value], seconds_of([done])
     for candidate, model in zip(family, models, strict=True):
         predictor = Predictor(candidate, training.encoding(candidate), model, training.floor(candidate))
         yield Fit(training, predictor, seconds / len(family))
@@ -182,5 +181,4 @@ def _awaited(workers: Workers, pending: PendingFit, advance: Advance) -> tuple[I
     for share in np.diff(np.linspace(0, FAMILY_WORK, len(pending.tasks) + 1, dtype=int)):
         done.append(workers.wait(pending.tasks.pop(0)))
         advance(int(share))
-    seconds = max(task.ended for task in done) - min(task.started for task in done)
-    return pending.finish([task.value for task in done]), seconds
+    return pending.finish([task.value for task in done]), seconds_of(done)

@@ -1,23 +1,34 @@
 """Where fitting tasks run: on this machine's threads, or on a cluster (see `cluster`)."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
+
+from deliverycli.models.stopwatch import COMPILING
 
 
 class Done(NamedTuple):
     value: Any
     started: float
     ended: float
+    compiling: float  # seconds between those in which kernels were compiled or loaded
     files_read: tuple[tuple[str, str], ...] = ()  # paths and digests of a worker's own, by the user's code
 
 
 def timed(work: Callable[..., Any], *arguments: Any) -> Done:
-    started = time.time()
-    return Done(work(*arguments), started, time.time())
+    started, compiled = time.time(), COMPILING.seconds()
+    value = work(*arguments)
+    compiling = COMPILING.seconds() - compiled
+    return Done(value, started, time.time(), compiling)
+
+
+def seconds_of(done: Sequence[Done]) -> float:
+    """From the first task's start to the last one's end, less the longest wait for the compiler."""
+    span = max(task.ended for task in done) - min(task.started for task in done)
+    return max(0.0, span - max(task.compiling for task in done))
 
 
 class Workers(Protocol):
