@@ -20,6 +20,7 @@ _SAME_NAMES = 0.5  # and two that rise with their row numbers agree in fewer tar
 _RANK_SHIFT = 8  # half the ranks, as a quantile is unsure by about half of one over the root of the rows
 _DEPENDENCE = 10  # columns move together, so rows tie more often than their columns suggest
 _CLUMP = 6  # neighbouring runs overlap, so about this many match or miss together
+_SEASONS = 3  # times the usual odds, at which a regular season repeats the rises and falls of a daily cycle
 _MOST_SOUGHT = 50_000
 
 
@@ -140,6 +141,8 @@ def _share(comparison: _Comparison, sought: Sequence[Sketch], known: Sequence[Sk
             return 0.0
     if shared == "nothing":
         repeats = max(repeats, _repeat_share(np.sort(keys & bits)))
+    if (kind, bits) == ("pattern", COVERED):
+        repeats = _SEASONS * repeats / (1 + (_SEASONS - 1) * repeats)
     clump = _CLUMP if shared == "nothing" else 1
     chance = max(repeats, 1 / len(pooled))
     share = beyond_chance(matched / clump, len(keys) / clump, chance, len(pooled) / clump)
