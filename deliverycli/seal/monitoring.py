@@ -22,7 +22,7 @@ from deliverycli.seal.results import claim_in
 from deliverycli.seal.sealed_rows import sealed_keys
 from deliverycli.store.chain import Chain
 from deliverycli.store.steps import Step
-from deliverycli.store.stored import StoredStudy
+from deliverycli.store.stored import StoredStudy, study_folders
 from deliverycli.store.study import Study
 from deliverycli.wording import count, listing
 
@@ -54,7 +54,7 @@ def unmet_rows(tested: Study, given: SplitRows, met: pd.DataFrame) -> tuple[Spli
 
 def refuse_sealed(tested: Study, name: str, rows: Sketch) -> None:
     """Those of any study in the same folder of runs, or one's model could show what another's test holds."""
-    for folder in dict.fromkeys([tested.folder, *sorted(tested.runs.glob("*/"))]):
+    for folder in dict.fromkeys([tested.folder, *study_folders(tested.runs)]):
         data = (chain := Chain(folder)).alone(Step.DATA)
         # Format 1 kept no keys of its test rows. The note of the look still reaches its test.
         if data.state != "done" or chain.manifest(Step.DATA).format == 1:

@@ -63,7 +63,7 @@ def run(model: Path, data: Path, runs: Path, jobs: int | None, progress: Progres
 def _find(model: Path, runs: Path, jobs: int | None, progress: Progress) -> tuple[Study | None, Live]:
     if model.is_dir():
         hint = "Give the protocol or the folder of a tested study; a copy of its model is not enough."
-        return None, live_model(model if model.name not in ("", "..") else model.resolve(), hint)
+        return None, live_model(model.resolve(), hint)
     if not model.exists():
         raise UsageError(
             f"there is no file or folder {model}.",

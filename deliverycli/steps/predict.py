@@ -23,7 +23,7 @@ from deliverycli.store.archive import SCORED
 from deliverycli.store.chain import Chain
 from deliverycli.store.disk import replacing_file
 from deliverycli.store.steps import Step
-from deliverycli.store.stored import StoredStudy
+from deliverycli.store.stored import StoredStudy, study_folders
 from deliverycli.store.study import Study, usable_cores
 
 _BATCH_CELLS = 2_500_000
@@ -34,7 +34,8 @@ Sink = Callable[[Outputs], object]
 
 def study_around(folder: Path, jobs: int | None, progress: Progress) -> Study:
     """Of a model's folder, which may also be a copy with no study around it."""
-    chain, manifest = Chain(model_folder(folder).resolve().parent), open_at(folder)[1]
+    manifest, own = open_at(folder)[1], model_folder(folder).resolve()
+    chain = Chain(own.parent if own.name == manifest.step else own)
     return StoredStudy.of(chain, manifest, None, jobs or usable_cores(), progress)
 
 
@@ -167,7 +168,7 @@ def is_precious(study: Study, output: Path, *inputs: Path) -> bool:
     declared = [value for key, value in study.protocol.data if key.endswith("path")]
     declared += [population.path for population in study.protocol.stress.values()]
     precious = [*inputs, study.path, *(study.base / path for path in declared if path)]
-    studies = [study.folder, *study.runs.glob("*/")]
+    studies = [study.folder, *study_folders(study.runs)]
     evidence = [folder / name for folder in studies for name in (*Step, SCORED, LOOKS, TRIED)]
     evidence += filter(None, [LocalState().path, shared_folder(study)])
     is_evidence = any(output.resolve().is_relative_to(folder.resolve()) for folder in evidence)

@@ -10,7 +10,8 @@ from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.yaml import Document
 from deliverycli.store.archive import SCORED
 from deliverycli.store.chain import Chain
-from deliverycli.store.manifest import Manifest
+from deliverycli.store.disk import sweep
+from deliverycli.store.manifest import MANIFEST, Manifest
 from deliverycli.store.study import Study
 
 # What a protocol must have, and the data step does not record.
@@ -46,6 +47,14 @@ class StoredStudy(Study):
     @cached_property
     def sections(self) -> dict[str, Any]:
         return _sections(self.manifest)
+
+    def _prepare_folder(self) -> None:
+        """What holds a copy of a study's folder may be no folder of runs, so nothing is written there."""
+        sweep(self.folder)
+
+
+def study_folders(runs: Path) -> list[Path]:
+    return sorted({file.parent.parent for file in runs.glob(f"*/*/{MANIFEST}")})
 
 
 def study_folder(root: Path) -> Path:

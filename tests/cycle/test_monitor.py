@@ -168,6 +168,31 @@ def test_lags_reach_into_the_studys_rows_and_a_quantile_is_judged_by_its_loss(tm
     assert alone["rises"][0]["error"] == pytest.approx(np.maximum(0.9 * short, -0.1 * short).mean())
 
 
+def test_an_estimators_code_is_bound_to_the_model_and_to_the_look(tmp_path):
+    code = "from sklearn.linear_model import Ridge\n\ndef made():\n    return Ridge(alpha={})\n"
+    (module := tmp_path / "monthly_model.py").write_text(code.format(1))
+    shop = Shop.opened(tmp_path, candidates=[{"model": "estimator", "class": "monthly_model.made"}], test={})
+    shop.ok("run", "--final")
+    shop.ok("refit")
+    shop.append(month(4))
+    assert shop.monitor(model=shop.folder).exit_code == 0
+
+    module.write_text(code.format(50))
+
+    assert shop.monitor().exit_code == 3
+    assert "code or files changed after that" in " ".join(shop.cli("run", "--final").stderr.split())
+    module.write_text(code.format(1))
+    assert shop.ok("run", "--final")["test"]["standing"] == "confirmatory"
+
+
+def test_rows_of_a_group_that_the_model_has_met_are_left_out(tmp_path):
+    columns = {name: COLUMNS[name] for name in ("price", "aisle", "sales")} | {"day": {"role": "group"}}
+    shop = Shop.opened(tmp_path, 3, columns=columns, data={"path": "rows.csv"})
+    shop.ok("run", "--final")
+    found = shop.monitor(shop.save(pd.concat([month(3), month(4)[:50].assign(day="2024-01-01")]))).json
+    assert (found["new"]["n"], [left["rows"] for left in found["left_out"]]) == (240, [50])
+
+
 def test_a_study_of_the_first_release_is_monitored(tmp_path, request):
     root = shutil.copytree(request.config.rootpath / "tests" / "format_1_studies" / "no_id", tmp_path / "old")
     rows = pd.read_csv(root / "rows.csv")

@@ -34,9 +34,9 @@ def test_a_copy_predicts_with_its_label_and_intervals_that_hold(shop, tmp_path):
     shop.ok("refit")
     copy, new = shutil.copytree(shop.folder / "refit", tmp_path / "model"), month(4, each_day=60)
 
-    result = run_cli("predict", copy, shop.save(new), "--output", tmp_path / "out.csv", "--explain")
+    result = run_cli("predict", copy, shop.save(new), "--output", tmp_path / "data" / "out.csv", "--explain")
 
-    outputs = pd.read_csv(tmp_path / "out.csv")
+    outputs = pd.read_csv(tmp_path / "data" / "out.csv")
     assert "the refit of line (untested itself)" in " ".join(result.stdout.split())
     assert 0.86 < new["sales"].between(outputs["low"], outputs["high"]).mean() < 0.95
     assert before.items() <= shop.snapshot().items()
