@@ -178,6 +178,12 @@ def test_numbers_that_single_precision_would_join_are_told_apart(project, kind):
     assert answers(exported(project)[0], rows[:2])[:, 0] == pytest.approx([10, 20])
 
 
+def test_a_target_that_was_never_negative_is_not_predicted_below_zero(project):
+    frozen(project, SMALL["ridge"], rides(200, 0))
+
+    assert not answers(exported(project)[0], later_rides().assign(km=-1000.0))[:, :2].any()
+
+
 def test_the_caller_is_told_what_to_compute(project):
     rows = rides(300, 0).rename(columns={"stops": "low"})
     columns = {
