@@ -1,5 +1,7 @@
 """What select, freeze and predict report."""
 
+from pydantic import Field
+
 from deliverycli.evaluation.records import FixedSlices, Importance, Outlook
 from deliverycli.protocol.schema import RivalKind
 from deliverycli.records import Record, if_set
@@ -40,8 +42,9 @@ class Window(Record):
     end: str
     rows: int
     score: float | None
-    baseline: float | None  # its score, if the baseline is a candidate
     signed_mean_error: float | None
+    candidates: dict[str, float | None] = Field(default_factory=dict)  # each one's score
+    baseline: float | None = None  # see `Leaderboard.against`
 
 
 class Leaderboard(Record):
@@ -58,6 +61,11 @@ class Leaderboard(Record):
     @property
     def winner(self) -> Ranked:
         return next(candidate for candidate in self.candidates if candidate.name == self.selected)
+
+    def against(self, baseline: str) -> "Leaderboard":
+        """With the baseline's score in each window. Select cannot store it, as `test` names the baseline."""
+        windows = (one.model_copy(update={"baseline": one.candidates.get(baseline)}) for one in self.windows)
+        return self.model_copy(update={"windows": tuple(windows)})
 
 
 class FixedRival(Record):

@@ -31,6 +31,7 @@ def gather(study: Study) -> Report:
     protocol, links = study.protocol, [study.chain.link(step) for step in STUDY_STEPS]
     data, test = result(Step.DATA, DataSummary), result(Step.TEST, TestResult)
     freezing, stress = result(Step.FREEZE, Freezing), result(Step.STRESS, Stress)
+    board = result(Step.SELECT, Leaderboard)
     versions = [study.chain.manifest(step).versions for step in Step.TEST.needs if study.is_done(step)]
     report = Report(
         name=protocol.name,
@@ -44,7 +45,7 @@ def gather(study: Study) -> Report:
         stress=stress.populations if stress else {},
         stress_pending=[] if stress else list(protocol.stress),
         superseded=[_superseded(old) for old in _other_tests(study, test)],
-        selection=result(Step.SELECT, Leaderboard),
+        selection=board.against(protocol.baseline.name) if board else None,
         freeze=freezing,
         declared=declared_in(protocol, freezing, versions[-1] if versions else {}),
         plan=freezing.outlook if freezing else None,

@@ -12,7 +12,7 @@ from deliverycli.evaluation.effects import effects
 from deliverycli.evaluation.importance import permutation_importance
 from deliverycli.evaluation.loss import Loss
 from deliverycli.evaluation.records import Effects, Importance, Intervals
-from deliverycli.models.backtest import backtest
+from deliverycli.models.backtest import Backtest
 from deliverycli.models.fit import FAMILY_WORK, families, fit_predictor, require_positive
 from deliverycli.models.frozen import MODEL
 from deliverycli.models.intervals import learn_intervals
@@ -48,11 +48,10 @@ def run(study: Study, scheduler: str | None = None) -> Leaderboard:
     work = len(folds.ends) * len(families(protocol.candidates)) * FAMILY_WORK
 
     with study.publish(Step.SELECT) as output, recording_own_files(study, protocol.candidates, output) as own:
-        baseline: dict[str, Floats] = {}
+        backtest = Backtest(protocol, folds)
 
         def keep(name: str, predicted: Floats) -> None:
-            if name == protocol.baseline.name:
-                baseline[name] = predicted
+            backtest.add(name, predicted)
             output.write(_residuals_file(study, name), _packed_residuals(predicted - observed))
 
         for candidate in protocol.candidates:
@@ -84,7 +83,7 @@ def run(study: Study, scheduler: str | None = None) -> Leaderboard:
             folds=rule.folds,
             tolerance=ranking.tolerance,
             importance=tuple(importance),
-            windows=tuple(backtest(protocol, folds, ranking.predicted, next(iter(baseline.values()), None))),
+            windows=backtest.windows(ranking.selected),
             notices=_notices(protocol),
         )
         output.result(leaderboard)

@@ -1,6 +1,7 @@
 """A study with lags, from the split to the predictions."""
 
 import json
+import re
 import shutil
 import subprocess
 
@@ -108,6 +109,27 @@ def test_each_window_shows_so_that_a_bad_month_does(project):
     assert windows[1]["score"] > 3 * windows[0]["score"]
     assert [line.split()[0] for line in result.stdout.splitlines() if "worst" in line] == ["2024-03-21"]
     assert "2024-03-21 to 2024-04-29" in (project.folder / "report" / "report.html").read_text()
+
+
+def test_the_windows_follow_another_baseline_and_nothing_is_fitted_again(project, tmp_path_factory):
+    def selected(one):
+        return {path.name: path.read_bytes() for path in (one.folder / "select").iterdir()}
+
+    study(project, test={}).ok("run")
+    before = selected(project)
+
+    result = project.write(test={"baseline": "naive"}).cli("run")
+    afresh = study(Project(tmp_path_factory.mktemp("afresh")))
+    for step in ("split", "audit", "select"):
+        afresh.ok(step)
+
+    assert selected(project) == before == selected(afresh)
+    windows = json.loads((project.folder / "report" / "report.json").read_text())["selection"]["windows"]
+    frame = sales()
+    naive = frame.groupby("store").sales.diff(7).abs()
+    expected = [naive[frame.day.between(window["start"], window["end"])].mean() for window in windows]
+    assert len(windows) == 4 and [window["baseline"] for window in windows] == pytest.approx(expected)
+    assert re.search(r"window +rows +MAE +baseline", result.stdout)
 
 
 def test_predict_takes_its_history_from_the_same_rows_and_says_when_it_is_short(project):

@@ -65,7 +65,7 @@ def _finding(finding: Finding) -> Text:
 
 
 def select(study: Study, note: str) -> Parts:
-    board = study.result(Step.SELECT, Leaderboard)
+    board = study.result(Step.SELECT, Leaderboard).against(study.protocol.baseline.name)
     times = {name: f"{seconds:.2f} s" for name, seconds in candidate_seconds(study).items()}
     return [
         heading("Select", f"{board.selected} wins on {tables.held_out_rows(board)}", note),
