@@ -1,6 +1,6 @@
 """Whole commands, timed as processes, beside what a user would otherwise run.
 
-python -m benchmarks.commands [studies] [grid] [startup] [steps] [scale]
+python -m benchmarks.commands [studies] [grid] [startup] [steps] [scale] [wide] [service]
 """
 
 import json
@@ -9,6 +9,7 @@ import shutil
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -169,7 +170,54 @@ def scale(root: Path) -> Table:
         ]
 
 
-PARTS = {part.__name__: part for part in (studies, grid, startup, steps, scale)}
+def wide(root: Path) -> Table:
+    """Growth with the number of columns, on 1,000 rows"""
+    yield ["Columns", "`run --final` with one ridge"]
+    for columns in (250, 500, 1_000, 3_000):
+        bench = Workbench(root, 1_000, columns)
+        bench.protocol["candidates"] = [{"model": "ridge"}]
+        bench.read_from("rows.csv")
+        yield [f"{columns:,}", str(bench.whole_study())]
+
+
+def service(root: Path) -> Table:
+    """One raw row from Python, and the effects of 1,000, by 100 boosted trees on 10 columns"""
+    import lightgbm
+    from sklearn import compose, impute, pipeline
+
+    import deliverycli
+
+    bench = Workbench(root, 20_000, 10)
+    bench.protocol["candidates"] = [{"model": "boosting", "trees": 100}]
+    bench.read_from("rows.csv")
+    bench.ours("run")
+    ours, frame = deliverycli.load(bench.folder / "runs" / "bench"), pd.read_csv(bench.folder / "rows.csv")
+    inputs = frame.drop(columns="y")
+    filled = compose.make_column_transformer((impute.SimpleImputer(strategy="median"), list(inputs)))
+    peer = pipeline.make_pipeline(filled, lightgbm.LGBMRegressor(verbose=-1, n_jobs=1)).fit(
+        inputs, frame["y"]
+    )
+
+    def quickest(work: Callable[[], object], repeats: int) -> float:
+        return min(timeit.repeat(work, timer=time.process_time, repeat=5, number=repeats)) / repeats
+
+    row = inputs[:1]
+    yield ["Call", "CPU time"]
+    yield [
+        "`load(...).predict`, with interval and range",
+        f"{1e3 * quickest(lambda: ours.predict(row), 100):.2f} ms",
+    ]
+    yield [
+        "A scikit-learn pipeline with LightGBM",
+        f"{1e3 * quickest(lambda: peer.predict(row), 100):.2f} ms",
+    ]
+    yield [
+        "`explain=True` on 1,000 rows",
+        f"{quickest(lambda: ours.predict(inputs[:1_000], 1, explain=True), 1):.2f} s",
+    ]
+
+
+PARTS = {part.__name__: part for part in (studies, grid, startup, steps, scale, wide, service)}
 
 
 def main(names: list[str]) -> None:

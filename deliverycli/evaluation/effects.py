@@ -12,6 +12,7 @@ from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.evaluation.records import Effect
 
 MOST_EFFECTS = 6
+_FITTED_ROWS = 50_000  # enough to place the values to try
 _ROWS = 60  # they are the same at every value, so the curve's shape is far surer than its height
 _MOST_VALUES, _MOST_LEVELS = 24, 5
 _SHARES = np.linspace(0.02, 0.98, 15)
@@ -27,6 +28,7 @@ def effects(
     """For the first columns in `kinds` that move it: the mean prediction of `frame` at `fitted` values."""
     sample = np.sort(np.random.default_rng(0).choice(len(frame), min(_ROWS, len(frame)), replace=False))
     weights, found = loss.take(sample).normalised().weights, []
+    fitted = fitted.iloc[:: len(fitted) // _FITTED_ROWS + 1]
     for name in [name for name, kind in kinds.items() if kind != "text"][:MOST_EFFECTS]:
         values = fitted[name].iloc[_places(fitted[name])]
         if len(values) < 2:
