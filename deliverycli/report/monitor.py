@@ -25,6 +25,7 @@ LOOK = (
     "selection stay as they are."
 )
 
+_MODEST = 1.25  # times the test's error
 _MOST_SHIFTS = 8  # the JSON has the rest
 
 
@@ -62,6 +63,11 @@ class Monitoring(Record):
         )
 
     @property
+    def is_sharp(self) -> bool:
+        """Whether a modest rise would have shown, so that seeing none is good news."""
+        return (limit := self.rises[0].limit) is not None and limit <= _MODEST
+
+    @property
     def subject(self) -> str:
         return model_label(self.model, self.untested)
 
@@ -77,7 +83,7 @@ def verdict(found: Monitoring) -> str:
     )
     if rise.limit is None:
         return printable(f"{scores} The rows are too few to tell decay from chance.")
-    outcome = "It has decayed" if rise.is_decay else "That shows no decay"
+    outcome = "It has decayed" if rise.is_decay else "That does not show decay"
     return printable(f"{scores} {outcome}: chance explains up to {_change(rise.limit)}.")
 
 
@@ -132,7 +138,7 @@ def monitor_page(found: Monitoring, new: Predictions) -> Page:
     inputs: list[Block] = [shift_table(found) if found.moved else no_shifts(found)]
     return Page(
         name=found.name,
-        subtitle=f"Monitoring {found.subject}, from {found.folder}",
+        subtitle=f"Monitoring {found.subject}, from {found.folder}/",
         standing=[_banner(found)],
         tiles=_tiles(found),
         weaknesses=[],
@@ -150,8 +156,7 @@ def monitor_page(found: Monitoring, new: Predictions) -> Page:
 def _banner(found: Monitoring) -> Remark:
     if found.decayed:
         return Remark("Decayed", "bad", found.verdict)
-    is_judged = found.rises[0].limit is not None
-    return Remark("No decay shown", "good" if is_judged else "warn", found.verdict)
+    return Remark("No decay shown", "good" if found.is_sharp else "warn", found.verdict)
 
 
 def _tiles(found: Monitoring) -> list[Tile]:

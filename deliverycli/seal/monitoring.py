@@ -97,7 +97,7 @@ def _repeats(protocol: Protocol, frame: pd.DataFrame, met: pd.DataFrame) -> Bool
 
 def _occurrences(keys: Hashes) -> Ints:
     """How many rows above each have its key."""
-    return pd.Series(keys).groupby(keys, sort=False).cumcount().to_numpy(np.int64)
+    return np.asarray(pd.Series(keys).groupby(keys, sort=False).cumcount(), np.int64)
 
 
 def _refuse_disguised(tested: Study, new: SplitRows) -> None:

@@ -6,7 +6,8 @@ from deliverycli.report.phrases import rows_left_out
 
 
 def monitoring(found: Monitoring) -> Parts:
-    state = styled("decayed", "bold red") if found.decayed else styled("no decay shown", "green")
+    sound = styled("no decay shown", "green" if found.is_sharp else "yellow")
+    state = styled("decayed", "bold red") if found.decayed else sound
     return [
         heading("Monitor", state),
         paragraph(found.verdict),
