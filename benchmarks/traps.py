@@ -5,6 +5,7 @@
 Each study is `init`, `run --final` on the unedited draft, and `predict` on fresh rows, with a ledger of its
 own. One edit is made by default, to save time: `model: auto` candidates are taken out of the draft.
 `--no-drop-auto` leaves them in. Tune on the tuning half, and report the held-out half apart.
+`--half fresh` runs 15 further traps, which were devised without sight of the checks.
 """
 
 import argparse
@@ -22,13 +23,13 @@ import pandas as pd
 import yaml
 
 from benchmarks.measure import print_table
-from benchmarks.trap_tables import held_out, tuning
+from benchmarks.trap_tables import fresh, held_out, tuning
 from benchmarks.trap_tables.kit import TARGET, Kind
 from benchmarks.trap_tables.names import NAMINGS
 from benchmarks.trap_tables.real import real_files
 from tests.harness import run_cli
 
-HALVES = {"tuning": tuning, "held-out": held_out}
+HALVES = {"tuning": tuning, "held-out": held_out, "fresh": fresh}
 FLATTERING = 1.25  # the error on fresh rows over the top of the reported interval
 STOPS = (1, 2)  # the exit codes of a study that says what to declare; any other failure is a fault
 ERRORS = {
@@ -84,9 +85,9 @@ def without_auto(draft: str) -> str:
 
 
 def study(
-    file: Path, target: str, drop_auto: bool, later: pd.DataFrame | None = None, fresh: int = 0
+    file: Path, target: str, drop_auto: bool, later: pd.DataFrame | None = None, scored: int = 0
 ) -> Outcome:
-    """The last `fresh` rows of `later` are scored. The known rows come before them, as a history for lags."""
+    """The last `scored` rows of `later` count. The known rows come before them, as a history for lags."""
     try:
         command("init", file, "--target", target, "--output", PROTOCOL)
         if drop_auto:
@@ -102,7 +103,7 @@ def study(
     except Ended as ended:
         return ended.args[0]
     residuals = pd.read_csv("predicted.csv")["prediction"].to_numpy() - later[target].to_numpy()
-    error = ERRORS[metric](residuals[-fresh:])
+    error = ERRORS[metric](residuals[-scored:])
     return Outcome("scored", f"{detail}; fresh {error:.4g}", error / top)
 
 

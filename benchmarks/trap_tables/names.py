@@ -1,5 +1,6 @@
 """Three ways to head the same columns."""
 
+import re
 from collections.abc import Callable
 
 FINNISH = {
@@ -16,6 +17,7 @@ FINNISH = {
     "date": "päiväys",
     "day": "päivä",
     "distance": "etäisyys",
+    "end": "loppu",
     "engine": "moottori",
     "estimate": "arvio",
     "grade": "laatu",
@@ -26,6 +28,7 @@ FINNISH = {
     "latitude": "leveysaste",
     "longitude": "pituusaste",
     "month": "kuukausi",
+    "note": "huomautus",
     "parts": "osat",
     "period": "jakso",
     "person": "henkilö",
@@ -35,6 +38,8 @@ FINNISH = {
     "rate": "taksa",
     "school": "koulu",
     "size": "koko",
+    "start": "alku",
+    "status": "tila",
     "store": "myymälä",
     "tax": "vero",
     "temperature": "lämpötila",
@@ -47,6 +52,6 @@ FINNISH = {
 
 NAMINGS: dict[str, Callable[[list[str]], list[str]]] = {
     "plain": list,
-    "foreign": lambda names: [FINNISH[name] for name in names],
+    "foreign": lambda names: [re.sub("[a-z]+", lambda word: FINNISH[word[0]], name) for name in names],
     "none": lambda names: [f"V{place}" for place in range(1, len(names) + 1)],
 }
