@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple, get_args
 
-from deliverycli.audit import copies, dependence, leaks, splits, totals, values
+from deliverycli.audit import copies, dependence, leaks, made_up, splits, totals, values
 from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge
 from deliverycli.audit.records import AuditResult, Finding, PassedCheck, Severity, SkippedCheck
 from deliverycli.profiling.statistics import single_threaded
@@ -32,9 +32,12 @@ CHECKS = [
     Check(leaks.derived_from_target, "No feature was found to come from a category's or later targets."),
     Check(dependence.hidden_groups, "No column was found to group rows across the split."),
     Check(splits.missing_groups, "Nearly every row has a group."),
+    Check(dependence.group_spellings, "No group was found to cross the split under another spelling."),
     Check(dependence.hidden_time_order, "Later rows are not markedly harder to predict than random ones."),
     Check(copies.copied_rows, "No held-out row was found to be a copy of an earlier one."),
     Check(copies.near_copies, "No model was found to gain by recalling near copies across the split."),
+    Check(made_up.interpolated_rows, "Rows were not found to lie on straight lines between others."),
+    Check(made_up.placeholder_targets, "No common target was found to stand in for unknown ones."),
     Check(values.sentinel, "No extreme value recurs like a mark for a gap."),
     Check(values.wild_targets, "No few targets lie far from all the others."),
     Check(leaks.strong_feature, "No other feature alone nearly orders the target."),

@@ -43,17 +43,23 @@ def copied_rows(evidence: Evidence) -> Findings:
 def near_copies(evidence: Evidence) -> Findings:
     evidence.require_learnable()
     protocol, (train, validation) = evidence.protocol, evidence.development
-    if protocol.time or evidence.summary.method == "simulation":
-        raise NothingToJudge("rows that are later, or drawn afresh, have the look-alikes that new rows will")
+    is_followed = protocol.time and (
+        protocol.series or protocol.lagged_outcomes or protocol.with_role("group")
+    )
+    if is_followed or evidence.summary.method == "simulation":
+        raise NothingToJudge("a series, or rows drawn afresh, will have the same look-alikes in new rows")
     rows = Rows(stacked([train.frame, validation.frame]), np.append(train.units, validation.units))
     found = flattering_copies(rows, protocol.target, protocol.features)
     if found and np.mean(np.not_equal(*found.pairs < len(train))) >= _ACROSS:
+        grouping = (
+            "" if protocol.time else ", or give role: group to a column, or a formula, in which they agree"
+        )
         yield finding(
-            "error",
+            "warning" if protocol.time and _cases_recur(evidence) else "error",
             [],
             f"{found.share:.0%} of rows have a near copy that the split does not keep with them, and a model "
             f"recalls it: without its copies, a row's error is {found.ratio:.1f} times as large.",
-            "Remove the copies, or give role: group to a column, or a formula, in which copies agree.",
+            f"Remove the copies{grouping}.",
         )
 
 

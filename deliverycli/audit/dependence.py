@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge, finding
+from deliverycli.expressions.syntax import names_in
 from deliverycli.profiling.clocks import FILE_ORDER, possible_clocks
 from deliverycli.profiling.groups import Grouping, possible_groups
 from deliverycli.profiling.names import names_a_unit
@@ -15,6 +16,7 @@ from deliverycli.profiling.relations import unexplained_by
 from deliverycli.profiling.statistics import (
     codes_of,
     is_number,
+    is_text,
     rank_scores,
     sample_of,
     share_explained,
@@ -25,6 +27,7 @@ from deliverycli.wording import listing
 
 # The ratios that stop a study lie above those at which `init` acts, which sees fewer rows.
 _STOPS, _KINDS_STOP = 1.3, 2.0
+_RESPELLED = 0.1  # of the validation rows; fewer hardly move the score
 _MOST_PROBED = 3  # columns for each check, since each costs several forests
 _LEAST_SHARE = (0.05, 0.6)  # of variance: less flatters little; more is worth a probe however few the repeats
 _STANDARD_ERRORS = 3  # a chance of about one in a thousand
@@ -37,7 +40,9 @@ def hidden_groups(evidence: Evidence) -> Findings:
     roles: list[Role] = ["feature", "ignore", "after"]
     frame = evidence.columns(*roles, "group") if protocol.time else evidence.columns(*roles)
     probe = Probe(evidence.train, protocol.target, protocol.features, protocol.time)
-    ratios = {found: probe.new_groups_ratio(found, frame[found.name]) for found in _suspects(evidence, frame)}
+    ratios = {
+        found: probe.new_groups_ratio(found, found.labels(frame)) for found in _suspects(evidence, frame)
+    }
     flattering = [
         found for found in ratios if ratios[found] > (FLATTERS if found.is_entity else KINDS_FLATTER)
     ]
@@ -46,17 +51,20 @@ def hidden_groups(evidence: Evidence) -> Findings:
     gross = [found for found in flattering if ratios[found] > (_STOPS if found.is_entity else _KINDS_STOP)]
     # A column that is constant within the real groups flatters too, so only the likeliest is named.
     named = flattering[0]
-    name = named.name
+    name, columns = named.name, names_in(named.formula) if named.formula else [named.name]
     message = (
         f"Rows that share a value of {name} lie on both sides of the split, and a model recognises them: "
         f"on values it has not seen, its error is {ratios[named]:.1f} times as large."
     )
     if protocol.time:
         remedy = f"To score new values of {name}, split by it (role: group) instead of by {protocol.time}."
-        yield finding("warning", [name], f"{message} The score holds only for those seen before.", remedy)
+        yield finding("warning", columns, f"{message} The score holds only for those seen before.", remedy)
     else:
-        remedy = f"If you will predict for new values of {name}, list it under columns with role: group."
-        yield finding("error" if gross else "warning", [name], message, remedy)
+        declaration = "list it under columns with role: group"
+        if named.formula:
+            declaration = f"add the column group: {{role: group, formula: {json.dumps(named.formula)}}}"
+        remedy = f"If you will predict for new values of {name}, {declaration}."
+        yield finding("error" if gross else "warning", columns, message, remedy)
 
 
 def _suspects(evidence: Evidence, frame: pd.DataFrame) -> list[Grouping]:
@@ -70,8 +78,8 @@ def _suspects(evidence: Evidence, frame: pd.DataFrame) -> list[Grouping]:
     numbers = [column.to_numpy() for column in features if is_number(column) and not column.hasnans]
     residuals = unexplained_by(numbers, target)
 
-    def bears_on_the_target(name: str) -> bool:
-        column = frame[name].iloc[sample_of(len(frame))]
+    def bears_on_the_target(grouping: Grouping) -> bool:
+        column = grouping.labels(frame).iloc[sample_of(len(frame))]
         codes = codes_of(column)
         repeats = max(np.count_nonzero(codes >= 0) - codes.max() - 1, 1)
         least = np.clip(
@@ -81,8 +89,36 @@ def _suspects(evidence: Evidence, frame: pd.DataFrame) -> list[Grouping]:
         own = share_explained(codes, target) - share_of_trend(column, target)
         return bool(max(own, share_explained(codes, residuals)) >= least)
 
-    suspects = (found for found in groupings if names_a_unit(found.name) or bears_on_the_target(found.name))
+    suspects = (found for found in groupings if names_a_unit(found.name) or bears_on_the_target(found))
     return list(islice(suspects, _MOST_PROBED))
+
+
+def group_spellings(evidence: Evidence) -> Findings:
+    protocol = evidence.protocol
+    names = [name for name in protocol.with_role("group") if is_text(evidence.train.frame[name])]
+    if protocol.time or not names:
+        raise NothingToJudge("no group of text decides the split")
+    for name in names:
+        train, validation = (
+            pd.Series(rows.frame[name].dropna().unique(), dtype=str) for rows in evidence.development
+        )
+        known = dict(zip(_bare(train), train, strict=True))
+        twins = _bare(validation).map(known).dropna()
+        twins = twins[twins != validation[twins.index]]
+        if len(twins):
+            share = evidence.validation.frame[name].isin(validation[twins.index]).mean()
+            yield finding(
+                "error" if share >= _RESPELLED else "warning",
+                [name],
+                f"In {share:.0%} of validation rows, {name} differs from a group in training only by spaces "
+                f"or punctuation, as {validation[twins.index[0]]!r} does from {twins.iloc[0]!r}.",
+                "If they are the same, give each group one spelling in the file.",
+            )
+
+
+def _bare(labels: pd.Series) -> pd.Series:
+    """Marks before a digit stay, since 1-12 is not 11-2."""
+    return labels.str.lower().str.replace(r"[\s.,'_-]+([^\s\d.,'_-]|$)", r"\1", regex=True)
 
 
 def hidden_time_order(evidence: Evidence) -> Findings:

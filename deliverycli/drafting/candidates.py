@@ -49,7 +49,9 @@ def propose_candidates(
         draft.candidates.append(Line({"name": "auto", "model": "auto"}, _AUTO))
     else:
         draft.columns[draft.target].ask("No column is left to predict it from. Can you add or derive one?")
-    draft.selection = Line({"metric": "mae", "refit": True}, "the winner learns from the validation rows too")
+    # The metric is left out, so that it follows an objective that the user adds.
+    reason = "by MAE, unless you add a metric or an objective; the winner learns from the validation rows too"
+    draft.selection = Line({"refit": True}, reason)
     parts = _parts(draft, train)
     if draft.time and parts >= _WINDOWS:
         draft.selection.propose("it is chosen over several stretches of time", folds=_WINDOWS)

@@ -81,14 +81,14 @@ def _groupings(draft: Draft, frame: pd.DataFrame) -> list[Grouping]:
     if draft.time and declared:
         return [Grouping(name, True, True, 0) for name in declared if names_an_entity(name)]
     found = possible_groups(frame[draft.features_in(frame)], draft.amounts)
-    found = [each for each in found if can_group(frame[each.name].iloc[:FIRST_ROWS])]
+    found = [each for each in found if can_group(each.labels(frame.iloc[:FIRST_ROWS]))]
     if draft.time:
         # Beside a date, a value with many rows is a series, as a shop's sales are, which time splits well.
         found = [each for each in found if each.is_entity and each.rows_each < LEARNABLE_REPEATS]
     elif declared:
         # Only whole groups of groups, as clinics are of patients, are a harder test.
         groups = codes_of(frame[declared[0]])
-        found = [each for each in found if each.is_label and follows(codes_of(frame[each.name]), groups)]
+        found = [each for each in found if each.is_label and follows(codes_of(each.labels(frame)), groups)]
     return found[:_MOST_GROUPS] if len(draft.with_role("feature")) > 1 else []
 
 
@@ -109,7 +109,11 @@ def _by_group(draft: Draft, grouping: Grouping, found: Survey, positions: Ints) 
         line = grouped.columns[draft.time]
         line.settings["role"], line.reason = "ignore", f"new values of {name} are the harder test"
         line.question = f"Will you predict only later rows of the same {name}? Then use role: time."
-    if grouping.is_label:
+    if grouping.formula:
+        question = "Will you predict for new ones? If only ever for these same ones, use role: ignore."
+        added = grouped.derive("group", grouping.formula, f"the rows come in groups by {name}", role="group")
+        grouped.columns[added].ask(question)
+    elif grouping.is_label:
         propose_group(grouped, name, "")
     else:
         reason = f"rows that share their {name} are of one group"
@@ -135,7 +139,7 @@ def _group_or_clock(
 ) -> Draft | None:
     """Later rows are harder: because of the time, or because they are of new groups."""
     for option in by_group:
-        groups = probe.rows.frame[option.grouping.name]
+        groups = option.grouping.labels(probe.rows.frame)
         own = probe.new_groups_ratio(option.grouping, groups)
         if own >= ratio:
             return _chosen(option, own)
@@ -162,7 +166,7 @@ def _flattering_group(draft: Draft, probe: Probe, by_group: list[_ByGroup]) -> D
         least = _WORTH_THE_TIME
     for option in by_group:
         grouping = with_noisy_traits(option.grouping, probe.rows.frame[probe.inputs])
-        ratio = probe.new_groups_ratio(grouping, probe.rows.frame[grouping.name])
+        ratio = probe.new_groups_ratio(grouping, grouping.labels(probe.rows.frame))
         if ratio <= (least if grouping.is_entity else KINDS_FLATTER):
             continue
         if not draft.time or _outlasts(draft.time, probe, option.grouping, ratio):
@@ -173,7 +177,7 @@ def _flattering_group(draft: Draft, probe: Probe, by_group: list[_ByGroup]) -> D
 def _outlasts(time: str, probe: Probe, grouping: Grouping, ratio: float) -> bool:
     """Whether the groups are recognised in later rows too, and new ones are harder than later rows are."""
     frame = probe.rows.frame
-    if replace(probe, time=time).new_groups_ratio(grouping, frame[grouping.name]) <= FLATTERS:
+    if replace(probe, time=time).new_groups_ratio(grouping, grouping.labels(frame)) <= FLATTERS:
         return False
     return ratio > probe.forward_ratio(numbers_of(frame[time]))
 

@@ -234,15 +234,28 @@ def order_within_sorts(frame: pd.DataFrame) -> Floats | None:
     """
     frame = frame.drop(columns=[clock.columns[0] for clock in _clocks(frame.iloc[:, 1:])])
     blocks = np.zeros(len(frame), np.int64)
+    columns = [frame[name] for name in frame]
+    columns += [_sections(column) for column in columns if _has_few_levels(column)]
     # A sort's first column changes least often.
-    changes = {name: _changes(frame[name]) for name in frame}
-    for name in sorted(changes, key=lambda name: np.count_nonzero(changes[name])):
-        if _is_sorted(frame[name], changes[name], blocks):
-            blocks = np.append(0, np.cumsum((changes[name] != 0) | (np.diff(blocks) > 0)))
+    steps = sorted(((column, _changes(column)) for column in columns), key=lambda each: np.abs(each[1]).sum())
+    for column, changes in steps:
+        if _is_sorted(column, changes, blocks):
+            blocks = np.append(0, np.cumsum((changes != 0) | (np.diff(blocks) > 0)))
     sizes = np.bincount(blocks)
     if len(frame) < _ROWS_IN_A_BLOCK * len(sizes):
         return None
     return np.asarray((np.arange(len(frame)) - (np.cumsum(sizes) - sizes)[blocks]) / sizes[blocks])
+
+
+def _has_few_levels(column: pd.Series) -> bool:
+    return is_text(column) and column.nunique() < _FEWEST_TICKS
+
+
+def _sections(column: pd.Series) -> pd.Series:
+    """Numbers the stretches of rows that share no level, as a sort by a coarser category leaves them."""
+    rows = pd.Series(np.arange(len(column)))
+    ends = rows.groupby(codes_of(column)).transform("max").cummax() == rows
+    return ends.shift(fill_value=False).cumsum().astype(np.float64)
 
 
 def _changes(column: pd.Series) -> Floats:
@@ -256,7 +269,7 @@ def _is_sorted(column: pd.Series, changes: Floats, blocks: Ints) -> bool:
     changes = changes[np.diff(blocks) == 0]
     if not (total := np.count_nonzero(changes)):
         return False
-    if is_text(column) and column.nunique() < _FEWEST_TICKS:
+    if _has_few_levels(column):
         levels = len(pd.unique(blocks * (len(column) + 1) + codes_of(column)))
         return bool(levels - blocks[-1] - 1 >= _SORTED * total)
     return bool(max(np.sum(changes > 0), np.sum(changes < 0)) >= _SORTED * total)

@@ -29,8 +29,13 @@ _FEWEST_IN_A_LEVEL, _SURE_LEVEL = 4, 30  # distinct targets: a line fits fewer b
 _UNEXPLAINED, _UNEXPLAINED_IN_PART = 0.01, 0.001  # of a level's variance: in most levels, or in only some
 _SOME_ROWS = 0.1  # a leak in fewer hardly moves the score
 _FALLING = -0.7  # a correlation; that of a mean of the other rows is -1 but for rounding
+_MOVES = 2  # times as far as such a mean should, since rounding adds to it
 _SMALL_LEVEL = 10  # rows; a mean of more holds too little of each to flatter
 _STANDARD_ERRORS = 4  # a chance of about one in 30,000, since every feature is tried
+
+_ROWS_FOR_A_LINE, _LINES = 300, 24  # enough that some pair has both its rows on the line
+_ON_THE_LINE, _BESIDE = 0.01, 10  # of the target's interquartile range, and times that
+_FILLED = 0.4  # of the rows; in fewer, one common rate or discount may be the cause
 
 _REACH = 28  # rows ahead and back: a day of hours, or four weeks of days
 _ROWS_PER_TERM = 10
@@ -53,7 +58,7 @@ def derived_features(frame: pd.DataFrame, target: str, inputs: list[str], time: 
         return []
     sample = frame.iloc[sample_of(len(frame))]
     labels = _labels(sample.drop(columns=target))
-    found = [*_own_means(sample, target, numbers)]
+    found = [*_own_means(sample, target, numbers), *_filled_in(sample, target, numbers)]
     for label in labels:
         found += _within(sample, target, [name for name in numbers if name != label], label, label in inputs)
     if clock := time or _clock(frame):
@@ -100,10 +105,36 @@ def _own_means(frame: pd.DataFrame, target: str, numbers: list[str]) -> Iterator
             yield Derived(name, f"is a mean of {target} over a few rows, the row's own among them")
 
 
+def _filled_in(frame: pd.DataFrame, target: str, numbers: list[str]) -> Iterator[Derived]:
+    """Features that lie on one straight line with the target in many rows, as an imputer leaves them.
+
+    A line through pairs of rows finds it, however the other rows scatter.
+    """
+    rows = frame.drop_duplicates(target)
+    if len(rows) < FEWEST_ROWS:
+        return
+    rows = rows.iloc[sample_of(len(rows), _ROWS_FOR_A_LINE)].sort_values(target)
+    observed, values = rows[target].to_numpy()[:, None], rows[numbers].to_numpy()
+    found = np.zeros(len(numbers), bool)
+    with np.errstate(all="ignore"):
+        margin = _ON_THE_LINE * np.ptp(np.quantile(observed, [0.25, 0.75]))
+        for low in np.linspace(0, len(rows) // 2 - 1, _LINES, dtype=int):
+            high = low + len(rows) // 2
+            slope = (observed[high] - observed[low]) / (values[high] - values[low])
+            misses = np.abs(observed[low] + slope * (values - values[low]) - observed)
+            # A price often equals the one asked, and a reading the one before.
+            on_it = np.mean((misses <= margin) & (values != observed), axis=0)
+            # A very good feature has as many rows beside the line as on it.
+            beside = np.mean((misses > margin) & (misses <= _BESIDE * margin), axis=0)
+            found |= on_it - beside >= _FILLED
+    for place in np.flatnonzero(found):
+        yield Derived(numbers[place], f"follows {target} exactly in many rows, as if filled in from it")
+
+
 def _within(
     frame: pd.DataFrame, target: str, numbers: list[str], label: str, is_input: bool
 ) -> Iterator[Derived]:
-    """Features along which the target runs in a straight line, with a line for each level of `label`."""
+    """Features that follow the target in a straight line, or in strict order, in each level of `label`."""
     codes, observed = codes_of(frame[label]), frame[target].to_numpy()
     # Whole levels, since a sample of rows would leave too few of each.
     rows = np.flatnonzero(codes >= 0)
@@ -115,11 +146,13 @@ def _within(
         return
     starts = np.flatnonzero(np.diff(codes[rows], prepend=-1))
     weights = np.bincount(codes + 1)[codes[rows[starts]] + 1] / len(frame)
-    lines = _Lines(frame[numbers].to_numpy()[rows], observed[rows, None], starts)
+    values = frame[numbers].to_numpy()[rows]
+    lines = _Lines(values, observed[rows, None], starts)
     misfit = np.where(lines.rows >= _FEWEST_IN_A_LEVEL, 1 - lines.correlation**2, 1)
     is_sure = (distinct[starts, None] >= _SURE_LEVEL) & (lines.rows >= _SURE_LEVEL)
     mostly = np.average(misfit <= _UNEXPLAINED, axis=0, weights=weights) > 0.5
-    partly = weights @ (is_sure & (misfit <= _UNEXPLAINED_IN_PART)) >= _SOME_ROWS
+    is_exact = (misfit <= _UNEXPLAINED_IN_PART) | _in_order(values, observed[rows], codes[rows], starts)
+    partly = weights @ (is_sure & is_exact) >= _SOME_ROWS
     # A mean of the other rows falls as the row's own target rises, and stays near the level's mean.
     falls = np.average((lines.correlation < _FALLING) & lines.share_a_mean, axis=0, weights=weights) > 0.5
     for place in np.flatnonzero(falls | (is_input & (mostly | partly))):
@@ -127,6 +160,19 @@ def _within(
         if falls[place] or frame[numbers[place]].nunique() >= frame[target].nunique() / 2:
             where = "each value" if mostly[place] or falls[place] else "some values"
             yield Derived(numbers[place], f"gives {target} away within {where} of {label}")
+
+
+def _in_order(values: Floats, observed: Floats, codes: Ints, starts: Ints) -> Bools:
+    """For each level and column, whether it only rises or only falls with the target, as a rank does."""
+    order = np.lexsort((observed, codes))
+    values, observed = values[order], observed[order]
+    is_step = (np.diff(codes, append=-1) == 0) & (np.diff(observed, append=observed[-1]) > 0)
+    following = np.roll(values, -1, axis=0)
+    rises, falls = (
+        np.add.reduceat(moves & is_step[:, None], starts, dtype=np.int64)
+        for moves in (following > values, following < values)
+    )
+    return np.asarray((np.maximum(rises, falls) >= _SURE_LEVEL) & (np.minimum(rises, falls) == 0))
 
 
 class _Lines:
@@ -145,7 +191,9 @@ class _Lines:
             own, theirs = mean(x * x), mean(y * y)
             varies = own > (_ROUNDING * means[0]) ** 2
             self.correlation = np.where(varies & (theirs > 0), mean(x * y) / np.sqrt(own * theirs), 0)
-            self.share_a_mean = np.maximum((means[0] - means[1]) ** 2, 2 * own) < theirs
+            # One of n rows moves the mean of the others by 1/(n - 1) of its own distance.
+            moves_little = own * (self.rows - 1) ** 2 < _MOVES**2 * theirs
+            self.share_a_mean = moves_little & ((means[0] - means[1]) ** 2 < theirs)
 
 
 def _later_targets(

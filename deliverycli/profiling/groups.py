@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
+from deliverycli.expressions.evaluate import evaluate
+from deliverycli.profiling.implied import clumps, indicator_sets
 from deliverycli.profiling.names import names_a_code, names_a_unit
 from deliverycli.profiling.statistics import (
     can_be_a_label,
@@ -37,6 +39,10 @@ class Grouping(NamedTuple):
     is_label: bool  # else a measurement that stands for the group, such as a subject's height
     is_entity: bool  # its values look like someone or something measured again, and not like kinds
     rows_each: float
+    formula: str | None = None  # where no single column holds the group; `name` then only describes it
+
+    def labels(self, frame: pd.DataFrame) -> pd.Series:
+        return evaluate(self.formula, frame) if self.formula else frame[self.name]
 
 
 def possible_groups(frame: pd.DataFrame, amounts: Collection[str], share: float = 1.0) -> list[Grouping]:
@@ -45,6 +51,9 @@ def possible_groups(frame: pd.DataFrame, amounts: Collection[str], share: float 
     The frame has its rows in the file's order, and lacks the target. It holds that `share` of the rows.
     """
     frame = frame.iloc[:FIRST_ROWS]
+    sites = dict(clumps(frame, FEWEST_GROUPS))
+    implied = dict(indicator_sets(frame, FEWEST_GROUPS)) | sites
+    frame = frame.assign(**{name: evaluate(formula, frame) for name, formula in implied.items()})
     coded = {str(name): codes_of(column) for name, column in frame.items()}
     compared = list(coded)[:_MOST_COMPARED]
     others = np.array([coded[name] for name in compared])
@@ -59,6 +68,7 @@ def possible_groups(frame: pd.DataFrame, amounts: Collection[str], share: float 
         is_trait &= (by_chance < _TRAIT) & (np.array(compared) != name)
         is_label = can_be_a_label(frame[name]) and name not in amounts
         if found := _judged(name, frame[name], codes, is_label, values[is_trait], share):
+            found = found._replace(is_entity=found.is_entity or name in sites, formula=implied.get(name))
             is_named = is_label and names_a_unit(name)
             ranked[found] = (is_named, found.is_entity, is_label, is_trait.sum(), -found.rows_each)
     best_first = sorted(ranked, key=ranked.__getitem__, reverse=True)
@@ -76,7 +86,7 @@ def with_noisy_traits(grouping: Grouping, frame: pd.DataFrame) -> Grouping:
     """
     if grouping.is_entity:
         return grouping
-    codes = codes_of(frame[grouping.name])
+    codes = codes_of(grouping.labels(frame))
     if codes.max() < 0 or evenness(codes) < _EVEN:
         return grouping
     others = (frame[name] for name in frame.columns[:_MOST_COMPARED] if name != grouping.name)

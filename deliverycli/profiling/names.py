@@ -67,7 +67,8 @@ def names_a_code(name: str) -> bool:
 
 def names_a_variant(name: str, target: str) -> bool:
     """Whether the name holds the target's or is half made of it, and does not speak of earlier."""
-    of_target = {word for word in words_of(target) if not word.isdigit()} - _FILLERS
+    # A number or a lone letter, as in V4, says nothing.
+    of_target = {word for word in words_of(target) if not re.fullmatch(r"\d+|[a-z]", word)} - _FILLERS
     shared = of_target & set(words_of(name))
     parts = [part for part in re.split(r"[\W_]+|(?<=[a-z])(?=[A-Z])", name) if part and part not in _FILLERS]
     is_akin = bool(shared) and (shared == of_target or 2 * len(shared) >= len(parts))

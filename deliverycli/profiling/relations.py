@@ -76,6 +76,8 @@ def exact_relations(frame: pd.DataFrame, target: Floats, close: dict[str, float]
             yield Relation((name,), f"rank correlation {close[name]:.4f}")
         elif close[name] > UNRELATED and _cuts_into_bands(codes_of(frame[name]), target):
             yield Relation((name,), "in part: each of its values marks one band of the target")
+        elif frame[name].hasnans and _cuts_into_bands(codes_of(frame[name].isna()), target):
+            yield Relation((name,), "in part: it is filled in for one band of the target alone")
         elif is_prose(frame[name]) and spells_out(frame[name], target):
             yield Relation((name,), "in part: its text often holds the row's own target")
         elif not is_text(frame[name]):

@@ -14,6 +14,7 @@ FEWEST_ROWS = 100  # with fewer, chance alone makes leaks and groups
 SAMPLE_ROWS = 10_000  # enough to give a correlation to 0.01
 
 _FEWEST_REPEATS = 10  # to estimate the variance within levels from
+_FEWEST_VALUES = 50  # fewer may be the steps of a scale
 _MOST_BANDS, _VALUES_IN_A_BAND = 8, 4  # enough to follow a curve, and too few to follow groups
 
 
@@ -52,6 +53,13 @@ def is_text(column: pd.Series) -> bool:
 
 def is_whole(values: Floats) -> bool:
     return not np.any(values - np.floor(values) > 0)
+
+
+def is_continuous(column: pd.Series) -> bool:
+    """Whether it is a number without gaps, whose values seldom repeat."""
+    return (
+        is_number(column) and not column.hasnans and column.nunique() > max(len(column) / 4, _FEWEST_VALUES)
+    )
 
 
 def has_one_value(column: pd.Series) -> bool:

@@ -58,9 +58,10 @@ def test_a_sound_study_has_no_finding_and_every_check_is_counted(world):
     assert [check.check for check in result.skipped_checks] == [
         "time_order",
         "missing_groups",
+        "group_spellings",
         "groups_over_time",
     ]
-    assert len(result.passed_checks) == len(CHECKS) - 3
+    assert len(result.passed_checks) == len(CHECKS) - 4
 
 
 def copy_rows(world):

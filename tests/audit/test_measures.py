@@ -123,3 +123,8 @@ def test_names_of_other_things(name):
 @pytest.mark.parametrize("name", ["x", "CO(GT)", "class", "true", 'a "b" \\', "größe", "1st"])
 def test_a_name_in_a_formula_reads_back(name):
     assert names_in(f"lower({names.in_formula(name)})") == [name]
+
+
+def test_columns_that_are_only_numbered_are_no_variants_of_each_other():
+    assert not names.names_a_variant("V5", "V4")
+    assert names.names_a_variant("price_2", "price")

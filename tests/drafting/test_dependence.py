@@ -283,3 +283,50 @@ def test_a_zip_code_stays_a_feature_although_coordinates_betray_it(project, rand
     assert load_protocol(project.protocol).columns["zipcode"].role == "feature"
     project.ok("split")
     assert project.ok("audit")["audit"]["passed"]
+
+
+def at_sites(site, random):
+    return pd.DataFrame(random.random((40, 2))[site] + random.normal(0, 0.001, (ROWS, 2)), columns=["u", "v"])
+
+
+def as_indicators(site, random):
+    return pd.get_dummies(site, prefix="patient", dtype=int)
+
+
+@pytest.mark.parametrize("spelled", [at_sites, as_indicators])
+def test_a_group_that_no_single_column_names_is_kept_together(
+    project, drafted, alarms, table, random, spelled
+):
+    site = random.permutation(ROWS) % 40
+    frame = table.assign(y=table["y"] + random.normal(0, 2, 40)[site]).join(spelled(site, random))
+
+    protocol = drafted(frame)
+
+    train, _, test = splits(project, protocol)
+    assert np.isin(site[test], site[train]).mean() < 0.15
+    group = protocol.columns["group"].formula
+    assert group in alarms(frame)["hidden_groups"]["remedy"]
+    assert "hidden_groups" not in alarms(frame, group={"role": "group", "formula": group})
+
+
+def test_sites_that_do_not_bear_on_the_target_are_no_group(drafted, table, random):
+    assert not drafted(table.join(at_sites(random.permutation(ROWS) % 40, random))).with_role("group")
+
+
+@pytest.mark.parametrize(
+    ("spellings", "stops"), [(["Firm {} Ltd", "firm {}, Ltd."], True), (["1-1{}", "11-{}"], False)]
+)
+def test_a_group_under_two_spellings_stops_the_study(alarms, table, spellings, stops):
+    firms = [spellings[row % 2].format(row // 12) for row in range(ROWS)]
+
+    found = alarms(table.assign(firm=firms), firm={"role": "group", "type": "category"})
+
+    assert ("group_spellings" in found) == stops
+
+
+def test_a_file_in_sections_by_a_category_has_no_order_of_time(alarms, table):
+    zone = pd.Series(["a"] * 400 + [None] * 400 + ["b", "c"] * 200)
+
+    found = alarms(table.assign(zone=zone, y=table["y"] + 5 * (zone == "b")), zone={"type": "category"})
+
+    assert "hidden_time_order" not in found

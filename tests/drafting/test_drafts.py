@@ -227,7 +227,9 @@ def test_marks_for_gaps_are_declared_and_other_words_are_not(project, drafted, t
 
     assert [protocol.columns[name].missing for name in ("price", "a", "b")] == [("-999", "-99"), ("?",), ()]
     assert "12 kg" not in project.protocol.read_text()
-    assert project.cli("split").exit_code == 2
+    assert [protocol.columns[name].invalid for name in "ab"] == ["fail", "missing"]
+    project.ok("split")
+    assert "b is no number in 1" in project.cli("audit").stdout
 
 
 def test_codes_become_categories_and_amounts_do_not(drafted, table, random):

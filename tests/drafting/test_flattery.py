@@ -98,8 +98,16 @@ def test_neighbours_on_a_smooth_curve_are_no_copies(project, drafted, table):
         (12, lambda y, by, k: y * (1 + k.map(lambda level: int(level[1:]) % 5))),
         (3, lambda y, by, k: y.where(k == "k0", y.sample(frac=1, random_state=0).to_numpy())),
         (300, lambda y, by, k: by.transform("mean")),
+        (4, lambda y, by, k: by.rank(pct=True) ** 3 + k.str[1:].astype(int)),
     ],
-    ids=["the others' mean", "the same, rounded", "a rate for each", "in one level", "a small level's mean"],
+    ids=[
+        "the others' mean",
+        "the same, rounded",
+        "a rate for each",
+        "in one level",
+        "a small level's mean",
+        "a rank",
+    ],
 )
 def test_what_gives_the_target_away_within_a_category_is_set_aside(
     project, drafted, table, random, levels, leak
@@ -196,7 +204,7 @@ def test_rows_that_are_spent_come_before_a_baseline_that_wins(project, drafted, 
 def test_several_windows_pick_boosting_for_eighteen_months_of_bicycles(project, drafted, shared_data):
     hours = pd.read_csv(shared_data / "hour.csv").rename(columns={"cnt": "y"})
     drafted(hours[hours["dteday"] < "2012-07"])
-    kept = ("median", "simple-rule", "boosting")
+    kept = ("median", project.values["test"]["baseline"], "boosting")
     project.write(candidates=[entry for entry in project.values["candidates"] if entry["name"] in kept])
 
     report = project.ok("run", "--final")
@@ -229,8 +237,10 @@ def test_answers_that_repeat_by_chance_are_no_copies(project, drafted, random):
 
 
 def seasonal(table, rows, phase):
+    """At uneven times, so that no lag makes a better rule than the line."""
     wave = 10 * np.sin(2 * np.pi * np.arange(rows) / 365 + phase)
-    return table[:rows].assign(t=days(rows), y=table["y"][:rows] + wave)
+    times = days(rows) + pd.to_timedelta(np.random.default_rng(0).integers(0, 1440, rows), "min")
+    return table[:rows].assign(t=times, y=table["y"][:rows] + wave)
 
 
 @pytest.mark.parametrize("phase", [-1.5, 1.5])
@@ -302,3 +312,74 @@ def test_copies_under_later_dates_stop_the_study_unless_cases_recur(
     rows.assign(t=days()).to_csv(project.root / "rows.csv", index=False)
 
     assert findings(project)["copied_rows"]["severity"] == severity
+
+
+def test_a_trait_that_falls_with_the_target_among_a_few_people_is_no_mean_of_it(
+    project, drafted, table, random
+):
+    person = np.arange(ROWS) // 30
+    level = random.normal(0, 5, ROWS)[person]
+    voice = 20 - level / 3 + random.normal(0, 0.5, ROWS)
+
+    protocol = drafted(table.assign(sex=person % 2, voice=voice, y=table["y"] + level, patient=person))
+
+    assert "voice" in protocol.features
+    assert "derived_from_target" not in findings(project)
+
+
+@pytest.mark.parametrize(
+    ("made", "leaks"),
+    [
+        (lambda y, noise: (y / 2 + noise).where(y.index % 5 < 2, y / 2).round(3), True),
+        (lambda y, noise: noise.where(y > 20), True),
+        (lambda y, noise: (y + 3 * noise).where(y.index % 5 < 2, y), False),
+        (lambda y, noise: noise.where(y + noise > 20), False),
+    ],
+    ids=["imputed from it", "filled when it is high", "the price asked", "filled more often when it is high"],
+)
+def test_what_was_filled_in_by_the_target_is_set_aside(drafted, table, random, made, leaks):
+    protocol = drafted(table.assign(p=made(table["y"], pd.Series(random.normal(size=ROWS)))))
+
+    assert protocol.with_role("after") == (["p"] if leaks else [])
+
+
+@pytest.mark.parametrize(("value", "stops"), [(20, True), (21.5, False)], ids=["the mean", "a flat rate"])
+def test_targets_that_were_filled_with_their_average_stop_the_study(project, drafted, table, value, stops):
+    drafted(table.assign(y=table["y"].mask(table.index % 3 == 0, value)))
+
+    assert ("placeholder_targets" in findings(project)) == stops
+    with_column(project, "y", role="target", missing=[value])
+    assert "placeholder_targets" not in findings(project)
+
+
+@pytest.mark.parametrize(("first", "stops"), [(600, True), (0, False)], ids=["of late", "all along"])
+def test_outcomes_that_are_still_open_stop_the_study(project, drafted, table, random, first, stops):
+    drafted(
+        table.assign(t=days(), y=table["y"].mask((table.index >= first) & (random.random(ROWS) < 0.7), 0))
+    )
+
+    assert ("placeholder_targets" in findings(project)) == stops
+
+
+def test_rows_made_between_others_stop_the_study(project, table, random):
+    real = table[:300].to_numpy()
+    nearest = np.square(real[:, None] - real).sum(axis=2).argsort(axis=1)[:, 1]
+    made = [real + random.random((300, 1)) * (real[nearest] - real) for _ in range(2)]
+    rows = pd.DataFrame(np.vstack([real, *made]), columns=table.columns).round(3)
+    rows.to_csv(project.root / "rows.csv", index=False)
+    columns = {"y": {"role": "target"}} | {name: {} for name in "abcd"}
+    project.write(columns=columns, data={"path": "rows.csv"}, candidates=[{"model": "ridge"}])
+
+    assert findings(project)["interpolated_rows"]["severity"] == "error"
+
+
+def test_near_copies_under_later_dates_stop_the_study(project, drafted, table, random):
+    drafted(copied(table, random, dict.fromkeys("abcd", 0.01)).assign(t=days()))
+
+    assert findings(project)["near_copies"]["severity"] == "error"
+
+
+def test_a_draft_ranks_by_an_objective_that_is_added_to_it(project, drafted, table):
+    assert drafted(table).selection.metric == "mae"
+
+    assert load_protocol(project.write(objective={"quantile": 0.9}).protocol).selection.metric == "pinball"

@@ -1,0 +1,53 @@
+"""Groups that no single column names: one spread over indicator columns, or tight clumps of positions."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from os.path import commonprefix
+
+import numpy as np
+import pandas as pd
+
+from deliverycli.arrays import Floats
+from deliverycli.expressions.syntax import in_formula
+from deliverycli.profiling.statistics import is_continuous, is_number, sample_of
+
+_MOST_INDICATORS = 300  # in a formula that a protocol can hold
+_CELLS, _FINER = 16, 4  # along each side of the coarse grid, and of each of its cells
+_CLUMPED = 2.5  # fine cells in use for each coarse one: points fill 1, a line 4 and an area up to 16
+_ROWS_IN_A_CELL = 4  # with fewer, the rows run out before the fine cells do
+
+
+def indicator_sets(frame: pd.DataFrame, fewest: int) -> Iterator[tuple[str, str]]:
+    """Neighbouring columns of 0 and 1, of which no row sets two: a name, and a formula for the set one."""
+    runs: list[list[str]] = [[]]
+    taken = np.zeros(len(frame))
+    for name in frame.columns:
+        values = frame[name].to_numpy()
+        if is_number(frame[name]) and np.all((values == 0) | (values == 1)):
+            if (taken @ values) > 0:
+                runs.append([])
+                taken = np.zeros(len(frame))
+            runs[-1].append(name)
+            taken += values
+    for run in runs:
+        if fewest <= len(run) <= _MOST_INDICATORS:
+            terms = (f"{place} * {in_formula(name)}" for place, name in enumerate(run, 1))
+            stem = commonprefix(run)  # noqa: RUF071 (these are names, not paths)
+            yield f"{stem}*" if stem else f"{run[0]} to {run[-1]}", f"max({', '.join(terms)})"
+
+
+def clumps(frame: pd.DataFrame, fewest: int) -> Iterator[tuple[str, str]]:
+    """Neighbouring columns whose points lie in clumps, as sites do: a name, and a formula for the cell."""
+    frame = frame.iloc[sample_of(len(frame))]
+    continuous = {name for name in frame.columns if is_continuous(frame[name])}
+    for pair in filter(continuous.issuperset, pairwise(frame.columns)):
+        points = frame[list(pair)].to_numpy()
+        steps = [float(f"{side:.1g}") for side in np.ptp(points / _CELLS, axis=0)]
+        coarse, fine = _cells_in_use(points / steps), _cells_in_use(points / steps * _FINER)
+        if coarse >= fewest and fine < min(_CLUMPED * coarse, len(points) / _ROWS_IN_A_CELL):
+            cells = (f"{in_formula(name)} // {step}" for name, step in zip(pair, steps, strict=True))
+            yield f"the site ({', '.join(pair)})", f"concat({', '.join(cells)})"
+
+
+def _cells_in_use(points: Floats) -> int:
+    return len(pd.unique(np.floor(points) @ [1, 1j]))
