@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from deliverycli.audit.splits import _largest_gap
-from deliverycli.expressions.syntax import names_in
+from deliverycli.expressions.syntax import in_formula, names_in
 from deliverycli.profiling import names
 from deliverycli.profiling.extremes import odd_extremes
 from deliverycli.profiling.relations import closeness, exact_relations
@@ -122,7 +122,7 @@ def test_names_of_other_things(name):
 
 @pytest.mark.parametrize("name", ["x", "CO(GT)", "class", "true", 'a "b" \\', "größe", "1st"])
 def test_a_name_in_a_formula_reads_back(name):
-    assert names_in(f"lower({names.in_formula(name)})") == [name]
+    assert names_in(f"lower({in_formula(name)})") == [name]
 
 
 def test_columns_that_are_only_numbered_are_no_variants_of_each_other():
