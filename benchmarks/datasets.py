@@ -80,3 +80,8 @@ def houses(folder: Path) -> Dataset:
     frame = pd.read_csv(folder / "kc_house_data.csv", dtype={"zipcode": str})
     features = frame.drop(columns=["id", "date", "price", "sqft_basement"])
     return from_frame(features, frame["price"], frame["id"])
+
+
+def bikes(folder: Path) -> Dataset:
+    frame = pd.read_csv(folder / "hour.csv")
+    return from_frame(frame.drop(columns=["instant", "dteday", "casual", "registered", "cnt"]), frame["cnt"])

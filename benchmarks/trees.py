@@ -65,16 +65,17 @@ class Run:
 
 
 def shapes(folder: Path | None) -> list[Shape]:
-    """Rows are those fitted on; a quarter as many are held out. Nothing was tuned on the shapes marked *."""
+    """Rows are those fitted on; a quarter as many are held out. Speed was not tuned on the shapes marked *."""
     return [
         Shape("320 × 5", partial(simulated, 400, 5), (200, 200)),
         *([Shape("houses", partial(datasets.houses, folder), (100, 50), predicts=True)] if folder else []),
+        *([Shape("bikes*", partial(datasets.bikes, folder), (100, 50), predicts=True)] if folder else []),
         Shape("flights", datasets.flights, (24, 8)),
         Shape("200,000 × 60", partial(simulated, 250_000, 60), (8, 2)),
         Shape("1,000,000 × 10", partial(simulated, 1_250_000, 10), (8, 2)),
         Shape("100,000 × 10, categories", partial(simulated, 125_000, 5, (10, 50, 200, 1000, 3000)), (24, 8)),
         Shape("3,000 × 300*", partial(simulated, 3_750, 300, seed=1), (40, 20)),
-        Shape("50,000 × 25*", partial(simulated, 62_500, 22, (4, 12, 30), seed=2), (24, 8), predicts=True),
+        Shape("50,000 × 25*", partial(simulated, 62_500, 22, (4, 12, 30), seed=2), (24, 8)),
         Shape("500,000 × 3*", partial(simulated, 625_000, 3, seed=3), (16, 4), boosts=False),
     ]
 
@@ -207,7 +208,7 @@ PARTS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", nargs="?", type=Path, help="holds kc_house_data.csv")
+    parser.add_argument("folder", nargs="?", type=Path, help="holds kc_house_data.csv and hour.csv")
     parser.add_argument("--part", choices=PARTS)
     parser.add_argument("--only", default="", help="run the shapes whose name holds this text")
     arguments = parser.parse_args()
@@ -215,7 +216,7 @@ def main() -> None:
     if not chosen:
         parser.error(f"no shape's name holds {arguments.only!r}")
     BOOSTERS[OURS](simulated(300, 5), 1)  # Loads the kernels once for all the children.
-    print("CPU time on one thread. Nothing was tuned on the shapes marked *.")
+    print("CPU time on one thread. Speed was not tuned on the shapes marked *.")
     for part in [arguments.part] if arguments.part else PARTS:
         title, header, rows = PARTS[part]
         print_table(title, header, rows(chosen))

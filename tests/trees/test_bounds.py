@@ -14,7 +14,7 @@ from deliverycli.models.trees.forest import grow_forest
 from deliverycli.protocol.candidates import Boosting, Forest
 
 generator, levels = np.random.default_rng(0), np.array([0, 0, 7, 600])
-for rows in (1, 2, 31, 33, 191, 193, 1025, 6000):
+for rows in (1, 2, 31, 33, 191, 193, 513, 6000):
     x = np.column_stack([generator.normal(size=rows), *generator.integers(0, [2, 6, 599], (rows, 3)).T])
     y = x[:, 0] * x[:, 2] + np.cos(x[:, 3]) + generator.normal(size=rows)
     for bins in (2, 256, "exact"):

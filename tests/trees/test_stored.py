@@ -58,7 +58,7 @@ def test_batch_size_layout_and_threads_change_no_bit(model, mixed):
     x = mixed(40_000, seed=1)[0]
     whole = model.predict(x, 1)
     assert model.predict(np.ascontiguousarray(x), 3).tobytes() == whole.tobytes()
-    for rows in (0, 1, 31, 32, 33, 1025, 1060):
+    for rows in (0, 1, 31, 32, 33, 511, 512, 513, 1060):
         assert model.predict(x[:rows], 1).tobytes() == whole[:rows].tobytes()
 
 

@@ -116,14 +116,13 @@ def _zero_labels(_: Any) -> Any:
     return _LABELS(), lambda *_: _TILE(None)
 
 
-def _relabelled(_: Any, labels: Any, codes: Any, start: Any, cut: Any, old: Any, new: Any) -> Any:
-    """`labels`, with the higher `new` for `old` where `codes.flat[start : start + TILE]` is above `cut`."""
+def _relabelled(_: Any, labels: Any, codes: Any, cut: Any, old: Any, new: Any) -> Any:
+    """`labels`, with the higher `new` for `old` where `codes[:TILE]` is above `cut`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        cuts, olds, news = (_repeated(builder, each, _WIDEST) for each in arguments[3:])
-        first = _lanes(
-            builder, _address(context, builder, codes, *arguments[1:3]), arguments[3].type, _WIDEST
-        )
+        cuts, olds, news = (_repeated(builder, each, _WIDEST) for each in arguments[2:])
+        first = _address(context, builder, codes, arguments[1], _INT(0))
+        first = _lanes(builder, first, arguments[2].type, _WIDEST)
         after = _TILE(None)
         for number, before in enumerate(cgutils.unpack_tuple(builder, arguments[0], _TILE.count)):
             above = _less(
@@ -135,7 +134,7 @@ def _relabelled(_: Any, labels: Any, codes: Any, start: Any, cut: Any, old: Any,
             after = builder.insert_value(after, builder.select(moves, moved, before), number)
         return after
 
-    return _LABELS(labels, codes, types.int64, codes.dtype, types.uint8, types.uint8), generate
+    return _LABELS(labels, codes, codes.dtype, types.uint8, types.uint8), generate
 
 
 def _store_labels(_: Any, labels: Any, array: Any) -> Any:
@@ -162,7 +161,10 @@ def _look_up_bits(_: Any, bits: Any, codes: Any, start: Any, found: Any) -> Any:
             picked = builder.insert_element(picked, byte, lane)
         shifted = builder.lshr(picked, builder.and_(names, _BYTES([7] * LANES)))
         target = _address(context, builder, found, arguments[3], arguments[2])
-        builder.store(builder.and_(shifted, _BYTES([1] * LANES)), _lanes(builder, target, _BYTE), align=1)
+        flags, item = builder.and_(shifted, _BYTES([1] * LANES)), context.get_value_type(found.dtype)
+        if isinstance(found.dtype, types.Float):
+            flags = builder.uitofp(flags, ir.VectorType(item, LANES))
+        builder.store(flags, _lanes(builder, target, item), align=1)
 
     return types.void(bits, codes, types.int64, found), generate
 

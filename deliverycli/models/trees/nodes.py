@@ -107,8 +107,14 @@ class NodeTable(NamedTuple):
         """Add to `totals[rows]` the leaf that each of `codes[:, rows]` reaches in each tree, in order."""
         if len(rows) >= FEWEST_SWEPT and codes.shape[1] < TILE:  # A sweep reads a whole tile.
             codes = np.concatenate([codes, np.zeros((len(codes), TILE - codes.shape[1]), codes.dtype)], 1)
-        scratch = np.empty(LABELS, _LABEL), np.empty((2, TILE), np.uint8), np.empty((2, TILE), np.uint32)
-        descend(self, codes, rows.start, rows.stop, totals, *scratch)
+        labels, near, members = (
+            np.empty(LABELS, _LABEL),
+            np.empty(TILE, np.uint8),
+            np.empty(TILE, codes.dtype),
+        )
+        descend(
+            self, codes, rows.start, rows.stop, totals, labels, near, members, np.empty((2, TILE), np.uint32)
+        )
 
     def average_upwards(self, rows: Ints) -> None:
         """Give each split of this one tree the mean of its leaves' values, which hold so many `rows`."""
@@ -191,10 +197,11 @@ def descend(
     stop: int,
     totals: Floats,
     labels: Nodes,
-    narrow: Bytes,
+    near: Bytes,
+    members: CodeArray,
     wide: CodeArray,
 ) -> None:
-    near, spare, far, moving = narrow[0], narrow[1], wide[0], wide[1]
+    far, moving = wide[0], wide[1]
     for number in range(len(table.starts) - 1):
         root, subsets = table.starts[number, 0], table.subsets[table.starts[number, 1] :]
         tree, leaves = table.nodes[root : table.starts[number + 1, 0]], table.values[root:]
@@ -205,7 +212,7 @@ def descend(
         used = labels[: _label(tree, leaves, far, labels)]
         for first in range(start, stop, TILE):
             early = max(0, first + TILE - codes.shape[1])  # The last tile overlaps the one before.
-            _sweep(tree, subsets, used, codes, first - early, near, spare)
+            _sweep(tree, subsets, used, codes, first - early, near, members)
             tile = totals[first : min(first + TILE, stop)]
             reached = near[early : early + len(tile)]
             if len(tree) <= SWEPT:
@@ -249,21 +256,20 @@ def _label(tree: Nodes, values: Floats, owners: CodeArray, labels: Nodes) -> int
 
 @part
 def _sweep(
-    tree: Nodes, subsets: Bytes, labels: Nodes, codes: CodeArray, first: int, near: Bytes, members: Bytes
+    tree: Nodes, subsets: Bytes, labels: Nodes, codes: CodeArray, first: int, near: Bytes, members: CodeArray
 ) -> None:
     """Take a tile through the top of a tree. Testing all rows at every split beats following each one."""
     reached = zero_labels()
     for label in range(1, len(labels)):
         step = labels[np.uint64(label)]
         node = tree[step.split]
-        if node.kind == BY_CUT:
-            reached = relabelled(
-                reached, codes, node.column * codes.shape[1] + first, node.cut, step.parent, label
-            )
-        else:
+        column, cut = codes[node.column][np.uint64(first) :], node.cut
+        if node.kind == BY_SUBSET:
             for lane in range(0, TILE, LANES):
-                look_up_bits(subsets[np.uint8(node.cut)], codes[node.column][first:], lane, members)
-            reached = relabelled(reached, members, 0, 0, step.parent, label)
+                look_up_bits(subsets[np.uint8(cut)], column, lane, members)
+            column, cut = members, np.uint8(0)
+        # One call serves both kinds. LLVM would merge the ends of two, which is very slow without AVX-512.
+        reached = relabelled(reached, column, cut, step.parent, label)
     store_labels(reached, near)
 
 
