@@ -65,7 +65,7 @@ class Run:
 
 
 def shapes(folder: Path | None) -> list[Shape]:
-    """Rows are those fitted on; a quarter as many are held out. Speed was not tuned on the shapes marked *."""
+    """Rows are those fitted on, and a quarter more held out. Speed was not tuned on the shapes marked *."""
     return [
         Shape("320 × 5", partial(simulated, 400, 5), (200, 200)),
         *([Shape("houses", partial(datasets.houses, folder), (100, 50), predicts=True)] if folder else []),
