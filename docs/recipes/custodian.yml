@@ -7,14 +7,13 @@ on: workflow_dispatch
 
 env:
   PROTOCOL: study.yaml
-  STUDY: runs/study # runs/ and the protocol's name
 
 jobs:
   test:
     runs-on: ubuntu-latest
     environment: custodian
     permissions:
-      contents: write # to push to the ledger's branch
+      contents: write # to push to the ledger's branch, and to draft the release
     steps:
       - uses: actions/checkout@v6
       - uses: actions/setup-python@v6
@@ -28,8 +27,13 @@ jobs:
         run: |
           (umask 077 && printenv CUSTODIAN_KEY > "$RUNNER_TEMP/key")
           env -u CUSTODIAN_KEY deliverycli run "$PROTOCOL" --final --key "$RUNNER_TEMP/key"
-      - uses: actions/upload-artifact@v4
+      # The study and its signed statement, to send back. Unlike an artifact, a draft release
+      # does not expire, and only those with write access see it.
+      - name: Pack
         if: ${{ !cancelled() }}
-        with:
-          name: runs-${{ github.run_attempt }}
-          path: runs/
+        run: tar -czf runs.tar.gz runs
+      - name: Keep
+        if: ${{ !cancelled() }}
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: gh release create "custodian-$GITHUB_RUN_ID" runs.tar.gz --draft --notes "Unpack beside the protocol."

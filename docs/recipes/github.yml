@@ -41,7 +41,7 @@ jobs:
     if: github.ref_type == 'tag'
     runs-on: ubuntu-latest
     permissions:
-      contents: write # to push to the ledger's branch
+      contents: write # to push to the ledger's branch, and to draft the release
     steps:
       - uses: actions/checkout@v6
       - uses: actions/setup-python@v6
@@ -53,9 +53,13 @@ jobs:
       - name: Summarise
         if: ${{ !cancelled() }}
         run: if [ -f "$STUDY/report/report.md" ]; then cat "$STUDY/report/report.md" >> "$GITHUB_STEP_SUMMARY"; fi
-      # The whole study, rows included, so that a reviewer can verify it.
-      - uses: actions/upload-artifact@v4
+      # The whole study, rows included, so that a reviewer can verify it. Unlike an artifact, a draft release
+      # does not expire, and only those with write access see it.
+      - name: Pack
         if: ${{ !cancelled() }}
-        with:
-          name: study-${{ github.run_attempt }}
-          path: ${{ env.STUDY }}/
+        run: tar -czf runs.tar.gz runs
+      - name: Keep
+        if: ${{ !cancelled() }}
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: gh release create "$GITHUB_REF_NAME" runs.tar.gz --draft --notes "Unpack beside the protocol."

@@ -15,8 +15,12 @@ from tests.ledger.world import claims, git, move_to, new_study, place_for, ridge
 RECIPES = ROOT / "docs" / "recipes"
 
 
+def loaded(recipe):
+    return yaml.safe_load((RECIPES / recipe).read_text("utf-8"))
+
+
 def commands_of(recipe, job):
-    found = yaml.safe_load((RECIPES / recipe).read_text("utf-8"))
+    found = loaded(recipe)
     lines = (
         [step.get("run", "") for step in found["jobs"][job]["steps"]]
         if "jobs" in found
@@ -70,6 +74,22 @@ def test_throwaway_machines_score_once(tmp_path, monkeypatch):
     assert pipeline("score") == 0
     author.write(candidates=ridge(1))
     assert pipeline("score") == 4
+
+
+@pytest.mark.skipif(not shutil.which("tar"), reason="needs tar")
+def test_the_kept_study_verifies_where_it_is_unpacked(tmp_path, monkeypatch):
+    study = new_study(tmp_path / "runner")
+    study.ok("run", "--final")
+    steps = loaded("github.yml")["jobs"]["score"]["steps"]
+    (pack,) = [step["run"] for step in steps if step.get("name") == "Pack"]
+    subprocess.run(pack.split(), cwd=study.root, check=True)
+
+    monkeypatch.chdir(shutil.copytree(study.root, tmp_path / "reviewer", ignore=lambda *_: ["runs"]))
+    subprocess.run(["tar", "-xzf", "runs.tar.gz"], check=True)
+
+    verified = run_cli("verify", study.protocol.name)
+    assert verified.exit_code == 0
+    assert "confirmatory" in verified.stdout
 
 
 def test_the_monthly_job_needs_only_what_the_last_one_committed(tmp_path, monkeypatch):
