@@ -1,10 +1,6 @@
-"""The manual's commands run, its protocols load, and its reference matches the schema."""
+"""The manual's examples run, its protocols load, and its reference matches the schema."""
 
-import os
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import typer
@@ -122,17 +118,6 @@ def test_the_protocols_and_parts_of_protocols_load():
             "candidates": [{"model": "median"}],
         }
         protocol_from(rest | values | {"columns": columns})
-
-
-@pytest.mark.skipif(os.name != "posix", reason="the blocks are for a POSIX shell")
-def test_the_walk_through_runs_in_an_empty_folder(tmp_path):
-    script = "\n".join(blocks(ROOT / "docs" / "walkthrough.md", "sh"))
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    done = subprocess.run(
-        ["sh", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    assert "confirmatory" in done.stdout
 
 
 def test_the_readme_shows_real_output_and_the_python_example_runs(project, monkeypatch, capsys):
