@@ -118,7 +118,7 @@ def small_splits(evidence: Evidence) -> Findings:
             "warning",
             [],
             f"Fewer than {FEWEST_UNITS} independent units support no precise conclusion: {listing(small)}.",
-            "Gather more, or change data.sizes. With folds under selection, the choice rests on more rows.",
+            "Gather more, or change data.sizes.",
         )
 
 

@@ -164,7 +164,7 @@ def _edges(values: "pd.Series[Any]", shares: tuple[float, ...]) -> list[str | fl
         edges.add(round(edge, -math.floor(math.log10(min(room, 1e300)) - math.log10(4))) + 0.0)
     if is_date:
         return list(dict.fromkeys(spell(edge * _DAY, "datetime") for edge in sorted(edges)))
-    return [*sorted(edges)]
+    return [int(edge) if edge.is_integer() and abs(edge) < 1e15 else edge for edge in sorted(edges)]
 
 
 def _bands(name: str, edges: list[str | float]) -> list[Segment]:
@@ -186,4 +186,4 @@ def _bands(name: str, edges: list[str | float]) -> list[Segment]:
 
 def _said(edge: float) -> str:
     """A year gets no comma."""
-    return (f"{edge:,}" if abs(edge) >= 1e4 else repr(edge)).removesuffix(".0")
+    return f"{edge:,}" if abs(edge) >= 1e4 else repr(edge)

@@ -56,7 +56,7 @@ _ROWS_SAMPLED = 40_000  # for a band
 _BAND = [0.1, 0.5, 0.9]
 ROWS_FOR_BAND = 2 * _ROWS_IN_BIN
 MOST_LEVELS = 5
-MOST_POINTS = 60  # of a line over time, in one split
+MOST_POINTS, _FEWEST_POINTS = 80, 10  # of a line over time; of its part in any one split
 _LETTER = 7  # points that a tick's digit takes
 
 
@@ -147,7 +147,7 @@ def over_time(stretches: Sequence[Stretch], name: str, label: str, axes: Axes) -
     times = _any_axis(axes, pd.concat([stretch.times for stretch in stretches]), name, may_be_log=False)
     ends = np.cumsum([len(stretch.times) for stretch in stretches])
     lines = [
-        _means_in_order(x, stretch.observed, stretch.predicted)
+        _means_in_order(x, stretch.observed, stretch.predicted, len(x) / len(times))
         for stretch, x in zip(stretches, np.split(times, ends[:-1]), strict=True)
     ]
     heights, label = _drawable(np.concatenate([line[1:] for line in lines], axis=1), label)
@@ -162,10 +162,10 @@ def over_time(stretches: Sequence[Stretch], name: str, label: str, axes: Axes) -
         axes.text(middle, 1.01, stretch.name, transform=axes.get_xaxis_transform(), ha="center", size=11)
 
 
-def _means_in_order(x: Floats, observed: Floats, predicted: Floats | None) -> Floats:
+def _means_in_order(x: Floats, observed: Floats, predicted: Floats | None, part: float) -> Floats:
     """Of the three, in runs of about as many moments."""
     moments, place = np.unique(x, return_inverse=True)
-    run = place * min(MOST_POINTS, len(moments)) // len(moments)
+    run = place * min(max(round(MOST_POINTS * part), _FEWEST_POINTS), len(moments)) // len(moments)
     share = 1 / np.bincount(run)[run]
     columns = (x, observed, np.full(len(x), np.nan) if predicted is None else predicted)
     return np.array([np.bincount(run, values * share) for values in columns])

@@ -9,7 +9,7 @@ from deliverycli.evaluation.records import Effect
 from deliverycli.protocol.columns import Column
 from deliverycli.report import charts
 from deliverycli.report.page import Block, Chart, Grid
-from deliverycli.report.phrases import rough, sentence, with_unit
+from deliverycli.report.phrases import rough, with_unit
 from deliverycli.report.records import Report
 from deliverycli.wording import listing
 
@@ -20,7 +20,8 @@ _NAMED_FIRST = 3
 
 def main_effects(report: Report) -> str:
     """For the first screen."""
-    ways = [_way(effect) for effect in report.effects[:_NAMED_FIRST]]
+    largest = sorted(report.effects, key=lambda effect: min(effect.predicted) - max(effect.predicted))
+    ways = [_way(effect) for effect in largest[:_NAMED_FIRST]]
     return f"The prediction {listing(ways)}." if ways else ""
 
 
@@ -70,10 +71,12 @@ def _way(effect: Effect) -> str:
 
 def _caption(effect: Effect, unit: str | None) -> str:
     heights = effect.predicted
-    ends = sorted(heights.index(end(heights)) for end in (min, max))
-    first, last = (f"{rough(heights[place], unit)} at {_value(effect, place)}" for place in ends)
+    low, high = (
+        f"{rough(end, unit)}, where {effect.column} is {_value(effect, heights.index(end))}"
+        for end in (min(heights), max(heights))
+    )
     common = " These are its commonest levels." if effect.type == "category" else ""
-    return sentence(f"from {first} to {last}") + common
+    return f"Lowest: {low}. Highest: {high}.{common}"
 
 
 def _value(effect: Effect, place: int) -> str:

@@ -31,7 +31,8 @@ def time_blocks(
         for split, frame in frames.items()
     ]
     caption = "Grey: observed. Blue: predicted by a model that had not seen those rows."
-    if any(len(stretch.times) > charts.MOST_POINTS or not stretch.times.is_unique for stretch in stretches):
+    times = pd.concat([stretch.times for stretch in stretches])
+    if len(times) > charts.MOST_POINTS or not times.is_unique:
         caption += " Each point is the mean of neighbouring rows."
     if report.quantile:
         caption += " A quantile is not meant to follow the mean."

@@ -89,11 +89,11 @@ def build_page(
     sections += [
         PageSection("History", history_blocks(report)),
         PageSection("Selection", _selection(report, report.selection) if report.selection else []),
+        PageSection("Audit", _audit(report.audit) if report.audit else []),
+        PageSection("Data", _data(report, report.data) if report.data else []),
         PageSection(
             "Declared beforehand", declared_blocks(report, report.declared) if report.declared else []
         ),
-        PageSection("Audit", _audit(report.audit) if report.audit else []),
-        PageSection("Data", _data(report, report.data) if report.data else []),
         PageSection("Evidence", _evidence(report, verify)),
     ]
     return Page(
@@ -111,7 +111,7 @@ def build_page(
 def _lead_chart(report: Report, observed: Floats, predicted: Floats) -> Chart:
     name, caption = (
         with_unit(report.target, report.unit),
-        ["Each dot is a row. Dashed: a perfect prediction."],
+        ["Dots are rows. Dashed: a perfect prediction."],
     )
     if quantile := report.quantile:
         caption = [

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from deliverycli.evaluation.records import Evaluation
+from deliverycli.evaluation.records import Estimate, Evaluation
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.report.claim import (
     covers_too_little,
@@ -89,7 +89,7 @@ def tiles(report: Report, shown: Evaluation) -> list[Tile]:
             f"{label} on {count(shown.n, f'{report.split} row')}",
             amount(metric, shown.model[metric]),
             unit,
-            [sentence(meaning(metric)), interval(shown, shown.score), *beside],
+            [sentence(meaning(metric)), _likely(shown, shown.score), *beside],
         ),
         Tile(
             f"{label} of the baseline",
@@ -101,11 +101,19 @@ def tiles(report: Report, shown: Evaluation) -> list[Tile]:
             "Improvement",
             amount(metric, gain.estimate),
             unit,
-            [remark, interval(shown, gain)],
+            [remark, _likely(shown, gain)],
             _OUTCOME_TONES.get(outcome(shown), "good" if is_confirmed else "plain"),
         ),
         _coverage(report, shown),
     ]
+
+
+def _likely(shown: Evaluation, estimate: Estimate) -> str:
+    """An interval, for one who does not know the term."""
+    if estimate.low is None or estimate.unsteady:
+        return sentence(interval(shown, estimate))
+    low, high = (amount(shown.metric, end) for end in (estimate.low, estimate.high))
+    return f"Likely {low} to {high} on more such rows ({percent(shown.bootstrap.level)} interval)."
 
 
 def _coverage(report: Report, shown: Evaluation) -> Tile:
@@ -114,13 +122,13 @@ def _coverage(report: Report, shown: Evaluation) -> Tile:
     title, aim = f"{level} ranges", f"Each prediction has a range, meant to hold {level} of outcomes."
     if shown.coverage is None:
         return Tile(title, "none", "", [sentence(intervals.undefined or "")])
-    width = f"{figure(intervals.mean_width, report.unit)} wide on average"
+    width = f"{figure(intervals.mean_width, report.unit)} wide on average."
     if not report.test:
         return Tile(
             title,
             figure(intervals.mean_width),
             f"{report.unit or ''} wide",
-            [aim, "Only the test can check that"],
+            [aim, "Only the test can check that."],
         )
     falls_short = covers_too_little(shown)
     return Tile(title, percent(shown.coverage), "held", [aim, width], "warn" if falls_short else "plain")

@@ -51,6 +51,7 @@ def _grade(report: Report, shown: Evaluation) -> tuple[str, Tone]:
         or explains_nothing(shown)
         or (report.test and covers_too_little(shown))
         or report.overruled
+        or _is_qualified(report)
         or any(outcome(shown, name) == "does not beat" for name in shown.compare)
     )
     return (
@@ -63,6 +64,10 @@ def _grade(report: Report, shown: Evaluation) -> tuple[str, Tone]:
 def explains_nothing(shown: Evaluation) -> bool:
     """Whether the mean of these very rows would have had smaller squared errors."""
     return not shown.quantile and shown.model.r2 is not None and shown.model.r2 <= 0
+
+
+def _is_qualified(report: Report) -> bool:
+    return report.test is not None and report.test.standing == "qualified"
 
 
 def _loses_to_the_median(shown: Evaluation) -> bool:
@@ -93,7 +98,7 @@ def _against_the_baseline(report: Report, shown: Evaluation) -> str:
     margin = f"{rough_percent(abs(gain))} " if gain else ""
     match outcome(shown):
         case "beats":
-            return f"{size}, and {margin}better{by} than {baseline}"
+            return f"{size}{'. It is' if shown.quantile else ', and'} {margin}better{by} than {baseline}"
         case "is not shown to beat":
             return f"not shown to beat {baseline}: {margin}better{by}, which could be chance. It is {size}"
         case "does not beat":
@@ -105,7 +110,7 @@ def _size_of_the_error(report: Report, shown: Evaluation) -> str:
     """Completes "It is ..."."""
     if shown.quantile:
         met, aim = rough_percent(shown.model.met or 0), percent(shown.quantile)
-        return f"at or above the observed {report.target} {met} of the time, for an aim of {aim}"
+        return f"meant to be at or above the outcome {aim} of the time, and was {met} of the time"
     size, share = f"typically off by {rough(shown.model.mae, report.unit)}", shown.model.mae_by_mean
     # An average near 0, as of gains and losses, is no yardstick.
     if share and share < 1:
@@ -135,5 +140,7 @@ def _reservations(report: Report, shown: Evaluation) -> Iterator[str]:
         yield f"It fails {failed} of its {count(len(shown.requirements), 'requirement')}"
     if report.overruled:
         yield "The audit objected, and was overruled"
+    if _is_qualified(report):
+        yield "The test rows may have had a say in the model, which would flatter it"
     if shown.weight:
-        yield f"Rows count by their {shown.weight}"
+        yield f"Every figure weighs the rows by {shown.weight}"

@@ -26,7 +26,7 @@ from deliverycli.report.phrases import (
     unsteadiness,
 )
 from deliverycli.report.records import Report, Worry
-from deliverycli.wording import count
+from deliverycli.wording import count, listing
 
 # A worry weighs as much as the error that it adds, or puts in doubt, as a share of the headline's.
 _GRAVE = 1.0
@@ -66,7 +66,13 @@ def _audit(report: Report) -> _Weighed:
 def _sureness(report: Report, shown: Evaluation) -> _Weighed:
     if few := few_units(shown):
         weight = _GRAVE if shown.bootstrap.effective_units < TOO_FEW else _TO_CHECK
-        yield weight, "Little evidence", few, "Another sample could give quite another score."
+        groups = listing(report.data.by) if report.data and report.data.method == "group" else "group"
+        alike = {
+            "group": f"Rows of one {groups} count as one. ",
+            "time block": "Rows close in time count as one. ",
+        }
+        follows = f"{alike.get(shown.bootstrap.by, '')}Another sample could give quite another score."
+        yield weight, "Little evidence", few, follows
     if report.data and report.data.method == "simulation":
         yield _TO_CHECK, "Simulated", "The rows are simulated.", "The result says nothing yet of real ones."
     if unsteady := unsteadiness(shown):
@@ -140,7 +146,7 @@ def _slices(report: Report, shown: Evaluation) -> _Weighed:
 
 def _out_of_range(report: Report, shown: Evaluation) -> _Weighed:
     metric, outside, inside = shown.error_metric, shown.outside_range, shown.inside_range
-    if not outside.n:
+    if outside.n < min(TOO_FEW, shown.n / 2):
         return
     rows = f"{outside.n:,} of {count(shown.n, 'row')} {'is' if outside.n == 1 else 'are'}"
     text = f"{rows} unlike any that it learned from; for one, {next(iter(shown.range_reasons))}."
@@ -154,7 +160,7 @@ def _out_of_range(report: Report, shown: Evaluation) -> _Weighed:
     elif (ratio := times(outside[metric], inside[metric])) >= NOTABLY_WORSE:
         follows = f"the error there is {ratio:.1f} times as large, so doubt predictions marked out of range"
         weight = _excess(shown, outside.n, times(outside[metric], shown.model[metric]))
-        yield weight if outside.n >= TOO_FEW else 0, "Unfamiliar rows", text, sentence(follows)
+        yield weight, "Unfamiliar rows", text, sentence(follows)
 
 
 def _weakest_fifth(report: Report, shown: Evaluation) -> _Weighed:

@@ -47,3 +47,19 @@ def test_printing_unfolds_the_details(tab, delivery):
     assert not folded.evaluate("table => table.checkVisibility()")
     tab.emulate_media(media="print")
     assert folded.evaluate("table => table.checkVisibility()")
+
+
+def test_no_table_hides_a_column_on_a_phone(tab, hostile):
+    tab.set_viewport_size({"width": 360, "height": 720})
+    tab.emulate_media(media="screen")
+    tab.goto((hostile / "report.html").as_uri())
+    hidden = "tables => tables.filter(one => one.scrollWidth > one.clientWidth).map(one => one.innerText)"
+    assert tab.eval_on_selector_all(".table", hidden) == []
+
+
+def test_chart_text_is_legible_on_a4(tab, delivery):
+    tab.set_viewport_size({"width": 688, "height": 1000})  # 182 mm between the margins
+    tab.emulate_media(media="print")
+    tab.goto((delivery / "report.html").as_uri())
+    scales = "charts => charts.map(one => one.getBoundingClientRect().width / one.viewBox.baseVal.width)"
+    assert 11 * 0.75 * min(tab.eval_on_selector_all("svg", scales)) >= 8

@@ -1,5 +1,6 @@
 import re
 from functools import partial
+from itertools import pairwise
 from xml.etree import ElementTree
 
 import matplotlib as mpl
@@ -107,3 +108,12 @@ def test_a_skewed_target_gets_logarithmic_axes():
 def test_a_chart_that_cannot_be_drawn_leaves_the_rest_of_the_page():
     page = Page("study", "MAE 2.162", [], [], [], chart(lambda axes: axes.set_xlim(0, np.inf)), [])
     assert re.search("MAE 2.162.*could not be drawn", to_html(page), re.DOTALL)
+
+
+def test_long_tick_labels_are_thinned_until_they_do_not_touch():
+    values = pd.Series(np.linspace(-12345.11, -12344.89, 50))
+    chart = Chart("x", "", partial(charts.residuals_by_input, values * 1e-3, False, np.ones(50), "x", "y"))
+    texts = re.findall(r'text-anchor: middle[^>]*x="([\d.]+)"[^>]*>([−\d.]+)<', charts.draw([chart])[chart])
+    assert len(texts) > 1
+    for (left, label), (right, _) in pairwise(texts):
+        assert float(right) - float(left) > 6.5 * len(label)
