@@ -186,7 +186,9 @@ def test_the_page_counts_all_the_candidates_that_the_ledger_knows_of(project):
     receipt = report.test.ledger.model_copy(update={"candidates_compared": 7, "models_frozen": 6})
     report = report.model_copy(update={"test": report.test.model_copy(update={"ledger": receipt})})
 
-    selection = to_markdown(build_page(report, None, study.protocol.columns, "verify")).partition("## Selection")[2]
+    selection = to_markdown(build_page(report, None, study.protocol.columns, "verify")).partition(
+        "## Selection"
+    )[2]
 
     assert "compared 7 candidates and froze 6 models. Its last selection had 1 candidate," in selection
 
