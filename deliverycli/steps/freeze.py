@@ -19,16 +19,17 @@ from deliverycli.expressions.syntax import in_formula, names_in
 from deliverycli.format_1.protocol import as_released
 from deliverycli.models.fit import FAMILY_WORK, fit_predictor
 from deliverycli.models.frozen import BACKGROUND, BASELINE, MODEL, RECIPE, Recipe, background_file
+from deliverycli.models.held_out import validation_predictions, winner_intervals
 from deliverycli.models.kinds import Description, Predictor, kind_of
+from deliverycli.models.outlook import outlook
 from deliverycli.models.own_code import declared_sources, recording_own_files
 from deliverycli.models.records import FixedRival, Freezing, Leaderboard
+from deliverycli.models.slices import check_slices, fix_slices
 from deliverycli.protocol.candidates import Candidate, Formula, Median
 from deliverycli.protocol.schema import Protocol, Rival
 from deliverycli.seal.fitted import FITTED, FittedRows
 from deliverycli.seal.rivals import take_again, take_in
-from deliverycli.steps.outlook import outlook
-from deliverycli.steps.select import DESCRIPTION, validation_predictions, winner_intervals
-from deliverycli.steps.slices import check_slices, fix_slices
+from deliverycli.steps.select import DESCRIPTION
 from deliverycli.store.hashing import Content
 from deliverycli.store.publishing import Output
 from deliverycli.store.splits import load_fitted, load_split, load_summary

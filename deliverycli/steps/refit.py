@@ -8,6 +8,7 @@ from deliverycli.errors import SealError
 from deliverycli.evaluation.evaluate import Predictions
 from deliverycli.evaluation.records import Intervals
 from deliverycli.models.frozen import BACKGROUND, BASELINE, MODEL, RECIPE, background_file
+from deliverycli.models.held_out import held_out_predictions, selection_folds
 from deliverycli.models.intervals import learn_intervals
 from deliverycli.models.kinds import Predictor
 from deliverycli.models.own_code import recording_own_files
@@ -18,7 +19,6 @@ from deliverycli.seal.fitted import FITTED, FittedRows
 from deliverycli.seal.records import TestResult
 from deliverycli.seal.sealed_rows import sealed_keys
 from deliverycli.steps import freeze
-from deliverycli.steps.select import held_out_predictions, selection_folds
 from deliverycli.store.splits import load_development
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study

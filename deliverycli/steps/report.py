@@ -14,7 +14,9 @@ from deliverycli.evaluation.records import BASELINE, Evaluation, Intervals, Rang
 from deliverycli.expressions.syntax import names_in
 from deliverycli.models.fit import fit_predictor
 from deliverycli.models.frozen import load_frozen
+from deliverycli.models.held_out import validation_predictions, winner_intervals
 from deliverycli.models.scoring import load_predicted
+from deliverycli.models.slices import check_slices, fix_slices
 from deliverycli.profiling.statistics import has_one_value
 from deliverycli.protocol.schema import Protocol
 from deliverycli.report.gather import gather, worded
@@ -27,8 +29,6 @@ from deliverycli.report.page import Block
 from deliverycli.report.records import REPORT, Report
 from deliverycli.report.sections import build_page
 from deliverycli.seal.records import TestResult
-from deliverycli.steps.select import validation_predictions, winner_intervals
-from deliverycli.steps.slices import check_slices, fix_slices
 from deliverycli.store.splits import load_fitted, load_split
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study

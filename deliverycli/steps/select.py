@@ -7,30 +7,29 @@ import numpy as np
 
 from deliverycli.arrays import Floats
 from deliverycli.data.rows import Rows
-from deliverycli.errors import ChainError
 from deliverycli.evaluation.effects import effects
 from deliverycli.evaluation.importance import permutation_importance
 from deliverycli.evaluation.loss import Loss
-from deliverycli.evaluation.records import Effects, Importance, Intervals
+from deliverycli.evaluation.records import Effects, Importance
 from deliverycli.models.backtest import Backtest
 from deliverycli.models.fit import FAMILY_WORK, families, fit_predictor, require_positive
 from deliverycli.models.frozen import MODEL
-from deliverycli.models.intervals import learn_intervals
+from deliverycli.models.held_out import PREDICTIONS, packed_residuals, residuals_file, selection_folds
 from deliverycli.models.kinds import Predictor, kind_of
 from deliverycli.models.own_code import OwnFiles, recording_own_files
 from deliverycli.models.records import EFFECTS, TIMINGS, Leaderboard, Timings
 from deliverycli.models.scoring import TABLE, Predicted
-from deliverycli.models.select import Folds, Ranking, in_folds, on_validation_rows, rank_candidates
+from deliverycli.models.select import Ranking, rank_candidates
 from deliverycli.models.workers import Workers, local_workers
 from deliverycli.profiling.statistics import has_one_value
 from deliverycli.protocol.schema import Protocol
-from deliverycli.store.arrays import pack, unpack
+from deliverycli.store.arrays import pack
 from deliverycli.store.disk import replacing_file
-from deliverycli.store.splits import load_development, load_fitted, load_split, load_summary
+from deliverycli.store.splits import column_kinds, load_fitted, load_split
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
-DESCRIPTION, PREDICTIONS = "model.json", "predictions.npz"
+DESCRIPTION = "model.json"
 
 _NOT_PINBALL = (
     "This metric does not reward the quantile under objective. Remove selection.metric, to use pinball."
@@ -52,7 +51,7 @@ def run(study: Study, scheduler: str | None = None) -> Leaderboard:
 
         def keep(name: str, predicted: Floats) -> None:
             backtest.add(name, predicted)
-            output.write(_residuals_file(study, name), _packed_residuals(predicted - observed))
+            output.write(residuals_file(study, name), packed_residuals(predicted - observed))
 
         for candidate in protocol.candidates:
             kind_of(candidate).check(candidate, study.base)
@@ -91,66 +90,10 @@ def run(study: Study, scheduler: str | None = None) -> Leaderboard:
     return leaderboard
 
 
-def selection_folds(study: Study) -> Folds:
-    if count := study.protocol.selection.folds:
-        return in_folds(load_development(study), study.protocol.time, count, study.protocol.horizon)
-    return on_validation_rows(load_fitted(study), load_split(study, "validation"))
-
-
-def column_kinds(study: Study) -> dict[str, str]:
-    columns = load_summary(study).resolved(study.protocol.columns)
-    return {name: column.type or "category" for name, column in columns.items()}
-
-
-def held_out_rows(study: Study) -> Rows:
-    return selection_folds(study).held_out
-
-
-def winner_intervals(study: Study, fitted: Rows, refitted: Predictor | None = None) -> Intervals:
-    """The prediction intervals of the winner as fitted on these rows, from its errors before any refit."""
-    protocol, (_, predicted) = study.protocol, held_out_predictions(study)
-    inputs = protocol.watched_inputs(protocol.candidate(study.result(Step.SELECT, Leaderboard).selected))
-    return learn_intervals(protocol, inputs, selection_folds(study), predicted, fitted, refitted)
-
-
 def _notices(protocol: Protocol) -> tuple[str, ...]:
     if protocol.quantile and protocol.selection.metric != "pinball":
         return (_NOT_PINBALL,)
     return (_SPEARMAN,) if protocol.selection.metric == "spearman" else ()
-
-
-def validation_predictions(study: Study) -> Floats:
-    """The winner's predictions of the validation rows, as fitted on the training rows alone."""
-    return study.parsed(Step.SELECT, PREDICTIONS, unpack)["validation"]
-
-
-def held_out_predictions(study: Study, name: str | None = None) -> tuple[Floats, Floats]:
-    """The observations that the candidates were ranked on, and the winner's or the named one's predictions.
-
-    The winner's are exact. Any other's residuals are good to seven digits.
-    """
-    arrays = study.parsed(Step.SELECT, PREDICTIONS, unpack)
-    observed = arrays["held_out_observed"]
-    if name is None or name == study.result(Step.SELECT, Leaderboard).selected:
-        return observed, arrays["held_out"]
-    if (file := _residuals_file(study, name)) not in study.chain.manifest(Step.SELECT).files:
-        raise ChainError(
-            f"the select step was made by release 0.1.0, which kept no predictions of {name!r}.",
-            f"Delete {study.folder / Step.SELECT}, then: {study.command('run')}",
-        )
-    kept = unpack(study.read(Step.SELECT, file))
-    return observed, observed + kept["scale"] * kept["residuals"]
-
-
-def _residuals_file(study: Study, name: str) -> str:
-    """A file for each candidate, so that none waits in memory and each can be read alone."""
-    return f"residuals-{[candidate.name for candidate in study.protocol.candidates].index(name) + 1}.npz"
-
-
-def _packed_residuals(residuals: Floats) -> memoryview:
-    """Single precision halves the disk. Unlike predictions, residuals lose nothing to a large offset."""
-    scale = np.abs(residuals).max() or 1.0
-    return pack({"residuals": (residuals / scale).astype(np.float32), "scale": np.array([scale])})
 
 
 def _workers(study: Study, scheduler: str | None, own: OwnFiles) -> AbstractContextManager[Workers]:

@@ -21,6 +21,11 @@ def load_summary(study: Study) -> DataSummary:
     return study.result(Step.DATA, DataSummary)
 
 
+def column_kinds(study: Study) -> dict[str, str]:
+    columns = load_summary(study).resolved(study.protocol.columns)
+    return {name: column.type or "category" for name, column in columns.items()}
+
+
 def load_split(study: Study, name: Literal["train", "validation"]) -> Rows:
     return study.parsed(Step.DATA, FILES[name], rows_from_parquet)
 

@@ -10,11 +10,11 @@ from deliverycli.data.rows import Rows
 from deliverycli.errors import CandidateError, DataError, ProtocolError
 from deliverycli.models.encoding import learn_encoding
 from deliverycli.models.fit import TrainingSet, families, fit_all, fit_predictor
+from deliverycli.models.held_out import held_out_predictions
 from deliverycli.models.kinds import KINDS, Kind, PendingFit, Predictor
 from deliverycli.models.select import in_folds, on_validation_rows, rank_candidates
 from deliverycli.models.workers import local_workers
 from deliverycli.protocol.load import protocol_from
-from deliverycli.steps.select import held_out_predictions
 from deliverycli.store.arrays import pack, unpack
 from deliverycli.store.study import Study
 from tests.harness import FUZZ_SCALE

@@ -8,10 +8,10 @@ from deliverycli.evaluation.loss import Loss, pinball
 from deliverycli.evaluation.out_of_range.elapsed import counts_time
 from deliverycli.evaluation.records import FixedSlices
 from deliverycli.evaluation.segments import partition, weak_segments
+from deliverycli.models.held_out import held_out_predictions, held_out_rows
 from deliverycli.models.records import Leaderboard
 from deliverycli.protocol.schema import Protocol
-from deliverycli.steps.select import column_kinds, held_out_predictions, held_out_rows
-from deliverycli.store.splits import load_development, load_fitted, load_summary
+from deliverycli.store.splits import column_kinds, load_development, load_fitted, load_summary
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 

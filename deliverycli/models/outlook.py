@@ -10,9 +10,9 @@ from deliverycli.evaluation.intervals import bounds
 from deliverycli.evaluation.metrics import gain
 from deliverycli.evaluation.power import HeldOut, SplitSize
 from deliverycli.evaluation.records import BASELINE, Intervals, Outlook
+from deliverycli.models.held_out import held_out_predictions, held_out_rows
 from deliverycli.models.kinds import Predictor
 from deliverycli.models.records import Leaderboard
-from deliverycli.steps.select import held_out_predictions, held_out_rows
 from deliverycli.store.splits import load_summary
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
