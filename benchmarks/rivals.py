@@ -10,7 +10,7 @@ from scipy.signal import lfilter
 from deliverycli.data.rows import Rows
 from deliverycli.evaluation.bootstrap import estimate, spreads
 from deliverycli.evaluation.evaluate import Predictions, confidence_levels, resampling_units
-from deliverycli.evaluation.power import HeldOut, SplitSize
+from deliverycli.evaluation.power import PowerAnalysis, SplitSize
 from deliverycli.evaluation.records import BASELINE, Resampling
 from deliverycli.protocol.load import protocol_from
 
@@ -78,7 +78,7 @@ def trial(design):
     ours, limit, rows = candidates.pop(winner), generator.uniform(0.8, 1.25), rows_of(design, TEST)
     protocol = protocol_of(design, require=[f"mae <= {limit}", "improvement_low > 0"])
     held_out = Predictions(rows_of(design, HELD_OUT), ours, {BASELINE: baseline})
-    outlook = HeldOut(protocol, held_out, SplitSize(TEST, rows.units[-1] + 1), candidates).outlook("m")
+    outlook = PowerAnalysis(protocol, held_out, SplitSize(TEST, rows.units[-1] + 1), candidates).outlook("m")
 
     ours, theirs = errors(design, 2, TEST)
     rivals = {BASELINE: sizes[-1] * theirs, "just worse": (sizes[winner] + outlook.detectable) * theirs}

@@ -36,7 +36,7 @@ Disclose = Annotated[
     Option(metavar="REASON", help="Go on although test rows were or will be seen; the test is qualified."),
 ]
 
-Key = Annotated[
+KeyFile = Annotated[
     Path | None, Option(metavar="FILE", help="A custodian's private key, which opens the test rows.")
 ]
 ReleaseRows = Annotated[
@@ -129,7 +129,7 @@ def run(
     final: Annotated[bool, Option("--final", help="Also test, which cannot be undone, and stress.")] = False,
     exploratory: Exploratory = False,
     disclose: Disclose = None,
-    key: Key = None,
+    key: KeyFile = None,
     release_rows: ReleaseRows = False,
     scheduler: Scheduler = None,
     runs: Runs = RUNS,
@@ -227,7 +227,7 @@ def test(
     protocol: ProtocolPath,
     exploratory: Exploratory = False,
     disclose: Disclose = None,
-    key: Key = None,
+    key: KeyFile = None,
     release_rows: ReleaseRows = False,
     runs: Runs = RUNS,
     jobs: Jobs = None,
@@ -404,7 +404,7 @@ def verify(
             metavar="FILE", help="Also check the custodian's signature against this allowed_signers file."
         ),
     ] = None,
-    key: Key = None,
+    key: KeyFile = None,
     runs: Runs = RUNS,
     jobs: Jobs = None,
     as_json: Json = False,

@@ -19,7 +19,7 @@ from deliverycli.data.units import content_columns, copies_among, named_keys, so
 from deliverycli.errors import DataError
 from deliverycli.protocol.schema import Protocol
 
-Columns = dict[str, Values]
+ValuesByName = dict[str, Values]
 
 _PLACES_SHOWN = 3
 
@@ -37,7 +37,9 @@ class Tally:
     copies: Callable[[Hashes], Hashes]  # of rows that another split repeats, those that are copies
 
 
-def tally(protocol: Protocol, name: SplitName, selection: SplitRows, values: Columns, units: int) -> Tally:
+def tally(
+    protocol: Protocol, name: SplitName, selection: SplitRows, values: ValuesByName, units: int
+) -> Tally:
     content = selection.part.content[selection.positions]
     ids, groups = (_sorted_keys(values, protocol.with_role(role)) for role in ("id", "group"))
     ordered, source = np.sort(content), selection.part.typed.source
@@ -97,7 +99,7 @@ def merged(entries: Iterable[LeftOut]) -> tuple[LeftOut, ...]:
     return tuple(by_reason.values())
 
 
-def _sorted_keys(values: Columns, names: list[str]) -> Hashes:
+def _sorted_keys(values: ValuesByName, names: list[str]) -> Hashes:
     if not names:
         return np.zeros(0, np.uint64)
     keys, is_named = named_keys([values[name] for name in names])
@@ -114,7 +116,7 @@ def _shared(earlier: Hashes, later: Hashes) -> Hashes:
     return np.asarray(later[earlier.take(np.searchsorted(earlier, later), mode="clip") == later])
 
 
-def _digest(protocol: Protocol, values: Columns, content: Hashes) -> str:
+def _digest(protocol: Protocol, values: ValuesByName, content: Hashes) -> str:
     """Leaves out derived columns: the protocol fixes them, and their last bits vary by machine."""
     hashed, derived = set(content_columns(protocol)), set(protocol.derived)
     # A row's hash is a sum over its columns, so `content` needs only correcting.
@@ -123,7 +125,7 @@ def _digest(protocol: Protocol, values: Columns, content: Hashes) -> str:
     return hashlib.sha256(np.sort(rows).astype("<u8", copy=False).data).hexdigest()
 
 
-def _column_counts(selection: SplitRows, values: Columns) -> dict[str, ColumnCounts]:
+def _column_counts(selection: SplitRows, values: ValuesByName) -> dict[str, ColumnCounts]:
     typed = selection.part.typed
     is_member = np.zeros(len(typed.source), bool)
     is_member[selection.positions] = True

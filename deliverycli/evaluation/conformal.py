@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Bools, Floats, Ints
-from deliverycli.evaluation.factors import Cells
+from deliverycli.evaluation.factors import CutInputs
 from deliverycli.evaluation.intervals import follow, rows_needed
 from deliverycli.evaluation.records import Factor, Intervals
 
@@ -67,7 +67,7 @@ class _Scale(NamedTuple):
     of_rows: Floats
 
 
-def _learn_scale(held: HeldOut, knots: int, cells: Cells, used: Bools) -> _Scale:
+def _learn_scale(held: HeldOut, knots: int, cells: CutInputs, used: Bools) -> _Scale:
     errors, predicted = np.abs(held.residuals), held.predicted
     least = _LEAST_SCALE * errors.mean()
     at, typical = _typical_errors(predicted[used], errors[used], knots, least)
@@ -77,14 +77,14 @@ def _learn_scale(held: HeldOut, knots: int, cells: Cells, used: Bools) -> _Scale
     return _Scale(at, typical, factors, follow(at, typical, predicted) * multipliers)
 
 
-def _helpful_cells(held: HeldOut, knots: int, level: float) -> tuple[Cells, Floats]:
+def _helpful_cells(held: HeldOut, knots: int, level: float) -> tuple[CutInputs, Floats]:
     """The inputs' cells, or none if they do not help, and each row's typical error.
 
     That is learned from other units, so that it cannot flatter.
     """
     errors, fold = np.abs(held.residuals), _folds(held)
 
-    def cross_fitted(cells: Cells) -> tuple[Cells, Floats]:
+    def cross_fitted(cells: CutInputs) -> tuple[CutInputs, Floats]:
         scale = np.empty(len(errors))
         for own in (fold == number for number in np.unique(fold)):
             scale[own] = _learn_scale(held, knots, cells, ~own).of_rows[own]
@@ -94,7 +94,7 @@ def _helpful_cells(held: HeldOut, knots: int, level: float) -> tuple[Cells, Floa
         half_widths = scale * _quantile(errors / scale, held.weights, level)
         return np.sum(held.weights * (half_widths + np.maximum(errors - half_widths, 0) / (1 - level)))
 
-    choices = [Cells([], []), *([Cells.of(held.inputs)] if len(errors) >= _ROWS_FOR_DETAIL else [])]
+    choices = [CutInputs([], []), *([CutInputs.of(held.inputs)] if len(errors) >= _ROWS_FOR_DETAIL else [])]
     return min(map(cross_fitted, choices), key=lambda pair: interval_score(pair[1]))
 
 

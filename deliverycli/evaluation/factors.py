@@ -26,14 +26,14 @@ def product(factors: tuple[Factor, ...], frame: pd.DataFrame) -> Floats:
 
 
 @dataclass(frozen=True)
-class Cells:
+class CutInputs:
     """The inputs of some rows, cut into cells without sight of their errors."""
 
     blanks: list[Factor]
     codes: list[Ints]
 
     @classmethod
-    def of(cls, inputs: pd.DataFrame) -> "Cells":
+    def of(cls, inputs: pd.DataFrame) -> "CutInputs":
         """Dates are left out, since new rows lie beyond every band of them."""
         blanks = [_blank(name, inputs[name]) for name in inputs.columns if inputs[name].dtype.kind != "M"]
         return cls(blanks, [_cells(blank, inputs[blank.column]) for blank in blanks])

@@ -50,8 +50,8 @@ class _Unforeseen(Exception):
     """The argument says why the held-out rows cannot tell."""
 
 
-class HeldOut:
-    """Rows that no candidate was fitted on, with the rivals that have predicted them.
+class PowerAnalysis:
+    """Works from rows that no candidate was fitted on, with the rivals that have predicted them.
 
     `contenders` are the predictions of the candidates that came closest to winning, and `covered` marks the
     rows within their prediction intervals. With `has_stand_in`, the test's baseline is not the one here.

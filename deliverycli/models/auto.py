@@ -17,15 +17,15 @@ SKEWED = 1.0
 MOST_RIDGE_COLUMNS = 600
 """Levels included. Ridge's time grows as their cube."""
 
-Parts = dict[str, dict[str, Any]]
+PartSettings = dict[str, dict[str, Any]]
 
-_QUICK: Parts = {
+_QUICK: PartSettings = {
     "kernel": {"model": "kernel", "rows": 1200, "steps": 20},
     "narrow network": {"model": "network", "width": 32, "members": 2, "epochs": 200},
     "boosting": {"model": "boosting"},
     "ridge": {"model": "ridge", "penalty": 0.001},
 }
-_NORMAL: Parts = _QUICK | {
+_NORMAL: PartSettings = _QUICK | {
     "kernel": {"model": "kernel"},
     "narrow network": {"model": "network", "width": 32, "members": 3},
     "network": {"model": "network", "members": 2},
@@ -33,7 +33,7 @@ _NORMAL: Parts = _QUICK | {
     "absolute boosting": {"model": "boosting", "loss": "absolute"},
     "forest": {"model": "forest", "trees": 50, "min_leaf": 2},
 }
-_THOROUGH: Parts = _NORMAL | {
+_THOROUGH: PartSettings = _NORMAL | {
     "kernel": {"model": "kernel", "rows": 8000, "steps": 60},
     "narrow network": {"model": "network", "width": 32, "members": 10, "epochs": 800},
     "network": {"model": "network", "members": 10, "epochs": 800},
@@ -49,7 +49,7 @@ _ONLY_FOR_A_CENTRE = ("shallow boosting", "absolute boosting", "slow boosting", 
 
 
 class Effort(NamedTuple):
-    parts: Parts
+    parts: PartSettings
     trials: Trials
 
 
@@ -76,7 +76,7 @@ def plan(training: TrainingSet, settings: Auto | Blend) -> tuple[list[Entrant], 
 _CANDIDATE: TypeAdapter[Candidate] = TypeAdapter(Candidate)
 
 
-def _suited(training: TrainingSet, settings: Auto, offered: Parts) -> Parts:
+def _suited(training: TrainingSet, settings: Auto, offered: PartSettings) -> PartSettings:
     """Less those that would be slow or pointless here, and with more on the log where that may help."""
     protocol, parts, unsuited = training.protocol, dict(offered), set()
     loss = METRICS[protocol.selection.metric].loss

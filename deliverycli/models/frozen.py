@@ -32,7 +32,7 @@ from deliverycli.wording import listing
 RECIPE, MODEL, BASELINE = "model.json", "model.npz", "baseline.npz"
 BACKGROUND = "background.parquet"  # the rows that effects are measured from
 
-Inputs = pd.DataFrame | Mapping[str, Any] | Sequence[Mapping[str, Any]]
+NewRows = pd.DataFrame | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 
 class Recipe(Record):
@@ -80,7 +80,7 @@ class Frozen:
         source = f" from {inputs}" if inputs else ""
         return f"<frozen model {self.recipe.model.candidate.name}: predicts {self.recipe.target}{source}>"
 
-    def predict(self, frame: Inputs, jobs: int | None = None, explain: bool = False) -> pd.DataFrame:
+    def predict(self, frame: NewRows, jobs: int | None = None, explain: bool = False) -> pd.DataFrame:
         """`prediction`, `low`, `high` and `out_of_range` (empty, or the reason), on the frame's own index.
 
         The rows hold the input columns under the names that they have in the study's file. `explain` adds
@@ -135,7 +135,7 @@ class Frozen:
             raise _damaged(name, error) from None
 
 
-def _as_frame(rows: Inputs) -> pd.DataFrame:
+def _as_frame(rows: NewRows) -> pd.DataFrame:
     if isinstance(rows, pd.DataFrame):
         return rows
     is_one_row = isinstance(rows, Mapping) and not any(map(pd.api.types.is_list_like, rows.values()))

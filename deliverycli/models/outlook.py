@@ -8,7 +8,7 @@ from deliverycli.arrays import Floats
 from deliverycli.evaluation.evaluate import Predictions
 from deliverycli.evaluation.intervals import bounds
 from deliverycli.evaluation.metrics import gain
-from deliverycli.evaluation.power import HeldOut, SplitSize
+from deliverycli.evaluation.power import PowerAnalysis, SplitSize
 from deliverycli.evaluation.records import BASELINE, Intervals, Outlook
 from deliverycli.models.held_out import held_out_predictions, held_out_rows
 from deliverycli.models.kinds import Predictor
@@ -42,7 +42,7 @@ def outlook(
         low, high = bounds(intervals, predicted, rows.frame)
         covered = (low <= observed) & (observed <= high)
     test = load_summary(study).splits["test"]
-    held_out = HeldOut(
+    analysis = PowerAnalysis(
         protocol,
         Predictions(rows, predicted, rivals),
         SplitSize(test.rows, test.units),
@@ -50,7 +50,7 @@ def outlook(
         covered,
         has_stand_in=baseline != protocol.baseline.name,
     )
-    return held_out.outlook(protocol.baseline.name)
+    return analysis.outlook(protocol.baseline.name)
 
 
 def _contenders(study: Study) -> list[Floats]:

@@ -7,7 +7,7 @@ from scipy.stats import norm
 
 from deliverycli.data.rows import Rows
 from deliverycli.evaluation.evaluate import Predictions
-from deliverycli.evaluation.power import HeldOut, SplitSize
+from deliverycli.evaluation.power import PowerAnalysis, SplitSize
 from deliverycli.protocol.load import protocol_from
 from tests.ledger.world import freeze, new_study
 
@@ -30,7 +30,7 @@ def outlook(require=(), size=(200, 200), copies=1, role=None, contenders=(), **t
     )
     rows = Rows(pd.DataFrame({"y": 0.0, "x": units.astype(float)}), units)
     predictions = Predictions(rows, OURS[units], {"baseline": THEIRS[units]})
-    return HeldOut(protocol, predictions, SplitSize(*size), contenders).outlook("m")
+    return PowerAnalysis(protocol, predictions, SplitSize(*size), contenders).outlook("m")
 
 
 def test_the_widths_and_the_detectable_improvement_are_those_of_a_mean():
