@@ -125,6 +125,7 @@ def _figure_differences(study: Study, stored: Any, fresh: Any, step: Step) -> li
         for key, was, now in differences(stored, fresh, (step,))
         if not (_is_close(was, now) or (is_simulated and key[-1] == "digest") or (is_older and was is None))
         and not (is_older and key[-1] == "windows")
+        and not (key[-1] == "outlook" and was is None and study.chain.manifest(Step.SELECT).format == 1)
         and not (is_older and step == Step.STRESS and _is_widened(key, was, now))
         and not (step == Step.STRESS and _has_older_intervals(study) and _OF_INTERVALS.intersection(key))
     ]

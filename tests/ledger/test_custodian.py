@@ -116,6 +116,16 @@ def test_no_figure_stands_for_fewer_than_twenty_rows(handed, key):
     assert all(part["mae"] for part in released["slices"].values())
 
 
+def test_slices_by_a_column_are_withheld_like_any_other(handed, key):
+    plan = {"slices_by": ["stops", "distance", "weight"], "bootstrap": {"resamples": 100}}
+    kept = freeze(handed.write(test=plan)).ok("run", "--final", "--key", key)["test"]["slices"]
+    handed.ok("verify", "--replay", "--key", key)
+    released = handed.ok("run", "--final", "--key", key, "--release-rows")["test"]["slices"]
+
+    assert 0 < len(kept) < len(released)
+    assert min(part["n"] for part in kept.values()) >= 20
+
+
 @pytest.mark.parametrize(
     ("old", "new"),
     [
