@@ -31,11 +31,12 @@ NO_LIMIT = 2**31
 FEWEST_SWEPT = 32
 """Fewer rows are quicker to follow one by one."""
 LABELS = 256
-SWEPT = 2 * LABELS - 1
-"""Nodes at the top of a tree that all rows pass with vector instructions. A byte tells where they end."""
+MOST_SWEPT = 2 * LABELS - 1
+"""Nodes at the top of a tree that all rows can pass with vector instructions: a byte tells where they end."""
+SWEPT = 2 ** (SUBSET_DEPTH + 1) - 1
+"""Nodes that are always swept in a tree with subsets, as `_walk` knows none and kernels check no bounds."""
 
-# `_walk` knows no subsets and kernels check no bounds, so every split by subset must have swept children.
-assert 2 ** (SUBSET_DEPTH + 1) - 1 <= SWEPT
+assert SWEPT <= MOST_SWEPT
 # `look_up_bits` loads a whole subset as one vector, and a tile is whole vectors.
 assert SUBSET_BYTES == LANES and TILE % LANES == 0
 
@@ -209,13 +210,17 @@ def descend(
             for row in range(start, stop):
                 totals[row] += leaves[_follow(tree, subsets, codes, row)]
             continue
-        used = labels[: _label(tree, leaves, far, labels)]
+        # A split is worth sweeping if several rows meet it, so the fewer the rows, the fewer the nodes.
+        has_subsets = table.starts[number + 1, 1] > table.starts[number, 1]
+        top = min(max((stop - start) | 1, SWEPT if has_subsets else 0), MOST_SWEPT, len(tree))
+        used = labels[: top // 2 + 1]
+        _label(tree[:top], leaves, far, used)
         for first in range(start, stop, TILE):
             early = max(0, first + TILE - codes.shape[1])  # The last tile overlaps the one before.
             _sweep(tree, subsets, used, codes, first - early, near, members)
             tile = totals[first : min(first + TILE, stop)]
             reached = near[early : early + len(tile)]
-            if len(tree) <= SWEPT:
+            if top == len(tree):
                 for row in range(len(tile)):
                     tile[row] += labels[reached[row]].value
             else:
@@ -240,18 +245,17 @@ def _follow(tree: Nodes, subsets: Bytes, codes: CodeArray, row: int) -> Any:
 
 
 @part
-def _label(tree: Nodes, values: Floats, owners: CodeArray, labels: Nodes) -> int:
-    """Fill in the labels of a tree's top, and count them. `owners` gets the label of each node there."""
+def _label(top: Nodes, values: Floats, owners: CodeArray, labels: Nodes) -> None:
+    """Fill in the labels of a tree's `top`. `owners` gets the label of each node there."""
     owners[0] = 0
-    for position in range(min(len(tree), SWEPT)):
-        node, owner = tree[position], owners[position]
+    for position in range(len(top)):
+        node, owner = top[position], owners[position]
         labels[owner].end, labels[owner].value, labels[owner].goes_on = position, values[position], node.kind
         # To spare a branch, a node that is not swept fills in the label 0, whose split is never read.
-        left = np.uint64(node.left if (node.kind != LEAF) & (node.left < SWEPT) else 0)
+        left = np.uint64(node.left if (node.kind != LEAF) & (node.left < len(top)) else 0)
         label = np.uint64(left + np.uint64(1)) >> np.uint64(1)
         labels[label].split, labels[label].parent = position, owner
         owners[left], owners[label + label] = owner, label
-    return min(len(tree) // 2 + 1, LABELS)
 
 
 @part
