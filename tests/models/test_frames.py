@@ -97,7 +97,9 @@ def framed(name, features=None, **params):
 
 
 def predictions(project, file="test.csv"):
-    return pd.read_csv(io.StringIO(project.cli("predict", project.root / file).stdout))["prediction"]
+    result = project.cli("predict", project.root / file)
+    assert result.exit_code == 0, result.stderr
+    return pd.read_csv(io.StringIO(result.stdout))["prediction"]
 
 
 def test_a_frame_has_its_names_types_and_gaps_and_levels_keep_their_codes(rides):
@@ -152,7 +154,8 @@ def test_a_librarys_own_categories_and_constraints_work_and_freeze(rides, candid
     rides.write(candidates=[candidate | {"features": ["km", "zone"]}]).ok("run", "--final")
     rides.ok("verify", "--replay")
     grid = pd.DataFrame([(km / 10, zone) for zone in ("south", "port") for km in range(10, 90)])
-    grid.to_csv(rides.root / "grid.csv", header=["km", "zone"], index=False)
+    grid = grid.assign(note="no lift", day="2024-03-01")  # rows to predict need every feature of the study
+    grid.to_csv(rides.root / "grid.csv", header=["km", "zone", "note", "day"], index=False)
     south, port = predictions(rides, "grid.csv").to_numpy().reshape(2, -1)
     assert np.diff([south, port]).min() >= 0
     assert np.mean(port - south) == pytest.approx(9, abs=2)
