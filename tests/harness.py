@@ -98,6 +98,17 @@ class Project:
         assert result.exit_code == 0, result.stderr
         return result.json
 
+    def freeze(self):
+        """As `run`, but spares the report, whose charts take most of a small study's time."""
+        for step in ("split" if "path" in self.values["data"] else "simulate", "audit", "select"):
+            self.ok(step)
+        return self.ok("freeze")
+
+    def score(self):
+        """As `run --final`, without the stress step and the report."""
+        self.freeze()
+        return self.ok("test")
+
     def snapshot(self):
         files = (path for path in (self.root / "runs").rglob("*") if path.is_file() and path.name != ".lock")
         return {path.relative_to(self.root): path.read_bytes() for path in files}

@@ -59,7 +59,7 @@ def test_the_frozen_model_knows_nothing_within_a_horizon_of_what_follows(project
     def model_if_changed_after(day):
         frame = sales()
         frame.loc[frame.day > day, "sales"] += 5
-        study(project, frame, candidates=[RIDGE], test={}, selection={"refit": refit}).ok("run")
+        study(project, frame, candidates=[RIDGE], test={}, selection={"refit": refit}).freeze()
         return (project.folder / "freeze" / "model.npz").read_bytes()
 
     original = model_if_changed_after(DAYS[-1])
@@ -163,7 +163,7 @@ def test_one_sealed_row_in_the_history_is_a_look(project, features):
     columns = {name: COLUMNS[name] for name in ["day", "sales", "price", *features]} | {
         "store": {"type": "category"}
     }
-    study(project, columns=columns).ok("run")
+    study(project, columns=columns).freeze()
     frame, later = sales(), sales(DAYS[-1:] + pd.Timedelta(days=7)).assign(sales=np.nan)
     sealed = frame.tail(1).assign(price=np.nan)
 
@@ -222,7 +222,7 @@ def test_trees_follow_a_rising_level_as_the_change_from_an_offset(project, trans
     trees = {"model": "boosting", "trees": 20, "transform": transform}
     candidates = [trees | {"name": "level"}, trees | {"name": "change", "offset": "last_week"}]
 
-    board = study(project, frame, candidates=candidates, test={}).ok("run")["selection"]
+    board = study(project, frame, candidates=candidates, test={}).freeze()["selection"]
 
     level, change = (candidate["score"] for candidate in board["candidates"])
     assert change < 1e-6 and level > 30

@@ -68,7 +68,7 @@ def frozen(project, candidate, rows=None, columns=COLUMNS, others=(), **sections
     (rides(600, 0) if rows is None else rows).to_csv(project.root / "rows.csv", index=False)
     candidates = [*others, {"name": "ours"} | candidate]
     project.write(**{"columns": columns, "data": {"path": "rows.csv"}, "candidates": candidates} | sections)
-    project.ok("run")
+    project.freeze()
     return project
 
 

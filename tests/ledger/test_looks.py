@@ -27,10 +27,11 @@ def test_no_other_file_holds_a_test_value(tmp_path, home):
 
 
 def test_only_the_seal_names_the_sealed_file():
+    """A custodian's test.sealed.age is another file, which its encryption guards."""
     naming = [
         path
         for path in (ROOT / "deliverycli").rglob("*.py")
-        if re.search(r"test\.sealed|_SEALED", path.read_text("utf-8"))
+        if re.search(r"test\.sealed(?!\.age)|_SEALED", path.read_text("utf-8"))
     ]
     assert {path.parent.name for path in naming} <= {"seal", "models"}
     assert [path.name for path in naming if path.parent.name == "seal"] == ["sealed_rows.py"]

@@ -103,14 +103,14 @@ def predictions(project, file="test.csv"):
 
 
 def test_a_frame_has_its_names_types_and_gaps_and_levels_keep_their_codes(rides):
-    rides.write(candidates=[framed("timing.Checking", ["note", "zone", "km", "day"])]).ok("run", "--final")
+    rides.write(candidates=[framed("timing.Checking", ["note", "zone", "km", "day"])]).score()
     new = rides.new
     codes = new["zone"].map({"north": 0, "port": 1, "south": 2, "island": 3})
     assert predictions(rides).tolist() == (codes + 10 * new["km"].isna() + 100 * new["day"].notna()).tolist()
 
 
 def test_a_pipeline_predicts_as_by_hand_and_new_levels_and_gaps_do_not_spend_the_test(rides):
-    rides.write(candidates=[framed("timing.piped")]).ok("run", "--final")
+    rides.write(candidates=[framed("timing.piped")]).score()
     exec(OWN, module := {})
     by_hand = module["piped"]().fit(rides.train, rides.train["y"])
     usual = rides.new.replace("island", "south").fillna({"note": ""})
@@ -121,7 +121,7 @@ def test_a_pipeline_predicts_as_by_hand_and_new_levels_and_gaps_do_not_spend_the
 def test_weights_reach_a_pipelines_last_step(rides, name):
     weight = {"role": "weight", "formula": "1 + 9 * (y > 20)"}
     rides.write(columns=rides.values["columns"] | {"w": weight}, candidates=[framed(f"timing.{name}")])
-    rides.ok("run")
+    rides.freeze()
     exec(OWN, module := {})
     weights = 1 + 9 * (rides.train["y"] > 20)
     by_hand = module["piped"]().fit(
@@ -151,7 +151,7 @@ LIBRARIES = [
 @pytest.mark.parametrize("candidate", LIBRARIES, ids=lambda candidate: candidate["class"])
 def test_a_librarys_own_categories_and_constraints_work_and_freeze(rides, candidate):
     pytest.importorskip(candidate["class"].partition(".")[0])
-    rides.write(candidates=[candidate | {"features": ["km", "zone"]}]).ok("run", "--final")
+    rides.write(candidates=[candidate | {"features": ["km", "zone"]}]).score()
     rides.ok("verify", "--replay")
     grid = pd.DataFrame([(km / 10, zone) for zone in ("south", "port") for km in range(10, 90)])
     grid = grid.assign(note="no lift", day="2024-03-01")  # rows to predict need every feature of the study
@@ -171,7 +171,7 @@ def test_what_a_function_returns_is_seeded_stored_and_replayed(rides, candidate)
 
 def test_candidates_never_share_the_object_that_a_function_keeps(rides):
     candidate = {"model": "estimator", "class": "timing.shared", "grid": {"alpha": [1, 1e9]}}
-    test = rides.write(candidates=[candidate]).ok("run", "--final")["test"]
+    test = rides.write(candidates=[candidate]).score()["test"]
     assert test["model"]["mae"] < test["baseline"]["mae"] / 2
 
 
@@ -196,9 +196,9 @@ def test_a_failure_names_the_candidate_and_the_users_own_lines(rides, name, word
 
 @pytest.mark.parametrize("kind", ["ridge", "forest", "boosting"])
 def test_own_features_give_the_model_of_a_study_that_has_no_others(rides, kind):
-    rides.write(candidates=[{"model": kind, "features": ["km"]}]).ok("run")
+    rides.write(candidates=[{"model": kind, "features": ["km"]}]).freeze()
     chosen = predictions(rides, "train.csv")
-    rides.write(candidates=[{"model": kind}], columns={"km": {}, "y": {"role": "target"}}).ok("run")
+    rides.write(candidates=[{"model": kind}], columns={"km": {}, "y": {"role": "target"}}).freeze()
     assert chosen.tolist() == predictions(rides, "train.csv").tolist()
 
 

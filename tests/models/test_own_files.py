@@ -54,7 +54,7 @@ def sources(project):
 
 @pytest.mark.parametrize("moment", MOMENTS)
 def test_overwritten_weights_fail_verify(project, moment):
-    study(project, **{moment: "weight()"}).ok("run", "--final")
+    study(project, **{moment: "weight()"}).score()
     assert sources(project) == [["mine.py", "weights.txt"]] * 2
     project.ok("verify", "--replay")
 
@@ -66,19 +66,19 @@ def test_overwritten_weights_fail_verify(project, moment):
 
 
 def test_a_file_that_a_loser_read_for_the_winner_is_frozen_too(project):
-    study(project, {"grid": {"shift": [100, 0]}}, fitted="weight()").ok("run")
+    study(project, {"grid": {"shift": [100, 0]}}, fitted="weight()").freeze()
     assert sources(project)[1] == ["mine.py", "weights.txt"]
 
 
 def test_a_built_in_winner_does_not_rest_on_a_losers_files(project):
     study(project, {"params": {"shift": 100}}, fitted="weight()")
-    project.write(candidates=[*project.values["candidates"], {"model": "ridge"}]).ok("run")
+    project.write(candidates=[*project.values["candidates"], {"model": "ridge"}]).freeze()
     assert sources(project) == [["mine.py", "weights.txt"], []]
 
 
 def test_declared_files_are_sources_and_no_grid(project):
     (project.root / "other.bin").write_bytes(b"1")
-    report = study(project, {"files": ["weights.txt", "other.bin"]}).ok("run")
+    report = study(project, {"files": ["weights.txt", "other.bin"]}).freeze()
     assert len(report["selection"]["candidates"]) == 1
     assert sources(project) == [["mine.py", "other.bin", "weights.txt"]] * 2
 
@@ -97,17 +97,17 @@ def test_libraries_and_scratch_files_are_no_sources(project, tmp_path_factory):
         f"[pathlib.Path(file).read_bytes() for file in (np.__file__, os.__file__, {str(elsewhere)!r})]",
         "(HERE / 'runs' / '.gitattributes').read_text()",
     ]
-    study(project, fitted="; ".join(lines)).ok("run")
+    study(project, fitted="; ".join(lines)).freeze()
     assert sources(project) == [["mine.py"]] * 2
 
 
 def test_a_module_that_is_imported_by_a_computed_name_is_a_source(project):
     (project.root / "late_helper.py").write_text("")
-    study(project, fitted="importlib.import_module('late' + '_helper')").ok("run")
+    study(project, fitted="importlib.import_module('late' + '_helper')").freeze()
     project.ok("verify", "--replay")
     for step in ("select", "freeze"):
         shutil.rmtree(project.folder / step)
-    project.ok("run")
+    project.freeze()
     assert sources(project) == [["late_helper.py", "mine.py"]] * 2
 
 
@@ -134,7 +134,7 @@ def test_an_estimator_that_reads_the_test_rows_is_refused(project, file):
     ids=["own", "library"],
 )
 def test_selecting_again_in_another_process_and_folder_changes_nothing(project, tmp_path_factory, settings):
-    study(project, settings, imported="weight()").ok("run")
+    study(project, settings, imported="weight()").freeze()
     copy = Project(shutil.copytree(project.root, tmp_path_factory.mktemp("again") / "deeper" / "copy"))
     shutil.rmtree(copy.folder / "select")
 
