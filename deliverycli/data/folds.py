@@ -11,6 +11,9 @@ from deliverycli.wording import count
 
 Fold = tuple[Bools, Bools]  # the rows to fit on, and the rows held out
 
+FEWEST_SCORED = 30  # the score of fewer rows is mostly noise
+_MOST_STRETCHES = 6
+
 
 def make_folds(rows: Rows, time: str | None, folds: int, horizon: str | None = None) -> list[Fold]:
     """Whole units are held out in turn; with a `time` column, each fold predicts what follows its rows."""
@@ -52,6 +55,12 @@ def hold_out(rows: Rows, time: str | None, one_in: int) -> Bools:
     """About one row in `one_in`: whole units, or the latest. No row, if they cannot be parted."""
     parts = parts_of(rows, time, one_in)
     return parts == max(parts.max(), 1)
+
+
+def stretches_of(rows: Rows, time: str | None) -> Ints:
+    """Each row's place among a few even stretches to score apart: of time, or else of the rows' order."""
+    wanted = min(_MOST_STRETCHES, max(1, len(rows) // FEWEST_SCORED))
+    return parts_of(rows, time, wanted) if time else np.arange(len(rows)) * wanted // len(rows)
 
 
 def parts_of(rows: Rows, time: str | None, wanted: int) -> Ints:

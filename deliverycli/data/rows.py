@@ -33,6 +33,11 @@ class Rows:
         return Rows(self.frame.iloc[which].reset_index(drop=True), self.units[which])
 
 
+def sample_of(rows: int, most: int) -> Ints:
+    """Positions of up to `most` rows, in order. At random, since a stride could fall in with a cycle."""
+    return np.sort(np.random.default_rng(0).choice(rows, min(rows, most), replace=False))
+
+
 def frame_of(columns: dict[str, Values], rows: int) -> pd.DataFrame:
     """A frame that shares the columns' memory."""
     return pd.DataFrame(columns, index=pd.RangeIndex(rows), copy=False)

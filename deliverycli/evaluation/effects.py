@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
+from deliverycli.data.rows import sample_of
 from deliverycli.evaluation.loss import Loss
 from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.evaluation.records import Effect
@@ -26,7 +27,7 @@ def effects(
     loss: Loss,
 ) -> list[Effect]:
     """For the first columns in `kinds` that move it: the mean prediction of `frame` at `fitted` values."""
-    sample = np.sort(np.random.default_rng(0).choice(len(frame), min(_ROWS, len(frame)), replace=False))
+    sample = sample_of(len(frame), _ROWS)
     weights, found = loss.take(sample).normalised().weights, []
     fitted = fitted.iloc[:: len(fitted) // _FITTED_ROWS + 1]
     for name in [name for name, kind in kinds.items() if kind != "text"][:MOST_EFFECTS]:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
-from deliverycli.data.folds import parts_of
+from deliverycli.data.folds import FEWEST_SCORED, stretches_of
 from deliverycli.data.rows import Rows
 from deliverycli.evaluation.intervals import measure
 from deliverycli.evaluation.loss import Loss
@@ -16,7 +16,6 @@ from deliverycli.protocol.schema import Protocol
 
 _CALENDAR = ("D", "W", "M", "Q", "Y")
 _MOST_PERIODS = 18  # of the calendar, so that a year and a half still goes by months
-_MOST_STRETCHES, _FEWEST_ROWS = 6, 30  # the score of fewer rows is mostly noise
 
 
 class Period(Metrics):
@@ -31,11 +30,9 @@ class Period(Metrics):
 
 def periods_of(rows: Rows, time: str | None) -> Ints:
     """Each row's period, from 0: days, weeks, months or longer, and without dates even stretches."""
-    enough = max(1, len(rows) // _FEWEST_ROWS)
-    if time is None:
-        return np.arange(len(rows)) * min(enough, _MOST_STRETCHES) // len(rows)
-    if rows.frame[time].dtype.kind != "M":
-        return parts_of(rows, time, min(enough, _MOST_STRETCHES))
+    if time is None or rows.frame[time].dtype.kind != "M":
+        return stretches_of(rows, time)
+    enough = max(1, len(rows) // FEWEST_SCORED)
     for length in _CALENDAR:
         periods, distinct = pd.factorize(rows.frame[time].dt.to_period(length))
         if len(distinct) <= (min(enough, _MOST_PERIODS) if length in "DW" else _MOST_PERIODS):

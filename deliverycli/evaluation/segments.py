@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Bools, Floats
-from deliverycli.data.rows import Rows
+from deliverycli.data.rows import Rows, sample_of
 from deliverycli.evaluation.numeric import numbers_of, spell
 from deliverycli.evaluation.records import TOO_FEW
 from deliverycli.expressions.evaluate import matches
@@ -55,7 +55,7 @@ def weak_segments(
     """Of one or two of the columns in `kinds`, by mean error, the worst first. No two are much alike."""
     if len(rows) < 2 * _FEWEST_ROWS or not np.isfinite(errors).all() or not errors.any():
         return []
-    sample = np.sort(np.random.default_rng(0).choice(len(rows), min(len(rows), _ROWS_SEARCHED), False))
+    sample = sample_of(len(rows), _ROWS_SEARCHED)
     frame = rows.take(sample).frame
     search = _Search(errors[sample], None if weights is None else weights[sample], rows.units[sample])
     singles = search.ranked(

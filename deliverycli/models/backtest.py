@@ -4,14 +4,12 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
-from deliverycli.data.folds import parts_of
+from deliverycli.data.folds import stretches_of
 from deliverycli.evaluation.loss import Loss
 from deliverycli.evaluation.metrics import score
 from deliverycli.models.records import Window
 from deliverycli.models.select import Folds
 from deliverycli.protocol.schema import Protocol
-
-_MOST_WINDOWS, _FEWEST_ROWS = 6, 30  # of validation rows; the score of fewer rows is mostly noise
 
 
 class Backtest:
@@ -59,7 +57,7 @@ def _places(folds: Folds, time: str) -> list[Ints]:
     if len(folds.ends) > 1:
         parts = np.searchsorted(folds.ends, np.arange(len(rows)), side="right")
     else:
-        parts = parts_of(rows, time, min(_MOST_WINDOWS, max(1, len(rows) // _FEWEST_ROWS)))
+        parts = stretches_of(rows, time)
     return [np.flatnonzero(parts == part) for part in np.unique(parts)]
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from deliverycli.arrays import Floats, Ints
-from deliverycli.data.rows import Rows
+from deliverycli.data.rows import Rows, sample_of
 from deliverycli.evaluation.conformal import HeldOut, calibrate
 from deliverycli.evaluation.drift import leads, learn_rate
 from deliverycli.evaluation.evaluate import resampling_units
@@ -30,7 +30,7 @@ def learn_intervals(
     refitted: Predictor | None = None,
 ) -> Intervals:
     """For a model of the `fitted` rows. `predicted` holds the winner's predictions of the held-out rows."""
-    chosen = _sample(len(predicted), _MOST_ROWS)
+    chosen = sample_of(len(predicted), _MOST_ROWS)
     rows, predicted = folds.held_out.take(chosen), predicted[chosen]
     weights = Loss.of(protocol, rows.frame).normalised().weights
     held = HeldOut(
@@ -56,11 +56,6 @@ def learn_intervals(
     return intervals.model_copy(update={"growth": growth, "floor": floor})
 
 
-def _sample(rows: int, most: int) -> Ints:
-    """At random, since a stride could fall in with a cycle."""
-    return np.sort(np.random.default_rng(0).choice(rows, min(rows, most), replace=False))
-
-
 def _ahead_in_time(
     held: HeldOut, rows: Rows, windows: Ints, fitted: Rows, time: str
 ) -> tuple[HeldOut, Growth]:
@@ -81,7 +76,7 @@ def _learning_rate(protocol: Protocol, refitted: Predictor, rows: Rows, held: He
     It is a half at best. More rows help only a model that does better on the rows that it has seen, and
     only so far as the inputs explain the target.
     """
-    chosen = _sample(len(rows), _ROWS_TO_COMPARE)
+    chosen = sample_of(len(rows), _ROWS_TO_COMPARE)
     frame, unseen = rows.take(chosen).frame, np.abs(held.residuals[chosen]).mean()
     observed = numbers_of(frame[protocol.target])
     seen, blind = (

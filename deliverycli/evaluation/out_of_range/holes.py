@@ -16,6 +16,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from deliverycli.arrays import Bools, Floats, Ints
+from deliverycli.data.rows import sample_of
 from deliverycli.evaluation.numeric import ColumnValues, spell
 from deliverycli.evaluation.records import Extent, Hole, HoleSide
 
@@ -132,7 +133,7 @@ def _word(side: HoleSide, values: ColumnValues, extent: Extent) -> str:
 
 def _empty_rectangles(columns: dict[str, ColumnValues], rows: int) -> Iterator[Rectangle]:
     """Those that chance would not leave empty, the worthiest first."""
-    sample = np.sort(np.random.default_rng(0).choice(rows, min(rows, _SAMPLE), replace=False))
+    sample = sample_of(rows, _SAMPLE)
     pairs = list(combinations(columns, 2))
     # Chance leaves a rectangle empty with a probability of e to the minus its expected rows.
     least = 8 + math.log(len(pairs) or 1)
