@@ -10,7 +10,7 @@ from deliverycli.arrays import Bools
 from deliverycli.data.history import History
 from deliverycli.data.rows import Values
 from deliverycli.expressions.evaluate import evaluate
-from deliverycli.protocol.columns import Column
+from deliverycli.protocol.columns import Column, ancestry_in
 from deliverycli.wording import count, listing
 
 REASON = "history is too short"
@@ -20,7 +20,7 @@ def flag_short_history(
     frame: pd.DataFrame, columns: dict[str, Column], inputs: list[str], reasons: NDArray[Any]
 ) -> str | None:
     """Adds to each such row's `reasons`. Returns a notice, unless they are all there as history alone."""
-    lagged = {name: columns[name] for name in _ancestry(columns, inputs) if columns[name].timeline}
+    lagged = {name: columns[name] for name in ancestry_in(columns, inputs) if columns[name].timeline}
     timeline = next((column.timeline for column in lagged.values()), None)
     if timeline is None or not len(frame):
         return None
@@ -40,13 +40,6 @@ def flag_short_history(
         f"{listing(needs, most=3)} had gaps or too few rows. They are marked in out_of_range. "
         "Give each series' earlier rows too, with their outcomes, and predict no further than the horizon."
     )
-
-
-def _ancestry(columns: dict[str, Column], names: list[str]) -> list[str]:
-    found = list(dict.fromkeys(names))
-    for name in found:
-        found += [used for used in columns[name].uses if used not in found]
-    return found
 
 
 def _short_rows(history: History, formula: str, frame: pd.DataFrame) -> Bools:

@@ -115,3 +115,14 @@ class Column(Section):
     def may_be_text(self) -> bool:
         """Whether the spelling of its cells may matter, as that of 007 does."""
         return self.role == "id" or self.declared_type not in ("number", "boolean")
+
+
+def ancestry_in(columns: dict[str, Column], names: list[str]) -> list[str]:
+    """The named columns, then those that their formulas draw on. A name that is no column is left out."""
+    found = [name for name in dict.fromkeys(names) if name in columns]
+    seen = set(found)
+    for name in found:
+        new = [used for used in columns[name].uses if used in columns and used not in seen]
+        found += new
+        seen.update(new)
+    return found

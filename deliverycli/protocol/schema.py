@@ -12,7 +12,7 @@ from deliverycli.expressions.spans import Span, span_of
 from deliverycli.expressions.syntax import names_in
 from deliverycli.expressions.types import ColumnType
 from deliverycli.protocol.candidates import Blend, Candidate, Formula, Median
-from deliverycli.protocol.columns import Column, Role, Timeline
+from deliverycli.protocol.columns import Column, Role, Timeline, ancestry_in
 from deliverycli.protocol.metrics import RANKING_METRICS
 from deliverycli.protocol.section import (
     Count,
@@ -319,12 +319,7 @@ class Protocol(Section):
 
     def ancestry(self, names: list[str]) -> list[str]:
         """The named columns and every column that their formulas draw on, in declared order."""
-        found, waiting = set(), list(names)
-        while waiting:
-            name = waiting.pop()
-            if name in self.columns and name not in found:
-                found.add(name)
-                waiting += self.columns[name].uses
+        found = set(ancestry_in(self.columns, names))
         return [name for name in self.columns if name in found]
 
     def recent_ancestry(self, names: list[str]) -> list[str]:

@@ -11,7 +11,7 @@ from deliverycli.data.records import DataSummary
 from deliverycli.data.rows import Rows
 from deliverycli.data.units import input_columns
 from deliverycli.errors import CandidateError
-from deliverycli.evaluation.out_of_range.elapsed import counts_time
+from deliverycli.evaluation.out_of_range.elapsed import ranged_inputs
 from deliverycli.evaluation.out_of_range.range import learn_range
 from deliverycli.evaluation.records import Intervals
 from deliverycli.expressions.evaluate import evaluate
@@ -111,7 +111,7 @@ def recipe_of(
     protocol, summary = study.protocol, load_summary(study)
     inputs = protocol.watched_inputs(protocol.candidate(model.candidate.name))
     columns = with_levels(summary.resolved(protocol.columns), rows.frame)
-    ranged = [name for name in inputs if not counts_time(protocol, name, rows.frame)]
+    ranged = ranged_inputs(protocol, model.candidate.name, rows.frame)
     return Recipe(
         target=protocol.target,
         id=protocol.id,

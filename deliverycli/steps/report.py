@@ -8,7 +8,7 @@ from deliverycli.arrays import Floats
 from deliverycli.data.records import SplitName
 from deliverycli.data.rows import Rows
 from deliverycli.evaluation.evaluate import Predictions, Slicer, evaluate
-from deliverycli.evaluation.out_of_range.elapsed import counts_time
+from deliverycli.evaluation.out_of_range.elapsed import ranged_inputs
 from deliverycli.evaluation.out_of_range.range import learn_range
 from deliverycli.evaluation.records import BASELINE, Evaluation, Intervals, Range
 from deliverycli.expressions.syntax import names_in
@@ -125,8 +125,7 @@ def _from_training_rows(study: Study, report: Report, rows: Rows) -> tuple[Float
         return frozen.baseline_predicted(rows.frame, study.jobs), frozen.intervals, frozen.range
     protocol, train = study.protocol, load_fitted(study)
     baseline = fit_predictor(protocol, protocol.baseline, train, study.jobs, study.base)
-    watched = protocol.watched_inputs(protocol.candidate(report.model))
-    inputs = [name for name in watched if not counts_time(protocol, name, train.frame)]
+    inputs = ranged_inputs(protocol, report.model, train.frame)
     fitted_range = learn_range(train.frame, inputs, protocol.columns)
     return baseline.predict(rows.frame, study.jobs), winner_intervals(study, train), fitted_range
 

@@ -18,6 +18,12 @@ _IN_STEP = 0.99999  # a correlation with time that no measured quantity has
 _ROWS_COMPARED = 5_000
 
 
+def ranged_inputs(protocol: Protocol, candidate: str, frame: pd.DataFrame) -> list[str]:
+    """Those of a candidate's inputs whose range in the fitted rows is worth keeping."""
+    inputs = protocol.watched_inputs(protocol.candidate(candidate))
+    return [name for name in inputs if not counts_time(protocol, name, frame)]
+
+
 def counts_time(protocol: Protocol, name: str, frame: pd.DataFrame) -> bool:
     """Whether the column follows from the time alone, and will never come round again."""
     time, formula = protocol.time, protocol.columns[name].formula
