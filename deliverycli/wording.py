@@ -46,6 +46,11 @@ def did_you_mean(name: str, known: Iterable[str]) -> str | None:
     return None if guess is None else f"Did you mean {guess!r}?"
 
 
+def how_to_install(extra: str) -> str:
+    """The hint for an optional part that is missing."""
+    return f'Install it, from the folder that holds the project, with: pip install ".[{extra}]"'
+
+
 def redacted(text: str) -> str:
     """Without the credentials of any address in it."""
     return re.sub(r"(?<=://)[^/\s]*@", "", text)

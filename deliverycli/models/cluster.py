@@ -20,6 +20,7 @@ from deliverycli.errors import ClusterError, UsageError
 from deliverycli.models.own_code import FileWatch, OwnFiles
 from deliverycli.models.workers import Done, Workers, timed
 from deliverycli.store.hashing import file_sha256, is_unchanged
+from deliverycli.wording import how_to_install
 
 CONNECT_SECONDS = 5
 NO_WORKER_SECONDS = 30
@@ -94,10 +95,7 @@ class Cluster:
 @contextmanager
 def cluster_workers(address: str, own: OwnFiles) -> Iterator[Workers]:
     if not find_spec("distributed"):
-        raise UsageError(
-            "--scheduler needs an optional part of deliverycli.",
-            'Install it, from the folder that holds the project, with: pip install ".[cluster]"',
-        )
+        raise UsageError("--scheduler needs an optional part of deliverycli.", how_to_install("cluster"))
     import distributed
 
     logging.getLogger("distributed").setLevel(logging.CRITICAL)

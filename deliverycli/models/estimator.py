@@ -26,7 +26,7 @@ from deliverycli.models.own_code import import_beside, imports_in, own_traceback
 from deliverycli.protocol.candidates import Estimator
 from deliverycli.store.arrays import stored
 from deliverycli.store.hashing import sha256
-from deliverycli.wording import listing
+from deliverycli.wording import how_to_install, listing
 
 MAX_LEVEL_COLUMNS = 500
 
@@ -198,7 +198,7 @@ def find_class(settings: Estimator, base: Path | None) -> Callable[..., Any]:
     if not find_spec("skops"):
         raise CandidateError(
             f"candidate {settings.name!r} is an estimator, which needs an optional part of deliverycli.",
-            'Install it, from the folder that holds the project, with: pip install ".[estimator]"',
+            how_to_install("estimator"),
         )
     module, _, name = settings.class_path.rpartition(".")
     with _blaming(settings, "be imported", "Install its library, or put its module beside the protocol."):

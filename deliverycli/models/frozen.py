@@ -180,6 +180,12 @@ def frozen_in(study: Study) -> Frozen:
     return load_frozen(study)
 
 
+def mention_refit(study: Study) -> None:
+    """A protocol stands for its frozen model, where a user may have meant the refit."""
+    if (study.folder / Step.REFIT).exists():
+        study.progress.notice(f"This is the frozen model. For the refit, give {study.folder / Step.REFIT}.")
+
+
 def model_folder(path: Path) -> Path:
     return path if (path / MANIFEST).exists() else path / Step.FREEZE
 

@@ -7,13 +7,14 @@ import numpy as np
 
 from deliverycli.errors import ChainError, UsageError
 from deliverycli.exporting.records import OnnxExport
-from deliverycli.models.frozen import Frozen, load_frozen, open_at
+from deliverycli.models.frozen import Frozen, load_frozen, mention_refit, open_at
 from deliverycli.steps.predict import is_precious
 from deliverycli.store.disk import replacing_file
 from deliverycli.store.manifest import Manifest
 from deliverycli.store.splits import load_development
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
+from deliverycli.wording import how_to_install
 
 _SIGNATURE_BYTES = 64
 
@@ -21,10 +22,7 @@ _SIGNATURE_BYTES = 64
 def run(study: Study, file: Path, folder: Path | None = None) -> OnnxExport:
     """The model in `folder`, or else the study's frozen one."""
     if not (find_spec("onnx") and find_spec("onnxruntime")):
-        raise UsageError(
-            "--onnx needs an optional part of deliverycli.",
-            'Install it, from the folder that holds the project, with: pip install ".[onnx]"',
-        )
+        raise UsageError("--onnx needs an optional part of deliverycli.", how_to_install("onnx"))
     from deliverycli.exporting.caller import describe
     from deliverycli.exporting.check import largest_difference, trial_rows
     from deliverycli.exporting.inputs import OUTPUTS, Inputs
@@ -70,8 +68,7 @@ def _model(study: Study, folder: Path | None) -> tuple[Frozen, Manifest]:
         return frozen, manifest
     if (link := study.chain.link(Step.FREEZE)).state != "done":
         raise study.chain_error(link)
-    if (study.folder / Step.REFIT).exists():
-        study.progress.notice(f"This is the frozen model. For the refit, give {study.folder / Step.REFIT}.")
+    mention_refit(study)
     return load_frozen(study), study.chain.manifest(Step.FREEZE)
 
 

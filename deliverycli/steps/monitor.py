@@ -37,9 +37,7 @@ from deliverycli.store.steps import Step
 from deliverycli.store.stored import StoredStudy
 from deliverycli.store.study import Study, usable_cores
 
-_ROUNDING = (
-    1e-9  # of the target's size; smaller errors are those of arithmetic, and their ratio means nothing
-)
+_ROUNDING = 1e-9  # of the target's size; smaller errors are arithmetic's, and their ratio means nothing
 
 
 def run(model: Path, data: Path, runs: Path, jobs: int | None, progress: Progress) -> Monitoring:

@@ -13,7 +13,7 @@ from deliverycli.data.rows import stacked
 from deliverycli.errors import UsageError
 from deliverycli.files.write import csv_bytes, with_ids
 from deliverycli.ledger.local_state import LocalState, shared_folder
-from deliverycli.models.frozen import Frozen, frozen_at, frozen_in, model_folder, open_at
+from deliverycli.models.frozen import Frozen, frozen_at, frozen_in, mention_refit, model_folder, open_at
 from deliverycli.models.records import Predicting
 from deliverycli.progress import Progress
 from deliverycli.protocol.columns import Column
@@ -52,8 +52,8 @@ def run(
     `output` is a CSV or Parquet file, which appears whole or not at all, or takes each batch itself.
     """
     frozen = frozen_at(folder, study.base) if folder else frozen_in(study)
-    if not folder and (study.folder / Step.REFIT).exists():
-        study.progress.notice(f"This is the frozen model. For the refit, give {study.folder / Step.REFIT}.")
+    if not folder:
+        mention_refit(study)
     if isinstance(output, Path):
         _check_destination(study, data, output, folder)
     check_prediction(
