@@ -77,11 +77,15 @@ class Trees:
             self.table.add_leaves(codes, range(len(block)), totals[block.start :])
 
         # A large tree is worth loading into the cache only for many rows.
-        size = min(max(SMALLEST_BLOCK, len(self.table.nodes) // len(self)), LARGEST_BLOCK)
-        if rows * len(self) >= WORTH_A_THREAD:
+        trees = len(self)
+        size = min(max(SMALLEST_BLOCK, len(self.table.nodes) // trees), LARGEST_BLOCK)
+        if rows * trees >= WORTH_A_THREAD:
             size = min(size, -(-rows // jobs))
-        in_threads(add, spans(rows, size), jobs)
-        return totals / len(self) if self.offset is None else totals + self.offset
+        if rows == 1:  # Handing out blocks would take a tenth of its time.
+            add(range(rows))
+        else:
+            in_threads(add, spans(rows, size), jobs)
+        return totals / trees if self.offset is None else totals + self.offset
 
     def to_arrays(self) -> Arrays:
         """The stored form: plain arrays, with nothing that prediction does not need."""

@@ -1,6 +1,7 @@
 """The flat array that holds trees, and the kernels that read it."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,6 +60,15 @@ def running_starts(sizes: Ints) -> Ints:
     return np.cumsum(np.concatenate([[[0, 0]], sizes]), axis=0)
 
 
+def _scratch(code_type: np.dtype[Any]) -> tuple[NDArray[Any], ...]:
+    labels, near = np.empty(LABELS, _LABEL), np.empty(TILE, np.uint8)
+    return labels, near, np.empty(TILE, code_type), np.empty((2, TILE), np.uint32)
+
+
+_unused_scratch = cache(_scratch)
+"""Only a sweep writes to scratch space, so other calls can share one."""
+
+
 class NodeTable(NamedTuple):
     """Trees, one after another. Links count from the start of their own tree."""
 
@@ -106,16 +116,11 @@ class NodeTable(NamedTuple):
 
     def add_leaves(self, codes: CodeArray, rows: range, totals: Floats) -> None:
         """Add to `totals[rows]` the leaf that each of `codes[:, rows]` reaches in each tree, in order."""
-        if len(rows) >= FEWEST_SWEPT and codes.shape[1] < TILE:  # A sweep reads a whole tile.
+        sweeps = len(rows) >= FEWEST_SWEPT
+        if sweeps and codes.shape[1] < TILE:  # A sweep reads a whole tile.
             codes = np.concatenate([codes, np.zeros((len(codes), TILE - codes.shape[1]), codes.dtype)], 1)
-        labels, near, members = (
-            np.empty(LABELS, _LABEL),
-            np.empty(TILE, np.uint8),
-            np.empty(TILE, codes.dtype),
-        )
-        descend(
-            self, codes, rows.start, rows.stop, totals, labels, near, members, np.empty((2, TILE), np.uint32)
-        )
+        scratch = _scratch(codes.dtype) if sweeps else _unused_scratch(codes.dtype)
+        descend(self, codes, rows.start, rows.stop, totals, *scratch)
 
     def average_upwards(self, rows: Ints) -> None:
         """Give each split of this one tree the mean of its leaves' values, which hold so many `rows`."""
