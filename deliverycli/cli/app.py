@@ -9,13 +9,16 @@ import traceback
 from collections.abc import Sequence
 from pathlib import Path
 from types import FrameType
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import typer
 
 from deliverycli.cli.commands import app
 from deliverycli.cli.terminal import Terminal
 from deliverycli.errors import Bug, DiskError, Failure, UsageError
+
+if TYPE_CHECKING:
+    from multiprocessing.process import BaseProcess
 
 INTERRUPTED = 130
 READER_GONE = 141
@@ -82,8 +85,16 @@ def main() -> NoReturn:
         code = READER_GONE if leaving.code else 0
     except OSError:  # the output itself cannot be written
         code = DiskError.exit_code
+    if _workers():  # they would outlive us and hold a pipe open, unless their library gets to end them
+        sys.exit(code)
     # Tearing the interpreter down would take longer than a small step does.
     os._exit(code)
+
+
+def _workers() -> list["BaseProcess"]:
+    """The processes that a user's estimator has started, as for `n_jobs`."""
+    library = sys.modules.get("multiprocessing.process")
+    return library.active_children() if library else []
 
 
 def _reserve_standard_output() -> None:
@@ -98,5 +109,11 @@ def _reserve_standard_output() -> None:
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
     """Every write is safe against a kill, so there is no need to wait for a thread that is busy."""
-    threading.Timer(SECONDS_TO_TIDY, os._exit, [INTERRUPTED]).start()
+    threading.Timer(SECONDS_TO_TIDY, _abandon).start()
     raise KeyboardInterrupt
+
+
+def _abandon() -> NoReturn:
+    for worker in _workers():
+        worker.terminate()
+    os._exit(INTERRUPTED)
