@@ -6,6 +6,10 @@ from deliverycli.audit.records import AuditResult
 from deliverycli.report.phrases import printable, requirement_values
 from deliverycli.report.records import Report
 
+# Jenkins' schema requires `errors` of a suite, and allows no `skipped` on the root.
+_COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error"}
+_SUITE_COUNTS = _COUNTS | {"skipped": "skipped"}
+
 
 def to_junit(report: Report, require: tuple[str, ...]) -> bytes:
     root = Element("testsuites", name=report.name)
@@ -14,7 +18,7 @@ def to_junit(report: Report, require: tuple[str, ...]) -> bytes:
     if require:
         _requirements(SubElement(root, "testsuite", name=f"{report.name}.require"), report, require)
     for element in (root, *root):
-        for attribute, tag in {"tests": "testcase", "failures": "failure", "skipped": "skipped"}.items():
+        for attribute, tag in (_COUNTS if element is root else _SUITE_COUNTS).items():
             element.set(attribute, str(len(list(element.iter(tag)))))
     indent(root)
     return bytes(tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
