@@ -1,23 +1,29 @@
 """Keeping single rows out of a result that goes back to the analyst."""
 
+import math
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 
 from deliverycli.arrays import Bools, Floats
 from deliverycli.evaluation.evaluate import Predictions
 from deliverycli.evaluation.out_of_range.range import count_out_of_range
-from deliverycli.evaluation.records import Evaluation, Metrics, Slice, SubsetMetrics
+from deliverycli.evaluation.records import Evaluation, Fifth, Metrics, Slice, SubsetMetrics
 from deliverycli.evaluation.requirements import check_requirements
 from deliverycli.expressions.evaluate import matches
+from deliverycli.expressions.syntax import names_in
 from deliverycli.ledger.records import Claim
 from deliverycli.models.frozen import load_frozen
 from deliverycli.protocol.metrics import METRICS
+from deliverycli.records import Record
 from deliverycli.seal.binding import files_digest
 from deliverycli.seal.records import FEWEST_SHOWN
 from deliverycli.store.study import Study
 
 _REASON = f"it is withheld, as it would single out fewer than {FEWEST_SHOWN} rows"
+# One or two rows decide each of these. A constant's largest error, say, gives a test target away exactly.
+_OF_SINGLE_ROWS = ("max_absolute_error", "median_absolute_error", "mae_by_range", "rmse_by_range")
 
 
 class _Shown:
@@ -67,14 +73,40 @@ def withheld(study: Study, claim: Claim, evaluation: Evaluation, predictions: Pr
     if not shown.admits(count_out_of_range(fitted, frame)[0]):
         changes |= {"inside_range": blank, "outside_range": blank}
     coverage, predicted = evaluation.prediction_intervals, predictions.predicted
-    if not all(
-        shown.admits((fifth.low <= predicted) & (predicted <= fifth.high)) for fifth in coverage.fifths
-    ):
-        changes["prediction_intervals"] = coverage.model_copy(update={"fifths": ()})
+    may_show = all(shown.admits((one.low <= predicted) & (predicted <= one.high)) for one in coverage.fifths)
+    fifths = _with_round_ends(coverage.fifths) if may_show else ()
+    changes["prediction_intervals"] = coverage.model_copy(update={"fifths": fifths})
     changes["weak_segments"] = screened(evaluation.weak_segments)
-    kept = evaluation.model_copy(update=changes)
+    # The custodian can read in the plan which of these it asks for.
+    required = (name.rpartition(".")[2] for line in protocol.test.require for name in names_in(line))
+    asked = {evaluation.metric, *required}
+    unasked = [name for name in _OF_SINGLE_ROWS if name not in asked]
+    kept: Evaluation = _without(unasked, evaluation.model_copy(update=changes))
     # A requirement on a withheld figure fails, whatever the figure, so that it tells nothing either.
     return kept.model_copy(update={"requirements": check_requirements(protocol.test.require, kept)})
+
+
+def _with_round_ends(fifths: tuple[Fifth, ...]) -> tuple[Fifth, ...]:
+    """An end is one row's prediction, which for a rule is that row's input or an earlier row's target."""
+    if not fifths or not (tenth := fifths[-1].high / 10 - fifths[0].low / 10):
+        return fifths
+    digits = -math.floor(math.log10(tenth))
+    return tuple(
+        one.model_copy(update={"low": round(one.low, digits), "high": round(one.high, digits)})
+        for one in fifths
+    )
+
+
+def _without(metrics: list[str], value: Any) -> Any:
+    """With these metrics withheld wherever they stand: for the model and each rival, in every subset."""
+    if isinstance(value, dict):
+        return {name: _without(metrics, part) for name, part in value.items()}
+    if not isinstance(value, Record):
+        return value
+    fields = _without(metrics, dict(value))
+    if isinstance(value, Metrics):
+        fields |= dict.fromkeys(metrics) | {"undefined": value.undefined | dict.fromkeys(metrics, _REASON)}
+    return value.model_copy(update=fields)
 
 
 def _blank(like: SubsetMetrics) -> SubsetMetrics:
