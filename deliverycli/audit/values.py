@@ -56,6 +56,11 @@ def _places(evidence: Evidence, name: str) -> str:
 
 def gaps(evidence: Evidence) -> Findings:
     counts = {name: _counts(evidence, name, "gaps") for name in evidence.protocol.features}
+    splits = "training, validation and test"
+    if evidence.summary.custodian:  # who counted the test rows under rules that may have changed since
+        splits = "training and validation"
+        for by_split in counts.values():
+            del by_split["test"]
     if gappy := [name for name in counts if counts[name]["train"]]:
         gappy.sort(key=lambda name: -counts[name]["train"])
         shown = listing(
@@ -64,7 +69,7 @@ def gaps(evidence: Evidence) -> Findings:
         yield finding(
             "note",
             gappy,
-            f"Gaps in training, validation and test rows: {shown}.",
+            f"Gaps in {splits} rows: {shown}.",
             "They are filled from training rows alone."
             + ("" if evidence.protocol.task.missingness else " Say how they arise under task.missingness."),
         )

@@ -442,7 +442,9 @@ def _data(report: Report, data: DataSummary) -> list[Block]:
             split.file or "simulated",
             f"{split.rows:,}",
             f"{split.units:,}",
-            f"{sum(column.gaps for column in split.columns.values()):,}",
+            "not counted"
+            if data.custodian and name == "test"
+            else f"{sum(column.gaps for column in split.columns.values()):,}",
         ]
         for name, split in data.splits.items()
     ]

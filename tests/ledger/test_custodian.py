@@ -71,7 +71,7 @@ def test_the_result_is_that_of_the_same_study_in_the_open(source, handed, key, t
         "columns": without("weight") | WITH_TIP | {"fee": {}, "far": {"formula": "distance > 5"}},
         "candidates": ridge(0.1),
     }
-    sealed = freeze(handed.write(**changes)).ok("run", "--final", "--key", key)
+    sealed = freeze(handed.write(**changes)).ok("run", "--final", "--key", key, "--release-rows")
     move_to(tmp_path / "elsewhere")
     plain = score(source.write(**changes))
     assert (sealed["test"]["standing"], sealed["test"]["model"]) == ("confirmatory", plain["model"])

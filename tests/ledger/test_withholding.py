@@ -6,6 +6,7 @@ import pandas as pd
 import pyrage
 import pytest
 
+from deliverycli.data.records import SPLITS
 from tests.harness import Project
 from tests.ledger.world import new_study, orders
 
@@ -57,3 +58,16 @@ def test_the_plan_may_ask_for_the_largest_error(tmp_path):
     ends = [fifth[end] for fifth in test["prediction_intervals"]["fifths"] for end in ("low", "high")]
     assert len(ends) == 10
     assert ends == sorted(map(round, ends))
+
+
+def test_gaps_that_were_not_counted_are_not_called_none(tmp_path):
+    gappy = ROWS.assign(weight=ROWS.weight.where(ROWS.order % 3 > 0))
+    handed, _ = hand_over(new_study(tmp_path / "custodian", gappy), tmp_path)
+    gaps = [pd.read_parquet(handed.root / f"{name}.parquet").weight.isna().sum() for name in SPLITS[:2]]
+
+    for step in ("split", "audit", "report"):
+        handed.ok(step)
+
+    page = (handed.folder / "report" / "report.md").read_text().replace("\\", "")
+    assert f"Gaps in training and validation rows: weight ({gaps[0]}, {gaps[1]})." in page
+    assert "not counted" in page
