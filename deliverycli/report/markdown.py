@@ -16,9 +16,10 @@ def to_markdown(page: Page) -> str:
     ]
     parts = [f"# {_text(page.name)}", *banners, _text(page.subtitle)]
     if page.tiles:
-        rows = [
-            [tile.title, f"{tile.value} {tile.unit}".strip(), "; ".join(tile.lines)] for tile in page.tiles
-        ]
+        rows = []
+        for tile in page.tiles:
+            detail = "; ".join(line.removesuffix(".") for line in tile.lines)
+            rows.append([tile.title, f"{tile.value} {tile.unit}".strip(), detail])
         parts.append(_block(TextTable(["result", "value", "detail"], "lrl", rows)))
     parts.append(_text(page.main_effects))
     if page.weaknesses:

@@ -7,7 +7,7 @@ from deliverycli.wording import count, figure, listing
 
 _LARGE = {"billion": 1e9, "trillion": 1e12, "quadrillion": 1e15}
 _MEANINGS = {
-    "pinball": "the average miss, with too low and too high weighed as the quantile asks",
+    "pinball": "the average miss, with misses above and below weighed as the quantile asks",
     "mae": "the average size of a miss",
     "rmse": "the size of a miss, with large ones counting more",
     "r2": "the share of the variation that is predicted",
