@@ -56,30 +56,41 @@ def free_port():
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    port, folder = free_port(), tmp_path_factory.mktemp("cluster")
-    address, local = (
-        f"tcp://127.0.0.1:{port}",
-        ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
-    )
-    commands = [
-        ["scheduler", "--port", str(port)],
-        *[["worker", address, "--nthreads", "1", "--no-nanny"]] * 2,
-    ]
-    processes = [
-        subprocess.Popen(
-            [sys.executable, "-m", "dask", *command, *local], cwd=folder, stderr=subprocess.DEVNULL
-        )
-        for command in commands
-    ]
-    try:
-        with Client(address, timeout=90) as client:
-            client.wait_for_workers(2, timeout=90)
-        yield address, {process.pid: process for process in processes[1:]}
-    finally:
-        for process in processes:
-            process.kill()
-            process.wait()
+def dask(tmp_path_factory):
+    """Starts a scheduler or a worker, which runs until these tests end."""
+    folder, processes = tmp_path_factory.mktemp("cluster"), []
+    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+    def start(*arguments):
+        command = [sys.executable, "-m", "dask", *arguments, *local]
+        processes.append(subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.wait()
+
+
+@pytest.fixture(scope="module")
+def scheduler(dask):
+    port = free_port()
+    dask("scheduler", "--port", str(port))
+    return f"tcp://127.0.0.1:{port}", {}
+
+
+@pytest.fixture
+def cluster(dask, scheduler):
+    """The address and two live workers by their process ids, even if an earlier test killed one."""
+    address, workers = scheduler
+    for pid in [pid for pid, worker in workers.items() if worker.poll() is not None]:
+        del workers[pid]
+    while len(workers) < 2:
+        worker = dask("worker", address, "--nthreads", "1", "--no-nanny")
+        workers[worker.pid] = worker
+    with Client(address, timeout=90) as client:
+        client.wait_for_workers(2, timeout=90)
+    return address, workers
 
 
 def on_cluster_and_at_home(project, address, tmp_path_factory):
