@@ -3,15 +3,18 @@
 The analyst gets counts of the test rows and no keys of them, since keys can be guessed against.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from deliverycli.arrays import Ints
 from deliverycli.data.dataset import Dataset, gap_marks, make_dataset
+from deliverycli.data.history import series_of
 from deliverycli.data.parquet import frame_from_parquet, frame_to_parquet
-from deliverycli.data.records import ColumnCounts, DataSummary, SplitName
+from deliverycli.data.records import SPLITS, ColumnCounts, DataSummary, SplitName
+from deliverycli.data.rows import frame_of
 from deliverycli.errors import ChainError, DataError, ProtocolError, UsageError
 from deliverycli.expressions.syntax import names_in
 from deliverycli.files.numbers import Decimal
@@ -63,8 +66,31 @@ def terms_of(study: Study) -> dict[str, Any]:
 
 def as_table(dataset: Dataset, split: SplitName) -> bytes:
     """Every column of the source, so that the analyst can add features."""
-    declared = dataset.rows(split).frame[list(dataset.selections[split].part.typed.header)]
-    return bytes(frame_to_parquet(pd.concat([declared, dataset.unlisted(split)], axis=1)))
+    own = dataset.selections[split]
+    rows = replace(own, positions=np.append(own.positions, history_rows(dataset, split)))
+    declared = frame_of(rows.values(), len(rows.positions))[list(own.part.typed.header)]
+    unlisted = Dataset(dataset.protocol, {split: rows}).unlisted(split)
+    return bytes(frame_to_parquet(pd.concat([declared, unlisted], axis=1)))
+
+
+def history_rows(dataset: Dataset, split: SplitName) -> Ints:
+    """The left-out rows of the split's time, which lags look back on. The terms keep them unscored."""
+    protocol, part = dataset.protocol, dataset.selections[split].part
+    if not (protocol.horizon or protocol.timeline) or not (time := protocol.time):
+        return np.zeros(0, np.int64)
+    spans = {name: rows.part.typed.values[time][rows.positions] for name, rows in dataset.selections.items()}
+    times, series = part.typed.values[time], series_of(part.typed.frame(protocol.series), protocol.series)
+    wanted = (times <= spans[split].max()) & np.isin(series, series[part.kept])
+    for earlier in SPLITS[: SPLITS.index(split)]:
+        wanted &= times > spans[earlier].max()
+    if split != "test":
+        wanted &= times < spans["test"].min()
+    wanted[part.kept] = False
+    # An unreadable value is handed over as a gap, which would drop its row no more.
+    for name, rows in part.typed.wrong_type.items():
+        if protocol.columns[name].invalid == "drop":
+            wanted[rows] = False
+    return np.flatnonzero(wanted)
 
 
 def lock(table: bytes, record: SealRecord, rows: Fingerprints) -> bytes:
@@ -101,7 +127,7 @@ def with_sealed_counts(own: DataSummary, record: SealRecord) -> DataSummary:
         "by": sealed.by,
         "ready_made": sealed.ready_made,
         "splits": own.splits | {"test": test.model_copy(update={"columns": columns})},
-        "left_out": (*sealed.left_out, *own.left_out),
+        "left_out": sealed.left_out or own.left_out,  # any that came as history are among the first
         "overlaps": (*own.overlaps, *(overlap for overlap in sealed.overlaps if overlap.later == "test")),
         "totals": sealed.totals,
         "custodian": record.key,
@@ -184,6 +210,6 @@ def _dataset(study: Study, record: SealRecord, frame: pd.DataFrame) -> Dataset:
                 f"{name} is outside its range in {count(broken, 'test row')}.",
                 "Widen the range, or give the column invalid: missing.",
             )
-    if counts.rows != len(frame):
-        raise DataError(f"the protocol would leave out {count(len(frame) - counts.rows, 'test row')}.", _ASK)
+    if counts.rows != (sealed := record.summary.rows["test"]):
+        raise DataError(f"the protocol would score {count(counts.rows, 'test row')} of {sealed:,}.", _ASK)
     return dataset

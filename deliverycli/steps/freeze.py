@@ -130,9 +130,11 @@ def _refuse_unfilled_rule(candidate: Candidate, rows: Rows, summary: DataSummary
         return
     for name in names_in(candidate.formula):
         gaps = summary.splits["test"].columns[name].gaps
-        if gaps and not rows.frame[name].count() and evaluate(candidate.formula, rows.frame).hasnans:
+        may_have_gaps = gaps or summary.custodian  # whose test rows cannot be counted here
+        if may_have_gaps and not rows.frame[name].count() and evaluate(candidate.formula, rows.frame).hasnans:
+            which = count(gaps, "test row") if gaps else "some rows"
             raise CandidateError(
-                f"candidate {candidate.name!r} has no answer for {count(gaps, 'test row')}: they have a gap, "
+                f"candidate {candidate.name!r} has no answer for {which}: they have a gap, "
                 f"and no fitted row has a value for {name} to fill it with.",
                 f"Say what the rule does then, as in fill({in_formula(name)}, 10), or name another baseline.",
             )

@@ -14,7 +14,7 @@ from deliverycli.ledger.records import Sealing, now
 from deliverycli.models.own_code import declared_sources
 from deliverycli.protocol.sources import Files, Reading
 from deliverycli.seal import age
-from deliverycli.seal.custody import as_table, lock, terms_of
+from deliverycli.seal.custody import as_table, history_rows, lock, terms_of
 from deliverycli.seal.guards import check_split
 from deliverycli.seal.records import FEWEST_SHOWN, SEAL_RECORD, Handover, SealRecord
 from deliverycli.seal.sealed_rows import SealedKeys
@@ -78,6 +78,8 @@ def run(study: Study, to: str, output: Path) -> Handover:
             write_synced(folder / study.path.name, _handed_protocol(study, ledger).encode())
             _copy_modules(study, folder)
             _enter(study, Sealing(date=now(), study=protocol.name, key=key, rows=sha256(encrypted)))
+    if history := len(history_rows(dataset, "train")) + len(history_rows(dataset, "validation")):
+        study.progress.notice(f"As history for lags, the analyst also gets {count(history, 'left-out row')}.")
     if protocol.stress:
         study.progress.notice(f"The stress populations stay with you: {listing(protocol.stress)}.")
     return Handover(

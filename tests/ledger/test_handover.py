@@ -1,14 +1,15 @@
-"""What goes back from a custodian gives no single test row away."""
+"""What goes to the analyst and back: all that the study needs, and no single test row."""
 
 import json
 
+import numpy as np
 import pandas as pd
 import pyrage
 import pytest
 
 from deliverycli.data.records import SPLITS
 from tests.harness import Project
-from tests.ledger.world import new_study, orders
+from tests.ledger.world import COLUMNS, claims, move_to, new_study, orders, score
 
 ROWS = orders(rows=600)
 
@@ -71,3 +72,50 @@ def test_gaps_that_were_not_counted_are_not_called_none(tmp_path):
     page = (handed.folder / "report" / "report.md").read_text().replace("\\", "")
     assert f"Gaps in training and validation rows: weight ({gaps[0]}, {gaps[1]})." in page
     assert "not counted" in page
+
+
+@pytest.mark.parametrize("series", [["shop"], []])
+def test_lags_look_back_on_left_out_rows_as_in_the_open(tmp_path, series):
+    rng, days = np.random.default_rng(0), pd.date_range("2022-01-01", periods=300)
+    shops = pd.concat(
+        pd.DataFrame({"day": days, "shop": shop, "price": rng.uniform(1, 3, 300)}).assign(
+            sales=100 + rng.normal(0, 2, 300).cumsum()
+        )
+        for shop in (["north", "south", "private"] if series else ["north"])
+    )
+    columns = {
+        "day": {"role": "time"},
+        "shop": {"type": "category"},
+        "price": {"range": [1.1, 3], "invalid": "drop"},
+        "sales": {"role": "target"},
+        "yesterday": {"formula": 'lag(sales, "1d")'},
+    }
+    data = {"path": "orders.csv", "where": 'price < 2.5 and shop != "private"', "horizon": "1d"}
+    data |= {"series": series} if series else {}
+    source = new_study(tmp_path / "custodian", shops, columns=columns, data=data)
+    handed, key = hand_over(source, tmp_path)
+
+    sealed = score(handed, *key)
+    move_to(tmp_path / "elsewhere")
+    plain = score(source)
+
+    assert (sealed["standing"], sealed["n"]) == ("confirmatory", plain["n"])
+    assert sealed["model"]["mae"] == pytest.approx(plain["model"]["mae"])
+    assert handed.ok("split")["data"]["left_out"] == source.ok("split")["data"]["left_out"]
+    held = pd.concat(pd.read_parquet(handed.root / f"{name}.parquet") for name in SPLITS[:2])
+    assert held.day.max() < pd.read_parquet(source.folder / "data" / "test.sealed.parquet").day.min()
+    assert "private" not in set(held.shop)
+
+
+def test_a_rule_whose_gaps_nothing_can_fill_is_refused_before_the_claim(tmp_path):
+    quoted = ROWS.assign(quote=ROWS.minutes.where((ROWS.order > 500) & (ROWS.order % 2 == 0)))
+    columns = COLUMNS | {"order": {"role": "time"}, "quote": {"role": "ignore", "type": "number"}}
+    candidates = [{"name": "rule", "model": "formula", "formula": "quote"}, {"model": "ridge"}]
+    source = new_study(tmp_path / "custodian", quoted, columns=columns, candidates=candidates)
+    handed, key = hand_over(source.write(test={"baseline": "rule"}), tmp_path)
+
+    refused = handed.cli("run", "--final", *key)
+
+    assert refused.exit_code == 2
+    assert "no fitted row has a value for quote" in " ".join(refused.stderr.split())
+    assert claims(handed) == []
