@@ -103,7 +103,11 @@ def gap_marks(protocol: Protocol) -> tuple[str, ...]:
 
 
 def make_dataset(
-    protocol: Protocol, locate: Callable[[str], Path], jobs: int = 1, sealed: Source | None = None
+    protocol: Protocol,
+    locate: Callable[[str], Path],
+    jobs: int = 1,
+    sealed: Source | None = None,
+    spells_unlisted: bool = False,
 ) -> Dataset:
     """`locate` turns a path as the protocol gives it into the file's.
 
@@ -115,9 +119,9 @@ def make_dataset(
 
     def read(declared: str) -> Source:
         key = {name: Column() for name in files.key if name not in protocol.columns}
-        return read_file(
-            Request(locate(declared), declared, files, read_columns(protocol.columns) | key), jobs
-        )
+        columns = read_columns(protocol.columns) | key
+        request = Request(locate(declared), declared, files, columns, spells_unlisted=spells_unlisted)
+        return read_file(request, jobs)
 
     return split_sources(protocol, files, read, jobs, sealed)
 

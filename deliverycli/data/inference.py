@@ -55,6 +55,11 @@ def infer(raw: RawColumn) -> Column:
     return Column(type="boolean" if is_plain and not numbers and not np.isnan(truths).any() else "category")
 
 
+def has_codes(raw: RawColumn) -> bool:
+    """Whether its spelling was kept, and has digits that a number would lose."""
+    return bool(having(raw.words, r"^(0\d+|\d{16,})$").any())
+
+
 def inferred(raw: RawColumn, marks: tuple[str, ...] = ()) -> Values:
     """A column that nobody declared: what does not fit its type is a gap."""
     column = infer(raw)

@@ -10,11 +10,10 @@ import pandas as pd
 
 from deliverycli.data.casting import cast, in_one_case
 from deliverycli.data.dataset import Dataset, split_sources
-from deliverycli.data.inference import date_settings, infer
+from deliverycli.data.inference import date_settings, has_codes, infer
 from deliverycli.data.rows import Values, frame_of
 from deliverycli.expressions.types import ColumnType
 from deliverycli.files.header import match_names
-from deliverycli.files.numbers import having
 from deliverycli.files.raw import RawColumn, Source
 from deliverycli.files.reading import Request, read_file
 from deliverycli.protocol.columns import Column
@@ -63,7 +62,7 @@ def survey(path: Path, reading: Reading, target: str, jobs: int = 1) -> Survey:
 def _surveyed(raw: RawColumn, marks: tuple[str, ...]) -> tuple[Surveyed, Values]:
     column = infer(raw)
     # Only a draft takes digits for codes or dates, since it can say so for the user to see.
-    is_code = column.type == "number" and bool(having(raw.words, r"^(0\d+|\d{16,})$").any())
+    is_code = column.type == "number" and has_codes(raw)
     if is_code or (column.type == "number" and _are_compact_dates(raw)):
         column = Column(type="category" if is_code else "datetime")
     if column.type == "datetime":

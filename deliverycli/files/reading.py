@@ -42,6 +42,7 @@ class Request:
     optional: Collection[str] = ()
     is_foreign: bool = False  # not the study's own file, so it may have been saved another way
     is_survey: bool = False  # there is no protocol yet, so any column may turn out to be text
+    spells_unlisted: bool = False  # for rows that go to someone who may yet declare 007 a code
 
     def is_in_percent(self, heading: str) -> bool:
         """Whether a workbook's 35% is 35 in that column, as it is in a text file."""
@@ -152,6 +153,8 @@ class _Reader:
         codes = {name for name, column in declared.items() if column.type in ("category", "datetime")}
         self._decimal = _decimal(request, table, [sample[name] for name in sample if name not in codes])
         self._as_text = {name for name, column in declared.items() if column.may_be_text}
+        if request.spells_unlisted:
+            self._as_text |= set(self.names) - set(declared)
         if request.is_survey:
             numbers = {
                 name: from_arrow(cells, self._decimal, False).numbers for name, cells in sample.items()

@@ -10,17 +10,19 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Ints
+from deliverycli.data.casting import cast
 from deliverycli.data.dataset import Dataset, gap_marks, make_dataset
 from deliverycli.data.history import series_of
+from deliverycli.data.inference import has_codes, infer, inferred
 from deliverycli.data.parquet import frame_from_parquet, frame_to_parquet
 from deliverycli.data.records import SPLITS, ColumnCounts, DataSummary, SplitName
-from deliverycli.data.rows import frame_of
+from deliverycli.data.rows import Values, frame_of, taken
 from deliverycli.errors import ChainError, DataError, ProtocolError, UsageError
 from deliverycli.expressions.syntax import names_in
 from deliverycli.files.numbers import Decimal
-from deliverycli.files.raw import Source, from_series
+from deliverycli.files.raw import RawColumn, Source, from_series
 from deliverycli.ledger.records import Fingerprints
-from deliverycli.protocol.columns import Role
+from deliverycli.protocol.columns import Column, Role
 from deliverycli.protocol.sources import Files
 from deliverycli.seal import age
 from deliverycli.seal.records import ENCRYPTED, SEAL_RECORD, SealRecord
@@ -68,9 +70,19 @@ def as_table(dataset: Dataset, split: SplitName) -> bytes:
     """Every column of the source, so that the analyst can add features."""
     own = dataset.selections[split]
     rows = replace(own, positions=np.append(own.positions, history_rows(dataset, split)))
-    declared = frame_of(rows.values(), len(rows.positions))[list(own.part.typed.header)]
-    unlisted = Dataset(dataset.protocol, {split: rows}).unlisted(split)
-    return bytes(frame_to_parquet(pd.concat([declared, unlisted], axis=1)))
+    typed, values, marks = own.part.typed, rows.values(), gap_marks(dataset.protocol)
+    declared = {name: values[name] for name in typed.header}
+    unlisted = {
+        name: taken(_as_handed(raw, marks), rows.positions) for name, raw in typed.source.columns.items()
+    }
+    return bytes(frame_to_parquet(frame_of(declared | unlisted, len(rows.positions))))
+
+
+def _as_handed(raw: RawColumn, marks: tuple[str, ...]) -> Values:
+    """Once the analyst declares a category, 007 is not 7 and NA is no gap."""
+    if has_codes(raw) or infer(raw).type == "category":
+        return cast(raw, Column(type="category"), marks).values
+    return inferred(raw, marks)
 
 
 def history_rows(dataset: Dataset, split: SplitName) -> Ints:

@@ -17,7 +17,9 @@ from deliverycli.ledger.records import Sketch
 from deliverycli.ledger.rule import SMALL_SHARE
 from deliverycli.protocol.schema import Protocol
 from deliverycli.seal.guards import count_test_rows, is_sealed, sketch_of
+from deliverycli.seal.notes import noted_keys
 from deliverycli.seal.overlap import among, exact_matches, overlap
+from deliverycli.seal.records import TestResult
 from deliverycli.seal.results import claim_in
 from deliverycli.seal.sealed_rows import sealed_keys
 from deliverycli.store.chain import Chain
@@ -47,6 +49,8 @@ def unmet_rows(tested: Study, given: SplitRows, met: pd.DataFrame) -> tuple[Spli
     if protocol.time:
         order = order[np.argsort(frame[protocol.time].to_numpy()[order], kind="stable")]
     new = replace(given, positions=given.positions[order])
+    if tested.has_custodian and not tested.result(Step.TEST, TestResult).has_rows:
+        _refuse_kept_back(tested, new)
     if not protocol.time:
         _refuse_disguised(tested, new)
     return new, left_out
@@ -98,6 +102,20 @@ def _repeats(protocol: Protocol, frame: pd.DataFrame, met: pd.DataFrame) -> Bool
 def _occurrences(keys: Hashes) -> Ints:
     """How many rows above each have its key."""
     return np.asarray(pd.Series(keys).groupby(keys, sort=False).cumcount(), np.int64)
+
+
+def _refuse_kept_back(tested: Study, new: SplitRows) -> None:
+    """A custodian's test rows are not new, and a look would put their keys and errors in the study."""
+    if (keys := noted_keys(claim_in(tested.chain))) is None:
+        tested.progress.notice("The custodian's test rows are unknown here, so leave them out yourself.")
+        return
+    share = overlap([keys.test], [sketch_of(tested, new)]).same_target
+    if share > SMALL_SHARE:
+        raise SealError(
+            f"{new.part.typed.source.name} holds about {count(round(share * keys.test.rows), 'test row')}, "
+            "which the custodian has not released. Nothing was scored.",
+            "Give a file of the new rows alone, or release the test rows first: test --release-rows.",
+        )
 
 
 def _refuse_disguised(tested: Study, new: SplitRows) -> None:

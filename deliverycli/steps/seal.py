@@ -51,7 +51,7 @@ def run(study: Study, to: str, output: Path) -> Handover:
     refuse_throwaway_ledger(study)
 
     with study.progress.task("Sealing the rows"):
-        dataset = make_dataset(protocol, study.base.joinpath, study.jobs)
+        dataset = make_dataset(protocol, study.base.joinpath, study.jobs, spells_unlisted=True)
         splits, summary = dataset.selections, dataset.summary
         if summary.rows["test"] < FEWEST_SHOWN:
             raise DataError(

@@ -9,7 +9,7 @@ import pytest
 
 from deliverycli.data.records import SPLITS
 from tests.harness import Project
-from tests.ledger.world import COLUMNS, claims, move_to, new_study, orders, score
+from tests.ledger.world import COLUMNS, claims, move_to, new_study, orders, refusal, score
 
 ROWS = orders(rows=600)
 
@@ -119,3 +119,33 @@ def test_a_rule_whose_gaps_nothing_can_fill_is_refused_before_the_claim(tmp_path
     assert refused.exit_code == 2
     assert "no fitted row has a value for quote" in " ".join(refused.stderr.split())
     assert claims(handed) == []
+
+
+def test_an_unlisted_column_keeps_its_codes_and_its_numbers(tmp_path):
+    rows = ROWS.assign(depot=np.resize(["01", "1", "02"], 600), area=np.resize(["NA", "EU"], 600))
+    source = new_study(tmp_path / "custodian", rows.assign(minutes=rows.minutes + 9 * (rows.depot == "01")))
+    handed, key = hand_over(source, tmp_path)
+    columns = COLUMNS | {"depot": {"type": "category"}, "fee": {}}
+    assert set(pd.read_parquet(handed.root / "train.parquet").area) == {"NA", "EU"}
+
+    sealed = score(handed.write(columns=columns), *key)
+    assert "are spent" in refusal(source)
+    move_to(tmp_path / "elsewhere")
+
+    assert sealed["model"]["mae"] == pytest.approx(score(source.write(columns=columns))["model"]["mae"])
+
+
+def test_monitor_takes_no_test_rows_that_are_kept_back_for_new_ones(tmp_path):
+    source = new_study(tmp_path / "custodian", ROWS)
+    handed, key = hand_over(source, tmp_path)
+    score(handed, *key)
+    later = orders(seed=1).assign(order=lambda rows: rows.order + 1000)
+    later.to_csv(tmp_path / "later.csv", index=False)
+    pd.concat([ROWS, later]).to_csv(tmp_path / "all.csv", index=False)
+    before = handed.snapshot()
+
+    refused = handed.cli("monitor", tmp_path / "all.csv")
+
+    assert (refused.exit_code, handed.snapshot()) == (4, before)
+    assert "120 test rows" in refused.stderr
+    assert "On 300 new rows" in handed.cli("monitor", tmp_path / "later.csv").stdout
