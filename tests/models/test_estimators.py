@@ -53,7 +53,7 @@ def rewrite(path, old, new):
 )
 def test_a_librarys_model_is_frozen_scored_and_replayed(project, candidate):
     project.example("delivery").write(candidates=[candidate], test={})
-    report = project.ok("run", "--final")
+    report = project.score()
     assert report["test"]["model"]["mae"] < report["test"]["baseline"]["mae"] / 2
     project.ok("verify", "--replay")
 
@@ -68,7 +68,7 @@ def test_an_estimator_gets_unscaled_numbers_and_a_column_for_each_level(project)
         columns={"x": {}, "zone": {"type": "category"}, "y": {"role": "target"}},
         data={"path": "train.csv", "validation_path": "validation.csv", "test_path": "test.csv"},
         candidates=[estimator("sklearn.neighbors.KNeighborsRegressor", n_neighbors=3)],
-    ).ok("run", "--final")
+    ).score()
 
     predicted = pd.read_csv(io.StringIO(project.cli("predict", project.root / "test.csv").stdout))[
         "prediction"
@@ -81,7 +81,7 @@ def test_an_estimator_gets_unscaled_numbers_and_a_column_for_each_level(project)
 
 
 def test_an_own_class_is_fitted_on_training_targets_alone(own):
-    assert own.ok("run", "--final")["test"]["model"]["signed_mean_error"] == 16.5 - 19.5
+    assert own.score()["test"]["model"]["signed_mean_error"] == 16.5 - 19.5
 
 
 def test_editing_its_code_makes_select_stale_and_the_test_a_second_one(own):
