@@ -18,7 +18,7 @@ _CALENDAR = ("D", "W", "M", "Q", "Y")
 _MOST_PERIODS = 18  # of the calendar, so that a year and a half still goes by months
 
 
-class Period(Metrics):
+class PeriodScores(Metrics):
     """A model's metrics on some rows, from the first one's time to the last's, or else by their numbers."""
 
     start: str
@@ -49,11 +49,11 @@ def ends_of(frame: pd.DataFrame, time: str | None) -> tuple[str, str]:
 
 def score_period(
     protocol: Protocol, frame: pd.DataFrame, predicted: Floats, intervals: Intervals, fitted: Range
-) -> Period:
+) -> PeriodScores:
     observed, loss = numbers_of(frame[protocol.target]), Loss.of(protocol, frame)
     start, end = ends_of(frame, protocol.time)
     frame = frame.reset_index(drop=True)
-    return Period(
+    return PeriodScores(
         **dict(score_all(observed, predicted, loss)),
         start=start,
         end=end,

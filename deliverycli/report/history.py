@@ -7,7 +7,7 @@ from deliverycli.models.scoring import ROWS
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.protocol.schema import PREVIOUS
 from deliverycli.report.page import Block, TextTable
-from deliverycli.report.phrases import amount, percent
+from deliverycli.report.phrases import amount, day_of, percent
 from deliverycli.report.records import PastResult, Report
 from deliverycli.seal.records import TestResult
 from deliverycli.store.archive import kept_chains
@@ -29,7 +29,7 @@ def history_blocks(report: Report) -> list[Block]:
         return []
     rows = [
         [
-            f"{result.start[:10]} to {result.end[:10]}" if result.start and result.end else result.date,
+            f"{day_of(result.start)} to {day_of(result.end)}" if result.start and result.end else result.date,
             f"{result.n:,}",
             result.candidate,
             METRICS[result.metric].label,

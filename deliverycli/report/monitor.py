@@ -7,7 +7,7 @@ from deliverycli.errors import CheckFailed
 from deliverycli.evaluation.decay import Rise
 from deliverycli.evaluation.evaluate import Predictions
 from deliverycli.evaluation.numeric import numbers_of
-from deliverycli.evaluation.periods import Period
+from deliverycli.evaluation.periods import PeriodScores
 from deliverycli.evaluation.shifts import Shift
 from deliverycli.ledger.records import Standing
 from deliverycli.models.records import model_label
@@ -16,7 +16,7 @@ from deliverycli.records import Record
 from deliverycli.report import charts
 from deliverycli.report.charts import BLUE, ORANGE, PALE_BLUE, Bar, bar_chart
 from deliverycli.report.page import Block, Chart, Grid, Page, PageSection, Remark, TextTable, Tile
-from deliverycli.report.phrases import amount, percent, printable, rows_left_out, titled, with_unit
+from deliverycli.report.phrases import amount, day_of, percent, printable, rows_left_out, titled, with_unit
 from deliverycli.wording import count
 
 MONITOR, PAGE = "monitor", "monitor.html"
@@ -44,9 +44,9 @@ class Monitoring(Record):
     level: float  # of the prediction intervals
     standing: Standing
     tested_on: str
-    test: Period
-    new: Period
-    periods: tuple[Period, ...]
+    test: PeriodScores
+    new: PeriodScores
+    periods: tuple[PeriodScores, ...]
     rises: tuple[Rise, ...]  # of all the new rows, then of ever fewer of the latest
     moved: tuple[Shift, ...]
     moved_since: str  # the rows that the inputs were compared with
@@ -179,7 +179,7 @@ def _bars(found: Monitoring, metric: str) -> Chart:
     title = "Coverage" if metric == "coverage" else METRICS[metric].label
     worst = (found.test[metric] or 0) * (found.rises[0].limit or 0) if is_error and found.decayed else None
 
-    def bar(label: str, period: Period, colour: str) -> Bar:
+    def bar(label: str, period: PeriodScores, colour: str) -> Bar:
         value = period[metric]
         if is_error or value is None:
             return Bar(label, amount(found.error, value), value, colour)
@@ -225,9 +225,9 @@ def _metrics(found: Monitoring) -> list[str]:
     return list(dict.fromkeys([found.error, found.metric, bias]))
 
 
-def _label(period: Period) -> str:
+def _label(period: PeriodScores) -> str:
     """Times of day are left to the JSON."""
-    start, end = (text[:10] if ":" in text else text for text in (period.start, period.end))
+    start, end = day_of(period.start), day_of(period.end)
     return start if start == end else f"{start} to {end.removeprefix('row ')}"
 
 

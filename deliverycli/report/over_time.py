@@ -7,7 +7,8 @@ import pandas as pd
 
 from deliverycli.arrays import Floats
 from deliverycli.data.records import SplitName
-from deliverycli.evaluation.numeric import numbers_of, spell
+from deliverycli.evaluation.numeric import numbers_of
+from deliverycli.evaluation.periods import ends_of
 from deliverycli.report import charts
 from deliverycli.report.page import Block, Chart, Grid, TextTable
 from deliverycli.report.phrases import with_unit
@@ -17,8 +18,8 @@ from deliverycli.report.records import Period, Report
 def periods(time: str, frames: Mapping[SplitName, pd.DataFrame]) -> dict[SplitName, Period]:
     found = {}
     for split, frame in frames.items():
-        moments, kind = numbers_of(frame[time]), "datetime" if frame[time].dtype.kind == "M" else "number"
-        found[split] = Period(start=spell(moments.min(), kind), end=spell(moments.max(), kind))
+        start, end = ends_of(frame, time)
+        found[split] = Period(start=start, end=end)
     return found
 
 

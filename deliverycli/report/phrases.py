@@ -158,6 +158,11 @@ def requirement_values(requirement: Requirement) -> str:
     return listing(f"{name} is {value}" for name, value in spelled.items())
 
 
+def day_of(time: str) -> str:
+    """A date without its time of day. A time that is a number stays whole."""
+    return time.partition(" ")[0] if ":" in time else time
+
+
 def printable(text: str) -> str:
     """Line ends and control characters become spaces."""
     return text if text.isprintable() else "".join(letter if letter.isprintable() else " " for letter in text)

@@ -7,7 +7,7 @@ from deliverycli.evaluation.records import TOO_FEW, Evaluation, Metrics, Slice, 
 from deliverycli.models.records import Leaderboard, Ranked
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.report.page import TableCell, TextTable, Tone
-from deliverycli.report.phrases import amount, percent, requirement_values, rows_left_out, titled
+from deliverycli.report.phrases import amount, day_of, percent, requirement_values, rows_left_out, titled
 from deliverycli.wording import count, listing
 
 SIGN = "A signed error is prediction minus observation: below 0 is too low."
@@ -62,8 +62,8 @@ def backtest(board: Leaderboard, unit: str | None) -> TextTable:
         [
             # The days say enough, unless the window lies within one.
             f"{one.start} to {one.end}"
-            if one.start[:10] == one.end[:10]
-            else f"{_day(one.start)} to {_day(one.end)}",
+            if day_of(one.start) == day_of(one.end)
+            else f"{day_of(one.start)} to {day_of(one.end)}",
             f"{one.rows:,}",
             amount(board.metric, one.score),
             *([amount(board.metric, one.baseline)] if has_baseline else []),
@@ -76,10 +76,6 @@ def backtest(board: Leaderboard, unit: str | None) -> TextTable:
     fit = "the rows before it" if board.folds else "the training rows"
     note = f"Each window is predicted by {board.selected}, fitted on {fit}."
     return TextTable(["window", *figures, ""], "l" + "r" * len(figures) + "l", rows, note)
-
-
-def _day(time: str) -> str:
-    return time.partition(" ")[0]
 
 
 def beside_rivals(evaluation: Evaluation, model: str, baseline: str) -> list[tuple[str, Metrics]]:

@@ -14,7 +14,7 @@ from deliverycli.evaluation.decay import Noise, RowErrors, noise_of, rises
 from deliverycli.evaluation.evaluate import Predictions
 from deliverycli.evaluation.loss import Loss, pinball
 from deliverycli.evaluation.numeric import numbers_of
-from deliverycli.evaluation.periods import Period, ends_of, periods_of, score_period
+from deliverycli.evaluation.periods import PeriodScores, ends_of, periods_of, score_period
 from deliverycli.evaluation.records import Evaluation
 from deliverycli.evaluation.shifts import shifts
 from deliverycli.models.frozen import Frozen, frozen_at
@@ -117,7 +117,7 @@ def _judge(
     start, end = ends_of(earlier, protocol.time) if test and protocol.time else ("", "")
     inputs = [name for name, extent in frozen.range.extents.items() if extent.kind != "text"]
 
-    def scored(which: slice) -> Period:
+    def scored(which: slice) -> PeriodScores:
         return score_period(protocol, frame[which], new.predicted[which], frozen.intervals, frozen.range)
 
     edges = parts.searchsorted(np.arange(parts.max() + 2))
@@ -134,7 +134,7 @@ def _judge(
         level=frozen.intervals.level,
         standing=result.receipt.standing,
         tested_on=result.receipt.date,
-        test=Period(
+        test=PeriodScores(
             **dict(evaluation.model),
             start=start,
             end=end,

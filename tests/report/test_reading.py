@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import deliverycli
-from deliverycli.report.phrases import amount, rough, rough_percent
+from deliverycli.report.phrases import amount, day_of, rough, rough_percent
 from tests.report.test_states import from_rows, line, written
 
 
@@ -155,3 +155,10 @@ def test_figures_are_said_plainly_and_never_rounded_to_all_or_nothing():
         "100%",
     ]
     assert [amount("ss_total", n) for n in (7.049e13, 180_205_389_347)] == ["70.49 trillion", "180.2 billion"]
+
+
+@pytest.mark.parametrize(
+    ("time", "day"), [("2024-03-01 08:30:00", "2024-03-01"), ("1709281800000",) * 2, ("row 1,200",) * 2]
+)
+def test_only_a_time_of_day_is_cut_from_a_time(time, day):
+    assert day_of(time) == day
