@@ -125,7 +125,7 @@ def standing_sentences(receipt: Receipt) -> Iterator[str]:
     if receipt.standing == "confirmatory":
         yield "The test rows were scored once, against a model frozen beforehand."
     elif receipt.standing == "qualified":
-        yield "The test rows may have played a part before."
+        yield "The test rows may have been used before the test."
     else:
         yield "Only test rows that have guided no choice can confirm it."
     if tried := models_tried(receipt):

@@ -16,8 +16,8 @@ def outlook_text(outlook: Outlook, metric: str, unit: str | None) -> str:
     )
     if outlook.detectable is not None:
         text += (
-            f" The test is likely to show an improvement over {outlook.baseline} of "
-            f"{amount(metric, outlook.detectable, unit)} or more."
+            f" If the model truly beats {outlook.baseline} by {amount(metric, outlook.detectable, unit)} "
+            "or more, the test is likely to show an improvement."
         )
     return text + (" That is if later rows are like the held-out ones." if outlook.by == "time block" else "")
 

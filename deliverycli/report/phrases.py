@@ -126,7 +126,7 @@ def few_units(evaluation: Evaluation) -> str | None:
     if units < TOO_FEW:
         return f"The result rests on only {there}, too few to support a precise claim."
     if units < FEW:
-        return f"The intervals rest on only {there}; with so few they tend to be too narrow."
+        return f"The scores' intervals rest on only {there}; with so few they tend to be too narrow."
     return None
 
 

@@ -34,7 +34,7 @@ def subtitle(report: Report) -> str:
     target = predicted_thing(report.target, report.quantile)
     weighted = f"rows weighted by {report.shown.weight}" if report.shown and report.shown.weight else None
     what = (
-        f"Predicts {target}, with the model {report.model}"
+        f"Predicts {target}, with the model “{report.model}”"
         if report.selection
         else f"A study of {report.target}"
     )
@@ -67,7 +67,7 @@ def _not_tested(report: Report) -> str:
 def _requirements(report: Report, shown: Evaluation) -> Remark:
     requirements, failed = shown.requirements, shown.failed_requirements
     met = f"{len(requirements) - len(failed)} of {count(len(requirements), 'requirement')} met"
-    text = " ".join(f"{one.condition} fails: {requirement_values(one)}." for one in failed)
+    text = " ".join(f"It had to meet “{one.condition}”, but {requirement_values(one)}." for one in failed)
     text = text or listing(requirement.condition for requirement in requirements)
     if report.test:
         return Remark(met, "bad" if failed else "plain", text)
@@ -83,7 +83,7 @@ def tiles(report: Report, shown: Evaluation) -> list[Tile]:
     remark = f"The model {outcome(shown)} the baseline."
     baseline = shown.baseline[metric]
     if METRICS[metric].better == "lower" and outcome(shown) == "beats" and gain.estimate and baseline:
-        remark = f"Beats the baseline by {percent(round(gain.estimate / baseline, 3))}."
+        remark = f"That is {percent(round(gain.estimate / baseline, 3))} less error than the baseline's."
     return [
         Tile(
             f"{label} on {count(shown.n, f'{report.split} row')}",
@@ -101,7 +101,9 @@ def tiles(report: Report, shown: Evaluation) -> list[Tile]:
             "Improvement",
             amount(metric, gain.estimate),
             unit,
-            [remark, _likely(shown, gain)],
+            ["The model is the baseline."]
+            if report.model == report.baseline
+            else [remark, _likely(shown, gain)],
             _OUTCOME_TONES.get(outcome(shown), "good" if is_confirmed else "plain"),
         ),
         _coverage(report, shown),

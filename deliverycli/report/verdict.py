@@ -27,7 +27,7 @@ def verdict(report: Report) -> Remark:
     if not report.test:
         label, rows = f"{label}, so far", "on validation rows, which tend to flatter it: "
     elif report.test.standing == "exploratory":
-        label, rows = f"{label}, unconfirmed", "on test rows that were used before, so it may be flattered: "
+        label, rows = f"{label}, unconfirmed", "on reused test rows, which may flatter it: "
     else:
         rows = ""
     sentences = [rows + _against_the_baseline(report, shown), *_reservations(report, shown)]
@@ -135,12 +135,13 @@ def _reservations(report: Report, shown: Evaluation) -> Iterator[str]:
     rivals = [name for name in shown.compare if name not in (MEDIAN, report.baseline)]
     for result in dict.fromkeys(outcome(shown, name) for name in rivals):
         names = [name for name in rivals if outcome(shown, name) == result]
-        yield f"It {result} the {'rival' if len(names) == 1 else 'rivals'} {listing(names, most=4)}"
+        quoted = listing((f"“{name}”" for name in names), most=4)
+        yield f"It {result} the {'rival' if len(names) == 1 else 'rivals'} {quoted}"
     if failed := len(shown.failed_requirements):
         yield f"It fails {failed} of its {count(len(shown.requirements), 'requirement')}"
     if report.overruled:
         yield "The audit objected, and was overruled"
     if _is_qualified(report):
-        yield "The test rows may have had a say in the model, which would flatter it"
+        yield "The test rows may have helped to shape the model, which would flatter its score"
     if shown.weight:
         yield f"Every figure weighs the rows by {shown.weight}"

@@ -83,14 +83,19 @@ def _stress(report: Report, shown: Evaluation) -> _Weighed:
     metric = shown.plain_error
     for name, stress in report.stress.items():
         ratio = times(stress.model[metric], shown.model[metric])
-        text = f"On {name}, {count(stress.n, 'row')} of another population, it has "
+        text = f"On “{name}”, {count(stress.n, 'row')} of another kind, it has "
         text += stress_scores(stress, report.unit) + one_sided(stress)
         if is_short := covers_too_little(stress):
             text += f"; its ranges held {rough_percent(stress.coverage or 0)}"
         if is_worse(stress, shown) or ratio >= NOTABLY_WORSE:
-            yield ratio - 1, "Other rows", f"{text}.", "The result does not carry over to rows like these."
+            yield (
+                ratio - 1,
+                "Worse elsewhere",
+                f"{text}.",
+                "The result does not carry over to rows like these.",
+            )
         elif is_short:
-            yield _TO_CHECK, "Other rows", f"{text}.", "Its ranges are too narrow for rows like these."
+            yield _TO_CHECK, "Worse elsewhere", f"{text}.", "Its ranges are too narrow for rows like these."
 
 
 def _bias(report: Report, shown: Evaluation) -> _Weighed:
@@ -124,8 +129,9 @@ def _excess(shown: Evaluation, rows: int, ratio: float) -> float:
 def _worse_there(report: Report, shown: Evaluation, subset: SubsetMetrics) -> tuple[float, str]:
     metric = shown.error_metric
     ratio = times(subset[metric], shown.model[metric])
-    text = f"{named(metric, subset, report.unit)} on {count(subset.n, 'row')}, {ratio:.1f} times the overall"
-    return _excess(shown, subset.n, ratio), text
+    return _excess(
+        shown, subset.n, ratio
+    ), f"{ratio:.1f} times the overall error: {named(metric, subset, report.unit)}"
 
 
 def _slices(report: Report, shown: Evaluation) -> _Weighed:
@@ -138,10 +144,10 @@ def _slices(report: Report, shown: Evaluation) -> _Weighed:
         elif times(subset[metric], subset.baseline[metric]) > 1:
             follows = "The baseline does better there."
         if subset.exploratory:
-            follows += " The slice is exploratory: it was not fixed before the test."
+            follows += " These rows were not singled out before the test, so it may be chance."
         elif name in shown.weak_segments and not report.test:
             follows += " It was found on these rows, so the test may show less."
-        yield weight, "Weak spot", f"For “{name}”, it has {text}.", follows
+        yield weight, "Weak spot", f"For “{name}” ({count(subset.n, 'row')}), it has {text}.", follows
 
 
 def _out_of_range(report: Report, shown: Evaluation) -> _Weighed:
@@ -169,6 +175,6 @@ def _weakest_fifth(report: Report, shown: Evaluation) -> _Weighed:
     if worst and not shown.quantile and (ratio := times(worst.mae, shown.model.mae)) >= 1.5:
         text = (
             f"Predictions of {rough(worst.low)} to {rough(worst.high, report.unit)} are typically off by "
-            f"{rough(worst.mae, report.unit)}, {ratio:.1f} times the overall."
+            f"{rough(worst.mae, report.unit)}, {ratio:.1f} times the overall error."
         )
-        yield _excess(shown, worst.n, ratio), "Uneven errors", text, "Go by each prediction's own range."
+        yield _excess(shown, worst.n, ratio), "Uneven errors", text, "Allow for larger errors there."

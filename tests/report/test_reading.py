@@ -67,7 +67,7 @@ def test_a_quantile_is_judged_by_its_aim_and_rivals_and_weights_are_named(projec
     ).ok("run", "--final")
 
     assert f"90% of the time, and was {report['test']['model']['met']:.0%}" in report["verdict"]
-    assert all(words in report["verdict"] for words in ("beats the rival old", "weighs the rows by w"))
+    assert all(words in report["verdict"] for words in ("beats the rival “old”", "weighs the rows by w"))
     assert not re.search("too high|off by", report["verdict"])
 
 
