@@ -8,6 +8,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from deliverycli.arrays import Floats, Ints
+from deliverycli.data import rows as data_rows
 from deliverycli.evaluation.metrics import centred_ranks
 
 FEWEST_ROWS = 100  # with fewer, chance alone makes leaks and groups
@@ -26,10 +27,8 @@ def single_threaded() -> AbstractContextManager[object]:
 
 @lru_cache(maxsize=16)
 def sample_of(rows: int, most: int = SAMPLE_ROWS) -> Ints:
-    """Positions of up to `most` rows, in order, and the same every time. Callers must not change them."""
-    if rows <= most:
-        return np.arange(rows)
-    return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+    """The same positions for every column, drawn once. Callers must not change them."""
+    return data_rows.sample_of(rows, most)
 
 
 def is_number(column: pd.Series) -> bool:

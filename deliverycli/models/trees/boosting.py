@@ -51,7 +51,7 @@ WORTH_THREADS = 20_000
 """Rows times columns."""
 
 
-class Task(NamedTuple):
+class BoostingTask(NamedTuple):
     """What a booster is to learn."""
 
     target: Floats
@@ -75,7 +75,7 @@ def fit_boosting(
     If those rows are the `latest`, they say most about what comes next, so the fit starts again on all rows.
     `directions` are 1, -1 or 0 for each column. For a quantile that new rows bear out, see `quantiles`.
     """
-    task = Task(target, settings, loss, directions)
+    task = BoostingTask(target, settings, loss, directions)
     if settings.trees or stopping is None or not all(map(np.any, stopping)):
         stopping = None
     else:
@@ -92,7 +92,7 @@ def fit_boosting(
     return Trees(coded.coding, NodeTable.join(booster.rounds), booster.offset)
 
 
-def count_trees(coded: Coded, task: Task, stopping: Fold, jobs: int) -> int:
+def count_trees(coded: Coded, task: BoostingTask, stopping: Fold, jobs: int) -> int:
     """As many as `fit_boosting` would add."""
     if task.settings.trees or not all(map(np.any, stopping)):
         return task.settings.trees or UNSTOPPED_TREES
@@ -103,7 +103,7 @@ def count_trees(coded: Coded, task: Task, stopping: Fold, jobs: int) -> int:
     return helpful + ceil(CATCHING_UP * helpful)
 
 
-def boost_fold(coded: Coded, task: Task, fold: Fold, jobs: int) -> Floats:
+def boost_fold(coded: Coded, task: BoostingTask, fold: Fold, jobs: int) -> Floats:
     """Predictions of the fold's held-out rows, by the number of trees that the task sets."""
     fitted, held_out = fold
     with _threads(coded, jobs) as pool:
@@ -159,7 +159,7 @@ def _error(shortfall: Floats, loss: Loss) -> float:
 class _Booster:
     """The rounds so far, and the `shortfall` of their predictions from each target."""
 
-    def __init__(self, coded: Coded, task: Task, pool: ThreadPool) -> None:
+    def __init__(self, coded: Coded, task: BoostingTask, pool: ThreadPool) -> None:
         target, settings, loss, directions = task
         self.settings, self.loss, self.directions, self.pool = settings, loss, directions, pool
         self.quantile = loss.quantile or (0.5 if settings.loss == "absolute" else None)
@@ -227,7 +227,7 @@ class _Ranked(NamedTuple):
     quantile: float
 
 
-def _rules(coded: Coded, task: Task, row_share: float, column_share: float) -> GrowthRules:
+def _rules(coded: Coded, task: BoostingTask, row_share: float, column_share: float) -> GrowthRules:
     (rows, columns), settings = coded.rows.by_row.shape, task.settings
     if rows * row_share < 10 * settings.min_leaf:
         row_share = 1.0

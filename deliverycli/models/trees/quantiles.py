@@ -13,7 +13,7 @@ import numpy as np
 from deliverycli.arrays import Bools, Floats, Ints
 from deliverycli.data.folds import Fold
 from deliverycli.evaluation.loss import Loss, pinball
-from deliverycli.models.trees.boosting import Task, boost_fold, count_trees, fit_boosting
+from deliverycli.models.trees.boosting import BoostingTask, boost_fold, count_trees, fit_boosting
 from deliverycli.models.trees.coding import Coded
 from deliverycli.models.trees.ensemble import Trees
 from deliverycli.models.trees.forest import grow_forest
@@ -62,14 +62,14 @@ def boosting_quantile(
         update={"min_leaf": max(settings.min_leaf, PINBALL_LEAF), "max_depth": depth}
     )
     tasks = (
-        Task(target, settings, replace(loss, quantile=None), directions),
-        Task(target, coarse, loss, directions),
+        BoostingTask(target, settings, replace(loss, quantile=None), directions),
+        BoostingTask(target, coarse, loss, directions),
     )
     parts = [_boosted(coded, task, stopping, folds, jobs) for task in tasks]
     return _with_margin(coded, target, parts, settings, loss, folds, directions, jobs)
 
 
-def _boosted(coded: Coded, task: Task, stopping: Fold, folds: list[Fold], jobs: int) -> _Part:
+def _boosted(coded: Coded, task: BoostingTask, stopping: Fold, folds: list[Fold], jobs: int) -> _Part:
     settings = task.settings.model_copy(update={"trees": count_trees(coded, task, stopping, jobs)})
     held_out = [boost_fold(coded, task._replace(settings=settings), fold, jobs) for fold in folds]
     trees = fit_boosting(coded, task.target, settings, None, jobs, False, task.loss, task.directions)
