@@ -6,6 +6,8 @@ Each study is `init`, `run --final` on the unedited draft, and `predict` on fres
 own. One edit is made by default, to save time: `model: auto` candidates are taken out of the draft.
 `--no-drop-auto` leaves them in. Tune on the tuning half, and report the held-out half apart.
 `--half fresh` runs 15 further traps, which were devised without sight of the checks.
+A draft can also be too careful, so on clean tables its fresh error is set against that of scikit-learn's
+boosting with every column.
 """
 
 import argparse
@@ -14,28 +16,27 @@ import os
 import tempfile
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import yaml
+from sklearn.ensemble import HistGradientBoostingRegressor
 
 from benchmarks.measure import print_table
 from benchmarks.trap_tables import fresh, held_out, tuning
-from benchmarks.trap_tables.kit import TARGET, Kind
+from benchmarks.trap_tables.kit import TARGET, Kind, Sample
 from benchmarks.trap_tables.names import NAMINGS
 from benchmarks.trap_tables.real import real_files
+from deliverycli.protocol.load import load_protocol
 from tests.harness import run_cli
 
 HALVES = {"tuning": tuning, "held-out": held_out, "fresh": fresh}
 FLATTERING = 1.25  # the error on fresh rows over the top of the reported interval
+WASTEFUL = 1.1  # the error on fresh rows over that of a model with every column
 STOPS = (1, 2)  # the exit codes of a study that says what to declare; any other failure is a fault
-ERRORS = {
-    "mae": lambda residuals: np.abs(residuals).mean(),
-    "rmse": lambda residuals: np.sqrt(np.square(residuals).mean()),
-}
 PROTOCOL = Path("study.yaml")
 
 
@@ -46,6 +47,10 @@ class Outcome:
     detail: str
     ratio: float | None = None
     """The error on fresh rows over the top of the reported interval."""
+    error: float | None = None
+    """The MAE on fresh rows."""
+    cost: float | None = None
+    """That error over the error of a model with every column."""
 
     @property
     def flatters(self) -> bool:
@@ -92,10 +97,14 @@ def study(
         command("init", file, "--target", target, "--output", PROTOCOL)
         if drop_auto:
             PROTOCOL.write_text(without_auto(PROTOCOL.read_text("utf-8")), "utf-8")
-        test = command("run", PROTOCOL, "--final", "--jobs", 1)["test"]
-        metric, score = test["metric"], test["score"]
+        protocol = load_protocol(PROTOCOL)
+        roles = [
+            f"{name} is {protocol.columns[name].role}"
+            for name in protocol.with_role("time", "group", "after", "ignore")
+        ]
+        score = command("run", PROTOCOL, "--final", "--jobs", 1)["test"]["score"]
         top = score["estimate"] if score["high"] is None else score["high"]
-        detail = f"{metric} {score['estimate']:.4g}, at most {top:.4g}, by {test['bootstrap']['by']}"
+        detail = "; ".join([*roles, f"MAE {score['estimate']:.4g}, at most {top:.4g}"])
         if later is None:
             return Outcome("scored", detail)
         later.to_csv("later.csv", index=False)
@@ -103,11 +112,23 @@ def study(
     except Ended as ended:
         return ended.args[0]
     residuals = pd.read_csv("predicted.csv")["prediction"].to_numpy() - later[target].to_numpy()
-    error = ERRORS[metric](residuals[-scored:])
-    return Outcome("scored", f"{detail}; fresh {error:.4g}", error / top)
+    error = np.abs(residuals[-scored:]).mean()
+    return Outcome("scored", f"{detail}; fresh {error:.4g}", error / top, error)
 
 
-def simulated_study(kind: Kind, naming: str, seed: int, drop_auto: bool) -> Outcome:
+def error_with_every_column(sample: Sample) -> float:
+    """Fitted on as many rows as a study's model is. Text that hardly repeats is taken in its own order."""
+    fitted = sample.known.sample(frac=0.8, random_state=0)
+    rows = pd.concat([fitted, sample.fresh], ignore_index=True)
+    target = rows.pop(TARGET).to_numpy()
+    for name in rows.select_dtypes(exclude="number"):
+        levels = rows[name].astype("category")
+        rows[name] = levels if levels.nunique() < 255 else levels.cat.codes
+    model = HistGradientBoostingRegressor().fit(rows[: len(fitted)], target[: len(fitted)])
+    return np.abs(model.predict(rows[len(fitted) :]) - target[len(fitted) :]).mean()
+
+
+def simulated_study(kind: Kind, naming: str, seed: int, drop_auto: bool, is_clean: bool) -> Outcome:
     sample = kind(np.random.default_rng([seed, zlib.crc32(kind.__name__.encode())]))
     rows = pd.concat([sample.known, sample.fresh], ignore_index=True).round({TARGET: 2})
     names = dict(zip(rows, NAMINGS[naming](list(rows)), strict=True))
@@ -118,7 +139,10 @@ def simulated_study(kind: Kind, naming: str, seed: int, drop_auto: bool) -> Outc
             known.set_index(list(known)[:2]).to_excel(file)
         else:
             known.to_csv(file, index=False)
-        return study(file, names[TARGET], drop_auto, rows, len(sample.fresh))
+        outcome = study(file, names[TARGET], drop_auto, rows, len(sample.fresh))
+    if is_clean and outcome.error is not None:
+        return replace(outcome, cost=outcome.error / error_with_every_column(sample))
+    return outcome
 
 
 def real_study(file: Path, target: str, drop_auto: bool) -> Outcome:
@@ -133,10 +157,10 @@ def shown(title: str, studies: Iterator[tuple[str, Outcome]]) -> list[Outcome]:
     def lines() -> Iterator[list[str]]:
         for name, outcome in studies:
             outcomes.append(outcome)
-            ratio = "" if outcome.ratio is None else f"{outcome.ratio:.2f}"
-            yield [name, "FLATTERS" if outcome.flatters else outcome.state, ratio, outcome.detail]
+            ratios = ["" if ratio is None else f"{ratio:.2f}" for ratio in (outcome.ratio, outcome.cost)]
+            yield [name, "FLATTERS" if outcome.flatters else outcome.state, *ratios, outcome.detail]
 
-    print_table(title, ["Table", "Outcome", "Fresh / top", "Detail"], lines())
+    print_table(title, ["Table", "Outcome", "Fresh / top", "Fresh / every column", "Detail"], lines())
     return outcomes
 
 
@@ -165,7 +189,7 @@ def main() -> None:
             if kind.__name__ in wanted:
                 yield (
                     f"{kind.__name__}, {naming}, {seed}",
-                    simulated_study(kind, naming, seed, options.drop_auto),
+                    simulated_study(kind, naming, seed, options.drop_auto, kind in half.CLEAN),
                 )
 
     traps, clean = shown("Traps", simulated(half.TRAPS)), shown("Clean tables", simulated(half.CLEAN))
@@ -178,6 +202,9 @@ def main() -> None:
             one.flatters for one in traps + clean
         ],
         "Clean tables stopped": [one.state != "scored" for one in clean],
+        f"Clean tables with over {WASTEFUL} times the error of a model with every column": [
+            one.cost > WASTEFUL for one in clean if one.cost is not None
+        ],
         "Real files scored": [one.state == "scored" for one in real],
         "Traps stopped": [one.state == "stopped" for one in traps],
         "Studies broken": [one.state == "broken" for one in traps + clean + real],
