@@ -15,7 +15,7 @@ from deliverycli.data.part import SourceRows, SplitRows
 from deliverycli.data.records import ColumnCounts, LeftOut, SplitName, SplitOverlap, SplitSummary
 from deliverycli.data.rows import Values
 from deliverycli.data.times import known_by
-from deliverycli.data.units import content_columns, copies_among, named_keys, sources_of
+from deliverycli.data.units import content_columns, copies_among, named_keys
 from deliverycli.errors import DataError
 from deliverycli.protocol.schema import Protocol
 
@@ -59,7 +59,7 @@ def tally(
 
 def _copies(protocol: Protocol, part: SourceRows, repeats: Hashes) -> Hashes:
     """By the split's own rule, on the columns that make two rows the same to a model."""
-    names = [part.typed.header.get(name) for name in sources_of(protocol, content_columns(protocol))]
+    names = [part.typed.header.get(name) for name in protocol.sources_of(content_columns(protocol))]
     return copies_among(repeats, part.content, [part.cells[name] for name in names if name in part.cells])
 
 

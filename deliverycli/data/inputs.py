@@ -8,13 +8,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.data.columns import Typed, apply_columns, read_columns
-from deliverycli.data.dataset import gap_marks
-from deliverycli.data.filters import idle_columns
 from deliverycli.data.history import looked_back_on
-from deliverycli.data.part import SplitRows, part_of
-from deliverycli.data.records import DataSummary
-from deliverycli.data.simulation import simulate
-from deliverycli.data.totals import places_of_totals
 from deliverycli.data.type_errors import refuse_wrong_types
 from deliverycli.errors import DataError
 from deliverycli.files.header import column_names, match_names
@@ -22,8 +16,7 @@ from deliverycli.files.numbers import Decimal
 from deliverycli.files.raw import Source, from_series
 from deliverycli.files.reading import Request, read_batches, read_file
 from deliverycli.protocol.columns import Column
-from deliverycli.protocol.schema import Protocol
-from deliverycli.protocol.sources import Population, Reading, Simulation
+from deliverycli.protocol.sources import Reading
 from deliverycli.wording import listing
 
 
@@ -91,63 +84,3 @@ def _typed(source: Source, columns: dict[str, Column], reading: Reading, optiona
     typed = apply_columns(source, columns, reading.missing, optional)
     refuse_wrong_types(typed)
     return typed
-
-
-def read_population(
-    protocol: Protocol,
-    base: Path,
-    population: Population,
-    summary: DataSummary,
-    jobs: int = 1,
-    frozen: dict[str, Column] | None = None,
-    before: pd.DataFrame | None = None,
-) -> SplitRows:
-    """Neither ranges nor `where` remove a row, since leaving them behind is what a population is for.
-
-    A file needs only the columns behind the target, weight and inputs; the rows lack what it lacks.
-    """
-    inputs = [name for candidate in protocol.candidates for name in protocol.inputs_of(candidate)]
-    needed = protocol.ancestry(
-        [*protocol.with_role("target", "weight", "feature"), *inputs, *looked_back_on(protocol.columns)]
-    )
-    optional = [name for name in read_columns(protocol.columns) if name not in needed]
-    source = _source(protocol, base, population, summary.reading(protocol.data), optional, jobs)
-    columns = _unbound(protocol, summary.resolved(protocol.columns) | (frozen or {}))
-    typed = apply_columns(
-        source, columns, gap_marks(protocol), optional, idle_columns(protocol), before=before
-    )
-    refuse_wrong_types(typed)
-    part = part_of(protocol, typed, jobs, only_needs_target=True)
-    if not len(part.kept):
-        raise DataError(f"{source.name} has no usable row with a {protocol.target}.", "Give labelled rows.")
-    if population.path and "totals" not in protocol.audit.accept and (places := places_of_totals(part)):
-        raise DataError(
-            f"{places[0]} sums up other rows.",
-            "Remove such rows, or give your reason under audit.accept.totals.",
-        )
-    return SplitRows(part, part.kept)
-
-
-def _unbound(protocol: Protocol, columns: dict[str, Column]) -> dict[str, Column]:
-    """Only a range that makes an input a gap stays, as the model was fitted to inputs cleaned that way."""
-    behind_target = protocol.ancestry([protocol.target])
-    return {
-        name: column
-        if column.invalid == "missing" and name not in behind_target
-        else column.model_copy(update={"range": None})
-        for name, column in columns.items()
-    }
-
-
-def _source(
-    protocol: Protocol, base: Path, population: Population, reading: Reading, optional: list[str], jobs: int
-) -> Source:
-    data = protocol.data
-    if isinstance(data, Simulation) and population.size and population.seed is not None:
-        changed = data.model_copy(update={"draw": data.draw | population.draw})
-        first_id = sum(size for _, size in data.sizes) + 1
-        return simulate(
-            protocol, changed, "the simulated population", population.size, population.seed, first_id
-        )
-    name, columns = population.path or "", read_columns(protocol.columns)
-    return read_file(Request(base / name, name, reading, columns, optional, is_foreign=True), jobs)

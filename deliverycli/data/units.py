@@ -33,12 +33,7 @@ def copy_columns(protocol: Protocol) -> list[str]:
     """The source columns in which two rows must agree to be copies."""
     if _key_is_content(protocol):
         return _key(protocol)
-    return sources_of(protocol, protocol.with_role("feature", "target", "after"))
-
-
-def sources_of(protocol: Protocol, names: list[str]) -> list[str]:
-    """The source's columns that the named ones are, or are computed from."""
-    return [name for name in protocol.ancestry(names) if not protocol.columns[name].formula]
+    return protocol.sources_of(protocol.with_role("feature", "target", "after"))
 
 
 def input_columns(protocol: Protocol) -> list[str]:
@@ -46,7 +41,7 @@ def input_columns(protocol: Protocol) -> list[str]:
 
     In a forecast those are its series and time: a row that is given as history may have no other input.
     """
-    return sources_of(protocol, protocol.timeline.columns if protocol.timeline else protocol.features)
+    return protocol.sources_of(protocol.timeline.columns if protocol.timeline else protocol.features)
 
 
 def content_columns(protocol: Protocol) -> list[str]:
@@ -97,7 +92,7 @@ def _key(protocol: Protocol) -> list[str]:
 
 def _key_is_content(protocol: Protocol) -> bool:
     """A key that holds the target describes a row. Any other is a name, which several rows may share."""
-    return set(sources_of(protocol, [protocol.target])) <= set(_key(protocol))
+    return set(protocol.sources_of([protocol.target])) <= set(_key(protocol))
 
 
 def _caseless(values: Values) -> Values:

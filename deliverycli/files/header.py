@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 
 from deliverycli.errors import DataError
 from deliverycli.protocol.schema import MAX_COLUMNS
-from deliverycli.wording import listing, nearest
+from deliverycli.wording import did_you_mean, listing
 
 MAX_LINES_ABOVE = 200
 
@@ -65,18 +65,10 @@ def match_names(
         if found:
             matched[name] = found[0]
     if absent := [name for name in wanted if name not in matched and name not in optional]:
-        raise _absent(absent, header, [name for name in spare if name not in matched.values()], file)
+        known = listing((repr(name[:60]) for name in header), most=20)
+        raise DataError(
+            f"{file} has no column named {listing(map(repr, absent), 'or')}.",
+            did_you_mean(absent[0], [name for name in spare if name not in matched.values()])
+            or (f"Its columns are {known}." if header else "Give it a header with the columns' names."),
+        )
     return matched
-
-
-def _absent(absent: list[str], header: Collection[str], spare: list[str], file: str) -> DataError:
-    guess = nearest(absent[0], spare)
-    known = f"Its columns are {listing((repr(name[:60]) for name in header), most=20)}."
-    return DataError(
-        f"{file} has no column named {listing(map(repr, absent), 'or')}.",
-        f"Did you mean {guess!r}?"
-        if guess
-        else known
-        if header
-        else "Give it a header with the columns' names.",
-    )

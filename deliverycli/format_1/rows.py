@@ -16,7 +16,6 @@ from deliverycli.data.cells import Cells
 from deliverycli.data.hashing import Hashes, hash_texts, mix, one_spelling
 from deliverycli.data.part import SplitRows
 from deliverycli.data.records import DataSummary, SplitName
-from deliverycli.data.units import sources_of
 from deliverycli.format_1.records import KEY_RANGE, MANTISSA_BITS, Rounding, Subject, View, ViewSketch
 from deliverycli.protocol.schema import Protocol
 from deliverycli.store.hashing import sha256, value_sha256
@@ -50,7 +49,7 @@ class ReleasedRows:
         }
         header = splits["train"].part.typed.header
         self._targets = [
-            name for name in names if name in map(header.get, sources_of(protocol, [protocol.target]))
+            name for name in names if name in map(header.get, protocol.sources_of([protocol.target]))
         ]
         self._columns = names
 

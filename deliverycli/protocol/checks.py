@@ -168,7 +168,7 @@ def _features(protocol: Protocol) -> Mistakes:
             yield from _leaks(protocol, ("columns", name, "formula"), [name])
     inputs = [*protocol.features, *protocol.side_inputs]
     for target in protocol.with_role("target")[:1]:
-        sources = [name for name in protocol.ancestry([target]) if not protocol.columns[name].formula]
+        sources = protocol.sources_of([target])
         if sources and target not in sources and set(sources) <= set(protocol.recent_ancestry(inputs)):
             problem = f"the target is computed from {listing(sources)}, which the candidates also draw on"
             remedy = "Give role: after to whatever is known only once the outcome is."

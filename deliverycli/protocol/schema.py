@@ -322,6 +322,10 @@ class Protocol(Section):
         found = set(ancestry_in(self.columns, names))
         return [name for name in self.columns if name in found]
 
+    def sources_of(self, names: list[str]) -> list[str]:
+        """The source's columns that the named ones are, or are computed from."""
+        return [name for name in self.ancestry(names) if not self.columns[name].formula]
+
     def recent_ancestry(self, names: list[str]) -> list[str]:
         """The part of their ancestry whose values they read before those are one horizon old."""
         horizon = span_of(self.horizon) if self.horizon else None

@@ -13,7 +13,7 @@ from deliverycli.data.hashing import Hashes
 from deliverycli.data.part import SplitRows
 from deliverycli.data.records import LeftOut
 from deliverycli.data.rows import values_of
-from deliverycli.data.units import input_columns, sources_of
+from deliverycli.data.units import input_columns
 from deliverycli.errors import DataError, SealError
 from deliverycli.format_1.records import RELEASE, Subject
 from deliverycli.ledger.entries import scorings
@@ -68,7 +68,7 @@ def screen_population(
     keys, what = sealed_keys(study), f"the stress population {name!r}"
     _refuse_test_rows(keys, sketch_of(study, population), what)
 
-    columns = sources_of(study.protocol, [*study.protocol.features, study.protocol.target])
+    columns = study.protocol.sources_of([*study.protocol.features, study.protocol.target])
     train, validation = (
         _hashes(load_split(study, split).frame, columns) for split in ("train", "validation")
     )

@@ -25,7 +25,7 @@ from deliverycli.data.hashing import Hashes, hash_rows, mix, value_bits
 from deliverycli.data.part import SourceRows, SplitRows
 from deliverycli.data.records import SPLITS, SplitName
 from deliverycli.data.rows import Values
-from deliverycli.data.units import input_columns, sources_of
+from deliverycli.data.units import input_columns
 from deliverycli.ledger.records import Fingerprints, KeySample, Sketch
 from deliverycli.protocol.schema import Protocol
 
@@ -132,7 +132,7 @@ class KeyedSource:
     def others(self) -> dict[str, Cells]:
         """Every column but the target's."""
         targets = {
-            self.part.typed.header.get(name) for name in sources_of(self.protocol, [self.protocol.target])
+            self.part.typed.header.get(name) for name in self.protocol.sources_of([self.protocol.target])
         }
         return {name: cells for name, cells in self.part.cells.items() if name not in targets}
 

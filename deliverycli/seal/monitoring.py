@@ -10,7 +10,7 @@ from deliverycli.arrays import Bools, Ints
 from deliverycli.data.hashing import Hashes
 from deliverycli.data.part import SplitRows
 from deliverycli.data.records import LeftOut
-from deliverycli.data.units import hash_columns, sources_of
+from deliverycli.data.units import hash_columns
 from deliverycli.errors import DataError, SealError
 from deliverycli.format_1.records import Subject
 from deliverycli.ledger.records import Sketch
@@ -84,8 +84,8 @@ def _old_rows(protocol: Protocol, frame: pd.DataFrame, met: pd.DataFrame) -> Ite
 
 
 def _repeats(protocol: Protocol, frame: pd.DataFrame, met: pd.DataFrame) -> Bools:
-    inputs = sources_of(protocol, protocol.with_role("feature", "time"))
-    columns = list(dict.fromkeys([*inputs, *sources_of(protocol, [protocol.target])]))
+    inputs = protocol.sources_of(protocol.with_role("feature", "time"))
+    columns = list(dict.fromkeys([*inputs, *protocol.sources_of([protocol.target])]))
     own, known = hash_columns(frame, columns), hash_columns(met, columns)
     # Coarse rows recur by chance, so each met row accounts for one of its like and no more.
     is_met = _occurrences(own) < pd.Series(own).map(pd.Series(known).value_counts()).fillna(0).to_numpy()

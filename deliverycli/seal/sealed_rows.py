@@ -12,7 +12,6 @@ from deliverycli.data.parquet import rows_from_parquet, rows_to_parquet
 from deliverycli.data.part import SplitRows
 from deliverycli.data.records import SPLITS, SplitName
 from deliverycli.data.rows import Rows, values_of
-from deliverycli.data.units import sources_of
 from deliverycli.errors import SealError
 from deliverycli.format_1.rows import positions_of
 from deliverycli.ledger.records import Claim, Fingerprints, Procedure
@@ -145,7 +144,7 @@ def splits_in_source(study: Study) -> Splits:
     splits = make_dataset(study.protocol, study.base.joinpath, study.jobs).selections
     if study.chain.manifest(Step.DATA).format > 1:
         return splits
-    names = sources_of(study.protocol, list(study.protocol.columns))
+    names = study.protocol.sources_of(list(study.protocol.columns))
     for split, file in zip(SPLITS, (*FILES.values(), _SEALED), strict=True):
         stored, part = rows_from_parquet(study.read(Step.DATA, file)).frame, splits[split].part
         hashes = input_hashes({name: values_of(stored[name]) for name in names}, len(stored))

@@ -3,7 +3,6 @@
 import numpy as np
 
 from deliverycli.data.rows import Rows, stacked
-from deliverycli.data.units import sources_of
 from deliverycli.errors import SealError
 from deliverycli.evaluation.evaluate import Predictions
 from deliverycli.evaluation.records import Intervals
@@ -75,7 +74,7 @@ def _intervals(study: Study, test: Predictions, rows: Rows, predictor: Predictor
 
 def _met(study: Study, development: Rows, test: Rows) -> FittedRows:
     if study.has_custodian:  # whose study keeps no keys of the test rows
-        columns = sources_of(study.protocol, study.protocol.with_role("feature", "target"))
+        columns = study.protocol.sources_of(study.protocol.with_role("feature", "target"))
         return FittedRows.from_frames([development.frame, test.frame], columns)
     keys = sealed_keys(study).rows
     return FittedRows(sketches=(keys.development, keys.test))

@@ -1,7 +1,8 @@
 import pandas as pd
 import pytest
 
-from deliverycli.data.inputs import conform, read_inputs, read_population
+from deliverycli.data.inputs import conform, read_inputs
+from deliverycli.data.labelled import read_population
 from deliverycli.data.survey import survey
 from deliverycli.files import text as text_files
 from deliverycli.protocol.columns import Column

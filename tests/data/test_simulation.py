@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from deliverycli.data.dataset import make_dataset
-from deliverycli.data.inputs import read_population
+from deliverycli.data.labelled import read_population
 from deliverycli.data.parquet import rows_from_parquet
 from deliverycli.data.records import SPLITS
 from deliverycli.errors import ProtocolError
