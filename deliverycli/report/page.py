@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 FIRST_WORRIES = 4  # as many as a first screen holds
+MOST_BARS = 12  # in one chart
 
 Tone = Literal["good", "warn", "bad", "plain"]
 

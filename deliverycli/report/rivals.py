@@ -3,7 +3,9 @@
 from deliverycli.evaluation.records import Evaluation
 from deliverycli.models.records import FixedRival, Freezing
 from deliverycli.protocol.schema import PREVIOUS
-from deliverycli.report.claim import outcome
+from deliverycli.report.judgements import (
+    outcome,
+)
 from deliverycli.report.page import TableCell, TextTable, Tone
 from deliverycli.report.phrases import amount, interval, titled
 

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from deliverycli.evaluation.records import Estimate, Evaluation
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.report.claim import (
-    covers_too_little,
-    outcome,
     standing_sentences,
     superseded_result,
     why_no_claim,
+)
+from deliverycli.report.judgements import (
+    covers_too_little,
+    outcome,
 )
 from deliverycli.report.page import Remark, Tile, Tone
 from deliverycli.report.phrases import (

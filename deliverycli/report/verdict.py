@@ -3,8 +3,14 @@
 from collections.abc import Iterator
 
 from deliverycli.evaluation.records import MEDIAN, Evaluation
-from deliverycli.protocol.metrics import METRICS
-from deliverycli.report.claim import covers_too_little, misses_quantile, notable_bias, outcome
+from deliverycli.report.judgements import (
+    covers_too_little,
+    explains_nothing,
+    misses_quantile,
+    notable_bias,
+    outcome,
+    relative_gain,
+)
 from deliverycli.report.page import Remark, Tone
 from deliverycli.report.phrases import amount, metric_name, percent, rough, rough_percent, sentence
 from deliverycli.report.records import Report
@@ -43,7 +49,7 @@ def _grade(report: Report, shown: Evaluation) -> tuple[str, Tone]:
         return "Fails its requirements", "bad"
     if outcome(shown) != "beats":
         return "Not shown to beat the baseline", "warn"
-    if (gain := _relative_gain(shown)) is not None and gain < _SLIM:
+    if (gain := relative_gain(shown)) is not None and gain < _SLIM:
         return "Barely beats the baseline", "warn"
     has_reservations = (
         notable_bias(shown)
@@ -61,11 +67,6 @@ def _grade(report: Report, shown: Evaluation) -> tuple[str, Tone]:
     )
 
 
-def explains_nothing(shown: Evaluation) -> bool:
-    """Whether the mean of these very rows would have had smaller squared errors."""
-    return not shown.quantile and shown.model.r2 is not None and shown.model.r2 <= 0
-
-
 def _is_qualified(report: Report) -> bool:
     return report.test is not None and report.test.standing == "qualified"
 
@@ -74,20 +75,13 @@ def _loses_to_the_median(shown: Evaluation) -> bool:
     return MEDIAN in shown.compare and outcome(shown, MEDIAN) == "does not beat"
 
 
-def _relative_gain(shown: Evaluation) -> float | None:
-    gain, baseline = shown.improvement.estimate, shown.baseline[shown.metric]
-    return (
-        gain / baseline if gain is not None and baseline and METRICS[shown.metric].better == "lower" else None
-    )
-
-
 def _against_the_baseline(report: Report, shown: Evaluation) -> str:
     baseline, size = report.baseline_in_words, _size_of_the_error(report, shown)
     if report.model == report.baseline:
         return f"no candidate did better than {baseline}, so that is the model. It is {size}"
     if _loses_to_the_median(shown):
         return f"no better than {_PLAIN_MEDIAN}. It is {size}"
-    gain, by = _relative_gain(shown), ""
+    gain, by = relative_gain(shown), ""
     if shown.metric != "mae":
         by = f" by {metric_name(shown.metric)}"
     if shown.improvement.estimate is None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from deliverycli.audit.records import Finding
 from deliverycli.evaluation.records import TOO_FEW, Evaluation, SubsetMetrics
-from deliverycli.report.claim import (
+from deliverycli.report.judgements import (
     NOTABLY_WORSE,
     covers_too_little,
     is_worse,

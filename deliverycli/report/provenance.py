@@ -1,0 +1,160 @@
+"""The page's sections on how the result came about: the selection, the audit, the rows and the hashes."""
+
+from functools import partial
+
+from deliverycli.audit.records import AuditResult, Finding
+from deliverycli.data.records import DataSummary
+from deliverycli.models.records import Leaderboard
+from deliverycli.protocol.metrics import METRICS
+from deliverycli.report import tables
+from deliverycli.report.charts import BLUE, PALE_BLUE, Bar, bar_chart
+from deliverycli.report.claim import models_tried, superseded_result
+from deliverycli.report.page import (
+    MOST_BARS,
+    Block,
+    Chart,
+    Folded,
+    Grid,
+    Remark,
+    Remarks,
+    ShellCommand,
+    TableCell,
+    TextTable,
+)
+from deliverycli.report.phrases import amount, sentence, titled
+from deliverycli.report.records import Report
+from deliverycli.wording import count, listing
+
+_MOST_ALIKE = 12  # findings of one check; report.json has the rest
+_METHODS = {
+    "simulation": "Each split was simulated with its own seed",
+    "hash": "Rows were split at random, by a hash",
+    "group": "Whole groups were split at random, by a hash",
+    "time": "Earlier rows were split from later ones",
+    "files": "The splits came ready-made",
+}
+
+
+def selection(report: Report, board: Leaderboard) -> list[Block]:
+    metric, ranked = board.metric, count(len(board.candidates), "candidate")
+    intro = [f"{ranked}, ranked by {METRICS[metric].label} on {tables.held_out_rows(board)}."]
+    if report.test and (tried := models_tried(report.test.ledger)):
+        intro = [tried, f"Its last selection had {intro[0]}"]
+    if board.tolerance:
+        intro.append(
+            f"Scores within {amount(metric, board.tolerance, report.unit)} of the best count as tied."
+        )
+    if report.freeze and report.freeze.refit:
+        intro.append(
+            "The winner and the baseline were then fitted again, on training and validation rows together."
+        )
+    elif report.freeze and report.periods and not report.test:
+        intro.append("With refit: true under selection, the model would learn from the later rows too.")
+    table = tables.leaderboard(board, report.unit, "kind", {one.name: one.model for one in board.candidates})
+    bars = [
+        Bar(
+            one.name,
+            amount(metric, one.score),
+            one.score,
+            BLUE if one == board.winner else PALE_BLUE,
+            one.training_score,
+        )
+        for one in tables.ranking(board, MOST_BARS)
+    ]
+    caption = "The dark bar is the selected model; thin grey bars are training scores."
+    chart = Chart("Candidates", caption, partial(bar_chart, bars, titled(metric, report.unit)))
+    return [
+        " ".join(intro),
+        *board.notices,
+        table if len(board.candidates) <= 2 * MOST_BARS else Folded("All candidates", [table]),
+        *([tables.backtest(board, report.unit)] if len(board.windows) > 1 else []),
+        Grid([chart, *_importance(report, board)]),
+    ]
+
+
+def _importance(report: Report, board: Leaderboard) -> list[Chart]:
+    bars = [Bar(item.column, amount(board.metric, item.loss), item.loss) for item in board.importance[:10]]
+    caption = "How much worse validation rows score with one input shuffled: reliance, not cause."
+    if report.unranked:
+        caption += f" With one value in all those rows, {listing(report.unranked, most=4)} cannot be ranked."
+    label = f"Loss in {titled(board.metric, report.unit)}"
+    return [Chart("Permutation importance", caption, partial(bar_chart, bars, label))] if bars else []
+
+
+def audit(result: AuditResult) -> list[Block]:
+    groups: dict[tuple[str, str, str], list[Finding]] = {}
+    for finding in result.findings:
+        groups.setdefault((finding.check, finding.severity, finding.accepted or finding.remedy), []).append(
+            finding
+        )
+    outcome = "Passed" if result.passed else "Failed"
+    checks = [[passed.check, sentence(passed.statement)] for passed in result.passed_checks]
+    checks += [[skipped.check, f"Skipped: {skipped.reason}"] for skipped in result.skipped_checks]
+    return [
+        f"{outcome}: {tables.audit_tally(result)}. No audit can rule out every leak.",
+        Remarks([_findings(alike) for alike in groups.values()]),
+        Folded("The checks that found nothing", [TextTable(["check", "outcome"], "ll", checks)]),
+    ]
+
+
+def _findings(alike: list[Finding]) -> Remark:
+    first, more = alike[0], len(alike) - _MOST_ALIKE
+    text = " ".join(finding.message for finding in alike[:_MOST_ALIKE])
+    if more > 0:
+        text += f" report.json has {more:,} more."
+    note = f"Accepted because: “{first.accepted}”" if first.accepted else first.remedy
+    label = "Accepted" if first.accepted else first.severity.capitalize()
+    return Remark(label, tables.SEVERITY_TONES[first.severity], text, f"{note} ({first.check})")
+
+
+def data(report: Report, data: DataSummary) -> list[Block]:
+    rows = [
+        [
+            name,
+            split.file or "simulated",
+            f"{split.rows:,}",
+            f"{split.units:,}",
+            "not counted"
+            if data.custodian and name == "test"
+            else f"{sum(column.gaps for column in split.columns.values()):,}",
+        ]
+        for name, split in data.splits.items()
+    ]
+    facts = [Remark(key.replace("_", " ").capitalize(), "plain", fact) for key, fact in report.task if fact]
+    left_out = [
+        Remark(
+            "Left out",
+            "warn" if left.looks_at_target else "plain",
+            f"{count(left.rows, 'row')}, because {left.reason}.",
+            "This filters by outcome." if left.looks_at_target else "",
+        )
+        for left in data.left_out
+    ]
+    return [
+        _METHODS[data.method]
+        + (f" (decided by {listing(data.by)})." if data.by and data.method != "simulation" else "."),
+        TextTable(["split", "source", "rows", "units", "gaps"], "llrrr", rows),
+        Remarks(left_out + facts),
+    ]
+
+
+def evidence(report: Report, verify: str) -> list[Block]:
+    rows: list[list[str | TableCell]] = [
+        [step, found.state, TableCell(found.digest or "", is_code=True)]
+        for step, found in report.steps.items()
+        if found.state != "missing"
+    ]
+    earlier = [superseded_result(result) for result in report.superseded]
+    if report.test:
+        ledger = report.test.ledger
+        rows.append(
+            [TableCell("ledger entry", ledger.ledger), ledger.date, TableCell(ledger.entry, is_code=True)]
+        )
+        earlier = [f"{result}." for result in ledger.earlier] or earlier
+    return [
+        "Each hash covers a step's files, its part of the protocol and the steps before it. To check them "
+        "and the ledger, run this, with --runs if the study is not under runs/; --replay also recomputes.",
+        ShellCommand(verify),
+        TextTable(["step", "state", "SHA-256"], "lll", rows),
+        Remarks([Remark("Earlier test", "warn", text) for text in earlier]),
+    ]
