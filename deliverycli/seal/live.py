@@ -36,11 +36,11 @@ def live_model(path: Path, hint: str) -> Live:
     current = Chain(path.parent if is_step else path)
     chains = [*kept_chains(current.root), current]
     for step in (*Step.REFIT.needs, Step.REFIT):
-        _refuse_altered(current, step)
+        refuse_altered(current, step)
     for chain in reversed(chains):
         if chain is not current:
             for step in Step.REFIT.needs:
-                _refuse_altered(chain, step)
+                refuse_altered(chain, step)
         if chain.link(Step.TEST).state != "done":
             continue
         if not is_step:
@@ -56,7 +56,7 @@ def _frozen_behind(chain: Chain, folder: str) -> str | None:
     return chain.manifest(Step.FREEZE).digest if folder == Step.FREEZE else None
 
 
-def _refuse_altered(chain: Chain, step: Step) -> None:
+def refuse_altered(chain: Chain, step: Step) -> None:
     """Or an older model would be taken for the live one."""
     if (link := chain.alone(step)).state == "altered":
         raise ChainError(

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -27,10 +28,11 @@ from deliverycli.protocol.candidates import Blend, Estimator
 from deliverycli.protocol.schema import PREVIOUS, Rival
 from deliverycli.seal.binding import section_digests
 from deliverycli.seal.fitted import FITTED, FittedRows
-from deliverycli.seal.live import refit_of
+from deliverycli.seal.live import refit_of, refuse_altered
 from deliverycli.seal.procedure import splits_digest
-from deliverycli.seal.results import claim_in, scored_chains
+from deliverycli.seal.results import claim_in
 from deliverycli.seal.sealed_rows import keys_of_test_rows, sealed_keys
+from deliverycli.store.archive import is_kept, kept_chains
 from deliverycli.store.arrays import unpack
 from deliverycli.store.chain import Chain
 from deliverycli.store.hashing import is_unchanged
@@ -77,17 +79,20 @@ def check_rivals(study: Study) -> None:
 def previous_chain(study: Study) -> Chain | None:
     """That of the study's last scored model. To a test that was scored already, it is the one before it."""
     plan, splits = section_digests(study.sections), splits_digest(study)
-    last, seen = None, set()
-    for chain in scored_chains(study):
-        claim = claim_in(chain)
-        if claim.procedure.splits == splits and plan.items() <= claim.procedure.settings.items():
-            break
-        if (
-            claim.nonce not in seen
-        ):  # a test that was replaced stays behind for a while, beside its kept chain
-            last = chain
-            seen.add(claim.nonce)
-    return last
+
+    def is_earlier(chain: Chain) -> bool:
+        if chain.alone(Step.TEST).state == "altered":
+            return True
+        claimed = claim_in(chain).procedure
+        return claimed.splits != splits or not plan.items() <= claimed.settings.items()
+
+    # A test that was replaced stays behind for a while, beside its copy.
+    chains = kept_chains(study.folder) + ([] if is_kept(study.chain) else [study.chain])
+    scored = (chain for chain in chains if chain.alone(Step.TEST).state != "missing")
+    if not (earlier := list(takewhile(is_earlier, scored))):
+        return None
+    refuse_altered(earlier[-1], Step.TEST)
+    return earlier[-1]
 
 
 def _predictions(study: Study, fixed: FixedRival, output: Output) -> Kept:
@@ -115,7 +120,7 @@ def _frozen(study: Study, fixed: FixedRival, output: Output) -> Kept:
         return fixed.model_copy(update={"is_absent": True}), {}
     try:
         manifest = read_manifest(folder)
-        if digest not in (None, manifest.digest) or RECIPE not in manifest.files:
+        if digest not in (None, manifest.digest) or manifest.step not in (Step.FREEZE, Step.REFIT):
             raise Damaged(f"{folder} holds another step or model")
         files = {name: read_verified(folder, manifest, name) for name in (RECIPE, MODEL)}
         carried = read_verified(folder, manifest, FITTED) if FITTED in manifest.files else None

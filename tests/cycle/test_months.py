@@ -1,5 +1,7 @@
 """Append, monitor, test, refit: month after month, with no edit and no flag."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,7 @@ from deliverycli.data.dataset import make_dataset
 from deliverycli.protocol.load import load_protocol
 from deliverycli.seal.keys import fingerprint
 from deliverycli.seal.overlap import with_scored
-from tests.cycle.shop import RIVALS, Shop, month
+from tests.cycle.shop import CANDIDATES, RIVALS, Shop, month
 
 
 def live_through(shop, months, target):
@@ -82,3 +84,46 @@ def test_a_year_of_bikes(shared_data, tmp_path):
     # March 2012 had half as many riders again as February, and more than any month before it.
     assert codes[2] == 1
     assert 0 in codes
+
+
+def previous_model(shop):
+    return shop.freeze()["freeze"]["rivals"][0]["model"]
+
+
+def test_previous_is_the_model_that_was_put_back_after_exploring(shop):
+    shop.write(candidates=[{"name": "weak", "model": "ridge", "penalty": 1e6}]).freeze()
+    shop.ok("test", "--exploratory")
+    shop.write(candidates=CANDIDATES).score()
+    shop.append(month(4))
+    assert previous_model(shop) == shop.monitor(shop.save(month(6))).json["model"] == "line"
+
+
+def test_previous_is_the_latest_after_old_copies_are_deleted(shop):
+    for number in (4, 5, 6):
+        shop.append(month(number))
+        shop.write(candidates=[{"name": f"of {number}", "model": "ridge"}]).score()
+    for old in sorted((shop.folder / "scored").iterdir())[:2]:
+        shutil.rmtree(old)
+    shop.append(month(7))
+    assert previous_model(shop) == shop.monitor(shop.save(month(9))).json["model"] == "of 6"
+
+
+def test_a_refit_is_kept_although_its_test_was_copied_before_it(shop):
+    shop.write(candidates=[{"name": "other", "model": "ridge", "penalty": 5}]).freeze()
+    shop.write(candidates=CANDIDATES).score()
+    shop.ok("refit")
+    shop.append(month(4))
+    first = shop.score()["test"]
+    shop.ok("refit")
+    shutil.rmtree(shop.folder / "freeze")
+    assert previous_model(shop) == "the refit of line (untested itself)"
+    assert shop.ok("test")["test"] == first
+
+
+def test_a_damaged_previous_model_is_not_left_out_in_silence(shop):
+    shop.append(month(4))
+    for step in ("split", "audit", "select"):
+        shop.ok(step)
+    next(shop.folder.glob("scored/*/test/predictions.csv")).write_text("saved again")
+    result = shop.cli("freeze")
+    assert result.exit_code == 3 and "predictions.csv has changed" in result.stderr
