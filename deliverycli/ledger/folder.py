@@ -25,6 +25,17 @@ def as_ledger_error(action: str, path: Path) -> Iterator[None]:
         ) from None
 
 
+def expanded(path: str) -> Path:
+    """With the home folder that a leading `~` stands for."""
+    try:
+        return Path(path).expanduser()
+    except RuntimeError:
+        raise LedgerError(
+            f"the ledger's path {path} starts in a home folder that this machine does not know.",
+            "Write the path in full.",
+        ) from None
+
+
 def _link_unless_taken(scratch: Path, path: Path) -> None:
     try:
         os.link(scratch, path)

@@ -14,7 +14,7 @@ from functools import cached_property
 from pathlib import Path
 
 from deliverycli.errors import LedgerError
-from deliverycli.ledger.folder import as_ledger_error
+from deliverycli.ledger.folder import as_ledger_error, expanded
 from deliverycli.store.hashing import sha256
 from deliverycli.wording import redacted
 
@@ -175,7 +175,7 @@ def _find_remote(declared: str, base: Path, config: GitConfig) -> GitConfig:
 
 def _absolute(address: str, base: Path) -> str:
     is_remote = re.match(r"[^/\\]{2,}:", address)  # https://host/path or host:path, but not C:\path
-    return address if is_remote else str((base / Path(address).expanduser()).resolve())
+    return address if is_remote else str((base / expanded(address)).resolve())
 
 
 def _config(*place: str, added: GitConfig | None = None) -> GitConfig:

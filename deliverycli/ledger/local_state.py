@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from deliverycli.errors import LedgerError, UsageError
 from deliverycli.format_1.records import Use
 from deliverycli.ledger.entries import Entry
-from deliverycli.ledger.folder import Folder, as_ledger_error
+from deliverycli.ledger.folder import Folder, as_ledger_error, expanded
 from deliverycli.ledger.git import GitBranch
 from deliverycli.ledger.log import Log, Storage
 from deliverycli.records import Record
@@ -41,9 +41,7 @@ R = TypeVar("R", bound=Record)
 class LocalState:
     def __init__(self) -> None:
         named = os.environ.get(HOME_VARIABLE)
-        self.path = (
-            Path(named).expanduser().absolute() if named else platformdirs.user_state_path("deliverycli")
-        )
+        self.path = expanded(named).absolute() if named else platformdirs.user_state_path("deliverycli")
         self._local = Folder(self.path / "ledger", f"{LOCAL}, in {self.path / 'ledger'}")
 
     @contextmanager
@@ -123,7 +121,7 @@ def is_shared(study: Study) -> bool:
 
 def shared_folder(study: Study) -> Path | None:
     declared = study.protocol.ledger.folder
-    return (study.base / Path(declared).expanduser()).resolve() if declared else None
+    return (study.base / expanded(declared)).resolve() if declared else None
 
 
 def declared_label(study: Study) -> str:

@@ -1,5 +1,6 @@
 """Encrypting to a custodian's SSH or age key. All the cryptography is age's own."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,10 @@ from deliverycli.errors import UsageError
 
 def public_key(given: str) -> str:
     """The key in the named file, or the text itself, without its comment."""
-    is_text = given.startswith(("ssh-", "age1")) and not Path(given[:200]).is_file()
-    if not is_text and not Path(given).is_file():
-        raise UsageError(f"--to: there is no file {given[:200]}.", _PUBLIC)
-    lines = _lines(given if is_text else Path(given).read_text("utf-8", "replace"))
+    is_file = os.path.isfile(given)  # noqa: PTH113 - `Path.is_file` raises for a key too long to be a name
+    if not is_file and not given.startswith(("ssh-", "ecdsa-", "sk-", "age1")):
+        raise UsageError(f"--to: there is no file {given[:200]!r}.", _PUBLIC)
+    lines = _lines(Path(given).read_text("utf-8", "replace") if is_file else given)
     words = lines[0].split() if len(lines) == 1 else [""]
     key = " ".join(words[:2]) if words[0].startswith("ssh-") else words[0]
     try:

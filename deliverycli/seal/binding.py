@@ -7,11 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from deliverycli.errors import ChainError
 from deliverycli.models.records import OUTSIDE, Freezing
 from deliverycli.store.chain import Chain
 from deliverycli.store.hashing import sha256, value_sha256
 from deliverycli.store.manifest import RESULT
 from deliverycli.store.steps import Step
+from deliverycli.wording import listing
 
 
 def plan_digests(chain: Chain) -> dict[str, str]:
@@ -47,7 +49,13 @@ def files_digest(chain: Chain) -> str:
 
 def code_digest(chain: Chain, base: Path) -> str:
     """Of the user's files that the frozen model and its rivals rest on, without line ends and comments."""
-    return essence_digest(base, code_files(chain))
+    names = code_files(chain)
+    if absent := [name for name in names if not (base / name).is_file()]:
+        raise ChainError(
+            f"the frozen model rests on {listing(absent)}, which {base.resolve()} does not hold.",
+            "Put back what is missing, as it was when the model was frozen.",
+        )
+    return essence_digest(base, names)
 
 
 def essence_digest(base: Path, names: list[str]) -> str:

@@ -1,15 +1,18 @@
 """What keeps the commands before and beside `test` away from rows that they must not use."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Bools
+from deliverycli.data.columns import with_levels
 from deliverycli.data.hashing import Hashes
+from deliverycli.data.inputs import read_inputs
 from deliverycli.data.part import SplitRows
 from deliverycli.data.records import LeftOut
 from deliverycli.data.rows import values_of
@@ -28,8 +31,10 @@ from deliverycli.seal.overlap import among, exact_matches, keys_of, overlap
 from deliverycli.seal.results import kept_entries
 from deliverycli.seal.reuse import Matcher
 from deliverycli.seal.sealed_rows import SealedKeys, Splits, sealed_keys
-from deliverycli.store.splits import load_split
+from deliverycli.store.chain import Chain
+from deliverycli.store.splits import load_development, load_split, load_summary
 from deliverycli.store.steps import Step
+from deliverycli.store.stored import StoredStudy
 from deliverycli.store.study import Study
 from deliverycli.wording import count
 
@@ -128,13 +133,31 @@ def sealed_rows_in(study: Study, frames: Iterable[pd.DataFrame]) -> int:
     return min(test.rows, int(by_run.sum() or by_inputs.sum()))
 
 
-def check_prediction(study: Study, name: str, frames: Iterable[pd.DataFrame], disclosure: str | None) -> None:
-    """Predictions of test rows are a test in all but name, so they need a reason, which the claim quotes."""
-    if not is_sealed(study) or not (found := sealed_rows_in(study, frames)):
+def check_prediction(study: Study, data: Path, needed: Collection[str], disclosure: str | None) -> None:
+    """Predictions of test rows are a test in all but name, so they need a reason, which the claim quotes.
+
+    The rows are known as the data step last read them, which may be by other columns than a model `needed`.
+    """
+    chain = study.chain if study.chain.root == study.folder else Chain(study.folder)
+    if not (manifest := chain.alone(Step.DATA).manifest):
+        return
+    study = StoredStudy.of(chain, manifest, study.path, study.jobs, study.progress)
+    if not is_sealed(study):
+        return
+    protocol, summary, names = study.protocol, load_summary(study), input_columns(study.protocol)
+    columns = with_levels(summary.resolved(protocol.columns), load_development(study).frame)
+    frames = read_inputs(data, {name: columns[name] for name in names}, summary.reading(protocol.data))
+    try:
+        found = sealed_rows_in(study, frames)
+    except DataError:
+        if set(names) <= set(needed):
+            raise
+        return  # a file that was made for an older model need not have the newer columns
+    if not found:
         return
     if disclosure is None:
         raise SealError(
-            f"{name} holds about {count(found, 'sealed test row')}, and the test has not been run.",
+            f"{data} holds about {count(found, 'sealed test row')}, and the test has not been run.",
             "To see how the model does, read the report, or its validation predictions: "
             f"{study.folder / Step.SELECT / 'predictions.csv'}\n"
             'Or run the test first, or add --disclose "REASON", and the test will be qualified.',

@@ -7,6 +7,7 @@ import pandas as pd
 from deliverycli.errors import UsageError
 from deliverycli.files.write import csv_bytes
 from deliverycli.seal.blind import blind_inputs, known_beforehand, refuse_unless_blind
+from deliverycli.seal.destination import check_destination
 from deliverycli.seal.records import BlindExport
 from deliverycli.steps.runner import Options, ensure
 from deliverycli.store.disk import replacing_file
@@ -21,8 +22,11 @@ def blind(study: Study, folder: Path) -> BlindExport:
     """The development rows with their target, and the test rows without."""
     protocol = study.protocol
     refuse_unless_blind(study)
-    if taken := [path for name in _FILES if (path := folder / name).exists()]:
-        raise UsageError(f"{taken[0]} exists already, and export never overwrites.", "Name a new folder.")
+    hint = "Name a new folder."
+    check_destination(study, "--blind", folder, hint)
+    taken = [folder] if folder.is_file() else [folder / name for name in _FILES if (folder / name).exists()]
+    if taken:
+        raise UsageError(f"{taken[0]} exists already, and export never overwrites.", hint)
     # A feature that gives the target away would give the test's away too, so the audit must pass.
     for step in (Step.DATA, Step.AUDIT):
         if failure := ensure(study, step, Options()).failure:

@@ -8,7 +8,7 @@ import numpy as np
 from deliverycli.errors import ChainError, UsageError
 from deliverycli.exporting.records import OnnxExport
 from deliverycli.models.frozen import Frozen, load_frozen, mention_refit, open_at
-from deliverycli.steps.predict import is_precious
+from deliverycli.seal.destination import check_destination
 from deliverycli.store.disk import replacing_file
 from deliverycli.store.manifest import Manifest
 from deliverycli.store.splits import load_development
@@ -30,7 +30,7 @@ def run(study: Study, file: Path, folder: Path | None = None) -> OnnxExport:
     from deliverycli.exporting.predictors import refuse_unless_exportable
 
     frozen, manifest = _model(study, folder)
-    _check_destination(study, file)
+    _check_file(study, file)
     recipe, development = frozen.recipe, load_development(study).frame
     # Before the model is opened, since opening an estimator runs its code.
     refuse_unless_exportable(recipe.model)
@@ -66,21 +66,16 @@ def _model(study: Study, folder: Path | None) -> tuple[Frozen, Manifest]:
                 "Export the model from the study's own folder, with the earlier steps as they were.",
             )
         return frozen, manifest
-    if (link := study.chain.link(Step.FREEZE)).state != "done":
-        raise study.chain_error(link)
+    study.require(Step.FREEZE)
     mention_refit(study)
     return load_frozen(study), study.chain.manifest(Step.FREEZE)
 
 
-def _check_destination(study: Study, file: Path) -> None:
+def _check_file(study: Study, file: Path) -> None:
     from deliverycli.exporting.model import is_export
 
     hint = "Name a new file, such as model.onnx."
-    sources = (study.chain.manifest(step).sources for step in (Step.SELECT, Step.FREEZE))
-    if is_precious(study, file, *(study.base / name for names in sources for name in names)):
-        raise UsageError(
-            f"--onnx {file} would write among a study's files or a ledger's, or over its input.", hint
-        )
+    check_destination(study, "--onnx", file, hint)
     if file.is_file():
         with file.open("rb") as earlier:
             if is_export(earlier.read(_SIGNATURE_BYTES)):

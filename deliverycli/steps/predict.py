@@ -12,18 +12,15 @@ from deliverycli.data.inputs import read_inputs
 from deliverycli.data.rows import stacked
 from deliverycli.errors import UsageError
 from deliverycli.files.write import csv_bytes, with_ids
-from deliverycli.ledger.local_state import LocalState, shared_folder
 from deliverycli.models.frozen import Frozen, frozen_at, frozen_in, mention_refit, model_folder, open_at
 from deliverycli.models.records import Predicting
 from deliverycli.progress import Progress
 from deliverycli.protocol.columns import Column
+from deliverycli.seal.destination import check_destination
 from deliverycli.seal.guards import check_prediction
-from deliverycli.seal.notes import LOOKS, TRIED
-from deliverycli.store.archive import SCORED
 from deliverycli.store.chain import Chain
 from deliverycli.store.disk import replacing_file
-from deliverycli.store.steps import Step
-from deliverycli.store.stored import StoredStudy, study_folders
+from deliverycli.store.stored import StoredStudy
 from deliverycli.store.study import Study, usable_cores
 
 _BATCH_CELLS = 2_500_000
@@ -55,10 +52,8 @@ def run(
     if not folder:
         mention_refit(study)
     if isinstance(output, Path):
-        _check_destination(study, data, output, folder)
-    check_prediction(
-        study, str(data), read_inputs(data, frozen.recipe.columns, frozen.recipe.reading), disclosure
-    )
+        _check_output(study, data, output, folder)
+    check_prediction(study, data, frozen.recipe.columns, disclosure)
     rows = flagged = 0
     with _sink(output) as write, study.progress.task("Predicting") as advance:
         for batch in _batches(study, frozen, data, explain):
@@ -163,29 +158,8 @@ def _parquet_sink(file: BinaryIO) -> Iterator[Sink]:
             writer.close()
 
 
-def is_precious(study: Study, output: Path, *inputs: Path) -> bool:
-    """Whether it lies among a study's files or a ledger's, or is one of the files that are read."""
-    declared = [value for key, value in study.protocol.data if key.endswith("path")]
-    declared += [population.path for population in study.protocol.stress.values()]
-    precious = [*inputs, study.path, *(study.base / path for path in declared if path)]
-    studies = [study.folder, *study_folders(study.runs)]
-    evidence = [folder / name for folder in studies for name in (*Step, SCORED, LOOKS, TRIED)]
-    evidence += filter(None, [LocalState().path, shared_folder(study)])
-    is_evidence = any(output.resolve().is_relative_to(folder.resolve()) for folder in evidence)
-    return is_evidence or any(
-        output.exists() and path.exists() and output.samefile(path) for path in precious
-    )
-
-
-def _check_destination(study: Study, data: Path, output: Path, model: Path | None) -> None:
-    is_in_model = model and output.resolve().is_relative_to(model_folder(model).resolve())
-    if is_in_model or is_precious(study, output, data):
-        raise UsageError(
-            f"--output {output} would write among a study's files or a ledger's, or over its input.",
-            _ELSEWHERE,
-        )
+def _check_output(study: Study, data: Path, output: Path, model: Path | None) -> None:
+    hint = "Name a new file, such as predictions.csv."
+    check_destination(study, "--output", output, hint, data, *([model_folder(model)] if model else []))
     if output.is_dir() or output.suffix.lower() in (".xlsx", ".xls", ".gz"):
-        raise UsageError(f"--output {output} is not a CSV or Parquet file.", _ELSEWHERE)
-
-
-_ELSEWHERE = "Name a new file, such as predictions.csv."
+        raise UsageError(f"--output {output} is not a CSV or Parquet file.", hint)

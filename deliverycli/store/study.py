@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from deliverycli.errors import ChainError
+from deliverycli.errors import ChainError, UsageError
 from deliverycli.progress import Progress
 from deliverycli.protocol.load import load_with_document
 from deliverycli.protocol.schema import Protocol
@@ -54,6 +54,8 @@ class Study:
     def open(
         cls, path: Path, runs: Path = DEFAULT_RUNS, jobs: int | None = None, progress: Progress | None = None
     ) -> "Study":
+        if jobs is not None and jobs < 1:
+            raise UsageError(f"jobs must be 1 or more, and is {jobs}.", "Leave it out to use all cores.")
         return cls(path, *load_with_document(path), runs, jobs or usable_cores(), progress or Progress())
 
     @property

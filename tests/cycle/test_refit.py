@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import deliverycli
-from tests.cycle.shop import RIVALS, Shop, month
+from tests.cycle.shop import COLUMNS, RIVALS, Shop, month
 from tests.harness import run_cli
 
 MEDIANS = [{"name": "by aisle", "model": "median", "by": ["aisle"]}]
@@ -70,11 +70,21 @@ def test_it_waits_for_a_test_that_passed(tmp_path):
     assert not (shop.folder / "refit").exists()
 
 
-def test_last_months_refit_does_not_predict_sealed_rows(shop):
+@pytest.mark.parametrize("dropped", [None, "aisle"])
+def test_last_months_models_do_not_predict_sealed_rows(shop, dropped):
     shop.ok("refit")
     shop.append(month(4))
-    shop.ok("split")
-    assert run_cli("predict", shop.folder / "refit", shop.save(month(4))).exit_code == 4
+    shop.write(columns={name: column for name, column in COLUMNS.items() if name != dropped}).ok("split")
+    for model in (shop.folder / "refit", shop.folder, *shop.folder.glob("scored/*/freeze")):
+        assert run_cli("predict", model, shop.save(month(4))).exit_code == 4
+        assert run_cli("predict", model, shop.save(month(5))).exit_code == 0
+
+
+def test_an_older_model_needs_no_column_that_the_study_has_gained(shop):
+    pd.concat(map(month, range(5))).assign(staff=3).to_csv(shop.file, index=False)
+    shop.write(columns=COLUMNS | {"staff": {}}).ok("split")
+    assert run_cli("predict", shop.folder, shop.file).exit_code == 4
+    assert run_cli("predict", shop.folder, shop.save(month(5))).exit_code == 0
 
 
 def test_it_is_no_rival_on_rows_that_it_has_met(shop):

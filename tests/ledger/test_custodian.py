@@ -225,5 +225,6 @@ def test_an_age_key_opens_the_rows_and_signs_nothing(source, tmp_path):
 
 def test_seal_overwrites_nothing_and_takes_no_private_key(source, handed, key, tmp_path):
     assert source.cli("seal", "--to", f"{key}.pub", "--output", handed.root).exit_code == 2
-    assert source.cli("seal", "--to", key, "--output", tmp_path / "new").exit_code == 2
+    for unusable in (key, "ecdsa-sha2-nistp521 " + "A" * 300, "A" * 300):
+        assert source.cli("seal", "--to", unusable, "--output", tmp_path / "new").exit_code == 2
     assert not (tmp_path / "new").exists()

@@ -311,3 +311,22 @@ def test_verify_sees_a_rival_that_was_made_worse_under_new_hashes(tmp_path, step
     result = study.cli("verify")
 
     assert result.exit_code == 3 and "ledger" in result.stderr
+
+
+def test_another_steps_folder_is_no_rival(tmp_path):
+    older(tmp_path / "old")
+    study = new_study(tmp_path / "new", test=plan({"name": "old", "frozen": "../old/runs/orders/select"}))
+    assert "holds another step" in refused(study)
+
+
+def test_no_output_is_written_over_a_rivals_file_or_among_the_steps(tmp_path):
+    study = new_study(tmp_path, test=plan(VENDOR))
+    vendor_file(study)
+    orders(seed=9).to_csv(tmp_path / "new.csv", index=False)
+    vendor, before = tmp_path / "vendor.csv", freeze(study).snapshot()
+    content = vendor.read_bytes()
+
+    assert study.cli("predict", tmp_path / "new.csv", "--output", vendor).exit_code == 2
+    for folder in (tmp_path / "new.csv", study.folder / "data"):
+        assert study.cli("export", "--blind", folder).exit_code == 2
+    assert (vendor.read_bytes(), study.snapshot()) == (content, before)

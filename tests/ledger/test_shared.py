@@ -161,6 +161,12 @@ def test_a_folder_is_found_from_the_protocol_and_ignores_strays(tmp_path):
     assert len(list((tmp_path / "shared").glob("*.json"))) == 3
 
 
+@pytest.mark.parametrize("kind", ["folder", "git"])
+def test_an_unknown_home_folder_is_named(tmp_path, kind):
+    result = new_study(tmp_path, ledger={kind: "~no-such-user/ledger"}).cli("ledger create")
+    assert result.exit_code == 5 and "~no-such-user" in result.stderr
+
+
 def test_the_local_ledger_needs_no_creating(tmp_path):
     assert new_study(tmp_path).cli("ledger create").exit_code == 2
 

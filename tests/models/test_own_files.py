@@ -83,6 +83,8 @@ def test_declared_files_are_sources_and_no_grid(project):
     assert sources(project) == [["mine.py", "other.bin", "weights.txt"]] * 2
 
     (project.root / "other.bin").unlink()
+    result = project.cli("test")
+    assert (result.exit_code, "other.bin" in result.stderr) == (3, True)
     shutil.rmtree(project.folder / "select")
     result = project.cli("select")
     assert (result.exit_code, "other.bin" in result.stderr) == (2, True)

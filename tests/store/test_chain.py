@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+import deliverycli
+from deliverycli.errors import UsageError
 from deliverycli.store.archive import kept_chains
 from deliverycli.store.hashing import value_sha256
 from deliverycli.store.steps import Step
@@ -180,3 +182,8 @@ def test_any_change_to_a_manifest_shows(frozen):
     for content in wholes:
         path.write_bytes(content)
         assert states(frozen)["select"] == "altered"
+
+
+def test_a_negative_number_of_threads_is_refused_from_python(frozen):
+    with pytest.raises(UsageError, match="jobs must be 1 or more"):
+        deliverycli.run(frozen.protocol, runs=frozen.root / "runs", jobs=-1)
