@@ -1,14 +1,14 @@
 """Ridge regression: the mean squared error plus `penalty` times the squared slopes, with a free intercept.
 
 Numbers are scaled by their training mean and standard deviation (divisor n). A category's levels are 0/1
-columns that are never built and not scaled, since scaling would let a rare level escape the penalty.
+columns that are not scaled, since scaling would let a rare level escape the penalty.
 """
 
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -41,11 +41,13 @@ class Linear:
     def predict(self, matrix: Floats, jobs: int) -> Floats:
         # Column by column, so that no library's threads or blocking can change the last bits.
         predicted = np.full(len(matrix), self.intercept)
-        for column, weights in enumerate(np.split(self.weights, _starts(self.levels)[1:-1])):
-            if self.levels[column]:
-                predicted += weights[matrix[:, column].astype(np.intp)]
+        for values, start, levels, centre in zip(
+            matrix.T, _starts(self.levels)[:-1], self.levels, self.centres, strict=True
+        ):
+            if levels:
+                predicted += self.weights[start:][values.astype(np.intp)]
             else:
-                predicted += (matrix[:, column] - self.centres[column]) * weights[0]
+                predicted += (values - centre) * self.weights[start]
         return predicted
 
     def to_arrays(self) -> Arrays:
@@ -88,6 +90,15 @@ def fit_ridges(
     ]
 
 
+class _Factors(NamedTuple):
+    """Of the scaled columns."""
+
+    variances: Floats  # along the principal `directions`
+    directions: Floats  # of shape (columns, directions)
+    means: Floats
+    covariances: Floats  # with the target
+
+
 class _Design:
     """The scaled columns of some rows, factorised."""
 
@@ -108,13 +119,37 @@ class _Design:
         )
         self.rescale = np.concatenate([self.scales[numbers], np.ones(widths.sum())])
 
-        products, means = self._moments()
-        covariance = products - np.outer(means, means)
-        inputs = np.delete(np.arange(len(means)), len(numbers))
-        variances, directions = np.linalg.eigh(covariance[np.ix_(inputs, inputs)])
-        real = variances > 4 * _EPSILON * max(len(inputs), 25) * max(variances.max(initial=0), 1)
+        factors = self._from_rows() if len(self.places) > len(target) else self._from_moments()
+        variances, directions, self.means, self.covariances = factors
+        real = variances > 4 * _EPSILON * max(len(self.places), 25) * max(variances.max(initial=0), 1)
         self.variances, self.directions = variances[real], directions[:, real]
-        self.means, self.covariances = means[inputs], covariance[inputs, len(numbers)]
+
+    def _from_moments(self) -> _Factors:
+        products, means = self._moments()
+        covariance, target = products - np.outer(means, means), len(self.numbers)
+        inputs = np.delete(np.arange(len(means)), target)
+        variances, directions = np.linalg.eigh(covariance[np.ix_(inputs, inputs)])
+        return _Factors(variances, directions, means[inputs], covariance[inputs, target])
+
+    def _from_rows(self) -> _Factors:
+        """With fewer rows than columns, the cost is then in proportion to the columns, not to their cube."""
+        levels = [
+            code == np.arange(width)[:, None] for code, width in zip(self.codes, self.widths, strict=True)
+        ]
+        columns = np.concatenate([self._scaled(slice(None)), *levels])
+        shares = self.loss.weighted(np.ones(len(self.target))) / len(self.target)
+        means = columns @ shares
+        directions, sizes, _ = np.linalg.svd(
+            (columns - means[:, None]) * np.sqrt(shares), full_matrices=False
+        )
+        covariances = self._covariances(self.target - self.loss.mean(self.target))
+        return _Factors(sizes**2, directions, means, covariances)
+
+    def _scaled(self, rows: slice) -> Floats:
+        """The numbers, of shape (columns, rows)."""
+        scaled = self.matrix.T[self.numbers, rows] - self.centres[self.numbers, None]
+        scaled *= self.scales[self.numbers, None]
+        return scaled
 
     def fit(self, penalties: Sequence[float]) -> list[Linear]:
         mean, quantile = self.loss.mean(self.target), self.loss.quantile
@@ -170,10 +205,7 @@ class _Design:
         step = max(_BLOCK_CELLS // dense, 2048)
         for start in range(0, rows, step):
             block = slice(start, start + step)
-            scaled = np.empty((dense, len(target[block])))
-            np.subtract(self.matrix.T[numbers, block], self.centres[numbers, None], out=scaled[:-1])
-            scaled[:-1] *= self.scales[numbers, None]
-            scaled[-1] = target[block]
+            scaled = np.vstack([self._scaled(block), target[block]])
             weighted = scaled if weights is None else scaled * weights[block]
             products[:dense, :dense] += weighted @ scaled.T
             sums[:dense] += weighted.sum(axis=1)

@@ -3,6 +3,7 @@ import pytest
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.preprocessing import StandardScaler
 
+from deliverycli.evaluation.loss import Loss
 from deliverycli.models import ridge
 from deliverycli.models.ridge import fit_ridges
 
@@ -38,6 +39,22 @@ def test_numbers_and_categories_equal_scikit_learn(generator, monkeypatch, penal
     assert predicted == pytest.approx(
         Ridge(alpha=rows * penalty).fit(theirs, target).predict(theirs), abs=1e-8
     )
+
+
+@pytest.mark.parametrize("penalty", [0, 1e-4, 3])
+def test_more_columns_than_rows_equal_scikit_learn(generator, penalty):
+    rows, weights = 40, generator.uniform(0.5, 3, 40)
+    numbers, level = generator.normal(5, 2, (2 * rows, 70)), generator.integers(0, 6, 2 * rows)
+    target = numbers[:rows, 0] + level[:rows] + generator.normal(size=rows)
+    matrix = np.column_stack([numbers, level])
+    scaled = StandardScaler().fit(numbers[:rows], sample_weight=weights).transform(numbers)
+    theirs = np.column_stack([scaled, np.eye(6)[level]])
+    reference = Ridge(alpha=weights.sum() * penalty) if penalty else LinearRegression()
+
+    (model,) = fit_ridges(matrix[:rows], np.array([0] * 70 + [7]), target, [penalty], Loss(weights=weights))
+
+    expected = reference.fit(theirs[:rows], target, weights).predict(theirs)
+    assert model.predict(matrix, 1) == pytest.approx(expected, abs=1e-8)
 
 
 def test_collinear_and_constant_columns_at_penalty_zero(generator):
