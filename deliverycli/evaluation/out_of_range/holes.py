@@ -184,18 +184,24 @@ def _cover(
     missing = np.outer(table.sum(axis=1), table.sum(axis=0)) * (table == 0)
     if not rows or missing.sum() < least * rows:
         return
-    expected = first.spans @ missing @ second.spans.T
-    spans = np.nonzero((first.spans @ table @ second.spans.T == 0) & (expected >= least * rows))
-    across, down, gains = first.spans[spans[0]], second.spans[spans[1]], expected[spans]
-    sharpness = None
+    tall, wide = _promising(first, table, missing, least), _promising(second, table.T, missing.T, least)
+    expected = first.spans[tall] @ missing @ second.spans[wide].T
+    is_empty = first.spans[tall] @ table @ second.spans[wide].T == 0
+    places = np.nonzero(is_empty & (expected >= least * rows))
+    tall, wide, gains = tall[places[0]], wide[places[1]], expected[places]
+    across, down, sharpness = first.spans[tall], second.spans[wide], None
     while gains.max(initial=0) >= _LEAST_NEW_ROWS * rows:
         best = gains.argmax()
         sharpness = sharpness or _sharpness(table, across[best], down[best])
-        yield Rectangle(
-            first.side(spans[0][best]), second.side(spans[1][best]), gains[best] / rows, sharpness
-        )
+        yield Rectangle(first.side(tall[best]), second.side(wide[best]), gains[best] / rows, sharpness)
         missing *= 1 - np.outer(across[best], down[best])
-        gains = (first.spans @ missing @ second.spans.T)[spans]
+        gains = ((first.spans @ missing)[tall] * down).sum(axis=1)
+
+
+def _promising(column: BinnedColumn, table: Floats, missing: Floats, least: float) -> Ints:
+    """The spans that would lack `least` rows if all their empty bins of the other column lay together."""
+    most = (column.spans @ missing * (column.spans @ table == 0)).sum(axis=1)
+    return np.flatnonzero(most >= least * table.sum())
 
 
 def _sharpness(table: Floats, across: Floats, down: Floats) -> float:
