@@ -3,6 +3,7 @@
 python -m benchmarks.commands [studies] [grid] [startup] [steps] [scale] [wide] [service]
 """
 
+import compileall
 import json
 import os
 import shutil
@@ -19,6 +20,7 @@ import pyarrow.csv
 import pyarrow.parquet
 import yaml
 
+import deliverycli
 from benchmarks.datasets import simulated
 from benchmarks.measure import Finished, measure_command, print_table
 
@@ -185,8 +187,6 @@ def service(root: Path) -> Table:
     import lightgbm
     from sklearn import compose, impute, pipeline
 
-    import deliverycli
-
     bench = Workbench(root, 20_000, 10)
     bench.protocol["candidates"] = [{"model": "boosting", "trees": 100}]
     bench.read_from("rows.csv")
@@ -221,6 +221,8 @@ PARTS = {part.__name__: part for part in (studies, grid, startup, steps, scale, 
 
 
 def main(names: list[str]) -> None:
+    # As pip does for an installed package, and has done for the peers.
+    compileall.compile_dir(Path(deliverycli.__file__).parent, quiet=1)
     for part in (PARTS[name] for name in names or PARTS):
         with tempfile.TemporaryDirectory() as root:
             rows = part(Path(root))

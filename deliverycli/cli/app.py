@@ -70,7 +70,9 @@ def _as_failure(error: Exception) -> Failure:
 
 def main() -> NoReturn:
     # Imports make most of this program's objects, and none of them is garbage.
-    gc.set_threshold(200_000)
+    gc.set_threshold(500_000)
+    # OpenBLAS's idle threads would spin for 2**28 cycles, on cores that our own threads need.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     # Looking for pydantic's plug-ins reads every installed package's metadata.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     signal.signal(signal.SIGINT, _interrupt)

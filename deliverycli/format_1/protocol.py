@@ -2,10 +2,14 @@
 
 from typing import ClassVar
 
+from pydantic import ConfigDict
+
 from deliverycli.protocol.schema import Protocol
 
 
 class _AsReleased(Protocol):
+    model_config = ConfigDict(use_attribute_docstrings=False)  # finding its source searches every module
+
     is_format_1: ClassVar[bool] = True
 
 
