@@ -7,6 +7,7 @@ from pathlib import Path
 from deliverycli.drafting.examples import shipped_files
 from deliverycli.drafting.records import Copied, Drafted
 from deliverycli.errors import UsageError
+from deliverycli.models.first_run import FIRST_RUN
 from deliverycli.progress import Progress
 from deliverycli.protocol.sources import Reading
 from deliverycli.store.study import usable_cores
@@ -21,6 +22,7 @@ def draft(data: Path, target: str, output: Path | None, reading: Reading, progre
     name = _study_name(output or data)
     output = output or Path(f"{name}.yaml")
     _require_free(output)
+    FIRST_RUN.expect_fits(usable_cores())
     with progress.task(f"Reading {data.name}"):
         found, formula = survey_for(data, reading, target, usable_cores())
     with progress.task("Drafting"):

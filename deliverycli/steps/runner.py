@@ -7,6 +7,7 @@ from typing import NamedTuple
 from deliverycli.audit.records import AuditResult
 from deliverycli.errors import CheckFailed, SealError, UsageError
 from deliverycli.ledger.records import Ruling
+from deliverycli.models.first_run import FIRST_RUN
 from deliverycli.models.records import Freezing
 from deliverycli.seal.records import TestResult
 from deliverycli.store.steps import STUDY_STEPS, Step
@@ -60,6 +61,8 @@ def disclosure_from(text: str | None) -> str | None:
 
 def execute(study: Study, step: Step, options: Options) -> None:
     """Each step is imported only now, since one that is up to date needs no heavy library."""
+    if step in (Step.AUDIT, Step.SELECT):
+        FIRST_RUN.expect_fits(study.jobs)
     match step:
         case Step.DATA:
             from deliverycli.steps import data

@@ -1,5 +1,9 @@
 """What the first run after an install pays for, and where that shows."""
 
+import json
+import os
+
+import numpy as np
 import pytest
 from numba.core.compiler_lock import global_compiler_lock
 
@@ -7,6 +11,7 @@ from deliverycli.models import stopwatch
 from deliverycli.models.trees.coding import measure_steps
 from deliverycli.models.trees.grower import grow_trees
 from deliverycli.models.workers import seconds_of, timed
+from tests.harness import run_process
 
 
 def test_one_compiled_grower_serves_every_kind_of_tree(forest, boosting, mixed):
@@ -35,3 +40,37 @@ def test_a_fit_is_not_charged_for_compiling(monkeypatch):
         spend(1)
 
     assert seconds_of([timed(fit), timed(spend, 4)]) == pytest.approx(7)
+
+
+EVERY_KIND = [
+    {"name": "exact", "model": "forest", "trees": 2, "draws": "sequential"},
+    {
+        "name": "monotone",
+        "model": "boosting",
+        "trees": 3,
+        "loss": "absolute",
+        "monotone": {"x": "increasing"},
+    },
+    {"model": "auto"},
+]
+
+
+@pytest.mark.thorough
+def test_the_first_study_compiles_every_kernel(project, tmp_path_factory):
+    cache = tmp_path_factory.mktemp("compiled")
+    draws = np.random.default_rng(0).random((600, 4))
+    rows = (f"{x},{'abc'[int(3 * level)]},note {note:.1f},{x + noise}" for x, level, note, noise in draws)
+    (project.root / "rows.csv").write_text("\n".join(["x,level,note,y", *rows]))
+
+    def run(candidates, note):
+        columns = {"x": {}, "level": {"type": "category"}, "note": {"type": note}, "y": {"role": "target"}}
+        study = {"version": 1, "name": "s", "columns": columns, "data": {"path": "rows.csv"}}
+        (project.root / "s.yaml").write_text(json.dumps(study | {"candidates": candidates}))
+        arguments = "run", str(project.root / "s.yaml"), "--runs", str(project.root / "runs")
+        result = run_process(*arguments, env=os.environ | {"NUMBA_CACHE_DIR": str(cache)})
+        assert result.exit_code == 0, result.stdout + result.stderr
+        return result.stderr.count("Compiling"), sorted(cache.rglob("*.nbc"))
+
+    announced, compiled = run([{"model": "forest", "trees": 2}], "category")
+    assert announced == 1
+    assert run(EVERY_KIND, "text") == (0, compiled)

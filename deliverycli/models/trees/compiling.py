@@ -1,29 +1,39 @@
 """How kernels are compiled and cached, and the vector operations that numba has no name for."""
 
-import logging
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 from llvmlite import ir
 from numba import njit, types
-from numba.core import cgutils, event
+from numba.core import caching, cgutils, event
 from numba.extending import intrinsic, models, register_model
 
+from deliverycli.models.first_run import FIRST_RUN
 from deliverycli.models.stopwatch import COMPILING
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels only fill arrays that their callers allocate, so they can do without reference counts.
-# `_nrt` is private to numba, which is why pyproject.toml admits no release that has not been tried.
+# `_nrt` and the cache's insides are private to numba, so pyproject.toml admits no untried release.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+class _Cache(caching.FunctionCache):
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Unlike numba's own, it does not set up the compiler first, which imports SciPy and much else."""
+        compiled = self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
+        if compiled is None and FIRST_RUN.compile_all():
+            return self.load_overload(sig, target_context)
+        return compiled
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use and keep the result on disk. The kernel runs without the GIL."""
-    try:
-        return cast(Function, njit(cache=True, nogil=True, **_OPTIONS)(function))
-    except RuntimeError:  # Neither the install nor the user's cache folder can be written.
-        return cast(Function, njit(nogil=True, **_OPTIONS)(function))
+    dispatcher = njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # Neither the install nor the user's cache folder can be written.
+        dispatcher._cache = _Cache(function)  # type: ignore[no-untyped-call]
+    return cast(Function, dispatcher)
 
 
 def part(function: Function) -> Function:
@@ -33,15 +43,9 @@ def part(function: Function) -> Function:
 
 
 class _Announcer(event.Listener):
-    """Logs, once, that a kernel is not in the cache. Any step that meets trees may be the first."""
-
-    said = False
-
     def on_start(self, compiling: event.Event) -> None:
-        # numba compiles under one lock, so no two threads are here at once.
-        if not self.said and compiling.data["dispatcher"].py_func.__module__.startswith("deliverycli"):
-            self.said = True
-            logging.getLogger(__name__).info("Compiling the models. This takes some seconds, once.")
+        if compiling.data["dispatcher"].py_func.__module__.startswith("deliverycli"):
+            FIRST_RUN.announce()
 
     def on_end(self, compiling: event.Event) -> None:
         pass
