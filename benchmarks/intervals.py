@@ -29,7 +29,7 @@ LEVEL = 0.9
 CANDIDATES = [{"model": "ridge", "penalty": [1, 0.01, 0.0001]}, {"model": "boosting"}]
 FOLDED_ROWS = 400  # below this many development rows, as in a draft, selection is by folds
 ORIGINS = (0.4, 0.5, 0.625, 0.8, 1)  # shares of a dated file; the last fifth of each is its test
-GROUP_SEEDS = 8
+SPLITS, GROUP_SEEDS = 5, 8  # a few misses decide the score of one split
 DATED = {  # the half, the target, and how the rows are put in order
     "hour.csv": (TUNING, "cnt", lambda rows: rows["dteday"]),
     "kc_house_data.csv": (TUNING, "price", lambda rows: rows["date"]),
@@ -60,7 +60,6 @@ def tested(folder: Path, prepare: Callable[[], dict]) -> dict:
 
 
 def declared(rows: pd.DataFrame, roles: dict[str, str], folded: bool, **data: object) -> dict:
-
     rows.to_csv("rows.csv", index=False)
     types = dict.fromkeys(rows.select_dtypes(exclude="number"), "category")
     return {
@@ -112,7 +111,7 @@ def tables(data: Path, half: str, keep: Path) -> None:
     def lines() -> Iterator[list[str]]:
         found = []
         for table in (table for table in TABLES if table.half == half):
-            splits = table.splits(data)
+            splits = table.splits(data, SPLITS)
             observed = np.concatenate([split.test[split.target] for split in splits])
             ours = np.hstack([our_ends(split, keep / f"{table.name}-{split.number}") for split in splits])
             both = ours, np.hstack([mapie_ends(split) for split in splits])

@@ -1,21 +1,19 @@
 """Learning prediction intervals from the errors on rows that the model was not fitted on."""
 
-import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from deliverycli.arrays import Bools, Floats, Ints
-from deliverycli.evaluation.factors import CutInputs
-from deliverycli.evaluation.intervals import follow, rows_needed
-from deliverycli.evaluation.records import Factor, Intervals
+from deliverycli.arrays import Floats, Ints
+from deliverycli.evaluation.intervals import rows_needed
+from deliverycli.evaluation.records import Intervals
+from deliverycli.evaluation.scale import CutRows
 
-_MOST_KNOTS = 16
 _FOLDS = 5
-_LEAST_SCALE = 0.01  # of the mean error
-_ROWS_FOR_DETAIL = 100  # fewer get neither factors nor a shift, and so many independent ones half the shift
+_ROWS_FOR_SCALE = 48  # fewer get one width for every row
+_ROWS_FOR_SHIFT = 100  # fewer get no shift, and so many independent ones half of it
 
 
 @dataclass(frozen=True)
@@ -36,66 +34,30 @@ def calibrate(held: HeldOut, level: float) -> Intervals:
     rows, errors = len(held.residuals), np.abs(held.residuals)
     if rows < rows_needed(level):
         return Intervals(level=level, rows=rows)
-    knots = min(_MOST_KNOTS, math.isqrt(rows // 12))
-    if knots < 2 or not errors.any():
+    if rows < _ROWS_FOR_SCALE or not errors.any():
         half_width = _conformal_quantile(errors, held, level)
         return Intervals(
             level=level, rows=rows, predictions=(held.predicted.min(),), half_widths=(half_width,)
         )
-    cells, scale = _helpful_cells(held, knots, level)
-    at, typical, factors, _ = _learn_scale(held, knots, cells, np.ones(rows, bool))
-    above = -held.residuals / scale
+    learn = partial(CutRows.of(held.predicted, held.inputs).learn, errors, pd.factorize(held.units)[0])
+    # Each error is measured against a scale that was learned from other units, so that it cannot flatter.
+    above, fold = -held.residuals, _folds(held)
+    for own in (fold == number for number in np.unique(fold)):
+        above[own] /= learn(~own).of_rows[own]
     ends = [_quantile(above, held.weights, share) for share in ((1 - level) / 2, (1 + level) / 2)]
-    independent = _independent_rows(above, held, 0.5) if rows >= _ROWS_FOR_DETAIL else 0
-    shift = np.mean(ends) * independent / (independent + _ROWS_FOR_DETAIL)
+    independent = _independent_rows(above, held, 0.5) if rows >= _ROWS_FOR_SHIFT else 0
+    shift = np.mean(ends) * independent / (independent + _ROWS_FOR_SHIFT)
     reach = max(_conformal_quantile(np.abs(above - shift), held, level), abs(shift))
+    scale = learn(np.ones(rows, bool))
     return Intervals(
         level=level,
         rows=rows,
-        predictions=tuple(at),
-        half_widths=tuple(typical * reach),
+        predictions=tuple(scale.at),
+        half_widths=tuple(scale.typical * reach),
         shift=shift / reach if reach else 0.0,
-        factors=factors,
+        factors=scale.factors,
+        distance=scale.distance,
     )
-
-
-class _Scale(NamedTuple):
-    at: Floats
-    typical: Floats
-    """The typical error `at` some predictions, before the factors."""
-    factors: tuple[Factor, ...]
-    of_rows: Floats
-
-
-def _learn_scale(held: HeldOut, knots: int, cells: CutInputs, used: Bools) -> _Scale:
-    errors, predicted = np.abs(held.residuals), held.predicted
-    least = _LEAST_SCALE * errors.mean()
-    at, typical = _typical_errors(predicted[used], errors[used], knots, least)
-    factors, multipliers = cells.learn(errors / follow(at, typical, predicted), used)
-    if factors:  # The prediction may have stood in for them.
-        at, typical = _typical_errors(predicted[used], (errors / multipliers)[used], knots, least)
-    return _Scale(at, typical, factors, follow(at, typical, predicted) * multipliers)
-
-
-def _helpful_cells(held: HeldOut, knots: int, level: float) -> tuple[CutInputs, Floats]:
-    """The inputs' cells, or none if they do not help, and each row's typical error.
-
-    That is learned from other units, so that it cannot flatter.
-    """
-    errors, fold = np.abs(held.residuals), _folds(held)
-
-    def cross_fitted(cells: CutInputs) -> tuple[CutInputs, Floats]:
-        scale = np.empty(len(errors))
-        for own in (fold == number for number in np.unique(fold)):
-            scale[own] = _learn_scale(held, knots, cells, ~own).of_rows[own]
-        return cells, scale
-
-    def interval_score(scale: Floats) -> float:
-        half_widths = scale * _quantile(errors / scale, held.weights, level)
-        return np.sum(held.weights * (half_widths + np.maximum(errors - half_widths, 0) / (1 - level)))
-
-    choices = [CutInputs([], []), *([CutInputs.of(held.inputs)] if len(errors) >= _ROWS_FOR_DETAIL else [])]
-    return min(map(cross_fitted, choices), key=lambda pair: interval_score(pair[1]))
 
 
 def _folds(held: HeldOut) -> Ints:
@@ -107,14 +69,6 @@ def _folds(held: HeldOut) -> Ints:
     # Dealt in the order of their predictions, so that every fold spans them.
     order = np.argsort(held.predicted, kind="stable")
     return (pd.factorize(units[order])[0] % _FOLDS)[np.argsort(order)]
-
-
-def _typical_errors(predicted: Floats, errors: Floats, knots: int, least: float) -> tuple[Floats, Floats]:
-    """The middle prediction and the mean error in equal shares of the sorted predictions."""
-    shares = np.array_split(np.argsort(predicted, kind="stable"), min(knots, len(predicted)))
-    at, knot = np.unique([predicted[share[len(share) // 2]] for share in shares], return_inverse=True)
-    typical = np.bincount(knot, [errors[share].mean() for share in shares]) / np.bincount(knot)
-    return at, np.maximum(typical, least)
 
 
 def _conformal_quantile(scores: Floats, held: HeldOut, level: float) -> float:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from deliverycli.arrays import Floats
 from deliverycli.evaluation.drift import growth_at
-from deliverycli.evaluation.factors import product
+from deliverycli.evaluation.factors import product, remoteness
 from deliverycli.evaluation.loss import PLAIN, Loss
 from deliverycli.evaluation.metrics import score
 from deliverycli.evaluation.records import Coverage, Fifth, Intervals
@@ -25,6 +25,8 @@ def bounds(intervals: Intervals, predicted: Floats, frame: pd.DataFrame) -> tupl
         return np.full(len(predicted), np.nan), np.full(len(predicted), np.nan)
     half = follow(np.array(intervals.predictions), np.array(intervals.half_widths), predicted)
     half *= product(intervals.factors, frame)
+    if intervals.distance:
+        half *= remoteness(intervals.distance, frame) ** intervals.distance.power
     if intervals.growth:
         half *= growth_at(intervals.growth, frame)
     low, high = predicted - half * (1 - intervals.shift), predicted + half * (1 + intervals.shift)

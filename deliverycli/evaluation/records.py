@@ -252,6 +252,15 @@ class Factor(Record):
         return {level: place for place, level in enumerate(self.levels or ())}
 
 
+class Distance(Record):
+    """A width is multiplied by a power of 1 + the sum of the squares of (value - centre) / spread."""
+
+    columns: tuple[str, ...]
+    centres: tuple[float, ...]
+    spreads: tuple[float, ...]
+    power: float
+
+
 class Growth(Record):
     """A width is multiplied by the root of 1 + `rate` * lead. A date is in microseconds since 1970."""
 
@@ -269,6 +278,7 @@ class Intervals(Record):
     predictions: tuple[float, ...] = ()
     half_widths: tuple[float, ...] = ()
     factors: tuple[Factor, ...] = ()
+    distance: Distance | None = if_set()
     growth: Growth | None = None
     shift: float = 0.0  # how far the interval's middle is above the prediction, in half widths
     floor: float | None = None  # below which no end lies

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from deliverycli.evaluation.factors import FARTHEST
 from deliverycli.evaluation.intervals import follow
-from deliverycli.evaluation.records import Factor, Growth, Intervals
+from deliverycli.evaluation.records import Distance, Factor, Growth, Intervals
 from deliverycli.exporting.graph import WHOLE, Tensor
 from deliverycli.exporting.inputs import Inputs
 
@@ -14,6 +15,8 @@ def bounds(intervals: Intervals, predicted: Tensor, inputs: Inputs) -> tuple[Ten
     half = _half_widths(intervals, predicted)
     for factor in intervals.factors:
         half *= _cells(factor, inputs).pick(np.array(factor.values))
+    if intervals.distance:
+        half *= _remoteness(intervals.distance, inputs).op("Pow", intervals.distance.power)
     if intervals.growth:
         half *= _growth(intervals.growth, inputs)
     low, high = predicted - half * (1 - intervals.shift), predicted + half * (1 + intervals.shift)
@@ -42,6 +45,12 @@ def _cells(factor: Factor, inputs: Inputs) -> Tensor:
     else:
         cells = inputs.place_among(factor.column, factor.levels)
     return value.gaps().choose(np.int64(len(factor.values) - 1), cells)
+
+
+def _remoteness(distance: Distance, inputs: Inputs) -> Tensor:
+    numbers = inputs.graph.stack([inputs.values[column].tensor for column in distance.columns])
+    steps = ((numbers - np.array(distance.centres)) / np.array(distance.spreads)).filled(0)
+    return 1 + (steps * steps).at_most(FARTHEST**2).row_sums()
 
 
 def _growth(growth: Growth, inputs: Inputs) -> Tensor:

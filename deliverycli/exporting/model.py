@@ -25,6 +25,8 @@ def input_columns(recipe: Recipe) -> list[str]:
     """Every feature, so that the caller's code outlasts a change of winner, and whatever else is read."""
     intervals = recipe.intervals
     used = {*recipe.model.encoding.sources, *(factor.column for factor in intervals.factors)}
+    if intervals.distance:
+        used.update(intervals.distance.columns)
     if intervals.growth and intervals.growth.rate and intervals.growth.column:
         used.add(intervals.growth.column)
     names = [name for name, column in recipe.columns.items() if column.role == "feature" or name in used]

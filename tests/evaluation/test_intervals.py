@@ -81,9 +81,60 @@ def test_a_factor_is_looked_up_by_band_level_and_gap():
     assert product((of_number, of_level), frame).tolist() == [20, 300, 5000, 7]
 
 
-def test_useless_inputs_get_no_factor():
-    inputs = pd.DataFrame(np.random.default_rng(3).random((600, 50))).add_prefix("x")
-    assert calibrate(*prices(600, 1), inputs=inputs).factors == ()
+def useless(rows, seed):
+    return pd.DataFrame(np.random.default_rng(seed).random((rows, 50))).add_prefix("x")
+
+
+def interval_score(found, observed, predicted, inputs):
+    low, high = intervals.bounds(found, predicted, inputs)
+    return np.mean(high - low + 20 * np.maximum(np.maximum(low - observed, observed - high), 0))
+
+
+def test_useless_inputs_cost_next_to_nothing():
+    held, new = prices(600, 1), (*prices(20_000, 2), useless(20_000, 4))
+    with_them, without = (calibrate(*held, inputs=inputs) for inputs in (useless(600, 3), None))
+    assert interval_score(with_them, *new) < 1.02 * interval_score(without, *new)
+
+
+def test_the_width_grows_with_the_distance_from_the_usual_rows():
+    def draw(rows, seed):
+        generator = np.random.default_rng(seed)
+        inputs = pd.DataFrame(generator.normal(size=(rows, 6))).add_prefix("x")
+        predicted, noise = inputs.sum(axis=1).to_numpy(), (inputs**2).mean(axis=1).to_numpy()
+        return predicted + generator.normal(0, noise), predicted, inputs, noise
+
+    observed, predicted, inputs, _ = draw(300, 0)
+    found = calibrate(observed, predicted, inputs=inputs)
+    *new, noise = draw(20_000, 1)
+    # Under normal errors the best score is 4.13 standard deviations, and one width for all rows gets 5.2.
+    assert interval_score(found, *new) < 4.6 * noise.mean()
+    far = pd.DataFrame([[0.0] * 6, [np.nan] * 6, [5, -5] * 3, [1e308, -1e308] * 3], columns=inputs.columns)
+    low, high = intervals.bounds(found, np.zeros(4), far)
+    usual, unknown, unusual, wild = high - low
+    assert max(usual, unknown) < unusual / 5 < wild < np.inf
+
+
+def test_an_unusual_row_is_not_narrowed_for_it():
+    generator = np.random.default_rng(0)
+    inputs = pd.DataFrame({"x": generator.normal(size=2000)})
+    observed = inputs.x + generator.normal(0, 1 / (1 + inputs.x**2))
+    found = calibrate(observed.to_numpy(), inputs.x.to_numpy(), inputs=inputs)
+    low, high = intervals.bounds(found, np.zeros(2), pd.DataFrame({"x": [3.0, 300]}))
+    assert np.ptp(high - low) == 0
+
+
+@pytest.mark.parametrize("unit", [1e-150, 1e150])
+def test_the_unit_of_measure_changes_no_width(unit):
+    (observed, predicted), inputs = prices(300, 0), useless(300, 0)
+    inputs = inputs.assign(near=predicted, same=1.0, empty=np.nan, kind=pd.Categorical(["a"] * 300))
+    plain, scaled = (
+        np.divide(
+            intervals.bounds(calibrate(observed * by, predicted * by, inputs=inputs), predicted * by, inputs),
+            by,
+        )
+        for by in (1, unit)
+    )
+    assert scaled == pytest.approx(plain)
 
 
 def test_skewed_errors_move_the_interval_to_their_side():

@@ -167,6 +167,16 @@ def test_intervals_keep_their_factors_and_their_growth(project):
     assert_predicts_the_same(project, later, given=later.assign(day=later["at"].dt.day_of_week))
 
 
+def test_intervals_widen_for_unusual_rows(project):
+    rows = rides(1000, 0)
+    rows["minutes"] += ((rows["km"] - rows["km"].mean()) ** 2).fillna(0) * (np.arange(len(rows)) % 2)
+    frozen(project, SMALL["ridge"], rows)
+    later = later_rides()
+
+    assert deliverycli.load(project.folder).intervals.distance.power > 0.1
+    assert_predicts_the_same(project, later.assign(km=later["km"] * 100.0 ** (np.arange(len(later)) % 3)))
+
+
 @pytest.mark.parametrize("kind", ["forest", "boosting"])
 def test_numbers_that_single_precision_would_join_are_told_apart(project, kind):
     rows = pd.DataFrame({"x": 1_700_000_000 + np.arange(200) % 2, "y": 10 + np.arange(200) % 2 * 10})
