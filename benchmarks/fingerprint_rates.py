@@ -17,7 +17,7 @@ import pandas as pd
 from deliverycli.data.dataset import make_dataset
 from deliverycli.ledger.rule import Reuse, reuse_by_test
 from deliverycli.protocol.load import protocol_from
-from deliverycli.seal.keys import fingerprint
+from deliverycli.seal.keys import fingerprint, keyed
 from deliverycli.seal.overlap import with_scored
 
 TUNING = {  # target, roles (None: unlisted), how to read it
@@ -74,7 +74,7 @@ class Table:
                 elif frame is not None:
                     frame.to_csv(Path(folder, name), index=False, **self.saving)
             protocol = protocol_from(values)
-            return fingerprint(protocol, make_dataset(protocol, Path(folder).joinpath).selections)
+            return fingerprint(keyed(protocol, make_dataset(protocol, Path(folder).joinpath).selections))
 
     def edited(self, edit):
         return replace(self, frame=edit(self.frame))

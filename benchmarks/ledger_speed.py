@@ -20,7 +20,7 @@ from deliverycli.ledger.entries import decode, encode, entry_name
 from deliverycli.ledger.git import BRANCH
 from deliverycli.ledger.records import Claim, Headline, Procedure, Result, Ruling, Start, now
 from deliverycli.protocol.load import protocol_from
-from deliverycli.seal.keys import fingerprint
+from deliverycli.seal.keys import fingerprint, keyed
 from deliverycli.steps import ledger, verify
 from deliverycli.steps.runner import Options, ensure
 from deliverycli.store.steps import Step
@@ -69,7 +69,7 @@ def long_history():
             date=now(),
             procedure=Procedure(settings={}, splits=name, checksums=(), tolerance=0),
             ruling=Ruling(standing="confirmatory"),
-            rows=fingerprint(protocol, splits_of(STUDY_ROWS)),
+            rows=fingerprint(keyed(protocol, splits_of(STUDY_ROWS))),
         )
         headline = Headline(metric="mae", model=1, baseline=2, n=1000, improvement_low=0.5)
         yield Result(date=now(), claim=name, headline=headline)
@@ -111,7 +111,7 @@ def main():
     for rows in (1_000_000, 10_000_000):
         cells = splits_of(rows)
         with timed(f"fingerprints of {rows:,} rows"):
-            made = fingerprint(protocol_from(PROTOCOL), cells)
+            made = fingerprint(keyed(protocol_from(PROTOCOL), cells))
         print(f"  the entry holds {len(made.to_json()) / 1000:,.0f} kB of them")
     with tempfile.TemporaryDirectory() as root:
         write_history(Path(root, "shared"))

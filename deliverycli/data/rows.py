@@ -81,3 +81,7 @@ def stacked(frames: list[pd.DataFrame]) -> pd.DataFrame:
             union_categoricals(parts, sort_categories=True) if is_category else pd.concat(parts).array
         )
     return frame_of(columns, sum(map(len, frames)))
+
+
+def joined(earlier: Rows, later: Rows) -> Rows:
+    return Rows(stacked([earlier.frame, later.frame]), np.concatenate([earlier.units, later.units]))

@@ -7,12 +7,14 @@ from pydantic import ConfigDict
 from deliverycli.protocol.schema import Protocol
 
 
-class _AsReleased(Protocol):
+class _Format1Protocol(Protocol):
     model_config = ConfigDict(use_attribute_docstrings=False)  # finding its source searches every module
 
     is_format_1: ClassVar[bool] = True
 
 
-def as_released(protocol: Protocol) -> Protocol:
+def as_format_1(protocol: Protocol) -> Protocol:
     """Its models may predict below 0, and their range covers the inputs that only count time."""
-    return _AsReleased.model_construct(**{name: getattr(protocol, name) for name in Protocol.model_fields})
+    return _Format1Protocol.model_construct(
+        **{name: getattr(protocol, name) for name in Protocol.model_fields}
+    )

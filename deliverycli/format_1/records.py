@@ -52,7 +52,7 @@ class ViewSketch(Record):
     samples: tuple[ViewSample, ...]  # the most exacting view first
 
 
-class Subject(Record):
+class Format1Fingerprints(Record):
     """The rows of one study, and what it predicts."""
 
     target_columns: tuple[str, ...]  # in the source
@@ -63,7 +63,7 @@ class Subject(Record):
     column_digests: dict[str, str] = Field(default_factory=dict)  # likewise; without ids and groups
 
 
-class Use(Record):
+class Format1Look(Record):
     """Rows whose scores were seen without a test, and so may have guided a choice."""
 
     format: Literal[1] = 1

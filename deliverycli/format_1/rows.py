@@ -16,7 +16,14 @@ from deliverycli.data.cells import Cells
 from deliverycli.data.hashing import Hashes, hash_texts, mix, one_spelling
 from deliverycli.data.part import SplitRows
 from deliverycli.data.records import DataSummary, SplitName
-from deliverycli.format_1.records import KEY_RANGE, MANTISSA_BITS, Rounding, Subject, View, ViewSketch
+from deliverycli.format_1.records import (
+    KEY_RANGE,
+    MANTISSA_BITS,
+    Format1Fingerprints,
+    Rounding,
+    View,
+    ViewSketch,
+)
 from deliverycli.protocol.schema import Protocol
 from deliverycli.store.hashing import sha256, value_sha256
 
@@ -35,7 +42,7 @@ def may_hold(sketch: ViewSketch, columns: Sequence[str]) -> bool:
     return bool(_paired(sketch.columns, columns))
 
 
-class ReleasedRows:
+class Format1Rows:
     """A study's rows, coded as format 1 did: single precision for a column of numbers, else hashes."""
 
     def __init__(self, protocol: Protocol, splits: Mapping[SplitName, SplitRows]) -> None:
@@ -53,7 +60,7 @@ class ReleasedRows:
         ]
         self._columns = names
 
-    def scored(self, earlier: Subject, is_random_split: bool) -> tuple[float, float]:
+    def scored(self, earlier: Format1Fingerprints, is_random_split: bool) -> tuple[float, float]:
         """The share of the test rows that a scored study held: with this target, and with any."""
         sketch, test = earlier.sketch, self._splits["test"]
         pairs = _paired(sketch.columns, self._columns)

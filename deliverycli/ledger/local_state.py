@@ -10,7 +10,7 @@ import platformdirs
 from pydantic import ValidationError
 
 from deliverycli.errors import LedgerError, UsageError
-from deliverycli.format_1.records import Use
+from deliverycli.format_1.records import Format1Look
 from deliverycli.ledger.entries import Entry
 from deliverycli.ledger.folder import Folder, as_ledger_error, expanded
 from deliverycli.ledger.git import GitBranch
@@ -86,9 +86,8 @@ class LocalState:
         others = (folder for folder in folders if not (log and log.is_kept_in(folder)))
         return [entry for folder in others for entry in Log(folder).read()]
 
-    def uses(self) -> list[Use]:
-        """The looks that format 1 noted."""
-        return read_notes(self.path / "uses", Use)
+    def format_1_looks(self) -> list[Format1Look]:
+        return read_notes(self.path / "uses", Format1Look)
 
 
 def write_note(folder: Path, name: str, note: Record) -> None:

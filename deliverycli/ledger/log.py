@@ -62,7 +62,10 @@ class Log:
 
     def append(self, propose: Callable[[list[Entry]], Body | None]) -> None:
         """Appends what `propose` asks for until it asks for nothing. After a lost race, it decides afresh."""
-        self.read()
+        if self._copy:
+            self.read()
+        else:  # the local ledger, which starts by itself
+            self.create()
         while body := propose(self.entries):
             self._offer(encode(body, self.entries[-1] if self.entries else None))
             self.read()

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Base64Bytes, ConfigDict, Field
 
-from deliverycli.format_1.records import Subject
+from deliverycli.format_1.records import Format1Fingerprints
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.records import Record, if_set, stored_as
 from deliverycli.wording import count, figure
@@ -107,9 +107,8 @@ class Headline(Record):
     baseline: float | None
     n: int
     improvement_low: float | None
-    compare: dict[str, tuple[float | None, float | None]] | None = (
-        if_set()
-    )  # as `baseline` and `improvement_low`
+    # Each rival's figures, as in `baseline` and `improvement_low`.
+    compare: dict[str, tuple[float | None, float | None]] | None = if_set()
 
     def agrees_with(self, other: "Headline") -> bool:
         """To within the last digits, which differ between machines."""
@@ -204,9 +203,13 @@ class Claim(Record):
     candidate: str
     procedure: Procedure
     ruling: Ruling = stored_as("verdict")
-    rows: Fingerprints | Subject = stored_as("subject")
+    rows: Fingerprints | Format1Fingerprints = stored_as("subject")
     # Under a custodian's seal `rows` has no keys of test rows. These are all the keys, encrypted.
     encrypted_rows: Base64Bytes | None = None
+
+    @property
+    def is_format_1(self) -> bool:
+        return isinstance(self.rows, Format1Fingerprints)
 
 
 class Sealing(Record):

@@ -4,7 +4,6 @@ import numpy as np
 
 from deliverycli.arrays import Floats
 from deliverycli.data.rows import Rows
-from deliverycli.errors import ChainError
 from deliverycli.evaluation.records import Intervals
 from deliverycli.models.intervals import learn_intervals
 from deliverycli.models.kinds import Predictor
@@ -49,12 +48,7 @@ def held_out_predictions(study: Study, name: str | None = None) -> tuple[Floats,
     observed = arrays["held_out_observed"]
     if name is None or name == study.result(Step.SELECT, Leaderboard).selected:
         return observed, arrays["held_out"]
-    if (file := residuals_file(study, name)) not in study.chain.manifest(Step.SELECT).files:
-        raise ChainError(
-            f"the select step was made by release 0.1.0, which kept no predictions of {name!r}.",
-            f"Delete {study.folder / Step.SELECT}, then: {study.command('run')}",
-        )
-    kept = unpack(study.read(Step.SELECT, file))
+    kept = unpack(study.read(Step.SELECT, residuals_file(study, name)))
     return observed, observed + kept["scale"] * kept["residuals"]
 
 

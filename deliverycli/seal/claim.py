@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from deliverycli.errors import ChainError, Failure, SealError
-from deliverycli.format_1.records import RELEASE, Subject
+from deliverycli.format_1.records import RELEASE, Format1Fingerprints
 from deliverycli.format_1.rows import may_hold
 from deliverycli.ledger.entries import Entry, Scoring, scorings
-from deliverycli.ledger.local_state import LocalState, is_shared
+from deliverycli.ledger.local_state import LocalState
 from deliverycli.ledger.log import Log
 from deliverycli.ledger.records import (
     Claim,
@@ -59,8 +59,6 @@ class Claimant:
         An `objection` is raised in place of a claim that would spend rows.
         """
         with self._state.locked():
-            if not is_shared(self._study):
-                self._log.create()
             # The study's own folder may have come from another machine.
             elsewhere = [*self._state.entries_beside(self._log), *kept_entries(self._study)]
             if self._study.has_custodian:
@@ -92,11 +90,11 @@ class Claimant:
 
     def procedure_as_in(self, claim: Claim) -> Procedure:
         """Format 1 took the digest of the splits in another way."""
-        if not isinstance(claim.rows, Subject) or not may_hold(
+        if not isinstance(claim.rows, Format1Fingerprints) or not may_hold(
             claim.rows.sketch, self._matcher.keys.header.columns
         ):
             return self._procedure
-        splits = self._matcher.released.splits_digest(load_summary(self._study))
+        splits = self._matcher.format_1_rows.splits_digest(load_summary(self._study))
         return self._procedure.model_copy(update={"splits": splits})
 
     @cached_property
@@ -201,11 +199,11 @@ class Claimant:
             "the test rows are spent.",
             f"The first result stands: {first.as_earlier(same_rows=True)} (entry {first.entry.digest[:12]}).",
         ]
-        if changed and (isinstance(theirs, Subject) or theirs.test.digest == own.digest):
+        if changed and (isinstance(theirs, Format1Fingerprints) or theirs.test.digest == own.digest):
             lines.append(f"That test differs in {listing(changed)}.")
         else:
             lines.append(f"That study held about {shared:,} of these {own.rows:,} test rows.")
-        if isinstance(theirs, Subject):
+        if isinstance(theirs, Format1Fingerprints):
             lines.append(f"It was made by {RELEASE}; CHANGELOG.md says what has changed since.")
         if first.headline is None:
             lines.append("Only the claimed model can finish it: restore its protocol and run it.")

@@ -3,11 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from deliverycli.data.hashing import Hashes
-from deliverycli.data.rows import values_of
 from deliverycli.ledger.records import KeySample, Sketch
+from deliverycli.models.frozen import Recipe
 from deliverycli.records import Record
-from deliverycli.seal.keys import input_hashes
+from deliverycli.seal.keys import frame_hashes
 from deliverycli.seal.overlap import among, exact_matches, overlap
 from deliverycli.seal.sealed_rows import keys_of_test_rows, sealed_keys, unlocked_keys
 from deliverycli.store.study import Study
@@ -33,7 +32,8 @@ class FittedRows(Record):
 
     @classmethod
     def from_frames(cls, frames: list[pd.DataFrame], columns: list[str]) -> "FittedRows":
-        train, validation = (_keys(frame, tuple(columns)) for frame in frames)
+        """Any study that the model can be a rival in must have the `columns`."""
+        train, validation = (frame_hashes(frame, columns) for frame in frames)
         keys = np.sort(np.concatenate([train, validation]))
         sample = KeySample(rows=len(keys), keys=keys.astype("<u8").tobytes())
         usual = float(among(validation, np.sort(train)).mean())
@@ -42,10 +42,12 @@ class FittedRows(Record):
     def share_of_test_rows(self, study: Study) -> float:
         if (exact := self.exact) is None:
             return overlap([unlocked_keys(study).rows.test], self.sketches).any_target
-        own = keys_of_test_rows(study, lambda frame: _keys(frame, exact.columns))
+        own = keys_of_test_rows(study, lambda frame: frame_hashes(frame, exact.columns))
         known = np.frombuffer(exact.sample.keys, "<u8")
         return float(exact_matches(own, known, exact.usual, len(known)).mean())
 
 
-def _keys(frame: pd.DataFrame, columns: tuple[str, ...]) -> Hashes:
-    return input_hashes({name: values_of(frame[name]) for name in columns}, len(frame))
+def read_by(recipe: Recipe) -> list[str]:
+    """The columns that a model reads, and its target."""
+    sources = [name for name, column in recipe.columns.items() if not column.formula]
+    return list(dict.fromkeys([*sources, recipe.target]))

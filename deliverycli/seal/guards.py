@@ -15,18 +15,23 @@ from deliverycli.data.hashing import Hashes
 from deliverycli.data.inputs import read_inputs
 from deliverycli.data.part import SplitRows
 from deliverycli.data.records import LeftOut
-from deliverycli.data.rows import values_of
 from deliverycli.data.units import input_columns
 from deliverycli.errors import DataError, SealError
-from deliverycli.format_1.records import RELEASE, Subject
+from deliverycli.format_1.records import RELEASE, Format1Fingerprints
 from deliverycli.ledger.entries import scorings
 from deliverycli.ledger.local_state import LocalState
 from deliverycli.ledger.records import Sketch
 from deliverycli.ledger.rule import SMALL_SHARE, Reuse
 from deliverycli.models.frozen import Frozen
 from deliverycli.protocol.sources import Files
-from deliverycli.seal.keys import COVERED, WITH_TARGET, KeyedSource, input_hashes, input_runs, sketch
-from deliverycli.seal.notes import looks, note_look
+from deliverycli.seal.keys import (
+    COVERED,
+    WITH_TARGET,
+    frame_hashes,
+    input_runs,
+    sketch_of,
+)
+from deliverycli.seal.notes import note_look
 from deliverycli.seal.overlap import among, exact_matches, keys_of, overlap
 from deliverycli.seal.results import kept_entries
 from deliverycli.seal.reuse import Matcher
@@ -38,7 +43,7 @@ from deliverycli.store.stored import StoredStudy
 from deliverycli.store.study import Study
 from deliverycli.wording import count
 
-_HASH_TIES = 2.0 ** -int(COVERED).bit_count()
+_HASH_TIES = 2.0 ** -int(COVERED).bit_count()  # how often two different rows have the same hash
 
 
 def check_split(study: Study, keys: SealedKeys, splits: Splits, is_meant: bool) -> None:
@@ -46,12 +51,13 @@ def check_split(study: Study, keys: SealedKeys, splits: Splits, is_meant: bool) 
     data = study.protocol.data
     if isinstance(data, Files) and (data.validation_path or data.test_path):
         what = f"the validation rows ({data.validation_path or data.path})"
-        _refuse_test_rows(keys, sketch_of(study, splits["validation"]), what)
+        _refuse_test_rows(keys, sketch_of(study.protocol, splits["validation"]), what)
 
+    matcher = Matcher(study, keys, lambda: splits)
     # Once a selection has been made beside these test rows, there is nothing left to save by stopping.
-    if is_meant or any(look.beside == keys.rows.test.digest for look in looks(study)):
+    if is_meant or any(look.beside == keys.rows.test.digest for look in matcher.looks):
         return
-    for use in Matcher(study, keys, lambda: splits).looked_at():
+    for use in matcher.looked_at():
         # No other split would keep monitored rows out. It is the protocol that must go back, by the test.
         if use.reuse is Reuse.DOUBTFUL and use.overlap.step != "monitor":
             back = (
@@ -71,20 +77,20 @@ def screen_population(
 ) -> tuple[SplitRows, list[LeftOut]]:
     """A stress population without the study's development rows. Test rows in it are refused."""
     keys, what = sealed_keys(study), f"the stress population {name!r}"
-    _refuse_test_rows(keys, sketch_of(study, population), what)
+    _refuse_test_rows(keys, sketch_of(study.protocol, population), what)
 
     columns = study.protocol.sources_of([*study.protocol.features, study.protocol.target])
     train, validation = (
-        _hashes(load_split(study, split).frame, columns) for split in ("train", "validation")
+        frame_hashes(load_split(study, split).frame, columns) for split in ("train", "validation")
     )
-    own = _hashes(population.rows().frame, columns)
+    own = frame_hashes(population.rows().frame, columns)
     usual = float(among(validation, np.sort(train)).mean())
     known = np.concatenate([train, validation])
     is_known = exact_matches(own, known, usual, len(known), keys.rows.development.input_ties)
     rest = replace(population, positions=population.positions[~is_known])
 
     # Rows that were saved another way, or are too coarse, can be counted and not singled out.
-    left = sketch_of(study, rest, complete=False) if len(rest.positions) else None
+    left = sketch_of(study.protocol, rest, complete=False) if len(rest.positions) else None
     share = overlap([left], [keys.rows.development]).same_target if left else 1.0
     if left is None or share > SMALL_SHARE:
         met = int(is_known.sum()) + round(share * len(rest.positions))
@@ -116,13 +122,15 @@ def is_sealed(study: Study) -> bool:
         has_source = all((study.base / source).is_file() for source in data.manifest.sources)
         return has_source and all(claim.study != study.protocol.name for claim in scored)
     digest = sealed_keys(study).rows.test.digest
-    return all(isinstance(claim.rows, Subject) or claim.rows.test.digest != digest for claim in scored)
+    return all(
+        isinstance(claim.rows, Format1Fingerprints) or claim.rows.test.digest != digest for claim in scored
+    )
 
 
 def sealed_rows_in(study: Study, frames: Iterable[pd.DataFrame]) -> int:
     """About how many of the rows to predict are test rows."""
     keys, columns = sealed_keys(study), input_columns(study.protocol)
-    hashes = np.concatenate([np.zeros(0, np.uint64), *(_hashes(frame, columns) for frame in frames)])
+    hashes = np.concatenate([np.zeros(0, np.uint64), *(frame_hashes(frame, columns) for frame in frames)])
     test = keys.rows.test
     if study.protocol.timeline:
         # Rows of one series and time are alike by no chance, and one of them in the history is enough.
@@ -183,14 +191,6 @@ class _WatchedModel(Frozen):
                     "These rows include sealed test rows, so the test will need --disclose.", stacklevel=3
                 )
         return super().outputs(typed, jobs)
-
-
-def _hashes(frame: pd.DataFrame, columns: list[str]) -> Hashes:
-    return input_hashes({name: values_of(frame[name]) for name in columns}, len(frame))
-
-
-def sketch_of(study: Study, rows: SplitRows, complete: bool = True) -> Sketch:
-    return sketch([(KeyedSource(study.protocol, rows.part), rows.positions)], complete)
 
 
 def _test_matches(keys: SealedKeys, inputs: Hashes, bits: np.uint64) -> Bools:

@@ -16,15 +16,17 @@ Its lower bits hash that together with the row's target: once by its value, and 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
 from deliverycli.data.cells import Cells, number_codes
 from deliverycli.data.hashing import Hashes, hash_rows, mix, value_bits
 from deliverycli.data.part import SourceRows, SplitRows
 from deliverycli.data.records import SPLITS, SplitName
-from deliverycli.data.rows import Values
+from deliverycli.data.rows import Values, values_of
 from deliverycli.data.units import input_columns
 from deliverycli.ledger.records import Fingerprints, KeySample, Sketch
 from deliverycli.protocol.schema import Protocol
@@ -44,9 +46,13 @@ _DROPPED_BITS = 15  # of single precision's 23, which leaves steps of 0.2 to 0.4
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
-def input_hashes(inputs: Mapping[str, Values], rows: int) -> Hashes:
+def _input_hashes(inputs: Mapping[str, Values], rows: int) -> Hashes:
     """What `inputs` keys cover."""
     return mix(hash_rows(((name, _codes(values)) for name, values in inputs.items()), rows)) & COVERED
+
+
+def frame_hashes(frame: pd.DataFrame, columns: Iterable[str]) -> Hashes:
+    return _input_hashes({name: values_of(frame[name]) for name in columns}, len(frame))
 
 
 def run_hashes(codes: Hashes, ends: Ints, length: int = _RUN) -> Hashes:
@@ -62,11 +68,24 @@ def input_runs(inputs: Hashes) -> Hashes:
     return run_hashes(inputs, np.arange(len(inputs)), _PATTERN // 2)
 
 
-def fingerprint(protocol: Protocol, splits: Mapping[SplitName, SplitRows]) -> Fingerprints:
+class KeyedRows(NamedTuple):
+    source: "KeyedSource"
+    positions: Ints
+
+
+KeyedSplits = Mapping[SplitName, KeyedRows]
+
+
+def keyed(protocol: Protocol, splits: Mapping[SplitName, SplitRows]) -> KeyedSplits:
+    """Splits of one source share what is worked out from it."""
     sources = {id(split.part): KeyedSource(protocol, split.part) for split in splits.values()}
-    train, validation, test = ((sources[id(splits[n].part)], splits[n].positions) for n in SPLITS)
-    names = [name for name in train[0].others if all(name in s.others for s in sources.values())]
-    sums = [source.column_sums(names, rows) for source, rows in (train, validation, test)]
+    return {name: KeyedRows(sources[id(split.part)], split.positions) for name, split in splits.items()}
+
+
+def fingerprint(splits: KeyedSplits) -> Fingerprints:
+    train, validation, test = every = [splits[name] for name in SPLITS]
+    names = [name for name in train.source.others if all(name in split.source.others for split in every)]
+    sums = [source.column_sums(names, rows) for source, rows in every]
     return Fingerprints(
         test=sketch([test], complete=True),
         development=sketch([train, validation]),
@@ -76,16 +95,18 @@ def fingerprint(protocol: Protocol, splits: Mapping[SplitName, SplitRows]) -> Fi
     )
 
 
-def without_test(
-    protocol: Protocol, splits: Mapping[SplitName, SplitRows], rows: int, digest: str
-) -> Fingerprints:
+def without_test(splits: KeyedSplits, rows: int, digest: str) -> Fingerprints:
     """Of a study whose test rows a custodian holds: it knows their count and their file's digest."""
-    stretches = [(KeyedSource(protocol, splits[name].part), splits[name].positions) for name in SPLITS[:2]]
     test = Sketch(rows=rows, digest=digest[:16], ties=0, input_ties=1, samples={})
-    return Fingerprints(test=test, development=sketch(stretches), test_sums=(), sums=(), sums_by_rank=())
+    development = sketch([splits["train"], splits["validation"]])
+    return Fingerprints(test=test, development=development, test_sums=(), sums=(), sums_by_rank=())
 
 
-def sketch(stretches: list[tuple["KeyedSource", Ints]], complete: bool = False) -> Sketch:
+def sketch_of(protocol: Protocol, rows: SplitRows, complete: bool = True) -> Sketch:
+    return sketch([KeyedRows(KeyedSource(protocol, rows.part), rows.positions)], complete)
+
+
+def sketch(stretches: list[KeyedRows], complete: bool = False) -> Sketch:
     """Of some rows of one or more sources. A `complete` one knows every row, however many there are."""
     total = sum(len(rows) for _, rows in stretches)
     step = -(-total // max(_TEST_SAMPLE if complete else _SAMPLE, total // 100))
@@ -96,7 +117,7 @@ def sketch(stretches: list[tuple["KeyedSource", Ints]], complete: bool = False) 
             found.setdefault(kind, []).append(own)
     pooled = {kind: np.sort(np.concatenate(keys)) for kind, keys in found.items()}
     digest = sum(int(mix(source.target_codes[rows] + _GOLDEN).sum()) for source, rows in stretches) % 2**64
-    first = stretches[0][0]
+    first = stretches[0].source
     return Sketch(
         rows=total,
         digest=f"{digest:016x}",
@@ -136,18 +157,21 @@ class KeyedSource:
         }
         return {name: cells for name, cells in self.part.cells.items() if name not in targets}
 
-    def inputs(self, rows: Ints) -> dict[str, Values]:
+    def _inputs(self, rows: Ints) -> dict[str, Values]:
         values = self.part.typed.values
         return {name: values[name].take(rows) for name in input_columns(self.protocol)}
 
+    def input_hashes(self, rows: Ints) -> Hashes:
+        return _input_hashes(self._inputs(rows), len(rows))
+
     def input_ties(self) -> float:
-        return float(np.prod([_tie_rate(_codes(v)) for v in self.inputs(self.sample).values()]))
+        return float(np.prod([_tie_rate(_codes(v)) for v in self._inputs(self.sample).values()]))
 
     def exact_keys(self, rows: Ints) -> dict[str, Hashes]:
         whole = np.zeros(len(rows), np.uint64)
         for cells in self.part.cells.values():
             whole += mix(cells.take(rows).codes() + _GOLDEN)
-        covered = {"row": mix(whole), "inputs": input_hashes(self.inputs(rows), len(rows))}
+        covered = {"row": mix(whole), "inputs": self.input_hashes(rows)}
         return self._keys(covered | self._named("id", rows), rows)
 
     def forgiving_keys(self, rows: Ints) -> dict[str, Hashes]:

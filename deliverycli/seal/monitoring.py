@@ -12,11 +12,12 @@ from deliverycli.data.part import SplitRows
 from deliverycli.data.records import LeftOut
 from deliverycli.data.units import hash_columns
 from deliverycli.errors import DataError, SealError
-from deliverycli.format_1.records import Subject
+from deliverycli.format_1.records import Format1Fingerprints
 from deliverycli.ledger.records import Sketch
 from deliverycli.ledger.rule import SMALL_SHARE
 from deliverycli.protocol.schema import Protocol
-from deliverycli.seal.guards import count_test_rows, is_sealed, sketch_of
+from deliverycli.seal.guards import count_test_rows, is_sealed
+from deliverycli.seal.keys import sketch_of
 from deliverycli.seal.notes import noted_keys
 from deliverycli.seal.overlap import among, exact_matches, overlap
 from deliverycli.seal.records import TestResult
@@ -92,7 +93,7 @@ def _repeats(protocol: Protocol, frame: pd.DataFrame, met: pd.DataFrame) -> Bool
     holds_study = is_met.sum() > (1 - SMALL_SHARE) * len(known)
     if not holds_study:
         is_met &= exact_matches(own, known, 0.0, len(known), ties=0.0)
-    if protocol.id in frame and protocol.id:  # which knows a row whose target was corrected
+    if protocol.id and protocol.id in frame:  # which knows a row whose target was corrected
         named = [protocol.id, *inputs]
         is_same = among(hash_columns(frame, named), np.sort(hash_columns(met, named)))
         is_met |= is_same & frame[protocol.id].notna().to_numpy()
@@ -109,7 +110,7 @@ def _refuse_kept_back(tested: Study, new: SplitRows) -> None:
     if (keys := noted_keys(claim_in(tested.chain))) is None:
         tested.progress.notice("The custodian's test rows are unknown here, so leave them out yourself.")
         return
-    share = overlap([keys.test], [sketch_of(tested, new)]).same_target
+    share = overlap([keys.test], [sketch_of(tested.protocol, new)]).same_target
     if share > SMALL_SHARE:
         raise SealError(
             f"{new.part.typed.source.name} holds about {count(round(share * keys.test.rows), 'test row')}, "
@@ -121,9 +122,11 @@ def _refuse_kept_back(tested: Study, new: SplitRows) -> None:
 def _refuse_disguised(tested: Study, new: SplitRows) -> None:
     """Rows that were saved another way can be counted, and not singled out."""
     known = claim_in(tested.chain).rows
-    if isinstance(known, Subject):
+    if isinstance(known, Format1Fingerprints):
         return
-    share = overlap([sketch_of(tested, new, complete=False)], [known.development, known.test]).same_target
+    share = overlap(
+        [sketch_of(tested.protocol, new, complete=False)], [known.development, known.test]
+    ).same_target
     if share > SMALL_SHARE:
         raise DataError(
             f"about {round(share * len(new.positions)):,} of the {count(len(new.positions), 'row')} "

@@ -103,7 +103,7 @@ def _keys_folder(claim: Claim) -> Path:
     return LocalState().path / "keys" / value_sha256(claim.nonce)[:24]
 
 
-def looks(study: Study) -> list[Look]:
+def read_looks(study: Study) -> list[Look]:
     """Oldest first."""
     found = [look for place in (LocalState().path, study.folder) for look in read_notes(place / LOOKS, Look)]
     return sorted(found, key=lambda look: look.date)

@@ -29,9 +29,8 @@ def rehearse(study: Study) -> Procedure:
     declared = (values for name, values in sample.rivals.items() if name in study.protocol.rivals)
     everyone = (sample.predicted, sample.baseline, *declared)
     size = max(float(np.abs(values).max()) for values in everyone) or 1.0
-    spread = size * max(
-        float(np.std(values / size)) for values in everyone
-    )  # scaled, as squares can overflow
+    # Scaled, as squares can overflow.
+    spread = size * max(float(np.std(values / size)) for values in everyone)
     return Procedure(
         settings=plan_digests(study.chain),
         splits=splits_digest(study),

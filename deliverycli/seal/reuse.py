@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from deliverycli.format_1.records import Subject
-from deliverycli.format_1.rows import ReleasedRows, may_hold
+from deliverycli.format_1.records import Format1Fingerprints
+from deliverycli.format_1.rows import Format1Rows, may_hold
 from deliverycli.ledger.local_state import LocalState
 from deliverycli.ledger.records import Claim, Fingerprints, Look, Overlap
 from deliverycli.ledger.rule import SMALL_SHARE, Reuse, reuse_by_look, reuse_by_monitoring, reuse_by_test
 from deliverycli.protocol.sources import Files
 from deliverycli.seal import age
-from deliverycli.seal.notes import choices, looks, noted_keys
+from deliverycli.seal.notes import choices, noted_keys, read_looks
 from deliverycli.seal.overlap import Shares, overlap, with_scored
 from deliverycli.seal.sealed_rows import SealedKeys, Splits
 from deliverycli.store.study import Study
@@ -41,16 +41,20 @@ class Matcher:
     splits: Callable[[], Splits]  # called only if something of format 1 has to be compared
 
     @cached_property
-    def released(self) -> ReleasedRows:
-        return ReleasedRows(self.study.protocol, self.splits())
+    def format_1_rows(self) -> Format1Rows:
+        return Format1Rows(self.study.protocol, self.splits())
+
+    @cached_property
+    def looks(self) -> list[Look]:
+        return read_looks(self.study)
 
     def scored(self, earlier: Claim) -> PriorUse:
         data = self.study.protocol.data
         is_random = isinstance(data, Files) and not data.test_path and not self.study.protocol.time
-        if not isinstance(earlier.rows, Subject):
+        if not isinstance(earlier.rows, Format1Fingerprints):
             shares = with_scored(self.keys.rows, self._all_keys(earlier) or earlier.rows, is_random)
         elif may_hold(earlier.rows.sketch, self.keys.header.columns):
-            shares = Shares(*self.released.scored(earlier.rows, is_random))
+            shares = Shares(*self.format_1_rows.scored(earlier.rows, is_random))
         else:
             shares = Shares()
         found = Overlap(
@@ -60,7 +64,7 @@ class Matcher:
 
     def builds_on(self, earlier: Claim) -> bool:
         """Whether this study is trained on rows of the earlier one, whatever both are called."""
-        if isinstance(earlier.rows, Subject):
+        if isinstance(earlier.rows, Format1Fingerprints):
             return False
         known = [earlier.rows.test, earlier.rows.development]
         return overlap([self.keys.rows.development], known).any_target > SMALL_SHARE
@@ -69,7 +73,7 @@ class Matcher:
         """A study's own development rows count only if its test rows came ready-made."""
         test, data = self.keys.rows.test, self.study.protocol.data
         is_ready_made = isinstance(data, Files) and bool(data.test_path)
-        for look in looks(self.study):
+        for look in self.looks:
             is_own = look.beside == test.digest
             if look.step == "blind" or (is_own and look.step == "export"):
                 continue
@@ -85,16 +89,16 @@ class Matcher:
                 changed = tuple(name for name in then | now if then.get(name) != now.get(name))
                 yield PriorUse(reuse_by_monitoring(share, bool(changed)), found, look, changed)
         # An analyst has no test rows to compare with what format 1 noted.
-        for use in LocalState().uses() if test.samples else ():
+        for use in LocalState().format_1_looks() if test.samples else ():
             if may_hold(use.sketch, self.keys.header.columns):
-                share = self.released.looked_at(use.sketch, is_ready_made)
+                share = self.format_1_rows.looked_at(use.sketch, is_ready_made)
                 found = Overlap(study=use.study, date=use.date, rows=self._rows(share), step=use.step)
                 yield PriorUse(reuse_by_look(share, disclosed=False), found)
 
     def exported(self) -> str | None:
         """When these test rows' inputs first went to an outsider, which costs no standing."""
         test = self.keys.rows.test
-        for look in (look for look in looks(self.study) if look.step == "blind"):
+        for look in (look for look in self.looks if look.step == "blind"):
             if look.beside == test.digest or overlap([test], [look.sketch]).any_target > SMALL_SHARE:
                 return look.date
         return None

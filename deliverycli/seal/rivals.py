@@ -27,7 +27,7 @@ from deliverycli.models.rivals import (
 from deliverycli.protocol.candidates import Blend, Estimator
 from deliverycli.protocol.schema import PREVIOUS, Rival
 from deliverycli.seal.binding import section_digests
-from deliverycli.seal.fitted import FITTED, FittedRows
+from deliverycli.seal.fitted import FITTED, FittedRows, read_by
 from deliverycli.seal.live import refit_of, refuse_altered
 from deliverycli.seal.procedure import splits_digest
 from deliverycli.seal.results import claim_in
@@ -201,8 +201,7 @@ def _fitted_beside(
             "Give its study's whole folder, with data/ and select/ as they were, or freeze it again.",
         )
     ours, theirs = load_split(study, "validation").frame, frames[0]
-    sources = [name for name, column in recipe.columns.items() if not column.formula]
-    alike = [name for name in [*sources, recipe.target] if ours[name].dtype.kind == theirs[name].dtype.kind]
+    alike = [name for name in read_by(recipe) if ours[name].dtype.kind == theirs[name].dtype.kind]
     return FittedRows.from_frames(frames, alike)
 
 

@@ -1,4 +1,4 @@
-"""The sealed file, and the one door to it. All else knows the test rows only by their counts and keys."""
+"""The sealed file's only reader. Before a claim it gives out keys, and the inputs of a blind export."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from deliverycli.data.hashing import Hashes, mix
 from deliverycli.data.parquet import rows_from_parquet, rows_to_parquet
 from deliverycli.data.part import SplitRows
 from deliverycli.data.records import SPLITS, SplitName
-from deliverycli.data.rows import Rows, values_of
+from deliverycli.data.rows import Rows
 from deliverycli.errors import SealError
 from deliverycli.format_1.rows import positions_of
 from deliverycli.ledger.records import Claim, Fingerprints, Procedure
@@ -19,13 +19,20 @@ from deliverycli.ledger.rule import SMALL_SHARE
 from deliverycli.protocol.schema import Protocol
 from deliverycli.records import Record
 from deliverycli.seal.custody import receive, unlock
-from deliverycli.seal.keys import COVERED, KeyedSource, fingerprint, input_hashes, input_runs, without_test
+from deliverycli.seal.keys import (
+    COVERED,
+    fingerprint,
+    frame_hashes,
+    input_runs,
+    keyed,
+    without_test,
+)
 from deliverycli.seal.overlap import among, coincidence, keys_of
 from deliverycli.seal.records import SealRecord
 from deliverycli.store.arrays import pack, unpack
 from deliverycli.store.hashing import sha256
 from deliverycli.store.publishing import Output
-from deliverycli.store.splits import FILES
+from deliverycli.store.splits import load_split
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 from deliverycli.wording import listing
@@ -52,11 +59,10 @@ class SealedKeys:
 
     @classmethod
     def of(cls, protocol: Protocol, splits: Splits) -> "SealedKeys":
-        rows = fingerprint(protocol, splits)
-        source, positions = KeyedSource(protocol, splits["test"].part), splits["test"].positions
-        train = splits["train"]
-        sample = train.positions[:: len(train.positions) // _SAMPLE + 1]
-        others = input_hashes(KeyedSource(protocol, train.part).inputs(sample), len(sample))
+        keyed_splits = keyed(protocol, splits)
+        rows, train = fingerprint(keyed_splits), keyed_splits["train"]
+        source, positions = keyed_splits["test"]
+        others = train.source.input_hashes(train.positions[:: len(train.positions) // _SAMPLE + 1])
         header = _Header(
             rows=rows,
             columns=tuple(source.part.cells),
@@ -65,8 +71,7 @@ class SealedKeys:
         )
         if not header.usual and coincidence(rows.test.input_ties, rows.test.rows) < SMALL_SHARE:
             return cls(header, np.zeros(0, np.uint64))
-        size = len(source.target)
-        hashes = input_hashes(source.inputs(np.arange(size)), size)
+        hashes = source.input_hashes(np.arange(len(source.target)))
         # In the source's order, and in the sealed file's.
         runs = np.concatenate([input_runs(hashes)[positions], input_runs(hashes[positions])])
         return cls(header, np.sort(runs[runs != 0]))
@@ -82,7 +87,7 @@ def seal(study: Study, dataset: Dataset, output: Output) -> tuple[SealedKeys, Se
     if study.has_custodian:
         record, encrypted = receive(study, output)
         splits, digest = dataset.selections, sha256(encrypted)
-        rows = without_test(study.protocol, splits, record.summary.rows["test"], digest)
+        rows = without_test(keyed(study.protocol, splits), record.summary.rows["test"], digest)
         header = _Header(rows=rows, columns=tuple(splits["train"].part.cells), order=digest, usual=0)
         keys = SealedKeys(header, np.zeros(0, np.uint64))
     else:
@@ -103,9 +108,9 @@ def open_sealed(study: Study, claim: Claim, procedure: Procedure) -> Rows:
     return _test_rows(study)
 
 
-def keys_of_test_rows(study: Study, keyed: Callable[[pd.DataFrame], Hashes]) -> Hashes:
+def keys_of_test_rows(study: Study, keys_in: Callable[[pd.DataFrame], Hashes]) -> Hashes:
     """Keys that the study does not keep, for this package's checks before a claim."""
-    return keyed(_test_rows(study).frame)
+    return keys_in(_test_rows(study).frame)
 
 
 def sealed_inputs(study: Study, columns: list[str]) -> pd.DataFrame:
@@ -145,12 +150,10 @@ def splits_in_source(study: Study) -> Splits:
     if study.chain.manifest(Step.DATA).format > 1:
         return splits
     names = study.protocol.sources_of(list(study.protocol.columns))
-    for split, file in zip(SPLITS, (*FILES.values(), _SEALED), strict=True):
-        stored, part = rows_from_parquet(study.read(Step.DATA, file)).frame, splits[split].part
-        hashes = input_hashes({name: values_of(stored[name]) for name in names}, len(stored))
-        source = input_hashes(
-            {name: part.typed.values[name].take(part.kept) for name in names}, len(part.kept)
-        )
-        if len(found := positions_of(hashes, source)):
+    stored = (load_split(study, "train"), load_split(study, "validation"), _test_rows(study))
+    for split, rows in zip(SPLITS, stored, strict=True):
+        part = splits[split].part
+        source = frame_hashes(part.typed.frame(names), names)[part.kept]
+        if len(found := positions_of(frame_hashes(rows.frame, names), source)):
             splits[split] = replace(splits[split], positions=part.kept[found])
     return splits

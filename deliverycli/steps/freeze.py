@@ -16,7 +16,7 @@ from deliverycli.evaluation.out_of_range.range import learn_range
 from deliverycli.evaluation.records import Intervals
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.expressions.syntax import in_formula, names_in
-from deliverycli.format_1.protocol import as_released
+from deliverycli.format_1.protocol import as_format_1
 from deliverycli.models.fit import FAMILY_WORK, fit_predictor
 from deliverycli.models.frozen import BACKGROUND, BASELINE, MODEL, RECIPE, Recipe, background_file
 from deliverycli.models.held_out import validation_predictions, winner_intervals
@@ -29,7 +29,6 @@ from deliverycli.protocol.candidates import Candidate, Formula, Median
 from deliverycli.protocol.schema import Protocol, Rival
 from deliverycli.seal.fitted import FITTED, FittedRows
 from deliverycli.seal.rivals import take_again, take_in
-from deliverycli.steps.select import DESCRIPTION
 from deliverycli.store.hashing import Content
 from deliverycli.store.publishing import Output
 from deliverycli.store.splits import load_fitted, load_split, load_summary
@@ -52,7 +51,7 @@ def run(study: Study, replayed: Study | None = None) -> Freezing:
         _refuse_unfilled_rule(candidate, rows, summary)
     check_slices(study)
     is_older = (replayed or study).chain.manifest(Step.SELECT).format == 1
-    as_selected = replace(study, protocol=as_released(protocol)) if is_older else study
+    as_selected = replace(study, protocol=as_format_1(protocol)) if is_older else study
 
     with study.publish(Step.FREEZE) as output, recording_own_files(study, frozen, output) as own:
         if _runs_own_code(study, *frozen):
@@ -174,7 +173,7 @@ def _read_while_selecting(study: Study) -> list[str]:
 
 
 def _as_selected(study: Study) -> tuple[Description, Content]:
-    description = Description.model_validate_json(study.read(Step.SELECT, DESCRIPTION))
+    description = Description.model_validate_json(study.read(Step.SELECT, RECIPE))
     content = study.read(Step.SELECT, MODEL)
     if _runs_own_code(study, description.candidate):
         _check_reload(

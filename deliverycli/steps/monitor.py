@@ -24,7 +24,7 @@ from deliverycli.progress import Progress
 from deliverycli.protocol.schema import Protocol
 from deliverycli.report.html import to_html
 from deliverycli.report.monitor import MONITOR, PAGE, Monitoring, monitor_page, verdict
-from deliverycli.seal.guards import sketch_of
+from deliverycli.seal.keys import sketch_of
 from deliverycli.seal.live import Live, live_model
 from deliverycli.seal.monitoring import refuse_sealed, unmet_rows
 from deliverycli.seal.notes import note_monitoring
@@ -95,8 +95,8 @@ def _new_rows(
     history = met if protocol.timeline else None
     given = read_labelled(protocol, data, columns, recipe.reading, tested.jobs, history)
     new, left_out = unmet_rows(tested, given, met)
-    refuse_sealed(tested, str(data), sketch_of(tested, new))
-    note_monitoring(study, sketch_of(tested, new, complete=False))
+    refuse_sealed(tested, str(data), sketch_of(tested.protocol, new))
+    note_monitoring(study, sketch_of(tested.protocol, new, complete=False))
     return new.rows(), [*given.part.left_out, *left_out]
 
 

@@ -1,7 +1,7 @@
 """Predict new rows with the frozen model, a batch at a time."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -140,22 +140,19 @@ def _parquet_sink(file: BinaryIO) -> Iterator[Sink]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    writers: list[Any] = []
+    writer = None
 
     def write(batch: Outputs) -> None:
+        nonlocal writer
         types = {
             name: pa.float64() if values.dtype.kind == "f" else pa.string() for name, values in batch.items()
         }
         table = pa.table({name: pa.array(batch[name], from_pandas=True).cast(types[name]) for name in batch})
-        if not writers:
-            writers.append(pq.ParquetWriter(file, table.schema))
-        writers[0].write_table(table)
+        writer = writer or closing.enter_context(pq.ParquetWriter(file, table.schema))
+        writer.write_table(table)
 
-    try:
+    with ExitStack() as closing:
         yield write
-    finally:
-        for writer in writers:
-            writer.close()
 
 
 def _check_output(study: Study, data: Path, output: Path, model: Path | None) -> None:

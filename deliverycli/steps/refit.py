@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from deliverycli.data.rows import Rows, stacked
+from deliverycli.data.rows import Rows, joined
 from deliverycli.errors import SealError
 from deliverycli.evaluation.evaluate import Predictions
 from deliverycli.evaluation.records import Intervals
-from deliverycli.models.frozen import BACKGROUND, BASELINE, MODEL, RECIPE, background_file
+from deliverycli.models.frozen import BACKGROUND, BASELINE, MODEL, RECIPE, Recipe, background_file
 from deliverycli.models.held_out import held_out_predictions, selection_folds
 from deliverycli.models.intervals import learn_intervals
 from deliverycli.models.kinds import Predictor
@@ -14,7 +14,7 @@ from deliverycli.models.own_code import recording_own_files
 from deliverycli.models.records import Freezing, Refitting
 from deliverycli.models.scoring import load_predicted
 from deliverycli.models.select import Folds
-from deliverycli.seal.fitted import FITTED, FittedRows
+from deliverycli.seal.fitted import FITTED, FittedRows, read_by
 from deliverycli.seal.records import TestResult
 from deliverycli.seal.sealed_rows import sealed_keys
 from deliverycli.steps import freeze
@@ -26,7 +26,7 @@ from deliverycli.store.study import Study
 def run(study: Study) -> Refitting:
     protocol, freezing = study.protocol, study.result(Step.FREEZE, Freezing)
     test, development = _opened(study), load_development(study)
-    rows, winner = _joined(development, test.rows), protocol.candidate(freezing.model)
+    rows, winner = joined(development, test.rows), protocol.candidate(freezing.model)
     both = [winner, protocol.baseline]
     with study.publish(Step.REFIT) as output, recording_own_files(study, both, output):
         predictor = freeze.fit(study, winner, rows)
@@ -36,7 +36,7 @@ def run(study: Study) -> Refitting:
         output.write(MODEL, model_bytes)
         output.write(BASELINE, baseline_bytes)
         output.write(RECIPE, recipe.model_copy(update={"untested": True}).to_json())
-        output.write(FITTED, _met(study, development, test.rows).to_json())
+        output.write(FITTED, _met(study, recipe, development, test.rows).to_json())
         output.write(BACKGROUND, background_file(rows.frame[protocol.inputs_of(winner)]))
         refitting = Refitting(
             model=winner.name,
@@ -65,20 +65,15 @@ def _opened(study: Study) -> Predictions:
 def _intervals(study: Study, test: Predictions, rows: Rows, predictor: Predictor) -> Intervals:
     """From every error that was made on unseen rows: the selection's, and the test's as one more fold."""
     folds, protocol = selection_folds(study), study.protocol
-    held_out = _joined(folds.held_out, test.rows)
+    held_out = joined(folds.held_out, test.rows)
     predicted = np.append(held_out_predictions(study)[1], test.predicted)
     inputs = protocol.watched_inputs(predictor.candidate)
     with_test = Folds((), held_out, [*folds.ends, len(held_out)])
     return learn_intervals(protocol, inputs, with_test, predicted, rows, predictor)
 
 
-def _met(study: Study, development: Rows, test: Rows) -> FittedRows:
+def _met(study: Study, recipe: Recipe, development: Rows, test: Rows) -> FittedRows:
     if study.has_custodian:  # whose study keeps no keys of the test rows
-        columns = study.protocol.sources_of(study.protocol.with_role("feature", "target"))
-        return FittedRows.from_frames([development.frame, test.frame], columns)
+        return FittedRows.from_frames([development.frame, test.frame], read_by(recipe))
     keys = sealed_keys(study).rows
     return FittedRows(sketches=(keys.development, keys.test))
-
-
-def _joined(earlier: Rows, later: Rows) -> Rows:
-    return Rows(stacked([earlier.frame, later.frame]), np.concatenate([earlier.units, later.units]))

@@ -11,10 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from deliverycli.arrays import Floats
 from deliverycli.errors import ChainError, SealError
-from deliverycli.format_1.protocol import as_released
-from deliverycli.format_1.records import RELEASE, Subject
+from deliverycli.format_1.protocol import as_format_1
+from deliverycli.format_1.records import RELEASE
+from deliverycli.format_1.replay import is_expected, is_format_1
 from deliverycli.ledger.records import TOLERANCE
+from deliverycli.models.frozen import frozen_at
 from deliverycli.models.scoring import Predicted, load_predicted
 from deliverycli.protocol.sources import Simulation
 from deliverycli.seal.claim import Claimant
@@ -32,7 +35,6 @@ from deliverycli.store.study import Study
 from deliverycli.wording import listing
 
 _MOST_SHOWN = 5
-_OF_INTERVALS = {"coverage", "prediction_intervals"}
 
 
 def replay(study: Study) -> Iterator[Verified]:
@@ -41,34 +43,24 @@ def replay(study: Study) -> Iterator[Verified]:
         again = Study(
             study.path, study.protocol, study.document, Path(scratch), study.jobs, study.progress, study.key
         )
-        for step in filter(study.is_done, STUDY_STEPS):
-            subject, manifest = f"replay {step}", study.chain.manifest(step)
+        for step in filter(study.is_done, (*STUDY_STEPS, Step.REFIT)):
+            subject = f"replay {step}"
             if step == Step.TEST and study.has_custodian and not study.key:
                 yield Verified(subject=subject, state="note", details=("needs the custodian's --key",))
                 continue
-            found = (
-                _test_differences(study, again)
-                if step == Step.TEST
-                else _step_differences(study, again, step)
-            )[:_MOST_SHOWN]
+            found = _differences(study, again, step)[:_MOST_SHOWN]
             if not found:
-                same_bytes = step != Step.TEST and again.chain.manifest(step).files == manifest.files
-                yield Verified(
-                    subject=subject, state="ok", details=(f"the same {'bytes' if same_bytes else 'figures'}",)
-                )
-            elif manifest.format == 1 and step in (Step.DATA, Step.AUDIT):
+                yield Verified(subject=subject, state="ok", details=(_sameness(study, again, step),))
+            elif step in (Step.DATA, Step.AUDIT) and is_format_1(study.chain, step):
                 said = (
                     f"was made by {RELEASE}, and this release does it differently, so the stored one is used"
                 )
                 yield Verified(subject=subject, state="note", details=(said, *found))
+                _take_stored(study, again, step)
             else:
                 problem = "\n".join([f"the {step} step comes out differently when it is run again.", *found])
                 yield Verified.failing(subject, ChainError(problem, _hint(study, again, step)))
                 return
-            if found:
-                shutil.rmtree(again.folder / step)
-                shutil.copytree(study.folder / step, again.folder / step)
-                again.chain.forget()
 
 
 def model_differences(study: Study) -> list[str]:
@@ -81,16 +73,35 @@ def model_differences(study: Study) -> list[str]:
         return [damage.message]
 
 
-def _step_differences(study: Study, again: Study, step: Step) -> list[str]:
-    is_older = study.chain.manifest(step).format == 1
-    older = replace(again, protocol=as_released(again.protocol))
-    execute(older if is_older else again, step, Options(replayed=study))
+def _differences(study: Study, again: Study, step: Step) -> list[str]:
+    if step == Step.TEST:
+        return _test_differences(study, again)
+    if step == Step.REFIT:
+        _take_stored(study, again, Step.TEST)  # a replayed test is compared, and never published
+    as_then = (
+        replace(again, protocol=as_format_1(again.protocol)) if is_format_1(study.chain, step) else again
+    )
+    execute(as_then, step, Options(replayed=study))
     again.chain.forget()
     stored, fresh = (json.loads(side.read(step, RESULT)) for side in (study, again))
-    found = _figure_differences(study, stored, fresh, step)
-    if step == Step.FREEZE and not found and (changed := rehearse(study).differences(rehearse(again))):
+    if found := _figure_differences(study, stored, fresh, step):
+        return found
+    if step == Step.FREEZE and (changed := rehearse(study).differences(rehearse(again))):
         return [f"the frozen model differs in {listing(changed)}"]
-    return found
+    if step == Step.REFIT and not _predict_alike(_by_refit(study), _by_refit(again)):
+        return ["the refit differs in its predictions"]
+    return []
+
+
+def _take_stored(study: Study, again: Study, step: Step) -> None:
+    shutil.rmtree(again.folder / step, ignore_errors=True)
+    shutil.copytree(study.folder / step, again.folder / step)
+    again.chain.forget()
+
+
+def _by_refit(study: Study) -> Floats:
+    refit = frozen_at(study.folder / Step.REFIT, study.base)
+    return refit.predicted(load_predicted(study).rows.frame, study.jobs)
 
 
 def _test_differences(study: Study, again: Study) -> list[str]:
@@ -100,47 +111,42 @@ def _test_differences(study: Study, again: Study) -> list[str]:
     except SealError as refusal:
         return [refusal.message]
     result, fresh = study.result(Step.TEST, TestResult), Predicted.of_test_rows(again, rows)
+    # Format 1 learned prediction intervals in another way, so those that it froze are used.
     now = fresh.evaluate(
-        study if _has_older_intervals(study) else again, widen=not isinstance(claim.rows, Subject)
+        study if is_format_1(study.chain, Step.FREEZE) else again, widen=not claim.is_format_1
     )
     if not result.has_rows:
         now = withheld(study, claim, now, fresh)
     found = _figure_differences(
         study, result.evaluation.model_dump(mode="json"), now.model_dump(mode="json"), Step.TEST
     )
-    if not result.has_rows:
-        return found
-    stored, scale = load_predicted(study), TOLERANCE * float(np.std(fresh.predicted))
-    if len(stored.rows) != len(rows) or not np.allclose(stored.predicted, fresh.predicted, TOLERANCE, scale):
+    if result.has_rows and not _predict_alike(load_predicted(study).predicted, fresh.predicted):
         found.append("the stored predictions are not the model's")
     return found
+
+
+def _predict_alike(stored: Floats, fresh: Floats) -> bool:
+    scale = TOLERANCE * float(np.std(fresh))
+    return len(stored) == len(fresh) and np.allclose(stored, fresh, TOLERANCE, scale)
 
 
 def _figure_differences(study: Study, stored: Any, fresh: Any, step: Step) -> list[str]:
     # The last bits of simulated rows differ between machines, and so does their digest.
     is_simulated = isinstance(study.protocol.data, Simulation)
-    is_older = study.chain.manifest(step).format == 1
     return [
         f"{study.document.spell(key)} is stored as {was!r:.70} and comes out as {now!r:.70}"
         for key, was, now in differences(stored, fresh, (step,))
-        if not (_is_close(was, now) or (is_simulated and key[-1] == "digest") or (is_older and was is None))
-        and not (is_older and key[-1] == "windows")
-        and not (key[-1] == "outlook" and was is None and study.chain.manifest(Step.SELECT).format == 1)
-        and not (is_older and step == Step.STRESS and _is_widened(key, was, now))
-        and not (step == Step.STRESS and _has_older_intervals(study) and _OF_INTERVALS.intersection(key))
+        if not _is_close(was, now)
+        and not (is_simulated and key[-1] == "digest")
+        and not is_expected(study.chain, step, key, was, now)
     ]
 
 
-def _has_older_intervals(study: Study) -> bool:
-    """Format 1 learned prediction intervals in another way, so those that it froze cannot be made again."""
-    return study.chain.manifest(Step.FREEZE).format == 1
-
-
-def _is_widened(key: tuple[str | int, ...], was: Any, now: Any) -> bool:
-    """Format 1 made no allowance for heavy tails, so an interval may now reach further."""
-    if key[-2] not in ("score", "improvement") or None in (was, now):
-        return False
-    return (key[-1] == "low" and now < was) or (key[-1] == "high" and now > was)
+def _sameness(study: Study, again: Study, step: Step) -> str:
+    has_same_bytes = (
+        step != Step.TEST and again.chain.manifest(step).files == study.chain.manifest(step).files
+    )
+    return "the same bytes" if has_same_bytes else "the same figures"
 
 
 def _is_close(stored: Any, fresh: Any) -> bool:

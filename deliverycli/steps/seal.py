@@ -21,7 +21,7 @@ from deliverycli.seal.sealed_rows import SealedKeys
 from deliverycli.store.disk import replacing_folder, write_synced
 from deliverycli.store.hashing import sha256
 from deliverycli.store.study import Study
-from deliverycli.wording import count, listing
+from deliverycli.wording import count, listing, redacted
 
 _FILES = {
     "path": "train.parquet",
@@ -29,13 +29,8 @@ _FILES = {
     "test_path": "test.age",
     "seal": SEAL_RECORD,
 }
-_KEPT = (
-    *Reading.model_fields,
-    "where",
-    "key",
-    "series",
-    "horizon",
-)  # `predict` reads new rows as the source was
+# With the reading, since `predict` reads new rows as the source was read.
+_KEPT = (*Reading.model_fields, "where", "key", "series", "horizon")
 
 
 def run(study: Study, to: str, output: Path) -> Handover:
@@ -80,6 +75,8 @@ def run(study: Study, to: str, output: Path) -> Handover:
             _enter(study, Sealing(date=now(), study=protocol.name, key=key, rows=sha256(encrypted)))
     if history := len(history_rows(dataset, "train")) + len(history_rows(dataset, "validation")):
         study.progress.notice(f"As history for lags, the analyst also gets {count(history, 'left-out row')}.")
+    if "git" in ledger:
+        study.progress.notice("The ledger's credentials stay with you: give them to git when you test.")
     if protocol.stress:
         study.progress.notice(f"The stress populations stay with you: {listing(protocol.stress)}.")
     return Handover(
@@ -96,8 +93,11 @@ def _without_digests(summary: DataSummary) -> DataSummary:
 
 
 def _ledger(study: Study) -> dict[str, str]:
-    """A shared folder must be found from wherever the new protocol goes."""
-    return {"folder": str(folder)} if (folder := shared_folder(study)) else {}
+    """What changes in the analyst's `ledger`: a folder is found from anywhere, and a token stays here."""
+    if folder := shared_folder(study):
+        return {"folder": str(folder)}
+    remote = study.protocol.ledger.git or ""
+    return {"git": redacted(remote)} if remote.startswith("http") and redacted(remote) != remote else {}
 
 
 def _handed_protocol(study: Study, ledger: dict[str, str]) -> str:
@@ -109,7 +109,7 @@ def _handed_protocol(study: Study, ledger: dict[str, str]) -> str:
     root = yaml.compose(text, yaml.BaseLoader)
     assert isinstance(root, yaml.MappingNode)
     has_aliases = any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text, yaml.BaseLoader))
-    if root.flow_style or has_aliases:  # then no section stands by itself
+    if root.flow_style or root.start_mark.column or has_aliases:  # then no section stands by itself
         values = study.protocol.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude={"stress"})
         return yaml.safe_dump(values | sections, sort_keys=False, allow_unicode=True)
     starts = [key.start_mark.index for key, _ in root.value]
@@ -137,6 +137,4 @@ def _enter(study: Study, sealing: Sealing) -> None:
     state = LocalState()
     log = state.log(study)
     with state.locked():
-        if not is_shared(study):
-            log.create()
         log.append(lambda entries: None if any(entry.body == sealing for entry in entries) else sealing)

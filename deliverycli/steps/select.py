@@ -13,7 +13,7 @@ from deliverycli.evaluation.loss import Loss
 from deliverycli.evaluation.records import Effects, Importance
 from deliverycli.models.backtest import Backtest
 from deliverycli.models.fit import FAMILY_WORK, families, fit_predictor, require_positive
-from deliverycli.models.frozen import MODEL
+from deliverycli.models.frozen import MODEL, RECIPE
 from deliverycli.models.held_out import PREDICTIONS, packed_residuals, residuals_file, selection_folds
 from deliverycli.models.kinds import Predictor, kind_of
 from deliverycli.models.own_code import OwnFiles, recording_own_files
@@ -28,8 +28,6 @@ from deliverycli.store.disk import replacing_file
 from deliverycli.store.splits import column_kinds, load_fitted, load_split
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
-
-DESCRIPTION = "model.json"
 
 _NOT_PINBALL = (
     "This metric does not reward the quantile under objective. Remove selection.metric, to use pinball."
@@ -63,7 +61,7 @@ def run(study: Study, scheduler: str | None = None) -> Leaderboard:
             ranking = rank_candidates(protocol, folds, workers, study.jobs, advance, keep)
         winner, validation_predicted = _winner(study, ranking, train, validation)
         if not rule.refit:
-            output.write(DESCRIPTION, winner.description.to_json())
+            output.write(RECIPE, winner.description.to_json())
             output.write(MODEL, winner.to_bytes())
         predictions = {
             "validation": validation_predicted,

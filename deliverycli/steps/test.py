@@ -1,7 +1,6 @@
 """Claim the test rows in the ledger, then open and score them."""
 
 from deliverycli.errors import Failure
-from deliverycli.format_1.records import Subject
 from deliverycli.ledger.local_state import declared_label, refuse_throwaway_ledger
 from deliverycli.ledger.records import Receipt, Ruling
 from deliverycli.models.records import Freezing
@@ -39,7 +38,7 @@ def run(
     with study.progress.task("Scoring the test rows"):
         rows = open_sealed(study, scoring.claim, claimant.procedure_as_in(scoring.claim))
         predicted = Predicted.of_test_rows(study, rows)
-        evaluation = predicted.evaluate(study, widen=not isinstance(scoring.claim.rows, Subject))
+        evaluation = predicted.evaluate(study, widen=not scoring.claim.is_format_1)
     result_entry = claimant.record(scoring, headline_of(evaluation))
     has_rows = release_rows or not study.has_custodian
     if not has_rows:

@@ -1,4 +1,4 @@
-"""Verified a study's hashes, and each of its test results against the ledger."""
+"""Check a study's hashes, and each of its test results against the ledger."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -17,7 +17,7 @@ _SCORED_STEPS = (*Step.TEST.needs, Step.TEST)
 
 def kept_chains(study_folder: Path) -> list[Chain]:
     """The chains of models that were scored and then replaced, oldest first."""
-    return [Chain(root) for root in sorted((study_folder / SCORED).glob("[0-9]*"), key=_number)]
+    return [Chain(root) for root in sorted((study_folder / SCORED).glob("[0-9]*/"), key=_number)]
 
 
 def is_kept(chain: Chain) -> bool:

@@ -9,7 +9,7 @@ from deliverycli.arrays import Ints
 from deliverycli.data.folds import without_latest
 from deliverycli.data.parquet import frame_from_parquet, rows_from_parquet
 from deliverycli.data.records import DataSummary, SplitName
-from deliverycli.data.rows import Rows, frame_of, stacked
+from deliverycli.data.rows import Rows, frame_of, joined
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
@@ -32,8 +32,7 @@ def load_split(study: Study, name: Literal["train", "validation"]) -> Rows:
 
 def load_development(study: Study) -> Rows:
     """The training rows, then the validation rows."""
-    both = load_split(study, "train"), load_split(study, "validation")
-    return Rows(stacked([rows.frame for rows in both]), np.concatenate([rows.units for rows in both]))
+    return joined(load_split(study, "train"), load_split(study, "validation"))
 
 
 def load_fitted(study: Study, refit: bool = False) -> Rows:

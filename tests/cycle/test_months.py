@@ -9,7 +9,7 @@ import pytest
 import deliverycli
 from deliverycli.data.dataset import make_dataset
 from deliverycli.protocol.load import load_protocol
-from deliverycli.seal.keys import fingerprint
+from deliverycli.seal.keys import fingerprint, keyed
 from deliverycli.seal.overlap import with_scored
 from tests.cycle.shop import CANDIDATES, RIVALS, Shop, month
 
@@ -55,7 +55,7 @@ def test_a_narrow_files_new_month_is_not_taken_for_an_old_one(tmp_path):
         pd.concat(month(number, each_day=60) for number in range(months)).to_csv(
             tmp_path / "rows.csv", index=False
         )
-        rows = fingerprint(protocol, make_dataset(protocol, tmp_path.joinpath).selections)
+        rows = fingerprint(keyed(protocol, make_dataset(protocol, tmp_path.joinpath).selections))
         assert earlier is None or with_scored(rows, earlier, is_random_split=False) == (0, 0)
         earlier = rows
 

@@ -1,6 +1,7 @@
 """What goes to the analyst and back: all that the study needs, and no single test row."""
 
 import json
+import textwrap
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pytest
 
 from deliverycli.data.records import SPLITS
 from tests.harness import Project
-from tests.ledger.world import COLUMNS, claims, move_to, new_study, orders, refusal, score
+from tests.ledger.world import COLUMNS, claims, move_to, new_study, orders, place_for, refusal, score, without
 
 ROWS = orders(rows=600)
 
@@ -149,3 +150,40 @@ def test_monitor_takes_no_test_rows_that_are_kept_back_for_new_ones(tmp_path):
     assert (refused.exit_code, handed.snapshot()) == (4, before)
     assert "120 test rows" in refused.stderr
     assert "On 300 new rows" in handed.cli("monitor", tmp_path / "later.csv").stdout
+
+
+def test_an_indented_protocol_is_handed_over_whole(tmp_path):
+    source = new_study(tmp_path / "custodian")
+    source.protocol.write_text(textwrap.indent(source.protocol.read_text(), "  "))
+    handed, key = hand_over(source, tmp_path)
+    assert score(handed, *key)["n"] == 60
+
+
+def test_the_ledgers_token_stays_with_the_custodian(tmp_path, monkeypatch):
+    address, remote = "https://user:s3cret@host.invalid/ledger.git", tmp_path / "ledger.git"
+    place_for("git", remote)
+    (tmp_path / "config").write_text(f'[url "{remote}"]\ninsteadOf = {address}\n')
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "config"))
+    source = new_study(tmp_path / "custodian", ledger={"git": address})
+    source.ok("ledger create")
+
+    handed, _ = hand_over(source, tmp_path)
+
+    assert handed.values["ledger"] == {"git": "https://host.invalid/ledger.git"}
+    assert not any(b"s3cret" in file.read_bytes() for file in handed.root.iterdir())
+
+
+def test_a_refit_is_a_rival_without_the_columns_that_its_target_came_from(tmp_path):
+    derived = {"minutes": {"role": "after"}, "seconds": {"role": "target", "formula": "minutes * 60"}}
+    handed, key = hand_over(new_study(tmp_path / "custodian", columns=COLUMNS | derived), tmp_path)
+    score(handed, *key, "--release-rows")
+    handed.ok("refit")
+
+    def later(name, rows):
+        rows = rows.assign(seconds=rows.minutes * 60).drop(columns="minutes")
+        plan = {"compare": [{"name": "old", "frozen": str(handed.folder / "refit")}]}
+        columns = without("minutes") | {"seconds": {"role": "target"}}
+        return new_study(tmp_path / name, rows, columns=columns, test=plan)
+
+    assert later("new", orders(seed=4)).freeze()["freeze"]["rivals"][0]["model"].startswith("the refit")
+    assert "was fitted or chosen on about 60" in later("same", orders()).cli("run").stderr

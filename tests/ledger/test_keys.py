@@ -9,7 +9,7 @@ import pytest
 from deliverycli.data.dataset import split_sources
 from deliverycli.files.raw import Source, from_numbers
 from deliverycli.protocol.load import protocol_from
-from deliverycli.seal.keys import COVERED, fingerprint
+from deliverycli.seal.keys import COVERED, fingerprint, keyed
 from deliverycli.seal.overlap import keys_of, with_scored
 
 WORD = 2**64
@@ -27,7 +27,7 @@ def prints(frame, test=None, **roles):
         return Source(name, {c: from_numbers(rows[c].to_numpy(float)) for c in rows}, np.arange(len(rows)))
 
     splits = split_sources(protocol, protocol.data, read).selections
-    return fingerprint(protocol, splits), splits["test"].positions
+    return fingerprint(keyed(protocol, splits)), splits["test"].positions
 
 
 def share(new, earlier, is_random_split=False):

@@ -30,8 +30,8 @@ def forge(study, step, name, change):
     """Changes a file and every hash that depends on it, as only someone who means to would."""
     path = study.folder / step / name
     path.write_bytes(change(path.read_bytes()))
-    digests = {}
-    for folder in filter(lambda folder: folder.exists(), (study.folder / step for step in STUDY_STEPS)):
+    digests, steps = {}, (*STUDY_STEPS, "refit")
+    for folder in filter(lambda folder: folder.exists(), (study.folder / step for step in steps)):
         manifest = read_manifest(folder)
         files = {name: sha256((folder / name).read_bytes()) for name in manifest.files}
         parents = {parent: digests[parent] for parent in manifest.parents}
@@ -152,6 +152,17 @@ def test_a_swapped_model_fails_although_its_hashes_fit(scored, name, change):
 def test_a_model_whose_last_digits_are_another_machines_verifies(scored):
     forge(scored, "freeze", "model.npz", lambda content: nudged(content, by=1 + 1e-14))
     assert states(scored)["ledger"] == "ok"
+
+
+def test_a_replay_fits_the_refit_again(scored):
+    scored.ok("refit")
+    assert states(scored, "--replay")["replay refit"] == "ok"
+
+    forge(scored, "refit", "model.npz", nudged)
+
+    assert states(scored)["refit"] == "ok"
+    code, message = failure(scored, "--replay")
+    assert code == 3 and "the refit differs in its predictions" in message
 
 
 def test_a_replay_writes_nothing_on_the_reviewers_machine(tmp_path):
