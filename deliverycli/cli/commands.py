@@ -29,13 +29,13 @@ Jobs = Annotated[
 ]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Fit the candidates on this Dask cluster.")]
 Exploratory = Annotated[
-    bool, Option("--exploratory", help="Score on spent rows; every output will say exploratory.")
+    bool,
+    Option("--exploratory", help="Score rows that were scored before; every output will say exploratory."),
 ]
 Disclose = Annotated[
     str | None,
     Option(metavar="REASON", help="Go on although test rows were or will be seen; the test is qualified."),
 ]
-
 KeyFile = Annotated[
     Path | None, Option(metavar="FILE", help="A custodian's private key, which opens the test rows.")
 ]
@@ -68,6 +68,20 @@ def _session(
     return Session(context.obj, protocol, runs, jobs, key, folder)
 
 
+def _help(name: str, summary: str) -> str:
+    return f"{summary}\n\n\b\nExample:\n  deliverycli {name} study.yaml"
+
+
+def _add_step(name: str, summary: str) -> None:
+    """A step that has no option of its own."""
+
+    @app.command(name, help=_help(name, summary))
+    def step(
+        context: Context, protocol: ProtocolPath, runs: Runs = RUNS, jobs: Jobs = None, as_json: Json = False
+    ) -> None:
+        _session(context, protocol, runs, jobs).step(name)
+
+
 def _print_version(wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
@@ -95,15 +109,15 @@ def program(
 @app.command()
 def init(
     context: Context,
-    data: Annotated[
-        Path | None, Argument(metavar="[DATA]", help="A CSV, TSV, Parquet or Excel file.")
+    data: Annotated[Path | None, Argument(metavar="DATA", help="A CSV, TSV, Parquet or Excel file.")] = None,
+    target: Annotated[
+        str | None, Option(metavar="COLUMN", help="The column to predict, or a formula.")
     ] = None,
-    target: Annotated[str | None, Option(metavar="COL", help="The column to predict, or a formula.")] = None,
     output: Annotated[
-        Path | None, Option(metavar="P", help="The protocol to write; never overwritten.")
+        Path | None, Option(metavar="FILE", help="The protocol to write; never overwritten.")
     ] = None,
     example: Annotated[str | None, Option(metavar="NAME", help="Copy delivery, practice or houses.")] = None,
-    encoding: Annotated[str | None, Option(metavar="E", help="The file's encoding, if not UTF-8.")] = None,
+    encoding: Annotated[str | None, Option(metavar="NAME", help="The file's encoding, if not UTF-8.")] = None,
     decimal: Annotated[str | None, Option(metavar="MARK", help="The decimal mark, if in doubt.")] = None,
     separator: Annotated[str | None, Option(metavar="MARK", help="The separator, if in doubt.")] = None,
     sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None,
@@ -126,7 +140,9 @@ def init(
 def run(
     context: Context,
     protocol: ProtocolPath,
-    final: Annotated[bool, Option("--final", help="Also test, which cannot be undone, and stress.")] = False,
+    final: Annotated[
+        bool, Option("--final", help="Also score the test rows, which cannot be undone.")
+    ] = False,
     exploratory: Exploratory = False,
     disclose: Disclose = None,
     key: KeyFile = None,
@@ -136,7 +152,7 @@ def run(
     jobs: Jobs = None,
     as_json: Json = False,
 ) -> None:
-    """Run what is missing or stale, up to freeze, and report.
+    """Run the study and report; with --final, test it too.
 
     \b
     Example:
@@ -168,26 +184,12 @@ def simulate(
     _session(context, protocol, runs, jobs).step("data", disclose=disclose)
 
 
-app.command(
-    "split",
-    help="Split a file into train, validation and sealed test rows.\n\n"
-    "\b\nExample:\n  deliverycli split study.yaml",
-)(simulate)
+app.command("split", help=_help("split", "Split a file into train, validation and sealed test rows."))(
+    simulate
+)
 
 
-@app.command()
-def audit(
-    context: Context, protocol: ProtocolPath, runs: Runs = RUNS, jobs: Jobs = None, as_json: Json = False
-) -> None:
-    """Check the rows against the task.
-
-    An error stops the study, with exit code 1.
-
-    \b
-    Example:
-      deliverycli audit study.yaml
-    """
-    _session(context, protocol, runs, jobs).step("audit")
+_add_step("audit", "Check the rows for leaks and bad values.\n\nAn error stops the study, with exit code 1.")
 
 
 @app.command()
@@ -208,17 +210,7 @@ def select(
     _session(context, protocol, runs, jobs).step("select", scheduler=scheduler)
 
 
-@app.command()
-def freeze(
-    context: Context, protocol: ProtocolPath, runs: Runs = RUNS, jobs: Jobs = None, as_json: Json = False
-) -> None:
-    """Fix the model, baseline and analysis plan under one hash.
-
-    \b
-    Example:
-      deliverycli freeze study.yaml
-    """
-    _session(context, protocol, runs, jobs).step("freeze")
+_add_step("freeze", "Fix the model, baseline and analysis plan under one hash.")
 
 
 @app.command()
@@ -246,30 +238,10 @@ def test(
     )
 
 
-@app.command()
-def stress(
-    context: Context, protocol: ProtocolPath, runs: Runs = RUNS, jobs: Jobs = None, as_json: Json = False
-) -> None:
-    """Score the frozen model on other populations.
-
-    \b
-    Example:
-      deliverycli stress study.yaml
-    """
-    _session(context, protocol, runs, jobs).step("stress")
+_add_step("stress", "Score the frozen model on other populations.")
 
 
-@app.command()
-def report(
-    context: Context, protocol: ProtocolPath, runs: Runs = RUNS, jobs: Jobs = None, as_json: Json = False
-) -> None:
-    """Write the report as HTML, Markdown, JSON and JUnit XML.
-
-    \b
-    Example:
-      deliverycli report study.yaml
-    """
-    _session(context, protocol, runs, jobs).step("report")
+_add_step("report", "Write the report as HTML, Markdown, JSON and JUnit XML.")
 
 
 @app.command()
@@ -278,7 +250,7 @@ def predict(
     model: ModelPath,
     data: Annotated[Path, Argument(metavar="DATA", help="A file with the model's input columns.")],
     output: Annotated[
-        Path | None, Option(metavar="F", help="A CSV or Parquet file; by default, standard output.")
+        Path | None, Option(metavar="FILE", help="A CSV or Parquet file; by default, standard output.")
     ] = None,
     explain: Annotated[bool, Option("--explain", help="Add each input's effect on the prediction.")] = False,
     disclose: Disclose = None,
@@ -322,9 +294,10 @@ def monitor(
     jobs: Jobs = None,
     as_json: Json = False,
 ) -> None:
-    """Score a tested model, or its refit, on rows that it has never met.
+    """Score the live model on newly labelled rows.
 
-    Decay beyond chance gives exit code 1. The look is recorded, and a later test on these rows mentions it.
+    That is the tested model, or its refit. Decay beyond chance gives exit code 1. The look is recorded, and a
+    later test on these rows mentions it.
 
     \b
     Example:
@@ -346,7 +319,7 @@ def seal(
     jobs: Jobs = None,
     as_json: Json = False,
 ) -> None:
-    """Keep a test for someone else: hand over the study with its test rows encrypted.
+    """Hand over a study with its test rows encrypted.
 
     \b
     Example:
@@ -370,7 +343,7 @@ def export(
     jobs: Jobs = None,
     as_json: Json = False,
 ) -> None:
-    """Write what someone outside the study needs.
+    """Write rows for a vendor to predict, or the model as ONNX.
 
     \b
     Example:

@@ -1,15 +1,40 @@
-"""`monitor`, which may be given a folder, and so has no session on a protocol."""
+"""The monitor command, which may be given a folder, and so has no session on a protocol."""
 
 from pathlib import Path
 
+from deliverycli.cli.layout import Parts, heading, paragraph, result_table, styled, unbroken
 from deliverycli.cli.terminal import Terminal
-from deliverycli.cli.views.monitoring import monitoring
+from deliverycli.errors import CheckFailed
+from deliverycli.report.monitor import LOOK, Monitoring, no_shifts, period_table, shift_table
+from deliverycli.report.phrases import rows_left_out
 from deliverycli.steps import monitor
+from deliverycli.store.study import Study
 
 
 def watch(terminal: Terminal, model: Path, data: Path, runs: Path, jobs: int | None) -> None:
     found = monitor.run(model, data, runs, jobs, terminal)
     terminal.document = found.model_dump(mode="json")
-    terminal.show(*monitoring(found))
-    if found.failure:
-        raise found.failure
+    terminal.show(*_view(found))
+    if found.decayed:
+        command = "deliverycli run PROTOCOL --final"
+        if model.is_file():
+            command = Study.open(model, runs).command("run", "--final")
+        raise CheckFailed(
+            "the model has decayed beyond chance.", f"Train it again on the newer rows: {command}"
+        )
+
+
+def _view(found: Monitoring) -> Parts:
+    sound = styled("no decay shown", "green" if found.is_sharp else "yellow")
+    state = styled("decayed", "bold red") if found.decayed else sound
+    return [
+        heading("Monitor", state),
+        paragraph(found.verdict),
+        "",
+        *result_table(period_table(found)),
+        "",
+        *(result_table(shift_table(found)) if found.moved else [paragraph(no_shifts(found))]),
+        "",
+        paragraph(" ".join([*map(rows_left_out, found.left_out), LOOK]), "dim"),
+        unbroken("Page:", found.page),
+    ]

@@ -40,6 +40,7 @@ class Session:
 
     def step(self, name: str, **flags: Any) -> None:
         self._follow([ensure(self.study, Step(name), _options(**flags))])
+        self._name_next()
 
     def run(self, final: bool, **flags: Any) -> None:
         options = _options(**flags)
@@ -49,9 +50,10 @@ class Session:
                 "Add --final.",
             )
         self._follow(run_study(self.study, final, options))
+        self._name_next(by_steps=False)
 
     def refit(self) -> None:
-        from deliverycli.cli.views import refit
+        from deliverycli.cli.views import outputs
 
         up_to_date = ensure(self.study, Step.REFIT, Options()).up_to_date
         done, folder = self.study.result(Step.REFIT, Refitting), self.study.folder / Step.REFIT
@@ -59,38 +61,30 @@ class Session:
             "folder": str(folder),
             "up_to_date": up_to_date,
         }
-        self.terminal.show(*refit.refit(done, folder, "up to date" if up_to_date else ""))
+        self.terminal.show(*outputs.refit(done, folder, "up to date" if up_to_date else ""))
 
     def seal(self, to: str, output: Path) -> None:
-        from deliverycli.cli.views import checks
+        from deliverycli.cli.views import outputs
         from deliverycli.steps import seal
 
         handover = seal.run(self.study, to, output)
-        self._conclude(handover, checks.handover(handover))
+        self._conclude(handover, outputs.handover(handover))
 
     def export(self, blind: Path | None, onnx: Path | None) -> None:
+        from deliverycli.cli.views import outputs
+
         if blind and not onnx:
-            self._export_blind(blind)
+            from deliverycli.steps import export
+
+            files = export.blind(self.study, blind)
+            self._conclude(files, outputs.blind(files))
         elif onnx and not blind:
-            self._export_onnx(onnx)
+            from deliverycli.steps import export_onnx
+
+            graph = export_onnx.run(self.study, onnx, self.folder)
+            self._conclude(graph, outputs.onnx(graph))
         else:
-            raise UsageError("export writes one thing at a time.", "Give either --blind DIR or --onnx FILE.")
-
-    def _export_onnx(self, file: Path) -> None:
-        from deliverycli.cli.views import exporting
-        from deliverycli.steps import export_onnx
-
-        done = export_onnx.run(self.study, file, self.folder)
-        self._conclude(done, exporting.onnx(done))
-
-    def _export_blind(self, folder: Path) -> None:
-        from deliverycli.cli.layout import heading, paragraph, unbroken
-        from deliverycli.steps import export
-
-        done = export.blind(self.study, folder)
-        files = ", ".join(f"{name} ({count(rows, 'row')})" for name, rows in done.rows.items())
-        note = "The test rows have no target. The claim will say that their inputs were given out."
-        self._conclude(done, [heading("Export", files), paragraph(note), unbroken("Written:", done.folder)])
+            raise UsageError("export needs one thing to write.", "Give either --blind DIR or --onnx FILE.")
 
     def status(self) -> None:
         from deliverycli.cli.views import checks
@@ -171,7 +165,6 @@ class Session:
             self._show_ending(seen[-1].step == Step.REPORT)
         if failure:
             raise failure
-        self._name_next()
 
     def _show(self, outcome: StepOutcome) -> None:
         from deliverycli.cli.views import development, scoring
@@ -207,12 +200,20 @@ class Session:
 
         return gather(self.study).model_dump(mode="json")
 
-    def _name_next(self) -> None:
-        if not self.terminal.as_json and (command := status.next_command(self.study)):
-            from deliverycli.cli.layout import unbroken
+    def _name_next(self, by_steps: bool = True) -> None:
+        """`run --final` follows `run`: it also reports, and spares the rows if the baseline won."""
+        if self.terminal.as_json or not (command := status.next_command(self.study)):
+            return
+        from deliverycli.cli.layout import unbroken
 
-            once = command == self.study.command(Step.TEST)
-            self.terminal.show(unbroken("Next, when the model is final:" if once else "Next:", command))
+        label = "Next:"
+        if command == self.study.command(Step.TEST):
+            label = "Next, when the model is final:"
+            if not by_steps:
+                command = self.study.command("run", "--final")
+            if self.study.has_custodian:
+                label, command = "Next, for the custodian:", f"{command} --key KEY"
+        self.terminal.show(unbroken(label, command))
 
 
 def _options(disclose: str | None = None, **flags: Any) -> Options:

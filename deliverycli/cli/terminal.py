@@ -17,8 +17,13 @@ from deliverycli.progress import Advance, Progress
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
 
-# A control character in a user's text would be obeyed by the terminal, not shown.
-_VISIBLE = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) != "\n"}
+SECONDS_BETWEEN_LOG_LINES = 10
+
+# The terminal would obey these in a user's text, and not show them.
+_CONTROLS = (*range(32), *range(127, 160))
+_DIRECTION_MARKS = (*range(0x202A, 0x202F), *range(0x2066, 0x206A))
+_VISIBLE = {code: f"\\x{code:02x}" for code in _CONTROLS if chr(code) != "\n"}
+_VISIBLE |= {code: f"\\u{code:04x}" for code in _DIRECTION_MARKS}
 
 
 def visible(text: object) -> str:
@@ -56,8 +61,6 @@ class Terminal(Progress):
 
     @contextmanager
     def task(self, label: str, total: int | None = None) -> Iterator[Advance]:
-        from deliverycli.cli.terminal import bar, log_lines
-
         if self.stderr.isatty() and self._notices.is_interactive:
             meter = bar(self._notices, visible(label), total)
         else:
@@ -104,12 +107,6 @@ def _console(file: Any) -> "Console":
     console = Console(file=file, markup=False, emoji=False, highlight=False)
     console.width = min(console.width, 100)  # longer lines are hard to read
     return console
-
-
-if TYPE_CHECKING:
-    from rich.console import Console
-
-SECONDS_BETWEEN_LOG_LINES = 10
 
 
 @contextmanager

@@ -48,9 +48,8 @@ def largest_difference(
     ours = np.array([outputs[name] for name in OUTPUTS])
     differences = np.where(np.isnan(ours) & np.isnan(theirs), 0, np.abs(ours - theirs))
     sizes = np.nan_to_num(ours)
-    allowed = _TOLERANCE * (np.std(observed) + np.abs(sizes - np.median(observed))) + _ROUNDING * np.abs(
-        sizes
-    )
+    spread = np.std(observed) + np.abs(sizes - np.median(observed))
+    allowed = _TOLERANCE * spread + _ROUNDING * np.abs(sizes)
     if (is_wrong := ~(differences <= allowed)).any():
         output, row = np.argwhere(is_wrong)[0]
         raise CandidateError(

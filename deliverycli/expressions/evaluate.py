@@ -6,7 +6,8 @@ decide wherever the gap cannot matter.
 
 import ast
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from functools import reduce
 from itertools import pairwise
@@ -28,7 +29,7 @@ from deliverycli.expressions.functions import (
 )
 from deliverycli.expressions.looking_back import LOOK_BACKS, within_its_row
 from deliverycli.expressions.syntax import names_in, parse
-from deliverycli.expressions.types import ROW_NUMBER, ValueType, is_file_order, type_of
+from deliverycli.expressions.types import CONDITION, ROW_NUMBER, ValueType, is_file_order, type_of
 
 LookBack = Callable[[str, Operand, str], Operand]  # a function's name, its operand and its span
 
@@ -59,13 +60,11 @@ def evaluate(text: str, frame: pd.DataFrame, look_back: LookBack | None = None) 
             np.arange(1.0, len(frame) + 1) * (1 if text == ROW_NUMBER else -1), index=frame.index
         )
     columns = {name: _values(frame[name]) for name in names_in(text) if name in frame}
-    try:
+    with _as_data_error(text):
         if look_back is None:
             within_its_row(text)
         # A column without a declared type has one only now.
         type_of(text, {name: _type(values) for name, values in columns.items()})
-    except ValueError as error:
-        raise DataError(f"cannot compute {text!r}: {error.args[0]}.", error.args[1]) from None
     with np.errstate(all="ignore"):
         values = _Evaluator(columns, len(frame), look_back).value(parse(text))
     return pd.Series(values, index=frame.index, copy=False)
@@ -74,6 +73,25 @@ def evaluate(text: str, frame: pd.DataFrame, look_back: LookBack | None = None) 
 def matches(text: str, frame: pd.DataFrame) -> Bools:
     """Where a condition is true; a gap is not."""
     return np.asarray(evaluate(text, frame).to_numpy() == 1)
+
+
+def check_condition(text: str, frame: pd.DataFrame) -> None:
+    """Refuses a number in place of a truth, which no declared type gave away. Only its 1s would match."""
+    types: dict[str, ValueType] = {}
+    for name in frame.columns.intersection(names_in(text)):
+        values = _values(frame[name])
+        is_number = _type(values) == "boolean" and not np.isin(values[~gaps(values)], (0, 1)).all()
+        types[name] = "number" if is_number else _type(values)
+    with _as_data_error(text):
+        type_of(text, types, CONDITION)
+
+
+@contextmanager
+def _as_data_error(text: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise DataError(f"cannot compute {text!r}: {error.args[0]}.", error.args[1]) from None
 
 
 def _values(column: "pd.Series[Any]") -> Operand:

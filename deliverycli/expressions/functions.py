@@ -16,6 +16,7 @@ Operand = Any
 
 EARTH_RADIUS_KM = 6371.0088
 _MICROSECONDS_IN_HOUR = 3.6e9
+_PANDAS_NAMES = {"weekday": "day_of_week", "dayofyear": "day_of_year"}
 
 
 def gaps(values: Operand) -> Bools:
@@ -42,9 +43,6 @@ def date_part(part: str, moments: Operand) -> Floats:
     index = pd.DatetimeIndex(moments)
     found = index.isocalendar()["week"] if part == "week" else getattr(index, _PANDAS_NAMES.get(part, part))
     return np.asarray(found.to_numpy(np.float64, na_value=np.nan))
-
-
-_PANDAS_NAMES = {"weekday": "day_of_week", "dayofyear": "day_of_year"}
 
 
 def combine(dates: Operand, times: Operand) -> Operand:

@@ -3,6 +3,7 @@
 import ast
 import json
 import keyword
+import re
 import warnings
 from collections.abc import Iterator
 from functools import lru_cache
@@ -69,6 +70,8 @@ def in_formula(name: str) -> str:
 def _remedy_for(text: str) -> str:
     if text.count("(") > text.count(")"):
         return 'Inside { } or [ ], YAML ends a value at a comma: put it in quotes, as in "min(a, b)".'
+    if re.search(r"\d ?%\s*($|and |or )", text):
+        return "Write a share as a fraction, as in 0.1 for 10%."
     return "Write == to compare." if " = " in text else _ODD_NAME
 
 

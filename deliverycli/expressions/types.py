@@ -173,6 +173,8 @@ def _comparison(node: ast.Compare, types: Types) -> ValueType:
         ordered = isinstance(operator, ast.Lt | ast.LtE | ast.Gt | ast.GtE)
         left_type = _type(left, types)
         for other in others:
+            if left_type == "category" and isinstance(other, ast.Name) and other.id not in types:
+                raise ValueError(f"{other.id!r} is not declared", f'Put text in quotes, as in "{other.id}".')
             _comparable((left, left_type), (other, _type(other, types)), ordered)
     return "boolean"
 

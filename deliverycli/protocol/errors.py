@@ -100,7 +100,9 @@ def _mistake(key: Key, details: list[ErrorDetails]) -> Mistake:
     for name, phrase in _BOUNDS.items():
         if name in context:
             bound = f"{phrase} {context[name]:,}".removesuffix(".0")
-            return Mistake(key, f"must be {bound}, not {_shown(given)}", f"Give a value that is {bound}.")
+            is_share = name in ("lt", "le") and context[name] == 1
+            remedy = "Give a fraction, as in 0.9 for 90%." if is_share else f"Give a value that is {bound}."
+            return Mistake(key, f"must be {bound}, not {_shown(given)}", remedy)
     wanted, how = next(
         (shape for starts, shape in _SHAPES.items() if kind.startswith(starts)),
         (detail["msg"], "Correct it."),
@@ -117,7 +119,10 @@ def _choices(details: list[ErrorDetails]) -> list[str]:
 def _wrong_length(key: Key, detail: ErrorDetails) -> Mistake:
     context = detail.get("ctx", {})
     if detail["type"] == "too_short":
-        return Mistake(key, "this is empty", "Add at least one entry.")
+        least = count(context["min_length"], "entry", "entries")
+        return Mistake(
+            key, f"must have at least {least}, and has {context['actual_length']}", "Add to the list."
+        )
     if context.get("max_length", 2) == 2:
         return Mistake(key, f"must be two values, not {len(detail['input'])}", "Write [first, second].")
     return Mistake(key, f"has over {context['max_length']:,} entries", "Keep fewer.")

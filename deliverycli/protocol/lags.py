@@ -1,15 +1,13 @@
 """Tying the columns that look back to the study's time, and the mistakes that they can make."""
 
-import json
-from collections.abc import Iterator
-
 from deliverycli.expressions.looking_back import WINDOWS, look_backs_in
 from deliverycli.expressions.spans import Span, span_of
-from deliverycli.protocol.candidates import Formula
+from deliverycli.expressions.syntax import in_formula, names_in
+from deliverycli.protocol.candidates import Candidate, Formula
 from deliverycli.protocol.columns import Column, Timeline
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Files
-from deliverycli.protocol.yaml import Key, Mistake
+from deliverycli.protocol.yaml import Key, Mistake, Mistakes
 
 DECLARE_HORIZON = "Say how far ahead predictions are made, under data, as in horizon: 1d."
 
@@ -20,8 +18,7 @@ def with_timelines(protocol: Protocol) -> Protocol:
     for position, candidate in enumerate(candidates):
         if isinstance(candidate, Formula) and look_backs_in(text := candidate.formula):
             columns[text] = Column(role="ignore", formula=text)
-            quoted = json.dumps(text, ensure_ascii=False)
-            candidates[position] = candidate.model_copy(update={"formula": f"col({quoted})"})
+            candidates[position] = candidate.model_copy(update={"formula": in_formula(text)})
     time = next(iter(protocol.with_role("time")), None)
     timeline = Timeline(time=time, series=protocol.series, horizon=protocol.horizon) if time else None
     # A column that places rows cannot look back, which `lag_mistakes` says better than a circle would.
@@ -33,7 +30,27 @@ def with_timelines(protocol: Protocol) -> Protocol:
     return protocol.model_copy(update={"columns": columns, "candidates": tuple(candidates)})
 
 
-def lag_mistakes(protocol: Protocol) -> Iterator[Mistake]:
+def as_written(protocol: Protocol, candidate: Candidate) -> Candidate:
+    """With the formula that `with_timelines` moved into a column."""
+    text = _moved_formula(protocol, candidate)
+    return candidate.model_copy(update={"formula": text}) if text else candidate
+
+
+def at_its_source(protocol: Protocol, mistake: Mistake) -> Mistake:
+    """A mistake in such a column is one in the candidate that it was made from."""
+    for position, candidate in enumerate(protocol.candidates):
+        if (text := _moved_formula(protocol, candidate)) and mistake.key == ("columns", text, "formula"):
+            return mistake._replace(key=("candidates", position, "formula"))
+    return mistake
+
+
+def _moved_formula(protocol: Protocol, candidate: Candidate) -> str | None:
+    """Its column is named by its text."""
+    names = names_in(candidate.formula) if isinstance(candidate, Formula) else []
+    return next((n for n in names if n in protocol.columns and protocol.columns[n].formula == n), None)
+
+
+def lag_mistakes(protocol: Protocol) -> Mistakes:
     spans: list[tuple[Key, Span]] = [
         (("data", key), span_of(written))
         for key in ("horizon", "test_last")

@@ -14,7 +14,7 @@ from deliverycli.protocol.candidates import Candidate
 from deliverycli.protocol.checks import cross_check
 from deliverycli.protocol.columns import Column
 from deliverycli.protocol.errors import explain, protocol_error
-from deliverycli.protocol.lags import with_timelines
+from deliverycli.protocol.lags import at_its_source, with_timelines
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Files
 from deliverycli.protocol.yaml import NOT_A_PROTOCOL, Document, Mistake, read_document
@@ -65,10 +65,16 @@ def _checked(values: Any, document: Document, mistakes: list[Mistake]) -> tuple[
     except ValidationError as error:
         unsound = explain(error, values)
         raise protocol_error(document, mistakes + unsound + _in_the_sound_parts(values, unsound)) from None
-    protocol = _with_implied_columns(with_timelines(protocol))
-    if mistakes := [*mistakes, *cross_check(protocol, set())]:
-        raise protocol_error(document, mistakes)
+    protocol, crossed = _completed(protocol, set())
+    if mistakes or crossed:
+        raise protocol_error(document, mistakes + crossed)
     return protocol, document
+
+
+def _completed(protocol: Protocol, unsound: set[str]) -> tuple[Protocol, list[Mistake]]:
+    """With the columns that it implies, and the mistakes between its sections."""
+    protocol = _with_implied_columns(with_timelines(protocol))
+    return protocol, [at_its_source(protocol, mistake) for mistake in cross_check(protocol, unsound)]
 
 
 def _without_blanks(values: dict[str, Any]) -> dict[str, Any]:
@@ -154,8 +160,7 @@ def _in_the_sound_parts(values: dict[str, Any], mistakes: list[Mistake]) -> list
         protocol = Protocol.model_validate(sound)
     except ValidationError:  # without columns there is nothing to check against
         return []
-    protocol = _with_implied_columns(with_timelines(protocol))
-    return list(cross_check(protocol, {str(mistake.key[0]) for mistake in mistakes}))
+    return _completed(protocol, {str(mistake.key[0]) for mistake in mistakes})[1]
 
 
 def json_schema() -> dict[str, Any]:

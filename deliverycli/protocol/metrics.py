@@ -1,7 +1,10 @@
 """The metrics that a protocol can name."""
 
+import ast
 from collections.abc import Collection
 from typing import Literal, NamedTuple
+
+from deliverycli.expressions.syntax import parse
 
 
 class Metric(NamedTuple):
@@ -56,3 +59,17 @@ def requirable(
     over_rivals = [f"compare.{rival}.{name}" for rival in rivals for name in improvement]
     sliced = [f"slices.{part}.{name}" for part in slices for name in ("n", "coverage", *metrics, *theirs)]
     return [*overall, *improvement, *theirs, *over_rivals, *sliced]
+
+
+def has_percentage(condition: str) -> bool:
+    """Whether a `require` line compares a share with a number above 1, as `mape < 10` does."""
+    shares = {"coverage", *(name for name, metric in METRICS.items() if metric.is_share)}
+    for node in ast.walk(parse(condition)):
+        sides = [node.left, *node.comparators] if isinstance(node, ast.Compare) else []
+        names = [side.id.rpartition(".")[2] for side in sides if isinstance(side, ast.Name)]
+        numbers = [side.value for side in sides if isinstance(side, ast.Constant)]
+        if shares & {name.removesuffix("_low").removesuffix("_high") for name in names} and any(
+            isinstance(number, int | float) and number > 1 for number in numbers
+        ):
+            return True
+    return False

@@ -317,6 +317,10 @@ class Protocol(Section):
     def candidate(self, name: str) -> Candidate:
         return next(candidate for candidate in self.candidates if candidate.name == name)
 
+    def repeats_the_baseline(self, name: str) -> bool:
+        """Whether the candidate differs from it only in name, as a listed median does from the default."""
+        return self.candidate(name).model_copy(update={"name": self.baseline.name}) == self.baseline
+
     def ancestry(self, names: list[str]) -> list[str]:
         """The named columns and every column that their formulas draw on, in declared order."""
         found = set(ancestry_in(self.columns, names))

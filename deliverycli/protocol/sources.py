@@ -171,7 +171,7 @@ class Reading(Section):
     encoding: Annotated[Text, AfterValidator(_text_encoding)] = "utf-8"
     """The text's encoding, such as cp1252 or utf-16."""
     separator: Annotated[str, BeforeValidator(_as_separator)] | None = None
-    """What parts the cells. Comma, semicolon, tab, | and spaces are recognised without it."""
+    """The character between cells. Comma, semicolon, tab, | and spaces are recognised without it."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark of every number in the file. Default: the one that its first rows show."""
     sheet: Text | None = None
@@ -186,7 +186,7 @@ class FrozenReading(Reading):
     """How a study's file was read, so that other rows are read alike."""
 
     format: int = 1
-    """Under format 1, letter case parts levels, 9999-12-31 is a date, and any offset gives UTC."""
+    """Under format 1, levels that differ in case stay apart, 9999-12-31 is a date, and offsets give UTC."""
 
 
 class Files(Reading):

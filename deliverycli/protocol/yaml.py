@@ -1,6 +1,7 @@
 """A protocol's YAML as plain values that remember their lines, without YAML 1.1's surprises."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,6 +9,14 @@ from typing import Any, NamedTuple
 import yaml
 
 from deliverycli.errors import ProtocolError
+
+MAX_BYTES = 2_000_000
+MAX_VALUES = 500_000  # with every alias expanded
+MAX_NESTING = 32
+
+NOT_A_PROTOCOL = "If it holds data, draft its protocol with: deliverycli init DATA --target COLUMN"
+
+Key = tuple[str | int, ...]
 
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _PYTHON_WORDS = {"None": None, "True": True, "False": False}
@@ -34,20 +43,14 @@ def python_value(value: Any) -> Any:
     return value
 
 
-MAX_BYTES = 2_000_000
-MAX_VALUES = 500_000  # with every alias expanded
-MAX_NESTING = 32
-
-NOT_A_PROTOCOL = "If it holds data, draft its protocol with: deliverycli init DATA --target COLUMN"
-
-Key = tuple[str | int, ...]
-
-
 class Mistake(NamedTuple):
     key: Key
     problem: str
     remedy: str
     line: int | None = None  # by default, the key's
+
+
+Mistakes = Iterator[Mistake]
 
 
 @dataclass(frozen=True)

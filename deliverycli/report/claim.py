@@ -28,6 +28,7 @@ from deliverycli.report.phrases import (
     rows_left_out,
     sentence,
     stress_scores,
+    unit_nouns,
     unsteadiness,
 )
 from deliverycli.report.records import Report, Superseded
@@ -161,9 +162,11 @@ def _rivals(report: Report, test: Evaluation) -> Iterator[str]:
     for name in (name for name in names if name != report.baseline):
         rival = test.compare[name]
         score, by = named(test.metric, rival.model, report.unit), _gain(test, rival.improvement, report.unit)
+        if outcome(test, name) == "ties with":
+            by = "their errors are the same"
         yield f"It {outcome(test, name)} {name}, which has {score}: {by}."
     if len(names) > 1:
-        yield f"The intervals against the {len(names)} rivals are widened to hold all at once."
+        yield f"The intervals against the {len(names)} rivals are widened, so that all of them hold at once."
     if absent := [rival.name for rival in frozen.rivals or () if rival.is_absent]:
         unchecked = len(frozen.require) - len(test.requirements)
         also = f", and {count(unchecked, 'requirement')} with it" if unchecked else ""
@@ -185,9 +188,11 @@ def _weak_points(report: Report, test: Evaluation) -> Iterator[str]:
         few = ", too few for a conclusion" if subset.n < TOO_FEW else ""
         yield f"The model does worse on the slice {name}: {scores} on {count(subset.n, 'row')}{few}."
     if test.out_of_range:
+        outside = test.outside_range  # which has no rows if a custodian's seal withholds it
+        score = f", with {named(test.plain_error, outside, report.unit)}" if outside.n else ""
         yield (
             f"Of the {count(test.n, 'test row')}, {test.out_of_range:,} fell out of range of the "
-            f"training rows, with {named(test.plain_error, test.outside_range, report.unit)}."
+            f"training rows{score}."
         )
     if test.out_of_range > test.n / 2:
         yield f"The commonest reason is that {next(iter(test.range_reasons))}."
@@ -241,7 +246,7 @@ def _limits(report: Report, test: Evaluation) -> Iterator[str]:
     facts = {"Each row is": report.task.unit, "The moment of prediction is": report.task.predicted_at}
     yield from (f"{lead} “{fact}”." for lead, fact in facts.items() if fact)
     if report.horizon:
-        yield f"The predictions reach {report.horizon} past the latest known {report.target}."
+        yield f"Each prediction is made {report.horizon} ahead."
     for left in report.data.left_out if report.data else ():
         yield rows_left_out(left)
         if left.looks_at_target:
@@ -250,6 +255,6 @@ def _limits(report: Report, test: Evaluation) -> Iterator[str]:
     if report.data and report.data.method == "simulation":
         yield "The rows are simulated, so the result says nothing yet of real ones."
     yield (
-        f"The intervals take the models as fixed and the {test.bootstrap.by}s as independent "
-        "and representative. This measures prediction, and shows no cause or effect."
+        f"The intervals are for these fitted models, and assume that the {unit_nouns(test.bootstrap.by)[1]} "
+        "are independent and representative. This measures prediction, and shows no cause or effect."
     )

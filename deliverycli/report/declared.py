@@ -5,6 +5,7 @@ from typing import Any
 
 from deliverycli.models.records import Freezing
 from deliverycli.protocol.candidates import Candidate, Formula, Median
+from deliverycli.protocol.lags import as_written
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Simulation
 from deliverycli.report.page import Block, Folded, Remark, Remarks, TableCell, TextTable
@@ -15,6 +16,7 @@ from deliverycli.wording import count, listing
 
 _MOST_LETTERS = 200  # of one setting; report.json has it whole
 _MOST_CANDIDATES = 100
+_SHORT_RULE = 40  # letters; a longer formula goes by its name
 
 
 def declared_in(protocol: Protocol, freezing: Freezing | None, versions: dict[str, str]) -> Declared:
@@ -26,8 +28,10 @@ def declared_in(protocol: Protocol, freezing: Freezing | None, versions: dict[st
         metric=protocol.selection.metric,
         baseline=f"the rival {protocol.test.baseline}"
         if is_outside
-        else _in_words(protocol.baseline, protocol.quantile),
-        candidates={one.name: _settings(one, exclude={"name"}) for one in protocol.candidates},
+        else _in_words(as_written(protocol, protocol.baseline), protocol.quantile),
+        candidates={
+            one.name: _settings(as_written(protocol, one), exclude={"name"}) for one in protocol.candidates
+        },
         prediction_level=protocol.test.prediction_level,
         slices=protocol.test.slices,
         slices_by=protocol.test.slices_by or (),
@@ -48,7 +52,7 @@ def _in_words(candidate: Candidate, quantile: float | None) -> str:
         centre = f"the {quantile:g} quantile" if quantile else "the median"
         return f"{centre} by {listing(candidate.by)}" if candidate.by else f"always predicting {centre}"
     if isinstance(candidate, Formula):
-        return f"the rule {candidate.formula if len(candidate.formula) <= 40 else candidate.name}"
+        return f"the rule {candidate.formula if len(candidate.formula) <= _SHORT_RULE else candidate.name}"
     return f"the model {candidate.name}"
 
 

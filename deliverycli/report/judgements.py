@@ -3,17 +3,29 @@
 import math
 from typing import Literal
 
-from deliverycli.evaluation.records import TOO_FEW, Evaluation, Slice
+from deliverycli.evaluation.records import MEDIAN, TOO_FEW, Evaluation, Slice
 from deliverycli.protocol.metrics import METRICS
+from deliverycli.report.page import Tone
 
 NOTABLY_WORSE = 1.15  # times the error of all rows
 
-Outcome = Literal["beats", "is not shown to beat", "does not beat"]
+Outcome = Literal["beats", "is not shown to beat", "ties with", "does not beat"]
+OUTCOME_TONES: dict[Outcome, Tone] = {
+    "beats": "good",
+    "is not shown to beat": "warn",
+    "ties with": "plain",
+    "does not beat": "bad",
+}
 
 
 def outcome(evaluation: Evaluation, rival: str | None = None) -> Outcome:
-    """How the model stands to its baseline, or to the named rival."""
+    """How the model stands to its baseline, or to the named rival.
+
+    Only a declared rival can tie, by making the very same errors: it may be the winner itself, or its refit.
+    """
     gain = evaluation.improvement if rival is None else evaluation.compare[rival].improvement
+    if rival not in (None, MEDIAN) and gain.estimate == gain.low == gain.high == 0:
+        return "ties with"
     if gain.estimate is not None and gain.estimate <= 0:
         return "does not beat"
     is_sure = gain.low is not None and gain.low > 0 and evaluation.bootstrap.effective_units >= TOO_FEW
@@ -34,6 +46,13 @@ def weak_slices(evaluation: Evaluation) -> list[tuple[str, Slice]]:
     ratios = {name: times(subset[metric], evaluation.model[metric]) for name, subset in slices.items()}
     weak = [(name, subset) for name, subset in slices.items() if ratios[name] >= NOTABLY_WORSE]
     return sorted(weak, key=lambda item: (item[1].n < TOO_FEW, -ratios[item[0]]))
+
+
+def could_be_chance(shown: Evaluation, rows: int, ratio: float) -> bool:
+    """Whether so many rows, drawn at random, might well have `ratio` times the overall error."""
+    unevenness = times(shown.model.rmse, shown.model.mae)
+    standard_error = math.sqrt(max(unevenness * unevenness - 1, 0) / rows)
+    return ratio - 1 < 2 * standard_error
 
 
 def times(error: float | None, reference: float | None) -> float:
@@ -71,6 +90,7 @@ def explains_nothing(shown: Evaluation) -> bool:
 
 
 def relative_gain(shown: Evaluation) -> float | None:
+    """The improvement as a share of the baseline's error, if the metric is an error."""
     gain, baseline = shown.improvement.estimate, shown.baseline[shown.metric]
     return (
         gain / baseline if gain is not None and baseline and METRICS[shown.metric].better == "lower" else None

@@ -3,7 +3,6 @@
 from functools import partial
 
 from deliverycli.data.records import LeftOut
-from deliverycli.errors import CheckFailed
 from deliverycli.evaluation.decay import Rise
 from deliverycli.evaluation.evaluate import Predictions
 from deliverycli.evaluation.numeric import numbers_of
@@ -16,7 +15,16 @@ from deliverycli.records import Record
 from deliverycli.report import charts
 from deliverycli.report.charts import BLUE, ORANGE, PALE_BLUE, Bar, bar_chart
 from deliverycli.report.page import Block, Chart, Grid, Page, PageSection, Remark, TextTable, Tile
-from deliverycli.report.phrases import amount, day_of, percent, printable, rows_left_out, titled, with_unit
+from deliverycli.report.phrases import (
+    amount,
+    day_of,
+    metric_name,
+    percent,
+    printable,
+    rows_left_out,
+    titled,
+    with_unit,
+)
 from deliverycli.wording import count
 
 MONITOR, PAGE = "monitor", "monitor.html"
@@ -54,15 +62,6 @@ class Monitoring(Record):
     page: str
 
     @property
-    def failure(self) -> CheckFailed | None:
-        if not self.decayed:
-            return None
-        return CheckFailed(
-            "the model has decayed beyond chance.",
-            "Train it again on the newer rows, with `deliverycli run PROTOCOL --final`.",
-        )
-
-    @property
     def is_sharp(self) -> bool:
         """Whether a modest rise would have shown, so that seeing none is good news."""
         return (limit := self.rises[0].limit) is not None and limit <= _MODEST
@@ -78,7 +77,7 @@ def verdict(found: Monitoring) -> str:
     rows = count(rise.n, "new row") if rise is found.rises[0] else f"the latest {count(rise.n, 'row')}"
     now, then = (amount(found.error, value, found.unit) for value in (rise.error, found.test[found.error]))
     scores = (
-        f"On {rows}, {found.subject} has {METRICS[found.error].label} {now}, "
+        f"On {rows}, {found.subject} has {metric_name(found.error)} {now}, "
         f"against {then} in the test ({_change(rise.ratio)})."
     )
     if rise.limit is None:
@@ -102,8 +101,8 @@ def period_table(found: Monitoring) -> TextTable:
         ]
         for label, period in labelled
     ]
-    titles = ["Bias" if name == "signed_mean_error" else METRICS[name].label for name in metrics]
-    head = ["Period", "Rows", *titles, "Coverage", "Out of range"]
+    titles = ["signed error" if name == "signed_mean_error" else metric_name(name) for name in metrics]
+    head = ["period", "rows", *titles, "coverage", "out of range"]
     return TextTable(head, "l" + "r" * (len(head) - 1), rows)
 
 
@@ -119,7 +118,7 @@ def shift_table(found: Monitoring) -> TextTable:
         for shift in found.moved[:_MOST_SHIFTS]
     ]
     more = f"{count(len(found.moved) - len(rows), 'more input')} moved." if found.moved[len(rows) :] else ""
-    head = ["Input", "Rows moved", "Most toward", f"In {found.moved_since}", "Now"]
+    head = ["input", "rows moved", "mostly to", f"share in {found.moved_since}", "share now"]
     return TextTable(head, "lrlrr", rows, more)
 
 
@@ -170,8 +169,11 @@ def _tiles(found: Monitoring) -> list[Tile]:
         )
         for name in _metrics(found)
     ]
-    lines = [f"{percent(found.test.coverage)} in the test", f"of {percent(found.level)} intervals"]
-    return [*tiles, Tile("Coverage", percent(found.new.coverage), "", lines)]
+    lines = [f"{percent(found.test.coverage)} in the test"]
+    return [
+        *tiles,
+        Tile(f"Coverage of the {percent(found.level)} intervals", percent(found.new.coverage), "", lines),
+    ]
 
 
 def _bars(found: Monitoring, metric: str) -> Chart:
@@ -211,7 +213,7 @@ def _judgement(found: Monitoring) -> list[Block]:
         ]
         for rise in found.rises
     ]
-    head = ["New rows", titled(found.error, found.unit), "Against the test", "Chance explains"]
+    head = ["new rows", titled(found.error, found.unit), "against the test", "chance explains"]
     whose = "the model that the refit was made from" if found.untested else "this model"
     return [
         f"The test is that of {whose}, on {found.tested_on}, and is {found.standing}. What chance explains "

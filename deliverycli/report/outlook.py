@@ -1,9 +1,8 @@
 """What the test is likely to show, in words."""
 
 from deliverycli.evaluation.records import Chance, Outlook
-from deliverycli.protocol.metrics import METRICS
 from deliverycli.report.page import TableCell, TextTable
-from deliverycli.report.phrases import amount
+from deliverycli.report.phrases import amount, metric_name
 from deliverycli.wording import count
 
 
@@ -11,7 +10,7 @@ def outlook_text(outlook: Outlook, metric: str, unit: str | None) -> str:
     if outlook.undefined:
         return f"The held-out rows do not tell how sure the test will be: {outlook.undefined}."
     text = (
-        f"On {count(outlook.rows, 'test row')}, the interval of {METRICS[metric].label} should be about "
+        f"On {count(outlook.rows, 'test row')}, the interval of {metric_name(metric)} should be about "
         f"{amount(metric, outlook.width, unit)} wide."
     )
     if outlook.detectable is not None:
@@ -19,7 +18,9 @@ def outlook_text(outlook: Outlook, metric: str, unit: str | None) -> str:
             f" If the model truly beats {outlook.baseline} by {amount(metric, outlook.detectable, unit)} "
             "or more, the test is likely to show an improvement."
         )
-    return text + (" That is if later rows are like the held-out ones." if outlook.by == "time block" else "")
+    if outlook.by == "time block":
+        text += " This assumes that later rows are like the held-out ones."
+    return text
 
 
 def chance_tables(outlook: Outlook) -> list[TextTable]:

@@ -1,13 +1,21 @@
 """How results are worded, in the claim and on the page alike."""
 
 from deliverycli.data.records import LeftOut
-from deliverycli.evaluation.records import FEW, TOO_FEW, Estimate, Evaluation, Metrics, Requirement
+from deliverycli.evaluation.records import (
+    FEW,
+    TOO_FEW,
+    Estimate,
+    Evaluation,
+    Metrics,
+    Requirement,
+    ResampledBy,
+)
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.wording import count, figure, listing
 
 _LARGE = {"billion": 1e9, "trillion": 1e12, "quadrillion": 1e15}
 _MEANINGS = {
-    "pinball": "the average miss, with misses above and below weighed as the quantile asks",
+    "pinball": "the average miss, with one on the side that should be rare counting more",
     "mae": "the average size of a miss",
     "rmse": "the size of a miss, with large ones counting more",
     "r2": "the share of the variation that is predicted",
@@ -110,19 +118,28 @@ def interval(evaluation: Evaluation, estimate: Estimate, metric: str | None = No
 def unsteadiness(evaluation: Evaluation) -> str | None:
     if not (evaluation.score.unsteady or evaluation.improvement.unsteady):
         return None
-    label = METRICS[evaluation.metric].label
-    subject = label if evaluation.score.unsteady else f"The improvement in {label}"
+    metric = evaluation.metric
+    subject = (
+        METRICS[metric].label if evaluation.score.unsteady else f"The improvement in {metric_name(metric)}"
+    )
     return (
         f"{subject} is too unsteady on these rows: a few very large errors decide it, "
         "so on new rows it may well be worse than its interval allows."
     )
 
 
+def unit_nouns(by: ResampledBy) -> tuple[str, str]:
+    """What is resampled: one, and several."""
+    return ("stretch of time", "stretches of time") if by == "time block" else (by, f"{by}s")
+
+
 def few_units(evaluation: Evaluation) -> str | None:
     units, by = evaluation.bootstrap.effective_units, evaluation.bootstrap.by
-    there = count(units, "distinct row" if by == "row" and units < evaluation.n else by)
+    there = count(units, *unit_nouns(by))
+    if by == "row" and units < evaluation.n:
+        there = count(units, "distinct row")
     if units < evaluation.bootstrap.units:
-        there = f"the equivalent of {count(units, by)} of equal weight"
+        there = f"the equivalent of {count(units, *unit_nouns(by))} of equal weight"
     if units < TOO_FEW:
         return f"The result rests on only {there}, too few to support a precise claim."
     if units < FEW:
@@ -133,7 +150,10 @@ def few_units(evaluation: Evaluation) -> str | None:
 def one_sided(evaluation: Evaluation) -> str:
     """`; all 80 predictions are too low`, when nearly all miss on one side, as those of a quantile should."""
     if evaluation.quantile:
-        return f"; met is {amount('met', evaluation.model.met)}, for an aim of {percent(evaluation.quantile)}"
+        return (
+            f"; {percent(evaluation.model.met)} of observations were at or below the prediction, "
+            f"for an aim of {percent(evaluation.quantile)}"
+        )
     rows, way = max((evaluation.too_low, "low"), (evaluation.too_high, "high"))
     if evaluation.n < TOO_FEW or rows < 0.8 * evaluation.n:
         return ""

@@ -5,7 +5,6 @@ from functools import partial
 from deliverycli.audit.records import AuditResult, Finding
 from deliverycli.data.records import DataSummary
 from deliverycli.models.records import Leaderboard
-from deliverycli.protocol.metrics import METRICS
 from deliverycli.report import tables
 from deliverycli.report.charts import BLUE, PALE_BLUE, Bar, bar_chart
 from deliverycli.report.claim import models_tried, superseded_result
@@ -21,11 +20,12 @@ from deliverycli.report.page import (
     TableCell,
     TextTable,
 )
-from deliverycli.report.phrases import amount, sentence, titled
+from deliverycli.report.phrases import amount, metric_name, sentence, titled
 from deliverycli.report.records import Report
 from deliverycli.wording import count, listing
 
 _MOST_ALIKE = 12  # findings of one check; report.json has the rest
+_UNITS = "A unit is the rows that stay together, as a group's do. A gap is a missing value."
 _METHODS = {
     "simulation": "Each split was simulated with its own seed",
     "hash": "Rows were split at random, by a hash",
@@ -37,8 +37,9 @@ _METHODS = {
 
 def selection(report: Report, board: Leaderboard) -> list[Block]:
     metric, ranked = board.metric, count(len(board.candidates), "candidate")
-    intro = [f"{ranked}, ranked by {METRICS[metric].label} on {tables.held_out_rows(board)}."]
-    if report.test and (tried := models_tried(report.test.ledger)):
+    intro = [f"{ranked}, ranked by {metric_name(metric)} on {tables.held_out_rows(board)}."]
+    receipt = report.test.ledger if report.test else None
+    if receipt and (tried := models_tried(receipt)) and receipt.candidates_compared != len(board.candidates):
         intro = [tried, f"Its last selection had {intro[0]}"]
     if board.tolerance:
         intro.append(
@@ -133,7 +134,7 @@ def data(report: Report, data: DataSummary) -> list[Block]:
     return [
         _METHODS[data.method]
         + (f" (decided by {listing(data.by)})." if data.by and data.method != "simulation" else "."),
-        TextTable(["split", "source", "rows", "units", "gaps"], "llrrr", rows),
+        TextTable(["split", "source", "rows", "units", "gaps"], "llrrr", rows, _UNITS),
         Remarks(left_out + facts),
     ]
 

@@ -9,11 +9,7 @@ from deliverycli.arrays import Floats
 from deliverycli.evaluation.evaluate import Predictions
 from deliverycli.protocol.columns import Column
 from deliverycli.report import charts
-from deliverycli.report.page import (
-    Block,
-    Chart,
-    Grid,
-)
+from deliverycli.report.page import Block, Chart, Grid
 from deliverycli.report.phrases import percent, with_unit
 from deliverycli.report.records import Report
 from deliverycli.wording import count, figure

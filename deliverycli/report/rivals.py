@@ -3,20 +3,20 @@
 from deliverycli.evaluation.records import Evaluation
 from deliverycli.models.records import FixedRival, Freezing
 from deliverycli.protocol.schema import PREVIOUS
-from deliverycli.report.judgements import (
-    outcome,
-)
-from deliverycli.report.page import TableCell, TextTable, Tone
+from deliverycli.report.judgements import OUTCOME_TONES, outcome
+from deliverycli.report.page import TableCell, TextTable
 from deliverycli.report.phrases import amount, interval, titled
-
-_TONES: dict[str, Tone] = {"beats": "good", "is not shown to beat": "warn", "does not beat": "bad"}
 
 
 def origin(rival: FixedRival) -> str:
     if rival.is_absent:
-        return "none was scored before"
+        return "none yet"
     if rival.kind == "frozen":
-        return f"{rival.model}, " + ("scored before" if rival.source == PREVIOUS else f"from {rival.source}")
+        return (
+            "this study's previous model"
+            if rival.source == PREVIOUS
+            else f"{rival.model}, from {rival.source}"
+        )
     return f"{'candidate' if rival.kind == 'candidate' else 'from'} {rival.source}"
 
 
@@ -29,11 +29,11 @@ def rival_tables(freezing: Freezing | None, evaluation: Evaluation, unit: str | 
             TableCell(name, origins[name]),
             amount(metric, rival.model[metric]),
             TableCell(amount(metric, rival.improvement.estimate), interval(evaluation, rival.improvement)),
-            TableCell(f"{outcome(evaluation, name)} it", tone=_TONES[outcome(evaluation, name)]),
+            TableCell(f"{outcome(evaluation, name)} it", tone=OUTCOME_TONES[outcome(evaluation, name)]),
         ]
         for name, rival in evaluation.compare.items()
         if name in origins
     ]
-    note = "The intervals are widened to hold all at once." if len(rows) > 1 else ""
+    note = "The intervals are widened, so that all of them hold at once." if len(rows) > 1 else ""
     head = ["rival", titled(metric, unit), "improvement", "the model"]
     return [TextTable(head, "lrrl", rows, note)] if rows else []

@@ -5,21 +5,10 @@ from functools import partial
 from deliverycli.evaluation.records import TOO_FEW, Evaluation
 from deliverycli.report import charts, tables
 from deliverycli.report.charts import BLUE, ORANGE, Bar, bar_chart
-from deliverycli.report.judgements import (
-    NOTABLY_WORSE,
-    times,
-)
+from deliverycli.report.judgements import NOTABLY_WORSE, times
 from deliverycli.report.outlook import chance_tables, outlook_text
-from deliverycli.report.page import (
-    MOST_BARS,
-    Block,
-    Chart,
-    Folded,
-    Grid,
-    TableCell,
-    TextTable,
-)
-from deliverycli.report.phrases import amount, interval, percent, titled
+from deliverycli.report.page import MOST_BARS, Block, Chart, Folded, Grid, TableCell, TextTable
+from deliverycli.report.phrases import amount, interval, percent, titled, unit_nouns
 from deliverycli.report.records import Report
 from deliverycli.report.tables import Subsets
 from deliverycli.wording import count, figure
@@ -47,8 +36,8 @@ def metrics(report: Report, shown: Evaluation) -> list[Block]:
 def uncertainty(report: Report, shown: Evaluation) -> list[Block]:
     plan, fifths = shown.bootstrap, shown.prediction_intervals.fifths
     text = (
-        f"The confidence intervals come from {plan.resamples:,} resamples of {count(plan.units, plan.by)}, "
-        "the same for the model and the baseline."
+        f"The confidence intervals come from {plan.resamples:,} resamples of "
+        f"{count(plan.units, *unit_nouns(plan.by))}, the same for the model and the baseline."
     )
     drawn = [_bootstrap_chart(report, shown)] if plan.counts else []
     if report.test and fifths:
@@ -105,13 +94,13 @@ def weak_segments(report: Report, shown: Evaluation) -> list[Block]:
 
 def _range_in_words(shown: Evaluation) -> list[str]:
     metric, outside, inside = shown.error_metric, shown.outside_range, shown.inside_range
-    if not outside.n:
+    if not shown.out_of_range:
         return []
     text = (
         "A row is out of range if it has a value, or a pair of values, unlike any in training. "
-        f"That holds for {outside.n:,} of {count(shown.n, 'row')}"
+        f"That holds for {shown.out_of_range:,} of {count(shown.n, 'row')}"
     )
-    if min(inside.n, outside.n) < TOO_FEW:
+    if min(inside.n, outside.n) < TOO_FEW:  # or withheld
         return [f"{text}, which leaves too few on one side to say whether it matters."]
     ratio = times(outside[metric], inside[metric])
     how = f"{ratio:.1f} times as large as" if ratio >= NOTABLY_WORSE else "no worse, to speak of, than"
@@ -127,7 +116,7 @@ def slices(report: Report, shown: Evaluation) -> list[Block]:
         )
     subsets += tables.by_range(shown)
     if len(subsets) == 1:
-        return [] if shown.out_of_range else ["There are no slices to show, and no row is out of range."]
+        return [*_range_in_words(shown)] or ["There are no slices to show, and no row is out of range."]
     table = tables.subset_table("slice", subsets, shown.metric, report.unit)
     return [
         table if len(subsets) <= 2 * _MOST_SUBSETS else Folded(f"All {len(subsets) - 1:,} slices", [table]),
@@ -169,6 +158,7 @@ def _subset_chart(report: Report, shown: Evaluation, title: str, subsets: Subset
             subset.baseline[metric],
         )
         for place, (name, subset) in enumerate(subsets)
+        if subset.n
     ]
     caption = f"The thin grey bar is the baseline ({report.baseline})."
     if len(bars) > MOST_BARS:

@@ -9,11 +9,7 @@ from deliverycli.report import provenance, residuals, scores, summary, tables
 from deliverycli.report.declared import declared_blocks
 from deliverycli.report.effects import EFFECTS, effect_blocks, main_effects
 from deliverycli.report.history import history_blocks
-from deliverycli.report.page import (
-    Block,
-    Page,
-    PageSection,
-)
+from deliverycli.report.page import Block, Page, PageSection
 from deliverycli.report.records import Report
 from deliverycli.report.rivals import rival_tables
 

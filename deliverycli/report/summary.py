@@ -4,15 +4,8 @@ from collections.abc import Iterator
 
 from deliverycli.evaluation.records import Estimate, Evaluation
 from deliverycli.protocol.metrics import METRICS
-from deliverycli.report.claim import (
-    standing_sentences,
-    superseded_result,
-    why_no_claim,
-)
-from deliverycli.report.judgements import (
-    covers_too_little,
-    outcome,
-)
+from deliverycli.report.claim import standing_sentences, superseded_result, why_no_claim
+from deliverycli.report.judgements import OUTCOME_TONES, covers_too_little, outcome, relative_gain
 from deliverycli.report.page import Remark, Tile, Tone
 from deliverycli.report.phrases import (
     amount,
@@ -20,7 +13,7 @@ from deliverycli.report.phrases import (
     meaning,
     percent,
     predicted_thing,
-    requirement_values,
+    rough_percent,
     sentence,
 )
 from deliverycli.report.records import Report
@@ -28,7 +21,6 @@ from deliverycli.report.verdict import verdict
 from deliverycli.wording import count, figure, listing
 
 _STANDING_TONES: dict[str, Tone] = {"confirmatory": "plain", "qualified": "warn", "exploratory": "bad"}
-_OUTCOME_TONES: dict[str, Tone] = {"is not shown to beat": "warn", "does not beat": "bad"}
 
 
 def subtitle(report: Report) -> str:
@@ -53,10 +45,15 @@ def banners(report: Report) -> Iterator[Remark]:
         yield Remark(receipt.standing.capitalize(), _STANDING_TONES[receipt.standing], text)
     else:
         yield Remark("Validation only" if report.selection else "Not tested", "plain", _not_tested(report))
-    if report.superseded and not report.test:
-        yield Remark("Scored before", "warn", " ".join(map(superseded_result, report.superseded)))
+    yield from scored_before(report)
     if report.shown and report.shown.requirements:
         yield _requirements(report, report.shown)
+
+
+def scored_before(report: Report) -> Iterator[Remark]:
+    if report.superseded and not report.test:
+        results = " ".join(map(superseded_result, report.superseded))
+        yield Remark("Scored before", "warn", results, "Only new test rows can confirm another model.")
 
 
 def _not_tested(report: Report) -> str:
@@ -69,8 +66,8 @@ def _not_tested(report: Report) -> str:
 def _requirements(report: Report, shown: Evaluation) -> Remark:
     requirements, failed = shown.requirements, shown.failed_requirements
     met = f"{len(requirements) - len(failed)} of {count(len(requirements), 'requirement')} met"
-    text = " ".join(f"It had to meet “{one.condition}”, but {requirement_values(one)}." for one in failed)
-    text = text or listing(requirement.condition for requirement in requirements)
+    conditions = listing(requirement.condition for requirement in failed or requirements)
+    text = f"Not met: {conditions}" if failed else conditions
     if report.test:
         return Remark(met, "bad" if failed else "plain", text)
     return Remark(f"{met} on validation rows", "warn" if failed else "plain", text)
@@ -83,9 +80,8 @@ def tiles(report: Report, shown: Evaluation) -> list[Tile]:
     first = report.test.ledger.first if report.test else None
     beside = [f"First result: {first.headline}"] if first and first.headline else []
     remark = f"The model {outcome(shown)} the baseline."
-    baseline = shown.baseline[metric]
-    if METRICS[metric].better == "lower" and outcome(shown) == "beats" and gain.estimate and baseline:
-        remark = f"That is {percent(round(gain.estimate / baseline, 3))} less error than the baseline's."
+    if outcome(shown) == "beats" and (share := relative_gain(shown)):
+        remark = f"That is {rough_percent(share)} less error than the baseline's."
     return [
         Tile(
             f"{label} on {count(shown.n, f'{report.split} row')}",
@@ -95,7 +91,7 @@ def tiles(report: Report, shown: Evaluation) -> list[Tile]:
         ),
         Tile(
             f"{label} of the baseline",
-            amount(metric, baseline),
+            amount(metric, shown.baseline[metric]),
             unit,
             [f"What the model has to beat: {report.baseline_in_words}."],
         ),
@@ -106,7 +102,7 @@ def tiles(report: Report, shown: Evaluation) -> list[Tile]:
             ["The model is the baseline."]
             if report.model == report.baseline
             else [remark, _likely(shown, gain)],
-            _OUTCOME_TONES.get(outcome(shown), "good" if is_confirmed else "plain"),
+            "plain" if outcome(shown) == "beats" and not is_confirmed else OUTCOME_TONES[outcome(shown)],
         ),
         _coverage(report, shown),
     ]

@@ -12,7 +12,7 @@ from deliverycli.wording import count, listing
 
 SIGN = "A signed error is prediction minus observation: below 0 is too low."
 MET = "Met is the share of observations at or below the prediction."
-_HELD = "Held is the share of observations inside their prediction interval."
+_COVERAGE = "Coverage is the share of observations inside their prediction interval."
 _SIZE_AND_DIRECTION = {"mae": "MAE", "signed_mean_error": "signed error"}
 SEVERITY_TONES: dict[str, Tone] = {"error": "bad", "warning": "warn", "note": "plain"}
 
@@ -21,9 +21,12 @@ Subsets = list[tuple[TableCell, SubsetMetrics]]
 
 def ranking(board: Leaderboard, most: int | None = None) -> list[Ranked]:
     """The candidates, best first. The selected one is kept even if it is not among the `most`."""
-    sign = -1 if METRICS[board.metric].better == "higher" else 1
-    ranked = sorted(board.candidates, key=lambda one: (one.score is None, sign * (one.score or 0)))
+    ranked = sorted(board.candidates, key=lambda one: (one.score is None, _badness(board, one.score)))
     return [one for place, one in enumerate(ranked) if most is None or place < most or one == board.winner]
+
+
+def _badness(board: Leaderboard, score: float | None) -> float:
+    return -(score or 0) if METRICS[board.metric].better == "higher" else score or 0
 
 
 def held_out_rows(board: Leaderboard) -> str:
@@ -54,9 +57,8 @@ def leaderboard(
 
 def backtest(board: Leaderboard, unit: str | None) -> TextTable:
     """The selected candidate's score in each window of time, with the worst marked."""
-    sign = -1 if METRICS[board.metric].better == "higher" else 1
     scored = [window for window in board.windows if window.score is not None]
-    worst = max(scored, key=lambda window: sign * (window.score or 0), default=None)
+    worst = max(scored, key=lambda window: _badness(board, window.score), default=None)
     has_baseline = any(window.baseline is not None for window in board.windows)
     rows: list[list[str | TableCell]] = [
         [
@@ -107,30 +109,34 @@ def subset_table(title: str, subsets: Subsets, metric: str, unit: str | None) ->
     is_quantile = any("met" in subset.names for _, subset in subsets)
     others = {"pinball": "pinball loss", "met": "met"} if is_quantile else _SIZE_AND_DIRECTION.copy()
     others.pop(metric, None)
-    coverages = {
-        place: subset.coverage
-        for place, (_, subset) in enumerate(subsets)
-        if isinstance(subset, Slice) and subset.coverage is not None
-    }
-    rows: list[list[str | TableCell]] = [
-        [
-            name,
-            TableCell(f"{subset.n:,}", "too few" if subset.n < TOO_FEW else ""),
-            *(amount(metric, scores[metric]) for scores in (subset, subset.baseline)),
-            *(amount(other, subset[other]) for other in others),
-            *([percent(coverages[place]) if place in coverages else ""] if coverages else []),
-        ]
-        for place, (name, subset) in enumerate(subsets)
-    ]
+    has_coverage = any(_coverage(subset) for _, subset in subsets)
     head = [
         "rows",
         titled(metric, unit),
         "baseline",
         *others.values(),
-        *(["held"] if coverages else []),
+        *(["coverage"] if has_coverage else []),
     ]
-    note = (MET if is_quantile else SIGN) + (f" {_HELD}" if coverages else "")
-    return TextTable([title, *head], "l" + "r" * len(head), rows, note)
+    notes = [MET if is_quantile else SIGN, *([_COVERAGE] if has_coverage else [])]
+    rows: list[list[str | TableCell]] = []
+    blanks: dict[str, list[str]] = {}
+    for name, subset in subsets:
+        cells: list[str | TableCell] = [
+            TableCell(f"{subset.n:,}", "too few" if subset.n < TOO_FEW else ""),
+            *(amount(metric, scores[metric]) for scores in (subset, subset.baseline)),
+            *(amount(other, subset[other]) for other in others),
+            *([_coverage(subset)] if has_coverage else []),
+        ]
+        if not subset.n:  # it is empty, or a custodian's seal withholds even its size
+            cells = ["" for _ in cells]
+            blanks.setdefault(subset.undefined[metric], []).append(f"“{name.text}”")
+        rows.append([name, *cells])
+    notes += [f"No figure is given where {reason}: {listing(names)}." for reason, names in blanks.items()]
+    return TextTable([title, *head], "l" + "r" * len(head), rows, " ".join(notes))
+
+
+def _coverage(subset: SubsetMetrics) -> str:
+    return percent(subset.coverage) if isinstance(subset, Slice) and subset.coverage is not None else ""
 
 
 def by_range(evaluation: Evaluation, prefix: str = "") -> Subsets:

@@ -82,7 +82,7 @@ def _against_the_baseline(report: Report, shown: Evaluation) -> str:
     if _loses_to_the_median(shown):
         return f"no better than {_PLAIN_MEDIAN}. It is {size}"
     gain, by = relative_gain(shown), ""
-    if shown.metric != "mae":
+    if shown.metric != shown.plain_error:
         by = f" by {metric_name(shown.metric)}"
     if shown.improvement.estimate is None:
         return f"{size}. It cannot be compared with {baseline}: {shown.improvement.undefined}"
@@ -94,10 +94,12 @@ def _against_the_baseline(report: Report, shown: Evaluation) -> str:
         case "beats":
             return f"{size}{'. It is' if shown.quantile else ', and'} {margin}better{by} than {baseline}"
         case "is not shown to beat":
-            return f"not shown to beat {baseline}: {margin}better{by}, which could be chance. It is {size}"
-        case "does not beat":
-            how = f"{margin}worse" if shown.improvement.estimate else "the same"
-            return f"no better than {baseline}: {how}{by}. It is {size}"
+            return (
+                f"not shown to beat {baseline}. It is {margin}better{by}, which could be chance, and {size}"
+            )
+        case _ if shown.improvement.estimate:
+            return f"no better than {baseline}. It is {margin}worse{by}, and {size}"
+    return f"no better than {baseline}. It is {size}"
 
 
 def _size_of_the_error(report: Report, shown: Evaluation) -> str:

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 from deliverycli.audit.records import Finding
-from deliverycli.evaluation.records import TOO_FEW, Evaluation, SubsetMetrics
+from deliverycli.evaluation.records import TOO_FEW, Evaluation
+from deliverycli.protocol.metrics import has_percentage
 from deliverycli.report.judgements import (
     NOTABLY_WORSE,
+    could_be_chance,
     covers_too_little,
     is_worse,
     misses_quantile,
@@ -19,6 +21,7 @@ from deliverycli.report.phrases import (
     named,
     one_sided,
     percent,
+    requirement_values,
     rough,
     rough_percent,
     sentence,
@@ -33,15 +36,17 @@ _GRAVE = 1.0
 _IN_DOUBT = 0.5  # the figure stands, but its interval does not
 _TO_CHECK = 0.15  # most of the audit's warnings prove harmless
 _MOST_OF_A_KIND = 2
+_UNEVEN = 1.5  # times the overall error; the worst of five is always somewhat above it
+_ROWS_IN_A_FIFTH = 30  # with fewer, chance alone reaches that
 
 _Weighed = Iterator[tuple[float, str, str, str]]  # the weight, a label, what was seen, and what follows
 
 
 def worries(report: Report) -> list[Worry]:
-    found = [*_audit(report)]
+    found = [*_audit(report), *_standing(report)]
     if shown := report.shown:
-        for look in (_sureness, _stress, _bias, _coverage, _slices, _out_of_range, _weakest_fifth):
-            found += sorted(look(report, shown), key=lambda one: -one[0])[:_MOST_OF_A_KIND]
+        for kind in _KINDS:
+            found += sorted(kind(report, shown), key=lambda one: -one[0])[:_MOST_OF_A_KIND]
     return [
         Worry(label=label, is_grave=weight >= _GRAVE, text=text, consequence=consequence)
         for weight, label, text, consequence in sorted(found, key=lambda one: -one[0])
@@ -61,6 +66,31 @@ def _audit(report: Report) -> _Weighed:
             yield 2 * _GRAVE, "Audit overruled", text, reason
         elif first.severity == "warning":
             yield _TO_CHECK, "To check", text, first.remedy
+
+
+def _standing(report: Report) -> _Weighed:
+    if not report.test or report.test.standing == "confirmatory":
+        return
+    receipt = report.test.ledger
+    if receipt.standing == "exploratory":
+        text = "were scored before" if receipt.first else "may have guided the choice of this model"
+        follows = "The score may flatter the model, and only new rows can confirm it."
+        yield 2 * _GRAVE, "Reused rows", f"These test rows {text}.", follows
+    else:
+        text = "The test rows may have been seen before the test."
+        yield _IN_DOUBT, "Reused rows", text, "If they guided any choice, the score flatters the model."
+
+
+def _requirements(report: Report, shown: Evaluation) -> _Weighed:
+    if failed := shown.failed_requirements:
+        text = " ".join(f"It has to meet “{one.condition}”, but {requirement_values(one)}." for one in failed)
+        if report.test:
+            yield 2 * _GRAVE, "Not good enough", text, "It falls short of what was asked of it beforehand."
+        else:
+            yield _IN_DOUBT, "Not good enough", text, "The test may well show the same."
+    if lines := [f"“{one.condition}”" for one in shown.requirements if has_percentage(one.condition)]:
+        text = f"A share is compared with a number above 1, in {listing(lines)}."
+        yield _GRAVE, "To check", text, "In a requirement, shares are fractions: write 0.1 for 10%."
 
 
 def _sureness(report: Report, shown: Evaluation) -> _Weighed:
@@ -88,12 +118,8 @@ def _stress(report: Report, shown: Evaluation) -> _Weighed:
         if is_short := covers_too_little(stress):
             text += f"; its ranges held {rough_percent(stress.coverage or 0)}"
         if is_worse(stress, shown) or ratio >= NOTABLY_WORSE:
-            yield (
-                ratio - 1,
-                "Worse elsewhere",
-                f"{text}.",
-                "The result does not carry over to rows like these.",
-            )
+            follows = "The result does not carry over to rows like these."
+            yield ratio - 1, "Worse elsewhere", f"{text}.", follows
         elif is_short:
             yield _TO_CHECK, "Worse elsewhere", f"{text}.", "Its ranges are too narrow for rows like these."
 
@@ -126,43 +152,52 @@ def _excess(shown: Evaluation, rows: int, ratio: float) -> float:
     return (ratio - 1) * rows / shown.n
 
 
-def _worse_there(report: Report, shown: Evaluation, subset: SubsetMetrics) -> tuple[float, str]:
-    metric = shown.error_metric
-    ratio = times(subset[metric], shown.model[metric])
-    return _excess(
-        shown, subset.n, ratio
-    ), f"{ratio:.1f} times the overall error: {named(metric, subset, report.unit)}"
-
-
 def _slices(report: Report, shown: Evaluation) -> _Weighed:
     metric = shown.error_metric
     for name, subset in weak_slices(shown):
-        weight, text = _worse_there(report, shown, subset)
-        follows = "Allow for larger errors there."
+        ratio = times(subset[metric], shown.model[metric])
+        weight, follows = _excess(shown, subset.n, ratio), "Allow for larger errors there."
         if subset.n < TOO_FEW:
+            if could_be_chance(shown, subset.n, ratio):
+                continue
             weight, follows = 0, "These are too few rows for a conclusion."
         elif times(subset[metric], subset.baseline[metric]) > 1:
             follows = "The baseline does better there."
-        if subset.exploratory:
-            follows += " These rows were not singled out before the test, so it may be chance."
+        elif could_be_chance(shown, subset.n, ratio):
+            weight, follows = 0, "With no more rows than that, it could be chance."
+        if subset.exploratory and report.test:
+            follows += " The slice is no part of the test's plan, so it is exploratory."
         elif name in shown.weak_segments and not report.test:
             follows += " It was found on these rows, so the test may show less."
-        yield weight, "Weak spot", f"For “{name}” ({count(subset.n, 'row')}), it has {text}.", follows
+        text = (
+            f"For “{name}” ({count(subset.n, 'row')}), it has {ratio:.1f} times the overall error: "
+            f"{named(metric, subset, report.unit)}."
+        )
+        yield weight, "Weak spot", text, follows
+
+
+def _empty_slices(report: Report, shown: Evaluation) -> _Weighed:
+    """While a slip in one's condition can still be mended."""
+    empty = [f"“{name}”" for name, subset in shown.slices.items() if not subset.n and not subset.by]
+    if empty and not report.test:
+        text = f"No validation row is in the {'slices' if empty[1:] else 'slice'} {listing(empty)}."
+        yield (
+            _TO_CHECK,
+            "To check",
+            text,
+            "Check the condition, and the spelling and case of any level in it.",
+        )
 
 
 def _out_of_range(report: Report, shown: Evaluation) -> _Weighed:
     metric, outside, inside = shown.error_metric, shown.outside_range, shown.inside_range
-    if outside.n < min(TOO_FEW, shown.n / 2):
+    if (unfamiliar := shown.out_of_range) < min(TOO_FEW, shown.n / 2):
         return
-    rows = f"{outside.n:,} of {count(shown.n, 'row')} {'is' if outside.n == 1 else 'are'}"
+    rows = f"{unfamiliar:,} of {count(shown.n, 'row')} {'is' if unfamiliar == 1 else 'are'}"
     text = f"{rows} unlike any that it learned from; for one, {next(iter(shown.range_reasons))}."
-    if not inside.n:
-        yield (
-            _TO_CHECK,
-            "Unfamiliar rows",
-            text,
-            "The score is that of a model reaching beyond what it knows.",
-        )
+    if not inside.n and unfamiliar > shown.n / 2:  # a custodian's seal may withhold both sides
+        follows = "The score is that of a model reaching beyond what it knows."
+        yield _TO_CHECK, "Unfamiliar rows", text, follows
     elif (ratio := times(outside[metric], inside[metric])) >= NOTABLY_WORSE:
         follows = f"the error there is {ratio:.1f} times as large, so doubt predictions marked out of range"
         weight = _excess(shown, outside.n, times(outside[metric], shown.model[metric]))
@@ -170,11 +205,24 @@ def _out_of_range(report: Report, shown: Evaluation) -> _Weighed:
 
 
 def _weakest_fifth(report: Report, shown: Evaluation) -> _Weighed:
-    fifths = [fifth for fifth in shown.prediction_intervals.fifths if fifth.n >= 3 * TOO_FEW]
+    fifths = [fifth for fifth in shown.prediction_intervals.fifths if fifth.n >= _ROWS_IN_A_FIFTH]
     worst = max(fifths, key=lambda fifth: fifth.mae or 0, default=None)
-    if worst and not shown.quantile and (ratio := times(worst.mae, shown.model.mae)) >= 1.5:
+    if worst and not shown.quantile and (ratio := times(worst.mae, shown.model.mae)) >= _UNEVEN:
         text = (
             f"Predictions of {rough(worst.low)} to {rough(worst.high, report.unit)} are typically off by "
             f"{rough(worst.mae, report.unit)}, {ratio:.1f} times the overall error."
         )
         yield _excess(shown, worst.n, ratio), "Uneven errors", text, "Allow for larger errors there."
+
+
+_KINDS = (
+    _requirements,
+    _sureness,
+    _stress,
+    _bias,
+    _coverage,
+    _slices,
+    _empty_slices,
+    _out_of_range,
+    _weakest_fifth,
+)

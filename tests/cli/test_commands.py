@@ -108,8 +108,10 @@ def test_a_failed_gate_stays_failed_and_the_run_still_ends(project):
 
 
 def test_users_text_is_shown_not_obeyed(project, monkeypatch):
-    project.example("practice").write(candidates=[{"name": "[red]:x:\x1b[2J", "model": "median"}], test={})
-    assert "[red]:x:\\x1b[2J" in project.cli("run", "--final").stdout
+    project.example("practice").write(
+        candidates=[{"name": "[red]:x:\x1b[2J\u202e", "model": "median"}], test={}
+    )
+    assert "[red]:x:\\x1b[2J\\u202e" in project.cli("run", "--final").stdout
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("TERM", "xterm")
     assert "32m" in project.cli("status").stdout
@@ -152,3 +154,12 @@ def test_help_status_and_finished_steps_load_no_heavy_library(project):
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_run_points_to_the_final_run(project, monkeypatch):
+    monkeypatch.chdir(project.example("practice").root)
+    assert run_cli("run", "study.yaml").stdout.endswith("final: deliverycli run study.yaml --final\n")
+
+
+def test_no_command_is_cut_short_in_the_list():
+    assert not [line for line in run_cli("--help").stdout.splitlines()[1:] if line.endswith("...")]

@@ -98,6 +98,16 @@ def test_lists_expand_in_order(load):
     [
         ("  x:", "  x: {rnage: [1, 2]}", 4, "Did you mean 'range'?"),
         ("  x:", "  x:\n  x:", 5, "repeated (first on line 4)"),
+        ("model: ridge", "model: blend, of: [a]", 10, "at least 2 entries, and has 1"),
+        (
+            "model: ridge",
+            "model: formula, formula: 'lag(x, 1)'",
+            10,
+            "candidates[0].formula: this looks back",
+        ),
+        ("data:", "test: {slices: {a: zone == port}}\ndata:", 8, 'in quotes, as in "port"'),
+        ("data:", "test: {require: [mape < 10%]}\ndata:", 8, "0.1 for 10%"),
+        ("data:", "test: {prediction_level: 90}\ndata:", 8, "0.9 for 90%"),
         ("  x:", "  x: {range: [3, 1]}", 4, "backwards"),
         ("  x:", "  x: {range: [3]}", 4, "two values"),
         ("  x:", "  x: {role: Feature}", 4, "Did you mean 'feature'?"),

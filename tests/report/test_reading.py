@@ -162,3 +162,55 @@ def test_figures_are_said_plainly_and_never_rounded_to_all_or_nothing():
 )
 def test_only_a_time_of_day_is_cut_from_a_time(time, day):
     assert day_of(time) == day
+
+
+def test_a_failed_requirement_and_reused_rows_lead_the_worries(project):
+    from_rows(project, line(), test={"require": ["mae < 0.1", "n > 9"]})
+    first = project.cli("run", "--final", "--json").json
+    mae = first["test"]["model"]["mae"]
+    assert first["worries"][0]["text"] == f"It has to meet “mae < 0.1”, but mae is {mae:.7g}."
+
+    project.write(candidates=[{"model": "ridge", "penalty": 1}], test={})
+    assert "Scored before" in project.cli("run").stdout
+    second = project.ok("run", "--final", "--exploratory")
+    assert (second["worries"][0]["label"], second["worries"][0]["is_grave"]) == ("Reused rows", True)
+
+
+def test_slips_in_the_plan_are_pointed_out_before_the_test(project):
+    rows = line() | {"zone": ["port", "hill"] * 200}
+    plan = {"slices": {"quay": 'zone == "Prot"'}, "require": ["mape < 10", "coverage > 0.8", "mae < 10"]}
+    report = from_rows(project, rows, {"zone": {"type": "category"}}, test=plan).ok("run")
+
+    texts = [worry["text"] for worry in report["worries"]]
+    assert "A share is compared with a number above 1, in “mape < 10”." in texts
+    assert "No validation row is in the slice “quay”." in texts
+    assert "No figure is given where there are no rows: “quay”." in written(project)[1][0]
+
+
+def test_a_weak_spot_within_chance_is_called_so(project):
+    """Absolute errors of normal noise vary by 0.76 of their mean, so 29 rows may have 1.28 times it."""
+    report = project.example("delivery").ok("run", "--final")
+
+    spots = {w["text"].partition(", it")[0]: w["consequence"] for w in report["worries"]}
+    assert "could be chance" in spots["For “busy” (29 rows)"]
+    assert spots["For “busy-long” (15 rows)"].startswith("Allow for larger errors")
+
+
+def test_a_rival_with_the_same_errors_is_no_reservation(project):
+    report = from_rows(project, line(), test={"compare": [{"name": "same", "candidate": "ridge"}]}).ok(
+        "run", "--final"
+    )
+
+    assert banner(written(project)[1][0]) == ("good", report["verdict"])
+    assert "It ties with the rival “same”." in report["verdict"]
+
+
+def test_a_baseline_that_looks_back_is_quoted_as_written(project):
+    candidates = [{"model": "ridge"}, {"name": "naive", "model": "formula", "formula": "lag(y, 1)"}]
+    rows, time = line() | {"day": np.arange(400)}, {"day": {"role": "time"}}
+    report = from_rows(
+        project, rows, time, {"horizon": 1}, candidates=candidates, test={"baseline": "naive"}
+    ).ok("run")
+
+    assert "better than the rule lag(y, 1)." in report["verdict"]
+    assert report["declared"]["candidates"]["naive"]["formula"] == "lag(y, 1)"

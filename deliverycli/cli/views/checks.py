@@ -4,8 +4,7 @@ import re
 
 from rich.text import Text
 
-from deliverycli.cli.layout import Cell, Parts, heading, paragraph, styled, table, unbroken
-from deliverycli.seal.records import Handover
+from deliverycli.cli.layout import Cell, Parts, heading, paragraph, styled, table
 from deliverycli.steps.ledger import Created, Listed, Listing
 from deliverycli.steps.status import Status, StepStatus
 from deliverycli.steps.verify import Verification, Verified
@@ -43,7 +42,7 @@ def created(done: Created) -> Parts:
 def entries(listing: Listing) -> Parts:
     title = heading("Ledger", f"{count(len(listing.claims), 'claim')}, {listing.ledger}")
     rows = [(str(claim.number), claim.date[:10], claim.standing, _account(claim)) for claim in listing.claims]
-    return [title, table(["Entry", "Date", "Standing", "Result"], rows, numbers=[0])] if rows else [title]
+    return [title, table(["entry", "date", "standing", "result"], rows, numbers=[0])] if rows else [title]
 
 
 def _account(claim: Listed) -> str:
@@ -67,12 +66,3 @@ def _state(step: StepStatus) -> Text:
 def _detail(step: StepStatus) -> Text:
     said = "\n".join(filter(None, [step.standing, step.failure, *step.reasons]))
     return styled(said) if said else styled((step.digest or "")[:12], "dim")
-
-
-def handover(done: Handover) -> Parts:
-    rows = f"{done.rows['train']:,} train and {done.rows['validation']:,} validation rows in the open"
-    return [
-        heading("Seal", f"{count(done.rows['test'], 'test row')} encrypted, {rows}"),
-        table([], [("key", done.key), ("digest", done.digest)]),
-        unbroken("Hand over the folder of:", done.protocol),
-    ]

@@ -6,10 +6,9 @@ from deliverycli.audit.records import AuditResult, Finding
 from deliverycli.cli.layout import Parts, heading, paragraph, result_table, styled, table
 from deliverycli.data.records import DataSummary
 from deliverycli.models.records import Freezing, Leaderboard, candidate_seconds
-from deliverycli.protocol.metrics import METRICS
 from deliverycli.report import tables
 from deliverycli.report.outlook import chance_tables, outlook_text
-from deliverycli.report.phrases import rows_left_out
+from deliverycli.report.phrases import metric_name, rows_left_out
 from deliverycli.report.rivals import origin
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
@@ -78,7 +77,7 @@ def select(study: Study, note: str) -> Parts:
 def freeze(study: Study, note: str) -> Parts:
     frozen = study.result(Step.FREEZE, Freezing)
     rows = count(frozen.fitted_rows, "training and validation row" if frozen.refit else "training row")
-    plan = [f"{METRICS[frozen.metric].label} against {frozen.baseline}"]
+    plan = [f"{metric_name(frozen.metric)} against {frozen.baseline}"]
     if frozen.rivals:
         plan.append(f"compares {listing(f'{rival.name} ({origin(rival)})' for rival in frozen.rivals)}")
     if frozen.slices:

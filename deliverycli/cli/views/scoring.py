@@ -11,7 +11,7 @@ from deliverycli.report.page import FIRST_WORRIES, TableCell
 from deliverycli.report.phrases import amount, interval, met_share, percent
 from deliverycli.report.records import Report
 from deliverycli.report.rivals import rival_tables
-from deliverycli.report.summary import weaknesses
+from deliverycli.report.summary import scored_before, weaknesses
 from deliverycli.report.verdict import verdict
 from deliverycli.seal.records import TestResult
 from deliverycli.store.steps import Step
@@ -23,7 +23,7 @@ STANDING_STYLES = {"confirmatory": "bold green", "qualified": "bold yellow", "ex
 
 def opening(report: Report) -> Parts:
     """What the page opens with."""
-    found, worries = verdict(report), weaknesses(report)
+    found, worries = verdict(report), [*scored_before(report), *weaknesses(report)]
     rows = [
         (toned(worry.label, worry.tone), f"{worry.text} {worry.note}") for worry in worries[:FIRST_WORRIES]
     ]
