@@ -8,10 +8,11 @@ from deliverycli.evaluation.loss import Loss, pinball
 from deliverycli.evaluation.out_of_range.elapsed import counts_time
 from deliverycli.evaluation.records import FixedSlices
 from deliverycli.evaluation.segments import partition, weak_segments
+from deliverycli.expressions.evaluate import check_condition
 from deliverycli.models.held_out import held_out_predictions, held_out_rows
 from deliverycli.models.records import Leaderboard
 from deliverycli.protocol.schema import Protocol
-from deliverycli.store.splits import column_kinds, load_development, load_fitted, load_summary
+from deliverycli.store.splits import column_kinds, load_development, load_fitted, load_split, load_summary
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
@@ -36,11 +37,13 @@ def fix_slices(study: Study) -> FixedSlices:
 
 
 def check_slices(study: Study) -> None:
-    """Only the data step finds a column's zone, and slices are no part of that step."""
+    """Only the data step finds a column's zone and type, and slices are no part of that step."""
     protocol, summary = study.protocol, load_summary(study)
     if not summary.reading(protocol.data).is_format_1:
         conditions = [*protocol.test.slices.values(), *protocol.explore.slices.values()]
         refuse_other_zones(summary.resolved(protocol.columns), conditions)
+        for condition in conditions:
+            check_condition(condition, load_split(study, "train").frame)
 
 
 def _errors(protocol: Protocol, observed: Floats, predicted: Floats) -> Floats:

@@ -141,8 +141,10 @@ def run_study(study: Study, final: bool, options: Options) -> Iterator[StepOutco
 
 
 def _baseline_won(study: Study) -> CheckFailed | None:
-    frozen = study.result(Step.FREEZE, Freezing)
-    if frozen.model != frozen.baseline:
+    frozen, protocol = study.result(Step.FREEZE, Freezing), study.protocol
+    # A lone candidate was asked for and not selected, even if it repeats the default baseline.
+    was_selected = len(protocol.candidates) > 1 and not frozen.has_outside_baseline
+    if frozen.model != frozen.baseline and not (was_selected and protocol.repeats_the_baseline(frozen.model)):
         return None
     return CheckFailed(
         f"no candidate beat the baseline, {frozen.baseline}, so the test rows were not spent on it.",

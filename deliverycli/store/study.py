@@ -107,8 +107,9 @@ class Study:
     def chain_error(self, link: Link) -> ChainError:
         step = link.step
         refresh = self.command("run" if step in Step.TEST.needs else step)
+        at_once = f"\nOr run all the steps up to freeze: {refresh}" if step in Step.TEST.needs else ""
         problem, hint = {
-            "missing": ("has not been run", f"Run it with: {self.command(step)}"),
+            "missing": ("has not been run", f"Run it with: {self.command(step)}{at_once}"),
             "stale": (
                 "is stale",
                 f"Put back what changed, or bring it up to date with: {refresh}",

@@ -197,3 +197,26 @@ def test_a_selected_baseline_is_called_so(project):
     from_rows(project, line(), candidates=[{"name": "m", "model": "median"}], test={"baseline": "m"})
 
     assert "does not beat the baseline: the baseline itself was selected." in claim_after(project)
+
+
+def test_no_rows_are_spent_on_a_listed_median_that_repeats_the_default_baseline(project):
+    candidates = [{"model": "median"}, {"model": "formula", "formula": "10 - x"}]
+    result = from_rows(project, line(), candidates=candidates).cli("run", "--final")
+
+    assert (result.exit_code, (project.folder / "test").exists()) == (1, False)
+    assert "no candidate beat the baseline" in result.stderr
+
+
+@pytest.mark.parametrize("condition", ["{}", "{} and x > 0", "not {}"])
+def test_a_count_is_no_condition_but_zeros_and_ones_are(project, condition):
+    rows = line() | {"stock": np.arange(400) % 4, "open": np.arange(400) % 2}
+    filtered = from_rows(project, rows, data={"where": condition.format("stock")}).cli("split")
+    plan = {"slices": {"some": condition.format("stock")}}
+    sliced = from_rows(
+        project, rows, {"stock": {"role": "ignore"}}, {"where": condition.format("open")}, test=plan
+    ).cli("run", "--json")
+
+    for result in (filtered, sliced):
+        assert result.exit_code == 2
+        assert "stock is a number, where true or false is needed" in result.stderr
+    assert sum(project.ok("split")["rows"].values()) == 200
