@@ -16,6 +16,7 @@ from deliverycli.profiling.statistics import codes_of, is_date, standardised
 from deliverycli.wording import listing
 
 _MANY_ROWS = 100_000  # from here a full forest takes minutes
+_MANY_FEATURES, _WIDE_BINS = 500, 32  # where they outnumber the rows, more bins cost time and gain nothing
 _FEW_UNITS, _FOLDS = 300, 5  # fewer training units leave under 100 to validate on
 _WINDOWS = 3  # one stretch of time may be a freak, and each further one costs a fit of every candidate
 _SKEWED = 1.0  # the usual bound for a marked skewness
@@ -41,7 +42,7 @@ def propose_candidates(
         draft.candidates.append(Line(naive.settings))
         draft.test.propose(f"it repeats {naive.lag}", baseline=naive.settings["name"])
     if draft.with_role("feature"):
-        draft.candidates += _models(train.frame[draft.target].to_numpy())
+        draft.candidates += _models(train.frame[draft.target].to_numpy(), len(draft.with_role("feature")))
         draft.candidates += (
             [_of_the_change(train.frame[draft.target].to_numpy(), naive.level)] if naive else []
         )
@@ -64,17 +65,18 @@ def _parts(draft: Draft, rows: Rows) -> int:
     return rows.frame[draft.time].nunique() if draft.time else len(pd.unique(rows.units))
 
 
-def _models(target: Floats) -> list[Line]:
+def _models(target: Floats, features: int) -> list[Line]:
+    bins = {"bins": _WIDE_BINS} if features > max(len(target), _MANY_FEATURES) else {}
     forest = {"trees": 100, "min_leaf": 20} if len(target) > _MANY_ROWS else {"min_leaf": [5, 1]}
-    absolute = {"name": "boosting-absolute", "model": "boosting", "loss": "absolute"}
+    absolute = {"name": "boosting-absolute", "model": "boosting", "loss": "absolute", **bins}
     models = [
         Line({"name": "ridge", "model": "ridge", "penalty": [1, 0.01, 0.0001]}),
-        Line({"name": "forest", "model": "forest", **forest}),
-        Line({"name": "boosting", "model": "boosting"}),
+        Line({"name": "forest", "model": "forest", **forest, **bins}),
+        Line({"name": "boosting", "model": "boosting", **bins}),
         Line(absolute, "fitted for the MAE, so that a few wild rows cannot sway it"),
     ]
     if target.min() > 0 and np.mean(standardised(target) ** 3) > _SKEWED:
-        settings = {"name": "boosting-log", "model": "boosting", "transform": "log"}
+        settings = {"name": "boosting-log", "model": "boosting", "transform": "log", **bins}
         models.append(Line(settings, "the target is positive, with a long tail"))
     return models
 
