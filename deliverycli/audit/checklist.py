@@ -6,6 +6,7 @@ from typing import NamedTuple, get_args
 from deliverycli.audit import copies, dependence, leaks, made_up, splits, totals, values
 from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge
 from deliverycli.audit.records import AuditResult, Finding, PassedCheck, Severity, SkippedCheck
+from deliverycli.models.trees.threads import in_threads
 from deliverycli.profiling.statistics import single_threaded
 
 
@@ -61,19 +62,27 @@ CHECKS = [
 ]
 
 
-def audit(evidence: Evidence) -> AuditResult:
-    findings, passed, skipped = [], [], []
+_WORTH_THREADS = 20_000  # rows; with fewer, the checks mostly wait for the interpreter's lock
+
+
+def audit(evidence: Evidence, jobs: int = 1) -> AuditResult:
+    def attempt(check: Check) -> list[Finding] | SkippedCheck:
+        try:
+            return list(check.run(evidence))
+        except NothingToJudge as reason:
+            return SkippedCheck(check=check.name, reason=str(reason))
+
     with single_threaded():
-        for check in CHECKS:
-            try:
-                found = list(check.run(evidence))
-            except NothingToJudge as reason:
-                skipped.append(SkippedCheck(check=check.name, reason=str(reason)))
-                continue
+        outcomes = in_threads(attempt, CHECKS, jobs if len(evidence.train) >= _WORTH_THREADS else 1)
+    findings, passed, skipped = [], [], []
+    for check, found in zip(CHECKS, outcomes, strict=True):
+        if isinstance(found, SkippedCheck):
+            skipped.append(found)
+        elif found:
             excuse = evidence.protocol.audit.accept.get(check.name) if check.excusable else None
             findings += [_answered(finding, check, excuse) for finding in found]
-            if not found:
-                passed.append(PassedCheck(check=check.name, statement=check.statement))
+        else:
+            passed.append(PassedCheck(check=check.name, statement=check.statement))
     return AuditResult(
         passed=all(finding.severity != "error" for finding in findings),
         findings=tuple(sorted(findings, key=lambda finding: get_args(Severity).index(finding.severity))),

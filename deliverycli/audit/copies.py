@@ -4,7 +4,6 @@ import numpy as np
 
 from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge, finding
 from deliverycli.audit.splits import SPLIT_LABELS
-from deliverycli.data.rows import Rows, stacked
 from deliverycli.profiling.near_copies import flattering_copies
 from deliverycli.wording import count, figure, listing
 
@@ -42,14 +41,13 @@ def copied_rows(evidence: Evidence) -> Findings:
 
 def near_copies(evidence: Evidence) -> Findings:
     evidence.require_learnable()
-    protocol, (train, validation) = evidence.protocol, evidence.development
+    protocol, train = evidence.protocol, evidence.train
     is_followed = protocol.time and (
         protocol.series or protocol.lagged_outcomes or protocol.with_role("group")
     )
     if is_followed or evidence.summary.method == "simulation":
         raise NothingToJudge("a series, or rows drawn afresh, will have the same look-alikes in new rows")
-    rows = Rows(stacked([train.frame, validation.frame]), np.append(train.units, validation.units))
-    found = flattering_copies(rows, protocol.target, protocol.features)
+    found = flattering_copies(evidence.development, protocol.target, protocol.features)
     if found and np.mean(np.not_equal(*found.pairs < len(train))) >= _ACROSS:
         grouping = (
             "" if protocol.time else ", or give role: group to a column, or a formula, in which they agree"

@@ -61,6 +61,7 @@ def _written(arrays: list[pa.Array], names: list[str]) -> memoryview:
 
 def _columns(file: pq.ParquetFile) -> list[tuple[str, Values]]:
     table = file.read()
+    pa.default_memory_pool().release_unused()  # the pages as they were decoded
     return [(name, _values(column)) for name, column in zip(table.column_names, table.columns, strict=True)]
 
 

@@ -22,7 +22,7 @@ def propose_copies(draft: Draft, train: Rows) -> bool:
     features = draft.with_role("feature")
     if draft.time or not features or len(train) < FEWEST_ROWS:
         return False
-    if not (found := flattering_copies(train, draft.target, features)):
+    if not (found := flattering_copies([train], draft.target, features)):
         return False
     reason = f"{found.share:.0%} of rows have a near copy, which a model would recall"
     if draft.with_role("group") or not (names := _shared_by_copies(draft, train.frame, found.pairs)):

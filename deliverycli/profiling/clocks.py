@@ -104,6 +104,8 @@ def _clock_of(name: str, numbers: dict[str, Floats]) -> Clock | None:
 
 def _from_digits(name: str, ticks: Floats) -> Clock | None:
     """A number that starts with its year, as 202205, 20221, 2022053114 and 2022.37 do."""
+    if ticks[0] < _FIRST_YEAR:
+        return None
     spelled = in_formula(name)
     for part, scale in (("month", 100), ("week", 100), ("quarter", 10)):
         if _are_years(ticks // scale) and _fits(ticks % scale, _CYCLES[part]):
@@ -137,7 +139,7 @@ def _from_an_origin(name: str, ticks: Floats, is_known: bool) -> Clock | None:
     for per_hour, unit in _PER_HOUR.items():
         is_recent = span / per_hour <= _MOST_YEARS * 365 * 24
         # Serial numbers of this size rise too, but one at a time.
-        if _within(ticks * (3600 / per_hour), *_EPOCHS) and (is_known or is_recent) and span > 2 * len(ticks):
+        if span > 2 * len(ticks) and (is_known or is_recent) and _within(ticks * (3600 / per_hour), *_EPOCHS):
             formula = f"combine(make_date(1970, 1, 1), {spelled} / {per_hour:.0f})"
             return Clock((name,), formula, f"Unix {unit}", not names_a_unit(name))
     return None

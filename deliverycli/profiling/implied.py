@@ -39,15 +39,17 @@ def indicator_sets(frame: pd.DataFrame, fewest: int) -> Iterator[tuple[str, str]
 def clumps(frame: pd.DataFrame, fewest: int) -> Iterator[tuple[str, str]]:
     """Neighbouring columns whose points lie in clumps, as sites do: a name, and a formula for the cell."""
     frame = frame.iloc[sample_of(len(frame))]
-    continuous = {name for name in frame.columns if is_continuous(frame[name])}
-    for pair in filter(continuous.issuperset, pairwise(frame.columns)):
-        points = frame[list(pair)].to_numpy()
-        steps = [float(f"{side:.1g}") for side in np.ptp(points / _CELLS, axis=0)]
-        coarse, fine = _cells_in_use(points / steps), _cells_in_use(points / steps * _FINER)
-        if coarse >= fewest and fine < min(_CLUMPED * coarse, len(points) / _ROWS_IN_A_CELL):
+    continuous = {name: frame[name].to_numpy() for name in frame.columns if is_continuous(frame[name])}
+    for pair in filter(set(continuous).issuperset, pairwise(frame.columns)):
+        points = np.array([continuous[name] for name in pair])
+        steps = [float(f"{side:.1g}") for side in np.ptp(points / _CELLS, axis=1)]
+        points /= np.array(steps)[:, None]
+        coarse, fine = _cells_in_use(points), _cells_in_use(points * _FINER)
+        if coarse >= fewest and fine < min(_CLUMPED * coarse, len(frame) / _ROWS_IN_A_CELL):
             cells = (f"{in_formula(name)} // {step}" for name, step in zip(pair, steps, strict=True))
             yield f"the site ({', '.join(pair)})", f"concat({', '.join(cells)})"
 
 
 def _cells_in_use(points: Floats) -> int:
-    return len(pd.unique(np.floor(points) @ [1, 1j]))
+    across, up = np.floor(points) - np.floor(points[:, :1])
+    return len(np.unique(across * (np.ptp(up) + 1) + up))

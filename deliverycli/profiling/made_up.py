@@ -1,5 +1,7 @@
 """Finds what was put into a table and never observed: rows between others, and targets that fill a gap."""
 
+from itertools import islice
+
 import numpy as np
 import pandas as pd
 
@@ -18,7 +20,7 @@ _LATEST, _GROWN = 0.2, 0.3  # shares of rows: the end that is judged, and how mu
 
 def share_between_others(frame: pd.DataFrame) -> float:
     """The share of rows that lie on the straight line between two neighbours, in all continuous columns."""
-    names = [name for name in frame.columns if is_continuous(frame[name])][:_MOST_COLUMNS]
+    names = list(islice((name for name in frame.columns if is_continuous(frame[name])), _MOST_COLUMNS))
     if len(names) < _FEWEST_COLUMNS:
         return 0.0
     points = frame[names].drop_duplicates().to_numpy()

@@ -1,16 +1,19 @@
 """Finds rows that are far more like one other row than like any of the rest."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from deliverycli.arrays import Floats, Ints
-from deliverycli.data.rows import Rows
+from deliverycli.data.ordering import ordered_by
+from deliverycli.data.rows import Rows, stacked
 from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.profiling.groups import Grouping
 from deliverycli.profiling.probes import Probe
-from deliverycli.profiling.statistics import codes_of, is_text, sample_of
+from deliverycli.profiling.statistics import is_text, sample_of
 
 _COPIES_FLATTER = 1.2  # a ratio of errors; look-alikes that a model predicts anyway stay below it
 _CLOSED = 0.75  # of the rows that have copies; used cars and sensor logs reach two thirds
@@ -32,14 +35,18 @@ class NearCopies:
     pairs: Ints  # of shape (2, pairs): positions of rows, and of their copies
 
 
-def flattering_copies(rows: Rows, target: str, inputs: list[str]) -> NearCopies | None:
-    """Near copies that lie in different units, if a model gains markedly by recalling them."""
+def flattering_copies(parts: Sequence[Rows], target: str, inputs: list[str]) -> NearCopies | None:
+    """Near copies that lie in different units, if a model gains markedly by recalling them.
+
+    Positions count through the `parts`, one after another.
+    """
     names = [inputs[place] for place in sample_of(len(inputs), _MOST_COLUMNS)]
-    table = _Table(rows, [target, *names])
-    first = sample_of(len(rows), _FIRST_ASKED)
+    table = _Table(parts, [target, *names])
+    first = sample_of(len(table.units), _FIRST_ASKED)
     pairs = table.pairs(first)
     if len(np.unique(pairs[0])) < _LEAST_SHARE * len(first) or not _are_closed(table, pairs):
         return None
+    rows = Rows(stacked([part.frame for part in parts]), table.units)
     asked = sample_of(len(rows), _MOST_ASKED)
     pairs = table.pairs(asked)
     share = len(np.unique(pairs[0])) / len(asked)
@@ -51,23 +58,37 @@ def flattering_copies(rows: Rows, target: str, inputs: list[str]) -> NearCopies 
 
 
 class _Table:
-    """The rows in order of their first column, each value as the stretch of ranks that it fills."""
+    """The rows in order of their first column."""
 
-    def __init__(self, rows: Rows, names: list[str]) -> None:
-        self.units, self.is_text = rows.units, [is_text(rows.frame[name]) for name in names]
-        self.stretches = [_stretches(rows.frame[name]) for name in names]
+    def __init__(self, parts: Sequence[Rows], names: list[str]) -> None:
+        self.parts, self.names = parts, names
+        self.units = np.concatenate([part.units for part in parts])
         # Among equal targets, the finest feature brings copies together.
-        finest = min(self.stretches[1:], key=lambda ends: float(np.mean(ends[1] - ends[0])))
-        self.order = np.lexsort((finest[0], self.stretches[0][0]))
+        sample = sample_of(len(self.units))
+        finest = min(
+            names[1:], key=lambda name: np.ptp(_stretches(self._column(name, sample)), axis=0).mean()
+        )
+        self.order = ordered_by(_sortable(self._column(names[0])), _sortable(self._column(finest)))
+        self.places = np.empty_like(self.order)
+        self.places[self.order] = np.arange(len(self.order))
+
+    def _column(self, name: str, rows: Ints | slice = slice(None)) -> pd.Series:
+        return stacked([part.frame[[name]] for part in self.parts])[name].iloc[rows]
 
     def pairs(self, asked: Ints) -> Ints:
         width = min(_COMPARED, len(self.order))
-        starts = np.clip(np.argsort(self.order)[asked] - width // 2, 0, len(self.order) - width)
+        starts = np.clip(self.places[asked] - width // 2, 0, len(self.order) - width)
         others = self.order[starts[:, None] + np.arange(width)]
+        # The rows that are compared stand for all in a large table, which would take long to rank.
+        is_compared = np.bincount(others.ravel(), minlength=len(self.order)) > 0
+        compared, numbers = np.flatnonzero(is_compared), np.cumsum(is_compared) - 1
+        own_numbers, their_numbers = numbers[asked, None], numbers[others]
         likeness, differing = np.zeros((2, *others.shape), np.float32)
         is_equal = np.ones(others.shape, bool)
-        for (low, high), text in zip(self.stretches, self.is_text, strict=True):
-            own, theirs = (low[asked, None], high[asked, None]), (low[others], high[others])
+        for name in self.names:
+            column = self._column(name, compared)
+            stretches, text = _stretches(column), is_text(column)
+            own, theirs = stretches.take(own_numbers, axis=1), stretches.take(their_numbers, axis=1)
             same = own[0] == theirs[0]
             # The share of all rows that would agree as well: a rare agreement counts for more.
             spanned = np.maximum(own[1], theirs[1]) - np.minimum(own[0], theirs[0])
@@ -81,7 +102,7 @@ class _Table:
         # Ordinary likeness falls off as an exponential tail does, at no less than independent columns' rate.
         scale = max(1.0, float(np.mean(ranked - ranked[:, -1:])))
         stands_out = likeness > ranked[:, :1] + scale * (np.log(most) + _SURPRISE)
-        row, place = np.nonzero(stands_out & (differing <= max(1, _EDITED * len(self.stretches))))
+        row, place = np.nonzero(stands_out & (differing <= max(1, _EDITED * len(self.names))))
         return np.array([asked[row], others[row, place]])
 
 
@@ -93,17 +114,18 @@ def _are_closed(table: _Table, pairs: Ints) -> bool:
     return bool(pd.Series(own == theirs).groupby(pairs[0]).all().mean() >= _CLOSED)
 
 
-def _stretches(column: pd.Series) -> tuple[Floats, Floats]:
-    """For each row, the shares of rows that come before its value, and before the next. Gaps come last."""
-    codes = codes_of(column) + 1 if is_text(column) else np.unique_inverse(_gaps_last(column))[1]
+def _stretches(column: pd.Series) -> NDArray[np.float32]:
+    """For each row, the shares of rows that come before its value, and before the next."""
+    codes = np.unique_inverse(_sortable(column))[1]
     sizes = np.bincount(codes)
     high = np.cumsum(sizes)
-    shares = (np.array([high - sizes, high]) / len(codes)).astype(np.float32)
-    return shares[0, codes], shares[1, codes]
+    return (np.array([high - sizes, high]) / len(codes)).astype(np.float32).take(codes, axis=1)
 
 
-def _gaps_last(column: pd.Series) -> Floats:
-    return np.nan_to_num(numbers_of(column), nan=np.inf)
+def _sortable(column: pd.Series) -> Floats:
+    """Gaps come last."""
+    numbers = numbers_of(column)
+    return np.where(np.isnan(numbers), np.inf, numbers)
 
 
 def _families(pairs: Ints, rows: int) -> Ints:

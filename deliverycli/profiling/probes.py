@@ -8,6 +8,7 @@ import pandas as pd
 
 from deliverycli.arrays import Bools, Floats, Ints
 from deliverycli.data.folds import hold_out, make_folds
+from deliverycli.data.ordering import ordered_by
 from deliverycli.data.rows import Rows
 from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.models.trees.coding import code_columns
@@ -96,7 +97,7 @@ class Probe:
 
         It is the largest over several cuts between earlier and later, since a change may come at any time.
         """
-        order = np.argsort(moments, kind="stable")[: len(present(moments))]
+        order = ordered_by(moments)[: len(present(moments))]
         kept = order[_whole_clusters(np.arange(len(order)) // _ROWS_IN_A_STRETCH)]
         sample, moments = self._sample(kept), moments[kept]
         return max(sample.later_ratio(moments <= cut) for cut in np.quantile(moments, _PAST_SHARES))
@@ -106,7 +107,7 @@ class Probe:
         ratio = self.forward_ratio(moments)
         if ratio <= FLATTERS or (clock != FILE_ORDER and clock.meaning != COUNT):
             return ratio
-        order = np.argsort(moments, kind="stable")
+        order = ordered_by(moments)
         names = [self.target, *(name for name in self.inputs if name not in clock.columns)]
         if (places := order_within_sorts(self.rows.frame[names].iloc[order])) is None:
             return 1.0

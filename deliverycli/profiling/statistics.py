@@ -56,9 +56,9 @@ def is_whole(values: Floats) -> bool:
 
 def is_continuous(column: pd.Series) -> bool:
     """Whether it is a number without gaps, whose values seldom repeat."""
-    return (
-        is_number(column) and not column.hasnans and column.nunique() > max(len(column) / 4, _FEWEST_VALUES)
-    )
+    if not is_number(column) or np.isnan(values := column.to_numpy()).any():
+        return False
+    return len(np.unique(values)) > max(len(values) / 4, _FEWEST_VALUES)
 
 
 def has_one_value(column: pd.Series) -> bool:
@@ -74,10 +74,9 @@ def can_be_a_label(column: pd.Series) -> bool:
 
 def is_row_number(column: pd.Series, rows: int) -> bool:
     """Whether it could number the `rows` of its file: whole, distinct, and using half of its range."""
-    if not is_number(column) or not len(column) - 1 <= column.max() - column.min() < 2 * rows:
+    if not is_number(column) or not is_whole(column.to_numpy()[sample := sample_of(len(column))]):
         return False
-    column = column.iloc[sample_of(len(column))]
-    return is_whole(column.to_numpy()) and column.is_unique
+    return bool(len(column) - 1 <= column.max() - column.min() < 2 * rows) and column.iloc[sample].is_unique
 
 
 def codes_of(column: pd.Series) -> Ints:

@@ -18,7 +18,7 @@ def run(study: Study) -> AuditResult:
         study.protocol, load_summary(study), train, validation, load_unlisted(study), load_positions(study)
     )
     with study.progress.task("Auditing"):
-        result = audit(evidence)
+        result = audit(evidence, study.jobs)
     with study.publish(Step.AUDIT) as output:
         output.result(result)
     return result

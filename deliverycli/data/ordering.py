@@ -1,0 +1,21 @@
+"""Sorting rows quickly, and alike on every CPU."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deliverycli.arrays import Ints
+
+
+def ordered_by(first: NDArray[Any], *others: NDArray[Any]) -> Ints:
+    """As a stable sort by each key in turn, which is many times slower where ties are few. Gaps come last."""
+    order = np.argsort(first)
+    values = first[order]
+    is_gap = values != values
+    tied = np.zeros(len(order) + 1, bool)
+    tied[1:-1] = (values[1:] == values[:-1]) | is_gap[:-1]
+    spots = np.flatnonzero(tied[1:] | tied[:-1])
+    rows = np.sort(order[spots])
+    order[spots] = rows[np.lexsort([key[rows] for key in (*reversed(others), first)])]
+    return order
