@@ -4,11 +4,13 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from deliverycli import errors
+
 if TYPE_CHECKING:
     from deliverycli.models.frozen import Frozen
     from deliverycli.steps.python import NotebookReport
 
-__all__ = ["load", "run"]
+__all__ = ["errors", "load", "run"]
 
 
 def load(path: str | PathLike[str], runs: str | PathLike[str] = "runs") -> "Frozen":

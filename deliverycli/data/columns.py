@@ -19,7 +19,7 @@ from deliverycli.data.history import Recall
 from deliverycli.data.inference import date_settings, in_one_spelling, infer, type_for
 from deliverycli.data.rows import Values, frame_of
 from deliverycli.errors import DataError
-from deliverycli.expressions.evaluate import evaluate
+from deliverycli.expressions.evaluate import as_data_error, evaluate
 from deliverycli.expressions.syntax import names_in, parse
 from deliverycli.expressions.types import ColumnType, type_of
 from deliverycli.files.header import match_names
@@ -195,7 +195,8 @@ def _quoted(expression: str) -> set[str]:
 def _formula_type(column: Column, types: dict[str, ColumnType]) -> ColumnType:
     if column.role in ("id", "group"):
         return "category"
-    found = type_of(column.formula or "", dict(types))
+    with as_data_error(formula := column.formula or ""):
+        found = type_of(formula, dict(types))
     return found if found in ("boolean", "category", "datetime") and column.role != "target" else "number"
 
 

@@ -60,7 +60,7 @@ def evaluate(text: str, frame: pd.DataFrame, look_back: LookBack | None = None) 
             np.arange(1.0, len(frame) + 1) * (1 if text == ROW_NUMBER else -1), index=frame.index
         )
     columns = {name: _values(frame[name]) for name in names_in(text) if name in frame}
-    with _as_data_error(text):
+    with as_data_error(text):
         if look_back is None:
             within_its_row(text)
         # A column without a declared type has one only now.
@@ -82,12 +82,13 @@ def check_condition(text: str, frame: pd.DataFrame) -> None:
         values = _values(frame[name])
         is_number = _type(values) == "boolean" and not np.isin(values[~gaps(values)], (0, 1)).all()
         types[name] = "number" if is_number else _type(values)
-    with _as_data_error(text):
+    with as_data_error(text):
         type_of(text, types, CONDITION)
 
 
 @contextmanager
-def _as_data_error(text: str) -> Iterator[None]:
+def as_data_error(text: str) -> Iterator[None]:
+    """For a mistake in an expression that only the file's own types show."""
     try:
         yield
     except ValueError as error:

@@ -14,7 +14,7 @@ from deliverycli.arrays import Floats
 from deliverycli.data.parquet import rows_from_parquet, rows_to_parquet
 from deliverycli.data.rows import Rows
 from deliverycli.data.short_history import flag_short_history
-from deliverycli.errors import ChainError, UsageError
+from deliverycli.errors import ChainError, DataError, UsageError
 from deliverycli.evaluation.intervals import bounds
 from deliverycli.evaluation.out_of_range.range import out_of_range
 from deliverycli.evaluation.records import Intervals, Range
@@ -139,7 +139,13 @@ def _as_frame(rows: NewRows) -> pd.DataFrame:
     if isinstance(rows, pd.DataFrame):
         return rows
     is_one_row = isinstance(rows, Mapping) and not any(map(pd.api.types.is_list_like, rows.values()))
-    return pd.DataFrame([rows] if is_one_row else rows)
+    try:
+        return pd.DataFrame([rows] if is_one_row else rows)
+    except (ValueError, TypeError) as error:
+        raise DataError(
+            f"predict cannot make rows of this {type(rows).__name__}: {error}",
+            "Give a pandas frame, a dict or a list of dicts. Read a file with pandas first.",
+        ) from None
 
 
 def background_file(inputs: pd.DataFrame) -> memoryview:

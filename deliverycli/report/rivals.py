@@ -12,11 +12,7 @@ def origin(rival: FixedRival) -> str:
     if rival.is_absent:
         return "none yet"
     if rival.kind == "frozen":
-        return (
-            "this study's previous model"
-            if rival.source == PREVIOUS
-            else f"{rival.model}, from {rival.source}"
-        )
+        return f"{rival.model}, " + ("live until now" if rival.source == PREVIOUS else f"from {rival.source}")
     return f"{'candidate' if rival.kind == 'candidate' else 'from'} {rival.source}"
 
 

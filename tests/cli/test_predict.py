@@ -118,3 +118,9 @@ def test_python_gives_the_same_from_a_protocol_or_a_copied_folder(frozen, tmp_pa
     (copy / "model.npz").write_bytes(b"")
     with pytest.raises(ChainError, match=r"model\.npz has changed"):
         deliverycli.load(copy)
+
+
+def test_a_path_in_place_of_rows_is_a_failure_with_a_hint(project):
+    project.example("practice").freeze()
+    with pytest.raises(deliverycli.errors.DataError, match="Read a file with pandas first"):
+        deliverycli.load(project.folder).predict("new.csv")

@@ -220,3 +220,12 @@ def test_a_count_is_no_condition_but_zeros_and_ones_are(project, condition):
         assert result.exit_code == 2
         assert "stock is a number, where true or false is needed" in result.stderr
     assert sum(project.ok("split")["rows"].values()) == 200
+
+
+@pytest.mark.parametrize(("condition", "exit_code"), [("stock", 2), ("stock > 0", 0)])
+def test_a_formula_is_checked_against_the_types_that_the_file_shows(project, condition, exit_code):
+    rows = line() | {"stock": np.arange(400) % 4}
+
+    result = from_rows(project, rows, {"z": {"formula": f"x if {condition} else 0"}}).cli("split")
+
+    assert result.exit_code == exit_code, result.stderr
