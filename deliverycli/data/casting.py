@@ -12,13 +12,14 @@ import pyarrow.compute as pc
 
 from deliverycli.arrays import Bools, Floats
 from deliverycli.data.rows import Values, categorical, texts_of
-from deliverycli.files.dates import NO_MOMENT, read_dates
-from deliverycli.files.measures import parse_measures, units_of, without_unit
+from deliverycli.files.dates import NO_MOMENT, USUAL_FIRST_YEAR, Dates, read_dates
+from deliverycli.files.measures import units_of, without_unit
 from deliverycli.files.numbers import Decimal, as_mask, having, is_gap_word, parse_numbers
-from deliverycli.files.raw import RawColumn
+from deliverycli.files.raw import RawColumn, Source
 from deliverycli.protocol.columns import Column
 
 _TRUE, _FALSE = pa.array(["true", "yes", "t", "y"]), pa.array(["false", "no", "f", "n"])
+TRUE_OR_FALSE = "(?i)^(true|false)$"
 # Programs write the ends of what they can hold for "no value" and "no end": 9999-12-31, or -1.797e308.
 _FIRST_DATE, _LAST_DATE = np.datetime64("0002-01-01", "us"), np.datetime64("2900-01-01", "us")
 _LARGEST_SINGLE, _LARGEST_DOUBLE = 3.4028e38, 1.797e308
@@ -28,11 +29,12 @@ _LARGEST_SINGLE, _LARGEST_DOUBLE = 3.4028e38, 1.797e308
 class Cast:
     values: Values  # a gap wherever `wrong` is true
     wrong: Bools | None = None  # cells that hold something, but not of the type
+    dates: Dates | None = None
 
 
-def cast(raw: RawColumn, column: Column, marks: tuple[str, ...] = (), keep_ends: bool = False) -> Cast:
-    """`marks` are the user's extra marks of a gap. `keep_ends` takes 9999-12-31 and its like for values."""
-    if column.declared_type == "category" or column.role == "id":
+def cast(raw: RawColumn, column: Column, marks: tuple[str, ...] = (), source: Source | None = None) -> Cast:
+    """`marks` are the user's extra marks of a gap. Without a `source`, the column is of the study's own."""
+    if column.declared_type == "category":
         spelled = raw.spelled()
         words, codes = canonical_text(spelled.words), spelled.codes
         if marks:
@@ -41,8 +43,11 @@ def cast(raw: RawColumn, column: Column, marks: tuple[str, ...] = (), keep_ends:
         if column.role == "id":
             return Cast(words.take(pa.array(codes, mask=codes < 0)).to_pandas().array)
         return Cast(categorical(codes, words))
+    keep_ends = source is not None and source.reading.is_format_1
     if column.declared_type == "datetime":
-        return _as_dates(raw, column, marks, keep_ends)
+        is_foreign = source is not None and source.is_foreign
+        first_year = column.first_year or (USUAL_FIRST_YEAR if is_foreign else None)
+        return _as_dates(raw, raw.dates(column.format, first_year, is_foreign), column, marks, keep_ends)
     if raw.moments is not None:
         return Cast(np.full(len(raw), np.nan), ~raw.is_empty())
     return _as_numbers(raw, column, marks, keep_ends)
@@ -53,21 +58,9 @@ def _as_numbers(raw: RawColumn, column: Column, marks: tuple[str, ...], keep_end
     has_ends = not keep_ends and bool(((numbers >= _LARGEST_SINGLE) | (numbers <= -_LARGEST_SINGLE)).any())
     if not (len(raw.words) or marks or is_boolean or has_ends):
         return Cast(numbers)
-    gap = _is_gap(raw, marks)
-    if len(raw.words):
-        values = truths_of(raw.words)
-        if not is_boolean and not np.isnan(values).all():
-            # Programs write true and false for 1 and 0; yes and no are words unless a boolean was declared.
-            values[~having(raw.words, "(?i)^(true|false)$")] = np.nan
-        if column.unit:
-            values = np.where(np.isnan(values), parse_measures(raw.words, column.unit, raw.decimal), values)
-            gap |= raw.per_cell(is_gap_word(without_unit(raw.words, column.unit)), False)
-        if column.unit and marks:
-            gap |= raw.per_cell(units_of(raw.words).isin(set(marks) - {""}).to_numpy(), False)
-        if not np.isnan(values).all():
-            numbers = np.where(np.isnan(numbers), raw.per_cell(values, np.nan), numbers)
-    for number in _marked_numbers(marks):
-        gap |= numbers == number
+    if len(raw.words) and not np.isnan(values := _numbers_in_words(raw, column)).all():
+        numbers = np.where(np.isnan(numbers), raw.per_cell(values, np.nan), numbers)
+    gap = _is_gap(raw, numbers, marks, column.unit)
     if has_ends:
         sizes = np.abs(numbers)
         gap |= (sizes >= _LARGEST_DOUBLE) | np.isclose(sizes, _LARGEST_SINGLE, rtol=1e-4)
@@ -76,15 +69,29 @@ def _as_numbers(raw: RawColumn, column: Column, marks: tuple[str, ...], keep_end
     return Cast(numbers if unchanged else np.where(sound & ~gap, numbers, np.nan), ~sound & ~gap)
 
 
+def _numbers_in_words(raw: RawColumn, column: Column) -> Floats:
+    values = truths_of(raw.words)
+    if column.type != "boolean" and not np.isnan(values).all():
+        # Programs write true and false for 1 and 0; yes and no are words unless a boolean was declared.
+        values[~having(raw.words, TRUE_OR_FALSE)] = np.nan
+    return np.where(np.isnan(values), raw.measures(column.unit), values) if column.unit else values
+
+
 def truths_of(words: pa.Array) -> Floats:
     lower = pc.ascii_lower(words)
     return np.select([as_mask(pc.is_in(lower, _TRUE)), as_mask(pc.is_in(lower, _FALSE))], [1.0, 0.0], np.nan)
 
 
-def _is_gap(raw: RawColumn, marks: tuple[str, ...]) -> Bools:
-    listed = pa.array([mark.strip().lower() for mark in marks], pa.string())
-    is_listed = as_mask(pc.is_in(pc.utf8_lower(raw.words), listed)) if marks else False
-    return raw.is_empty() | raw.per_cell(is_gap_word(raw.words) | is_listed, False)
+def _is_gap(raw: RawColumn, numbers: Floats, marks: tuple[str, ...], unit: str | None = None) -> Bools:
+    """With a `unit`, so is that unit without a number, and a number in another unit that is a mark."""
+    gap = is_gap_word(raw.words)
+    if marks:
+        listed = pa.array([mark.strip().lower() for mark in marks], pa.string())
+        gap |= as_mask(pc.is_in(pc.utf8_lower(raw.words), listed))
+    if unit and len(raw.words) and (unread := np.isnan(raw.measures(unit)) & ~gap).any():
+        words = raw.words.filter(unread)
+        gap[unread] = is_gap_word(without_unit(words, unit)) | units_of(words).isin(set(marks) - {""})
+    return raw.is_empty() | raw.per_cell(gap, False) | np.isin(numbers, _marked_numbers(marks))
 
 
 @cache
@@ -97,12 +104,10 @@ def _marked_numbers(marks: tuple[str, ...]) -> Floats:
         return np.unique(np.append(numbers, numbers.astype(np.float32)))
 
 
-def _as_dates(raw: RawColumn, column: Column, marks: tuple[str, ...], keep_ends: bool) -> Cast:
-    dates, gap = raw.dates(column.format, column.first_year), _is_gap(raw, marks)
+def _as_dates(raw: RawColumn, dates: Dates, column: Column, marks: tuple[str, ...], keep_ends: bool) -> Cast:
+    gap = _is_gap(raw, raw.numbers, marks)
     for mark in marks:
         gap |= dates.moments == read_dates(pa.array([mark]), dates.format, dates.first_year).moments[0]
-    for number in _marked_numbers(marks):
-        gap |= raw.numbers == number
     if not keep_ends:
         gap |= (dates.moments < _FIRST_DATE) | (dates.moments >= _LAST_DATE)
         if (unread := np.isnat(dates.moments) & ~gap).any():  # pandas 2 ends in 2262
@@ -111,7 +116,7 @@ def _as_dates(raw: RawColumn, column: Column, marks: tuple[str, ...], keep_ends:
     if column.timezone not in (None, "UTC"):
         local = pd.DatetimeIndex(moments[dates.zoned], tz="UTC").tz_convert(column.timezone)
         moments[dates.zoned] = local.tz_localize(None).to_numpy("datetime64[us]")
-    return Cast(moments, np.isnat(moments) & ~gap)
+    return Cast(moments, np.isnat(moments) & ~gap, dates)
 
 
 def canonical_text(words: pa.Array) -> pa.Array:

@@ -16,7 +16,7 @@ from deliverycli.data.casting import canonical_text, truths_of
 from deliverycli.data.hashing import Hashes, hash_rows, hash_texts, mix, one_spelling
 from deliverycli.files.dates import share_like_dates
 from deliverycli.files.header import name_key
-from deliverycli.files.measures import parse_measures, units_of
+from deliverycli.files.measures import has_unit, units_of
 from deliverycli.files.numbers import having, is_gap_word
 from deliverycli.files.raw import RawColumn, Source
 
@@ -66,12 +66,13 @@ def hash_cells(cells: dict[str, Cells], names: Iterable[str], rows: int) -> Hash
 
 
 def _cells(raw: RawColumn) -> Cells:
-    if raw.moments is None and not len(raw.words):
+    raw = _without_unit(raw) if len(raw.words) else raw
+    others, _ = raw.other_words()
+    if raw.moments is None and not len(others):
         return Cells(raw.numbers, np.broadcast_to(np.uint32(0), len(raw)))
-    raw = _without_unit(raw)
     texts = np.where(is_gap_word(raw.words), 0, hash_texts(pc.utf8_lower(canonical_text(raw.words))))
     words = np.where(np.isnan(raw.numbers), raw.per_cell(texts.astype(np.uint32), 0), np.uint32(0))
-    if raw.moments is not None or share_like_dates(raw.other_words()[0]) > 1 / 2:
+    if raw.moments is not None or share_like_dates(others) > 1 / 2:
         moments = raw.dates().moments
         words = np.where(np.isnat(moments), words, mix(moments.view(np.uint64)).astype(np.uint32))
     if np.isnan(truths := truths_of(raw.words)).all():
@@ -85,6 +86,7 @@ def _without_unit(raw: RawColumn) -> RawColumn:
     unit = next(filter(None, units_of(words.slice(0, _FIRST_WORDS))), None)
     if not unit or not np.isnan(raw.numbers).all():
         return raw
-    numbers = np.where(units_of(raw.words) == unit, parse_measures(raw.words, unit, raw.decimal), np.nan)
-    is_other = np.isnan(numbers) & having(raw.words, r"[\pL\pN]") & ~is_gap_word(raw.words)
-    return raw if is_other.any() else replace(raw, numbers=raw.per_cell(numbers, np.nan))
+    numbers = np.where(has_unit(raw.words, unit), raw.measures(unit), np.nan)
+    rest = raw.words.filter(np.isnan(numbers))
+    has_others = (having(rest, r"[\pL\pN]") & ~is_gap_word(rest)).any()
+    return raw if has_others else replace(raw, numbers=raw.per_cell(numbers, np.nan))

@@ -7,24 +7,24 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from graphlib import TopologicalSorter
 from itertools import product
-from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
 
-from deliverycli.arrays import Ints
+from deliverycli.arrays import Bools, Floats, Ints
 from deliverycli.data.casting import Cast, cast, in_one_case
 from deliverycli.data.history import Recall
-from deliverycli.data.inference import date_settings, in_one_spelling, infer, type_for
+from deliverycli.data.inference import infer, type_for, with_date_settings
 from deliverycli.data.rows import Values, frame_of
 from deliverycli.errors import DataError
 from deliverycli.expressions.evaluate import as_data_error, evaluate
 from deliverycli.expressions.syntax import names_in, parse
-from deliverycli.expressions.types import ColumnType, type_of
+from deliverycli.expressions.types import type_of
+from deliverycli.files.dates import Dates
 from deliverycli.files.header import match_names
 from deliverycli.files.measures import count_units, without_unit
-from deliverycli.files.numbers import DOUBTFUL, Decimal, having
+from deliverycli.files.numbers import DOUBTFUL, NUMERAL, Decimal, having
 from deliverycli.files.raw import RawColumn, Source, from_series
 from deliverycli.protocol.columns import Column
 from deliverycli.wording import listing
@@ -38,11 +38,9 @@ class Typed:
     """Every row of a source, with the positions of the values that break a rule."""
 
     source: Source
-    columns: dict[str, Column]
+    columns: dict[str, Column]  # with all that was worked out
     header: dict[str, str]  # each column that was read, mapped to the source's name for it
     values: dict[str, Values] = field(default_factory=dict)
-    types: dict[str, ColumnType] = field(default_factory=dict)
-    settled: dict[str, Column] = field(default_factory=dict)  # with all that was worked out
     recased: list[str] = field(default_factory=list)  # columns in which levels were joined
     wrong_type: dict[str, Ints] = field(default_factory=dict)
     out_of_range: dict[str, Ints] = field(default_factory=dict)
@@ -63,13 +61,6 @@ class Typed:
         column, none = self.columns[name], np.zeros(0, np.int64)
         own = self.out_of_range.get(name, none) if column.invalid == "drop" else none
         return np.concatenate([own, *map(self._rejected, [] if column.timeline else column.uses)])
-
-    def worked_out(self, key: str) -> dict[str, Any]:
-        """A key's value for each column that does not declare it."""
-        found = {name: getattr(column, key) for name, column in self.settled.items()}
-        return {
-            name: value for name, value in found.items() if value and not getattr(self.columns[name], key)
-        }
 
 
 def read_columns(columns: dict[str, Column]) -> dict[str, Column]:
@@ -105,7 +96,7 @@ def apply_columns(
     `before` serve as history.
     """
     header = match_names(read_columns(columns), source.columns, source.name, source.repeated_names, optional)
-    typed = Typed(source, columns, header)
+    typed = Typed(source, dict(columns), header)
     uses = {name: column.uses for name, column in columns.items()}
     expressions = list(filter(None, [where, *(column.formula for column in columns.values())]))
     quoted = set().union(*map(_quoted, expressions))
@@ -114,37 +105,27 @@ def apply_columns(
         column = columns[name]
         if name in header:
             raw, gap_marks = source.columns[header[name]], (*marks, *column.missing)
-            kind = column.declared_type or type_for(raw, column, name in idle)
         elif column.formula and all(used in typed.values for used in uses[name]):
-            operands = typed.as_history(uses[name]) if column.timeline else typed.frame(uses[name])
             if column.timeline:
+                operands = typed.as_history(uses[name])
                 recall = recall or Recall(operands, column.timeline, before)
                 derived = recall.evaluate(column.formula, operands)
             else:
-                derived = evaluate(column.formula, operands)
-            raw = from_series(derived, Decimal.POINT, keep_spelling=True)
-            kind, gap_marks = column.declared_type or _formula_type(column, typed.types), column.missing
+                derived = evaluate(column.formula, typed.frame(uses[name]))
+            raw, gap_marks = from_series(derived, Decimal.POINT, keep_spelling=True), column.missing
         else:
             continue
-        typed.types[name] = kind = "category" if column.role == "id" else kind
-        if kind == "datetime" and source.reading.is_format_1 and len(raw.words):
-            raw = in_one_spelling(raw, column.format)
-        typed.settled[name] = column = _settled(source, raw, column, kind, name in idle)
-        result = cast(raw, column, gap_marks, keep_ends=source.reading.is_format_1)
+        column = _with_type(typed, raw, column, name in idle)
+        result = cast(raw, column, gap_marks, source)
+        typed.columns[name] = with_date_settings(column, result.dates, source) if result.dates else column
         if _has_levels(column) and not source.reading.is_format_1 and not source.is_simulated:
             levels = len(result.values.categories)
             result = Cast(in_one_case(result.values, column.levels or (), quoted))
             if len(result.values.categories) < levels and name not in idle:
                 typed.recased.append(name)
-        if name not in idle:
-            (_refuse_doubtful_dates if kind == "datetime" else _refuse_doubtful_numbers)(
-                typed, name, raw, result
-            )
-        typed.values[name] = result.values if name in idle else _checked(typed, name, result)
-        if column.role == "target":
-            _refuse_extreme_size(typed, name)
+        typed.values[name] = result.values if name in idle else _checked(typed, name, raw, result)
     if not source.is_foreign:
-        refuse_other_zones(typed.settled, expressions)
+        refuse_other_zones(typed.columns, expressions)
     return typed
 
 
@@ -176,15 +157,20 @@ def refuse_other_zones(columns: dict[str, Column], expressions: list[str]) -> No
                     )
 
 
-def _settled(source: Source, raw: RawColumn, column: Column, kind: ColumnType, is_idle: bool) -> Column:
-    settings: dict[str, Any] = {"type": "text" if column.type == "text" else kind}
-    if kind == "datetime":
-        settings |= date_settings(raw, column, source.is_foreign)
-        if source.reading.is_format_1:
-            settings["timezone"] = "UTC"
-    if kind == "number" and is_idle:
-        settings["unit"] = column.unit or infer(raw).unit
-    return column.model_copy(update=settings)
+def _with_type(typed: Typed, raw: RawColumn, column: Column, is_idle: bool) -> Column:
+    kind: str | None = column.type or column.declared_type
+    if kind != "text" and (column.role == "id" or (column.role == "group" and not kind)):
+        kind = "category"
+    elif column.formula and not kind:
+        types = {name: typed.columns[name].declared_type or "category" for name in column.uses}
+        with as_data_error(column.formula):
+            found = type_of(column.formula, types)
+        kind = found if found in ("boolean", "category", "datetime") and column.role != "target" else "number"
+    elif not kind:
+        kind = type_for(raw, column, is_idle)
+    if is_idle and kind == "number" and not column.unit:
+        return column.model_copy(update={"type": kind, "unit": infer(raw).unit})
+    return column if kind == column.type else column.model_copy(update={"type": kind})
 
 
 def _quoted(expression: str) -> set[str]:
@@ -192,18 +178,9 @@ def _quoted(expression: str) -> set[str]:
     return {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
 
 
-def _formula_type(column: Column, types: dict[str, ColumnType]) -> ColumnType:
-    if column.role in ("id", "group"):
-        return "category"
-    with as_data_error(formula := column.formula or ""):
-        found = type_of(formula, dict(types))
-    return found if found in ("boolean", "category", "datetime") and column.role != "target" else "number"
-
-
-def _refuse_doubtful_dates(typed: Typed, name: str, raw: RawColumn, result: Cast) -> None:
+def _refuse_doubtful_dates(typed: Typed, name: str, raw: RawColumn, dates: Dates) -> None:
     """A value with two readings is not invalid, so no rule may make it a gap."""
-    column, source = typed.settled[name], typed.source
-    dates = raw.dates(column.format, column.first_year)
+    column, source = typed.columns[name], typed.source
     if dates.rivals:
         choices = listing((f'format: "{spelling}"' for spelling in dates.rivals), "or")
         raise DataError(
@@ -221,46 +198,48 @@ def _refuse_doubtful_dates(typed: Typed, name: str, raw: RawColumn, result: Cast
         )
 
 
-def _refuse_doubtful_numbers(typed: Typed, name: str, raw: RawColumn, result: Cast) -> None:
-    """Nor may a rule make gaps of numbers that have two readings, or that are all in another unit."""
-    if result.wrong is None or not result.wrong.any():
-        return
-    unit, source = typed.settled[name].unit, typed.source
-    bare = without_unit(raw.words, unit) if unit else raw.words
-    doubtful = result.wrong & np.isnan(raw.numbers) & raw.per_cell(having(bare, DOUBTFUL), False)
-    if doubtful.any():
-        raise DataError(
-            f"{source.place(int(doubtful.argmax()))}, column {name!r}: "
-            "the number's point or comma may mark decimals or thousands.",
-            DECIMAL_REMEDY,
-        )
-    counts = np.bincount(raw.codes[result.wrong] + 1, minlength=len(raw.words) + 1)[1:]
-    for written, cells in count_units(raw.words, counts).items():
-        if written != unit and cells > np.count_nonzero(~np.isnan(result.values)):
+def _refuse_doubtful_numbers(typed: Typed, name: str, raw: RawColumn, wrong: Bools, sound: int) -> None:
+    """Nor may a rule make gaps of numbers that have two readings, or that are mostly written another way."""
+    unit, source = typed.columns[name].unit, typed.source
+    bare, unread = without_unit(raw.words, unit) if unit else raw.words, wrong & np.isnan(raw.numbers)
+    doubtful, numerals = (unread & raw.per_cell(having(bare, shape), False) for shape in (DOUBTFUL, NUMERAL))
+    for cells, most, fault in (
+        (doubtful, 0, "the number's point or comma may mark decimals or thousands"),
+        (numerals, sound, "the number has another decimal mark than the one that the file is read by"),
+    ):
+        if cells.sum() > most:
+            raise DataError(f"{source.place(int(cells.argmax()))}, column {name!r}: {fault}.", DECIMAL_REMEDY)
+    for written, rows in count_units(*raw.words_in(wrong)).items():
+        if written != unit and rows > sound:
             declared = f"its unit is {unit!r}" if unit else "it has no unit"
             raise DataError(
-                f"{source.place(int(result.wrong.argmax()))} and below, column {name!r}: "
+                f"{source.place(int(wrong.argmax()))} and below, column {name!r}: "
                 f"the numbers are written with {written!r}, and {declared}.",
                 f'If that is their unit, give the column unit: "{written}"; for codes, type: category.',
             )
 
 
-def _checked(typed: Typed, name: str, result: Cast) -> Values:
+def _checked(typed: Typed, name: str, raw: RawColumn, result: Cast) -> Values:
     column, values = typed.columns[name], result.values
+    if result.dates:
+        _refuse_doubtful_dates(typed, name, raw, result.dates)
     if result.wrong is not None and result.wrong.any():
+        if not result.dates:
+            _refuse_doubtful_numbers(typed, name, raw, result.wrong, int(np.sum(~np.isnan(values))))
         typed.wrong_type[name] = np.flatnonzero(result.wrong)
-    if column.range and typed.types[name] in ("number", "boolean"):
+    if column.range and column.type in ("number", "boolean"):
         low, high = column.range
         outside = (values < (-np.inf if low is None else low)) | (values > (np.inf if high is None else high))
         if outside.any():
             typed.out_of_range[name] = np.flatnonzero(outside)
             if column.invalid == "missing":
-                return np.where(outside, np.nan, values)
+                values = np.where(outside, np.nan, values)
+    if column.role == "target":
+        _refuse_extreme_size(typed, name, np.fmax(np.abs(values), 0))
     return values
 
 
-def _refuse_extreme_size(typed: Typed, name: str) -> None:
-    sizes = np.fmax(np.abs(typed.values[name]), 0)
+def _refuse_extreme_size(typed: Typed, name: str, sizes: Floats) -> None:
     if typed.columns[name].invalid == "drop":
         sizes[typed.out_of_range.get(name, [])] = 0
     if (largest := sizes.max(initial=0)) > MAX_MAGNITUDE:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import combinations
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -25,7 +26,8 @@ from deliverycli.data.units import unit_columns
 from deliverycli.errors import DataError
 from deliverycli.files.dates import order_of
 from deliverycli.files.raw import Source
-from deliverycli.files.reading import Request, read_file
+from deliverycli.files.reading import read_file
+from deliverycli.files.table import Request
 from deliverycli.protocol.columns import Column
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Files, Simulation
@@ -75,17 +77,17 @@ class Dataset:
             splits={found.name: found.summary for found in tallies},
             left_out=merged(self._left_out()),
             overlaps=tuple(overlap(*pair, self.protocol.horizon) for pair in combinations(tallies, 2)),
-            types={name: main.typed.types[name] for name in self.protocol.columns},
-            formats=main.typed.worked_out("format"),
+            types={name: column.declared_type or "category" for name, column in main.typed.columns.items()},
+            formats=_worked_out(self.protocol, main, "format"),
             worked_out={
                 name: column.model_dump(include={"first_year", "timezone"}, exclude_none=True)
-                for name, column in main.typed.settled.items()
+                for name, column in main.typed.columns.items()
                 if column.first_year or column.timezone
             },
             totals=self.totals,
             separator=main.typed.source.reading.separator,
             decimal=main.typed.source.reading.decimal,
-            notices=(*_notices(main), *_repeated_times(self.protocol, main)),
+            notices=(*_notices(self.protocol, main), *_repeated_times(self.protocol, main)),
         )
 
     def _left_out(self) -> Iterator[LeftOut]:
@@ -147,7 +149,7 @@ def split_sources(
     main = main.lightened()
     selections = {name: SplitRows(main, positions) for name, positions in cuts.items()}
     for name, declared in ready_made.items():
-        columns = with_levels(main.typed.settled, main.typed.frame(protocol.columns))
+        columns = with_levels(main.typed.columns, main.typed.frame(protocol.columns))
         source = sealed if files.seal and name == "test" else read(declared)
         if source is None:
             continue
@@ -252,11 +254,17 @@ def _repeated_times(protocol: Protocol, main: SourceRows) -> Iterator[str]:
         )
 
 
-def _notices(main: SourceRows) -> Iterator[str]:
-    for name, spelling in main.typed.worked_out("format").items():
+def _worked_out(protocol: Protocol, main: SourceRows, key: str) -> dict[str, Any]:
+    """A key's value for each column that does not declare it."""
+    found = {name: getattr(column, key) for name, column in main.typed.columns.items()}
+    return {name: value for name, value in found.items() if value != getattr(protocol.columns[name], key)}
+
+
+def _notices(protocol: Protocol, main: SourceRows) -> Iterator[str]:
+    for name, spelling in _worked_out(protocol, main, "format").items():
         if first := _FIRST_FIELDS.get(order_of(spelling)):
             yield f"The dates of {name} were read {first} first."
-    for name, year in main.typed.worked_out("first_year").items():
+    for name, year in _worked_out(protocol, main, "first_year").items():
         yield f"The two-digit years of {name} were read as {year} to {year + 99}."
     for name in main.typed.recased:
         yield f"Levels of {name} that differ only in letter case were read as one."

@@ -1,19 +1,15 @@
 """Working out what a protocol leaves unsaid about a column: its type, its unit and its dates' format."""
 
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
-from deliverycli.data.casting import cast, truths_of
+from deliverycli.data.casting import TRUE_OR_FALSE, cast, truths_of
 from deliverycli.data.rows import Values
 from deliverycli.expressions.types import ColumnType
-from deliverycli.files.dates import USUAL_FIRST_YEAR, Dates, order_of, share_like_dates
+from deliverycli.files.dates import Dates, share_like_dates
 from deliverycli.files.measures import count_units
-from deliverycli.files.numbers import having, is_gap_word, is_numeral
-from deliverycli.files.raw import RawColumn, from_texts
+from deliverycli.files.numbers import NUMERAL, having, is_gap_word
+from deliverycli.files.raw import RawColumn, Source
 from deliverycli.protocol.columns import Column
 
 _MOSTLY = 0.9  # a column is of a type if this share of its values are
@@ -31,7 +27,7 @@ def infer(raw: RawColumn) -> Column:
     if len(words) > _MOST_WORDS:
         drawn = np.random.default_rng(0).choice(len(words), _MOST_WORDS, p=counts / counts.sum())
         words, counts = words.take(drawn), np.diff(counts.sum() * np.arange(_MOST_WORDS + 1) // _MOST_WORDS)
-    numbers, numerals = int(np.count_nonzero(~np.isnan(raw.numbers))), is_numeral(words)
+    numbers = int(np.count_nonzero(~np.isnan(raw.numbers)))
     # Such as ? and --, which stand for a gap.
     is_sign = having(words, r"^[[:punct:]\x{2013}\x{2014}]{1,4}$")
     filled = numbers + counts[~is_sign].sum()
@@ -40,7 +36,8 @@ def infer(raw: RawColumn) -> Column:
     needed = 1 / 3 if like_dates >= _MOSTLY and not numbers else _MOSTLY
     if like_dates > 1 / 2 and raw.dates().found() >= needed * filled:
         return Column(type="datetime")
-    numbers += counts[numerals].sum()
+    # A number is one under either decimal mark, and as accountants write it: (5) and 5-.
+    numbers += counts[having(pc.utf8_trim(words, "()-"), NUMERAL)].sum()
     if numbers and numbers >= _MOSTLY * filled:
         return Column(type="number")
     if units := count_units(words, counts):
@@ -51,7 +48,7 @@ def infer(raw: RawColumn) -> Column:
     words = words.filter(~is_sign)
     truths = truths_of(words)
     # No or F alone may as well be a level.
-    is_plain = len(set(truths[:1000])) == 2 or having(words.slice(0, 1), "(?i)^(true|false)$").any()
+    is_plain = len(set(truths[:1000])) == 2 or having(words.slice(0, 1), TRUE_OR_FALSE).any()
     return Column(type="boolean" if is_plain and not numbers and not np.isnan(truths).any() else "category")
 
 
@@ -78,36 +75,12 @@ def type_for(raw: RawColumn, column: Column, is_idle: bool) -> ColumnType:
     return "category" if is_idle and kind == "datetime" and raw.dates().rivals else kind
 
 
-def date_settings(raw: RawColumn, column: Column, is_foreign: bool) -> dict[str, Any]:
-    """The format, century and zone by which a column of dates is read. A doubtful format stays unset."""
-    first_year = column.first_year or (USUAL_FIRST_YEAR if is_foreign else None)
-    dates = raw.dates(column.format, first_year)
-    if is_foreign and column.format and not dates.found():
-        dates = _in_order_of(column.format, raw, first_year) or dates
-    settings: dict[str, Any] = {"format": None if dates.rivals else dates.format}
-    if dates.first_year:
-        settings["first_year"] = dates.first_year
-    if not column.timezone and not is_foreign and 0 < dates.zoned.sum() == dates.found():
-        settings["timezone"] = "UTC"
-    return settings
-
-
-def _in_order_of(format: str, raw: RawColumn, first_year: int | None) -> Dates | None:
-    """Saved another way, dates may have another spelling. In doubt, they keep the order of the format."""
-    dates = raw.dates(None, first_year)
-    alike = [rival for rival in dates.rivals if order_of(rival).lower() == order_of(format).lower()]
-    return raw.dates(alike[0], first_year) if alike else dates if dates.found() else None
-
-
-def in_one_spelling(raw: RawColumn, format: str | None) -> RawColumn:
-    """Format 1 read a second spelling beside a column's own. Those dates are written anew in ISO 8601."""
-    words = from_texts(raw.words, None, keep_spelling=True)
-    own = words.dates(format, USUAL_FIRST_YEAR)
-    rest = from_texts(pc.if_else(np.isnat(own.moments), raw.words, None), None, keep_spelling=True)
-    dates = _in_order_of(own.format or "", rest, USUAL_FIRST_YEAR) if order_of(own.format or "%Y") else None
-    if not own.found() or not dates or dates.rivals or not order_of(dates.format or ""):
-        return raw
-    if {order_of(own.format or "").lower(), order_of(dates.format or "").lower()} == {"dmy", "mdy"}:
-        return raw
-    iso = pa.array(np.datetime_as_string(dates.moments), raw.words.type)
-    return replace(raw, words=pc.if_else(np.isnat(dates.moments), raw.words, iso))
+def with_date_settings(column: Column, dates: Dates, source: Source) -> Column:
+    """With the format, century and zone by which its dates were read. A doubtful format stays unset."""
+    is_zoned = not source.is_foreign and 0 < dates.zoned.sum() == dates.found()
+    found = {
+        "format": None if dates.rivals else dates.format,
+        "first_year": dates.first_year,
+        "timezone": "UTC" if is_zoned or source.reading.is_format_1 else None,
+    }
+    return column.model_copy(update={key: getattr(column, key) or value for key, value in found.items()})

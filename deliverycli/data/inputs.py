@@ -14,7 +14,8 @@ from deliverycli.errors import DataError
 from deliverycli.files.header import column_names, match_names
 from deliverycli.files.numbers import Decimal
 from deliverycli.files.raw import Source, from_series
-from deliverycli.files.reading import Request, read_batches, read_file
+from deliverycli.files.reading import read_batches, read_file
+from deliverycli.files.table import Request
 from deliverycli.protocol.columns import Column
 from deliverycli.protocol.sources import Reading
 from deliverycli.wording import listing
@@ -30,7 +31,7 @@ def read_inputs(path: Path, columns: dict[str, Column], reading: Reading) -> Ite
     for source in [_with_history(request, columns)] if looked_back_on(columns) else read_batches(request):
         typed = _typed(source, columns, reading, optional)
         # Later batches are read as the first was.
-        columns = columns | typed.settled
+        columns = typed.columns
         yield typed.frame(columns)
 
 

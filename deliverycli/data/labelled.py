@@ -16,7 +16,8 @@ from deliverycli.data.totals import places_of_totals
 from deliverycli.data.type_errors import refuse_wrong_types
 from deliverycli.errors import DataError
 from deliverycli.expressions.syntax import names_in
-from deliverycli.files.reading import Request, read_file
+from deliverycli.files.reading import read_file
+from deliverycli.files.table import Request
 from deliverycli.protocol.columns import Column
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Population, Reading, Simulation

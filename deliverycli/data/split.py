@@ -44,7 +44,7 @@ def _cut_by_time(files: Files, part: SourceRows, time: str, splits: list[SplitNa
     sortable = times.view(np.int64) if times.dtype.kind == "M" else times
     latest_first = kept[_ordered_by(sortable[kept], part.content[kept])][::-1]
     cuts: dict[SplitName, Ints] = {}
-    if later := _declared_test_rows(files, times[kept], time, part.typed.settled[time].timezone, file):
+    if later := _declared_test_rows(files, times[kept], time, part.typed.columns[time].timezone, file):
         cuts["test"], latest_first = latest_first[:later], latest_first[later:]
     wanted = _wanted_rows(files.sizes, [name for name in splits if name not in cuts], len(latest_first), file)
     stretches = _cut(sortable[latest_first], wanted, f"distinct values of {time}", file)

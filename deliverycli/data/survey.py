@@ -10,12 +10,13 @@ import pandas as pd
 
 from deliverycli.data.casting import cast, in_one_case
 from deliverycli.data.dataset import Dataset, split_sources
-from deliverycli.data.inference import date_settings, has_codes, infer
+from deliverycli.data.inference import has_codes, infer, with_date_settings
 from deliverycli.data.rows import Values, frame_of
 from deliverycli.expressions.types import ColumnType
 from deliverycli.files.header import match_names
 from deliverycli.files.raw import RawColumn, Source
-from deliverycli.files.reading import Request, read_file
+from deliverycli.files.reading import read_file
+from deliverycli.files.table import Request
 from deliverycli.protocol.columns import Column
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Files, Reading
@@ -25,9 +26,7 @@ from deliverycli.protocol.sources import Files, Reading
 class Surveyed:
     type: ColumnType
     settings: dict[str, Any]  # what else a protocol should declare: unit, format, first_year and timezone
-    doubtful_formats: tuple[
-        str, ...
-    ]  # fit equally well, so the user must choose; the values follow the first
+    doubtful_formats: tuple[str, ...]  # the user must choose; the values follow the first
     is_code: bool  # digits that a number would not keep, such as 007; then the type is category
     stray_words: dict[str, int]  # what does not fit the type, commonest first; gaps in the values
 
@@ -50,7 +49,7 @@ def survey(path: Path, reading: Reading, target: str, jobs: int = 1) -> Survey:
     source = read_file(Request(path, str(path), reading, {target: Column()}, is_survey=True), jobs)
     columns, values = {}, {}
     for name, raw in source.columns.items():
-        columns[name], values[name] = _surveyed(raw, reading.missing)
+        columns[name], values[name] = _surveyed(raw, source)
     found = source.reading
     # What nearly every file has needs no line in the draft.
     if found.separator in (",", None) and found.decimal != ",":
@@ -59,26 +58,26 @@ def survey(path: Path, reading: Reading, target: str, jobs: int = 1) -> Survey:
     return Survey(header[target], found, columns, frame_of(values, len(source)), source)
 
 
-def _surveyed(raw: RawColumn, marks: tuple[str, ...]) -> tuple[Surveyed, Values]:
+def _surveyed(raw: RawColumn, source: Source) -> tuple[Surveyed, Values]:
     column = infer(raw)
     # Only a draft takes digits for codes or dates, since it can say so for the user to see.
     is_code = column.type == "number" and has_codes(raw)
     if is_code or (column.type == "number" and _are_compact_dates(raw)):
         column = Column(type="category" if is_code else "datetime")
-    if column.type == "datetime":
-        column = column.model_copy(update=date_settings(raw, column, is_foreign=False))
-    result = cast(raw, column, marks)
-    words: Counter[str] = Counter()
+    result = cast(raw, column, source.reading.missing)
+    if result.dates:
+        column = with_date_settings(column, result.dates, source)
+    strays: Counter[str] = Counter()
     if result.wrong is not None and result.wrong.any():
-        spelled = raw.spelled()
-        words.update(spelled.words.take(spelled.codes[result.wrong]).to_pylist())
-    return Surveyed(
+        strays.update(raw.texts_at(np.flatnonzero(result.wrong)))
+    surveyed = Surveyed(
         type=column.declared_type or "category",
         settings=column.model_dump(exclude_defaults=True, exclude={"type"}),
-        doubtful_formats=raw.dates().rivals if column.type == "datetime" else (),
+        doubtful_formats=result.dates.rivals if result.dates else (),
         is_code=is_code,
-        stray_words=dict(words.most_common()),
-    ), in_one_case(result.values, (), ()) if column.type == "category" else result.values
+        stray_words=dict(strays.most_common()),
+    )
+    return surveyed, in_one_case(result.values, (), ()) if column.type == "category" else result.values
 
 
 def _are_compact_dates(raw: RawColumn) -> bool:

@@ -27,7 +27,9 @@ def _totals(typed: Typed) -> Ints:
     target = next(typed.values[name] for name, column in typed.columns.items() if column.role == "target")
     amounts = {name: raw.numbers for name, raw in typed.source.columns.items()}
     amounts |= {
-        typed.header[name]: typed.values[name] for name in typed.header if typed.types[name] == "number"
+        typed.header[name]: typed.values[name]
+        for name in typed.header
+        if typed.columns[name].type == "number"
     }
     labelled, found = np.zeros(rows, bool), np.zeros(rows, bool)
     for raw in typed.source.columns.values():

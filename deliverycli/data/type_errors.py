@@ -8,7 +8,7 @@ from deliverycli.data.columns import DECIMAL_REMEDY, Typed
 from deliverycli.errors import DataError
 from deliverycli.wording import count, listing
 
-_NOUNS = {"number": "a number", "boolean": "true or false", "datetime": "a date"}
+_NOUNS: dict[str | None, str] = {"number": "a number", "boolean": "true or false", "datetime": "a date"}
 _MARK_REPEATS = 3  # a word that is this common is a mark, not some row's value
 
 
@@ -33,7 +33,8 @@ def refuse_wrong_types(
         return
     name = min(found, key=lambda name: found[name][0])
     row, others = int(found[name][0]), len(found[name]) - 1
-    word, *later_words = _words(typed, name, found[name][:100])
+    raw = typed.source.columns[typed.header[name]] if name in typed.header else None
+    word, *later_words = raw.texts_at(found[name][:100]) if raw else [""]
     is_shown = word and may_show(row) and (not may_move(name) or later_words.count(word) >= _MARK_REPEATS - 1)
     shown = word[:60] if is_shown else None
     is_heading = sum(rows[0] == row for rows in found.values()) > 1 and not others
@@ -41,7 +42,7 @@ def refuse_wrong_types(
     also = [repr(other) for other in found if other != name and not is_heading]
     raise DataError(
         f"{typed.source.place(row)}, column {name!r}: {repr(shown) if shown else 'the value'} is not "
-        f"{_NOUNS[typed.types[name]]}{more}."
+        f"{_NOUNS[typed.columns[name].type]}{more}."
         + (f" Values do not fit their type in {listing(also)} either." if also else ""),
         "Remove the row if it holds units, a second header or a note; otherwise correct it."
         if is_heading
@@ -49,33 +50,22 @@ def refuse_wrong_types(
     )
 
 
-def _words(typed: Typed, name: str, rows: Ints) -> list[str]:
-    if name not in typed.header:
-        return [""]
-    spelled = typed.source.columns[typed.header[name]].spelled()
-    return [spelled.word_at(row) or "" for row in rows]
-
-
 def _remedy(typed: Typed, name: str, word: str, shown: str | None, is_usual: bool) -> str:
-    kind = typed.types[name]
-    if kind == "number" and re.fullmatch(r"[-+]?\d[\d ]*([.,]\d{3})*[.,]\d+", word):
+    column = typed.columns[name]
+    if column.type == "datetime":
+        if re.fullmatch(r"(\d{5}|\d{9,})(\.\d*)?", word):
+            return (
+                "It looks like a count of days or seconds. Save the column as dates, or give it type: number."
+            )
+        if is_usual:
+            return 'Give the column the format that its dates have, such as format: "%d/%m/%Y %H:%M".'
+        if column.format and re.search(r"\d", word):
+            return f'Write it as the other dates are, "{column.format}", or give the column invalid: missing.'
+    if column.type == "number" and re.fullmatch(r"[-+]?\d[\d ]*([.,]\d{3})*[.,]\d+", word):
         return DECIMAL_REMEDY
-    if kind == "number" and re.fullmatch(r"\D{0,4}\d[\d., ]*\D{0,8}", word):
-        return (
-            "Write numbers in plain digits, with a minus in front, no brackets, and one unit for all or none."
-        )
-    if kind == "datetime" and re.fullmatch(r"\d{5}(\.\d*)?|\d{9,}(\.\d*)?", word):
-        return "It looks like a count of days or seconds. Save the column as dates, or give it type: number."
-    if (
-        kind == "datetime"
-        and (format := typed.settled[name].format)
-        and not is_usual
-        and re.search(r"\d", word)
-    ):
-        return f'Write it as the column\'s other dates are, "{format}", or give the column invalid: missing.'
-    if kind == "datetime" and is_usual:
-        return 'Give the column the format that its dates have, such as format: "%d/%m/%Y %H:%M".'
-    if is_usual and typed.columns[name].role == "target":
+    if column.type == "number" and re.fullmatch(r"\D{0,4}\d[\d\W]*\D{0,8}", word):
+        return "Write numbers in plain digits, with a minus in front, no brackets, and one unit or none."
+    if is_usual and column.role == "target":
         return "The target must be a number. Choose another, or derive one with a formula."
     if is_usual:
         return "If the column holds words or dates, give it type: category or type: datetime."

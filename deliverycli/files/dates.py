@@ -1,7 +1,9 @@
 """Dates and times: reading a column by its one format, and working that format out."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -78,13 +80,17 @@ class Dates:
         return int(np.count_nonzero(~np.isnat(self.moments)))
 
 
-def read_dates(words: pa.Array, format: str | None = None, first_year: int | None = None) -> Dates:
+def read_dates(
+    words: pa.Array, format: str | None = None, first_year: int | None = None, any_spelling: bool = False
+) -> Dates:
     """Reads trimmed texts. What is not given is worked out from them."""
     if _admits_iso(format) and (plain := _plain_iso(words)):
         return plain
     encoded = words.dictionary_encode()
     texts, cells = _tidied(encoded.dictionary), encoded.indices.to_numpy()
-    dates = _parse(texts, format, first_year) if format else _best_reading(texts, first_year)
+    dates = _parse(texts, format, first_year) if format or any_spelling else _best_reading(texts, first_year)
+    if any_spelling and order_of(format or "") != "Ydm":
+        dates = _with_other_spellings(dates, texts, first_year)
     return replace(dates, moments=dates.moments[cells], zoned=dates.zoned[cells])
 
 
@@ -94,6 +100,7 @@ def share_like_dates(words: pa.Array) -> float:
     return sum(bool(_formats_of(text)) for text in sample) / max(len(sample), 1)
 
 
+@lru_cache(4096)
 def order_of(format: str) -> str:
     """Such as dmy: the fields of the date, without the weekday and the time."""
     return "".join(re.findall("%([YymdbBqVW])", format)).replace("B", "b")
@@ -202,10 +209,31 @@ def _spread(texts: pa.Array) -> pa.Array:
     return texts.take(np.arange(0, len(texts), len(texts) // _SAMPLE + 1))
 
 
-def _best_reading(texts: pa.Array, first_year: int | None) -> Dates:
+def _with_other_spellings(dates: Dates, texts: pa.Array, first_year: int | None) -> Dates:
+    """Reads what the format left, so that a date is read alike whatever other dates come with it."""
+    used = [dates.format or "%Y"]  # ISO 8601 says no more than that there is a date
+    while (unread := np.isnat(dates.moments) & having(texts, r"\d")).any() and not dates.rivals:
+        rest = _best_reading(texts.filter(unread), first_year, agreeing=used)
+        if not rest.found():
+            break
+        dates = replace(dates, format=dates.format or rest.format, rivals=rest.rivals)
+        dates.moments[unread], dates.zoned[unread] = rest.moments, rest.zoned
+        used.append(rest.format or "%Y")
+    return dates
+
+
+def _agrees(format: str, known: str) -> bool:
+    """Whether it says as much as the known format, and cannot swap its day, month and year."""
+    ours, theirs = (re.sub("Y$", "y", order_of(spelling)) for spelling in (format, known))
+    is_swapped = ours != theirs and {ours, theirs} <= {"dmy", "mdy", "ymd"}
+    return bool(ours) == bool(theirs) and ("d" in ours or "d" not in theirs) and not is_swapped
+
+
+def _best_reading(texts: pa.Array, first_year: int | None, agreeing: Sequence[str] = ()) -> Dates:
     """By the format that reads the most."""
     sample = _spread(texts)
-    formats = dict.fromkeys(format for text in sample.to_pylist() for format in _formats_of(text))
+    shapes = dict.fromkeys(format for text in sample.to_pylist() for format in _formats_of(text))
+    formats = [format for format in shapes if all(_agrees(format, known) for known in agreeing)]
     fits = {format: _parse(sample, format, first_year).found() for format in [None, *formats]}
     # The sample picks one spelling for each order. A single date among the rest may settle the order.
     by_order: dict[str | None, str | None] = {}
@@ -213,10 +241,8 @@ def _best_reading(texts: pa.Array, first_year: int | None) -> Dates:
         if 2 * fits[format] >= max(fits.values()):
             by_order.setdefault(format and order_of(format), format)
     readings = [_parse(texts, format, first_year) for format in fits if format in by_order.values()]
-    readings = [dates for dates in readings if not _takes_days_for_years(dates)] or [
-        _parse(texts, None, None)
-    ]
-    best = max(readings, key=Dates.found)
+    readings = [dates for dates in readings if not _takes_days_for_years(dates)]
+    best = max(readings or [_parse(texts, None, None)], key=Dates.found)
     rivals = [other.format for other in readings if _is_rival(other, best)]
     return replace(best, rivals=tuple(map(str, [best.format, *rivals]))) if rivals else best
 
@@ -261,6 +287,7 @@ def _formats_of(text: str) -> list[str]:
     return [*formats, "%H.%M.%S"] if re.fullmatch(r"\d\d?\.\d\d\.\d\d", text) else formats
 
 
+@lru_cache(4096)
 def _fields_of(part: str) -> list[str]:
     fitting = (fields for pattern, fields in _FIELDS.items() if re.fullmatch(pattern, part, re.I))
     return [part] if re.fullmatch(_FILLERS, part, re.I) else next(fitting, [])

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from deliverycli.arrays import Floats, Ints
+from deliverycli.arrays import Bools, Floats, Ints
 from deliverycli.files.numbers import AFTER, BEFORE, Decimal, having, parse_numbers
 
 _CURRENCIES = {"USD": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
@@ -25,6 +25,12 @@ def units_of(words: pa.Array) -> "pd.Series[str]":
     sides = pc.extract_regex(words.cast(pa.string()), _MEASURE).flatten()
     units: pd.Series[str] = pc.binary_join_element_wise(*sides, "").fill_null("").to_pandas()
     return units
+
+
+def has_unit(words: pa.Array, unit: str) -> Bools:
+    """As `units_of(words) == unit`, and many times quicker."""
+    sign = re.escape(unit)
+    return having(words, _MEASURE) & having(words, rf"^{_MINUS}{sign}{_SPACE}{_MINUS}\d|\d{_SPACE}{sign}$")
 
 
 def count_units(words: pa.Array, counts: Ints) -> dict[str, int]:

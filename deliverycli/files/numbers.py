@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 from deliverycli.arrays import Bools, Floats, Ints
 
 # What programs write for a gap. In a category these are levels like any other.
-GAP_WORDS = pa.array(["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"])
+_GAP_WORDS = pa.array(["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"])
+_LONGEST_GAP_WORD = 4
 _USUAL_GAP_WORDS = pa.array(["NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "\\N"])
 
 _SIGN, _EXPONENT = "[-+\u2212]?", r"([eE][-+]?\d+)?"
@@ -26,6 +27,7 @@ _POINT, _COMMA = _pattern(".", "," + _SPACES), _pattern(",", "." + _SPACES).repl
 BEFORE = r"[$€£¥₹%]|Rs\.?|R\$|USD|EUR|GBP|CHF|INR"
 AFTER = r"[$€£¥₹%]|sq\.? ?[a-z]+|[A-Za-z°µ][A-Za-z²³/]{0,7}"
 _UNIT = rf"^({_SIGN})(?:{BEFORE})[{_SPACES}]*|[{_SPACES}]*(?:{AFTER})$"
+NUMERAL = f"{_POINT}|{_COMMA}"
 DOUBTFUL = rf"^{_SIGN}[1-9]\d{{0,2}}[.,]\d{{3}}$"
 _MOST_SETTLED = 10  # numbers that one telling cell may turn into thousands; a slip must not turn a column
 
@@ -53,12 +55,9 @@ def as_mask(truths: pa.Array) -> Bools:
 
 
 def is_gap_word(words: pa.Array) -> Bools:
-    return as_mask(pc.is_in(pc.ascii_lower(words), GAP_WORDS))
-
-
-def is_numeral(words: pa.Array) -> Bools:
-    """Which are numbers under one decimal mark or the other, or as accountants write them: (5) and 5-."""
-    return having(pc.utf8_trim(words, "()-"), f"{_POINT}|{_COMMA}")
+    found: Bools = pc.binary_length(words).fill_null(0).to_numpy() <= _LONGEST_GAP_WORD
+    found[found] = as_mask(pc.is_in(pc.ascii_lower(words.filter(found)), _GAP_WORDS))
+    return found
 
 
 def decimal_mark(columns: list[pa.Array], usual: Decimal, may_group: bool) -> Decimal:

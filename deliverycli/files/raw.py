@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from deliverycli.arrays import Bools, Floats, Ints
 from deliverycli.files.dates import NO_MOMENT, Dates, Moments, read_dates
+from deliverycli.files.measures import parse_measures
 from deliverycli.files.numbers import Decimal, is_gap_word, parse_numbers, plain_numbers, spell_numbers
 from deliverycli.protocol.sources import Reading
 
@@ -31,7 +32,9 @@ class RawColumn:
     moments: Moments | None = None  # for a column that the source itself types as dates
     is_zoned: bool = False  # the moments came with a zone, and are in UTC
     decimal: Decimal = Decimal.POINT  # of any numbers among the words, as in 2,5 km
-    _dates: dict[tuple[str | None, int | None], Dates] = field(default_factory=dict, init=False)
+    # Typing, casting and hashing a column each ask for these, which are slow to read.
+    _dates: dict[tuple[str | None, int | None, bool], Dates] = field(default_factory=dict, init=False)
+    _measures: dict[str, Floats] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -44,16 +47,17 @@ class RawColumn:
         empty = np.isnan(self.numbers) & (self.codes < 0)
         return empty if self.moments is None else np.isnat(self.moments)
 
-    def word_at(self, row: int) -> str | None:
-        return None if self.codes[row] < 0 else str(self.words[self.codes[row]].as_py())
+    def words_in(self, cells: Bools) -> tuple[pa.Array, Ints]:
+        """The words of some cells, and how many of those hold each."""
+        counts = np.bincount(self.codes[cells] + 1, minlength=len(self.words) + 1)[1:]
+        return (self.words, counts) if counts.all() else (self.words.filter(counts > 0), counts[counts > 0])
 
     def other_words(self) -> tuple[pa.Array, Ints]:
-        """The words that are neither numbers nor a program's mark of a gap, and how many cells hold each."""
+        """Those that are neither numbers nor a program's mark of a gap."""
         if not len(self.words):
             return self.words, np.zeros(0, np.int64)
-        counts = np.bincount(self.codes[np.isnan(self.numbers)] + 1, minlength=len(self.words) + 1)[1:]
-        other = (counts > 0) & ~is_gap_word(self.words)
-        return self.words.filter(other), counts[other]
+        words, counts = self.words_in(np.isnan(self.numbers))
+        return (words.filter(~gap), counts[~gap]) if (gap := is_gap_word(words)).any() else (words, counts)
 
     def spelled(self) -> "RawColumn":
         """The same column with a word for every cell that is not empty."""
@@ -69,17 +73,31 @@ class RawColumn:
             self.numbers, all_codes, pa.concat_arrays([self.words, added.cast(pa.large_string())])
         )
 
-    def dates(self, format: str | None = None, first_year: int | None = None) -> Dates:
+    def texts_at(self, rows: Ints) -> list[str]:
+        """Of cells that are not empty."""
+        spelled = self.spelled()
+        return list(spelled.words.take(spelled.codes[rows]).to_pylist())
+
+    def measures(self, unit: str) -> Floats:
+        """Each word's number in that unit."""
+        if unit not in self._measures:
+            self._measures[unit] = parse_measures(self.words, unit, self.decimal)
+        return self._measures[unit]
+
+    def dates(
+        self, format: str | None = None, first_year: int | None = None, any_spelling: bool = False
+    ) -> Dates:
         """One moment for each cell. What is not given is worked out."""
         if self.moments is not None:
-            return Dates(self.moments, ~np.isnat(self.moments) & self.is_zoned, format)
-        if (format, first_year) not in self._dates:
+            return Dates(self.moments, ~np.isnat(self.moments) & self.is_zoned)
+        if (key := (format, first_year, any_spelling)) not in self._dates:
             spelled = self.spelled()
-            found = read_dates(spelled.words, format, first_year)
+            found = read_dates(spelled.words, *key)
             moments, zoned = spelled.per_cell(found.moments, NO_MOMENT), spelled.per_cell(found.zoned, False)
-            self._dates[format, first_year] = found = replace(found, moments=moments, zoned=zoned)
-            self._dates[None if found.rivals else found.format, found.first_year] = found
-        return self._dates[format, first_year]
+            self._dates[key] = found = replace(found, moments=moments, zoned=zoned)
+            if not format and not found.rivals:  # a draft goes on to declare what was found
+                self._dates[found.format, found.first_year, any_spelling] = found
+        return self._dates[key]
 
 
 def _spell_moments(moments: Moments) -> pa.Array:

@@ -3,10 +3,10 @@
 import csv
 import zlib
 from collections import deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -18,36 +18,16 @@ import pyarrow.parquet as pq
 
 from deliverycli.arrays import Bools
 from deliverycli.errors import DataError
-from deliverycli.files.header import column_names, match_names, name_key, unnamed
+from deliverycli.files.header import column_names, match_names, unnamed
 from deliverycli.files.numbers import Decimal, as_mask, decimal_mark
 from deliverycli.files.raw import RawColumn, Source, from_arrow, joined, plain_array, trimmed
-from deliverycli.files.table import Batch, Table
+from deliverycli.files.table import Batch, Request, Table
 from deliverycli.files.text import open_text
-from deliverycli.protocol.columns import Column
-from deliverycli.protocol.sources import MAX_CELLS, Reading
+from deliverycli.protocol.sources import MAX_CELLS
 
 _MANY_ROWS = 2_000_000
 _PARQUET_BATCH_CELLS = 1 << 20
 _SAMPLE_ROWS, _SAMPLE_CELLS = 2000, 100_000  # from which the decimal mark is worked out
-
-
-@dataclass(frozen=True)
-class Request:
-    """What to read, and how."""
-
-    path: Path
-    name: str  # for messages
-    reading: Reading
-    columns: dict[str, Column]  # their names find the header
-    optional: Collection[str] = ()
-    is_foreign: bool = False  # not the study's own file, so it may have been saved another way
-    is_survey: bool = False  # there is no protocol yet, so any column may turn out to be text
-    spells_unlisted: bool = False  # for rows that go to someone who may yet declare 007 a code
-
-    def is_in_percent(self, heading: str) -> bool:
-        """Whether a workbook's 35% is 35 in that column, as it is in a text file."""
-        declared = {name_key(name) for name, column in self.columns.items() if column.unit == "%"}
-        return self.is_survey or (name_key(heading) in declared and not self.reading.is_format_1)
 
 
 def read_file(request: Request, jobs: int = 1) -> Source:
@@ -82,7 +62,7 @@ def read_batches(request: Request) -> Iterator[Source]:
     with _opened(request) as table:
         reader = _Reader(request, table, only_wanted=True)
         batches: Iterator[Batch] = (parse() for parse in reader.batches)
-        if table.has_layout:
+        if table.kind != "parquet":  # in which an empty row is a record
             # With no id or other column beside the inputs, only its position tells which row is which.
             is_bare = len(reader.names) == len(request.columns) - len(request.optional)
             batches = _up_to_last_record(batches) if is_bare else map(_filled, batches)
@@ -93,7 +73,7 @@ def read_batches(request: Request) -> Iterator[Source]:
 @contextmanager
 def _opened(request: Request) -> Iterator[Table]:
     """Its first bytes tell a file's kind."""
-    path, name, reading = request.path, request.name, request.reading
+    path = request.path
     if not path.is_file():
         raise DataError(f"there is no file {path}.", "Check the path.")
     try:
@@ -104,16 +84,14 @@ def _opened(request: Request) -> Iterator[Table]:
             elif magic[:4] in (b"PK\3\4", b"\xd0\xcf\x11\xe0"):
                 from deliverycli.files.workbook import open_workbook
 
-                yield open_workbook(
-                    path, name, reading.sheet, request.columns, request.is_foreign, request.is_in_percent
-                )
+                yield open_workbook(request)
             else:
-                yield open_text(path, name, reading, request.columns, magic[:2] == b"\x1f\x8b", stack)
+                yield open_text(request, stack, is_zipped=magic[:2] == b"\x1f\x8b")
     except (OSError, EOFError, UnicodeError, zlib.error, csv.Error, pa.ArrowException) as error:
         if isinstance(error, MemoryError):
             raise
         raise DataError(
-            f"{name} cannot be read: {str(error).strip()[:200]}.",
+            f"{request.name} cannot be read: {str(error).strip()[:200]}.",
             "Check that it is a whole CSV, Parquet or Excel file, its encoding, and that you may read it.",
         ) from None
 
@@ -133,7 +111,7 @@ def _open_parquet(path: Path, stack: ExitStack) -> Table:
         pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit="us")
     )
     header = file.schema_arrow.names
-    return Table(header, batches(), has_layout=False)
+    return Table("parquet", header, batches())
 
 
 class _Reader:
@@ -152,20 +130,19 @@ class _Reader:
         sample = {name: cells.slice(0, rows) for name, cells in zip(self.names, first.columns, strict=True)}
         codes = {name for name, column in declared.items() if column.type in ("category", "datetime")}
         self._decimal = _decimal(request, table, [sample[name] for name in sample if name not in codes])
-        self._as_text = {name for name, column in declared.items() if column.may_be_text}
+        if request.is_survey:
+            self._as_text = {name for name in sample if not self._has_fractions(sample[name])}
+        else:
+            self._as_text = {name for name, column in declared.items() if column.may_be_text}
         if request.spells_unlisted:
             self._as_text |= set(self.names) - set(declared)
-        if request.is_survey:
-            numbers = {
-                name: from_arrow(cells, self._decimal, False).numbers for name, cells in sample.items()
-            }
-            self._as_text = {name for name in numbers if not (numbers[name] % 1 > 0).any()}
 
         found = {"separator": table.separator, "decimal": self._decimal.mark, "sheet": table.sheet}
-        reading = request.reading.model_copy(update=found)
-        self._source = Source(
-            request.name, {}, first.lines, table.line_word, repeated, reading, request.is_foreign
-        )
+        reading, word = request.reading.model_copy(update=found), "line" if table.kind == "text" else "row"
+        self._source = Source(request.name, {}, first.lines, word, repeated, reading, request.is_foreign)
+
+    def _has_fractions(self, cells: pa.Array) -> bool:
+        return bool((from_arrow(cells, self._decimal, keep_spelling=False).numbers % 1 > 0).any())
 
     def read(self, parse: Callable[[], Batch]) -> Source:
         return self.convert(_filled(parse()))
@@ -187,7 +164,9 @@ def _decimal(request: Request, table: Table, sample: list[pa.Array]) -> Decimal:
     if declared and not separator:
         usual = Decimal(declared)
     else:
-        usual = Decimal.UNKNOWN if table.separator == ";" or table.is_workbook else Decimal.LIKELY_POINT
+        usual = (
+            Decimal.UNKNOWN if table.separator == ";" or table.kind == "workbook" else Decimal.LIKELY_POINT
+        )
     may_group = table.separator not in (",", None) and not request.is_foreign
     return decimal_mark([cells for cells in sample if pa.types.is_string(cells.type)], usual, may_group)
 

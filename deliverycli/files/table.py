@@ -1,11 +1,27 @@
-"""What every kind of file is opened as."""
+"""What is asked of a file, and what every kind of file is opened as."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
 
 import pyarrow as pa
 
 from deliverycli.arrays import Bools, Ints
+from deliverycli.protocol.columns import Column
+from deliverycli.protocol.sources import Reading
+
+
+@dataclass(frozen=True)
+class Request:
+    path: Path
+    name: str  # for messages
+    reading: Reading
+    columns: dict[str, Column]  # their names find the header
+    optional: Collection[str] = ()
+    is_foreign: bool = False  # not the study's own file, so it may have been saved another way
+    is_survey: bool = False  # there is no protocol yet, so any column may turn out to be text
+    spells_unlisted: bool = False  # for rows that go to someone who may yet declare 007 a code
 
 
 @dataclass(frozen=True)
@@ -19,16 +35,8 @@ class Batch:
 
 @dataclass(frozen=True)
 class Table:
+    kind: Literal["text", "workbook", "parquet"]
     header: list[str]
     batches: Iterator[Callable[[], Batch]]  # the calls do the parsing, and may run on any thread
-    separator: str | None = None  # of a text file
+    separator: str | None = None
     sheet: str | None = None
-    has_layout: bool = True  # people lay out text and sheets, with empty rows that are not records
-
-    @property
-    def is_workbook(self) -> bool:
-        return self.has_layout and not self.separator
-
-    @property
-    def line_word(self) -> str:
-        return "line" if self.separator else "row"

@@ -3,12 +3,11 @@
 import csv
 import gzip
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
@@ -20,8 +19,7 @@ from deliverycli.arrays import Ints
 from deliverycli.errors import DataError
 from deliverycli.files.header import MAX_LINES_ABOVE, likeness, name_key
 from deliverycli.files.numbers import having
-from deliverycli.files.table import Batch, Table
-from deliverycli.protocol.sources import Reading
+from deliverycli.files.table import Batch, Request, Table
 from deliverycli.wording import count
 
 MAX_LINE = 1 << 22
@@ -41,18 +39,16 @@ class _Layout:
     fits: bool  # the first row has that many
 
 
-def open_text(
-    path: Path, file: str, reading: Reading, wanted: Collection[str], zipped: bool, stack: ExitStack
-) -> Table:
-    opener = gzip.open if zipped else open
+def open_text(request: Request, stack: ExitStack, is_zipped: bool) -> Table:
+    opener, encoding = gzip.open if is_zipped else open, request.reading.encoding
     # Bytes that the encoding lacks are let through, to be refused where their line is known.
-    text = stack.enter_context(opener(path, "rt", encoding=reading.encoding, errors="surrogateescape"))
+    text = stack.enter_context(opener(request.path, "rt", encoding=encoding, errors="surrogateescape"))
     head: list[str] = []
     size = 0
     while len(head) <= MAX_LINES_ABOVE and size < 2 * MAX_LINE and (line := text.readline(MAX_LINE)):
         head.append(line if size else line.removeprefix("\ufeff"))
-        size += len(_encoded(line, line, len(head), file, reading.encoding))
-    layout = _find_layout(head, file, reading.separator, {name_key(name) for name in wanted})
+        size += len(_encoded(line, line, len(head), request))
+    layout = _find_layout(head, request)
 
     def blocks() -> Iterator[Callable[[], Batch]]:
         start, line = "".join(head[layout.header_lines :]), layout.header_lines + 1
@@ -60,12 +56,12 @@ def open_text(
             block += (rest := text.readline(MAX_LINE))
             if '"' in block and block.count('"') % 2:
                 block += _rest_of_quote(text)
-            content = _encoded(block, rest, line, file, reading.encoding)
+            content = _encoded(block, rest, line, request)
             lines = int(np.count_nonzero(np.frombuffer(content, np.uint8)[:-1] == ord("\n"))) + 1
-            yield partial(_parse, content, np.arange(line, line + lines), layout, file)
+            yield partial(_parse, content, np.arange(line, line + lines), layout, request.name)
             start, line = "", line + lines
 
-    return Table(layout.header[: layout.width], blocks(), layout.separator)
+    return Table("text", layout.header[: layout.width], blocks(), layout.separator)
 
 
 def _rest_of_quote(text: TextIO) -> str:
@@ -78,8 +74,9 @@ def _rest_of_quote(text: TextIO) -> str:
     return "".join(lines)
 
 
-def _encoded(text: str, last_line: str, first: int, file: str, encoding: str) -> bytes:
+def _encoded(text: str, last_line: str, first: int, request: Request) -> bytes:
     """Some lines in UTF-8. `first` is the number of the first."""
+    file, encoding = request.name, request.reading.encoding
     if len(last_line) == MAX_LINE:
         line = first + text.count("\n", 0, -1)
         raise DataError(
@@ -97,8 +94,9 @@ def _encoded(text: str, last_line: str, first: int, file: str, encoding: str) ->
         ) from None
 
 
-def _find_layout(head: list[str], file: str, declared: str | None, keys: set[str]) -> _Layout:
+def _find_layout(head: list[str], request: Request) -> _Layout:
     """The header is the first line that names the most wanted columns, under any separator."""
+    declared, keys = request.reading.separator, set(map(name_key, request.columns))
     best, top = None, (-1, False, 0)
     for start, line in enumerate(head):
         is_hopeless = line in head[:start] or (len(keys) == 1 and min(keys) not in name_key(line))
@@ -115,7 +113,7 @@ def _find_layout(head: list[str], file: str, declared: str | None, keys: set[str
         if top[1] and top[0] >= max(2, len(keys) - 1):
             break
     if best is None:
-        raise DataError(f"{file} is empty.", "Give a file with a header and rows.")
+        raise DataError(f"{request.name} is empty.", "Give a file with a header and rows.")
     return best
 
 
@@ -128,13 +126,10 @@ def _layout_from(head: list[str], start: int, separator: str) -> _Layout:
     if separator == " " and len(header) == len(row) + 1 and header[0].endswith((":", "#")):
         header = header[1:]  # a label or a comment sign before the names
     # R quotes its header, and gives each row a quoted name that has no heading.
-    is_from_r = rows and all(line.startswith('"') for line in head[start : end + 1]) and row[-1]
-    if (
-        is_from_r
-        and (separator in " \t" or row[0].isdigit())
-        and len({cells[0] for cells in rows}) == len(rows)
-    ):
-        header = ["", *header] if all(len(cells) == len(header) + 1 for cells in rows) else header
+    is_quoted = all(line.startswith('"') for line in head[start : end + 1])
+    has_names = {len(cells) for cells in rows} == {len(header) + 1} and len({c[0] for c in rows}) == len(rows)
+    if is_quoted and has_names and row[-1] and (separator in " \t" or row[0].isdigit()):
+        header = ["", *header]
     only_empties_differ = row and not "".join([*header[len(row) :], *row[len(header) :]]).strip()
     width = len(row if only_empties_differ else header)
     return _Layout(separator, header, end, width, len(row) == width > 1)
@@ -193,8 +188,10 @@ def _unpadded(content: bytes, separator: str) -> bytes:
     if separator == " ":
         content = re.sub(rf"[ \t]*({_QUOTED}|[^ \t\n]+)".encode(), rb" \1", content)
         return re.sub(rb"(?m)^ |[ \t]+$", b"", content) or b"\n"
-    if b' "' in content and re.search(rf'[{re.escape(separator)}\n] +"'.encode(), b"\n" + content):
-        return re.sub(rf"(^|[{re.escape(separator)}\n]) *({_QUOTED})".encode(), rb"\1\2", content)
+    start = rf"[{re.escape(separator)}\n]"
+    # A search for one byte is many times quicker than for two.
+    if b'"' in content and b' "' in content and re.search(rf'{start} +"'.encode(), b"\n" + content):
+        return re.sub(rf"(^|{start}) *({_QUOTED})".encode(), rb"\1\2", content)
     return content
 
 

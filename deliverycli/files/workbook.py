@@ -3,7 +3,7 @@
 import math
 import re
 import zipfile
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from functools import reduce
 from pathlib import Path
@@ -23,7 +23,7 @@ from python_calamine import (
 
 from deliverycli.errors import DataError
 from deliverycli.files.header import MAX_LINES_ABOVE, likeness, name_key
-from deliverycli.files.table import Batch, Table
+from deliverycli.files.table import Batch, Request, Table
 from deliverycli.wording import listing
 
 MAX_WORKBOOK_CELLS = 50_000_000
@@ -32,46 +32,27 @@ _FAR_CORNER = re.compile(rb'dimension ref="[A-Z]+[0-9]+:([A-Z]{1,3})([0-9]{1,9})
 _CELL = 'c r="([A-Z]{1,3})([0-9]{1,9})"'
 
 
-def open_workbook(
-    path: Path,
-    file: str,
-    sheet: str | None,
-    wanted: Collection[str],
-    any_sheet: bool,
-    in_percent: Callable[[str], bool],
-) -> Table:
-    """In the columns that are `in_percent`, a cell that is shown as 35% is read so, and not as 0.35."""
-    keys = {name_key(name) for name in wanted}
+def open_workbook(request: Request) -> Table:
+    path, file, keys = request.path, request.name, set(map(name_key, request.columns))
     try:
         _refuse_huge(path, file)
         with path.open("rb") as content, CalamineWorkbook.from_filelike(content) as workbook:
             names = [found.name for found in workbook.sheets_metadata if found.typ == SheetTypeEnum.WorkSheet]
-            candidates = _named(names, sheet, file, any_sheet)
-            sheets = [workbook.get_sheet_by_name(name, load_merged_cells=True) for name in candidates]
+            sheets = [workbook.get_sheet_by_name(n, load_merged_cells=True) for n in _named(names, request)]
         chosen = _choose(sheets, keys, file)
         rows: list[list[Any]] = chosen.to_python(preserve_errors=True, empty_as_none=True)
         top = _header_row(rows, keys)[1]
-        first_row, first_column = chosen.start or (0, 0)
         _fill_merged(rows, chosen, top)
-        header = [_spell(cell) for cell in rows[top]]
-        percent_columns = {i + first_column for i, name in enumerate(header) if in_percent(name)}
-        for row, column in _shown_in_percent(path, chosen.name) if percent_columns else ():
-            if column in percent_columns and top < row - first_row < len(rows):
-                cells, i = rows[row - first_row], column - first_column
-                cells[i] = (
-                    f"{_spell(float(f'{100 * cells[i]:.15g}'))}%"
-                    if type(cells[i]) in (int, float)
-                    else cells[i]
-                )
+        _spell_percentages(rows, chosen, top, request)
     except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, KeyError, RuntimeError) as error:
         raise DataError(
             f"{file} cannot be opened as a workbook: {error}.",
             "Save it as xlsx without a password, or unpack it.",
         ) from None
-    body = rows[top + 1 :]
-    lines = np.arange(len(body)) + first_row + top + 2
+    header, body = list(map(_spell, rows[top])), rows[top + 1 :]
+    lines = np.arange(len(body)) + (chosen.start or (0, 0))[0] + top + 2
     batches = [lambda: Batch(list(map(_column, zip(*body, strict=True))), lines)] if body else []
-    return Table(header, iter(batches), sheet=chosen.name if len(names) > 1 else None)
+    return Table("workbook", header, iter(batches), sheet=chosen.name if len(names) > 1 else None)
 
 
 def _fill_merged(rows: list[list[Any]], sheet: CalamineSheet, top: int) -> None:
@@ -86,6 +67,21 @@ def _fill_merged(rows: list[list[Any]], sheet: CalamineSheet, top: int) -> None:
         if start >= 0 and start != top and 0 <= column < sheet.width:
             for cells in rows[start + 1 : end - first_row + 1]:
                 cells[column] = rows[start][column]
+
+
+def _spell_percentages(rows: list[list[Any]], sheet: CalamineSheet, top: int, request: Request) -> None:
+    """Where the unit is %, or may be, a cell that is shown as 35% is read so, as in a text file."""
+    declared = {name_key(name) for name, column in request.columns.items() if column.unit == "%"}
+    wanted = {
+        i for i, cell in enumerate(rows[top]) if request.is_survey or name_key(_spell(cell)) in declared
+    }
+    if not wanted or request.reading.is_format_1:
+        return
+    first_row, first_column = sheet.start or (0, 0)
+    for row, column in _shown_in_percent(request.path, sheet.name):
+        row, column = row - first_row, column - first_column
+        if column in wanted and top < row < len(rows) and type(share := rows[row][column]) in (int, float):
+            rows[row][column] = _spell(float(f"{100 * share:.15g}")) + "%"
 
 
 def _position(letters: bytes, digits: bytes) -> tuple[int, int]:
@@ -147,14 +143,15 @@ def _cells_spanned(archive: zipfile.ZipFile, name: str) -> int:
     return math.prod(max(side) + 1 for side in zip(*corners, strict=True))
 
 
-def _named(names: list[str], sheet: str | None, file: str, any_sheet: bool) -> list[str]:
-    if sheet is None:
-        return names
-    if found := [name for name in names if name.strip().casefold() == sheet.strip().casefold()]:
-        return found
-    if any_sheet:
-        return names
-    raise DataError(f"{file} has no sheet named {sheet!r}.", f"Its sheets are {listing(map(repr, names))}.")
+def _named(names: list[str], request: Request) -> list[str]:
+    """The declared sheet, which another file than the study's need not have."""
+    sheet = request.reading.sheet
+    found = [name for name in names if sheet and name.strip().casefold() == sheet.strip().casefold()]
+    if sheet and not found and not request.is_foreign:
+        raise DataError(
+            f"{request.name} has no sheet named {sheet!r}.", f"Its sheets are {listing(map(repr, names))}."
+        )
+    return found or names
 
 
 def _choose(sheets: list[CalamineSheet], keys: set[str], file: str) -> CalamineSheet:

@@ -76,6 +76,44 @@ def test_one_new_date_is_read_as_the_studys_were(tmp_path):
     assert read(save(tmp_path / "b.csv", "day\n01/02/2024\n"), columns).day[0] == pd.Timestamp("2024-02-01")
 
 
+@pytest.mark.parametrize("others", [[], ["13/02/2024", "5 May 2023", "2023-06-07", "31.12.2023"]])
+@pytest.mark.parametrize(
+    ("format", "cell", "moment"),
+    [
+        *[("%d/%m/%Y", cell, "2024-02-01") for cell in ("1 Feb 2024", "01.02.2024", "01/02/24", "20240201")],
+        *[("%d/%m/%Y", cell, None) for cell in ("02/13/2024", "18:00", "24-Feb")],
+        (None, "1 Feb 2024", "2024-02-01"),
+        (None, "18:00", None),
+    ],
+)
+def test_a_date_in_another_spelling_reads_alone_as_it_does_among_others(
+    tmp_path, format, cell, moment, others
+):
+    file = save(tmp_path / "a.csv", pd.DataFrame({"day": [*others, cell], "b": 1}))
+
+    *first, last = read(file, {"day": Column(type="datetime", format=format, invalid="missing")}).day
+
+    assert last is pd.NaT if moment is None else last == pd.Timestamp(moment)
+    assert [day.month for day in first] == [2, 5, 6, 12][: len(others)]
+
+
+def test_a_batch_of_iso_dates_does_not_unsettle_the_format(tmp_path, monkeypatch):
+    monkeypatch.setattr(text_files, "BLOCK", 100)
+    file = save(tmp_path / "a.csv", "day\n" + "2024-02-01\n" * 300 + "01/02/2024\n" * 30)
+
+    found = read(file, {"day": Column(type="datetime", format="%d/%m/%Y")})
+
+    assert set(found.day) == {pd.Timestamp("2024-02-01")}
+
+
+def test_no_rule_makes_gaps_of_a_column_that_has_the_other_decimal_mark(tmp_path):
+    file = save(tmp_path / "a.csv", "a;b\n2,5;1\n3,25;1\n4;1\n")
+
+    message = refusal(read, file, {"a": Column(invalid="missing")}, decimal=".", separator=";")
+
+    assert "line 2, column 'a'" in message and "decimal:" in message
+
+
 @pytest.mark.parametrize(
     "change",
     [
