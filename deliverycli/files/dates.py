@@ -255,7 +255,8 @@ def _takes_days_for_years(dates: Dates) -> bool:
 
 
 def _is_rival(other: Dates, best: Dates) -> bool:
-    if other.found() < best.found() or np.array_equal(other.moments, best.moments, equal_nan=True):
+    disagree = (other.moments < best.moments) | (other.moments > best.moments)
+    if other.found() < best.found() or not disagree.any():
         return False
     order = order_of(other.format or "")
     if order != "ymd":
