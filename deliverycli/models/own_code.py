@@ -17,10 +17,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from deliverycli.errors import CandidateError
+from deliverycli.errors import CandidateError, ChainError
 from deliverycli.protocol.candidates import Candidate, Estimator
 from deliverycli.protocol.sources import Files
-from deliverycli.store.hashing import file_sha256
+from deliverycli.store.hashing import file_sha256, is_unchanged
+from deliverycli.store.manifest import Manifest
 from deliverycli.store.publishing import Output
 from deliverycli.store.study import Study
 
@@ -262,6 +263,17 @@ def declared_sources(study: Study, candidates: Iterable[Candidate]) -> list[str]
         modules = own_modules(estimator.class_path.rpartition(".")[0], study.base)
         names |= {*(estimator.files or ()), *(file.relative_to(study.base).as_posix() for file in modules)}
     return sorted(names)
+
+
+def refuse_changed_code(study: Study, model: Candidate, manifest: Manifest) -> None:
+    """For a model that is given by its folder, which no edit makes stale."""
+    for name in declared_sources(study, study.protocol.with_parts(model)):
+        path = study.base / name
+        if name in manifest.sources and path.is_file() and not is_unchanged(path, manifest.sources[name]):
+            raise ChainError(
+                f"{path} is not as it was when this model was fitted.",
+                "Put it back, and keep newer code in a module of another name.",
+            )
 
 
 @contextmanager

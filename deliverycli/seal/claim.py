@@ -35,7 +35,7 @@ from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 from deliverycli.wording import listing
 
-NEW_ROWS = "bring new rows that played no part: data.test_path, data.test_from or a new data.seeds.test"
+_NEW_ROWS = "bring new rows that played no part: data.test_path, data.test_from or a new data.seeds.test"
 
 _MOST_LISTED = 10
 _STANDINGS: dict[Decision, Standing] = {
@@ -210,17 +210,22 @@ class Claimant:
         command = self._study.command(Step.TEST, "--exploratory")
         return SealError(
             "\n  ".join(lines),
-            f"Score this model with the label exploratory: {command}\nOr, for a new claim, {NEW_ROWS}.",
+            f"Score this model with the label exploratory: {command}\nOr, for a new claim, {_NEW_ROWS}.",
         )
 
     def _in_doubt(self, uses: list[PriorUse]) -> SealError:
-        doubts, is_by_choice = _doubts(uses), all(u.changed for u in uses if u.reuse is Reuse.DOUBTFUL)
-        back = "put back what changed" if is_by_choice else "go back to the earlier split"
+        doubtful = [use for use in uses if use.reuse is Reuse.DOUBTFUL]
+        if all(use.changed for use in doubtful):
+            back = "put back what changed, or "
+        elif all(use.overlap.step in ("select", "export") for use in doubtful):
+            back = "go back to the earlier split, or "
+        else:
+            back = ""
         return SealError(
-            "\n  ".join(["the test rows are in doubt.", *(f"{d[0].upper()}{d[1:]}." for d in doubts)]),
+            "\n  ".join(["the test rows are in doubt.", *(f"{d[0].upper()}{d[1:]}." for d in _doubts(uses))]),
             "Say why the test is still fair, and it is labelled qualified: "
             f'{self._study.command(Step.TEST)} --disclose "REASON"\n'
-            f"Or {back}, or {NEW_ROWS}.",
+            f"Or {back}{_NEW_ROWS}.",
         )
 
 

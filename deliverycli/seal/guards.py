@@ -68,7 +68,8 @@ def check_split(study: Study, keys: SealedKeys, splits: Splits, is_meant: bool) 
             raise SealError(
                 f"this split would put used rows into the test: {use.overlap}. Nothing was changed.",
                 f"To keep the test confirmatory, {back}.\n"
-                'To go on, add --disclose "REASON" here and to the test, which is then qualified.',
+                f'To go on: {study.command("run")} --disclose "REASON"\n'
+                "The test then needs a reason too, and is qualified.",
             )
 
 

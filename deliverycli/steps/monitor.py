@@ -9,7 +9,7 @@ from deliverycli.arrays import Floats
 from deliverycli.data.labelled import read_labelled
 from deliverycli.data.records import LeftOut
 from deliverycli.data.rows import Rows, stacked
-from deliverycli.errors import ChainError, UsageError
+from deliverycli.errors import UsageError
 from deliverycli.evaluation.decay import Noise, RowErrors, noise_of, rises
 from deliverycli.evaluation.evaluate import Predictions
 from deliverycli.evaluation.loss import Loss, pinball
@@ -17,8 +17,8 @@ from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.evaluation.periods import PeriodScores, ends_of, periods_of, score_period
 from deliverycli.evaluation.records import Evaluation
 from deliverycli.evaluation.shifts import shifts
-from deliverycli.models.frozen import Frozen, frozen_at
-from deliverycli.models.own_code import declared_sources
+from deliverycli.models.frozen import Frozen, open_at
+from deliverycli.models.own_code import refuse_changed_code
 from deliverycli.models.scoring import load_predicted
 from deliverycli.progress import Progress
 from deliverycli.protocol.schema import Protocol
@@ -30,8 +30,6 @@ from deliverycli.seal.monitoring import refuse_sealed, unmet_rows
 from deliverycli.seal.notes import note_monitoring
 from deliverycli.seal.records import TestResult
 from deliverycli.store.disk import replacing_folder, write_synced
-from deliverycli.store.hashing import is_unchanged
-from deliverycli.store.manifest import read_manifest
 from deliverycli.store.splits import load_development, load_summary
 from deliverycli.store.steps import Step
 from deliverycli.store.stored import StoredStudy
@@ -43,10 +41,12 @@ _ROUNDING = 1e-9  # of the target's size; smaller errors are arithmetic's, and t
 def run(model: Path, data: Path, runs: Path, jobs: int | None, progress: Progress) -> Monitoring:
     """`model` is a protocol, a study's folder, or its `freeze` or `refit` folder."""
     study, live = _find(model, runs, jobs, progress)
-    path, manifest = study.path if study else None, live.chain.manifest(Step.FREEZE)
-    tested = StoredStudy.of(live.chain, manifest, path, jobs or usable_cores(), progress)
+    path, freeze = study.path if study else None, live.chain.manifest(Step.FREEZE)
+    tested = StoredStudy.of(live.chain, freeze, path, jobs or usable_cores(), progress)
     with tested.locked(), progress.task("Scoring the new rows"):
-        frozen, result = _load(tested, live), tested.result(Step.TEST, TestResult)
+        frozen, manifest = open_at(live.folder, tested.base)
+        refuse_changed_code(tested, frozen.recipe.model.candidate, manifest)
+        result = tested.result(Step.TEST, TestResult)
         test = load_predicted(tested) if result.has_rows else None
         rows, left_out = _new_rows(study or tested, tested, frozen, test, data)
         new = Predictions(rows, frozen.predicted(rows.frame, tested.jobs), {})
@@ -69,20 +69,6 @@ def _find(model: Path, runs: Path, jobs: int | None, progress: Progress) -> tupl
         )
     study = Study.open(model, runs, jobs, progress)
     return study, live_model(study.folder, f"Test it first: {study.command('run', '--final')}")
-
-
-def _load(tested: Study, live: Live) -> Frozen:
-    frozen = frozen_at(live.folder, tested.base)
-    parts = tested.protocol.with_parts(frozen.recipe.model.candidate)
-    recorded = read_manifest(live.folder).sources
-    for name in declared_sources(tested, parts):
-        path = tested.base / name
-        if name in recorded and not (path.is_file() and is_unchanged(path, recorded[name])):
-            raise ChainError(
-                f"{path} is not as it was when the live model was frozen.",
-                "Put it back, and keep newer code in a module of another name.",
-            )
-    return frozen
 
 
 def _new_rows(

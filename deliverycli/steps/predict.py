@@ -12,7 +12,8 @@ from deliverycli.data.inputs import read_inputs
 from deliverycli.data.rows import stacked
 from deliverycli.errors import UsageError
 from deliverycli.files.write import csv_bytes, with_ids
-from deliverycli.models.frozen import Frozen, frozen_at, frozen_in, mention_refit, model_folder, open_at
+from deliverycli.models.frozen import Frozen, frozen_in, mention_refit, model_folder, open_at
+from deliverycli.models.own_code import refuse_changed_code
 from deliverycli.models.records import Predicting
 from deliverycli.progress import Progress
 from deliverycli.protocol.columns import Column
@@ -48,8 +49,11 @@ def run(
 
     `output` is a CSV or Parquet file, which appears whole or not at all, or takes each batch itself.
     """
-    frozen = frozen_at(folder, study.base) if folder else frozen_in(study)
-    if not folder:
+    if folder:
+        frozen, manifest = open_at(folder, study.base)
+        refuse_changed_code(study, frozen.recipe.model.candidate, manifest)
+    else:
+        frozen = frozen_in(study)
         mention_refit(study)
     if isinstance(output, Path):
         _check_output(study, data, output, folder)

@@ -180,6 +180,7 @@ def test_an_estimators_code_is_bound_to_the_model_and_to_the_look(tmp_path):
     module.write_text(code.format(50))
 
     assert shop.monitor().exit_code == 3
+    assert run_cli("predict", shop.folder / "refit", shop.file).exit_code == 3
     assert "code or files changed after that" in " ".join(shop.cli("run", "--final").stderr.split())
     module.write_text(code.format(1))
     assert shop.ok("run", "--final")["test"]["standing"] == "confirmatory"
