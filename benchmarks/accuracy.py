@@ -28,7 +28,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.datasets import simulated
 from benchmarks.measure import measure_command, print_table
 from benchmarks.peers import PEERS, SCORES
-from benchmarks.tables import HELD_OUT, TABLES, TUNING, Split
+from benchmarks.tables import FRESH, HELD_OUT, TABLES, TUNING, Split
 from deliverycli.cli.app import execute
 
 SEALED_ROWS = 2
@@ -138,7 +138,7 @@ def main() -> None:
     )
     parser.add_argument("--effort", choices=["none", "quick", "normal", "thorough"])
     parser.add_argument("--peer", choices=PEERS, default="autogluon")
-    parser.add_argument("--half", choices=[TUNING, HELD_OUT])
+    parser.add_argument("--half", choices=[TUNING, HELD_OUT, FRESH])
     parser.add_argument("--metric", help="in place of the draft's")
     parser.add_argument("--rows", type=int, help="run one simulated study of this size")
     arguments = parser.parse_args()
@@ -148,9 +148,9 @@ def main() -> None:
         arguments.folder = arguments.folder.resolve()
         with threadpool_limits(1):
             scores(TABLES[0].splits(arguments.folder)[0], "quick", None)  # Imports and compiles.
-            for half in [arguments.half] if arguments.half else [TUNING, HELD_OUT]:
+            for half in [arguments.half] if arguments.half else [TUNING, HELD_OUT, FRESH]:
                 header = ["Table", "RMSE", "MAE", "Our seconds", "Theirs", "Selected"]
-                print_table(f"Against {arguments.peer}: the {half} half", header, comparison(half, arguments))
+                print_table(f"Against {arguments.peer}: the {half} tables", header, comparison(half, arguments))
 
 
 if __name__ == "__main__":
