@@ -150,7 +150,9 @@ def main() -> None:
             scores(TABLES[0].splits(arguments.folder)[0], "quick", None)  # Imports and compiles.
             for half in [arguments.half] if arguments.half else [TUNING, HELD_OUT, FRESH]:
                 header = ["Table", "RMSE", "MAE", "Our seconds", "Theirs", "Selected"]
-                print_table(f"Against {arguments.peer}: the {half} tables", header, comparison(half, arguments))
+                print_table(
+                    f"Against {arguments.peer}: the {half} tables", header, comparison(half, arguments)
+                )
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """A predictor of any built-in kind as a graph."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -83,8 +84,16 @@ def _ridge(predictor: Predictor, inputs: Inputs) -> Tensor:
     return total
 
 
-def _trees(predictor: Predictor, inputs: Inputs) -> Tensor:
+def _forest(predictor: Predictor, inputs: Inputs) -> Tensor:
     return trees(predictor.model, inputs.model_columns(predictor.encoding))
+
+
+def _boosting(predictor: Predictor, inputs: Inputs) -> Tensor:
+    model, columns = predictor.model, inputs.model_columns(predictor.encoding)
+    if not predictor.candidate.start:
+        return trees(model, columns)
+    first = _KINDS[predictor.candidate.start](replace(predictor, model=model.first), inputs)
+    return first * model.trust + trees(model.trees, columns)
 
 
 def _kernel(predictor: Predictor, inputs: Inputs) -> Tensor:
@@ -106,8 +115,8 @@ _KINDS: dict[str, Callable[[Predictor, Inputs], Tensor]] = {
     "median": _median,
     "formula": _formula,
     "ridge": _ridge,
-    "forest": _trees,
-    "boosting": _trees,
+    "forest": _forest,
+    "boosting": _boosting,
     "kernel": _kernel,
     "network": _network,
     "blend": _blend,

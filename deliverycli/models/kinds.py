@@ -258,19 +258,34 @@ class _ForestKind(_TreeKind):
 
 
 class _BoostingKind(_TreeKind):
-    def fit(self, training: "TrainingSet", family: list[Boosting]) -> PendingFit:
+    def fit(self, training: "TrainingSet", family: list[Boosting]) -> PendingFit | StagedFit:
+        from deliverycli.models.corrected import fit_corrected
+
+        boost = partial(self._boost, training, settings := family[0])
+        if settings.start:
+            return partial(fit_corrected, training, settings, boost)
+        return PendingFit([boost(training.target(settings))])
+
+    def load(self, arrays: Arrays, description: Description, base: Path | None) -> Any:
+        from deliverycli.models.corrected import Corrected
+
+        assert isinstance(description.candidate, Boosting)
+        if description.candidate.start:
+            return Corrected.from_arrays(arrays, description)
+        return super().load(arrays, description, base)
+
+    def _boost(self, training: "TrainingSet", settings: Boosting, target: Any) -> Any:
         from deliverycli.models.trees.boosting import STOPPING_PARTS, directions_of, fit_boosting
         from deliverycli.models.trees.quantiles import boosting_quantile
 
-        settings, time, workers = family[0], training.protocol.time, training.workers
-        coded, target = training.coded(settings), training.target(settings)
+        coded, time, workers = training.coded(settings), training.protocol.time, training.workers
         watched, latest = hold_out(training.rows, time, STOPPING_PARTS), time is not None
         stopping = before_horizon((~watched, watched), training.rows, time, training.protocol.horizon)
         given = coded, target, settings, stopping, workers.threads
         loss, directions = training.loss(), directions_of(settings, training.encoding(settings))
         if folds := _quantile_folds(training):
-            return PendingFit([workers.submit(boosting_quantile, *given, folds, loss, directions)])
-        return PendingFit([workers.submit(fit_boosting, *given, latest, loss, directions)])
+            return workers.submit(boosting_quantile, *given, folds, loss, directions)
+        return workers.submit(fit_boosting, *given, latest, loss, directions)
 
 
 class _KernelKind(Kind):

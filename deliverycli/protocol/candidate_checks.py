@@ -47,6 +47,9 @@ def candidate_mistakes(protocol: Protocol, types: Types) -> Mistakes:
         elif isinstance(candidate, Boosting):
             for name in candidate.monotone or ():
                 yield from _monotone(protocol, (*key, "monotone", name), name, candidate, types)
+            if candidate.start and (candidate.monotone or protocol.objective):
+                problem = "trees that start from another model can follow neither monotone nor an objective"
+                yield Mistake((*key, "start"), problem, "Remove start.")
         elif isinstance(candidate, Forest) and candidate.samples and (protocol.weight or protocol.objective):
             problem = "given samples can follow neither row weights nor an objective"
             yield Mistake((*key, "samples"), problem, "Remove samples.")

@@ -17,6 +17,7 @@ from deliverycli.protocol.section import (
     matching,
 )
 from deliverycli.protocol.yaml import python_value
+from deliverycli.records import if_set
 
 MAX_TREES = 100_000
 MAX_KERNEL_ROWS, MAX_MEMBERS = 20_000, 100
@@ -73,6 +74,8 @@ class Forest(TreeSettings):
     """Fewest sampled rows in a leaf."""
     draws: Literal["keyed", "sequential"] = "keyed"
     """`sequential` takes every draw from one generator, in order, and implies `bins: exact`."""
+    cuts: Literal["best", "random"] | None = if_set()
+    """`random` tries one cut in each column, on all the rows: extra trees. Default: `best`."""
     samples: Annotated[tuple[Sample, ...], Field(min_length=1)] | None = None
     """Each tree's training rows, counted from 1, in place of a bootstrap sample. Implies `bins: exact`."""
 
@@ -90,6 +93,8 @@ class Forest(TreeSettings):
         if self.bins != "exact" and (self.samples or self.draws == "sequential"):
             cause = "`samples`" if self.samples else "`draws: sequential`"
             raise ValueError(f"{cause} tries every threshold, but `bins` is {self.bins}", "Remove `bins`.")
+        if self.cuts == "random" and self.draws == "sequential":
+            raise ValueError("`draws: sequential` has no draw for a random cut", "Remove `cuts` or `draws`.")
         if self.samples and self.trees != len(self.samples):
             raise ValueError(
                 f"`trees` is {self.trees}, but `samples` lists {len(self.samples)}",
@@ -112,6 +117,8 @@ class Boosting(TreeSettings):
     """Fewest sampled rows in a leaf."""
     monotone: dict[str, Literal["increasing", "decreasing"]] | None = None
     """Columns mapped to the one way in which a prediction may move as they grow."""
+    start: Literal["ridge", "network"] | None = if_set()
+    """A smooth model that is fitted first, and that the trees then correct."""
 
 
 class Kernel(Named):

@@ -114,6 +114,8 @@ def assert_predicts_the_same(project, rows, tolerance=1e-9, given=None):
         SMALL["forest"] | {"bins": "exact"},
         SMALL["forest"] | {"min_leaf": 5000},
         SMALL["boosting"] | {"trees": 150, "monotone": {"km": "increasing"}},
+        SMALL["boosting"] | {"start": "ridge", "transform": "log"},
+        SMALL["boosting"] | {"start": "network"},
         SMALL["kernel"],
         SMALL["network"],
     ],
@@ -122,7 +124,7 @@ def assert_predicts_the_same(project, rows, tolerance=1e-9, given=None):
 def test_each_kind_predicts_as_the_frozen_model_does(project, candidate):
     frozen(project, candidate)
 
-    tolerance = {"network": 1e-5, "kernel": 1e-7}.get(candidate["model"], 1e-9)
+    tolerance = {"network": 1e-5, "kernel": 1e-7}.get(candidate.get("start", candidate["model"]), 1e-9)
     result = assert_predicts_the_same(project, later_rides(), tolerance)
 
     assert result["model"] == "ours"

@@ -118,3 +118,11 @@ def test_a_sample_past_the_last_row_is_refused(forest):
 def test_settings_that_disagree_are_refused(given):
     with pytest.raises(ValidationError):
         Forest(name="f", model="forest", **given)
+
+
+def test_random_cuts_fall_evenly_and_every_tree_gets_every_row(forest):
+    x = column(*range(9))
+    stumps = forest(x, x[:, 0], trees=4000, max_depth=1, cuts="random")
+    _, counts = np.unique(stumps.to_arrays()["cuts"], return_counts=True)
+    assert counts == pytest.approx([500] * 8, rel=0.15)
+    assert forest(x, x[:, 0] ** 2, trees=5, cuts="random").predict(x, 1) == pytest.approx(x[:, 0] ** 2)

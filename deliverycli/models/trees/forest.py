@@ -11,6 +11,7 @@ from deliverycli.models.trees.grower import (
     BOOTSTRAP,
     FREE,
     GIVEN,
+    STRATIFIED,
     Grower,
     GrowthRules,
     Indices,
@@ -47,13 +48,15 @@ def grow_forest(
     rows, columns = coded.rows.by_row.shape
     target = np.require(target, np.float64, ["C", "W"])
     is_plain = settings.draws == "keyed" and not settings.samples and loss.weights is None
+    random_cuts = settings.cuts == "random"
     rules = GrowthRules(
-        sampling=BOOTSTRAP if is_plain else GIVEN,
+        sampling=(STRATIFIED if random_cuts else BOOTSTRAP) if is_plain else GIVEN,
         sample=max(map(len, settings.samples)) if settings.samples else rows,
         features=min(settings.features_per_split or default_features(columns), columns),
         min_leaf=settings.min_leaf,
         max_depth=depth_limit(settings.max_depth),
         centre=float(np.median(target[:: rows // 1000 + 1])),
+        random_cuts=random_cuts,
     )
     grower = Grower(coded, rules, scripted=settings.draws == "sequential", directions=directions)
     if is_plain:

@@ -52,6 +52,8 @@ class GrowthRules(NamedTuple):
     """Rows' worth of the centre that is mixed into each node's value."""
     min_gain: float = 0.0
     """Least fall in squared error for a deep split, in squares of the mean distance from the centre."""
+    random_cuts: bool = False
+    """Whether each column offers one cut, drawn at random, in place of its best."""
 
     def most_leaves(self, rows: int) -> int:
         return max(1, min(rows, self.sample // self.min_leaf, 1 << min(self.max_depth, 32)))
@@ -253,7 +255,7 @@ def grow_trees(
             if visit.depth < rules.max_depth and weight >= 2 * rules.min_leaf and varied:
                 tried = _try_columns(coded, top, script[drew:], rules.features, bits, scratch)
                 needed = rules.min_gain * typical * typical if visit.depth >= FREE_DEPTH else 0.0
-                best = _best_slot(tried, visit.tally, rules.min_leaf, needed, bits, scratch)
+                best = _best_slot(tried, visit, rules, needed, bits, scratch)
                 drew += 1
             if best < 0:
                 top -= 1
@@ -531,9 +533,12 @@ def _as_float(small: Any) -> Any:
 
 
 @part
-def _best_slot(tried: int, total: int, min_leaf: int, needed: float, bits: int, scratch: Scratch) -> int:
+def _best_slot(
+    tried: int, visit: Struct, rules: GrowthRules, needed: float, bits: int, scratch: Scratch
+) -> int:
     """The first slot after which a cut is best, or -1 if no cut qualifies. Clears the slots."""
     slots, lefts, gains = scratch.slots, scratch.lefts, scratch.gains
+    total, min_leaf = visit.tally, rules.min_leaf
     for turn in range(1, tried):
         slots[unsigned(scratch.drawn[turn].first)] -= total  # So one running sum serves all the columns.
     padded, left = (scratch.drawn[tried].first + PADDING - 1) & -PADDING, 0
@@ -555,6 +560,8 @@ def _best_slot(tried: int, total: int, min_leaf: int, needed: float, bits: int, 
 
     if len(scratch.directions):
         most = _bar_wrong_ways(tried, mean, bits, scratch)
+    if rules.random_cuts:
+        most = _keep_random_cuts(tried, visit.key, scratch)
     best_gain = np.int64(most).view(np.float64)
     # Rounding to quanta can part equal means by one, which gains up to a quarter.
     if best_gain <= 0.25 or best_gain * count <= needed:
@@ -576,6 +583,22 @@ def _bar_wrong_ways(tried: int, mean: float, bits: int, scratch: Scratch) -> int
             if direction * ((left >> bits) - mean * _count(left, bits)) > 0:
                 scratch.gains[slot] = 0
             most = max(most, scratch.gains[slot])
+    return most
+
+
+@part
+def _keep_random_cuts(tried: int, key: Any, scratch: Scratch) -> int:
+    """Leave a gain to only one of each column's cuts. Returns the most that is left."""
+    most = 0
+    for turn in range(tried):
+        gains, offered = scratch.gains[scratch.drawn[turn].first : scratch.drawn[turn + 1].first], 0
+        for slot in range(len(gains)):
+            offered += gains[slot] > 0
+        passed = _random_below(~key, turn, offered)
+        for slot in range(len(gains)):
+            gain = gains[slot]
+            gains[slot] = gain if passed == 0 else 0
+            most, passed = max(most, gains[slot]), passed - (gain > 0)
     return most
 
 
