@@ -132,6 +132,8 @@ def _explained(cells: Ints, centred: Floats) -> float:
 
 def _distance(predicted: Floats, inputs: pd.DataFrame, cuts: list[tuple[Factor, _Term]]) -> Distance | None:
     """In the numbers that the prediction follows most, each counting by how far it does."""
+    if not np.ptp(predicted):  # centring a constant leaves rounding error, which differs between machines
+        return None
     centred = _standardised(predicted, np.arange(len(predicted)))
     explained = pd.Series({blank.column: _explained(t.cells, centred) for blank, t in cuts if blank.edges})
     with np.errstate(all="ignore"):
