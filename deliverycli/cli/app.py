@@ -73,6 +73,8 @@ def main() -> NoReturn:
     gc.set_threshold(500_000)
     # OpenBLAS's idle threads would spin for 2**28 cycles, on cores that our own threads need.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
+    # numpy cannot use what pyarrow's own allocator holds on to, which is a sixth of a large study's memory.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # Looking for pydantic's plug-ins reads every installed package's metadata.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     signal.signal(signal.SIGINT, _interrupt)
