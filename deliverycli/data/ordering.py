@@ -1,11 +1,11 @@
-"""Sorting rows quickly, and alike on every CPU."""
+"""Sorting and banding rows quickly, and alike on every CPU."""
 
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from deliverycli.arrays import Ints
+from deliverycli.arrays import Floats, Ints
 
 
 def ordered_by(first: NDArray[Any], *others: NDArray[Any]) -> Ints:
@@ -19,3 +19,9 @@ def ordered_by(first: NDArray[Any], *others: NDArray[Any]) -> Ints:
     rows = np.sort(order[spots])
     order[spots] = rows[np.lexsort([key[rows] for key in (*reversed(others), first)])]
     return order
+
+
+def band_of(edges: ArrayLike, values: Floats) -> Ints:
+    """How many of the rising `edges` lie below each value. For under 256, counting beats a binary search."""
+    limits = np.asarray(edges, np.float64)
+    return len(limits) - (values <= limits[:, None]).sum(axis=0, dtype=np.uint8).astype(np.int64)

@@ -73,14 +73,15 @@ def texts_of(values: Values) -> pa.Array:
 
 def stacked(frames: list[pd.DataFrame]) -> pd.DataFrame:
     """One frame after another, with each category's levels united."""
-    columns = {}
-    for name in frames[0].columns:
-        parts = [frame[name] for frame in frames]
-        is_category = isinstance(parts[0].dtype, pd.CategoricalDtype)
-        columns[name] = (
-            union_categoricals(parts, sort_categories=True) if is_category else pd.concat(parts).array
-        )
+    columns = {name: _end_to_end([frame[name] for frame in frames]) for name in frames[0].columns}
     return frame_of(columns, sum(map(len, frames)))
+
+
+def _end_to_end(parts: list["pd.Series[Any]"]) -> Values:
+    if all(part.dtype == np.float64 for part in parts):
+        return np.concatenate([part.to_numpy() for part in parts])
+    is_category = isinstance(parts[0].dtype, pd.CategoricalDtype)
+    return union_categoricals(parts, sort_categories=True) if is_category else pd.concat(parts).array
 
 
 def joined(earlier: Rows, later: Rows) -> Rows:

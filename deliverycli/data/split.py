@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from deliverycli.arrays import Ints
 from deliverycli.data.columns import local_time
-from deliverycli.data.hashing import Hashes, hash_rows
+from deliverycli.data.hashing import hash_rows
+from deliverycli.data.ordering import ordered_by
 from deliverycli.data.part import SourceRows
 from deliverycli.data.records import SplitName
 from deliverycli.data.times import Times, in_last
@@ -32,7 +33,7 @@ def cut_part(
     if protocol.time:
         return _cut_by_time(files, part, protocol.time, splits)
     rank = hash_rows([(f"seed {files.seed}", part.keys[kept])], len(kept))
-    order = _ordered_by(rank, part.content[kept])
+    order = ordered_by(rank, part.content[kept])
     what = "groups" if protocol.with_role("group") else "distinct rows"
     stretches = _cut(rank[order], _wanted_rows(files.sizes, splits, len(kept), file), what, file)
     return {name: kept[order[stretch]] for name, stretch in stretches.items()}
@@ -42,7 +43,7 @@ def _cut_by_time(files: Files, part: SourceRows, time: str, splits: list[SplitNa
     kept, file = part.kept, part.typed.source.name
     times = part.typed.values[time]
     sortable = times.view(np.int64) if times.dtype.kind == "M" else times
-    latest_first = kept[_ordered_by(sortable[kept], part.content[kept])][::-1]
+    latest_first = kept[ordered_by(sortable[kept], part.content[kept])][::-1]
     cuts: dict[SplitName, Ints] = {}
     if later := _declared_test_rows(files, times[kept], time, part.typed.columns[time].timezone, file):
         cuts["test"], latest_first = latest_first[:later], latest_first[later:]
@@ -81,18 +82,6 @@ def _like_times(start: datetime | float, times: Times, time: str) -> np.datetime
             f"Write it as {time} is written, a date as 2024-03-31; or declare the type of {time}.",
         )
     return np.datetime64(start, "us") if isinstance(start, datetime) else start
-
-
-def _ordered_by(first: NDArray[Any], second: Hashes) -> Ints:
-    """As `numpy.lexsort`, which is many times slower where ties are few."""
-    order = np.argsort(first)
-    values = first[order]
-    tied = np.zeros(len(order) + 1, bool)
-    tied[1:-1] = values[1:] == values[:-1]
-    spots = np.flatnonzero(tied[1:] | tied[:-1])
-    rows = np.sort(order[spots])
-    order[spots] = rows[np.lexsort((second[rows], first[rows]))]
-    return order
 
 
 def _wanted_rows(sizes: Sizes, splits: list[SplitName], rows: int, file: str) -> dict[SplitName, float]:

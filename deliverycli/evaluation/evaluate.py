@@ -74,10 +74,13 @@ def evaluate(
         weighted_units=round(loss.effective_count(units)) if protocol.weight else None,
     )
     outside, reasons = count_out_of_range(fitted_range, rows.frame)
+    slicer, fixed = Slicer(protocol, predictions, intervals), fixed or FixedSlices()
 
     with ThreadPoolExecutor(jobs) as pool:
         everyone = [predicted, *predictions.rivals.values()]
         resampled = pool.submit(spreads, metric, observed, everyone, units, plan, widen, loss)
+        measured = pool.submit(measure, intervals, observed, predicted, rows.frame, loss)
+        sliced = pool.submit(lambda: (slicer.declared(fixed), slicer.score(fixed.weak)))
         whole, inside_range, outside_range = pool.map(
             lambda which: _score_subset(predictions, observed, loss, which), [slice(None), ~outside, outside]
         )
@@ -97,9 +100,9 @@ def evaluate(
     if baseline.improvement.low is not None:
         edges, counts = histogram(gains[BASELINE].resampled)
         resampling = resampling.model_copy(update={"edges": edges, "counts": counts})
-    coverage, prediction_intervals = measure(intervals, observed, predicted, rows.frame, loss)
+    coverage, prediction_intervals = measured.result()
+    slices, weak_segments = sliced.result()
 
-    slicer, fixed = Slicer(protocol, predictions, intervals), fixed or FixedSlices()
     evaluation = Evaluation(
         n=len(rows),
         metric=metric,
@@ -116,8 +119,8 @@ def evaluate(
         too_high=int(np.count_nonzero(predicted > observed)),
         coverage=coverage,
         prediction_intervals=prediction_intervals,
-        slices=slicer.declared(fixed),
-        weak_segments=slicer.score(fixed.weak),
+        slices=slices,
+        weak_segments=weak_segments,
         out_of_range=outside_range.n,
         range_reasons=reasons,
         inside_range=inside_range,

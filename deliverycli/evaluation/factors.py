@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
+from deliverycli.data.ordering import band_of
 from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.evaluation.records import Distance, Factor
 
@@ -24,7 +25,7 @@ def cells_of(factor: Factor, values: "pd.Series[Any]") -> Ints:
     """Each value's place in `factor.values`."""
     if factor.levels is None:
         numbers = numbers_of(values)
-        return np.where(np.isnan(numbers), len(factor.edges) + 1, np.searchsorted(factor.edges, numbers))
+        return np.where(np.isnan(numbers), len(factor.edges) + 1, band_of(factor.edges, numbers))
     text, places = pd.Categorical(values), factor.places
     found = [places.get(level, len(places)) for level in text.categories.tolist()]
     return np.array([*found, len(places) + 1])[text.codes]

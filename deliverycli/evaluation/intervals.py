@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats
+from deliverycli.data.ordering import band_of
 from deliverycli.evaluation.drift import growth_at
 from deliverycli.evaluation.factors import product, remoteness
 from deliverycli.evaluation.loss import PLAIN, Loss
@@ -47,7 +48,7 @@ def measure(
         return None, Coverage(level=intervals.level, undefined=reason)
     low, high = bounds(intervals, predicted, frame)
     covered = ((low <= observed) & (observed <= high)).astype(np.float64)
-    fifth = np.searchsorted(np.quantile(predicted, [0.2, 0.4, 0.6, 0.8]), predicted)
+    fifth = band_of(np.quantile(predicted, [0.2, 0.4, 0.6, 0.8]), predicted)
     fifths = [
         Fifth(
             low=predicted[rows].min(),

@@ -20,10 +20,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from deliverycli.arrays import Floats, Ints
 from deliverycli.data.cells import Cells, number_codes
 from deliverycli.data.hashing import Hashes, hash_rows, mix, value_bits
+from deliverycli.data.ordering import band_of
 from deliverycli.data.part import SourceRows, SplitRows
 from deliverycli.data.records import SPLITS, SplitName
 from deliverycli.data.rows import Values, values_of
@@ -130,6 +132,14 @@ def sketch(stretches: list[KeyedRows], complete: bool = False) -> Sketch:
     )
 
 
+class _Course(NamedTuple):
+    """How the target moves from row to row of a source."""
+
+    labelled: Ints  # the rows that have one
+    steps: NDArray[np.uint8]  # two bits for each of the targets just above: 1 for a rise, 2 for a fall
+    turns: list[NDArray[np.int32]]  # the rises so far, and the falls
+
+
 @dataclass(frozen=True)
 class KeyedSource:
     """One source's rows, ready to be keyed. A row without a key of some kind gets 0."""
@@ -190,7 +200,7 @@ class KeyedSource:
 
     def _checks(self, rows: Ints) -> tuple[Hashes, Hashes]:
         target = self.target[rows]
-        return _rounded(target), self._rank_edges.searchsorted(target).astype(np.uint64)
+        return _rounded(target), band_of(self._rank_edges, target).astype(np.uint64)
 
     def _keys(self, covered: dict[str, Hashes], rows: Ints) -> dict[str, Hashes]:
         value, rank = self._checks(rows)
@@ -214,17 +224,21 @@ class KeyedSource:
                 sums[hashes % np.uint64(len(PARTS)), places] += hashes
         return dict(zip(PARTS, mix(sums), strict=True))
 
-    def _runs(self, rows: Ints) -> dict[str, Hashes]:
-        """Runs pass over rows without a target, and not over those that a filter leaves out."""
+    @cached_property
+    def _course(self) -> _Course:
         labelled = np.flatnonzero(~np.isnan(self.target))
-        target, ends = self.target[labelled], labelled.searchsorted(rows)
-        steps = np.zeros(len(target), np.uint8)
+        target, steps = self.target[labelled], np.zeros(len(labelled), np.uint8)
         for back in range(_REACH, 0, -1):
             later, earlier = target[back:], target[:-back]
             steps[back:] = steps[back:] * 4 + (later > earlier) + 2 * (later < earlier).astype(np.uint8)
-        # Any two files that are sorted by their target share runs, so one must both rise and fall.
-        turns = [np.cumsum(steps % 4 == way) for way in (1, 2)]
+        return _Course(labelled, steps, [np.cumsum(steps & 3 == way, dtype=np.int32) for way in (1, 2)])
 
+    def _runs(self, rows: Ints) -> dict[str, Hashes]:
+        """Runs pass over rows without a target, and not over those that a filter leaves out."""
+        labelled, steps, turns = self._course
+        ends = labelled.searchsorted(rows)
+
+        # Any two files that are sorted by their target share runs, so one must both rise and fall.
         def turning(codes: Hashes, length: int) -> Hashes:
             rises, falls = (sofar[ends] > sofar.take(ends - length + 1, mode="clip") for sofar in turns)
             return np.where(rises & falls, run_hashes(codes, ends, length), np.uint64(0))
