@@ -9,9 +9,9 @@ import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
 from deliverycli.audit.records import Finding, Severity
+from deliverycli.data.hashing import hash_columns
 from deliverycli.data.records import DataSummary
 from deliverycli.data.rows import Rows, frame_of, values_of
-from deliverycli.data.units import hash_columns
 from deliverycli.profiling.extremes import Extreme, odd_extremes
 from deliverycli.profiling.groups import FIRST_ROWS
 from deliverycli.profiling.relations import Relation, closeness, exact_relations

@@ -15,12 +15,11 @@ import pandas as pd
 from deliverycli.arrays import Bools, Floats, Ints
 from deliverycli.data.casting import Cast, cast, in_one_case
 from deliverycli.data.history import Recall
-from deliverycli.data.inference import infer, type_for, with_date_settings
+from deliverycli.data.inference import with_date_settings, with_type
 from deliverycli.data.rows import Values, frame_of
 from deliverycli.errors import DataError
-from deliverycli.expressions.evaluate import as_data_error, evaluate
+from deliverycli.expressions.evaluate import evaluate
 from deliverycli.expressions.syntax import names_in, parse
-from deliverycli.expressions.types import type_of
 from deliverycli.files.dates import Dates
 from deliverycli.files.header import match_names
 from deliverycli.files.measures import count_units, without_unit
@@ -115,7 +114,7 @@ def apply_columns(
             raw, gap_marks = from_series(derived, Decimal.POINT, keep_spelling=True), column.missing
         else:
             continue
-        column = _with_type(typed, raw, column, name in idle)
+        column = with_type(raw, column, typed.columns, name in idle)
         result = cast(raw, column, gap_marks, source)
         typed.columns[name] = with_date_settings(column, result.dates, source) if result.dates else column
         if _has_levels(column) and not source.reading.is_format_1 and not source.is_simulated:
@@ -155,22 +154,6 @@ def refuse_other_zones(columns: dict[str, Column], expressions: list[str]) -> No
                         f"`{text}` has a time in another zone than the column's, {column.timezone}.",
                         f'Write it as "{local}".',
                     )
-
-
-def _with_type(typed: Typed, raw: RawColumn, column: Column, is_idle: bool) -> Column:
-    kind: str | None = column.type or column.declared_type
-    if kind != "text" and (column.role == "id" or (column.role == "group" and not kind)):
-        kind = "category"
-    elif column.formula and not kind:
-        types = {name: typed.columns[name].declared_type or "category" for name in column.uses}
-        with as_data_error(column.formula):
-            found = type_of(column.formula, types)
-        kind = found if found in ("boolean", "category", "datetime") and column.role != "target" else "number"
-    elif not kind:
-        kind = type_for(raw, column, is_idle)
-    if is_idle and kind == "number" and not column.unit:
-        return column.model_copy(update={"type": kind, "unit": infer(raw).unit})
-    return column if kind == column.type else column.model_copy(update={"type": kind})
 
 
 def _quoted(expression: str) -> set[str]:
@@ -215,7 +198,8 @@ def _refuse_doubtful_numbers(typed: Typed, name: str, raw: RawColumn, wrong: Boo
             raise DataError(
                 f"{source.place(int(wrong.argmax()))} and below, column {name!r}: "
                 f"the numbers are written with {written!r}, and {declared}.",
-                f'If that is their unit, give the column unit: "{written}"; for codes, type: category.',
+                f'If that is their unit, give the column unit: "{written}"; for codes, type: category. '
+                "Otherwise write them in full.",
             )
 
 

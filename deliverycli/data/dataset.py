@@ -91,13 +91,17 @@ class Dataset:
         )
 
     def _left_out(self) -> Iterator[LeftOut]:
-        parts = {id(selection.part): selection.part for selection in self.selections.values()}.values()
+        parts = _parts(self.selections)
         yield from (entry for part in parts for entry in part.left_out)
-        if spare := sum(len(part.kept) for part in parts) - sum(
-            map(len, map(self.positions, self.selections))
-        ):
+        used = sum(len(selection.positions) for selection in self.selections.values())
+        if spare := sum(len(part.kept) for part in parts) - used:
             reason = "the declared sizes do not need them"
             yield LeftOut(rule="sizes", column=None, reason=reason, rows=spare, looks_at_target=False)
+
+
+def _parts(selections: dict[SplitName, SplitRows]) -> list[SourceRows]:
+    """Each source once."""
+    return list({id(selection.part): selection.part for selection in selections.values()}.values())
 
 
 def gap_marks(protocol: Protocol) -> tuple[str, ...]:
@@ -166,8 +170,7 @@ def _history(
     """The rows of the files read so far. For validation rows they end where the test starts."""
     if not protocol.timeline:
         return None
-    parts = {id(selection.part): selection.part for selection in selections.values()}.values()
-    rows = stacked([part.typed.as_history(looked_back_on(protocol.columns)) for part in parts])
+    rows = stacked([part.typed.as_history(looked_back_on(protocol.columns)) for part in _parts(selections)])
     if name == "validation" and (test := selections.get("test")):
         time = protocol.timeline.time
         return rows[rows[time] < test.part.typed.values[time][test.positions].min()]

@@ -25,10 +25,12 @@ def idle_columns(protocol: Protocol) -> list[str]:
     """Columns that are listed and no more: they have no type or rule, and nothing draws on them."""
     used = {name for column in protocol.columns.values() for name in column.uses}
     used |= set(names_in(where) if (where := where_of(protocol)) else ())
-    columns = {
-        name: protocol.columns[name] for name in protocol.with_role("ignore", "after") if name not in used
-    }
-    return [name for name, c in columns.items() if not (c.declared_type or c.formula or c.invalid == "drop")]
+    return [
+        name
+        for name, column in protocol.columns.items()
+        if column.role in ("ignore", "after")
+        and not (name in used or column.declared_type or column.formula or column.invalid == "drop")
+    ]
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class _Rule:
     removed: Bools
 
 
-def screen(protocol: Protocol, typed: Typed, only_needs_target: bool) -> tuple[Bools, list[LeftOut]]:
+def filter_rows(protocol: Protocol, typed: Typed, only_needs_target: bool) -> tuple[Bools, list[LeftOut]]:
     """A value that must stop the study removes no row: it is refused once the row's split is known."""
     kept = np.ones(len(typed.source), bool)
     left_out = []

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from deliverycli.data.rows import Values, texts_of
+from deliverycli.data.rows import Values, texts_of, values_of
 
 Hashes = NDArray[np.uint64]
 
@@ -77,6 +77,10 @@ def value_bits(values: Values) -> Hashes:
 def hash_values(columns: Mapping[str, Values], names: Iterable[str], rows: int) -> Hashes:
     """A hash of each row's values in the named columns."""
     return hash_rows(((name, value_bits(columns[name])) for name in names), rows)
+
+
+def hash_columns(frame: pd.DataFrame, names: Iterable[str]) -> Hashes:
+    return hash_rows(((name, value_bits(values_of(frame[name]))) for name in names), len(frame))
 
 
 def one_spelling(numbers: NDArray[Any]) -> NDArray[Any]:

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Bools, Floats, Ints
-from deliverycli.data.hashing import hash_rows, value_bits
-from deliverycli.data.rows import Values, stacked, values_of
+from deliverycli.data.hashing import hash_columns
+from deliverycli.data.rows import Values, stacked
 from deliverycli.data.times import Times, comparable, earlier
 from deliverycli.data.windows import window_statistic
 from deliverycli.expressions.evaluate import evaluate
@@ -112,7 +112,7 @@ def series_of(frame: pd.DataFrame, names: tuple[str, ...]) -> Ints:
     """Each row's series as a number from 0; -1 where all of the columns that name it are gaps."""
     if not names:
         return np.zeros(len(frame), np.int64)
-    keys = hash_rows(((name, value_bits(values_of(frame[name]))) for name in names), len(frame))
+    keys = hash_columns(frame, names)
     return np.where(frame[list(names)].isna().all(axis=1), -1, pd.factorize(keys)[0])
 
 

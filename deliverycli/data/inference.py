@@ -5,8 +5,9 @@ import pyarrow.compute as pc
 
 from deliverycli.data.casting import TRUE_OR_FALSE, cast, truths_of
 from deliverycli.data.rows import Values
-from deliverycli.expressions.types import ColumnType
-from deliverycli.files.dates import Dates, share_like_dates
+from deliverycli.expressions.evaluate import as_data_error
+from deliverycli.expressions.types import ColumnType, type_of
+from deliverycli.files.dates import Dates, order_of, share_like_dates
 from deliverycli.files.measures import count_units
 from deliverycli.files.numbers import NUMERAL, having, is_gap_word
 from deliverycli.files.raw import RawColumn, Source
@@ -14,6 +15,7 @@ from deliverycli.protocol.columns import Column
 
 _MOSTLY = 0.9  # a column is of a type if this share of its values are
 _MOST_WORDS = 50_000  # a sample of this many cells tells as much as all of them
+_SCALES = ("k", "K", "M", "mn", "B", "bn", "lakh", "cr")  # no units where 800 stands beside 1.5k
 _FEWEST_MEASURES = 10  # fewer distinct values with several endings are codes, as 1st and 2nd are
 
 
@@ -31,25 +33,45 @@ def infer(raw: RawColumn) -> Column:
     # Such as ? and --, which stand for a gap.
     is_sign = having(words, r"^[[:punct:]\x{2013}\x{2014}]{1,4}$")
     filled = numbers + counts[~is_sign].sum()
-    # Dates in several spellings are dates still: as a category, they would hide the rows' order in time.
-    like_dates = share_like_dates(words.filter(~is_sign))
-    needed = 1 / 3 if like_dates >= _MOSTLY and not numbers else _MOSTLY
-    if like_dates > 1 / 2 and raw.dates().found() >= needed * filled:
-        return Column(type="datetime")
-    # A number is one under either decimal mark, and as accountants write it: (5) and 5-.
-    numbers += counts[having(pc.utf8_trim(words, "()-"), NUMERAL)].sum()
+    if (like_dates := share_like_dates(words.filter(~is_sign))) > 1 / 2:
+        dates = raw.dates()
+        # Dates in several spellings are dates still: as a category, they would hide the rows' order in time.
+        is_sure = like_dates >= _MOSTLY and not numbers and order_of(dates.format or "%Y")
+        if dates.found() >= (1 / 3 if is_sure else _MOSTLY) * filled:
+            return Column(type="datetime")
+    # A number is one under either decimal mark, and with any sign for a minus, as in (5) and 5-.
+    numbers += counts[having(pc.utf8_trim(words, "()-\u2013"), NUMERAL)].sum()
     if numbers and numbers >= _MOSTLY * filled:
         return Column(type="number")
     if units := count_units(words, counts):
         unit, cells = next(iter(units.items()))
         is_varied = len(units) == 1 or pc.count_distinct(words).as_py() >= _FEWEST_MEASURES
-        if 2 * cells >= filled and numbers + cells >= _MOSTLY * filled and is_varied:
-            return Column(type="number", unit=unit)
+        is_scale = unit in _SCALES and bool((np.abs(raw.numbers) > 0).any())
+        if (is_scale or 2 * cells >= filled) and numbers + cells >= _MOSTLY * filled and is_varied:
+            return Column(type="number", unit=None if is_scale else unit)
     words = words.filter(~is_sign)
     truths = truths_of(words)
     # No or F alone may as well be a level.
     is_plain = len(set(truths[:1000])) == 2 or having(words.slice(0, 1), TRUE_OR_FALSE).any()
     return Column(type="boolean" if is_plain and not numbers and not np.isnan(truths).any() else "category")
+
+
+def infer_for_draft(raw: RawColumn) -> tuple[Column, bool]:
+    """Only a draft takes digits for dates or codes, since it shows the user. Says whether they are codes."""
+    column = infer(raw)
+    if column.type != "number":
+        return column, False
+    if has_codes(raw):
+        return Column(type="category"), True
+    return Column(type="datetime") if _are_compact_dates(raw) else column, False
+
+
+def _are_compact_dates(raw: RawColumn) -> bool:
+    """Such as 20141013. A larger number is an open end, as 99991231 is."""
+    numbers = raw.numbers[raw.numbers < 9999_00_00]
+    if not len(numbers) or numbers.min() < 1900_01_01 or numbers.max() > 2100_12_31:
+        return False
+    return raw.dates().found() == np.count_nonzero(~np.isnan(raw.numbers))
 
 
 def has_codes(raw: RawColumn) -> bool:
@@ -65,7 +87,25 @@ def inferred(raw: RawColumn, marks: tuple[str, ...] = ()) -> Values:
     return cast(raw, column, marks).values
 
 
-def type_for(raw: RawColumn, column: Column, is_idle: bool) -> ColumnType:
+def with_type(raw: RawColumn, column: Column, others: dict[str, Column], is_idle: bool) -> Column:
+    """A protocol's column with its type. Only an idle one may have a unit that it does not declare."""
+    kind: str | None = column.type or column.declared_type
+    if kind != "text" and (column.role == "id" or (column.role == "group" and not kind)):
+        kind = "category"
+    elif not kind:
+        kind = _formula_type(column, others) if column.formula else _open_type(raw, column, is_idle)
+    if is_idle and kind == "number" and not column.unit:
+        return column.model_copy(update={"type": kind, "unit": infer(raw).unit})
+    return column if kind == column.type else column.model_copy(update={"type": kind})
+
+
+def _formula_type(column: Column, others: dict[str, Column]) -> ColumnType:
+    with as_data_error(formula := column.formula or ""):
+        found = type_of(formula, {name: others[name].declared_type or "category" for name in column.uses})
+    return found if found in ("boolean", "category", "datetime") and column.role != "target" else "number"
+
+
+def _open_type(raw: RawColumn, column: Column, is_idle: bool) -> ColumnType:
     """For a column whose role leaves its type open."""
     kind = infer(raw).declared_type or "category"
     if column.role == "time":

@@ -1,4 +1,4 @@
-"""One source's rows, typed, screened and hashed: all that a split is cut from."""
+"""One source's rows, typed, filtered and hashed: all that a split is cut from."""
 
 from dataclasses import dataclass, replace
 
@@ -8,7 +8,7 @@ import pandas as pd
 from deliverycli.arrays import Ints
 from deliverycli.data.cells import Cells, cells_of
 from deliverycli.data.columns import Typed
-from deliverycli.data.filters import screen
+from deliverycli.data.filters import filter_rows
 from deliverycli.data.hashing import Hashes, hash_values
 from deliverycli.data.records import LeftOut
 from deliverycli.data.rows import Rows, Values, frame_of, taken
@@ -33,7 +33,7 @@ class SourceRows:
 
 
 def part_of(protocol: Protocol, typed: Typed, jobs: int = 1, only_needs_target: bool = False) -> SourceRows:
-    kept, left_out = screen(protocol, typed, only_needs_target)
+    kept, left_out = filter_rows(protocol, typed, only_needs_target)
     cells = cells_of(typed.source, jobs)
     content = hash_values(typed.values, content_columns(protocol), len(typed.source))
     # Simulated rows are drawn independently, however alike they turn out.

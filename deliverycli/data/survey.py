@@ -10,7 +10,7 @@ import pandas as pd
 
 from deliverycli.data.casting import cast, in_one_case
 from deliverycli.data.dataset import Dataset, split_sources
-from deliverycli.data.inference import has_codes, infer, with_date_settings
+from deliverycli.data.inference import infer_for_draft, with_date_settings
 from deliverycli.data.rows import Values, frame_of
 from deliverycli.expressions.types import ColumnType
 from deliverycli.files.header import match_names
@@ -59,11 +59,7 @@ def survey(path: Path, reading: Reading, target: str, jobs: int = 1) -> Survey:
 
 
 def _surveyed(raw: RawColumn, source: Source) -> tuple[Surveyed, Values]:
-    column = infer(raw)
-    # Only a draft takes digits for codes or dates, since it can say so for the user to see.
-    is_code = column.type == "number" and has_codes(raw)
-    if is_code or (column.type == "number" and _are_compact_dates(raw)):
-        column = Column(type="category" if is_code else "datetime")
+    column, is_code = infer_for_draft(raw)
     result = cast(raw, column, source.reading.missing)
     if result.dates:
         column = with_date_settings(column, result.dates, source)
@@ -78,11 +74,3 @@ def _surveyed(raw: RawColumn, source: Source) -> tuple[Surveyed, Values]:
         stray_words=dict(strays.most_common()),
     )
     return surveyed, in_one_case(result.values, (), ()) if column.type == "category" else result.values
-
-
-def _are_compact_dates(raw: RawColumn) -> bool:
-    """Such as 20141013. A larger number is an open end, as 99991231 is."""
-    numbers = raw.numbers[raw.numbers < 9999_00_00]
-    if not len(numbers) or numbers.min() < 1900_01_01 or numbers.max() > 2100_12_31:
-        return False
-    return raw.dates().found() == np.count_nonzero(~np.isnan(raw.numbers))

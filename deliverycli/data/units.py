@@ -3,8 +3,6 @@
 It is taken from the source's own cells, so that no edit to features, formulas or candidates moves a row.
 """
 
-from collections.abc import Iterable
-
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
@@ -14,7 +12,7 @@ from deliverycli.data.cells import Cells, hash_cells
 from deliverycli.data.columns import Typed
 from deliverycli.data.hashing import Hashes, hash_rows, mix, value_bits
 from deliverycli.data.inference import inferred
-from deliverycli.data.rows import Values, categorical, texts_of, values_of
+from deliverycli.data.rows import Values, categorical, texts_of
 from deliverycli.files.header import match_names
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Files
@@ -47,10 +45,6 @@ def input_columns(protocol: Protocol) -> list[str]:
 def content_columns(protocol: Protocol) -> list[str]:
     """What makes two rows the same to a model."""
     return protocol.with_role("feature", "target")
-
-
-def hash_columns(frame: pd.DataFrame, names: Iterable[str]) -> Hashes:
-    return hash_rows(((name, value_bits(values_of(frame[name]))) for name in names), len(frame))
 
 
 def named_keys(columns: list[Values]) -> tuple[Hashes, Bools]:

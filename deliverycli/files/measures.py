@@ -11,7 +11,7 @@ from deliverycli.arrays import Bools, Floats, Ints
 from deliverycli.files.numbers import AFTER, BEFORE, Decimal, having, parse_numbers
 
 _CURRENCIES = {"USD": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
-_MINUS, _DIGITS, _SPACE = "[-+\u2212]?", "[0-9](?:[0-9.,' \u00a0\u202f]*[0-9])?", "[ \u00a0\u202f]*"
+_MINUS, _DIGITS, _SPACE = "[-+\u2212]?", "[0-9](?:[0-9.,'\u2019 \u00a0\u202f]*[0-9])?", "[ \u00a0\u202f]*"
 _MEASURE = rf"^{_MINUS}(?:(?P<before>{BEFORE}){_SPACE}{_MINUS}{_DIGITS}|{_DIGITS}{_SPACE}(?P<after>{AFTER}))$"
 _SECONDS_IN = {"d|days?": 86400, "h|hrs?|hours?": 3600, "m|mins?|minutes?": 60, "s|secs?|seconds?": 1}
 _PARTS = "".join(
@@ -28,9 +28,9 @@ def units_of(words: pa.Array) -> "pd.Series[str]":
 
 
 def has_unit(words: pa.Array, unit: str) -> Bools:
-    """As `units_of(words) == unit`, and many times quicker."""
-    sign = re.escape(unit)
-    return having(words, _MEASURE) & having(words, rf"^{_MINUS}{sign}{_SPACE}{_MINUS}\d|\d{_SPACE}{sign}$")
+    """Which words are a number with that very unit. Rows' keys rest on it, so it must not widen."""
+    sign, number = re.escape(unit), "[-+\u22120-9.,' \u00a0\u202f]+"
+    return having(words, _MEASURE) & having(words, f"^({_MINUS}{sign}{number}|{number}{sign})$")
 
 
 def count_units(words: pa.Array, counts: Ints) -> dict[str, int]:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from deliverycli.data.units import hash_columns
+from deliverycli.data.hashing import hash_columns
 from deliverycli.errors import UsageError
 from deliverycli.protocol.schema import Protocol
 from deliverycli.seal.notes import note_look

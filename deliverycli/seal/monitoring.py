@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Bools, Ints
-from deliverycli.data.hashing import Hashes
+from deliverycli.data.hashing import Hashes, hash_columns
 from deliverycli.data.part import SplitRows
 from deliverycli.data.records import LeftOut
-from deliverycli.data.units import hash_columns
 from deliverycli.errors import DataError, SealError
 from deliverycli.format_1.records import Format1Fingerprints
 from deliverycli.ledger.records import Sketch

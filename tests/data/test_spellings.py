@@ -121,6 +121,9 @@ def test_a_zone_in_the_protocol_is_never_dropped(tmp_path):
         (["1 hour 30 mins", "PT2H15M", "0 days 00:01:30"], "min", [90, 135, 1.5]),
         (["1248 CC", "998 cc", "1498CC", "796"], "CC", [1248, 998, 1498, 796]),
         (["1,20,000 kms", "45,000 kms", "1 km"], "kms", [120000, 45000, 1]),
+        (["CHF 1\u2019234.50", "CHF 80.00"], "CHF", [1234.5, 80]),
+        (["1:30:00", "2:00:00", "38:00:00"], "min", [90, 120, 2280]),
+        (["1.5k", "0", "20k"], "k", [1.5, 0, 20]),
         (["Rs. 4,25,000", "Rs. 80,000"], "Rs.", [425000, 80000]),
     ],
 )
@@ -128,6 +131,16 @@ def test_measures_are_numbers(tmp_path, cells, unit, numbers):
     column, values = surveyed(tmp_path, cells)
 
     assert (column.settings, values.tolist()) == ({"unit": unit}, numbers)
+
+
+def test_800_beside_thousands_is_not_800_thousand(tmp_path):
+    frame = pd.DataFrame({"x": [800, "1.5k", "2k", 950, "12k"] * 20, "y": range(100)})
+
+    result = run_cli(
+        "init", save(tmp_path / "a.csv", frame), "--target", "y", "--output", tmp_path / "a.yaml"
+    )
+
+    assert result.exit_code == 2 and "written with 'k'" in " ".join(result.stderr.split())
 
 
 def test_units_that_only_look_alike_are_not_one(tmp_path):
@@ -202,7 +215,8 @@ def test_what_a_study_worked_out_holds_for_one_new_row(project):
 
 
 @pytest.mark.parametrize(
-    ("odd", "exit_code"), [(["sold"], 0), (["(3.5)"] * 30, 2), (["3.5-"], 2), (["3,5"], 2)]
+    ("odd", "exit_code"),
+    [(["sold"], 0), (["(3.5)"] * 30, 2), (["3.5-"], 2), (["3,5"], 2), (["\u20133.5"] * 30, 2)],
 )
 def test_a_draft_makes_gaps_of_words_but_never_of_numbers(project, odd, exit_code):
     frame = pd.DataFrame({"x": [*odd, *np.arange(60) / 2], "y": np.arange(60 + len(odd)) % 7})
