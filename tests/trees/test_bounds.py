@@ -19,7 +19,7 @@ for rows in (1, 2, 31, 33, 191, 193, 513, 6000):
     y = x[:, 0] * x[:, 2] + np.cos(x[:, 3]) + generator.normal(size=rows)
     for bins in (2, 256, "exact"):
         coded = code_columns(x, levels, y, bins, 1)
-        forests = [{}, {"max_depth": 1}, {"features_per_split": 4, "min_leaf": 7}]
+        forests = [{}, {"max_depth": 1}, {"cuts": "random"}, {"features_per_split": 4, "min_leaf": 7}]
         if bins == "exact":
             forests += [{"draws": "sequential"}, {"samples": [[1], [rows] * 50]}]
         forests = [Forest(name="f", model="forest", trees=2, **given) for given in forests]

@@ -126,3 +126,10 @@ def test_random_cuts_fall_evenly_and_every_tree_gets_every_row(forest):
     _, counts = np.unique(stumps.to_arrays()["cuts"], return_counts=True)
     assert counts == pytest.approx([500] * 8, rel=0.15)
     assert forest(x, x[:, 0] ** 2, trees=5, cuts="random").predict(x, 1) == pytest.approx(x[:, 0] ** 2)
+
+
+@pytest.mark.parametrize("bins", [256, "exact"])
+def test_random_cuts_part_rows_that_tie_in_many_columns(forest, bins):
+    x = np.random.default_rng(0).geometric([0.5, 0.2, 0.1, 0.05], (800, 4)).astype(float)
+    y = x @ [1, 0.3, 0.1, 0.01]
+    assert forest(x, y, trees=10, cuts="random", bins=bins).predict(x, 1) == pytest.approx(y)

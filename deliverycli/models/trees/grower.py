@@ -589,13 +589,15 @@ def _bar_wrong_ways(tried: int, mean: float, bits: int, scratch: Scratch) -> int
 @part
 def _keep_random_cuts(tried: int, key: Any, scratch: Scratch) -> int:
     """Leave a gain to only one of each column's cuts. Returns the most that is left."""
-    most = 0
+    gains, lefts, most = scratch.gains, scratch.lefts, 0
     for turn in range(tried):
-        gains, offered = scratch.gains[scratch.drawn[turn].first : scratch.drawn[turn + 1].first], 0
-        for slot in range(len(gains)):
+        first, end, offered = scratch.drawn[turn].first, scratch.drawn[turn + 1].first, 0
+        for slot in range(first, end):
+            if slot > first and lefts[slot] == lefts[slot - 1]:
+                gains[slot] = 0  # An empty slot stands for no value.
             offered += gains[slot] > 0
         passed = _random_below(~key, turn, offered)
-        for slot in range(len(gains)):
+        for slot in range(first, end):
             gain = gains[slot]
             gains[slot] = gain if passed == 0 else 0
             most, passed = max(most, gains[slot]), passed - (gain > 0)
