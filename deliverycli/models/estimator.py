@@ -163,19 +163,9 @@ def build(settings: Estimator, base: Path | None) -> Any:
     declared, params = find_class(settings, base), copy.deepcopy(settings.params)
     with _blaming(settings, "be built from its params"):
         instance = declared(**params)
-        is_class = isinstance(declared, type)
-        takes = (
-            instance.get_params()
-            if is_class and hasattr(instance, "get_params")
-            else inspect.signature(declared).parameters
-        )
-        if "random_state" in takes and (
-            getattr(instance, "random_state", None) is None
-            if is_class
-            else params.get("random_state", takes["random_state"].default) is None
-        ):
+        if _lacks_seed(declared, params, instance):
             instance = declared(**params | {"random_state": 0})
-        if not is_class:
+        if not isinstance(declared, type):
             instance = copy.deepcopy(instance)  # a function may give the same object every time
         if hasattr(instance, "get_params") and hasattr(instance, "set_params"):
             unset = [name for name, value in instance.get_params().items() if value is None]
@@ -188,6 +178,17 @@ def build(settings: Estimator, base: Path | None) -> Any:
             "Make it return a regressor with scikit-learn's interface.",
         )
     return instance
+
+
+def _lacks_seed(declared: Callable[..., Any], params: dict[str, Any], instance: Any) -> bool:
+    """Whether the class or function itself takes a `random_state`, and has none."""
+    if not isinstance(declared, type):
+        seed = inspect.signature(declared).parameters.get("random_state")
+        return seed is not None and params.get("random_state", seed.default) is None
+    takes = (
+        instance.get_params() if hasattr(instance, "get_params") else inspect.signature(declared).parameters
+    )
+    return "random_state" in takes and getattr(instance, "random_state", None) is None
 
 
 def _is_regressor(value: Any) -> bool:
