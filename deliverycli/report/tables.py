@@ -131,7 +131,7 @@ def subset_table(title: str, subsets: Subsets, metric: str, unit: str | None) ->
             cells = ["" for _ in cells]
             blanks.setdefault(subset.undefined[metric], []).append(f"“{name.text}”")
         rows.append([name, *cells])
-    notes += [f"No figure is given where {reason}: {listing(names)}." for reason, names in blanks.items()]
+    notes += [f"No figure for {listing(names, 'or')}: {reason}." for reason, names in blanks.items()]
     return TextTable([title, *head], "l" + "r" * len(head), rows, " ".join(notes))
 
 

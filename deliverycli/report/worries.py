@@ -164,9 +164,9 @@ def _slices(report: Report, shown: Evaluation) -> _Weighed:
         elif times(subset[metric], subset.baseline[metric]) > 1:
             follows = "The baseline does better there."
         elif could_be_chance(shown, subset.n, ratio):
-            weight, follows = 0, "With no more rows than that, it could be chance."
+            weight, follows = 0, "A difference of that size could be chance."
         if subset.exploratory and report.test:
-            follows += " The slice is no part of the test's plan, so it is exploratory."
+            follows += " These rows were not singled out before the test."
         elif name in shown.weak_segments and not report.test:
             follows += " It was found on these rows, so the test may show less."
         text = (

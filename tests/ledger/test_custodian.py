@@ -108,6 +108,9 @@ def test_no_figure_stands_for_fewer_than_twenty_rows(handed, key):
     result = freeze(handed.write(test=plan)).cli("run", "--final", "--key", key, "--json")
     assert result.exit_code == 1
     assert [name for name, part in result.json["test"]["slices"].items() if part["mae"]] == ["far"]
+    page = (handed.folder / "report" / "report.md").read_text("utf-8")
+    assert "| 0 (too few) |" not in page
+    assert "”: it is withheld" in page
     assert not (handed.folder / "test" / "predictions.csv").exists()
     handed.ok("verify", "--replay", "--key", key)
 

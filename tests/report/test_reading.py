@@ -184,7 +184,7 @@ def test_slips_in_the_plan_are_pointed_out_before_the_test(project):
     texts = [worry["text"] for worry in report["worries"]]
     assert "A share is compared with a number above 1, in “mape < 10”." in texts
     assert "No validation row is in the slice “quay”." in texts
-    assert "No figure is given where there are no rows: “quay”." in written(project)[1][0]
+    assert "No figure for “quay”: there are no rows." in written(project)[1][0]
 
 
 def test_a_weak_spot_within_chance_is_called_so(project):
