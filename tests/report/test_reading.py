@@ -29,7 +29,8 @@ def test_a_good_model_opens_in_green_and_in_the_same_words_everywhere(project):
     assert report["verdict"] in markdown.splitlines()[2]
     assert report["verdict"] in " ".join(terminal.split())
     assert "long-trips" in report["worries"][0]["text"]
-    assert "covered only 11.2%" in report["claim"]
+    covered = re.search(r"covered only ([\d.]+)%", report["claim"])[1]
+    assert float(covered) == pytest.approx(100 * report["stress"]["long-trips"]["coverage"], abs=0.06)
     assert report["declared"]["seeds"] == {"train": 8901, "validation": 8902, "test": 8903, "bootstrap": 8906}
     assert report["declared"]["candidates"]["forest-6"]["max_depth"] == 6
 
