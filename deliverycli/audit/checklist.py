@@ -14,6 +14,7 @@ class Check(NamedTuple):
     run: Callable[[Evidence], Findings]  # its name is the check's name
     statement: str  # true when it finds nothing
     excusable: bool = True
+    unless: tuple[str, ...] = ()  # checks whose errors name the cause of what this one would find
 
     @property
     def name(self) -> str:
@@ -37,7 +38,11 @@ CHECKS = [
     Check(dependence.hidden_time_order, "Later rows are not markedly harder to predict than random ones."),
     Check(copies.copied_rows, "No held-out row was found to be a copy of an earlier one."),
     Check(copies.near_copies, "No model was found to gain by recalling near copies across the split."),
-    Check(made_up.interpolated_rows, "Rows were not found to lie on straight lines between others."),
+    Check(
+        dependence.close_neighbours,
+        "No model was found to gain by recalling neighbours in a clump or along a path.",
+        unless=("hidden_groups", "group_spellings", "hidden_time_order", "copied_rows", "near_copies"),
+    ),
     Check(made_up.placeholder_targets, "No common target was found to stand in for unknown ones."),
     Check(values.sentinel, "No extreme value recurs like a mark for a gap."),
     Check(values.wild_targets, "No few targets lie far from all the others."),
@@ -75,12 +80,17 @@ def audit(evidence: Evidence, jobs: int = 1) -> AuditResult:
     with single_threaded():
         outcomes = in_threads(attempt, CHECKS, jobs if len(evidence.train) >= _WORTH_THREADS else 1)
     findings, passed, skipped = [], [], []
+    failed = set()
     for check, found in zip(CHECKS, outcomes, strict=True):
         if isinstance(found, SkippedCheck):
             skipped.append(found)
+        elif causes := [name for name in check.unless if name in failed]:
+            skipped.append(SkippedCheck(check=check.name, reason=f"{causes[0]} has found the same"))
         elif found:
             excuse = evidence.protocol.audit.accept.get(check.name) if check.excusable else None
             findings += [_answered(finding, check, excuse) for finding in found]
+            if excuse or any(finding.severity == "error" for finding in found):
+                failed.add(check.name)
         else:
             passed.append(PassedCheck(check=check.name, statement=check.statement))
     return AuditResult(

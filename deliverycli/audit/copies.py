@@ -7,7 +7,7 @@ from deliverycli.audit.splits import SPLIT_LABELS
 from deliverycli.profiling.near_copies import flattering_copies
 from deliverycli.wording import count, figure, listing
 
-_GROSS_SHARE = 0.02  # of a split: so many copies move its score
+_GROSS_SHARE, _GROSS_ROWS = 0.02, 3  # of a split: so many copies move its score; but not a pair by chance
 _ACROSS = 0.1  # of the pairs of near copies; a random split parts over a third, and a sound one none
 _OTHER_TARGETS = 0.25  # of the rows with another's features; mistaken copies have none
 _HEAP_REPEATS = 3  # mistaken copies come in pairs, and a kind of case again and again
@@ -30,7 +30,10 @@ def copied_rows(evidence: Evidence) -> Findings:
         f"{count(rows, f'{SPLIT_LABELS[later]} row')} in the {SPLIT_LABELS[earlier]} rows"
         for (earlier, later), rows in counts.items()
     )
-    is_gross = share >= _GROSS_SHARE and not (evidence.protocol.time and _cases_recur(evidence))
+    is_gross = share >= _GROSS_SHARE and max(counts.values()) >= _GROSS_ROWS
+    if _cases_recur(evidence):
+        by_nature = _LEEWAY * evidence.twins.duplicated(keep=False).sum() / len(evidence.train)
+        is_gross = is_gross and share > by_nature and not evidence.protocol.time
     yield finding(
         "error" if is_gross else "warning",
         [],

@@ -12,8 +12,9 @@ from deliverycli.audit.records import Finding, Severity
 from deliverycli.data.hashing import hash_columns
 from deliverycli.data.records import DataSummary
 from deliverycli.data.rows import Rows, frame_of, values_of
+from deliverycli.profiling.dependence import Dependence
 from deliverycli.profiling.extremes import Extreme, odd_extremes
-from deliverycli.profiling.groups import FIRST_ROWS
+from deliverycli.profiling.probes import Probe
 from deliverycli.profiling.relations import Relation, closeness, exact_relations
 from deliverycli.profiling.statistics import FEWEST_ROWS, is_number, is_row_number, sample_of
 from deliverycli.protocol.columns import Role
@@ -48,22 +49,6 @@ class Evidence:
     @property
     def development(self) -> tuple[Rows, Rows]:
         return self.train, self.validation
-
-    def columns(self, *roles: Role) -> pd.DataFrame:
-        """Training columns that have one of the roles, and those that the protocol does not list."""
-        listed = {name: self.train.frame[name] for name in self.protocol.with_role(*roles)}
-        columns = listed | {name: self.unlisted[name] for name in self.unlisted.columns}
-        return frame_of({name: values_of(column) for name, column in columns.items()}, len(self.train))
-
-    def in_file_order(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Of training columns, the first rows as their file has them."""
-        order = np.arange(len(frame)) if self.positions is None else np.argsort(self.positions)
-        return frame.iloc[order[:FIRST_ROWS]]
-
-    @property
-    def amounts(self) -> list[str]:
-        """The columns with a unit of measure, which are neither ids nor times."""
-        return [name for name, column in self.protocol.columns.items() if column.unit]
 
     def is_row_number(self, column: pd.Series) -> bool:
         left_out = sum(left.rows for left in self.summary.left_out)
@@ -105,7 +90,23 @@ class Evidence:
 
     @cached_property
     def relations(self) -> list[Relation]:
-        return list(exact_relations(self.sample[list(self.closeness)], self.sampled_target, self.closeness))
+        return exact_relations(self.sample[list(self.closeness)], self.sampled_target, self.closeness)
+
+    @cached_property
+    def dependence(self) -> Dependence:
+        protocol = self.protocol
+        # A declared group is kept apart, unless time decides the split.
+        roles: list[Role] = ["feature", "ignore", "after"]
+        names = protocol.with_role(*roles, "group") if protocol.time else protocol.with_role(*roles)
+        columns = {name: self.train.frame[name] for name in names} | dict(self.unlisted.items())
+        return Dependence(
+            Probe(self.train, protocol.target, protocol.features, protocol.time),
+            frame_of({str(name): values_of(column) for name, column in columns.items()}, len(self.train)),
+            self.positions,
+            [name for name, column in protocol.columns.items() if column.unit],
+            len(self.train) / sum(self.summary.rows.values()),
+            protocol.id,
+        )
 
     @cached_property
     def extremes(self) -> list[tuple[str, Extreme]]:

@@ -20,7 +20,7 @@ def target_leak(evidence: Evidence) -> Findings:
         raise NothingToJudge("no candidate reads a column that could leak")
     for relation in evidence.relations:
         yield finding(
-            "error",
+            "warning" if relation.is_a_law else "error",
             relation.columns,
             f"{evidence.protocol.target} can be rebuilt from {listing(relation.columns)} "
             f"({relation.evidence}).",
@@ -36,12 +36,17 @@ def derived_from_target(evidence: Evidence) -> Findings:
     unlisted = evidence.unlisted.drop(columns=[*protocol.columns], errors="ignore")
     frame = pd.concat([evidence.train.frame, unlisted], axis=1)
     for derived in derived_features(frame, protocol.target, inputs, protocol.time):
-        yield finding(
-            "error",
-            [derived.column],
-            f"{derived.column} {derived.evidence}, so it cannot be known when a new row is predicted.",
-            "Give it role: after, or work it out again from earlier rows alone.",
-        )
+        said = f"{derived.column} {derived.evidence}"
+        if derived.may_be_known:
+            remedy = "Unless it is known when you predict, give it role: after."
+            yield finding("warning", [derived.column], f"{said}.", remedy)
+        else:
+            yield finding(
+                "error",
+                [derived.column],
+                f"{said}, so it cannot be known when a new row is predicted.",
+                "Give it role: after, or work it out again from earlier rows alone.",
+            )
 
 
 def strong_feature(evidence: Evidence) -> Findings:

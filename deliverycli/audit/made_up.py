@@ -1,47 +1,55 @@
-"""Checks for rows and targets that were never observed, and are easier to predict than real ones."""
+"""The check for targets that were never observed, and are easier to predict than real ones."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
-from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge, finding
+from deliverycli.arrays import Floats
+from deliverycli.audit.evidence import Evidence, Findings, finding
 from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.profiling.extremes import spelled
-from deliverycli.profiling.made_up import central_heap, late_heap, share_between_others
+from deliverycli.profiling.made_up import central_heaps, late_heap, stand_ins
+from deliverycli.profiling.statistics import codes_of, is_number, is_text
+from deliverycli.wording import listing
 
-_INTERPOLATED = 0.1  # of the rows; chance gives under 1%
-
-
-def interpolated_rows(evidence: Evidence) -> Findings:
-    evidence.require_learnable()
-    protocol = evidence.protocol
-    if protocol.time or protocol.with_role("group"):
-        raise NothingToJudge("rows along a path are expected within a group or over time")
-    read = [name for name in protocol.features if name not in protocol.derived]
-    if (share := share_between_others(evidence.sample[[protocol.target, *read]])) >= _INTERPOLATED:
-        yield finding(
-            "error",
-            [],
-            f"{share:.0%} of training rows lie on a straight line between two others, target and all, as "
-            "rows made by oversampling or interpolation do. A model recalls them across the split.",
-            "Use the file as it was before any rows were added.",
-        )
+_FILLED = 0.1  # of the rows, whose target repeats; where fewer do, none was filled with an average
 
 
 def placeholder_targets(evidence: Evidence) -> Findings:
     evidence.require_rows()
-    name, time = evidence.protocol.target, evidence.protocol.time
+    name, sample = evidence.protocol.target, evidence.sample
     target = np.concatenate([rows.frame[name] for rows in evidence.development])
-    heaps = {"is the average of the rest, as a value that fills gaps is": central_heap(target)}
-    if time:
-        moments = np.concatenate([numbers_of(rows.frame[time]) for rows in evidence.development])
-        sign = "crowds the latest rows alone, as a value for outcomes that are still open does"
-        heaps[sign] = late_heap(target[np.argsort(moments, kind="stable")])
-    for sign, heap in heaps.items():
-        if heap is not None:
-            yield finding(
-                "error",
-                [name],
-                f"{name} is {spelled(heap)} in {np.mean(target == heap):.0%} of development rows. "
-                f"That value {sign}.",
-                f"If it was not observed, add missing: [{spelled(heap)}] to the column, "
-                "or leave those rows out with data.where.",
-            )
+    for values, sign in _heaps(evidence, target):
+        shown = [spelled(value) for value in values]
+        yield finding(
+            "error",
+            [name],
+            f"{name} is {listing(shown, 'or')} in {np.isin(target, values).mean():.0%} of development rows. "
+            f"That value {sign}.",
+            f"If it was not observed, add missing: [{', '.join(shown)}] to the column, "
+            "or leave those rows out with data.where.",
+        )
+    inputs = [other for other in evidence.closeness if is_number(sample[other])]
+    for other, share in stand_ins(sample[inputs], evidence.sampled_target).items():
+        yield finding(
+            "warning",
+            [name, other],
+            f"{name} equals {other} in {share:.0%} of training rows, which any model predicts exactly.",
+            f"If {other} was entered where {name} was not known, leave those rows out with data.where.",
+        )
+
+
+def _heaps(evidence: Evidence, target: Floats) -> Iterator[tuple[list[float], str]]:
+    """Common values of the development rows' target, each with the sign that it was not observed."""
+    protocol, sample = evidence.protocol, evidence.sample
+    if values := central_heaps(target, np.zeros(len(target), np.int64)):
+        yield values, "is the average of the rest, as a value that fills gaps is"
+    elif sample[protocol.target].duplicated().mean() >= _FILLED:
+        for name in (name for name in protocol.features if is_text(sample[name])):
+            if values := central_heaps(evidence.sampled_target, codes_of(sample[name]) + 1):
+                yield values, f"is the average of the rest of its {name}, as a value that fills gaps is"
+                break
+    if protocol.time:
+        moments = np.concatenate([numbers_of(rows.frame[protocol.time]) for rows in evidence.development])
+        if (value := late_heap(target[np.argsort(moments, kind="stable")])) is not None:
+            yield [value], "crowds the latest rows alone, as a value for outcomes that are still open does"

@@ -1,10 +1,16 @@
 """From a surveyed file to a draft."""
 
+import copy
+
+from deliverycli.arrays import Ints
+from deliverycli.data.dataset import Dataset
+from deliverycli.data.rows import Rows
 from deliverycli.data.survey import Survey
 from deliverycli.drafting.candidates import propose_candidates
 from deliverycli.drafting.draft import Draft, Line
 from deliverycli.drafting.harder import harder_split
 from deliverycli.drafting.leaks import propose_copies, propose_derived
+from deliverycli.drafting.remedies import remedied
 from deliverycli.drafting.roles import propose_after, propose_aliases, propose_units, propose_useless
 from deliverycli.drafting.series import propose_lags
 from deliverycli.drafting.split import propose_key, propose_sizes, split_again
@@ -14,6 +20,8 @@ from deliverycli.drafting.values import describe_values, first_line, propose_cat
 from deliverycli.expressions.syntax import names_in
 from deliverycli.profiling.statistics import sample_of, single_threaded
 
+_MOST_REMEDIES = 2  # a group, and then a coarser one or an order
+
 
 def make_draft(name: str, path: str, found: Survey, formula: str | None) -> Draft:
     """The split is settled first, so that all the rest is judged on its training rows."""
@@ -22,21 +30,33 @@ def make_draft(name: str, path: str, found: Survey, formula: str | None) -> Draf
         dataset = found.split(draft.trial())
         if harder := harder_split(draft, found, dataset):
             draft, dataset = harder, found.split(harder.trial())
-        propose_aliases(draft, found.frame)
-        train = dataset.rows("train")
-        if propose_copies(draft, train):
+        if propose_copies(draft, dataset.rows("train")):
             dataset = found.split(draft.trial())
-            train = dataset.rows("train")
-        if propose_marks(draft, train.frame):
-            train = split_again(draft, found, seen=dataset.positions("train")).rows("train")
-        sample = train.take(sample_of(len(train)))
-        propose_after(draft, sample.frame)
-        propose_derived(draft, train.frame)
-        propose_categories(draft, sample)
+        judged, train, positions = _with_roles(draft, found, dataset)
+        for _ in range(_MOST_REMEDIES):
+            if not (harder := remedied(draft, judged, found.frame, train, positions)):
+                break
+            draft = harder
+            judged, train, positions = _with_roles(draft, found, found.split(draft.trial()))
+        draft, sample = judged, train.take(sample_of(len(train)))
         describe_values(draft, train.frame)
         trend, naive = propose_trend(draft, sample.frame), propose_lags(draft, train.frame)
         propose_candidates(draft, train, sample, trend, naive)
     return draft
+
+
+def _with_roles(draft: Draft, found: Survey, dataset: Dataset) -> tuple[Draft, Rows, Ints]:
+    """A copy of the draft with what its training rows say of each column; those rows, and their positions."""
+    draft, train = copy.deepcopy(draft), dataset.rows("train")
+    propose_aliases(draft, found.frame)
+    if propose_marks(draft, train.frame):
+        dataset = split_again(draft, found, seen=dataset.positions("train"))
+        train = dataset.rows("train")
+    sample = train.take(sample_of(len(train)))
+    propose_after(draft, sample.frame)
+    propose_derived(draft, train.frame)
+    propose_categories(draft, sample)
+    return draft, train, dataset.positions("train")
 
 
 def _from_structure(name: str, path: str, found: Survey, formula: str | None) -> Draft:

@@ -101,6 +101,12 @@ def _by_clock(clock: Clock, frame: pd.DataFrame, kept: Ints, positions: Ints) ->
 
 
 def _by_group(draft: Draft, grouping: Grouping, found: Survey, positions: Ints) -> _ByGroup:
+    grouped = split_by_group(draft, grouping)
+    return _ByGroup(grouping, grouped, np.isin(positions, found.split(grouped.trial()).positions("train")))
+
+
+def split_by_group(draft: Draft, grouping: Grouping) -> Draft:
+    """A copy of the draft that is split by the grouping."""
     grouped, name = copy.deepcopy(draft), grouping.name
     grouped.data.pop("key", None)
     for finer in set(draft.with_role("group")) - {name}:
@@ -118,7 +124,15 @@ def _by_group(draft: Draft, grouping: Grouping, found: Survey, positions: Ints) 
     else:
         reason = f"rows that share their {name} are of one group"
         grouped.derive("group", in_formula(name), reason, role="group")
-    return _ByGroup(grouping, grouped, np.isin(positions, found.split(grouped.trial()).positions("train")))
+    return grouped
+
+
+def split_by_order(draft: Draft, frame: pd.DataFrame, clock: Clock, ratio: float) -> Draft:
+    """A copy of the draft that is split along the clock."""
+    draft = copy.deepcopy(draft)
+    draft.data.pop("key", None)
+    follow(draft, frame, clock, f"a model has {ratio:.1f} times the error on later rows")
+    return draft
 
 
 def _affordable(by_group: list[_ByGroup], by_clock: list[_ByClock]) -> tuple[list[_ByGroup], list[_ByClock]]:
@@ -142,21 +156,18 @@ def _group_or_clock(
         groups = option.grouping.labels(probe.rows.frame)
         own = probe.new_groups_ratio(option.grouping, groups)
         if own >= ratio:
-            return _chosen(option, own)
+            return with_ratio(option.draft, own)
         # Groups that come one after another make later rows harder, however weakly the probe feels them.
         if own > FLATTERS or lies_together(codes_of(groups)[np.argsort(order.moments, kind="stable")]):
             together = replace(probe, rows=Rows(probe.rows.frame, codes_of(groups)))
             if together.forward_ratio(order.moments) <= FLATTERS:
-                return _chosen(option, own if own > FLATTERS else ratio)
+                return with_ratio(option.draft, own if own > FLATTERS else ratio)
     for name in draft.with_role("group"):
         apart = replace(probe, rows=_apart(probe.rows))
         own = apart.new_groups_ratio(Grouping(name, True, True, 0), probe.rows.frame[name])
         if own >= apart.forward_ratio(order.moments):
             return None
-    draft = copy.deepcopy(draft)
-    draft.data.pop("key", None)
-    follow(draft, found.frame, order.clock, f"a model has {ratio:.1f} times the error on later rows")
-    return draft
+    return split_by_order(draft, found.frame, order.clock, ratio)
 
 
 def _flattering_group(draft: Draft, probe: Probe, by_group: list[_ByGroup]) -> Draft | None:
@@ -170,7 +181,7 @@ def _flattering_group(draft: Draft, probe: Probe, by_group: list[_ByGroup]) -> D
         if ratio <= (least if grouping.is_entity else KINDS_FLATTER):
             continue
         if not draft.time or _outlasts(draft.time, probe, option.grouping, ratio):
-            return _chosen(option, ratio)
+            return with_ratio(option.draft, ratio)
     return None
 
 
@@ -187,7 +198,7 @@ def _apart(rows: Rows) -> Rows:
     return Rows(rows.frame, np.arange(len(rows)))
 
 
-def _chosen(option: _ByGroup, ratio: float) -> Draft:
-    line = option.draft.columns[option.draft.with_role("group")[0]]
+def with_ratio(grouped: Draft, ratio: float) -> Draft:
+    line = grouped.columns[grouped.with_role("group")[0]]
     line.propose(f"a model has {ratio:.1f} times the error on values that it has not seen")
-    return option.draft
+    return grouped

@@ -6,8 +6,10 @@ import pandas as pd
 from deliverycli.arrays import Ints
 from deliverycli.data.rows import Rows
 from deliverycli.drafting.draft import Draft
+from deliverycli.drafting.roles import IF_KNOWN
 from deliverycli.expressions.syntax import in_formula
 from deliverycli.profiling.derived import derived_features
+from deliverycli.profiling.names import names_something_earlier
 from deliverycli.profiling.near_copies import flattering_copies
 from deliverycli.profiling.statistics import FEWEST_ROWS, codes_of, is_date
 from deliverycli.wording import listing
@@ -57,7 +59,10 @@ def _shared_by_copies(draft: Draft, frame: pd.DataFrame, pairs: Ints) -> list[st
 def propose_derived(draft: Draft, train: pd.DataFrame) -> None:
     for derived in derived_features(train, draft.target, draft.with_role("feature"), draft.time):
         line, reason = draft.columns[derived.column], f"it {derived.evidence}"
-        if len(draft.with_role("feature")) > 1:
+        if derived.may_be_known:
+            if not names_something_earlier(derived.column):
+                line.propose(reason, IF_KNOWN, role="after")
+        elif len(draft.with_role("feature")) > 1:
             question = "Can you work it out again from earlier rows alone? Only then remove its role."
             line.propose(reason, question, role="after")
         else:

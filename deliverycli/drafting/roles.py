@@ -46,7 +46,7 @@ _SUSPICIOUS = 0.8  # a closeness that, with a second sign, sets a column aside
 _MOST_PARTS = 5  # more columns that rebuild the target are likelier its causes than a leak
 _SAME_ORDER = 0.99  # a rank correlation that only rounding keeps from 1
 _IF_WRITTEN = "Is any of it written after you predict? Then give it role: after."
-_IF_KNOWN = "Is it known, with this very value, when you predict? Only then remove its role."
+IF_KNOWN = "Is it known, with this very value, when you predict? Only then remove its role."
 
 
 def propose_useless(draft: Draft, frame: pd.DataFrame) -> None:
@@ -138,8 +138,11 @@ def propose_after(draft: Draft, train: pd.DataFrame) -> None:
     target = train[draft.target].to_numpy()
     features = train[draft.with_role("feature")]
     close = closeness(features, target)
-    for relation in exact_relations(features, target, close):
-        _answer_relation(draft, relation)
+    # What is left of a relation, once some of its columns are set aside, may form another.
+    left: list[str] = []
+    while left != (left := draft.with_role("feature")):
+        for relation in exact_relations(features[left], target, close):
+            _answer_relation(draft, relation)
     for name, plan in names_of_outcomes(list(draft.columns)).items():
         _set_aside(draft, [name], f"named as the outcome of {plan}")
     # Where the target is a span of time, each row was written at its end, by when any amount may have grown.
@@ -167,7 +170,11 @@ def _answer_relation(draft: Draft, relation: Relation) -> None:
     variants = [name for name in relation.columns if names_a_variant(name, draft.target)]
     others = set(draft.with_role("feature")) - set(variants or relation.columns)
     reason = f"the target can be rebuilt from {listing(relation.columns)} ({relation.evidence})"
-    if others and len(variants or relation.columns) <= _MOST_PARTS:
+    if relation.is_a_law and not variants:
+        question = f"It is kept as a cause, though {reason}. If it is known only afterwards, use role: after."
+        for name in relation.columns:
+            draft.columns[name].ask(question)
+    elif others and len(variants or relation.columns) <= _MOST_PARTS:
         _set_aside(draft, variants or relation.columns, reason)
     else:
         draft.columns[draft.target].ask(
@@ -179,7 +186,7 @@ def _answer_relation(draft: Draft, relation: Relation) -> None:
 def _set_aside(draft: Draft, names: Iterable[str], reason: str) -> None:
     for name in names:
         if draft.columns[name].role == "feature" and len(draft.with_role("feature")) > 1:
-            draft.columns[name].propose(reason, _IF_KNOWN, role="after")
+            draft.columns[name].propose(reason, IF_KNOWN, role="after")
 
 
 def _is_a_span(draft: Draft, train: pd.DataFrame) -> bool:

@@ -131,7 +131,7 @@ def _spans(rows: pd.DataFrame, time: str, names: tuple[str, ...]) -> _Spans | No
         )
     day, step = pd.Timedelta(days=1), steps.mode().iloc[0]
     if step < day:
-        return _WITHIN_A_DAY if not day % step and np.mean(steps == step) >= _REGULAR else None
+        return _WITHIN_A_DAY if step and not day % step and np.mean(steps == step) >= _REGULAR else None
     days = steps.dt.total_seconds() / day.total_seconds()
     return next((spans for usual, spans in _BY_DAYS.items() if days.isin(usual).mean() >= _REGULAR), None)
 

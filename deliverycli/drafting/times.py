@@ -70,14 +70,12 @@ def propose_time(draft: Draft, frame: pd.DataFrame) -> None:
 def doubtful_clocks(draft: Draft, frame: pd.DataFrame) -> list[Clock]:
     """What could be the time, though `propose_time` was not sure of it."""
     frame = frame.iloc[sample_of(len(frame))]
-    moments = {
-        clock: pd.Series(clock.moments(frame)) for clock in _clocks_among(draft, frame, "feature", "id")
-    }
-    return [
-        clock
-        for clock, values in moments.items()
-        if values.isna().mean() <= _MOST_UNDATED and values.nunique() >= _FEWEST_MOMENTS
-    ]
+    clocks = _clocks_among(draft, frame, "feature", "id")
+    return [clock for clock in clocks if can_follow(pd.Series(clock.moments(frame)))]
+
+
+def can_follow(moments: pd.Series) -> bool:
+    return bool(moments.isna().mean() <= _MOST_UNDATED and moments.nunique() >= _FEWEST_MOMENTS)
 
 
 def _clocks_among(draft: Draft, frame: pd.DataFrame, *roles: Role) -> list[Clock]:

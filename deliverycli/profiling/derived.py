@@ -1,7 +1,8 @@
 """Finds features that were worked out from the targets of many rows: a category's, or later ones."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain, combinations
 
 import numpy as np
@@ -9,6 +10,8 @@ import pandas as pd
 
 from deliverycli.arrays import Bools, Floats, Ints
 from deliverycli.evaluation.numeric import numbers_of
+from deliverycli.profiling.echoes import echoes
+from deliverycli.profiling.relations import STRONG, are_free
 from deliverycli.profiling.statistics import (
     FEWEST_ROWS,
     can_be_a_label,
@@ -39,7 +42,7 @@ _FILLED = 0.4  # of the rows; in fewer, one common rate or discount may be the c
 
 _REACH = 28  # rows ahead and back: a day of hours, or four weeks of days
 _ROWS_PER_TERM = 10
-_REBUILT, _BY_LATER_ROWS = 0.02, 0.25  # left unexplained: of the variance, and of what earlier rows leave
+_REBUILT, _BY_LATER_ROWS = 0.005, 0.25  # left unexplained: of the variance, and of what earlier rows leave
 _EXACT = 1e-4  # of the variance: what earlier rows give as closely as this owes nothing to later ones
 _OFTEN_EQUAL = 0.3  # of rows; under a random split, only some of a row's successors are there to compare
 _NEARLY_UNIQUE = 0.95  # of rows, that are alone at their time in their series
@@ -49,6 +52,7 @@ _NEARLY_UNIQUE = 0.95  # of rows, that are alone at their time in their series
 class Derived:
     column: str
     evidence: str  # completes "COLUMN ..."
+    may_be_known: bool = False  # as an early reading of the outcome is
 
 
 def derived_features(frame: pd.DataFrame, target: str, inputs: list[str], time: str | None) -> list[Derived]:
@@ -58,11 +62,21 @@ def derived_features(frame: pd.DataFrame, target: str, inputs: list[str], time: 
         return []
     sample = frame.iloc[sample_of(len(frame))]
     labels = _labels(sample.drop(columns=target))
-    found = [*_own_means(sample, target, numbers), *_filled_in(sample, target, numbers)]
+    is_no_cause = cache(lambda name: not are_free(sample[inputs], [name]))
+    found = list(_own_means(sample, target, numbers))
+    found += [derived for derived in _filled_in(sample, target, numbers) if is_no_cause(derived.column)]
     for label in labels:
-        found += _within(sample, target, [name for name in numbers if name != label], label, label in inputs)
+        others = [name for name in numbers if name != label]
+        found += _within(sample, target, others, label, is_no_cause if label in inputs else None, time)
     if clock := time or _clock(frame):
         found += _later_targets(frame, target, numbers, clock, labels)
+    evidence = (
+        f"is {target} with some noise, as an effect of it is: beside {target}, no other input bears on it"
+    )
+    found += [
+        Derived(name, evidence, may_be_known=True)
+        for name in echoes(sample[inputs], sample[target].to_numpy())
+    ]
     first = {derived.column: derived for derived in reversed(found)}
     return [first[name] for name in numbers if name in first]
 
@@ -132,9 +146,17 @@ def _filled_in(frame: pd.DataFrame, target: str, numbers: list[str]) -> Iterator
 
 
 def _within(
-    frame: pd.DataFrame, target: str, numbers: list[str], label: str, is_input: bool
+    frame: pd.DataFrame,
+    target: str,
+    numbers: list[str],
+    label: str,
+    may_leak: Callable[[str], bool] | None,
+    time: str | None,
 ) -> Iterator[Derived]:
-    """Features that follow the target in a straight line, or in strict order, in each level of `label`."""
+    """Features that follow the target in a straight line, or in strict order, in each level of `label`.
+
+    Without `may_leak`, no model sees the label, and only a mean of the other rows counts.
+    """
     codes, observed = codes_of(frame[label]), frame[target].to_numpy()
     # Whole levels, since a sample of rows would leave too few of each.
     rows = np.flatnonzero(codes >= 0)
@@ -148,18 +170,26 @@ def _within(
     weights = np.bincount(codes + 1)[codes[rows[starts]] + 1] / len(frame)
     values = frame[numbers].to_numpy()[rows]
     lines = _Lines(values, observed[rows, None], starts)
-    misfit = np.where(lines.rows >= _FEWEST_IN_A_LEVEL, 1 - lines.correlation**2, 1)
-    is_sure = (distinct[starts, None] >= _SURE_LEVEL) & (lines.rows >= _SURE_LEVEL)
+    tells = lines.rows >= _FEWEST_IN_A_LEVEL
+    if time:
+        # Whatever grows steadily follows a target that does.
+        trends = _Lines(numbers_of(frame[time])[rows, None], observed[rows, None], starts)
+        tells &= np.abs(trends.correlation) < STRONG
+    misfit = np.where(tells, 1 - lines.correlation**2, 1)
+    is_sure = tells & (distinct[starts, None] >= _SURE_LEVEL) & (lines.rows >= _SURE_LEVEL)
     mostly = np.average(misfit <= _UNEXPLAINED, axis=0, weights=weights) > 0.5
     is_exact = (misfit <= _UNEXPLAINED_IN_PART) | _in_order(values, observed[rows], codes[rows], starts)
     partly = weights @ (is_sure & is_exact) >= _SOME_ROWS
     # A mean of the other rows falls as the row's own target rises, and stays near the level's mean.
     falls = np.average((lines.correlation < _FALLING) & lines.share_a_mean, axis=0, weights=weights) > 0.5
-    for place in np.flatnonzero(falls | (is_input & (mostly | partly))):
+    for place in np.flatnonzero(falls | mostly | partly):
+        name = numbers[place]
         # What comes from the target has about as many values; a dose or a year has a few, in every level.
-        if falls[place] or frame[numbers[place]].nunique() >= frame[target].nunique() / 2:
+        if falls[place] or (
+            may_leak and frame[name].nunique() >= frame[target].nunique() / 2 and may_leak(name)
+        ):
             where = "each value" if mostly[place] or falls[place] else "some values"
-            yield Derived(numbers[place], f"gives {target} away within {where} of {label}")
+            yield Derived(name, f"gives {target} away within {where} of {label}")
 
 
 def _in_order(values: Floats, observed: Floats, codes: Ints, starts: Ints) -> Bools:

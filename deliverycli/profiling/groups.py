@@ -157,7 +157,9 @@ def _judged(
     is_numbered = (is_small and is_number(column)) or (
         has_equal_sizes and (is_small or values > _LONGEST_CYCLE)
     )
-    is_entity = is_together or (even >= _LIKE_DRAWS and (len(traits) > 0 or is_numbered))
+    # Common and rare kinds often lie within a coarser one, as districts do in a few towns.
+    has_a_trait = np.any(traits >= (0 if is_small or even >= _EVEN else FEWEST_GROUPS))
+    is_entity = is_together or (even >= _LIKE_DRAWS and (has_a_trait or is_numbered))
     is_an_amount = is_number(column) and not is_together and not len(traits) and even < _EVEN
     # Many rows of each, no trait of their own and a name such as zip code: new rows will bring the same ones.
     is_a_kind = not is_small and names_a_code(name)

@@ -1,42 +1,37 @@
-"""Finds what was put into a table and never observed: rows between others, and targets that fill a gap."""
-
-from itertools import islice
+"""Finds targets that were never observed, and were filled in."""
 
 import numpy as np
 import pandas as pd
 
-from deliverycli.arrays import Floats
-from deliverycli.profiling.statistics import is_continuous, sample_of
-
-_FEWEST_COLUMNS, _MOST_COLUMNS = 4, 40  # in fewer, three rows line up by chance
-_ASKED, _NEIGHBOURS = 200, 10
-_OPPOSITE = -0.999  # a cosine, which leaves room for rounding
+from deliverycli.arrays import Floats, Ints
+from deliverycli.profiling.statistics import FEWEST_ROWS
 
 _HEAP_SHARE, _HEAP_TIMES = 0.1, 10  # of the rows, since fewer hardly flatter; and of the next commonest value
 _FEWEST_OTHERS = 50  # distinct targets; on a short scale the middle is often the commonest
 _STANDARD_ERRORS = 3  # since the filler was worked out from other rows than these too
 _LATEST, _GROWN = 0.2, 0.3  # shares of rows: the end that is judged, and how much more of it a heap must fill
+_MOST = (0.5, 0.95)  # of the rows; a column that equals the target more often is a copy of it
 
 
-def share_between_others(frame: pd.DataFrame) -> float:
-    """The share of rows that lie on the straight line between two neighbours, in all continuous columns."""
-    names = list(islice((name for name in frame.columns if is_continuous(frame[name])), _MOST_COLUMNS))
-    if len(names) < _FEWEST_COLUMNS:
-        return 0.0
-    points = frame[names].drop_duplicates().to_numpy()
-    # By quartiles and clipped, so that a few wild values neither flatten a column nor overflow.
-    low, middle, high = np.quantile(points, [0.25, 0.5, 0.75], axis=0)
-    with np.errstate(all="ignore"):
-        points = np.clip(np.nan_to_num((points - middle) / (high - low)), -1e3, 1e3)
-        asked = points[sample_of(len(points), _ASKED)]
-        distances = np.sum(points**2, axis=1) - 2 * asked @ points.T
-        nearest = np.argpartition(distances, _NEIGHBOURS, axis=1)[:, : _NEIGHBOURS + 1]
-        ways = points[nearest] - asked[:, None]
-        ways /= np.linalg.norm(ways, axis=2, keepdims=True)
-    return float(np.mean(np.any(ways @ ways.transpose(0, 2, 1) < _OPPOSITE, axis=(1, 2))))
+def stand_ins(frame: pd.DataFrame, target: Floats) -> dict[str, float]:
+    """Columns that equal a finely measured target in most rows, each with that share."""
+    shares = {str(name): float(np.mean(column.to_numpy() == target)) for name, column in frame.items()}
+    return {
+        name: share
+        for name, share in shares.items()
+        if min(_MOST) < share < max(_MOST) and len(np.unique(target[frame[name] == target])) > _FEWEST_OTHERS
+    }
 
 
-def central_heap(target: Floats) -> float | None:
+def central_heaps(target: Floats, codes: Ints) -> list[float]:
+    """Values that are each the average of one level's other rows, if most rows lie in such levels."""
+    sizes = np.bincount(codes)
+    heaps = {level: _central_heap(target[codes == level]) for level in np.flatnonzero(sizes >= FEWEST_ROWS)}
+    found = {level: heap for level, heap in heaps.items() if heap is not None}
+    return sorted(set(found.values())) if sizes[list(found)].sum() > len(target) / 2 else []
+
+
+def _central_heap(target: Floats) -> float | None:
     """A value that many rows share, and that is the mean or the median of all the others."""
     if not (heap := _heap(target)):  # a change is often 0, and as often up as down
         return None

@@ -19,6 +19,7 @@ _EARLIER = {
     *_PLANS,
     *("prev", "previous", "prior", "last", "lag", "past", "yesterday", "before", "ago", "pre"),
     *("rolling", "baseline", "initial", "list", "asking"),
+    *("estimate", "quote", "budget", "eta", "prediction", "predicted", "pred"),
 }
 _BIRTHS = {"birth", "birthday", "birthdate", "born", "dob"}
 _LIFE_EVENTS = {*_BIRTHS, "built", "build", "founded", "model", "vintage", "expiry", "expires"}

@@ -1,7 +1,7 @@
 """Finds columns from which another can be rebuilt almost exactly."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from deliverycli.profiling.statistics import (
     is_text,
     rank_correlation,
     rank_scores,
+    sample_of,
     share_explained,
     standardised,
 )
@@ -33,6 +34,9 @@ _MOST_TERMS, _MOST_TOTALS = 200, 3  # bound the time on wide files
 _MOST_BANDS, _FEWEST_IN_A_BAND = 20, 10  # smaller bands can miss each other by chance
 _ADJOINING = 20  # in ordinary steps between the target's values, which vary that much
 _TARGET_NEEDED = 0.25  # of what the other parts leave unexplained of a total, the most that may remain
+_EQUAL_WEIGHTS = 0.05  # weights that differ by less may be equal but for a small part that the file lacks
+_CHANCE = 0.01  # that unrelated columns seem related, over all pairs of them
+_ROWS_COMPARED = 2_000  # enough to see a correlation of 0.1
 _ROUNDING = 1e-6  # a share of variance that is as good as none
 
 
@@ -40,6 +44,19 @@ _ROUNDING = 1e-6  # a share of variance that is as good as none
 class Relation:
     columns: tuple[str, ...]
     evidence: str  # such as "linear R² 0.9987"
+    is_a_law: bool = False  # the target follows from the columns, and not they from it
+
+
+@dataclass(frozen=True)
+class _Fit:
+    relation: Relation
+    r2: float
+    weights: Floats  # of the columns, or their powers
+
+    @property
+    def is_bookkeeping(self) -> bool:
+        """Whether it only adds and subtracts, or multiplies and divides, as totals and rates do."""
+        return bool(np.allclose(np.abs(self.weights) / np.abs(self.weights).max(), 1, atol=_EQUAL_WEIGHTS))
 
 
 def closeness(frame: pd.DataFrame, target: Floats) -> dict[str, float]:
@@ -68,8 +85,55 @@ def closeness_in_words(column: pd.Series, close: float) -> str:
     return f"{'correlation ratio' if is_text(column) else 'rank correlation'} {close:.2f}"
 
 
-def exact_relations(frame: pd.DataFrame, target: Floats, close: dict[str, float]) -> Iterator[Relation]:
+def exact_relations(frame: pd.DataFrame, target: Floats, close: dict[str, float]) -> list[Relation]:
     """Sets of columns that each give the target away; no column is in two. `close` is their `closeness`."""
+    found = list(_relations(frame, target, close))
+    if not found or not (law := _law(frame, target, close)):
+        return found
+    return [law, *(relation for relation in found if not set(relation.columns) & set(law.columns))]
+
+
+def _law(frame: pd.DataFrame, target: Floats, close: dict[str, float]) -> Relation | None:
+    """Such as y = 2a + b, where a and b were set freely."""
+    names = sorted(
+        (name for name in frame.columns if not is_text(frame[name])), key=lambda name: -close[name]
+    )
+    fit = _sum_or_product({name: numbers_of(frame[name]) for name in names}, target)
+    if not fit or not are_free(frame, fit.relation.columns):
+        return None
+    first, *further = fit.relation.columns
+    if further:
+        is_a_law = not fit.is_bookkeeping
+    else:
+        # Among useless columns, a lone one that fits is likelier a copy.
+        rows = frame[frame[first].notna()]
+        left = unexplained_by([numbers_of(rows[first])], target[frame[first].notna()])
+        others = rows.drop(columns=first)
+        is_a_law = fit.r2 < _TRIMMED_R2 if others.empty else not _is_unrelated(others, left, len(close))
+    return replace(fit.relation, is_a_law=True) if is_a_law else None
+
+
+def are_free(inputs: pd.DataFrame, names: Sequence[str]) -> bool:
+    """Whether each is unrelated to every other input.
+
+    What is worked out from the target bears the traces of all its causes, so these can only be causes.
+    """
+    inputs = inputs.iloc[sample_of(len(inputs), _ROWS_COMPARED)]
+    filled = (inputs[inputs[name].notna()] for name in names)
+    return all(
+        _is_unrelated(rows.drop(columns=name), numbers_of(rows[name]), len(names) * inputs.shape[1])
+        for name, rows in zip(names, filled, strict=True)
+    )
+
+
+def _is_unrelated(frame: pd.DataFrame, values: Floats, pairs: int) -> bool:
+    if len(values) < FEWEST_ROWS:
+        return False
+    by_chance = np.sqrt(2 * np.log(pairs / _CHANCE) / len(values))
+    return all(close < by_chance for close in closeness(frame, values).values())
+
+
+def _relations(frame: pd.DataFrame, target: Floats, close: dict[str, float]) -> Iterator[Relation]:
     numbers = {}
     for name in sorted(frame.columns, key=lambda name: -close[name]):
         if close[name] >= _RANK_CORRELATION:
@@ -129,32 +193,35 @@ def _unexplained_variance(terms: list[Floats], values: Floats) -> float:
 
 def sum_or_product(numbers: dict[str, Floats], target: Floats) -> Relation | None:
     """The fewest columns whose weighted sum, or product of powers, is the target. Put likelier ones first."""
-    if found := _fit(numbers, target, _LINEAR_R2):
-        return Relation(found[0], f"linear {found[1]}")
-    logs = {name: _log(values) for name, values in numbers.items()}
-    if found := _fit(logs, _log(target), _LOG_R2):
-        return Relation(found[0], f"log-log {found[1]}")
-    return None
+    fit = _sum_or_product(numbers, target)
+    return fit.relation if fit else None
+
+
+def _sum_or_product(numbers: dict[str, Floats], target: Floats) -> _Fit | None:
+    if found := _fit(numbers, target, "linear", _LINEAR_R2):
+        return found
+    return _fit({name: _log(values) for name, values in numbers.items()}, _log(target), "log-log", _LOG_R2)
 
 
 def _log(values: Floats) -> Floats:
     return np.log(np.where(values > 0, values, np.nan))
 
 
-def _fit(numbers: dict[str, Floats], target: Floats, least_r2: float) -> tuple[tuple[str, ...], str] | None:
+def _fit(numbers: dict[str, Floats], target: Floats, form: str, least_r2: float) -> _Fit | None:
     names, rows = _complete_block(numbers, target)
     if not names:
         return None
-    table = standardised(np.array([*(numbers[name][rows] for name in names), target[rows]]).T)
+    table = np.array([*(numbers[name][rows] for name in names), target[rows]]).T
     where = ""
-    if not _explains(table, least_r2):
+    if not _explains(scaled := standardised(table), least_r2):
         # A few mistyped rows must not hide an identity that holds in all the others.
-        table, least_r2 = _best_fitting_rows(table), _TRIMMED_R2
+        table, least_r2 = table[_best_fitting_rows(scaled)], _TRIMMED_R2
         where = f" on {1 - _TRIMMED_SHARE:.0%} of rows"
-        if not _explains(table, least_r2):
+        if not _explains(scaled := standardised(table), least_r2):
             return None
-    kept, r2 = _needed_terms(table, least_r2)
-    return tuple(names[term] for term in kept), f"R² {r2:.4f}{where}"
+    kept, slopes, r2 = _needed_terms(scaled, least_r2)
+    relation = Relation(tuple(names[term] for term in kept), f"{form} R² {r2:.4f}{where}")
+    return _Fit(relation, r2, slopes * np.ptp(scaled[:, kept], axis=0) / np.ptp(table[:, kept] / 2, axis=0))
 
 
 def _complete_block(numbers: dict[str, Floats], target: Floats) -> tuple[list[str], Bools]:
@@ -182,7 +249,7 @@ def _residuals(table: Floats, fitted: Bools | slice = slice(None)) -> Floats:
     return np.asarray(centred[:, :-1] @ np.linalg.solve(gram[:-1, :-1], gram[:-1, -1]) - centred[:, -1])
 
 
-def _best_fitting_rows(table: Floats) -> Floats:
+def _best_fitting_rows(table: Floats) -> Bools:
     """Least trimmed squares, for as long as each round fits far better than the one before."""
     rows, limit = np.ones(len(table), bool), np.inf
     for _ in range(_TRIMMING_ROUNDS):
@@ -191,7 +258,7 @@ def _best_fitting_rows(table: Floats) -> Floats:
         rows = misses <= limit
         if limit >= _TRIMMING_GAIN * before:
             break
-    return standardised(table[rows])
+    return rows
 
 
 def _explains(table: Floats, least_r2: float) -> bool:
@@ -204,8 +271,8 @@ def _explains(table: Floats, least_r2: float) -> bool:
     return bool(residuals[central].var() <= (1 - _CENTRAL_R2) * target[central].var())
 
 
-def _needed_terms(table: Floats, least_r2: float) -> tuple[list[int], float]:
-    """Drops the least useful column until the fit would suffer. Gives those left, and their R²."""
+def _needed_terms(table: Floats, least_r2: float) -> tuple[list[int], Floats, float]:
+    """Drops the least useful column until the fit would suffer. Gives those left, their slopes and R²."""
     gram = _steadied_gram(table)
     kept = list(range(table.shape[1] - 1))
     allowed = None
@@ -216,5 +283,5 @@ def _needed_terms(table: Floats, least_r2: float) -> tuple[list[int], float]:
         allowed = allowed or min(1 - least_r2, _TERM_NEEDED * unexplained + _ROUNDING)
         losses = slopes**2 / np.abs(np.diag(np.linalg.inv(block)))
         if len(kept) == 1 or unexplained + losses.min() > allowed:
-            return kept, 1 - unexplained
+            return kept, np.asarray(slopes, np.float64), 1 - unexplained
         del kept[int(losses.argmin())]

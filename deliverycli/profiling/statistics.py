@@ -14,6 +14,7 @@ from deliverycli.evaluation.metrics import centred_ranks
 FEWEST_ROWS = 100  # with fewer, chance alone makes leaks and groups
 SAMPLE_ROWS = 10_000  # enough to give a correlation to 0.01
 
+_TUKEY = 0.135  # the power at which his lambda distribution is nearest to the normal
 _FEWEST_REPEATS = 10  # to estimate the variance within levels from
 _FEWEST_VALUES = 50  # fewer may be the steps of a scale
 _MOST_BANDS, _VALUES_IN_A_BAND = 8, 4  # enough to follow a curve, and too few to follow groups
@@ -112,6 +113,12 @@ def standardised(values: Floats) -> Floats:
 def rank_scores(values: Floats) -> Floats:
     """Ranks with mean 0 and standard deviation 1."""
     return standardised(centred_ranks(values))
+
+
+def normal_scores(values: Floats) -> Floats:
+    """Ranks, spread out much as a standard normal's values are. A gap takes the middle."""
+    shares = np.nan_to_num((pd.Series(values).rank().to_numpy() - 0.5) / len(present(values)), nan=0.5)
+    return standardised(shares**_TUKEY - (1 - shares) ** _TUKEY)
 
 
 def rank_correlation(first: Floats, second: Floats) -> float:

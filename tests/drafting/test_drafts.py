@@ -185,9 +185,9 @@ def test_leaks_are_set_aside_and_a_strong_feature_is_asked_about(project, drafte
     area = 1 + random.random(ROWS)
     planted = {"area": area, "price_per_area": table["price"] / area}
 
-    protocol = drafted(table.assign(**planted, net_price=near[0], previous_price=near[1], size=near[2]))
+    protocol = drafted(table.assign(**planted, net_price=near[0], previous_price=near[1], fuel=near[2]))
 
-    assert roles(protocol) == {"price_per_area": "after", "net_price": "after"}
+    assert roles(protocol) == {"price_per_area": "after", "net_price": "after", "fuel": "after"}
     assert re.search(
         r"previous_price: {}.*\n *# ASK: It has rank correlation 0.9", project.protocol.read_text()
     )

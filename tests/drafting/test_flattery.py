@@ -370,7 +370,7 @@ def test_rows_made_between_others_stop_the_study(project, table, random):
     columns = {"y": {"role": "target"}} | {name: {} for name in "abcd"}
     project.write(columns=columns, data={"path": "rows.csv"}, candidates=[{"model": "ridge"}])
 
-    assert findings(project)["interpolated_rows"]["severity"] == "error"
+    assert findings(project)["close_neighbours"]["severity"] == "error"
 
 
 def test_near_copies_under_later_dates_stop_the_study(project, drafted, table, random):

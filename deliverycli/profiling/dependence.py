@@ -1,0 +1,118 @@
+"""The groups and orders that a split ignores, each with the ratio by which it flatters.
+
+The audit stops at these, so `init` asks the same of its own draft.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+
+from deliverycli.arrays import Floats, Ints
+from deliverycli.profiling.clocks import COUNT, FILE_ORDER, Clock, possible_clocks
+from deliverycli.profiling.groups import FIRST_ROWS, Grouping, possible_groups
+from deliverycli.profiling.names import names_a_unit
+from deliverycli.profiling.probes import FLATTERS, KINDS_FLATTER, Probe
+from deliverycli.profiling.relations import unexplained_by
+from deliverycli.profiling.statistics import (
+    codes_of,
+    is_number,
+    rank_scores,
+    sample_of,
+    share_explained,
+    share_of_trend,
+)
+
+# The ratios that stop a study lie above those at which `init` first acts, which sees fewer rows.
+STOPS, KINDS_STOP = 1.3, 2.0
+_MOST_PROBED = 3  # columns for each check, since each costs several forests
+_LEAST_SHARE = (0.05, 0.6)  # of variance: less flatters little; more is worth a probe however few the repeats
+_STANDARD_ERRORS = 3  # a chance of about one in a thousand
+
+
+@dataclass(frozen=True)
+class Dependence:
+    probe: Probe
+    columns: pd.DataFrame  # of the probe's rows: all that could be a group or a time
+    positions: Ints | None  # of those rows in their file, if they come from one
+    amounts: Collection[str]  # columns with a unit of measure
+    share: float  # of all rows, that these are
+    id: str | None  # which the probe's rows have too
+
+    def groups(self) -> dict[Grouping, float]:
+        """The likeliest first."""
+        ratios = {
+            found: self.probe.new_groups_ratio(found, found.labels(self.columns))
+            for found in self._suspects()
+        }
+        return {
+            found: ratio
+            for found, ratio in ratios.items()
+            if ratio > (FLATTERS if found.is_entity else KINDS_FLATTER)
+        }
+
+    def orders(self) -> dict[Clock, float]:
+        """Each that was tried. The file's comes last, so that a column which tells the same is named."""
+        clocks = possible_clocks(self._first_rows.drop(columns=[*self.amounts], errors="ignore"))
+        orders = {clock: clock.moments(self.columns) for clock in clocks[:_MOST_PROBED]}
+        if self.id and self._ids_tell_more(ids := self.probe.rows.frame[self.id]):
+            orders[Clock((self.id,), None, COUNT, False)] = _numbers_in(ids)
+        if self.positions is not None:
+            orders[FILE_ORDER] = self.positions.astype(np.float64)
+        return {clock: self.probe.order_ratio(clock, moments) for clock, moments in orders.items()}
+
+    def _ids_tell_more(self, ids: pd.Series) -> bool:
+        """Than the file's order does. Ids are mostly given out in turn, which a shuffle leaves as it was."""
+        rows = sample_of(len(ids))
+        numbers = _numbers_in(ids.iloc[rows])
+        if self.positions is not None and (np.diff(numbers[np.argsort(self.positions[rows])]) > 0).all():
+            return False
+        return share_of_trend(pd.Series(numbers), self._residuals) >= min(_LEAST_SHARE)
+
+    def _suspects(self) -> list[Grouping]:
+        """The likeliest groups among those that are named like an id, or within which the target is alike."""
+        groupings = possible_groups(self._first_rows, self.amounts, self.share)
+        suspects = (found for found in groupings if names_a_unit(found.name) or self._is_alike_within(found))
+        return list(islice(suspects, _MOST_PROBED))
+
+    def _is_alike_within(self, grouping: Grouping) -> bool:
+        column = grouping.labels(self.columns).iloc[sample_of(len(self.columns))]
+        codes = codes_of(column)
+        repeats = max(np.count_nonzero(codes >= 0) - codes.max() - 1, 1)
+        least = np.clip(
+            _STANDARD_ERRORS * np.sqrt(2 * (codes.max() + 1) / repeats / len(codes)), *_LEAST_SHARE
+        )
+        # Strong features can drown the groups' levels, and the groups' own traits can explain them away.
+        own = share_explained(codes, self._target) - share_of_trend(column, self._target)
+        return bool(max(own, share_explained(codes, self._residuals)) >= least)
+
+    @cached_property
+    def _first_rows(self) -> pd.DataFrame:
+        order = np.arange(len(self.columns)) if self.positions is None else np.argsort(self.positions)
+        return self.columns.iloc[order[:FIRST_ROWS]]
+
+    @cached_property
+    def _target(self) -> Floats:
+        target = self.probe.rows.frame[self.probe.target].to_numpy()
+        return rank_scores(target[sample_of(len(target))])
+
+    @cached_property
+    def _residuals(self) -> Floats:
+        sample = self.probe.rows.frame[self.probe.inputs].iloc[sample_of(len(self.columns))]
+        numbers = [
+            values.to_numpy() for _, values in sample.items() if is_number(values) and not values.hasnans
+        ]
+        return unexplained_by(numbers, self._target)
+
+
+def stops(grouping: Grouping, ratio: float) -> bool:
+    return ratio > (STOPS if grouping.is_entity else KINDS_STOP)
+
+
+def _numbers_in(ids: pd.Series) -> Floats:
+    """Of an id such as INV-0042, its digits."""
+    digits = ids.astype(str).str.replace("[^0-9]", "", regex=True)
+    return np.asarray(digits.mask(digits == "").astype(float), np.float64)
