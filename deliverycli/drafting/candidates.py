@@ -12,11 +12,12 @@ from deliverycli.drafting.draft import Draft, Line
 from deliverycli.drafting.series import NaiveRule
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.expressions.syntax import in_formula
+from deliverycli.models.auto import bins_for
 from deliverycli.profiling.statistics import codes_of, is_date, standardised
 from deliverycli.wording import listing
 
 _MANY_ROWS = 100_000  # from here a full forest takes minutes
-_MANY_FEATURES, _WIDE_BINS = 500, 32  # where they outnumber the rows, more bins cost time and gain nothing
+_NOISY_ROWS = 10_000  # with fewer training rows, chance often puts a simple model above the blend
 _FEW_UNITS, _FOLDS = 300, 5  # fewer training units leave under 100 to validate on
 _WINDOWS = 3  # one stretch of time may be a freak, and each further one costs a fit of every candidate
 _SKEWED = 1.0  # the usual bound for a marked skewness
@@ -58,6 +59,10 @@ def propose_candidates(
         draft.selection.propose("it is chosen over several stretches of time", folds=_WINDOWS)
     elif not draft.time and 2 * _FOLDS <= parts < _FEW_UNITS:
         draft.selection.propose("one validation split is too small to choose by", folds=_FOLDS)
+    if not draft.time and draft.with_role("feature") and len(train) < _NOISY_ROWS:
+        draft.selection.propose(
+            "auto wins unless it is clearly beaten", within="standard_error", ties="blend"
+        )
 
 
 def _parts(draft: Draft, rows: Rows) -> int:
@@ -66,7 +71,7 @@ def _parts(draft: Draft, rows: Rows) -> int:
 
 
 def _models(target: Floats, features: int) -> list[Line]:
-    bins = {"bins": _WIDE_BINS} if features > max(len(target), _MANY_FEATURES) else {}
+    bins = bins_for(len(target), features)
     forest = {"trees": 100, "min_leaf": 20} if len(target) > _MANY_ROWS else {"min_leaf": [5, 1]}
     absolute = {"name": "boosting-absolute", "model": "boosting", "loss": "absolute", **bins}
     models = [

@@ -1,5 +1,6 @@
 """Which parts a blend tries: those that it names, or those of `auto`'s effort. `weighing` does the rest."""
 
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,24 +15,29 @@ from deliverycli.protocol.metrics import METRICS
 
 SKEWED = 1.0
 """The usual bound for a marked skewness."""
-MOST_RIDGE_COLUMNS = 600
-"""Levels included. Ridge's time grows as their cube."""
+MOST_RIDGE_SIZE = 1000
+"""The fewer of the rows and the columns, levels included. Ridge's time grows as its cube."""
+MOST_LEAVES = 10_000
+"""In a tree of a forest. More would make the frozen model large."""
+MANY_COLUMNS, WIDE_BINS = 500, 32
+"""Where so many columns outnumber the rows, more bins cost time and gain nothing."""
 
 PartSettings = dict[str, dict[str, Any]]
 
 _QUICK: PartSettings = {
     "kernel": {"model": "kernel", "rows": 1200, "steps": 20},
-    "narrow network": {"model": "network", "width": 32, "members": 2, "epochs": 200},
+    "boosted network": {"model": "boosting", "start": "network"},
     "boosting": {"model": "boosting"},
+    "extra trees": {"model": "forest", "trees": 20, "cuts": "random"},
     "ridge": {"model": "ridge", "penalty": 0.001},
 }
 _NORMAL: PartSettings = _QUICK | {
     "kernel": {"model": "kernel"},
     "narrow network": {"model": "network", "width": 32, "members": 3},
     "network": {"model": "network", "members": 2},
-    "shallow boosting": {"model": "boosting", "max_depth": 5, "min_leaf": 2},
-    "absolute boosting": {"model": "boosting", "loss": "absolute"},
-    "forest": {"model": "forest", "trees": 50, "min_leaf": 2},
+    "boosted ridge": {"model": "boosting", "start": "ridge"},
+    "absolute boosted network": {"model": "boosting", "start": "network", "loss": "absolute", "seed": 1},
+    "extra trees": {"model": "forest", "trees": 50, "cuts": "random"},
 }
 _THOROUGH: PartSettings = _NORMAL | {
     "kernel": {"model": "kernel", "rows": 8000, "steps": 60},
@@ -40,12 +46,16 @@ _THOROUGH: PartSettings = _NORMAL | {
     "wide network": {"model": "network", "width": 128},
     "smooth network": {"model": "network", "bands": 1, "members": 6, "epochs": 800},
     "slow boosting": {"model": "boosting", "rate": 0.02},
-    "forest": {"model": "forest"},
+    "shallow boosting": {"model": "boosting", "max_depth": 4, "min_leaf": 2},
+    "absolute boosting": {"model": "boosting", "loss": "absolute"},
+    "extra trees": {"model": "forest", "cuts": "random"},
+    "forest": {"model": "forest", "min_leaf": 3},
     "firm ridge": {"model": "ridge", "penalty": 0.1},
 }
+_TREES = ("forest", "boosting")
 _ALSO_ON_THE_LOG = ("kernel", "narrow network", "boosting")
-_ONLY_FOR_A_CENTRE = ("shallow boosting", "absolute boosting", "slow boosting", "forest")
-"""Trees are grown many times over to set a quantile's level, so one shape of them has to do."""
+_ABSOLUTE = ("narrow network", "boosting")
+"""The first of these that is tried fits the absolute error, if the metric asks for that."""
 
 
 class Effort(NamedTuple):
@@ -66,7 +76,7 @@ def plan(training: TrainingSet, settings: Auto | Blend) -> tuple[list[Entrant], 
         return [Entrant(part, part) for part in named], EFFORTS["normal"].trials
     effort, entrants = EFFORTS[settings.effort], []
     for name, part in _suited(training, settings, effort.parts).items():
-        seed = {} if part["model"] == "ridge" else {"seed": settings.seed}
+        seed = {} if part["model"] == "ridge" else {"seed": settings.seed ^ part.get("seed", 0)}
         final = _CANDIDATE.validate_python(part | seed | {"name": name, "features": settings.features})
         tried = final.model_copy(update={"members": 1}) if final.model == "network" else final
         entrants.append(Entrant(tried, final))
@@ -78,22 +88,37 @@ _CANDIDATE: TypeAdapter[Candidate] = TypeAdapter(Candidate)
 
 def _suited(training: TrainingSet, settings: Auto, offered: PartSettings) -> PartSettings:
     """Less those that would be slow or pointless here, and with more on the log where that may help."""
-    protocol, parts, unsuited = training.protocol, dict(offered), set()
+    protocol, rows, levels = training.protocol, len(training.rows), training.encoding(settings).levels
     loss = METRICS[protocol.selection.metric].loss
-    if protocol.quantile:
-        unsuited |= set(_ONLY_FOR_A_CENTRE)
-    if loss in ("absolute", "relative"):
-        parts["narrow network"] = parts["narrow network"] | {"loss": "absolute"}
-    else:
-        unsuited.add("absolute boosting")
-    if len(training.rows) > LARGE_ROWS:
-        unsuited.add("forest")
-    if np.maximum(training.encoding(settings).levels, 1).sum() > MOST_RIDGE_COLUMNS:
-        unsuited |= {name for name, part in parts.items() if part["model"] == "ridge"}
+    is_absolute = loss in ("absolute", "relative")
+
+    def suits(name: str, part: dict[str, Any]) -> bool:
+        if protocol.quantile and part["model"] in _TREES:
+            return name == "boosting"  # Trees are grown many times over to set a quantile's level.
+        if "ridge" in (part["model"], part.get("start")):
+            return min(rows, np.maximum(levels, 1).sum()) <= MOST_RIDGE_SIZE
+        if part["model"] == "forest":
+            return rows <= LARGE_ROWS
+        return is_absolute or part.get("loss") != "absolute"
+
+    parts = {name: dict(part) for name, part in offered.items() if suits(name, part)}
+    for part in parts.values():
+        if part["model"] in _TREES:
+            part |= bins_for(rows, len(levels))
+        if part["model"] == "forest":
+            part["min_leaf"] = max(part.get("min_leaf", 1), ceil(rows / MOST_LEAVES))
+    if is_absolute:
+        parts[next(name for name in _ABSOLUTE if name in parts)]["loss"] = "absolute"
     observed = training.rows.frame[protocol.target].to_numpy(np.float64)
     if observed.min() > 0 and (loss in ("relative", "logarithmic") or _skewness(observed) > SKEWED):
-        parts |= {f"{name} on the log": parts[name] | {"transform": "log"} for name in _ALSO_ON_THE_LOG}
-    return {name: part for name, part in parts.items() if name not in unsuited}
+        logged = (name for name in _ALSO_ON_THE_LOG if name in parts)
+        parts |= {f"{name} on the log": parts[name] | {"transform": "log"} for name in logged}
+    return parts
+
+
+def bins_for(rows: int, columns: int) -> dict[str, int]:
+    """A setting for trees, if the default does not suit."""
+    return {"bins": WIDE_BINS} if columns > max(rows, MANY_COLUMNS) else {}
 
 
 def _skewness(values: Floats) -> float:

@@ -22,6 +22,7 @@ from deliverycli.models.kinds import Predictor, kind_of
 from deliverycli.models.records import Part, Ranked
 from deliverycli.models.workers import Workers
 from deliverycli.progress import Advance
+from deliverycli.protocol.candidates import Auto, Blend, Formula, Median
 from deliverycli.protocol.schema import Protocol
 
 TRAINING_SAMPLE = 10_000
@@ -162,9 +163,24 @@ def _choose(protocol: Protocol, held_out: Rows, scores: dict[str, _CandidateScor
         )
         for candidate, own in zip(protocol.candidates, scores.values(), strict=True)
     ]
-    selected = tied[0 if rule.ties == "earlier" else -1]
+    selected = _winner(protocol, tied, shortfalls)
     winner, seconds = scores[selected], {name: own.seconds for name, own in scores.items()}
     return Ranking(ranked, selected, tolerance, seconds, np.concatenate(winner.predicted), winner.predictor)
+
+
+def _winner(protocol: Protocol, tied: list[str], shortfalls: dict[str, float]) -> str:
+    if (ties := protocol.selection.ties) != "blend":
+        return tied[0 if ties == "earlier" else -1]
+    # A blend that did no better than a simple rule has earned no benefit of the doubt.
+    rules = [
+        gap for name, gap in shortfalls.items() if isinstance(protocol.candidate(name), Median | Formula)
+    ]
+    blends = [
+        name
+        for name in tied
+        if isinstance(protocol.candidate(name), Auto | Blend) and all(shortfalls[name] < gap for gap in rules)
+    ]
+    return min(blends or tied, key=shortfalls.__getitem__)
 
 
 def _mean_shares(parts: list[Part], folds: int) -> tuple[Part, ...]:

@@ -34,8 +34,9 @@ LITTLE = 0.05
 
 FEWEST_TO_DROP, PLAINLY = 50, 2.0
 """A part is dropped if it has no weight and, on at least so many rows, is so many standard errors behind."""
-DRAWS, PICKS = 12, 16
-"""Weights count the picks of a greedy search, on each of several random halves of the held-out units."""
+SHUFFLES, PIECES, PICKS = 4, 5, 16
+"""Weights count the picks of a greedy search on each piece of the held-out units, shuffle after shuffle.
+Small pieces spread the weight over parts that are nearly as good, which holds better on new rows."""
 LEAST_SHARE = 0.04
 """A part with less is not worth its time."""
 
@@ -151,19 +152,11 @@ class _Evidence:
             return np.full(len(self.entrants), 1 / len(self.entrants))
         generator, picks, factors = np.random.default_rng(0), np.zeros(len(self.entrants)), self._factors()
         units = np.unique(self._rows.units[self._held], return_inverse=True)[1]
-        for _ in range(DRAWS // 2):
-            first = generator.permutation(units.max() + 1)[units] % 2 == 0
-            for half in (first, ~first) if units.any() else (first,):
-                predicted, losses = (
-                    self._predicted[:, half] * factors[:, None],
-                    self._losses(self._held[half]),
-                )
-                total = np.zeros(predicted.shape[1])
-                for count in range(1, PICKS + 1):
-                    totals = losses((total + predicted) / count).sum(axis=1)
-                    best = np.argmax(totals <= totals.min() * (1 + 1e-9) + 1e-14)  # Ties go to the first.
-                    total += predicted[best]
-                    picks[best] += 1
+        for _ in range(SHUFFLES):
+            pieces = generator.permutation(units.max() + 1)[units] % PIECES
+            for piece in np.unique(pieces):
+                own = pieces == piece
+                picks += _picks(self._predicted[:, own] * factors[:, None], self._losses(self._held[own]))
         picks[picks < min(LEAST_SHARE * picks.sum(), picks.max())] = 0
         return factors * picks / picks.sum()
 
@@ -193,6 +186,17 @@ class _Evidence:
         if wanted == "squared":
             return lambda predicted: weights * np.square((predicted - observed) / size)
         return lambda predicted: weights * np.abs((predicted - observed) / size)
+
+
+def _picks(predicted: Floats, losses: Callable[[Floats], Floats]) -> Floats:
+    """How often each row of `predicted` is the best one to add to a growing mean."""
+    picks, total = np.zeros(len(predicted)), np.zeros(predicted.shape[1])
+    for count in range(1, PICKS + 1):
+        totals = losses((total + predicted) / count).sum(axis=1)
+        best = np.argmax(totals <= totals.min() * (1 + 1e-9) + 1e-14)  # Ties go to the first.
+        total += predicted[best]
+        picks[best] += 1
+    return picks
 
 
 def _limits(observed: Floats) -> Floats:

@@ -87,8 +87,8 @@ class Objective(Section):
 class SelectionRule(Section):
     metric: MetricName = "mae"
     """Ranks the candidates, and is the test's headline. With an objective, the default is pinball."""
-    ties: Literal["earlier", "later"] = "earlier"
-    """Which of the tied candidates wins, by declared order."""
+    ties: Literal["earlier", "later", "blend"] = "earlier"
+    """Which of the tied candidates wins: by declared order, or a blend, and failing that the best."""
     within: NonNegative | Literal["standard_error"] = 0.0
     """How close to the best score counts as a tie."""
     folds: Annotated[Count, Field(ge=2, le=MAX_FOLDS)] | None = None

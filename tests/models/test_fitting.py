@@ -130,6 +130,19 @@ def test_ties_and_tolerances(rule, selected):
     assert ranking(study, on_validation_rows(held, held)).selected == selected
 
 
+@pytest.mark.parametrize(
+    ("rule", "within", "selected"), [(50, 2, "blend"), (50, 0.1, "ridge"), (10.2, 2, "ridge")]
+)
+def test_a_tie_goes_to_a_blend_that_beats_the_simple_rules(rule, within, selected):
+    # The ridge is exact, and a blend of the two flat ones is 1 out.
+    known = rows(x=[9, 11] * 20, zone=list("a" * 40), y=[9, 11] * 20)
+    held = rows(x=[11] * 4, zone=list("aaaa"), y=[11] * 4)
+    poor = [{"name": name, "model": "ridge", "penalty": 1e9 + len(name)} for name in ("a", "bb")]
+    models = [*poor, {"model": "blend", "of": ["a", "bb"]}, {"model": "ridge", "penalty": 0}]
+    study = protocol(*constants(rule), *models, ties="blend", within=within)
+    assert ranking(study, on_validation_rows(known, held)).selected == selected
+
+
 def test_an_undefined_score_cannot_win():
     folds = on_validation_rows(random_rows(50, 1), random_rows(30, 2))
     found = ranking(protocol({"model": "median"}, {"model": "ridge"}, metric="spearman"), folds)
