@@ -12,12 +12,12 @@ from deliverycli.evaluation.evaluate import resampling_units
 from deliverycli.evaluation.loss import Loss
 from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.evaluation.records import Growth, Intervals
+from deliverycli.models.calibration import COMPARED_ROWS, shrinkage
 from deliverycli.models.kinds import Predictor
 from deliverycli.models.select import Folds
 from deliverycli.protocol.schema import Protocol
 
 _MOST_ROWS, _MOST_CELLS = 30_000, 2_000_000  # more would move the coverage by under 0.2 points
-_ROWS_TO_COMPARE = 2_000
 _RECENCY = 3  # the power of a window's number that is its weight
 
 
@@ -32,9 +32,10 @@ def learn_intervals(
     """For a model of the `fitted` rows. `predicted` holds the winner's predictions of the held-out rows."""
     chosen = sample_of(len(predicted), _MOST_ROWS)
     rows, predicted = folds.held_out.take(chosen), predicted[chosen]
+    observed = numbers_of(rows.frame[protocol.target])
     weights = Loss.of(protocol, rows.frame).normalised().weights
     held = HeldOut(
-        residuals=predicted - numbers_of(rows.frame[protocol.target]),
+        residuals=predicted - observed,
         predicted=predicted,
         inputs=rows.frame[inputs[: _MOST_CELLS // len(rows)]],
         units=resampling_units(protocol, rows, predicted)[1],
@@ -48,9 +49,10 @@ def learn_intervals(
             growth = growth.model_copy(update={"column": protocol.time})
     elif refitted:
         share = 1 - len(folds.held_out) / len(folds.ends) / len(fitted)
-        held = replace(
-            held, residuals=held.residuals * share ** _learning_rate(protocol, refitted, rows, held)
-        )
+        few = sample_of(len(rows), COMPARED_ROWS)
+        final = refitted.predict(rows.take(few).frame, 1)
+        ratio = shrinkage(observed[few], predicted[few], final, share)
+        held = replace(held, residuals=ratio * held.residuals)
     floor = protocol.floor(min(part.frame[protocol.target].min() for part in (fitted, folds.held_out)))
     intervals = calibrate(held, protocol.test.prediction_level)
     return intervals.model_copy(update={"growth": growth, "floor": floor})
@@ -68,18 +70,3 @@ def _ahead_in_time(
     weights = held.weights * (1.0 + windows) ** _RECENCY
     residuals = held.residuals / np.sqrt(1 + rate * lead)
     return replace(held, residuals=residuals, weights=weights, is_in_time=True), growth
-
-
-def _learning_rate(protocol: Protocol, refitted: Predictor, rows: Rows, held: HeldOut) -> float:
-    """The power of the number of rows by which the error falls, judged without a further fit.
-
-    It is a half at best. More rows help only a model that does better on the rows that it has seen, and
-    only so far as the inputs explain the target.
-    """
-    chosen = sample_of(len(rows), _ROWS_TO_COMPARE)
-    frame, unseen = rows.take(chosen).frame, np.abs(held.residuals[chosen]).mean()
-    observed = numbers_of(frame[protocol.target])
-    seen, blind = (
-        np.abs(guess - observed).mean() for guess in (refitted.predict(frame, 1), np.median(observed))
-    )
-    return 0.5 * (1 - seen / unseen) * (1 - unseen / blind) if seen < unseen < blind else 0.0

@@ -234,7 +234,7 @@ class _ForestKind(_TreeKind):
     def fit(self, training: "TrainingSet", family: list[Forest]) -> PendingFit:
         from deliverycli.models.trees.ensemble import Trees
         from deliverycli.models.trees.forest import batches, grow_forest
-        from deliverycli.models.trees.quantiles import forest_quantile
+        from deliverycli.models.trees.quantiles import Calibration, forest_quantile
 
         depths = [forest.max_depth for forest in family]
         deepest = None if None in depths else max(depth or 0 for depth in depths)
@@ -242,8 +242,9 @@ class _ForestKind(_TreeKind):
         coded, target, loss = training.coded(largest), training.target(largest), training.loss()
         submit, threads = training.workers.submit, training.workers.threads
         if folds := _quantile_folds(training):
+            calibration = Calibration(training.own_loss, folds, training.protocol.time is not None)
             return PendingFit(
-                [submit(forest_quantile, coded, target, f, loss, folds, threads) for f in family]
+                [submit(forest_quantile, coded, target, f, calibration, threads) for f in family]
             )
 
         def cuts(grown: list[Trees]) -> Iterator[Trees]:
@@ -276,7 +277,7 @@ class _BoostingKind(_TreeKind):
 
     def _boost(self, training: "TrainingSet", settings: Boosting, target: Any) -> Any:
         from deliverycli.models.trees.boosting import STOPPING_PARTS, directions_of, fit_boosting
-        from deliverycli.models.trees.quantiles import boosting_quantile
+        from deliverycli.models.trees.quantiles import Calibration, boosting_quantile
 
         coded, time, workers = training.coded(settings), training.protocol.time, training.workers
         watched, latest = hold_out(training.rows, time, STOPPING_PARTS), time is not None
@@ -284,7 +285,8 @@ class _BoostingKind(_TreeKind):
         given = coded, target, settings, stopping, workers.threads
         loss, directions = training.loss(), directions_of(settings, training.encoding(settings))
         if folds := _quantile_folds(training):
-            return workers.submit(boosting_quantile, *given, folds, loss, directions)
+            calibration = Calibration(training.own_loss, folds, latest)
+            return workers.submit(boosting_quantile, *given, calibration, directions)
         return workers.submit(fit_boosting, *given, latest, loss, directions)
 
 

@@ -12,7 +12,9 @@ import numpy as np
 
 from deliverycli.arrays import Bools, Floats, Ints
 from deliverycli.data.folds import Fold
+from deliverycli.data.rows import sample_of
 from deliverycli.evaluation.loss import Loss, pinball
+from deliverycli.models.calibration import COMPARED_ROWS, shrinkage
 from deliverycli.models.trees.boosting import BoostingTask, boost_fold, count_trees, fit_boosting
 from deliverycli.models.trees.coding import Coded
 from deliverycli.models.trees.ensemble import Trees
@@ -24,9 +26,11 @@ from deliverycli.protocol.candidates import Boosting, Forest
 
 PINBALL_LEAF, PINBALL_DEPTH = 20, 6
 """A quantile of a few rows says little."""
+PINBALL_RATE = 0.2
+"""These trees are the slowest to grow, and twice as many at the usual rate do no better."""
 FOLD_TREES = 50
 """Most trees in a forest that only predicts a fold."""
-MARGIN_TREES, MARGIN_FOLDS = 100, 5
+MARGIN_TREES = 50
 MARGIN_LEAF, MARGIN_LEAF_BY_ROOT = 5, 1 / 6
 """The fewest rows in a leaf of the margin's forest: outright, and as a share of the root of all rows."""
 STEPS = (2, 1, 0.5, 0.25)
@@ -39,11 +43,24 @@ class _Part(NamedTuple):
     """Its predictions of each fold in turn, when fitted without that fold."""
 
 
+class Calibration(NamedTuple):
+    """The quantile that is sought, and the folds on which its level is set."""
+
+    loss: Loss
+    folds: list[Fold]
+    is_in_time: bool
+
+    @property
+    def rows(self) -> Ints:
+        """Those that are held out, fold after fold."""
+        return np.concatenate([np.flatnonzero(held) for _, held in self.folds])
+
+
 def forest_quantile(
-    coded: Coded, target: Floats, settings: Forest, loss: Loss, folds: list[Fold], jobs: int
+    coded: Coded, target: Floats, settings: Forest, calibration: Calibration, jobs: int
 ) -> Trees:
-    part = _forest(coded, target, settings, loss, np.ones(len(target), bool), folds, FREE, jobs)
-    return _with_margin(coded, target, [part], settings, loss, folds, FREE, jobs)
+    part = _forest(coded, target, settings, calibration, np.ones(len(target), bool), FREE, jobs)
+    return _with_margin(coded, target, [part], settings.seed, calibration, FREE, jobs)
 
 
 def boosting_quantile(
@@ -52,21 +69,21 @@ def boosting_quantile(
     settings: Boosting,
     stopping: Fold,
     jobs: int,
-    folds: list[Fold],
-    loss: Loss,
+    calibration: Calibration,
     directions: Ints,
 ) -> Trees:
     """Trees fitted to the pinball loss take part too, for targets with a few values or mostly zeros."""
-    depth = min(settings.max_depth or PINBALL_DEPTH, PINBALL_DEPTH)
-    coarse = settings.model_copy(
-        update={"min_leaf": max(settings.min_leaf, PINBALL_LEAF), "max_depth": depth}
-    )
+    coarse = {
+        "min_leaf": max(settings.min_leaf, PINBALL_LEAF),
+        "max_depth": min(settings.max_depth or PINBALL_DEPTH, PINBALL_DEPTH),
+        "rate": settings.rate or PINBALL_RATE,
+    }
     tasks = (
-        BoostingTask(target, settings, replace(loss, quantile=None), directions),
-        BoostingTask(target, coarse, loss, directions),
+        BoostingTask(target, settings, replace(calibration.loss, quantile=None), directions),
+        BoostingTask(target, settings.model_copy(update=coarse), calibration.loss, directions),
     )
-    parts = [_boosted(coded, task, stopping, folds, jobs) for task in tasks]
-    return _with_margin(coded, target, parts, settings, loss, folds, directions, jobs)
+    parts = [_boosted(coded, task, stopping, calibration.folds, jobs) for task in tasks]
+    return _with_margin(coded, target, parts, settings.seed, calibration, directions, jobs)
 
 
 def _boosted(coded: Coded, task: BoostingTask, stopping: Fold, folds: list[Fold], jobs: int) -> _Part:
@@ -80,64 +97,69 @@ def _forest(
     coded: Coded,
     target: Floats,
     settings: Forest,
-    loss: Loss,
+    calibration: Calibration,
     known: Bools,
-    folds: list[Fold],
     directions: Ints,
     jobs: int,
 ) -> _Part:
     def grow(coded: Coded, rows: Bools, trees: int) -> Trees:
-        weights = np.where(rows, 1.0 if loss.weights is None else loss.weights, 0.0)
+        weights = np.where(rows, 1.0 if calibration.loss.weights is None else calibration.loss.weights, 0.0)
         return grow_forest(coded, target, settings, range(trees), Loss(weights=weights), directions)
 
     def predict(fold: Fold) -> Floats:
         fitted, held_out = fold
-        reordered, trees = coded.reordered(target, fitted), min(settings.trees, FOLD_TREES)
-        codes = reordered.comparable().compress(held_out, axis=1)
-        totals = np.zeros(codes.shape[1])
-        grow(reordered, fitted, trees).table.add_leaves(codes, range(len(totals)), totals)
-        return totals / trees
+        reordered = coded.reordered(target, fitted)
+        trees = grow(reordered, fitted, min(settings.trees, FOLD_TREES))
+        return _predicted(trees, reordered, np.flatnonzero(held_out))
 
-    return _Part(grow(coded, known, settings.trees), np.concatenate(in_threads(predict, folds, jobs)))
+    held_out = np.concatenate(in_threads(predict, calibration.folds, jobs))
+    return _Part(grow(coded, known, settings.trees), held_out)
+
+
+def _predicted(trees: Trees, coded: Coded, rows: Ints) -> Floats:
+    totals = np.zeros(len(rows))
+    trees.table.add_leaves(coded.comparable().take(rows, axis=1), range(len(rows)), totals)
+    return totals / len(trees) if trees.offset is None else totals + trees.offset
 
 
 def _with_margin(
     coded: Coded,
     target: Floats,
     parts: list[_Part],
-    settings: Forest | Boosting,
-    loss: Loss,
-    folds: list[Fold],
+    seed: int,
+    calibration: Calibration,
     directions: Ints,
     jobs: int,
 ) -> Trees:
     """The first of `parts` is the ordinary fit."""
-    assert loss.quantile
-    rows = _held_rows(folds)
-    # Signed, so that the margin obeys the directions as it is.
-    side = 1 if loss.quantile >= 0.5 else -1
-    misses, known = np.zeros(len(target)), np.zeros(len(target), bool)
-    misses[rows], known[rows] = side * pinball(parts[0].held_out - target[rows], loss.quantile), True
-    forest = Forest(
-        name="margin",
-        model="forest",
-        trees=MARGIN_TREES,
-        min_leaf=max(MARGIN_LEAF, ceil(MARGIN_LEAF_BY_ROOT * sqrt(len(rows)))),
-        seed=settings.seed,
-    )
-    joined = [np.any([held for _, held in folds[at::MARGIN_FOLDS]], axis=0) for at in range(MARGIN_FOLDS)]
-    inner = [(known & ~held if (known & ~held).any() else known, held) for held in joined if held.any()]
-    margin = _forest(coded, misses, forest, loss, known, inner, directions, jobs)
-    by_row = np.zeros(len(target))
-    by_row[_held_rows(inner)] = margin.held_out
-    parts = [*parts, _Part(margin.trees, by_row[rows])]
-    held_out = [part.held_out for part in parts]
-    factors, offset = _best_sum(held_out, target[rows], loss.take(rows), may_subtract=not len(directions))
-    return _summed([part.trees for part in parts], factors, offset)
+    rows = calibration.rows
+    observed, held_out = target[rows], [part.held_out for part in parts]
+    if not calibration.is_in_time:  # There, more rows do not make up for drift.
+        few, share = sample_of(len(rows), COMPARED_ROWS), calibration.folds[0][0].mean()
+        final = _predicted(parts[0].trees, coded, rows[few])
+        ratio = shrinkage(observed[few], held_out[0][few], final, share)
+        held_out = [observed + ratio * (each - observed) for each in held_out]
+    margin = _margin(coded, held_out[0] - observed, seed, calibration, directions, jobs)
+    loss, may_subtract = calibration.loss.take(rows), not len(directions)
+    factors, offset = _best_sum([*held_out, margin.held_out], observed, loss, may_subtract)
+    return _summed([part.trees for part in (*parts, margin)], factors, offset)
 
 
-def _held_rows(folds: list[Fold]) -> Ints:
-    return np.concatenate([np.flatnonzero(held) for _, held in folds])
+def _margin(
+    coded: Coded, residuals: Floats, seed: int, calibration: Calibration, directions: Ints, jobs: int
+) -> _Part:
+    """A forest that predicts how far the ordinary fit misses, mostly on the quantile's side."""
+    quantile, rows = calibration.loss.quantile, calibration.rows
+    assert quantile
+    misses, known = np.zeros(len(coded.rows.by_row)), np.zeros(len(coded.rows.by_row), bool)
+    # Signed, so that the margin obeys the directions as it is. Few rows fall on the quantile's own side,
+    # so the others count for more than they do in its loss.
+    side = 1 if quantile >= 0.5 else -1
+    misses[rows], known[rows] = side * pinball(residuals, (quantile + 0.5) / 2), True
+    min_leaf = max(MARGIN_LEAF, ceil(MARGIN_LEAF_BY_ROOT * sqrt(len(rows))))
+    forest = Forest(name="margin", model="forest", trees=MARGIN_TREES, min_leaf=min_leaf, seed=seed)
+    inner = [(known & ~held if (known & ~held).any() else known, held) for _, held in calibration.folds]
+    return _forest(coded, misses, forest, calibration._replace(folds=inner), known, directions, jobs)
 
 
 def _best_sum(parts: list[Floats], target: Floats, loss: Loss, may_subtract: bool) -> tuple[Floats, float]:
