@@ -51,6 +51,8 @@ IF_KNOWN = "Is it known, with this very value, when you predict? Only then remov
 
 def propose_useless(draft: Draft, frame: pd.DataFrame) -> None:
     for name in draft.with_role("feature"):
+        if "invalid" in draft.columns[name].meanwhile:
+            continue  # its values are unread, and the study stops at them
         if not frame[name].count():
             draft.columns[name].propose("empty", role="ignore")
         elif has_one_value(frame[name]):

@@ -133,6 +133,15 @@ def test_measures_are_numbers(tmp_path, cells, unit, numbers):
     assert (column.settings, values.tolist()) == ({"unit": unit}, numbers)
 
 
+def test_a_column_of_numbers_that_cannot_be_read_is_not_drafted_as_empty(project):
+    frame = pd.DataFrame(
+        {"x": [f"({i}.5)" for i in range(60)], "z": np.arange(60) / 7, "y": np.arange(60) % 7}
+    )
+    run_cli("init", save(project.root / "a.csv", frame), "--target", "y", "--output", project.protocol)
+
+    assert "no brackets" in " ".join(project.cli("split").stderr.split())
+
+
 def test_800_beside_thousands_is_not_800_thousand(tmp_path):
     frame = pd.DataFrame({"x": [800, "1.5k", "2k", 950, "12k"] * 20, "y": range(100)})
 
