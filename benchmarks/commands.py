@@ -13,7 +13,9 @@ import time
 import timeit
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
@@ -22,7 +24,7 @@ import yaml
 
 import deliverycli
 from benchmarks.datasets import simulated
-from benchmarks.measure import Finished, measure_command, print_table
+from benchmarks.measure import Finished, duration, measure_command, print_table
 
 JOBS = os.cpu_count() or 1
 DELIVERYCLI = [sys.executable, "-m", "deliverycli"]
@@ -182,39 +184,71 @@ def wide(root: Path) -> Table:
         yield [f"{columns:,}", str(bench.whole_study())]
 
 
-def service(root: Path) -> Table:
-    """One raw row from Python, and the effects of 1,000, by 100 boosted trees on 10 columns"""
-    import lightgbm
-    from sklearn import compose, impute, pipeline
+def _with_every_type(frame: pd.DataFrame) -> pd.DataFrame:
+    """Three of the numbers become categories and one a date, as text. Two get gaps, also in the first row."""
+    mixed = frame.assign(
+        x3="region " + pd.qcut(frame["x3"], 8, labels=False).astype(str),
+        x4="store " + pd.qcut(frame["x4"], 200, labels=False).astype(str),
+        x8="kind " + pd.qcut(frame["x8"], 3, labels=False).astype(str),
+        x9=pd.to_datetime(19_000 + pd.qcut(frame["x9"], 700, labels=False), unit="D").astype(str),
+    )
+    mixed.loc[::10, ["x5", "x8"]] = None
+    return mixed
 
-    bench = Workbench(root, 20_000, 10)
-    bench.protocol["candidates"] = [{"model": "boosting", "trees": 100}]
-    bench.read_from("rows.csv")
-    bench.ours("run")
-    ours, frame = deliverycli.load(bench.folder / "runs" / "bench"), pd.read_csv(bench.folder / "rows.csv")
+
+def _date_parts(frame: pd.DataFrame) -> np.ndarray:
+    dates = pd.DatetimeIndex(frame.iloc[:, 0])
+    return np.column_stack([dates.asi8, dates.month, dates.day, dates.weekday])
+
+
+def _pipeline(frame: pd.DataFrame, types: dict[str, str]) -> Any:
+    import lightgbm
+    from sklearn import compose, impute, pipeline, preprocessing
+
     inputs = frame.drop(columns="y")
-    filled = compose.make_column_transformer((impute.SimpleImputer(strategy="median"), list(inputs)))
-    peer = pipeline.make_pipeline(filled, lightgbm.LGBMRegressor(verbose=-1, n_jobs=1)).fit(
+    encoders = {
+        None: impute.SimpleImputer(strategy="median"),
+        "category": preprocessing.OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1),
+        "datetime": preprocessing.FunctionTransformer(_date_parts),
+    }
+    columns = {kind: [name for name in inputs if types.get(name) == kind] for kind in encoders}
+    encoded = compose.make_column_transformer(
+        *((encoders[k], names) for k, names in columns.items() if names)
+    )
+    return pipeline.make_pipeline(encoded, lightgbm.LGBMRegressor(verbose=-1, n_jobs=1)).fit(
         inputs, frame["y"]
     )
 
-    def quickest(work: Callable[[], object], repeats: int) -> float:
-        return min(timeit.repeat(work, timer=time.process_time, repeat=5, number=repeats)) / repeats
 
-    row = inputs[:1]
-    yield ["Call", "CPU time"]
-    yield [
-        "`load(...).predict`, with interval and range",
-        f"{1e3 * quickest(lambda: ours.predict(row), 100):.2f} ms",
-    ]
-    yield [
-        "A scikit-learn pipeline with LightGBM",
-        f"{1e3 * quickest(lambda: peer.predict(row), 100):.2f} ms",
-    ]
-    yield [
-        "`explain=True` on 1,000 rows",
-        f"{quickest(lambda: ours.predict(inputs[:1_000], 1, explain=True), 1):.2f} s",
-    ]
+def _quickest(work: Callable[[], object], repeats: int = 100) -> float:
+    return min(timeit.repeat(work, timer=time.process_time, repeat=5, number=repeats)) / repeats
+
+
+def _served(root: Path, label: str, types: dict[str, str]) -> Table:
+    bench = Workbench(root, 20_000, 10)
+    frame = pd.read_csv(bench.folder / "rows.csv")
+    frame = _with_every_type(frame) if types else frame
+    frame.to_csv(bench.folder / "rows.csv", index=False)
+    bench.protocol["columns"] |= {name: {"type": kind} for name, kind in types.items()}
+    bench.protocol["candidates"] = [{"model": "boosting", "trees": 100}]
+    bench.read_from("rows.csv")
+    bench.ours("run")
+    ours, peer = deliverycli.load(bench.folder / "runs" / "bench"), _pipeline(frame, types)
+    inputs = frame.drop(columns="y")
+    row, (record,) = inputs[:1], inputs[:1].to_dict("records")
+    theirs = _quickest(lambda: peer.predict(row))  # It takes no dict, and is not charged for making a frame.
+    for form, given in [("frame", row), ("dict", record)]:
+        own = _quickest(lambda given=given: ours.predict(given))
+        yield [f"{label}, as a {form}", duration(own), duration(theirs), f"{theirs / own:.1f}×"]
+    explained = _quickest(lambda: ours.predict(inputs[:1_000], 1, explain=True), 1)
+    yield [f"{label}, `explain=True` on 1,000 rows", duration(explained), "", ""]
+
+
+def service(root: Path) -> Table:
+    """One raw row through `load(...).predict` and 100 boosted trees, in CPU time"""
+    yield ["10 inputs", "deliverycli", "A scikit-learn pipeline with LightGBM", "Speed-up"]
+    yield from _served(root, "Numbers", {})
+    yield from _served(root, "Every type", dict.fromkeys(["x3", "x4", "x8"], "category") | {"x9": "datetime"})
 
 
 PARTS = {part.__name__: part for part in (studies, grid, startup, steps, scale, wide, service)}
