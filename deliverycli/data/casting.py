@@ -138,6 +138,8 @@ def in_one_case(values: pd.Categorical, levels: Collection[str], quoted: Collect
 
     It is spelled as there; else as an expression has `quoted` it, or as most rows do.
     """
+    if levels and not set(values.categories.tolist()).difference(levels):
+        return values
     words, known = texts_of(values.categories), texts_of(list(levels))
     if not levels and pc.count_distinct(pc.utf8_lower(words)).as_py() == len(words):
         return values

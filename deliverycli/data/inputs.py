@@ -9,6 +9,7 @@ import pandas as pd
 
 from deliverycli.data.columns import Typed, apply_columns, read_columns
 from deliverycli.data.history import looked_back_on
+from deliverycli.data.rows import BareFrame
 from deliverycli.data.type_errors import refuse_wrong_types
 from deliverycli.errors import DataError
 from deliverycli.files.header import column_names, match_names
@@ -50,11 +51,11 @@ def _refuse_absent_history(name: str, header: Collection[str], columns: dict[str
         )
 
 
-def conform(frame: pd.DataFrame, columns: dict[str, Column], reading: Reading) -> pd.DataFrame:
-    """A user's own frame, typed as `read_inputs` would type it, on a plain range index."""
+def conform(frame: pd.DataFrame, columns: dict[str, Column], reading: Reading) -> BareFrame:
+    """A user's own frame, typed as `read_inputs` would type it."""
     columns, optional = _inputs(columns)
     name = "the data frame"
-    header, repeated = column_names([str(label) for label in frame.columns], name)
+    header, repeated = column_names([str(label) for label in frame.columns.tolist()], name)
     _refuse_absent_history(name, header, columns)
     matched = match_names(read_columns(columns), header, name, repeated, optional)
     series = dict(zip(header, (column for _, column in frame.items()), strict=True))
@@ -68,7 +69,8 @@ def conform(frame: pd.DataFrame, columns: dict[str, Column], reading: Reading) -
         for ours, theirs in matched.items()
     }
     source = Source(name, raw, np.arange(1, len(frame) + 1), reading=reading, is_foreign=True)
-    return _typed(source, columns, reading, optional).frame(columns)
+    values = _typed(source, columns, reading, optional).values
+    return BareFrame({name: values[name] for name in columns if name in values}, len(frame))
 
 
 def _inputs(columns: dict[str, Column]) -> tuple[dict[str, Column], list[str]]:

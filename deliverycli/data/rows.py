@@ -33,6 +33,30 @@ class Rows:
         return Rows(self.frame.iloc[which].reset_index(drop=True), self.units[which])
 
 
+@dataclass(frozen=True)
+class BareFrame:
+    """Typed columns without pandas, which takes longer to hand one over than a model to predict a row."""
+
+    columns: dict[str, Values]
+    rows: int
+
+    def __len__(self) -> int:
+        return self.rows
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.columns
+
+    def __getitem__(self, name: str) -> Values:
+        return self.columns[name]
+
+
+AnyFrame = pd.DataFrame | BareFrame
+
+
+def as_frame(rows: AnyFrame) -> pd.DataFrame:
+    return frame_of(rows.columns, len(rows)) if isinstance(rows, BareFrame) else rows
+
+
 def sample_of(rows: int, most: int) -> Ints:
     """Positions of up to `most` rows, in order. At random, since a stride could fall in with a cycle."""
     return np.sort(np.random.default_rng(0).choice(rows, min(rows, most), replace=False))
@@ -43,8 +67,15 @@ def frame_of(columns: dict[str, Values], rows: int) -> pd.DataFrame:
     return pd.DataFrame(columns, index=pd.RangeIndex(rows), copy=False)
 
 
-def values_of(column: "pd.Series[Any]") -> Values:
+def values_of(column: "pd.Series[Any] | Values") -> Values:
+    if not isinstance(column, pd.Series):
+        return column
     return column.to_numpy() if column.dtype.kind in "fM" else column.array
+
+
+def levels_of(column: "pd.Series[Any] | Values") -> pd.Categorical:
+    values = values_of(column)
+    return values if isinstance(values, pd.Categorical) else pd.Categorical(values)
 
 
 def categorical(codes: NDArray[Any], words: pa.Array) -> pd.Categorical:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from deliverycli.arrays import Bools
 from deliverycli.data.history import History
-from deliverycli.data.rows import Values
+from deliverycli.data.rows import AnyFrame, Values, as_frame
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.protocol.columns import Column, ancestry_in
 from deliverycli.wording import count, listing
@@ -17,13 +17,14 @@ REASON = "history is too short"
 
 
 def flag_short_history(
-    frame: pd.DataFrame, columns: dict[str, Column], inputs: list[str], reasons: NDArray[Any]
+    rows: AnyFrame, columns: dict[str, Column], inputs: list[str], reasons: NDArray[Any]
 ) -> str | None:
     """Adds to each such row's `reasons`. Returns a notice, unless they are all there as history alone."""
     lagged = {name: columns[name] for name in ancestry_in(columns, inputs) if columns[name].timeline}
     timeline = next((column.timeline for column in lagged.values()), None)
-    if timeline is None or not len(frame):
+    if timeline is None or not len(rows):
         return None
+    frame = as_frame(rows)
     history = History(frame, timeline)
     short = {name: _short_rows(history, column.formula or "", frame) for name, column in lagged.items()}
     is_short = np.any(list(short.values()), axis=0)
@@ -32,7 +33,7 @@ def flag_short_history(
 
     targets = [name for name, column in columns.items() if column.role == "target"]
     is_wanted = history.is_ahead(frame[targets[0]].to_numpy() if targets else np.zeros(len(frame)))
-    needs = [lagged[name].formula or "" for name, rows in short.items() if (rows & is_wanted).any()]
+    needs = [lagged[name].formula or "" for name, own in short.items() if (own & is_wanted).any()]
     if not needs:
         return None
     return (

@@ -1,18 +1,19 @@
 """How errors grow with the time that has passed since the last fitted row."""
 
 import numpy as np
-import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
+from deliverycli.data.rows import AnyFrame
 from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.evaluation.records import Growth
 
 _RISES = np.array([0, 0.1, 0.25, 0.5, 1, 2, 4])  # of the squared error, over the longest lead that was seen
 
 
-def growth_at(growth: Growth, frame: pd.DataFrame) -> Floats:
+def growth_at(growth: Growth, frame: AnyFrame) -> Floats:
     """Each row's multiplier. Squared errors grow in proportion to the lead, as those of a random walk do."""
-    times = numbers_of(frame[growth.column]) if growth.column in frame else np.full(len(frame), np.nan)
+    name = growth.column
+    times = numbers_of(frame[name]) if name and name in frame else np.full(len(frame), np.nan)
     lead = np.where(np.isnan(times), growth.usual_lead, np.maximum(times - growth.origin, 0))
     return np.sqrt(1 + growth.rate * lead)
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from deliverycli.arrays import Floats
 from deliverycli.data.ordering import band_of
+from deliverycli.data.rows import AnyFrame
 from deliverycli.evaluation.drift import growth_at
 from deliverycli.evaluation.factors import product, remoteness
 from deliverycli.evaluation.loss import PLAIN, Loss
@@ -20,7 +21,7 @@ def rows_needed(level: float) -> int:
     return math.ceil(round(level / (1 - level), 9))
 
 
-def bounds(intervals: Intervals, predicted: Floats, frame: pd.DataFrame) -> tuple[Floats, Floats]:
+def bounds(intervals: Intervals, predicted: Floats, frame: AnyFrame) -> tuple[Floats, Floats]:
     """Each prediction's low and high end; NaN if there were too few rows to calibrate on."""
     if not intervals.half_widths:
         return np.full(len(predicted), np.nan), np.full(len(predicted), np.nan)

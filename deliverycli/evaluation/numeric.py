@@ -6,23 +6,25 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats
+from deliverycli.data.rows import Values, levels_of, values_of
 
 ColumnValues = Floats | pd.Categorical
 
 
-def numbers_of(column: "pd.Series[Any]") -> Floats:
+def numbers_of(column: "pd.Series[Any] | Values") -> Floats:
     """A number as it is, a date in microseconds since 1970 and text as codes, with NaN for a gap."""
-    if column.dtype.kind in "fiub":
-        return column.to_numpy(np.float64)
-    if column.dtype.kind == "M":
-        moments = column.to_numpy("datetime64[us]")
+    values = values_of(column)
+    if values.dtype.kind in "fiub":
+        return np.asarray(values, np.float64)
+    if values.dtype.kind == "M":
+        moments = np.asarray(values, "datetime64[us]")
         return np.where(np.isnat(moments), np.nan, moments.astype(np.int64))
-    codes = pd.factorize(column)[0]
+    codes = pd.factorize(values)[0]
     return np.where(codes < 0, np.nan, codes)
 
 
-def numbers_or_levels(column: "pd.Series[Any]") -> ColumnValues:
-    return numbers_of(column) if column.dtype.kind in "fiubM" else pd.Categorical(column)
+def numbers_or_levels(column: "pd.Series[Any] | Values") -> ColumnValues:
+    return numbers_of(column) if column.dtype.kind in "fiubM" else levels_of(column)
 
 
 def spell(value: float, kind: str = "number") -> str:

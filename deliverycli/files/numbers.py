@@ -51,7 +51,8 @@ def having(texts: pa.Array, pattern: str) -> Bools:
 
 
 def as_mask(truths: pa.Array) -> Bools:
-    return np.asarray(truths.fill_null(False).to_numpy(zero_copy_only=False))
+    known = truths.fill_null(False) if truths.null_count else truths
+    return np.asarray(known.to_numpy(zero_copy_only=False))
 
 
 def is_gap_word(words: pa.Array) -> Bools:

@@ -33,7 +33,7 @@ class Blended:
         )
 
     def predict(self, rows: EncodedFrame, jobs: int) -> Floats:
-        total = np.zeros(len(rows.frame))
+        total = np.zeros(len(rows))
         for part, weight in zip(self.parts, self.weights, strict=True):
             total += weight * np.clip(part.predict_encoded(rows, jobs), *self.limits)
         return total

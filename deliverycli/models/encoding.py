@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
+from deliverycli.data.rows import AnyFrame, Values, as_frame, levels_of, values_of
 from deliverycli.expressions.functions import as_text, date_part
 from deliverycli.models.text import Embedded, learn_text
 from deliverycli.records import Record
@@ -29,7 +30,7 @@ class Numeric(Record):
     def usual(self) -> Any:
         return pd.to_datetime(self.fill, unit="D").round("s") if self.part == "elapsed" else self.fill
 
-    def values(self, source: "pd.Series[Any]") -> Floats:
+    def values(self, source: Values) -> Floats:
         numbers = _numbers(source, self.part)
         gaps = np.isnan(numbers)
         return np.where(gaps, self.fill, numbers) if gaps.any() else numbers
@@ -45,7 +46,7 @@ class Leveled(Record):
     def _positions(self) -> dict[str | None, int]:
         return {level: position for position, level in enumerate(self.levels)}
 
-    def values(self, source: "pd.Series[Any]") -> Floats:
+    def values(self, source: Values) -> Floats:
         text = _levels(source)
         found = [self._positions.get(level, len(self.levels)) for level in [*text.categories.tolist(), None]]
         return np.array(found, np.float64)[text.codes]
@@ -107,10 +108,17 @@ class Encoding(Record):
 class EncodedFrame:
     """Typed rows with their matrices, each made once for all the models that share its encoding."""
 
-    def __init__(self, frame: pd.DataFrame) -> None:
-        self.frame = frame
+    def __init__(self, rows: AnyFrame) -> None:
+        self._rows = rows
         self._made: dict[int, tuple[Encoding, Floats]] = {}  # an encoding that is held keeps its id
         self._learned: dict[str, tuple[Embedded, Floats]] = {}
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        return as_frame(self._rows)
 
     def learn(
         self, columns: list[str], texts: Collection[str], target: Floats, units: Ints, all_levels: bool
@@ -130,15 +138,15 @@ class EncodedFrame:
     def matrix(self, encoding: Encoding) -> Floats:
         """Of shape (rows, model columns), with each column contiguous."""
         if id(encoding) not in self._made:
-            matrix = np.empty((len(self.frame), len(encoding.levels)), order="F")
+            matrix = np.empty((len(self), len(encoding.levels)), order="F")
             for position, values in enumerate(self._columns(encoding)):
                 matrix[:, position] = values
             self._made[id(encoding)] = encoding, matrix
         return self._made[id(encoding)][1]
 
     def _columns(self, encoding: Encoding) -> Iterator[Any]:
-        yield from (entry.values(self.frame[entry.column]) for entry in encoding.inputs)
-        yield from (self.frame[column].isna() for column in encoding.indicators)
+        yield from (entry.values(values_of(self._rows[entry.column])) for entry in encoding.inputs)
+        yield from (pd.isna(values_of(self._rows[column])) for column in encoding.indicators)
         for text in encoding.texts:
             learned, values = self._learned.get(text.column, (None, np.empty(0)))
             yield from (values if learned is text else text.values(self.frame[text.column])).T
@@ -147,9 +155,9 @@ class EncodedFrame:
 def learn_encoding(frame: pd.DataFrame, columns: list[str], all_levels: bool = False) -> Encoding:
     """With `all_levels`, numbers and dates are treated as levels too."""
     inputs: list[Numeric | Leveled] = []
-    indicators = []
+    indicators: list[str] = []
     for column in columns:
-        source = frame[column]
+        source = values_of(frame[column])
         if all_levels or source.dtype.kind not in "fM":
             inputs.append(Leveled(column=column, levels=_commonest_levels(source)))
             continue
@@ -159,7 +167,7 @@ def learn_encoding(frame: pd.DataFrame, columns: list[str], all_levels: bool = F
             # A date without times, say, has no time of day to learn from.
             if part in (None, "elapsed") or (len(known) and known.min() < known.max()):
                 inputs.append(Numeric(column=column, part=part, fill=median(known) if len(known) else 0))
-        if source.hasnans:
+        if pd.isna(source).any():
             indicators.append(column)
     return Encoding(inputs=tuple(inputs), indicators=tuple(indicators))
 
@@ -187,10 +195,10 @@ def one_hot_widths(levels: Ints, most: int) -> Ints:
     return np.minimum(seen, fitting.max())
 
 
-def _numbers(source: "pd.Series[Any]", part: DatePart | None) -> Floats:
+def _numbers(source: Values, part: DatePart | None) -> Floats:
     if part is None:
-        return source.to_numpy(np.float64)
-    moments = source.to_numpy("datetime64[us]")
+        return np.asarray(source, np.float64)
+    moments = np.asarray(source, "datetime64[us]")
     if part == "elapsed":
         return (moments - np.datetime64("1970-01-01")) / np.timedelta64(1, "D")
     if part == "time_of_day":
@@ -198,13 +206,13 @@ def _numbers(source: "pd.Series[Any]", part: DatePart | None) -> Floats:
     return date_part(part, moments)
 
 
-def _levels(source: "pd.Series[Any]") -> pd.Categorical:
+def _levels(source: Values) -> pd.Categorical:
     if source.dtype.kind in "fM":
         return as_text(_numbers(source, "elapsed" if source.dtype.kind == "M" else None))
-    return source.array if isinstance(source.array, pd.Categorical) else pd.Categorical(source)
+    return levels_of(source)
 
 
-def _commonest_levels(source: "pd.Series[Any]") -> tuple[str | None, ...]:
+def _commonest_levels(source: Values) -> tuple[str | None, ...]:
     text = _levels(source)
     counts = np.bincount(text.codes.astype(np.int64) + 1, minlength=len(text.categories) + 1).tolist()
     seen = [

@@ -12,13 +12,14 @@ import pandas as pd
 
 from deliverycli.arrays import Floats
 from deliverycli.data.parquet import rows_from_parquet, rows_to_parquet
-from deliverycli.data.rows import Rows
+from deliverycli.data.rows import AnyFrame, Rows, as_frame
 from deliverycli.data.short_history import flag_short_history
 from deliverycli.errors import ChainError, DataError, UsageError
 from deliverycli.evaluation.intervals import bounds
 from deliverycli.evaluation.out_of_range.range import out_of_range
 from deliverycli.evaluation.records import Intervals, Range
 from deliverycli.evaluation.shapley import background_of, shapley_effects
+from deliverycli.models.encoding import EncodedFrame
 from deliverycli.models.kinds import Description, Predictor
 from deliverycli.protocol.columns import Column
 from deliverycli.protocol.sources import FrozenReading
@@ -69,8 +70,8 @@ class Frozen:
     def range(self) -> Range:
         return self.recipe.range
 
-    def predicted(self, frame: pd.DataFrame, jobs: int) -> Floats:
-        return self.model.predict(frame, jobs)
+    def predicted(self, frame: AnyFrame, jobs: int) -> Floats:
+        return self.model.predict_encoded(EncodedFrame(frame), jobs)
 
     def baseline_predicted(self, frame: pd.DataFrame, jobs: int) -> Floats:
         return self.baseline.predict(frame, jobs)
@@ -88,21 +89,21 @@ class Frozen:
         """
         from deliverycli.data.inputs import conform
 
-        frame = _as_frame(frame)
+        frame, jobs = _user_frame(frame), jobs or usable_cores()
         typed = conform(frame, self.recipe.columns, self.recipe.reading)
-        outputs = self.outputs(typed, jobs or usable_cores())
+        outputs = self.outputs(typed, jobs)
         if notice := self.flag_short_history(typed, outputs):
             warnings.warn(notice, stacklevel=2)
         if explain:
-            outputs |= self.effects(typed, jobs or usable_cores())
-        return pd.DataFrame(outputs, index=frame.index)
+            outputs |= self.effects(as_frame(typed), jobs)
+        return pd.DataFrame(outputs, index=frame.index, copy=False)
 
-    def flag_short_history(self, typed: pd.DataFrame, outputs: dict[str, Any]) -> str | None:
+    def flag_short_history(self, typed: AnyFrame, outputs: dict[str, Any]) -> str | None:
         """Adds to `out_of_range` where the rows' own history is too short, and returns what to say of it."""
         inputs = [entry.column for entry in self.recipe.model.encoding.inputs]
         return flag_short_history(typed, self.recipe.columns, inputs, outputs["out_of_range"])
 
-    def outputs(self, typed: pd.DataFrame, jobs: int) -> dict[str, Any]:
+    def outputs(self, typed: AnyFrame, jobs: int) -> dict[str, Any]:
         predicted = self.predicted(typed, jobs)
         low, high = bounds(self.intervals, predicted, typed)
         return {
@@ -135,7 +136,7 @@ class Frozen:
             raise _damaged(name, error) from None
 
 
-def _as_frame(rows: NewRows) -> pd.DataFrame:
+def _user_frame(rows: NewRows) -> pd.DataFrame:
     if isinstance(rows, pd.DataFrame):
         return rows
     is_one_row = isinstance(rows, Mapping) and not any(map(pd.api.types.is_list_like, rows.values()))

@@ -15,6 +15,7 @@ from deliverycli.data.hashing import Hashes
 from deliverycli.data.inputs import read_inputs
 from deliverycli.data.part import SplitRows
 from deliverycli.data.records import LeftOut
+from deliverycli.data.rows import AnyFrame, as_frame
 from deliverycli.data.units import input_columns
 from deliverycli.errors import DataError, SealError
 from deliverycli.format_1.records import RELEASE, Format1Fingerprints
@@ -183,8 +184,8 @@ def watched(study: Study, frozen: Frozen) -> Frozen:
 class _WatchedModel(Frozen):
     study: Study
 
-    def outputs(self, typed: pd.DataFrame, jobs: int) -> dict[str, Any]:
-        if sealed_rows_in(self.study, [typed]):
+    def outputs(self, typed: AnyFrame, jobs: int) -> dict[str, Any]:
+        if sealed_rows_in(self.study, [as_frame(typed)]):
             self.study.chain.forget()  # the test may have been run since the model was loaded
             if is_sealed(self.study):
                 note_look(self.study, "predict", sealed_keys(self.study).rows.test)

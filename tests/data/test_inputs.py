@@ -3,6 +3,7 @@ import pytest
 
 from deliverycli.data.inputs import conform, read_inputs
 from deliverycli.data.labelled import read_population
+from deliverycli.data.rows import as_frame
 from deliverycli.data.survey import survey
 from deliverycli.files import text as text_files
 from deliverycli.protocol.columns import Column
@@ -128,7 +129,7 @@ def test_no_rule_makes_gaps_of_a_column_that_has_the_other_decimal_mark(tmp_path
 def test_a_frame_is_typed_as_its_file_would_be(tmp_path, change):
     expected = read(save(tmp_path / "a.csv", orders()))
 
-    pd.testing.assert_frame_equal(conform(change(orders()), COLUMNS, Reading()), expected)
+    pd.testing.assert_frame_equal(as_frame(conform(change(orders()), COLUMNS, Reading())), expected)
 
 
 def test_a_frames_mistakes_are_named():

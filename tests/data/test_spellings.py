@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from deliverycli.data.inputs import conform, read_inputs
+from deliverycli.data.rows import as_frame
 from deliverycli.data.survey import survey
 from deliverycli.protocol.columns import Column
 from deliverycli.protocol.sources import FrozenReading, Reading
@@ -50,7 +51,7 @@ def test_dates_of_any_spelling_are_drafted_so_that_one_row_reads_as_all_do(tmp_p
     assert (column.type, column.doubtful_formats, values.tolist()) == ("datetime", (), dates.tolist())
     frozen = {"v": Column(type="datetime", **column.settings)}
     for row in (0, 2, -1):
-        assert conform(pd.DataFrame({"v": [cells[row]]}), frozen, Reading()).v[0] == dates[row]
+        assert conform(pd.DataFrame({"v": [cells[row]]}), frozen, Reading())["v"][0] == dates[row]
 
 
 @pytest.mark.parametrize(
@@ -181,7 +182,9 @@ def test_a_model_of_format_1_reads_its_inputs_as_it_did(tmp_path):
         ["2019-04-02 22:30:00", "1970-02-01", "a", "1.0"],
     ]
     mixed = pd.DataFrame({"born": ["01.02.70", "3 Feb 1970", "NA"]})
-    assert conform(mixed, {"born": columns["born"]}, FrozenReading()).born.dt.day.fillna(0).tolist() == [
+    assert as_frame(conform(mixed, {"born": columns["born"]}, FrozenReading())).born.dt.day.fillna(
+        0
+    ).tolist() == [
         1,
         3,
         0,

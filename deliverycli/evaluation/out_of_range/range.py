@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from deliverycli.arrays import Bools, Floats
+from deliverycli.data.rows import AnyFrame
 from deliverycli.evaluation.numeric import ColumnValues, numbers_or_levels, spell
 from deliverycli.evaluation.out_of_range.holes import find_holes, on_side
 from deliverycli.evaluation.records import Extent, Range
@@ -46,7 +47,7 @@ def _extent(values: ColumnValues, is_date: bool) -> Extent:
     return Extent(kind="datetime" if is_date else "number", gaps=gaps, low=low, high=high)
 
 
-def out_of_range(fitted: Range, frame: pd.DataFrame) -> NDArray[np.object_]:
+def out_of_range(fitted: Range, frame: AnyFrame) -> NDArray[np.object_]:
     """Each row's reasons as one text, which is empty for a row in range."""
     texts, flagged = np.full(len(frame), "", object), np.zeros(len(frame), bool)
     for reason, rows, levels in _departures(fitted, frame):
@@ -56,7 +57,7 @@ def out_of_range(fitted: Range, frame: pd.DataFrame) -> NDArray[np.object_]:
     return texts
 
 
-def count_out_of_range(fitted: Range, frame: pd.DataFrame) -> tuple[Bools, dict[str, int]]:
+def count_out_of_range(fitted: Range, frame: AnyFrame) -> tuple[Bools, dict[str, int]]:
     """Which rows are out of range, and how many for each reason, commonest first."""
     flagged, counts = np.zeros(len(frame), bool), Counter[str]()
     for reason, rows, _ in _departures(fitted, frame):
@@ -65,7 +66,7 @@ def count_out_of_range(fitted: Range, frame: pd.DataFrame) -> tuple[Bools, dict[
     return flagged, dict(counts.most_common())
 
 
-def _departures(fitted: Range, frame: pd.DataFrame) -> Iterator[Departure]:
+def _departures(fitted: Range, frame: AnyFrame) -> Iterator[Departure]:
     """Each way in which some row is out of range. A declared range is checked if its column is there."""
     names = dict.fromkeys([*fitted.extents, *(name for name in fitted.declared if name in frame)])
     values = {name: numbers_or_levels(frame[name]) for name in names}
@@ -84,8 +85,7 @@ def _departures(fitted: Range, frame: pd.DataFrame) -> Iterator[Departure]:
 
 def _of_column(name: str, values: ColumnValues, fitted: Range) -> Iterator[Departure]:
     extent = fitted.extents.get(name)
-    gaps = np.asarray(pd.isna(values))
-    if extent and not extent.gaps and gaps.any():
+    if extent and not extent.gaps and (gaps := pd.isna(values)).any():
         yield Departure(f"{name} is missing, which it never was in training", gaps)
     if extent and extent.kind != "text" and isinstance(values, pd.Categorical):
         is_new = [level not in extent.known_levels for level in values.categories.tolist()]
@@ -103,9 +103,8 @@ def _beyond(
     seen = (extent.low, extent.high) if extent else (None, None)
     ends = zip(("below", "above"), ("minimum", "maximum"), (np.less, np.greater), seen, declared, strict=True)
     for way, end, passes, seen_end, declared_end in ends:
-        implausible = passes(values, np.nan if declared_end is None else declared_end)
-        unseen = passes(values, np.nan if seen_end is None else seen_end) & ~implausible
-        if extent and seen_end is not None and unseen.any():
+        implausible: Any = np.False_ if declared_end is None else passes(values, declared_end)
+        if extent and seen_end is not None and (unseen := passes(values, seen_end) & ~implausible).any():
             yield Departure(f"{name} is {way} its training {end} of {spell(seen_end, extent.kind)}", unseen)
         if declared_end is not None and implausible.any():
             yield Departure(f"{name} is {way} its declared {end} of {spell(declared_end)}", implausible)
