@@ -11,9 +11,11 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.evaluation.bootstrap import estimate, spreads, time_blocks
+from deliverycli.evaluation.loss import PLAIN
 from deliverycli.evaluation.metrics import gain, score
 from deliverycli.evaluation.out_of_range.range import learn_range, out_of_range
 from deliverycli.evaluation.records import Resampling
+from deliverycli.evaluation.worse_end import latest_score, with_worse_end
 from deliverycli.protocol.schema import Bootstrap
 
 TRIALS = 1000
@@ -57,8 +59,19 @@ def figures(metric, observed, predictions):
     return [own, *(gain(metric, own, rival) for rival in rivals)]
 
 
-def covers(errors, units, clustered):
-    (found,) = estimates("mae", np.zeros(len(errors)), [errors], units, "group" if clustered else "row")
+def covers(make, size, by):
+    """As the test does it, with the outlook from as many held-out rows again."""
+
+    def interval(errors, units):
+        units = np.arange(len(errors)) if by == "row" else units
+        return estimates("mae", np.zeros(len(errors)), [errors], units, by)[0]
+
+    errors, units = make(size)
+    found = interval(errors, units)
+    if by != "row":
+        held_out = interval(*make(size))
+        latest = latest_score("mae", 0 * errors, errors, units, PLAIN) if by == "time block" else None
+        found = with_worse_end("mae", found, len(set(units)), held_out.high - held_out.low, latest)
     return found.low <= np.sqrt(2 / np.pi) <= found.high
 
 
@@ -80,12 +93,15 @@ def drifting(memory):
 
 def confidence_intervals():
     print("Coverage of the 95% interval of MAE: ours, then by row")
-    for make, sizes in [(independent, [10, 30, 80, 1000]), (grouped, [10, 30]), (drifting, [0, 0.9, 0.99])]:
+    for make, by, sizes in [
+        (independent, "row", [10, 30, 80, 1000]),
+        (grouped, "group", [3, 10, 30]),
+        (drifting, "time block", [0, 0.9, 0.99]),
+    ]:
         for size in sizes:
-            samples = [make(size) for _ in range(TRIALS)]
-            ours = np.mean([covers(*sample, make is not independent) for sample in samples])
-            by_row = np.mean([covers(errors, np.arange(len(errors)), False) for errors, _ in samples[:200]])
-            print(f"  {make.__name__} {size}: {ours:.1%}, {by_row:.0%}")
+            ours = np.mean([covers(make, size, by) for _ in range(TRIALS)])
+            by_row = np.mean([covers(make, size, "row") for _ in range(200)])
+            print(f"  {make.__name__} {size}: {ours:.1%}, {by_row:.0%}", flush=True)
 
 
 def heavy_tails():

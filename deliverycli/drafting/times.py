@@ -13,8 +13,10 @@ from deliverycli.expressions.syntax import in_formula
 from deliverycli.expressions.types import ROW_NUMBER
 from deliverycli.profiling.clocks import Clock, dates_the_rows, possible_clocks
 from deliverycli.profiling.names import names_a_birth, names_something_earlier
+from deliverycli.profiling.relations import unexplained_by
 from deliverycli.profiling.statistics import (
     codes_of,
+    complete_numbers,
     follows,
     is_date,
     is_number,
@@ -109,7 +111,10 @@ def follow(draft: Draft, frame: pd.DataFrame, clock: Clock, evidence: str = "") 
 def propose_trend(draft: Draft, train: pd.DataFrame) -> str | None:
     """The time as a feature, but only where the target needs it: every later row is then out of range."""
     for time in draft.with_role("time"):
-        close = rank_correlation(numbers_of(train[time]), train[draft.target].to_numpy())
+        moments, target = numbers_of(train[time]), train[draft.target].to_numpy()
+        # Strong features can drown a steady drift, which later rows feel all the same.
+        left = unexplained_by(complete_numbers(train[draft.features_in(train)]), target)
+        close = max(rank_correlation(moments, target), -rank_correlation(moments, left), key=abs)
         # New rows have no place in the file's order.
         is_known = draft.columns[time].settings.get("formula") != ROW_NUMBER
         if abs(close) >= _TRENDING and len(train) >= _FEWEST_FOR_A_TREND and is_known:

@@ -120,13 +120,16 @@ def _draw(generator: np.random.Generator, units: int, resamples: int) -> Iterato
 
 def percentile_interval(scores: Floats, level: float, clusters: int | None) -> tuple[float, float]:
     """The middle `level` of the scores. Few `clusters` (groups, blocks) widen it, as Student's t does."""
-    tail = (1 - level) / 2
-    if clusters is not None:
-        z, freedom = NormalDist().inv_cdf(tail), clusters - 1
-        t = z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
-        tail = NormalDist().cdf(t * (clusters / freedom) ** 0.5)
+    tail = (1 - level) / 2 if clusters is None else NormalDist().cdf(-_student_reach(level, clusters))
     low, high = np.quantile(scores, [tail, 1 - tail])
     return low, high
+
+
+def _student_reach(level: float, clusters: int) -> float:
+    """Half of Student's interval, in standard deviations of the resampled scores."""
+    z, freedom = -NormalDist().inv_cdf((1 - level) / 2), clusters - 1
+    t = z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
+    return float(t * (clusters / freedom) ** 0.5)
 
 
 @dataclass(frozen=True)
@@ -138,6 +141,17 @@ class Spread:
     upper: Tail
     unsteady: bool
     limits: tuple[float, float] = (-np.inf, np.inf)
+    effects: Floats | None = None  # of each unit, in order, where the interval is widened
+
+    def standard_error(self, are_neighbours: bool) -> float:
+        """More than resamples show, if each unit's effect follows the one before; 0 without `effects`."""
+        if self.effects is None or not (largest := np.abs(self.effects).max()):
+            return 0.0
+        effects = self.effects / largest - np.mean(self.effects / largest)
+        # Chance alone gives a correlation of minus one over their number.
+        follows = np.sum(effects[1:] * effects[:-1]) / (np.sum(effects**2) or 1) + 1 / len(effects)
+        spread = largest * np.std(self.resampled / largest)
+        return float(spread * np.sqrt(1 + 2 * max(follows, 0)) if are_neighbours else spread)
 
 
 def spreads(
@@ -157,12 +171,14 @@ def spreads(
     perfect, limits = (1, (-np.inf, 1.0)) if METRICS[name].better == "higher" else (0, (0.0, np.inf))
     with np.errstate(all="ignore"):
         unsteady = is_unsteady(name, observed, predictions[0], groupings, loss)
-        found = [Spread(scores[0], *tails([each[0] for each in effects]), unsteady, limits)]
+        own = [each[0] for each in effects]
+        found = [Spread(scores[0], *tails(own), unsteady, limits, own[-1] if widen else None)]
         shortfall = abs(np.median(scores[0]) - perfect)
         for rival in range(1, len(predictions)):
-            lower, upper = tails([gain(name, each[0], each[rival]) for each in effects])
-            gains = gain(name, scores[0], scores[rival])
-            found.append(Spread(gains, lower, upper, lower.unsettles(name, shortfall)))
+            paired = [gain(name, each[0], each[rival]) for each in effects]
+            lower, upper = tails(paired)
+            gains, unsteady = gain(name, scores[0], scores[rival]), lower.unsettles(name, shortfall)
+            found.append(Spread(gains, lower, upper, unsteady, effects=paired[-1] if widen else None))
     return found
 
 
@@ -179,6 +195,10 @@ def estimate(value: float | None, undefined: str | None, spread: Spread, how: Re
     clusters = None if how.by == "row" else how.units
     low, _ = percentile_interval(resampled - spread.lower.unseen(len(resampled)), how.level, clusters)
     _, high = percentile_interval(resampled + spread.upper.unseen(len(resampled)), how.level, clusters)
+    if clusters and (error := spread.standard_error(how.by == "time block")):
+        # No resample goes beyond the worst cluster, which is too near where they are few.
+        reach = _student_reach(how.level, clusters) * error
+        low, high = min(low, value - reach), max(high, value + reach)
     low, high = np.clip([low, high], *spread.limits)
     return Estimate(estimate=value, low=low, high=high, unsteady=spread.unsteady)
 

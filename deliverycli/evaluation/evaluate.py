@@ -32,6 +32,7 @@ from deliverycli.evaluation.records import (
     SubsetMetrics,
 )
 from deliverycli.evaluation.requirements import check_requirements
+from deliverycli.evaluation.worse_end import latest_score, with_worse_end
 from deliverycli.expressions.evaluate import matches
 from deliverycli.expressions.syntax import names_in
 from deliverycli.protocol.schema import Protocol
@@ -57,10 +58,12 @@ def evaluate(
     jobs: int,
     widen: bool = True,
     fixed: FixedSlices | None = None,
+    foreseen_width: float | None = None,
 ) -> Evaluation:
     """Everything that the protocol's `test` section declares; `explore` is no part of it.
 
     Without `widen`, the confidence intervals make no allowance for heavy tails, as in format 1.
+    `foreseen_width` is that of the score's interval, by the outlook.
     """
     rows, observed, predicted = predictions.rows, predictions.observed(protocol), predictions.predicted
     metric, plan = protocol.selection.metric, protocol.test.bootstrap
@@ -103,6 +106,11 @@ def evaluate(
     coverage, prediction_intervals = measured.result()
     slices, weak_segments = sliced.result()
 
+    own = estimate(whole[metric], whole.undefined.get(metric), scores, resampling)
+    if widen and by != "row":
+        latest = latest_score(metric, observed, predicted, units, loss) if by == "time block" else None
+        own = with_worse_end(metric, own, resampling.units, foreseen_width, latest)
+
     evaluation = Evaluation(
         n=len(rows),
         metric=metric,
@@ -110,7 +118,7 @@ def evaluate(
         weight=protocol.weight,
         model=Metrics(**dict(whole)),
         baseline=baseline.model,
-        score=estimate(whole[metric], whole.undefined.get(metric), scores, resampling),
+        score=own,
         improvement=baseline.improvement,
         met=estimate_met(observed, predicted, loss, units, plan, resampling) if loss.quantile else None,
         compare=comparisons,

@@ -91,7 +91,7 @@ class PowerAnalysis:
             noise = self._spreads(metric)[BASELINE].resampled.std()
             scale = float(self._heavier.mean()) * self._ratio**0.5
             widths = {
-                "width": self._width(None),
+                "width": self._width(None) * self._luck,
                 "improvement_width": self._width(BASELINE),
                 "detectable": (NormalDist().inv_cdf(LIKELY) * noise - low) * scale if low < high else None,
             }
@@ -231,6 +231,16 @@ class PowerAnalysis:
             return np.zeros(_RESAMPLES, np.int64)
         scores = self._resampled(metric, None)[1][: 1 + len(self.contenders)]
         return np.asarray(np.nan_to_num(gain(metric, scores, 0.0), nan=-np.inf).argmax(axis=0))
+
+    @cached_property
+    def _luck(self) -> float:
+        """The winner's true error over the one seen. Errors that were small by luck also vary too little."""
+        metric = self.protocol.selection.metric
+        if not self.contenders or self._by == "row":
+            return 1.0
+        perfect = 1 if METRICS[metric].better == "higher" else 0
+        seen = self._resampled(metric, None)[0][0] - perfect
+        return max(1.0, float((self._score(metric, None, None).centre - perfect) / seen)) if seen else 1.0
 
     @cached_property
     def _heavier(self) -> Floats:

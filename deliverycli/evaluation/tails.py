@@ -44,8 +44,8 @@ class Jackknifed(Residuals):
 def unit_effects(
     name: str, observed: Floats, predictions: list[Floats], units: Ints, loss: Loss = PLAIN
 ) -> Floats:
-    """By how much each unit raises the metric of each set of predictions, as (sets, units)."""
-    units, distinct = pd.factorize(units)
+    """By how much each unit, in order, raises the metric of each set of predictions, as (sets, units)."""
+    units, distinct = pd.factorize(units, sort=True)
     effects = np.empty((len(predictions), len(distinct)))
     with np.errstate(all="ignore"):
         for row, predicted in zip(effects, predictions, strict=True):

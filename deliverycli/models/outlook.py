@@ -18,6 +18,7 @@ from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
 _CONTENDERS = 8  # further down a leaderboard, a candidate seldom wins a resample
+_FEW_ROWS = 5_000  # in groups or over time, the winner on fewer owes some of its steadiness to luck
 
 
 def outlook(
@@ -42,11 +43,12 @@ def outlook(
         low, high = bounds(intervals, predicted, rows.frame)
         covered = (low <= observed) & (observed <= high)
     test = load_summary(study).splits["test"]
+    is_lucky = len(rows) < _FEW_ROWS and bool(protocol.with_role("time", "group"))
     analysis = PowerAnalysis(
         protocol,
         Predictions(rows, predicted, rivals),
         SplitSize(test.rows, test.units),
-        _contenders(study) if protocol.test.require else (),
+        _contenders(study) if protocol.test.require or is_lucky else (),
         covered,
         has_stand_in=baseline != protocol.baseline.name,
     )

@@ -51,9 +51,17 @@ class Predicted(Predictions):
 
     def evaluate(self, study: Study, plan: Protocol | None = None, widen: bool = True) -> Evaluation:
         """By the study's own protocol, unless another `plan` is given."""
-        frozen, fixed = load_frozen(study), study.result(Step.FREEZE, Freezing).fixed_slices
+        frozen, freezing = load_frozen(study), study.result(Step.FREEZE, Freezing)
+        width = freezing.outlook.width if freezing.outlook and plan is None else None
         return evaluate(
-            plan or study.protocol, self, frozen.intervals, frozen.range, study.jobs, widen, fixed
+            plan or study.protocol,
+            self,
+            frozen.intervals,
+            frozen.range,
+            study.jobs,
+            widen,
+            freezing.fixed_slices,
+            width,
         )
 
     def table(self, protocol: Protocol) -> bytes:

@@ -19,7 +19,7 @@ from deliverycli.profiling.probes import FLATTERS, KINDS_FLATTER, Probe
 from deliverycli.profiling.relations import unexplained_by
 from deliverycli.profiling.statistics import (
     codes_of,
-    is_number,
+    complete_numbers,
     rank_scores,
     sample_of,
     share_explained,
@@ -102,10 +102,7 @@ class Dependence:
     @cached_property
     def _residuals(self) -> Floats:
         sample = self.probe.rows.frame[self.probe.inputs].iloc[sample_of(len(self.columns))]
-        numbers = [
-            values.to_numpy() for _, values in sample.items() if is_number(values) and not values.hasnans
-        ]
-        return unexplained_by(numbers, self._target)
+        return unexplained_by(complete_numbers(sample), self._target)
 
 
 def stops(grouping: Grouping, ratio: float) -> bool:

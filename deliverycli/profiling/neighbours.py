@@ -15,6 +15,7 @@ from deliverycli.profiling.relations import unexplained_by
 from deliverycli.profiling.statistics import (
     FEWEST_ROWS,
     codes_of,
+    complete_numbers,
     is_number,
     is_text,
     normal_scores,
@@ -105,8 +106,7 @@ def _residuals(inputs: pd.DataFrame, ranks: Floats, target: Floats, every_target
     low, middle, high = np.quantile(every_target, [0.01, 0.5, 0.99])
     scale = np.abs(np.clip(every_target, low, high) - middle).mean()
     target = (np.clip(target / 2, low, high) - middle) / (scale or 1)
-    numbers = [column.to_numpy() for _, column in inputs.items() if is_number(column) and not column.hasnans]
-    terms = [*ranks.T, *numbers][: len(target) // _ROWS_IN_A_LEVEL]
+    terms = [*ranks.T, *complete_numbers(inputs)][: len(target) // _ROWS_IN_A_LEVEL]
     residuals = unexplained_by(terms, target) * target.std()
     for codes in (codes_of(column) + 1 for _, column in inputs.items() if is_text(column)):
         sizes = np.bincount(codes)

@@ -89,6 +89,11 @@ def present(values: Floats) -> Floats:
     return values[~np.isnan(values)]
 
 
+def complete_numbers(frame: pd.DataFrame) -> list[Floats]:
+    """The columns that are numbers without a gap."""
+    return [column.to_numpy() for _, column in frame.items() if is_number(column) and not column.hasnans]
+
+
 def evenness(codes: Ints) -> float:
     """1 if every value has as many rows as any other, and near 0 if a few values have most of them."""
     sizes = np.bincount(codes[codes >= 0])
