@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
-from deliverycli.data.rows import sample_of
+from deliverycli.data.rows import BareFrame, sample_of, values_of
 from deliverycli.evaluation.loss import Loss
 from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.evaluation.records import Effect
@@ -20,7 +20,7 @@ _SHARES = np.linspace(0.02, 0.98, 15)
 
 
 def effects(
-    predict: Callable[[pd.DataFrame], Floats],
+    predict: Callable[[BareFrame], Floats],
     frame: pd.DataFrame,
     fitted: pd.DataFrame,
     kinds: Mapping[str, str],
@@ -30,12 +30,14 @@ def effects(
     sample = sample_of(len(frame), _ROWS)
     weights, found = loss.take(sample).normalised().weights, []
     fitted = fitted.iloc[:: len(fitted) // _FITTED_ROWS + 1]
+    columns = {str(name): values_of(column).take(sample) for name, column in frame.items()}
     for name in [name for name, kind in kinds.items() if kind != "text"][:MOST_EFFECTS]:
         values = fitted[name].iloc[_places(fitted[name])]
         if len(values) < 2:
             continue
-        trial = frame.iloc[np.tile(sample, len(values))].reset_index(drop=True)
-        trial[name] = values.array.repeat(len(sample))
+        rows = np.tile(np.arange(len(sample)), len(values))
+        others = {other: column.take(rows) for other, column in columns.items()}
+        trial = BareFrame(others | {name: values_of(values).repeat(len(sample))}, len(rows))
         # Divided first, as the sum may overflow.
         shares = predict(trial).reshape(len(values), -1) / len(sample)
         means = (shares if weights is None else shares * weights).sum(axis=1)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats
-from deliverycli.data.rows import frame_of, values_of
+from deliverycli.data.rows import BareFrame, values_of
 from deliverycli.evaluation.loss import PLAIN, Loss
 from deliverycli.evaluation.metrics import gain, score
 from deliverycli.evaluation.records import Importance
@@ -19,7 +19,7 @@ _CELLS = 10_000_000  # in one call of `predict`
 
 
 def permutation_importance(
-    predict: Callable[[pd.DataFrame], Floats],
+    predict: Callable[[BareFrame], Floats],
     frame: pd.DataFrame,
     columns: list[str],
     observed: Floats,
@@ -49,7 +49,7 @@ def permutation_importance(
                 name: column.take(np.concatenate([shuffled if name in trial else kept for trial in batch]))
                 for name, column in values.items()
             }
-            predictions = np.split(predict(frame_of(stacked, len(batch) * len(kept))), len(batch))
+            predictions = np.split(predict(BareFrame(stacked, len(batch) * len(kept))), len(batch))
             scores += [score(metric, observed[kept], predicted, loss.take(kept)) for predicted in predictions]
         intact, *damaged = scores
         return [None if intact is None or worse is None else gain(metric, intact, worse) for worse in damaged]

@@ -19,7 +19,6 @@ from deliverycli.evaluation.intervals import bounds
 from deliverycli.evaluation.out_of_range.range import out_of_range
 from deliverycli.evaluation.records import Intervals, Range
 from deliverycli.evaluation.shapley import background_of, shapley_effects
-from deliverycli.models.encoding import EncodedFrame
 from deliverycli.models.kinds import Description, Predictor
 from deliverycli.protocol.columns import Column
 from deliverycli.protocol.sources import FrozenReading
@@ -71,7 +70,7 @@ class Frozen:
         return self.recipe.range
 
     def predicted(self, frame: AnyFrame, jobs: int) -> Floats:
-        return self.model.predict_encoded(EncodedFrame(frame), jobs)
+        return self.model.predict(frame, jobs)
 
     def baseline_predicted(self, frame: pd.DataFrame, jobs: int) -> Floats:
         return self.baseline.predict(frame, jobs)

@@ -14,6 +14,7 @@ import numpy as np
 
 from deliverycli.arrays import Arrays, Floats
 from deliverycli.data.folds import Fold, before_horizon, hold_out
+from deliverycli.data.rows import AnyFrame
 from deliverycli.errors import CandidateError
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.models.calibration import calibration_folds
@@ -39,8 +40,6 @@ from deliverycli.store.arrays import pack, stored, unpack, within
 from deliverycli.wording import count
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from deliverycli.models.fit import TrainingSet
 
 
@@ -65,12 +64,12 @@ class Predictor:
     def description(self) -> Description:
         return Description(candidate=self.candidate, encoding=self.encoding, floor=self.floor)
 
-    def predict(self, frame: "pd.DataFrame", jobs: int) -> Floats:
+    def predict(self, frame: AnyFrame, jobs: int) -> Floats:
         return self.predict_encoded(EncodedFrame(frame), jobs)
 
     def predict_encoded(self, rows: EncodedFrame, jobs: int) -> Floats:
         """A prediction that is no number stops the step."""
-        if not len(rows.frame):
+        if not len(rows):
             return np.empty(0)
         with np.errstate(all="ignore"):
             predicted = kind_of(self.candidate).predict(self, rows, jobs)

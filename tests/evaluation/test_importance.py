@@ -11,9 +11,9 @@ def test_losses_match_the_planted_ones():
     frame["kind"] = pd.Categorical(generator.choice(["a", "b"], 3000))
 
     def predict(rows):
-        return (3 * rows["x"] + 2 * (rows["kind"] == "a")).to_numpy()
+        return 3 * rows["x"] + 2 * (rows["kind"] == "a")
 
-    found = permutation_importance(predict, frame, list(frame), predict(frame), "rmse")
+    found = permutation_importance(predict, frame, list(frame), np.asarray(predict(frame)), "rmse")
 
     assert [item.column for item in found] == ["x", "kind", "idle"]
     assert [item.loss for item in found] == pytest.approx([3 * 2**0.5, 2**0.5, 0], rel=0.06)
@@ -25,7 +25,7 @@ def test_a_wide_and_long_table_asks_for_few_predictions():
 
     def predict(rows):
         asked.append(len(rows))
-        return rows["x7"].to_numpy()
+        return rows["x7"]
 
     found = permutation_importance(predict, frame, list(frame), frame["x7"].to_numpy(), "r2")
 
@@ -38,7 +38,7 @@ def test_the_few_columns_that_count_are_found_among_many():
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 900))).add_prefix("x")
 
     def predict(rows):
-        return (3 * rows.x17 + 2 * rows.x400 - rows.x899).to_numpy()
+        return 3 * rows["x17"] + 2 * rows["x400"] - rows["x899"]
 
-    found = permutation_importance(predict, frame, list(frame), predict(frame), "mae")
+    found = permutation_importance(predict, frame, list(frame), np.asarray(predict(frame)), "mae")
     assert [importance.column for importance in found if importance.loss] == ["x17", "x400", "x899"]
