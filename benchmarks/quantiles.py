@@ -2,13 +2,12 @@
 
 Usage: python -m benchmarks.quantiles DATA_FOLDER [--half "held out"] [--quantile 0.9] [--kinds boosting ...]
 
-Losses are shares of that of LightGBM with its defaults. "stopped" is LightGBM with a rate of 0.05 and
-as many trees as help a tenth of the training rows.
+Every row is tested once, in five splits. Losses are shares of that of LightGBM with its defaults. The kind
+"stopped" is LightGBM with a rate of 0.05 and as many trees as help a tenth of the training rows.
 """
 
 import argparse
 import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -21,6 +20,8 @@ from benchmarks.tables import HELD_OUT, TABLES, TUNING, Split
 from deliverycli.data.rows import Rows
 from deliverycli.models.fit import fit_predictor
 from deliverycli.protocol.load import protocol_from
+
+SPLITS = 5
 
 
 def typed(split: Split) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -66,16 +67,14 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--half", choices=[TUNING, HELD_OUT], default=HELD_OUT)
     parser.add_argument("--quantile", type=float, default=0.9)
-    parser.add_argument("--kinds", nargs="+", default=["boosting", "forest", "ridge"])
+    parser.add_argument("--kinds", nargs="+", default=["stopped", "boosting", "forest", "ridge"])
     given = parser.parse_args()
-    contestants: dict[str, Callable[[Split, float], np.ndarray]] = {
-        "lightgbm": partial(peer, False),
-        "stopped": partial(peer, True),
-        **{kind: partial(ours, kind) for kind in given.kinds},
-    }
-    found = []
-    for split in (s for table in TABLES if table.half == given.half for s in table.splits(given.folder)):
-        observed = split.test[split.target]
+    peers = {"lightgbm": partial(peer, False), "stopped": partial(peer, True)}
+    contestants = {name: peers.get(name, partial(ours, name)) for name in ("lightgbm", *given.kinds)}
+    tables = [table for table in TABLES if table.half == given.half]
+    found, rows = [], {}
+    for split in (split for table in tables for split in table.splits(given.folder, SPLITS)):
+        observed, rows[split.table] = split.test[split.target], len(split.train) + len(split.test)
         for name, contestant in contestants.items():
             started = time.process_time()
             predicted = contestant(split, given.quantile)
@@ -86,9 +85,10 @@ def main() -> None:
     shares = scores["loss"].div(scores["loss"]["lightgbm"], axis=0)
     shares.loc["geometric mean"] = np.exp(np.log(shares).mean())
     scores.loc["mean"] = scores.mean()
+    chance = np.sqrt(given.quantile * (1 - given.quantile) / pd.Series(rows))
     for title, table in {
         "Pinball loss": shares,
-        "Met": scores["met"],
+        "Met": scores["met"].assign(standard_error=chance),
         "CPU seconds": scores["seconds"],
     }.items():
         print(f"{title}\n{table.round(3).to_string()}\n")

@@ -30,7 +30,7 @@ PINBALL_RATE = 0.2
 """These trees are the slowest to grow, and twice as many at the usual rate do no better."""
 FOLD_TREES = 50
 """Most trees in a forest that only predicts a fold."""
-MARGIN_TREES = 50
+MARGIN_TREES = 100
 MARGIN_LEAF, MARGIN_LEAF_BY_ROOT = 5, 1 / 6
 """The fewest rows in a leaf of the margin's forest: outright, and as a share of the root of all rows."""
 STEPS = (2, 1, 0.5, 0.25)
@@ -139,31 +139,35 @@ def _with_margin(
         final = _predicted(parts[0].trees, coded, rows[few])
         ratio = shrinkage(observed[few], held_out[0][few], final, share)
         held_out = [observed + ratio * (each - observed) for each in held_out]
-    margin = _margin(coded, held_out[0] - observed, seed, calibration, directions, jobs)
-    loss, may_subtract = calibration.loss.take(rows), not len(directions)
-    factors, offset = _best_sum([*held_out, margin.held_out], observed, loss, may_subtract)
+    loss = calibration.loss.take(rows)
+    assert loss.quantile
+    # Few rows miss on the quantile's own side. If other trees look to that, the margin learns from both.
+    lean = loss.quantile if len(parts) == 1 else (loss.quantile + 0.5) / 2
+    # Signed, so that the margin obeys the directions as it is.
+    misses = np.copysign(pinball(held_out[0] - observed, lean), lean - 0.5)
+    margin = _margin(coded, misses, seed, calibration, directions, jobs)
+    factors, offset = _best_sum([*held_out, margin.held_out], observed, loss)
     return _summed([part.trees for part in (*parts, margin)], factors, offset)
 
 
 def _margin(
-    coded: Coded, residuals: Floats, seed: int, calibration: Calibration, directions: Ints, jobs: int
+    coded: Coded, misses: Floats, seed: int, calibration: Calibration, directions: Ints, jobs: int
 ) -> _Part:
-    """A forest that predicts how far the ordinary fit misses, mostly on the quantile's side."""
-    quantile, rows = calibration.loss.quantile, calibration.rows
-    assert quantile
-    misses, known = np.zeros(len(coded.rows.by_row)), np.zeros(len(coded.rows.by_row), bool)
-    # Signed, so that the margin obeys the directions as it is. Few rows fall on the quantile's own side,
-    # so the others count for more than they do in its loss.
-    side = 1 if quantile >= 0.5 else -1
-    misses[rows], known[rows] = side * pinball(residuals, (quantile + 0.5) / 2), True
+    """A forest that predicts the held-out rows' `misses`."""
+    rows = calibration.rows
+    target, known = np.zeros(len(coded.rows.by_row)), np.zeros(len(coded.rows.by_row), bool)
+    target[rows], known[rows] = misses, True
     min_leaf = max(MARGIN_LEAF, ceil(MARGIN_LEAF_BY_ROOT * sqrt(len(rows))))
     forest = Forest(name="margin", model="forest", trees=MARGIN_TREES, min_leaf=min_leaf, seed=seed)
     inner = [(known & ~held if (known & ~held).any() else known, held) for _, held in calibration.folds]
-    return _forest(coded, misses, forest, calibration._replace(folds=inner), known, directions, jobs)
+    return _forest(coded, target, forest, calibration._replace(folds=inner), known, directions, jobs)
 
 
-def _best_sum(parts: list[Floats], target: Floats, loss: Loss, may_subtract: bool) -> tuple[Floats, float]:
-    """The factors and offset of least pinball loss. Only the last part, the margin, may be subtracted."""
+def _best_sum(parts: list[Floats], target: Floats, loss: Loss) -> tuple[Floats, float]:
+    """The factors and offset of least pinball loss, with the margin last.
+
+    None is negative: that would break `monotone`, and exploit how one fold's errors mirror another's.
+    """
 
     def trial(factors: Floats) -> tuple[float, float]:
         assert loss.quantile
@@ -181,7 +185,7 @@ def _best_sum(parts: list[Floats], target: Floats, loss: Loss, may_subtract: boo
             has_moved = False
             for move in [*moves, *np.negative(moves)]:
                 tried = factors + step * move
-                if tried[: -1 if may_subtract else None].min() >= 0 and (found := trial(tried))[0] < least:
+                if tried.min() >= 0 and (found := trial(tried))[0] < least:
                     factors, (least, offset), has_moved = tried, found, True
     return factors, offset
 
