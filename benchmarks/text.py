@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks.accuracy import SEALED_ROWS, command, drafted, write
 from benchmarks.measure import print_table
 from benchmarks.tables import HELD_OUT, TUNING, Split, Table
 from deliverycli.data.rows import Rows
@@ -63,6 +64,19 @@ def ours(split: Split, text_type: str, **settings: str) -> np.ndarray:
     return fitted.predict(test, jobs=1)
 
 
+def draft(split: Split) -> np.ndarray:
+    """What `init` drafts, less `auto`, and with the least test that it can have."""
+    with drafted(split.train, split.target) as protocol:
+        protocol["data"]["sizes"] = {"validation": 0.25, "test": SEALED_ROWS}
+        protocol["candidates"] = [one for one in protocol["candidates"] if one["model"] != "auto"]
+        protocol["audit"] = {"accept": {"hidden_time_order": "Every contestant gets these random splits."}}
+        write(protocol)
+        split.test.drop(columns=split.target).to_csv("new.csv", index=False)
+        command("run", "study.yaml", "--jobs", 1)
+        command("predict", "study.yaml", "new.csv", "--output", "predicted.csv", "--jobs", 1)
+        return pd.read_csv("predicted.csv")["prediction"].to_numpy()
+
+
 def skrub(split: Split) -> np.ndarray:
     from skrub import tabular_pipeline
 
@@ -80,7 +94,7 @@ def main() -> None:
     parser.add_argument("--without-skrub", action="store_true")
     arguments = parser.parse_args()
     contestants = {f"boosting, {kind}": partial(ours, text_type=kind) for kind in ("text", "category")}
-    contestants["boosting on the log, text"] = partial(ours, text_type="text", transform="log")
+    contestants["the draft without auto"] = draft
     if not arguments.without_skrub:
         contestants["skrub"] = skrub
     lines = []
