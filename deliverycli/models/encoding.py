@@ -121,13 +121,19 @@ class EncodedFrame:
         return as_frame(self._rows)
 
     def learn(
-        self, columns: list[str], texts: Collection[str], target: Floats, units: Ints, all_levels: bool
+        self,
+        columns: list[str],
+        texts: Collection[str],
+        target: Floats,
+        units: Ints,
+        weights: Floats | None,
+        all_levels: bool,
     ) -> Encoding:
         """An encoding to fit on these rows with. Its matrix must come from this object, which cross-fits."""
         embedded = [name for name in columns if name in texts]
         for name in embedded:
             if name not in self._learned:
-                self._learned[name] = learn_text(self.frame[name], target, units)
+                self._learned[name] = learn_text(self.frame[name], target, units, weights)
         plain = learn_encoding(self.frame, [name for name in columns if name not in texts], all_levels)
         return Encoding(
             inputs=plain.inputs,

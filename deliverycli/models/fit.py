@@ -43,7 +43,9 @@ class TrainingSet:
         observed, as_levels = frame[self.protocol.target].to_numpy(np.float64), kind.numbers_as_levels
         return self._once(
             (*inputs, texts, as_levels),
-            lambda: self._encoded.learn(inputs, texts, observed, self.rows.units, as_levels),
+            lambda: self._encoded.learn(
+                inputs, texts, observed, self.rows.units, self.own_loss.weights, as_levels
+            ),
         )
 
     def matrix(self, candidate: Candidate) -> Any:

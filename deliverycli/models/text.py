@@ -71,10 +71,13 @@ class _Vocabulary:
         return np.concatenate([*blocks, np.zeros((1, loadings.shape[1]))])[codes]
 
 
-def learn_text(source: "pd.Series[Any]", target: Floats, units: Ints) -> tuple[Embedded, Floats]:
+def learn_text(
+    source: "pd.Series[Any]", target: Floats, units: Ints, weights: Floats | None = None
+) -> tuple[Embedded, Floats]:
     """The rule, and the fitted rows' own model columns.
 
     A fitted row's estimate comes from other units' targets alone, or a model would trust it too far.
+    Any `weights` have a mean of 1.
     """
     generator = np.random.default_rng(0)
     unit_numbers, distinct_units = pd.factorize(units)
@@ -83,7 +86,8 @@ def learn_text(source: "pd.Series[Any]", target: Floats, units: Ints) -> tuple[E
     codes, texts = _distinct(source.iloc[sample])
     vocabulary = _Vocabulary(_commonest_grams(texts, codes))
     bags = vocabulary.bags(texts)
-    ridges = [_ridges(bags, codes, form, folds[sample]) for form in _forms(target[sample])]
+    weights = np.ones(len(sample)) if weights is None else weights[sample]
+    ridges = [_ridges(bags, codes, form, weights, folds[sample]) for form in _forms(target[sample], weights)]
     directions = _directions(bags, generator).astype("<f2")
     loadings = np.column_stack([*(slopes.mean(axis=1) for slopes in ridges), directions]).astype("<f2")
 
@@ -142,22 +146,25 @@ def _directions(bags: "Bags", generator: np.random.Generator) -> Floats:
     return directions
 
 
-def _forms(target: Floats) -> list[Floats]:
+def _forms(target: Floats, weights: Floats) -> list[Floats]:
     """The target and its rank, standardised. The rank serves a long tail, and `transform: log`."""
     values = pd.Series(target)
     # One wild value would colour all its words, so none may lie further out than the others span.
     low, high = values.quantile([_TAIL, 1 - _TAIL])
     forms = (values.clip(2 * low - high, 2 * high - low), values.rank())
-    return [np.asarray(((form - form.mean()) / form.std()).fillna(0), np.float64) for form in forms]
+    centred = (form - (form * weights).sum() / (weights.sum() or 1) for form in forms)
+    return [np.asarray((form / form.std() if form.std() > 0 else 0 * form), np.float64) for form in centred]
 
 
-def _ridges(bags: "Bags", codes: Ints, target: Floats, folds: Ints) -> Floats:
+def _ridges(bags: "Bags", codes: Ints, target: Floats, weights: Floats, folds: Ints) -> Floats:
     """Of shape (grams, folds): ridge slopes without each fold, by conjugate gradients on all at once.
 
     They stop at the step that predicts the left-out rows best.
     """
     cells, shape = codes * FOLDS + folds, (len(bags.starts) - 1, FOLDS)
-    left_rows, left_sums = (np.bincount(cells, w, shape[0] * FOLDS).reshape(shape) for w in (None, target))
+    left_rows, left_sums = (
+        np.bincount(cells, w, shape[0] * FOLDS).reshape(shape) for w in (weights, weights * target)
+    )
     rows, sums = (left.sum(axis=1, keepdims=True) - left for left in (left_rows, left_sums))
 
     best = slopes = np.zeros((len(bags.weights), FOLDS))

@@ -19,6 +19,7 @@ ROLES = {
     "w": {"role": "weight"},
     "t": {"role": "time"},
     "kind": {"type": "category"},
+    "note": {"type": "text"},
 }
 
 

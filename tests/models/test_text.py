@@ -8,6 +8,7 @@ from deliverycli.models import text
 from deliverycli.models.ngrams import BUCKETS, Bags, find_grams
 from deliverycli.models.text import Embedded, learn_text
 from tests.harness import run_cli
+from tests.models.test_objectives import fitted
 
 
 def notes(rows, seed=0):
@@ -54,6 +55,14 @@ def test_one_wild_target_does_not_drown_the_estimate():
     source, fragile = notes(400)
     _, own = learn_text(source, np.append(1e6, fragile[1:]), np.arange(400))
     assert np.corrcoef(own[:, 0], fragile)[0, 1] > 0.9
+
+
+def test_heavy_rows_decide_what_a_word_means():
+    (source, fragile), is_heavy = notes(600), np.arange(600) % 3 == 0
+    frame = pd.DataFrame({"note": source, "w": np.where(is_heavy, 50.0, 1)})
+    frame["y"] = 5 + np.where(is_heavy, 1.0, -1) * fragile
+    encoding = fitted(frame, {"model": "ridge"}).encoding
+    assert np.corrcoef(encoding.texts[0].values(source)[:, 0], fragile)[0, 1] > 0.8
 
 
 def test_the_stored_rule_gives_one_row_what_it_gives_many():
