@@ -1,6 +1,6 @@
 """Whole commands, timed as processes, beside what a user would otherwise run.
 
-python -m benchmarks.commands [studies] [grid] [startup] [steps] [scale] [wide] [service]
+python -m benchmarks.commands [studies] [grid] [startup] [steps] [later] [scale] [wide] [service]
 """
 
 import compileall
@@ -12,6 +12,7 @@ import tempfile
 import time
 import timeit
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
+import pyrage
 import yaml
 
 import deliverycli
@@ -43,20 +45,25 @@ class Workbench:
     ) -> None:
         self.folder = Path(tempfile.mkdtemp(dir=root))
         self.label = f"{rows:,} × {columns}"
-        data = simulated(rows, columns)
-        table = {f"x{column}": data.matrix[:, column].round(6) for column in range(columns)}
-        pyarrow.csv.write_csv(pa.table(table | {"y": data.target.round(6)}), self.folder / "rows.csv")
+        names = self.write("rows.csv", rows, columns)
         forest = forests | {"features_per_split": -(-columns // 2)}
         self.settings = {"forest": forest, "penalties": PENALTIES * ridges, "jobs": JOBS}
         others = [{"model": "median"}, {"model": "ridge", "penalty": PENALTIES}]
         self.protocol = {
             "version": 1,
             "name": "bench",
-            "columns": {name: {} for name in table} | {"y": {"role": "target"}},
+            "columns": {name: {} for name in names} | {"y": {"role": "target"}},
             "data": {"path": "rows.csv"},
             "candidates": [*others * ridges, {"model": "forest", **forest}],
         }
         self.read_from("rows.csv")
+
+    def write(self, name: str, rows: int, columns: int, seed: int = 0) -> list[str]:
+        """Returns the features' names."""
+        data = simulated(rows, columns, seed=seed)
+        table = {f"x{column}": data.matrix[:, column].round(6) for column in range(columns)}
+        pyarrow.csv.write_csv(pa.table(table | {"y": data.target.round(6)}), self.folder / name)
+        return list(table)
 
     def read_from(self, name: str) -> None:
         values = self.protocol | {"data": {"path": name}}
@@ -162,6 +169,29 @@ def steps(root: Path) -> Table:
     yield ["`verify --replay`", str(bench.ours("verify", "--replay"))]
 
 
+def _later_commands(bench: Workbench, rows: int) -> Iterator[tuple[str, Finished]]:
+    bench.whole_study()
+    bench.write("new.csv", rows, 10, seed=1)
+    bench.write("few.csv", 1_000, 10, seed=2)
+    key = str(pyrage.x25519.Identity.generate().to_public())
+    yield "`predict`, as many new rows", bench.ours("predict", "new.csv", "--output", "out.csv")
+    yield "`predict --explain`, 1,000 rows", bench.ours("predict", "few.csv", "--explain")
+    yield "`monitor`, as many new rows", bench.ours("monitor", "new.csv")
+    onnx = bench.folder / "model.onnx"
+    yield "`export --onnx`", bench.ours("export", "--onnx", onnx.name, before=lambda: onnx.unlink(True))
+    yield "`refit`", bench.ours("refit", before=lambda: bench.reset("runs/bench/refit"))
+    anew = partial(bench.reset, "runs", "ledger", "handover")
+    yield "`seal`", bench.ours("seal", "--to", key, "--output", "handover", before=anew)
+
+
+def later(root: Path) -> Table:
+    """The commands beside a study of 10 columns, each as its own process"""
+    yield ["Command", "320 rows", "1,000,000 rows"]
+    small, large = (dict(_later_commands(Workbench(root, rows, 10), rows)) for rows in (320, 1_000_000))
+    for command in small:
+        yield [command, str(small[command]), str(large[command])]
+
+
 def scale(root: Path) -> Table:
     """Growth with the number of rows"""
     yield ["Rows × columns", "`run --final`", "`predict` on the same file"]
@@ -251,7 +281,7 @@ def service(root: Path) -> Table:
     yield from _served(root, "Every type", dict.fromkeys(["x3", "x4", "x8"], "category") | {"x9": "datetime"})
 
 
-PARTS = {part.__name__: part for part in (studies, grid, startup, steps, scale, wide, service)}
+PARTS = {part.__name__: part for part in (studies, grid, startup, steps, later, scale, wide, service)}
 
 
 def main(names: list[str]) -> None:
