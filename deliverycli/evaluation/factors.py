@@ -1,5 +1,6 @@
 """How much wider or narrower a row's inputs make its prediction interval."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,11 @@ def cells_of(factor: Factor, values: "pd.Series[Any] | Values") -> Ints:
 
 def remoteness(distance: Distance, frame: AnyFrame) -> Floats:
     """1 plus each row's squared distance from the centre. A gap lies at the centre."""
-    numbers = np.array([numbers_of(frame[column]) for column in distance.columns]).T
+    steps = np.array([numbers_of(frame[column]) for column in distance.columns])
     with np.errstate(over="ignore"):
-        steps = np.clip((numbers - distance.centres) / distance.spreads, -FARTHEST, FARTHEST)
-    return 1 + np.nansum(steps * steps, axis=1)
+        steps -= np.array(distance.centres)[:, None]
+        steps /= np.array(distance.spreads)[:, None]
+        steps *= steps
+    steps[np.isnan(steps)] = 0
+    # Column by column, since numpy would sum a single row in another order than many.
+    return 1 + reduce(np.add, np.minimum(steps, FARTHEST**2, out=steps))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from deliverycli.arrays import Floats
+from deliverycli.arrays import Floats, Ints
 from deliverycli.data.rows import BareFrame, values_of
 from deliverycli.evaluation.loss import PLAIN, Loss
 from deliverycli.evaluation.metrics import gain, score
@@ -40,16 +40,18 @@ def permutation_importance(
 
     def losses(groups: list[list[str]]) -> list[float | None]:
         """Of shuffling each group of columns together."""
-        trials: list[set[str]] = [set(), *map(set, groups)]
+        trials = [[], *groups]
         together = max(1, _CELLS // (len(kept) * frame.shape[1]))
         scores: list[float | None] = []
         for start in range(0, len(trials), together):
             batch = trials[start : start + together]
-            stacked = {
-                name: column.take(np.concatenate([shuffled if name in trial else kept for trial in batch]))
-                for name, column in values.items()
-            }
-            predictions = np.split(predict(BareFrame(stacked, len(batch) * len(kept))), len(batch))
+            rows_of: dict[str, Ints] = {}
+            for trial in batch:
+                rows = np.concatenate([shuffled if other is trial else kept for other in batch])
+                rows_of |= dict.fromkeys(trial, rows)
+            unmoved = np.tile(kept, len(batch))
+            stacked = {name: column.take(rows_of.get(name, unmoved)) for name, column in values.items()}
+            predictions = np.split(predict(BareFrame(stacked, len(unmoved))), len(batch))
             scores += [score(metric, observed[kept], predicted, loss.take(kept)) for predicted in predictions]
         intact, *damaged = scores
         return [None if intact is None or worse is None else gain(metric, intact, worse) for worse in damaged]

@@ -38,12 +38,16 @@ def background_of(frame: pd.DataFrame) -> pd.DataFrame:
     for name, column in frame.items():
         values = taken(values_of(column), picked)
         # A mean of codes, grades or flags is a value that never occurs.
-        if column.dtype.kind == "f" and column.nunique() > BACKGROUND_ROWS:
+        if column.dtype.kind == "f" and len(np.unique(ordered := _known_in_order(column))) > BACKGROUND_ROWS:
             known = np.flatnonzero(~np.isnan(values))
-            ordered = np.sort(column.dropna().to_numpy())
             values[known[np.argsort(values[known], kind="stable")]] = _share_means(ordered, len(known))
         columns[str(name)] = values
     return frame_of(columns, len(picked))
+
+
+def _known_in_order(column: "pd.Series[float]") -> Floats:
+    values = column.to_numpy()
+    return np.sort(values[~np.isnan(values)])
 
 
 def _share_means(ordered: Floats, shares: int) -> Floats:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
+from deliverycli.data.ordering import band_of
 from deliverycli.evaluation.numeric import numbers_of, spell
 from deliverycli.records import Record
 
@@ -61,4 +62,4 @@ def _bands(before: "pd.Series[float]", after: "pd.Series[float]") -> tuple[Ints,
     labels = [
         " to ".join(dict.fromkeys(spell(end, kind) for end in ends)) for ends in zip(lows, highs, strict=True)
     ]
-    return np.where(np.isnan(values), 0, highs.searchsorted(values) + 1), ["missing", *labels]
+    return np.where(np.isnan(values), 0, band_of(highs, values) + 1), ["missing", *labels]

@@ -4,6 +4,7 @@ import ast
 import json
 import keyword
 import re
+import threading
 import warnings
 from collections.abc import Iterator
 from functools import lru_cache
@@ -30,6 +31,7 @@ _INSTEAD: dict[type, str] = {
     ast.keyword: "Give a function's arguments in order, without names.",
 }
 _TRUTHS = {"true": True, "false": False}
+_FILTERS = threading.Lock()  # of warnings, which all threads share
 
 
 @lru_cache(maxsize=4096)
@@ -39,7 +41,7 @@ def parse(text: str) -> ast.expr:
         raise ValueError(f"the expression is over {MAX_LENGTH:,} characters long", _SHORTEN)
     source = text.replace("\n", " ").strip()
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with _FILTERS, warnings.catch_warnings(action="ignore"):
             tree = ast.parse(source, mode="eval").body
     except (SyntaxError, ValueError) as error:
         raise ValueError(f"cannot read {text[:200]!r}: {error.args[0]}", _remedy_for(text)) from None

@@ -20,7 +20,7 @@ MOST_RIDGE_SIZE = 1000
 MOST_LEAVES = 10_000
 """In a tree of a forest. More would make the frozen model large."""
 MANY_COLUMNS, WIDE_BINS = 500, 32
-"""Where so many columns outnumber the rows, more bins cost time and gain nothing."""
+"""Where so many columns outnumber the rows, more bins take three times as long for little gain."""
 
 PartSettings = dict[str, dict[str, Any]]
 

@@ -78,8 +78,9 @@ def run(study: Study, replayed: Study | None = None) -> Freezing:
             for place, rival in enumerate(protocol.rivals.values(), 1)
         ]
         output.write(FITTED, FittedRows.of(study).to_json())
-        output.write(BACKGROUND, background_file(rows.frame[protocol.inputs_of(winner)]))
-        recipe = recipe_of(study, rows, model, baseline, winner_intervals(study, rows, refitted))
+        with study.progress.task("Learning the intervals and the range"):
+            output.write(BACKGROUND, background_file(rows.frame[protocol.inputs_of(winner)]))
+            recipe = recipe_of(study, rows, model, baseline, winner_intervals(study, rows, refitted))
         output.write(RECIPE, recipe.to_json())
         baseline_name = _baseline_name(protocol, outside)
         median = partial(Predictor.from_bytes, bytes(baseline_bytes), baseline, study.base)
