@@ -16,8 +16,8 @@ from deliverycli.models.trees.boosting import fit_boosting
 from deliverycli.models.trees.coding import code_columns
 from deliverycli.models.trees.ensemble import Trees
 from deliverycli.models.trees.forest import batches, grow_forest
-from deliverycli.models.trees.threads import in_threads
 from deliverycli.protocol.candidates import Boosting, Forest
+from deliverycli.threads import in_threads
 
 OURS = "deliverycli"
 SHALLOW = "deliverycli, max_depth: 4"

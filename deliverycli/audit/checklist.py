@@ -6,8 +6,8 @@ from typing import NamedTuple, get_args
 from deliverycli.audit import copies, dependence, leaks, made_up, splits, totals, values
 from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge
 from deliverycli.audit.records import AuditResult, Finding, PassedCheck, Severity, SkippedCheck
-from deliverycli.models.trees.threads import in_threads
 from deliverycli.profiling.statistics import single_threaded
+from deliverycli.threads import in_threads
 
 
 class Check(NamedTuple):

@@ -4,7 +4,6 @@ A cell's code depends on that cell alone: not on the protocol, nor on a type tha
 """
 
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,6 +18,7 @@ from deliverycli.files.header import name_key
 from deliverycli.files.measures import has_unit, units_of
 from deliverycli.files.numbers import having, is_gap_word
 from deliverycli.files.raw import RawColumn, Source
+from deliverycli.threads import in_threads
 
 _WHOLE_IN_SINGLE = 2**24  # single precision holds every whole number up to here
 _FIRST_WORDS = 30  # enough to get past signs for a gap, such as ?
@@ -56,8 +56,7 @@ def number_codes(numbers: Floats) -> Hashes:
 
 def cells_of(source: Source, jobs: int = 1) -> dict[str, Cells]:
     """By the header's names. The numbers share the source's memory."""
-    with ThreadPoolExecutor(jobs) as pool:
-        return dict(zip(source.columns, pool.map(_cells, source.columns.values()), strict=True))
+    return dict(zip(source.columns, in_threads(_cells, list(source.columns.values()), jobs), strict=True))
 
 
 def hash_cells(cells: dict[str, Cells], names: Iterable[str], rows: int) -> Hashes:

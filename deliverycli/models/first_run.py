@@ -3,7 +3,8 @@
 import logging
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+
+from deliverycli.threads import in_threads
 
 GROUPS = ("trees", "others")
 """Of the fits in `warm_up`. They share no kernel, as two processes must not write one kernel's cache."""
@@ -30,8 +31,7 @@ class FirstRun:
         if self._jobs is None or self._is_announced:
             return False
         self.announce()
-        with ThreadPoolExecutor(self._jobs) as pool:
-            list(pool.map(_warm_up, GROUPS))
+        in_threads(_warm_up, GROUPS, self._jobs)
         return True
 
 

@@ -18,12 +18,12 @@ import numpy as np
 
 from deliverycli.arrays import Arrays, Floats, Ints
 from deliverycli.evaluation.loss import Loss
+from deliverycli.models.compiling import kernel, part
 from deliverycli.models.dense.algebra import Cholesky, product
 from deliverycli.models.dense.scaling import GRID, Scaling, learn_scaling, on_grid, standardised
-from deliverycli.models.trees.compiling import kernel, part
-from deliverycli.models.trees.threads import in_threads, spans
 from deliverycli.protocol.candidates import Kernel
 from deliverycli.store.arrays import require, stored
+from deliverycli.threads import in_threads, spans
 
 BATCH = 320
 """Rows in one step of learning the metric."""

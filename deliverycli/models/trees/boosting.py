@@ -22,8 +22,8 @@ from deliverycli.models.trees.grower import (
     tree_keys,
 )
 from deliverycli.models.trees.nodes import NodeTable
-from deliverycli.models.trees.threads import ThreadPool, spans
 from deliverycli.protocol.candidates import Boosting
+from deliverycli.threads import ThreadPool, spans
 
 RECIPES = ((1.0, 0.7), (0.5, 0.35), (1.0, 0.7), (1.0, 0.35))
 """Shares of the rows and of the columns that successive trees draw. No one pair suits every table."""

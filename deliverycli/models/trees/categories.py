@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deliverycli.arrays import Floats, Ints
-from deliverycli.models.trees.compiling import kernel
+from deliverycli.models.compiling import kernel
 
 Bytes = NDArray[np.uint8]
 

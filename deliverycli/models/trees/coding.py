@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from deliverycli.arrays import Bools, Floats, Ints
 from deliverycli.errors import CandidateError
+from deliverycli.models.compiling import kernel
 from deliverycli.models.trees.categories import (
     MAX_CODES,
     Bytes,
@@ -16,8 +17,8 @@ from deliverycli.models.trees.categories import (
     order_by_mean,
     recode_crowded,
 )
-from deliverycli.models.trees.compiling import LANES, count_below, kernel
-from deliverycli.models.trees.threads import in_threads
+from deliverycli.models.trees.vectors import LANES, count_below
+from deliverycli.threads import in_threads
 
 MAX_BINS = 256
 MAX_COLUMNS = 65_535

@@ -23,7 +23,6 @@ import numpy as np
 
 from deliverycli.arrays import Arrays, Bools, Floats, Ints
 from deliverycli.models.trees.coding import MAX_BINS, Coding
-from deliverycli.models.trees.compiling import TILE
 from deliverycli.models.trees.nodes import (
     BY_SUBSET,
     LEAF,
@@ -35,8 +34,9 @@ from deliverycli.models.trees.nodes import (
     node_type,
     running_starts,
 )
-from deliverycli.models.trees.threads import in_threads, spans
+from deliverycli.models.trees.vectors import TILE
 from deliverycli.store.arrays import require, stored
+from deliverycli.threads import in_threads, spans
 
 # Rows predicted at a time. Not a power of two, at which columns would evict each other from the cache.
 SMALLEST_BLOCK, LARGEST_BLOCK = 9 * TILE, 265 * TILE

@@ -20,8 +20,8 @@ from deliverycli.models.trees.grower import (
     tree_keys,
 )
 from deliverycli.models.trees.nodes import NodeTable
-from deliverycli.models.trees.threads import spans
 from deliverycli.protocol.candidates import Forest
+from deliverycli.threads import spans
 
 BATCH_ROWS = 250_000
 """Rows times trees in a task: enough to hide the cost of starting it."""

@@ -12,9 +12,9 @@ from numpy import uint64 as unsigned  # An unsigned index spares numba's check f
 from numpy.typing import NDArray
 
 from deliverycli.arrays import Bools, Floats, Ints
+from deliverycli.models.compiling import kernel, part
 from deliverycli.models.trees.categories import Bytes
 from deliverycli.models.trees.coding import MAX_BINS, CodeArray, Coded, CodedRows
-from deliverycli.models.trees.compiling import LANES, count_below, kernel, part, prefetch
 from deliverycli.models.trees.nodes import (
     BINNED,
     BY_CUT,
@@ -26,6 +26,7 @@ from deliverycli.models.trees.nodes import (
     SUBSET_DEPTH,
     NodeTable,
 )
+from deliverycli.models.trees.vectors import LANES, count_below, prefetch
 
 Indices = NDArray[np.uint32]
 

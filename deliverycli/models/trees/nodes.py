@@ -8,18 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deliverycli.arrays import Floats, Ints
+from deliverycli.models.compiling import kernel, part
 from deliverycli.models.trees.categories import MAX_CODES, Bytes
 from deliverycli.models.trees.coding import CodeArray, Coding
-from deliverycli.models.trees.compiling import (
-    LANES,
-    TILE,
-    kernel,
-    look_up_bits,
-    part,
-    relabelled,
-    store_labels,
-    zero_labels,
-)
+from deliverycli.models.trees.vectors import LANES, TILE, look_up_bits, relabelled, store_labels, zero_labels
 
 Nodes = NDArray[Any]
 

@@ -21,8 +21,8 @@ from deliverycli.models.trees.ensemble import Trees
 from deliverycli.models.trees.forest import grow_forest
 from deliverycli.models.trees.grower import FREE
 from deliverycli.models.trees.nodes import NodeTable
-from deliverycli.models.trees.threads import in_threads
 from deliverycli.protocol.candidates import Boosting, Forest
+from deliverycli.threads import in_threads
 
 PINBALL_LEAF, PINBALL_DEPTH = 20, 6
 """A quantile of a few rows says little."""

@@ -1,69 +1,11 @@
-"""How kernels are compiled and cached, and the vector operations that numba has no name for."""
+"""The vector operations of the trees' kernels that numba has no name for."""
 
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, TypeVar, cast
+from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
-from numba.core import caching, cgutils, event
+from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
-
-from deliverycli.models.first_run import FIRST_RUN
-from deliverycli.models.stopwatch import COMPILING
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-# Kernels only fill arrays that their callers allocate, so they can do without reference counts.
-# `_nrt` and the cache's insides are private to numba, so pyproject.toml admits no untried release.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-
-
-class _Cache(caching.FunctionCache):
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        """Unlike numba's own, it does not set up the compiler first, which imports SciPy and much else."""
-        compiled = self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
-        if compiled is None and FIRST_RUN.compile_all():
-            return self.load_overload(sig, target_context)
-        return compiled
-
-
-def kernel(function: Function) -> Function:
-    """Compile on first use and keep the result on disk. The kernel runs without the GIL."""
-    dispatcher = njit(nogil=True, **_OPTIONS)(function)
-    with suppress(RuntimeError):  # Neither the install nor the user's cache folder can be written.
-        dispatcher._cache = _Cache(function)  # type: ignore[no-untyped-call]
-    return cast(Function, dispatcher)
-
-
-def part(function: Function) -> Function:
-    """A piece of a kernel. It must share the kernel's file, which is all that numba's cache watches."""
-    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}
-    return cast(Function, njit(**options)(function))
-
-
-class _Announcer(event.Listener):
-    def on_start(self, compiling: event.Event) -> None:
-        if compiling.data["dispatcher"].py_func.__module__.startswith("deliverycli"):
-            FIRST_RUN.announce()
-
-    def on_end(self, compiling: event.Event) -> None:
-        pass
-
-
-class _Timekeeper(event.Listener):
-    """numba takes its lock to compile a kernel, and to load one from the cache."""
-
-    def on_start(self, locking: event.Event) -> None:
-        COMPILING.start()
-
-    def on_end(self, locking: event.Event) -> None:
-        COMPILING.stop()
-
-
-event.register("numba:compile", _Announcer())
-event.register("numba:compiler_lock", _Timekeeper())
-
 
 LANES = 32
 """Items in the vectors below. LLVM picks each machine's instructions for them."""
