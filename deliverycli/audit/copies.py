@@ -1,5 +1,7 @@
 """Checks for rows that repeat others, exactly or nearly."""
 
+import math
+
 import numpy as np
 
 from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge, finding
@@ -12,6 +14,8 @@ _ACROSS = 0.1  # of the pairs of near copies; a random split parts over a third,
 _OTHER_TARGETS = 0.25  # of the rows with another's features; mistaken copies have none
 _HEAP_REPEATS = 3  # mistaken copies come in pairs, and a kind of case again and again
 _LEEWAY = 2  # a heap's share varies from split to split
+_NEAR_STEPS = 10  # of the target's finest step, on each side: near enough to be as likely as an exact match
+_SIGMAS = 4  # by which a count of coincidences may exceed its mean
 
 
 def copied_rows(evidence: Evidence) -> Findings:
@@ -22,7 +26,12 @@ def copied_rows(evidence: Evidence) -> Findings:
         (found.earlier, found.later): found.identical_rows if found.copied_rows is None else found.copied_rows
         for found in summary.overlaps
     }
-    counts = {pair: rows for pair, rows in counts.items() if rows > usual * summary.rows[pair[1]]}
+    counts = {
+        (earlier, later): rows
+        for (earlier, later), rows in counts.items()
+        if rows > usual * summary.rows[later]
+        and rows > _most_by_chance(evidence, summary.rows[earlier] * summary.rows[later])
+    }
     if not counts or summary.method == "simulation":
         return
     share = max(rows / summary.rows[later] for (_, later), rows in counts.items())
@@ -81,6 +90,23 @@ def _cases_recur(evidence: Evidence) -> bool:
     twins = evidence.twins
     inputs = twins["inputs"].nunique()
     return len(twins.drop_duplicates()) - inputs > _OTHER_TARGETS * (len(twins) - inputs)
+
+
+def _most_by_chance(evidence: Evidence, pairs: int) -> float:
+    """How many of so many pairs of rows may agree by coincidence, judged by the training rows that nearly do.
+
+    Rows with the same features differ by a step or two of the target as often as by none. Copies do not.
+    """
+    twins, rows = evidence.twins, len(evidence.train)
+    steps = np.diff(np.unique(twins["target"]))
+    if not len(steps):
+        return 0.0
+    # Complex numbers sort by their real part first, and so by the features and then by the target.
+    ordered = np.sort(twins["inputs"].factorize()[0] + 1j * twins["target"].to_numpy())
+    reach = 1j * (_NEAR_STEPS + 0.5) * steps.min()
+    near = np.searchsorted(ordered, ordered + reach, "right") - np.searchsorted(ordered, ordered, "right")
+    expected = float(near.sum() / _NEAR_STEPS * pairs / rows**2)
+    return expected + _SIGMAS * math.sqrt(expected)
 
 
 def _heap_share(evidence: Evidence) -> float:

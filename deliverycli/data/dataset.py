@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from deliverycli.arrays import Ints
-from deliverycli.data.columns import apply_columns, read_columns, with_levels
+from deliverycli.data.columns import Typed, apply_columns, read_columns, with_levels
 from deliverycli.data.counts import Tally, merged, overlap, tally
 from deliverycli.data.filters import binding_rows, idle_columns, where_of
 from deliverycli.data.history import History, looked_back_on
@@ -19,11 +19,14 @@ from deliverycli.data.part import SourceRows, SplitRows, part_of
 from deliverycli.data.records import SPLITS, DataSummary, LeftOut, Method, SplitName
 from deliverycli.data.rows import Rows, frame_of, stacked, taken
 from deliverycli.data.simulation import simulate
-from deliverycli.data.split import cut_part
+from deliverycli.data.split import cut_part, size_notices
 from deliverycli.data.totals import places_of_totals
 from deliverycli.data.type_errors import refuse_wrong_types
 from deliverycli.data.units import unit_columns
 from deliverycli.errors import DataError
+from deliverycli.expressions.evaluate import check_truths
+from deliverycli.expressions.syntax import names_in
+from deliverycli.expressions.types import CONDITION
 from deliverycli.files.dates import order_of
 from deliverycli.files.raw import Source
 from deliverycli.files.reading import read_file
@@ -202,6 +205,8 @@ def _part(
         where=where_of(protocol),
         before=before,
     )
+    if not protocol.is_format_1:
+        _check_truths(protocol, typed)
     part = part_of(protocol, typed, jobs)
     if not len(part.kept):
         _refuse_wrong_types(protocol, part, shown=[])
@@ -211,6 +216,14 @@ def _part(
             "Check the target, data.where and the columns' missing and invalid.",
         )
     return part
+
+
+def _check_truths(protocol: Protocol, typed: Typed) -> None:
+    for name in protocol.derived:
+        column = protocol.columns[name]
+        check_truths(column.formula or "", typed.frame(column.uses))
+    if where := where_of(protocol):
+        check_truths(where, typed.frame(names_in(where)), CONDITION)
 
 
 def _whole(protocol: Protocol, name: SplitName, part: SourceRows) -> SplitRows:
@@ -264,6 +277,8 @@ def _worked_out(protocol: Protocol, main: SourceRows, key: str) -> dict[str, Any
 
 
 def _notices(protocol: Protocol, main: SourceRows) -> Iterator[str]:
+    if isinstance(protocol.data, Files) and not protocol.is_format_1:
+        yield from size_notices(protocol.data.sizes, len(main.kept))
     for name, spelling in _worked_out(protocol, main, "format").items():
         if first := _FIRST_FIELDS.get(order_of(spelling)):
             yield f"The dates of {name} were read {first} first."

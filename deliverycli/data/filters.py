@@ -10,7 +10,7 @@ from deliverycli.arrays import Bools, Ints
 from deliverycli.data.columns import Typed
 from deliverycli.data.records import LeftOut, Rule
 from deliverycli.errors import DataError
-from deliverycli.expressions.evaluate import check_condition, matches
+from deliverycli.expressions.evaluate import matches
 from deliverycli.expressions.syntax import names_in
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Files
@@ -85,9 +85,7 @@ def binding_rows(protocol: Protocol, typed: Typed, name: str) -> Bools | None:
 
 
 def _meeting(condition: str, typed: Typed) -> Bools:
-    frame = typed.frame(names_in(condition))
-    check_condition(condition, frame)
-    return matches(condition, frame)
+    return matches(condition, typed.frame(names_in(condition)))
 
 
 def _rules(protocol: Protocol, typed: Typed, only_needs_target: bool) -> Iterator[_Rule]:

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from deliverycli.data.rows import categorical, frame_of
-from deliverycli.expressions.evaluate import evaluate
+from deliverycli.expressions.evaluate import check_truths, evaluate
 from deliverycli.expressions.syntax import names_in
 from deliverycli.files.numbers import Decimal, parse_numbers
 from deliverycli.files.raw import Source, from_series
@@ -22,6 +22,8 @@ def simulate(
     generator = np.random.default_rng(seed)
     drawn: dict[str, Any] = {}
     for name, draw in simulation.draw.items():
+        if draw.formula and not protocol.is_format_1:
+            check_truths(draw.formula, frame_of({used: drawn[used] for used in names_in(draw.formula)}, rows))
         drawn[name] = _drawn(draw, generator, drawn, rows)
     for name, chance in simulation.hide.items():
         drawn[name] = pd.Series(drawn[name]).mask(generator.random(rows) < chance)

@@ -1,5 +1,6 @@
 """Cutting rows into splits, by hash or by time."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
@@ -20,6 +21,7 @@ from deliverycli.wording import count, listing
 
 _DEFAULTS: dict[SplitName, float] = {"train": 0.6, "validation": 0.2, "test": 0.2}
 _ROUNDING = 1e-9
+_FEW_ROWS = 200  # in a larger file, counts that add up to 100 at most would leave most rows unused
 _RESIZE = "Ask for fewer, or give fractions such as {train: 0.6, validation: 0.2, test: 0.2}."
 
 
@@ -30,6 +32,8 @@ def cut_part(
     kept, file = part.kept, part.typed.source.name
     if splits == ["train"]:
         return {"train": kept}
+    if not protocol.is_format_1:
+        _refuse_percentages(files.sizes, len(kept))
     if protocol.time:
         return _cut_by_time(files, part, protocol.time, splits)
     rank = hash_rows([(f"seed {files.seed}", part.keys[kept])], len(kept))
@@ -37,6 +41,33 @@ def cut_part(
     what = "groups" if protocol.with_role("group") else "distinct rows"
     stretches = _cut(rank[order], _wanted_rows(files.sizes, splits, len(kept), file), what, file)
     return {name: kept[order[stretch]] for name, stretch in stretches.items()}
+
+
+def _like_percentages(sizes: Sizes, rows: int) -> dict[str, int]:
+    """The sizes, if each is a count and all could be percentages."""
+    counts = {name: int(size) for name, size in sizes if size}
+    return counts if rows > _FEW_ROWS and all(counts.values()) and sum(counts.values()) <= 100 else {}
+
+
+def _refuse_percentages(sizes: Sizes, rows: int) -> None:
+    counts = _like_percentages(sizes, rows)
+    if len(counts) < 2 or sum(counts.values()) < 100:
+        return
+    shares = {name: size / 100 for name, size in counts.items()}
+    if "train" in shares and len(shares) < len(_DEFAULTS):
+        del shares["train"]  # so that the split without a size gets a part of those rows
+    fractions = ", ".join(f"{name}: {share:g}" for name, share in shares.items())
+    raise DataError(
+        f"data.sizes adds up to 100 as percentages do, but a whole number counts rows, of {rows:,} here.",
+        f"Write fractions, as in sizes: {{{fractions}}}; splits without a size share the rest. "
+        "If you do mean rows, let them add up to another number.",
+    )
+
+
+def size_notices(sizes: Sizes, rows: int) -> Iterator[str]:
+    for name, size in list(_like_percentages(sizes, rows).items())[-1:]:
+        if 1 < size < 100:
+            yield f"data.sizes counts rows. For {size}% of them, write {name}: {size / 100:g}."
 
 
 def _cut_by_time(files: Files, part: SourceRows, time: str, splits: list[SplitName]) -> dict[SplitName, Ints]:

@@ -1,5 +1,6 @@
 """Proposes the candidates, a baseline worth beating, and how to choose among them."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -51,18 +52,19 @@ def propose_candidates(
         draft.candidates.append(Line({"name": "auto", "model": "auto"}, _AUTO))
     else:
         draft.columns[draft.target].ask("No column is left to predict it from. Can you add or derive one?")
-    # The metric is left out, so that it follows an objective that the user adds.
-    reason = "by MAE, unless you add a metric or an objective; the winner learns from the validation rows too"
-    draft.selection = Line({"refit": True}, reason)
+    draft.selection = list(_selection(draft, train))
+
+
+def _selection(draft: Draft, train: Rows) -> Iterator[Line]:
+    yield Line({"refit": True}, "the winner learns from the validation rows too")
     parts = _parts(draft, train)
     if draft.time and parts >= _WINDOWS:
-        draft.selection.propose("it is chosen over several stretches of time", folds=_WINDOWS)
+        yield Line({"folds": _WINDOWS}, "it is chosen over several stretches of time")
     elif not draft.time and 2 * _FOLDS <= parts < _FEW_UNITS:
-        draft.selection.propose("one validation split is too small to choose by", folds=_FOLDS)
+        yield Line({"folds": _FOLDS}, "one validation split is too small to choose by")
     if not draft.time and draft.with_role("feature") and len(train) < _NOISY_ROWS:
-        draft.selection.propose(
-            "auto wins unless it is clearly beaten", within="standard_error", ties="blend"
-        )
+        yield Line({"within": "standard_error"}, "scores that differ by no more than chance count as tied")
+        yield Line({"ties": "blend"}, "auto wins such a tie, even if another score is a little better")
 
 
 def _parts(draft: Draft, rows: Rows) -> int:

@@ -42,7 +42,7 @@ class Draft:
     columns: dict[str, Line]
     data: dict[str, Line]  # each line holds the one key that names it
     candidates: list[Line] = field(default_factory=list)
-    selection: Line = field(default_factory=Line)
+    selection: list[Line] = field(default_factory=list)
     test: Line = field(default_factory=Line)
 
     def with_role(self, *roles: Role) -> list[str]:

@@ -52,7 +52,10 @@ def as_yaml(draft: Draft) -> str:
     lines += ["", "candidates:"]
     for line in draft.candidates:
         lines += _commented(f"- {_spelled(line.settings)}", line, "  ")
-    lines += ["", *_commented(f"selection: {_spelled(draft.selection.settings)}", draft.selection, "")]
+    # The metric is left out, so that it follows an objective that the user adds.
+    lines += ["", "selection:  # by MAE, unless you add a metric or an objective"]
+    for line in draft.selection:
+        lines += _commented(_bare(line.settings), line, "  ")
     lines += ["", "test:", *_commented(_bare(draft.test.settings), draft.test, "  ")]
     lines += ["  # require: [improvement_low > 0]  # a line that fails makes the test exit 1", ""]
     return "\n".join(lines)

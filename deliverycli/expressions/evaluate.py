@@ -29,7 +29,15 @@ from deliverycli.expressions.functions import (
 )
 from deliverycli.expressions.looking_back import LOOK_BACKS, within_its_row
 from deliverycli.expressions.syntax import names_in, parse
-from deliverycli.expressions.types import CONDITION, ROW_NUMBER, ValueType, is_file_order, type_of
+from deliverycli.expressions.types import (
+    DURATION,
+    ROW_NUMBER,
+    STORABLE,
+    Accepted,
+    ValueType,
+    is_file_order,
+    type_of,
+)
 
 LookBack = Callable[[str, Operand, str], Operand]  # a function's name, its operand and its span
 
@@ -75,15 +83,18 @@ def matches(text: str, frame: pd.DataFrame) -> Bools:
     return np.asarray(evaluate(text, frame).to_numpy() == 1)
 
 
-def check_condition(text: str, frame: pd.DataFrame) -> None:
-    """Refuses a number in place of a truth, which no declared type gave away. Only its 1s would match."""
+def check_truths(text: str, frame: pd.DataFrame, accepted: Accepted = (*STORABLE, *DURATION)) -> None:
+    """Refuses a number in place of a truth, which no declared type gave away. Only its 1s would be true.
+
+    `evaluate` lets it pass, since a model that is frozen must go on predicting the same.
+    """
     types: dict[str, ValueType] = {}
     for name in frame.columns.intersection(names_in(text)):
         values = _values(frame[name])
-        is_number = _type(values) == "boolean" and not np.isin(values[~gaps(values)], (0, 1)).all()
+        is_number = _type(values) == "boolean" and ((values != 0) & (values != 1) & ~gaps(values)).any()
         types[name] = "number" if is_number else _type(values)
     with as_data_error(text):
-        type_of(text, types, CONDITION)
+        type_of(text, types, accepted)
 
 
 @contextmanager

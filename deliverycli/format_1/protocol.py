@@ -14,7 +14,10 @@ class _Format1Protocol(Protocol):
 
 
 def as_format_1(protocol: Protocol) -> Protocol:
-    """Its models may predict below 0, and their range covers the inputs that only count time."""
+    """Its models may predict below 0, and their range covers the inputs that only count time.
+
+    A count may stand for a truth, and sizes may add up to 100.
+    """
     return _Format1Protocol.model_construct(
         **{name: getattr(protocol, name) for name in Protocol.model_fields}
     )

@@ -1,7 +1,7 @@
 """What a ledger's entries hold: the procedure, the keys of its rows, the ruling and the result."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Base64Bytes, ConfigDict, Field
 
@@ -59,6 +59,14 @@ class Fingerprints(Record):
     sums_by_rank: tuple[str, ...]  # which stay the same when the target is rescaled
 
 
+class SplitSettings(Record):
+    """What decided a study's split."""
+
+    data: dict[str, Any]  # those keys of the section
+    roles: dict[str, str]  # of the id, the groups and the time
+    implied_key: tuple[str, ...] = ()  # what served as `data.key`, where none was declared
+
+
 class Look(Record):
     """Rows whose scores or predictions were seen without a test, and so may have guided a choice."""
 
@@ -66,7 +74,7 @@ class Look(Record):
     study: str
     date: str
     step: LookStep
-    split: str  # the settings that give the study's split at the time
+    settings: SplitSettings | None = if_set()  # at the time
     beside: str  # the digest of its test rows at the time
     disclosure: str | None = None
     choices: dict[str, str] | None = if_set()  # for `monitor`, a digest of each that the protocol had made

@@ -1,7 +1,7 @@
 """A frozen model: everything that predicting needs, with no protocol and no data."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -88,7 +88,7 @@ class Frozen:
         """
         from deliverycli.data.inputs import conform
 
-        frame, jobs = _user_frame(frame), jobs or usable_cores()
+        frame, jobs = _user_frame(frame, self.recipe.columns), jobs or usable_cores()
         typed = conform(frame, self.recipe.columns, self.recipe.reading)
         outputs = self.outputs(typed, jobs)
         if notice := self.flag_short_history(typed, outputs):
@@ -135,7 +135,9 @@ class Frozen:
             raise _damaged(name, error) from None
 
 
-def _user_frame(rows: NewRows) -> pd.DataFrame:
+def _user_frame(rows: NewRows, columns: Iterable[str]) -> pd.DataFrame:
+    if isinstance(rows, Sized) and not isinstance(rows, str) and not len(rows):
+        return pd.DataFrame(columns=list(columns))  # an empty batch names no columns, and lacks none
     if isinstance(rows, pd.DataFrame):
         return rows
     is_one_row = isinstance(rows, Mapping) and not any(map(pd.api.types.is_list_like, rows.values()))

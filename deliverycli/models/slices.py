@@ -8,7 +8,8 @@ from deliverycli.evaluation.loss import Loss, pinball
 from deliverycli.evaluation.out_of_range.elapsed import counts_time
 from deliverycli.evaluation.records import FixedSlices
 from deliverycli.evaluation.segments import partition, weak_segments
-from deliverycli.expressions.evaluate import check_condition
+from deliverycli.expressions.evaluate import check_truths
+from deliverycli.expressions.types import CONDITION
 from deliverycli.models.held_out import held_out_predictions, held_out_rows
 from deliverycli.models.records import Leaderboard
 from deliverycli.protocol.schema import Protocol
@@ -43,7 +44,7 @@ def check_slices(study: Study) -> None:
         conditions = [*protocol.test.slices.values(), *protocol.explore.slices.values()]
         refuse_other_zones(summary.resolved(protocol.columns), conditions)
         for condition in conditions:
-            check_condition(condition, load_split(study, "train").frame)
+            check_truths(condition, load_split(study, "train").frame, CONDITION)
 
 
 def _errors(protocol: Protocol, observed: Floats, predicted: Floats) -> Floats:

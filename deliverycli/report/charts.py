@@ -109,6 +109,8 @@ def predicted_against_observed(observed: Floats, predicted: Floats, name: str, a
     _frame(axes, _WIDE)
     _number_axis(axes.xaxis, both, f"Observed {name}", is_logarithmic)
     _number_axis(axes.yaxis, both, f"Predicted {name}", is_logarithmic)
+    # Rows with a high observation have lucky noise, so bins of it would make any model look biased.
+    _band(axes, both[1], both[0], is_upright=True)
     _scatter(axes, *both)
     ends = np.nanmin(both), np.nanmax(both)
     axes.plot(ends, ends, **_DASHED)
@@ -223,9 +225,17 @@ def residuals_by_input(
     _residuals(axes, _any_axis(axes, column[given], name), residual[given], residual_limit(residual), label)
 
 
+def residuals_over_time(times: "pd.Series[Any]", residual: Floats, name: str, label: str, axes: Axes) -> None:
+    given = times.notna().to_numpy()
+    _frame(axes, _WIDE)
+    x = _any_axis(axes, times[given], name, may_be_log=False)
+    _residuals(axes, x, residual[given], residual_limit(residual), label)
+
+
 def _residuals(axes: Axes, x: Floats, residual: Floats, limit: float, label: str) -> None:
     heights, label = _drawable(np.append(residual.clip(-limit, limit), [-limit, limit]), label)
     _number_axis(axes.yaxis, heights, label)
+    _band(axes, x, heights[:-2])
     _scatter(axes, x, heights[:-2])
     axes.axhline(0, **_DASHED)
 
@@ -258,7 +268,6 @@ def _scatter(axes: Axes, x: Floats, y: Floats) -> None:
     """A dot for each row; with many rows, one for each occupied cell, darker where they crowd."""
     given = ~np.isnan(x + y)
     x, y = x[given], y[given]
-    _band(axes, x, y)
     if len(x) <= _MOST_DOTS:
         _dots(axes, x, y, BLUE, 5.5 if len(x) < 300 else 4, alpha=0.6)
         return
@@ -278,8 +287,10 @@ def _dots(axes: Axes, x: Floats, y: Any, colour: str, size: float, alpha: float 
     axes.plot(x, y, color=colour, linewidth=size, alpha=alpha, solid_capstyle="round", clip_on=False)
 
 
-def _band(axes: Axes, x: Floats, y: Floats) -> None:
-    """The median and the middle 80% of `y`, in bins of `x` that have enough rows."""
+def _band(axes: Axes, x: Floats, y: Floats, is_upright: bool = False) -> None:
+    """The median and the middle 80% of `y`, in bins of `x` that have enough rows. Upright, `x` runs up."""
+    given = ~np.isnan(x + y)
+    x, y = x[given], y[given]
     if len(x) < ROWS_FOR_BAND:
         return
     if len(x) > _ROWS_SAMPLED:
@@ -297,8 +308,9 @@ def _band(axes: Axes, x: Floats, y: Floats) -> None:
     members = np.split(np.argsort(place, kind="stable"), np.cumsum(np.bincount(place))[:-1])
     summaries = [[x[rows].mean(), *np.quantile(y[rows], _BAND)] for rows in members if len(rows) >= 4]
     at, low, middle, high = np.array(summaries).T
-    axes.fill_between(at, low, high, facecolor=(ORANGE, 0.12), edgecolor=ORANGE, linewidth=1, zorder=2.5)
-    axes.plot(at, middle, color=ORANGE, linewidth=2, zorder=4)
+    fill, line = (axes.fill_betweenx, (middle, at)) if is_upright else (axes.fill_between, (at, middle))
+    fill(at, low, high, facecolor=(ORANGE, 0.12), edgecolor=ORANGE, linewidth=1, zorder=2.5)
+    axes.plot(*line, color=ORANGE, linewidth=2, zorder=4)
 
 
 def _wipe(axes: Axes) -> None:

@@ -25,6 +25,7 @@ from deliverycli.report.phrases import (
     titled,
     with_unit,
 )
+from deliverycli.report.residuals import band_caption
 from deliverycli.wording import count
 
 MONITOR, PAGE = "monitor", "monitor.html"
@@ -130,7 +131,7 @@ def monitor_page(found: Monitoring, new: Predictions) -> Page:
     observed, name = numbers_of(new.rows.frame[found.target]), with_unit(found.target, found.unit)
     scatter = Chart(
         "Predicted against observed",
-        "The new rows. Dashed: the two are equal.",
+        f"Dashed: the two are equal. {band_caption(len(observed))}".strip(),
         partial(charts.predicted_against_observed, observed, new.predicted, name),
     )
     by_period = [_bars(found, metric) for metric in (found.error, "met" if found.new.met else "coverage")]
@@ -199,7 +200,7 @@ def _residuals(found: Monitoring, new: Predictions) -> Chart:
     label, caption = with_unit("Residual", found.unit), "Predicted minus observed."
     if found.time is None:
         return Chart("Residuals", caption, partial(charts.residual_histogram, residual, label))
-    plot = partial(charts.residuals_by_input, new.rows.frame[found.time], False, residual, found.time, label)
+    plot = partial(charts.residuals_over_time, new.rows.frame[found.time], residual, found.time, label)
     return Chart("Residuals over time", caption, plot)
 
 

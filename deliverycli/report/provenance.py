@@ -41,10 +41,6 @@ def selection(report: Report, board: Leaderboard) -> list[Block]:
     receipt = report.test.ledger if report.test else None
     if receipt and (tried := models_tried(receipt)) and receipt.candidates_compared != len(board.candidates):
         intro = [tried, f"Its last selection had {intro[0]}"]
-    if board.tolerance:
-        intro.append(
-            f"Scores within {amount(metric, board.tolerance, report.unit)} of the best count as tied."
-        )
     if report.freeze and report.freeze.refit:
         intro.append(
             "The winner and the baseline were then fitted again, on training and validation rows together."

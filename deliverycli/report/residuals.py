@@ -17,6 +17,11 @@ from deliverycli.wording import count, figure
 _ALL_INPUTS, _SOME_INPUTS = 9, 6  # a model with more than the first has only so many drawn
 
 
+def band_caption(rows: int) -> str:
+    has_band = rows >= charts.ROWS_FOR_BAND
+    return "Orange: the median and middle 80% observed at each prediction." if has_band else ""
+
+
 def lead_chart(report: Report, observed: Floats, predicted: Floats) -> Chart:
     name, caption = (
         with_unit(report.target, report.unit),
@@ -26,13 +31,12 @@ def lead_chart(report: Report, observed: Floats, predicted: Floats) -> Chart:
         caption = [
             f"Dashed: the two are equal. {percent(quantile)} of predictions should reach the observation."
         ]
-    if len(observed) >= charts.ROWS_FOR_BAND:
-        caption.append("Orange: the median and the middle 80%.")
+    caption.append(band_caption(len(observed)))
     if charts.is_skewed(observed, predicted):
         caption.append("The axes are logarithmic.")
     return Chart(
         "Predicted against observed",
-        " ".join(caption),
+        " ".join(filter(None, caption)),
         partial(charts.predicted_against_observed, observed, predicted, name),
     )
 

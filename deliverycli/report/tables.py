@@ -42,10 +42,10 @@ def leaderboard(
     shown, rows = ranking(board, most), []
     for one in shown:
         scores = [amount(board.metric, score) for score in (one.score, one.training_score)]
-        mark = "selected" if one == board.winner else "tied" if one.tied else ""
-        texts = [one.name, *scores, details.get(one.name, ""), mark]
+        texts = [one.name, *scores, details.get(one.name, ""), _mark(board, one, shown[0])]
         rows.append([TableCell(text, tone="good" if one == board.winner else "plain") for text in texts])
-    notes = [f"{one.name} has no score: {one.undefined}." for one in shown if one.undefined]
+    notes = [note] if (note := _tie_note(board, unit)) else []
+    notes += [f"{one.name} has no score: {one.undefined}." for one in shown if one.undefined]
     for blend in (one for one in shown if one.parts):
         parts = ", ".join(f"{part.share:.0%} {part.name}" for part in blend.parts)
         notes.append(f"{blend.name} is {parts}{', on average over the folds' if board.folds else ''}.")
@@ -53,6 +53,32 @@ def leaderboard(
         notes.append(f"{hidden:,} more are in the report.")
     head = ["candidate", titled(board.metric, unit), "on training rows", detail, ""]
     return TextTable(head, "lrrrl", rows, " ".join(notes))
+
+
+def outscored_by(board: Leaderboard) -> Ranked | None:
+    """The candidate with the best score, if it lost a tie to one with a worse score."""
+    best = ranking(board)[0]
+    return best if board.tolerance and best.score != board.winner.score else None
+
+
+def _mark(board: Leaderboard, one: Ranked, best: Ranked) -> str:
+    if one == board.winner:
+        return "selected"
+    if one == best and outscored_by(board):
+        return "best score"
+    return "tied" if one.tied else ""
+
+
+def _tie_note(board: Leaderboard, unit: str | None) -> str | None:
+    margin = amount(board.metric, board.tolerance, unit)
+    if best := outscored_by(board):
+        return (
+            f"{best.name} has the best score, but a score within {margin} of it counts as tied, "
+            f"and selection.ties gives the tie to {board.selected}."
+        )
+    if board.tolerance and sum(one.tied for one in board.candidates) > 1:
+        return f"A score within {margin} of the best counts as tied."
+    return None
 
 
 def backtest(board: Leaderboard, unit: str | None) -> TextTable:

@@ -24,6 +24,7 @@ from deliverycli.ledger.records import (
 )
 from deliverycli.ledger.rule import Decision, Precedent, Reuse, decide
 from deliverycli.models.records import Freezing
+from deliverycli.protocol.sources import Simulation
 from deliverycli.seal import age
 from deliverycli.seal.custody import unlock
 from deliverycli.seal.notes import count_tried, note_keys
@@ -34,8 +35,6 @@ from deliverycli.store.splits import load_summary
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 from deliverycli.wording import listing
-
-_NEW_ROWS = "bring new rows that played no part: data.test_path, data.test_from or a new data.seeds.test"
 
 _MOST_LISTED = 10
 _STANDINGS: dict[Decision, Standing] = {
@@ -210,7 +209,8 @@ class Claimant:
         command = self._study.command(Step.TEST, "--exploratory")
         return SealError(
             "\n  ".join(lines),
-            f"Score this model with the label exploratory: {command}\nOr, for a new claim, {_NEW_ROWS}.",
+            f"Score this model with the label exploratory: {command}\n"
+            f"Or, for a new claim, {_new_rows(self._study)}.",
         )
 
     def _in_doubt(self, uses: list[PriorUse]) -> SealError:
@@ -225,8 +225,21 @@ class Claimant:
             "\n  ".join(["the test rows are in doubt.", *(f"{d[0].upper()}{d[1:]}." for d in _doubts(uses))]),
             "Say why the test is still fair, and it is labelled qualified: "
             f'{self._study.command(Step.TEST)} --disclose "REASON"\n'
-            f"Or {back}{_NEW_ROWS}.",
+            f"Or {back}{_new_rows(self._study)}.",
         )
+
+
+def _new_rows(study: Study) -> str:
+    """How this kind of study gets a fresh test."""
+    data = study.protocol.data
+    if isinstance(data, Simulation):
+        return "draw new test rows with another data.seeds.test"
+    if data.seal:
+        return "ask the custodian to seal new rows that played no part"
+    if data.test_last:
+        return f"wait until the file has grown by another {data.test_last}"
+    later = ", or as later rows from data.test_from on" if study.protocol.time else ""
+    return f"bring new rows that played no part, as data.test_path{later}"
 
 
 def _precedent(own: Scoring | None, on_these_rows: list[Scoring]) -> Precedent:

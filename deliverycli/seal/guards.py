@@ -32,7 +32,7 @@ from deliverycli.seal.keys import (
     input_runs,
     sketch_of,
 )
-from deliverycli.seal.notes import note_look
+from deliverycli.seal.notes import note_look, split_changes, split_settings
 from deliverycli.seal.overlap import among, exact_matches, keys_of, overlap
 from deliverycli.seal.results import kept_entries
 from deliverycli.seal.reuse import Matcher
@@ -61,14 +61,14 @@ def check_split(study: Study, keys: SealedKeys, splits: Splits, is_meant: bool) 
     for use in matcher.looked_at():
         # No other split would keep monitored rows out. It is the protocol that must go back, by the test.
         if use.reuse is Reuse.DOUBTFUL and use.overlap.step != "monitor":
-            back = (
-                f"go back to its split: {use.look.split}"
-                if use.look
-                else f"see CHANGELOG.md: {RELEASE} split them"
-            )
+            back = f"see CHANGELOG.md: {RELEASE} split them."
+            if use.look:
+                was = use.look.settings
+                changes = split_changes(study, was, split_settings(study, keys)) if was else ()
+                back = "\n  ".join(["go back to its split.", *changes])
             raise SealError(
                 f"this split would put used rows into the test: {use.overlap}. Nothing was changed.",
-                f"To keep the test confirmatory, {back}.\n"
+                f"To keep the test confirmatory, {back}\n"
                 f'To go on: {study.command("run")} --disclose "REASON"\n'
                 "The test then needs a reason too, and is qualified.",
             )

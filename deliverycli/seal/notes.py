@@ -5,25 +5,27 @@ its folder too, and travel with it.
 """
 
 import json
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from deliverycli.data.units import copy_columns, unit_columns
 from deliverycli.ledger.local_state import LocalState, read_notes, write_note
-from deliverycli.ledger.records import Claim, Fingerprints, Look, LookStep, Sketch, now
+from deliverycli.ledger.records import Claim, Fingerprints, Look, LookStep, Sketch, SplitSettings, now
 from deliverycli.models.own_code import declared_sources
 from deliverycli.models.records import Freezing
 from deliverycli.protocol.candidates import Candidate, Estimator
 from deliverycli.protocol.sources import Files
 from deliverycli.records import Record
 from deliverycli.seal.binding import essence_digest, section_digests, without_units
-from deliverycli.seal.sealed_rows import sealed_keys
+from deliverycli.seal.sealed_rows import SealedKeys, sealed_keys
+from deliverycli.store.changes import describe_changes
 from deliverycli.store.hashing import value_sha256
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
 LOOKS, TRIED = "looks", "tried"
 
-_SPLIT_KEYS = ("sizes", "seed", "seeds", "key", "test_from", "test_last", "test_path")
+_SPLIT_KEYS = ("sizes", "seed", "seeds", "key", "where", "test_from", "test_last", "path", "test_path")
 
 
 class _Tried(Record):
@@ -49,7 +51,7 @@ def note_look(study: Study, step: LookStep, sketch: Sketch, disclosure: str | No
         study=study.protocol.name,
         date=now(),
         step=step,
-        split=_split_settings(study),
+        settings=split_settings(study, sealed_keys(study)),
         beside=sealed_keys(study).rows.test.digest,
         disclosure=disclosure,
         sketch=sketch,
@@ -66,7 +68,6 @@ def note_monitoring(study: Study, sketch: Sketch) -> None:
         study=study.protocol.name,
         date=now(),
         step="monitor",
-        split="",
         beside="",
         choices=made,
         sketch=sketch,
@@ -136,14 +137,27 @@ def _identity(study: Study, candidate: Candidate) -> str:
     return value_sha256([settings | study.sections.get("objective", {}), columns, code, *parts])[:16]
 
 
-def _split_settings(study: Study) -> str:
-    """What to put back in order to get this split again."""
+def split_settings(study: Study, keys: SealedKeys) -> SplitSettings:
     protocol, data = study.protocol, study.sections["data"]
-    settings = {key: data[key] for key in _SPLIT_KEYS if data.get(key) not in (None, [], {})}
-    roles = {name: protocol.columns[name].role for name in protocol.with_role("id", "group", "time")}
+    key: Sequence[str] = ()
     if isinstance(protocol.data, Files) and not protocol.data.key and not protocol.with_role("group", "time"):
-        settings["key"] = (
-            copy_columns(protocol) if unit_columns(protocol) else sealed_keys(study).header.columns
-        )
-    said = ", ".join(f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in settings.items())
-    return "; ".join([f"under data, {said}", *(f"{name} with role: {role}" for name, role in roles.items())])
+        key = copy_columns(protocol) if unit_columns(protocol) else keys.header.columns
+    return SplitSettings(
+        data={name: data[name] for name in _SPLIT_KEYS if data.get(name) not in (None, [])},
+        roles={name: protocol.columns[name].role for name in protocol.with_role("id", "group", "time")},
+        implied_key=tuple(key),
+    )
+
+
+def split_changes(study: Study, was: SplitSettings, now: SplitSettings) -> Iterator[str]:
+    """What to put back in order to get an earlier split again."""
+    if was.data != now.data:
+        yield from describe_changes("data", was.data, now.data, study.document)
+    for name, role in (now.roles | was.roles).items():
+        if was.roles.get(name) != now.roles.get(name):
+            yield f"{name} {'had' if name in was.roles else 'did not have'} role: {role}"
+    if was.roles == now.roles and was.implied_key and now.implied_key not in ((), was.implied_key):
+        key = json.dumps(was.implied_key, ensure_ascii=False)
+        yield f"other columns now tell the rows apart; to keep the earlier ones, add under data, key: {key}"
+    elif (was.data, was.roles) == (now.data, now.roles):
+        yield "its settings are the same, so look for a change in the rows, or in how they are read"

@@ -13,6 +13,7 @@ from deliverycli.data.part import SplitRows
 from deliverycli.data.records import SPLITS, SplitName
 from deliverycli.data.rows import Rows
 from deliverycli.errors import SealError
+from deliverycli.format_1.protocol import as_format_1
 from deliverycli.format_1.rows import positions_of
 from deliverycli.ledger.records import Claim, Fingerprints, Procedure
 from deliverycli.ledger.rule import SMALL_SHARE
@@ -146,9 +147,9 @@ def splits_in_source(study: Study) -> Splits:
     """The stored splits, found again in their source. Only format 1 needs more keys than a study keeps."""
     if study.has_custodian:
         return unlock(study).dataset.selections
-    splits = make_dataset(study.protocol, study.base.joinpath, study.jobs).selections
     if study.chain.manifest(Step.DATA).format > 1:
-        return splits
+        return make_dataset(study.protocol, study.base.joinpath, study.jobs).selections
+    splits = make_dataset(as_format_1(study.protocol), study.base.joinpath, study.jobs).selections
     names = study.protocol.sources_of(list(study.protocol.columns))
     stored = (load_split(study, "train"), load_split(study, "validation"), _test_rows(study))
     for split, rows in zip(SPLITS, stored, strict=True):

@@ -56,11 +56,13 @@ def replay(study: Study) -> Iterator[Verified]:
                     f"was made by {RELEASE}, and this release does it differently, so the stored one is used"
                 )
                 yield Verified(subject=subject, state="note", details=(said, *found))
-                _take_stored(study, again, step)
             else:
                 problem = "\n".join([f"the {step} step comes out differently when it is run again.", *found])
                 yield Verified.failing(subject, ChainError(problem, _hint(study, again, step)))
                 return
+            # Later steps must know rows of format 1 for what they are, even where they came out the same.
+            if is_format_1(study.chain, step) and (found or step == Step.DATA):
+                _take_stored(study, again, step)
 
 
 def model_differences(study: Study) -> list[str]:

@@ -11,6 +11,8 @@ from deliverycli.evaluation.effects import effects
 from deliverycli.evaluation.importance import permutation_importance
 from deliverycli.evaluation.loss import Loss
 from deliverycli.evaluation.records import Effects, Importance
+from deliverycli.expressions.evaluate import check_truths
+from deliverycli.format_1.replay import is_format_1
 from deliverycli.models.backtest import Backtest
 from deliverycli.models.fit import FAMILY_WORK, families, fit_predictor, require_positive
 from deliverycli.models.frozen import MODEL, RECIPE
@@ -22,10 +24,11 @@ from deliverycli.models.scoring import TABLE, Predicted
 from deliverycli.models.select import Ranking, rank_candidates
 from deliverycli.models.workers import Workers, local_workers
 from deliverycli.profiling.statistics import has_one_value
+from deliverycli.protocol.candidates import Formula
 from deliverycli.protocol.schema import Protocol
 from deliverycli.store.arrays import pack
 from deliverycli.store.disk import replacing_file
-from deliverycli.store.splits import column_kinds, load_fitted, load_split
+from deliverycli.store.splits import column_kinds, load_development, load_fitted, load_split
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
@@ -54,6 +57,8 @@ def run(study: Study, scheduler: str | None = None) -> Leaderboard:
         for candidate in protocol.candidates:
             kind_of(candidate).check(candidate, study.base)
             require_positive(protocol, candidate, train)
+            if isinstance(candidate, Formula) and not is_format_1(study.chain, Step.DATA):
+                check_truths(candidate.formula, load_development(study).frame)
         with (
             _workers(study, scheduler, own) as workers,
             study.progress.task("Fitting the candidates", work) as advance,

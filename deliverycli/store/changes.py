@@ -45,7 +45,11 @@ def differences(was: Any, now: Any, key: Key) -> Iterator[tuple[Key, Any, Any]]:
 
 def describe_changes(section: str, was: Any, now: Any, document: Document) -> list[str]:
     """Such as `candidates[4].max_depth was 6 and is now 8 (delivery.yaml, line 35)`."""
-    changes = [change for found in differences(was, now, (section,)) for change in _worded(*found)]
+    found = list(differences(was, now, (section,)))
+    # Another kind of model or source has other settings, most of them defaults that nobody wrote.
+    replaced = {key[:-1] for key, *_ in found if _is_kind(key)}
+    found = [one for one in found if _is_kind(one[0]) or replaced.isdisjoint((one[0][:1], one[0][:2]))]
+    changes = [change for one in found for change in _worded(*one)]
     # A grid's values are part of its candidates' names, so the name would say everything twice.
     telling = [change for change in changes if change[0][2:] != ("name",)] or changes
     telling = telling or [((section,), "is in another order")]
@@ -56,6 +60,10 @@ def describe_changes(section: str, was: Any, now: Any, document: Document) -> li
     return lines[:MAX_CHANGES_SHOWN] + ([f"and {hidden:,} more in {section}"] if hidden > 0 else [])
 
 
+def _is_kind(key: Key) -> bool:
+    return key == ("data", "source") or (key[0] == "candidates" and key[2:] == ("model",))
+
+
 def _worded(key: Key, was: Any, now: Any) -> Iterator[tuple[Key, str]]:
     if key[0] == "side_inputs":
         yield ("candidates",), f"read {_shown(was)} beside the features, and now {_shown(now)}"
@@ -63,6 +71,8 @@ def _worded(key: Key, was: Any, now: Any) -> Iterator[tuple[Key, str]]:
         before, after = ([candidate["name"] for candidate in side] for side in (was, now))
         yield from ((key, f"has lost {name!r}") for name in before if name not in after)
         yield from ((key, f"has gained {name!r}") for name in after if name not in before)
+    elif key[0] in ("columns", "stress") and len(key) == 2:
+        yield key, "is new" if was is None else "was removed"
     else:
         yield key, f"was {_shown(was)} and is now {_shown(now)}"
 
@@ -70,5 +80,14 @@ def _worded(key: Key, was: Any, now: Any) -> Iterator[tuple[Key, str]]:
 def _shown(value: Any) -> str:
     if value is None:
         return "not set"
-    text = json.dumps(value, ensure_ascii=False).removesuffix(".0")
+    text = json.dumps(_plain(value), ensure_ascii=False)
     return text if len(text) <= 80 else text[:79] + "…"
+
+
+def _plain(value: Any) -> Any:
+    """The schema makes 30.0 of a user's 30."""
+    if isinstance(value, dict):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return int(value) if isinstance(value, float) and repr(value).endswith(".0") else value

@@ -124,3 +124,13 @@ def test_a_path_in_place_of_rows_is_a_failure_with_a_hint(project):
     project.example("practice").freeze()
     with pytest.raises(deliverycli.errors.DataError, match="Read a file with pandas first"):
         deliverycli.load(project.folder).predict("new.csv")
+
+
+@pytest.mark.parametrize("nothing", [[], (), {}, pd.DataFrame()])
+def test_no_rows_get_no_predictions(template, nothing):
+    model = deliverycli.load(template.folder)
+    one = model.predict({"distance": 4.2, "parcels": 2, "busy": True}, explain=True)
+
+    none = model.predict(nothing, explain=True)
+
+    assert (len(none), list(none)) == (0, list(one))

@@ -7,6 +7,7 @@ import matplotlib as mpl
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 from deliverycli.report import charts
 from deliverycli.report.charts import Bar, bar_chart
@@ -117,3 +118,15 @@ def test_long_tick_labels_are_thinned_until_they_do_not_touch():
     assert len(texts) > 1
     for (left, label), (right, _) in pairwise(texts):
         assert float(right) - float(left) > 6.5 * len(label)
+
+
+def test_the_band_of_an_unbiased_model_lies_on_the_diagonal():
+    generator = np.random.default_rng(0)
+    predicted = generator.normal(50, 1, 20_000)
+    axes = Figure().add_subplot()
+
+    charts.predicted_against_observed(generator.normal(predicted, 1), predicted, "y", axes)
+
+    (median,) = (line for line in axes.lines if line.get_color() == charts.ORANGE)
+    assert np.ptp(median.get_ydata()) > 4
+    assert median.get_xdata() == pytest.approx(median.get_ydata(), abs=0.5)

@@ -15,9 +15,9 @@ from tests.harness import ROOT, Project
 
 FIXTURES = {"first": ROOT / "tests" / "format_1"} | {
     name: ROOT / "tests" / "format_1_studies" / name
-    for name in ("time", "group", "estimator", "git", "no_id", "simulation", "frozen")
+    for name in ("time", "group", "estimator", "git", "no_id", "simulation", "frozen", "counts")
 }
-SCORED = [name for name in FIXTURES if name != "frozen"]
+SCORED = [name for name in FIXTURES if name not in ("frozen", "counts")]
 
 
 @pytest.fixture
@@ -131,6 +131,13 @@ def test_a_frozen_study_can_be_tested_once(study):
     assert (done["test"]["standing"], done["test"]["replay"]) == ("confirmatory", False)
     assert {check["state"] for check in study.ok("verify")["checks"]} == {"ok"}
     assert try_another_model(study).exit_code == 4
+
+
+@on("counts")
+def test_counts_that_stood_for_truths_and_sizes_that_add_up_to_100_stand(study):
+    assert study.ok("run", "--final")["ran"] == ["test", "report"]
+    study.ok("verify", "--replay")
+    assert study.write(name="new").cli("split").exit_code == 2
 
 
 @on("time")

@@ -54,7 +54,7 @@ _STATE_STYLES = {"done": "green", "missing": "dim", "stale": "yellow", "altered"
 
 
 def status(found: Status) -> Parts:
-    rows = [(step.step.value, _state(step), _detail(step)) for step in found.steps]
+    rows = [(step.step.value, _state(step), _detail(step, found.steps)) for step in found.steps]
     kept = [paragraph(f"An earlier scored model is kept in {folder}", "dim") for folder in found.kept]
     return [heading("Status", found.name), table([], rows), *kept]
 
@@ -63,6 +63,9 @@ def _state(step: StepStatus) -> Text:
     return styled("failed", "bold red") if step.failure else styled(step.state, _STATE_STYLES[step.state])
 
 
-def _detail(step: StepStatus) -> Text:
-    said = "\n".join(filter(None, [step.standing, step.failure, *step.reasons]))
+def _detail(step: StepStatus, steps: tuple[StepStatus, ...]) -> Text:
+    """A reason that an earlier step has given is not spelled out again."""
+    first = {reason: one.step for one in reversed(steps) for reason in one.reasons}
+    reasons = (reason if first[reason] == step.step else f"as for {first[reason]}" for reason in step.reasons)
+    said = "\n".join(filter(None, [step.standing, step.failure, *dict.fromkeys(reasons)]))
     return styled(said) if said else styled((step.digest or "")[:12], "dim")

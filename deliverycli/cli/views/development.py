@@ -66,8 +66,9 @@ def _finding(finding: Finding) -> Text:
 def select(study: Study, note: str) -> Parts:
     board = study.result(Step.SELECT, Leaderboard).against(study.protocol.baseline.name)
     times = {name: f"{seconds:.2f} s" for name, seconds in candidate_seconds(study).items()}
+    wins = "wins a tie" if tables.outscored_by(board) else "wins"
     return [
-        heading("Select", f"{board.selected} wins on {tables.held_out_rows(board)}", note),
+        heading("Select", f"{board.selected} {wins} on {tables.held_out_rows(board)}", note),
         *result_table(tables.leaderboard(board, target_unit(study), "fit", times, MOST_CANDIDATES)),
         *(result_table(tables.backtest(board, target_unit(study))) if len(board.windows) > 1 else []),
         *(paragraph(notice, "yellow") for notice in board.notices),
