@@ -13,11 +13,11 @@ from deliverycli.drafting.draft import Draft, Line
 from deliverycli.drafting.series import NaiveRule
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.expressions.syntax import in_formula
-from deliverycli.models.auto import bins_for
 from deliverycli.profiling.statistics import codes_of, is_date, standardised
 from deliverycli.wording import listing
 
 _MANY_ROWS = 100_000  # from here a full forest takes minutes
+_MANY_FEATURES, _WIDE_BINS = 500, 32  # where they outnumber the rows, more bins cost much and gain little
 _NOISY_ROWS = 10_000  # with fewer training rows, chance often puts a simple model above the blend
 _FEW_UNITS, _FOLDS = 300, 5  # fewer training units leave under 100 to validate on
 _WINDOWS = 3  # one stretch of time may be a freak, and each further one costs a fit of every candidate
@@ -73,7 +73,7 @@ def _parts(draft: Draft, rows: Rows) -> int:
 
 
 def _models(target: Floats, features: int) -> list[Line]:
-    bins = bins_for(len(target), features)
+    bins = {"bins": _WIDE_BINS} if features > max(len(target), _MANY_FEATURES) else {}
     forest = {"trees": 100, "min_leaf": 20} if len(target) > _MANY_ROWS else {"min_leaf": [5, 1]}
     absolute = {"name": "boosting-absolute", "model": "boosting", "loss": "absolute", **bins}
     models = [

@@ -1,5 +1,6 @@
 """Which parts a blend tries: those that it names, or those of `auto`'s effort. `weighing` does the rest."""
 
+from functools import partial
 from math import ceil
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from pydantic import TypeAdapter
 from deliverycli.arrays import Floats
 from deliverycli.models.dense.scaling import standardised
 from deliverycli.models.fit import TrainingSet
+from deliverycli.models.screening import most_telling
 from deliverycli.models.weighing import LARGE_ROWS, Entrant, Trials
 from deliverycli.protocol.candidates import Auto, Blend, Candidate
 from deliverycli.protocol.metrics import METRICS
@@ -19,8 +21,8 @@ MOST_RIDGE_SIZE = 1000
 """The fewer of the rows and the columns, levels included. Ridge's time grows as its cube."""
 MOST_LEAVES = 10_000
 """In a tree of a forest. More would make the frozen model large."""
-MANY_COLUMNS, WIDE_BINS = 500, 32
-"""Where so many columns outnumber the rows, more bins take three times as long for little gain."""
+AMPLE_NUMBERS, ROWS_PER_NUMBER = 100, 10
+"""As many as the rows can bear out. A table with over twice that is narrowed, since the rest add noise."""
 
 PartSettings = dict[str, dict[str, Any]]
 
@@ -80,7 +82,22 @@ def plan(training: TrainingSet, settings: Auto | Blend) -> tuple[list[Entrant], 
         final = _CANDIDATE.validate_python(part | seed | {"name": name, "features": settings.features})
         tried = final.model_copy(update={"members": 1}) if final.model == "network" else final
         entrants.append(Entrant(tried, final))
-    return entrants, effort.trials._replace(seed=settings.seed)
+    trials, inputs = effort.trials._replace(seed=settings.seed), training.protocol.inputs_of(settings)
+    most = max(AMPLE_NUMBERS, len(training.rows) // ROWS_PER_NUMBER)
+    if len(inputs) > 2 * most:
+        trials = trials._replace(narrowed=partial(_narrowed, settings, most))
+    return entrants, trials
+
+
+def _narrowed(settings: Auto, most: int, training: TrainingSet, parts: list[Candidate]) -> list[Candidate]:
+    """Given only the numbers that tell most in these rows. Ridge keeps all, for many faint effects."""
+    frame, inputs = training.rows.frame, training.protocol.inputs_of(settings)
+    numbers = [name for name in inputs if frame[name].dtype.kind == "f"]
+    target, *_ = standardised(frame[training.protocol.target].to_numpy(np.float64))
+    telling = most_telling(frame[numbers].to_numpy(), range(len(numbers)), target, most)
+    idle = set(numbers) - {numbers[place] for place in telling}
+    features = {"features": tuple(name for name in inputs if name not in idle)}
+    return [part if part.model == "ridge" else part.model_copy(update=features) for part in parts]
 
 
 _CANDIDATE: TypeAdapter[Candidate] = TypeAdapter(Candidate)
@@ -103,8 +120,6 @@ def _suited(training: TrainingSet, settings: Auto, offered: PartSettings) -> Par
 
     parts = {name: dict(part) for name, part in offered.items() if suits(name, part)}
     for part in parts.values():
-        if part["model"] in _TREES:
-            part |= bins_for(rows, len(levels))
         if part["model"] == "forest":
             part["min_leaf"] = max(part.get("min_leaf", 1), ceil(rows / MOST_LEAVES))
     if is_absolute:
@@ -114,11 +129,6 @@ def _suited(training: TrainingSet, settings: Auto, offered: PartSettings) -> Par
         logged = (name for name in _ALSO_ON_THE_LOG if name in parts)
         parts |= {f"{name} on the log": parts[name] | {"transform": "log"} for name in logged}
     return parts
-
-
-def bins_for(rows: int, columns: int) -> dict[str, int]:
-    """A setting for trees, if the default does not suit."""
-    return {"bins": WIDE_BINS} if columns > max(rows, MANY_COLUMNS) else {}
 
 
 def _skewness(values: Floats) -> float:

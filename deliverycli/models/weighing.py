@@ -48,6 +48,8 @@ class Trials(NamedTuple):
     folds: int  # at most
     repeated_below: int  # a table with fewer rows is cut into folds again, if `folds` allows
     seed: int = 0
+    narrowed: Callable[[TrainingSet, list[Candidate]], list[Candidate]] = lambda _, parts: parts
+    """Chooses the parts' features. It sees only the fitted rows, or its choice would flatter them."""
 
 
 class Entrant(NamedTuple):
@@ -73,7 +75,8 @@ def fit_blend(
         if len(rows) > LARGE_ROWS:
             evidence.forget()  # A sample favours the parts that could not use more rows.
         tried = [entrant.tried for entrant in evidence.entrants]
-        fitted = fit_together(TrainingSet(protocol, rows.take(fold.fitted), training.workers), tried)
+        own = TrainingSet(protocol, rows.take(fold.fitted), training.workers)
+        fitted = fit_together(own, trials.narrowed(own, tried))
         parts = dict(zip((entrant.final.name for entrant in evidence.entrants), fitted, strict=True))
         evidence.add(fold.held, fitted)
         evidence.drop_unsuited()
@@ -84,7 +87,7 @@ def fit_blend(
     if folds and not protocol.time and len(folds[-1].fitted) >= (1 - LITTLE) * len(rows):
         fitted = [parts[candidate.name] for candidate in chosen]
     else:
-        fitted = fit_together(training, chosen)
+        fitted = fit_together(training, trials.narrowed(training, chosen))
     advance(FAMILY_WORK - share * len(folds))
     return Blended(fitted, weights[order], evidence.limits)
 

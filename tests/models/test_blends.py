@@ -222,3 +222,16 @@ def test_a_blend_that_cannot_be_made_is_refused(project, blend, problem):
     )
     result = project.cli("run")
     assert result.exit_code == 2 and problem in " ".join(result.stderr.split())
+
+
+def test_on_a_wide_table_auto_keeps_the_columns_that_tell_and_is_not_fooled_by_the_rest():
+    def table(rows, seed):
+        frame = normal(rows, [f"x{number}" for number in range(600)], seed)
+        return frame.assign(y=frame["x7"] + frame["x500"] ** 2)
+
+    auto, new = fitted(table(300, 0), QUICK), table(500, 1)
+    for part in auto.model.parts:
+        used = set(part.encoding.sources)
+        assert {"x7", "x500"} <= used
+        assert len(used) == (600 if part.candidate.model == "ridge" else 100)
+    assert np.abs(auto.predict(new, 1) - new["y"]).mean() < 0.3

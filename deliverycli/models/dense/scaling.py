@@ -14,6 +14,7 @@ import numpy as np
 
 from deliverycli.arrays import Arrays, Floats, Ints
 from deliverycli.models.encoding import one_hot_widths
+from deliverycli.models.screening import most_telling
 from deliverycli.store.arrays import require, stored
 
 BOUND = 3.0
@@ -21,7 +22,6 @@ MOST_NUMBERS, MOST_LEVELS = 384, 384
 """Of more numbers than this, those that tell least about the target by themselves are left out."""
 FEWEST_LEVEL_ROWS = 3
 LEARNING_ROWS = 20_000
-SCREENING_BANDS = 8
 GRID = 2.0**-18
 
 
@@ -64,8 +64,7 @@ def learn_scaling(matrix: Floats, levels: Ints, target: Floats, bands: int = 0) 
         if _spread(ordered := np.sort(matrix[rows, column]))
     }
     if len(numbers) > MOST_NUMBERS:
-        told = {column: _explained(matrix[rows, column], numbers[column], target[rows]) for column in numbers}
-        numbers = {column: numbers[column] for column in sorted(told, key=told.__getitem__)[-MOST_NUMBERS:]}
+        numbers = {column: numbers[column] for column in most_telling(matrix, numbers, target, MOST_NUMBERS)}
     signals = [(column, ordered[len(rows) // 2], 1 / _spread(ordered)) for column, ordered in numbers.items()]
     for column, ordered in numbers.items():
         signals += [(column, *band) for band in _bands(ordered, min(bands, MOST_NUMBERS // len(numbers) - 1))]
@@ -103,10 +102,3 @@ def _bands(ordered: Floats, count: int) -> list[tuple[float, float]]:
     edges = np.unique(ordered[np.arange(count + 1) * (len(ordered) - 1) // max(count, 1)]) / 2
     widths = np.maximum(np.diff(edges), 1e-300)
     return list(zip(edges[:-1] + edges[1:], BOUND / widths, strict=True)) if len(edges) > 2 else []
-
-
-def _explained(values: Floats, ordered: Floats, target: Floats) -> float:
-    """How much of a centred target's sum of squares lies between bands of the values, less chance."""
-    bands = np.searchsorted(ordered[np.arange(1, SCREENING_BANDS) * len(ordered) // SCREENING_BANDS], values)
-    rows = np.bincount(bands)
-    return float(np.sum(np.square(np.bincount(bands, target)) / np.maximum(rows, 1)) - np.count_nonzero(rows))

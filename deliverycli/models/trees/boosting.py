@@ -212,16 +212,18 @@ class _Booster:
 
     def _ranked(self, usable: Bools, quantile: float) -> "_Ranked":
         rows: Ints = np.flatnonzero(usable)
-        if len(rows) > MEDIAN_ROWS:
+        if is_sampled := len(rows) > MEDIAN_ROWS:
             rows = np.random.default_rng(self.keys[self.drawn]).choice(rows, MEDIAN_ROWS)
         rows = rows[np.argsort(self.shortfall[rows])]
-        return _Ranked(self.codes.take(rows, axis=1), self.shortfall[rows], self.loss.take(rows), quantile)
+        codes, places = (self.codes.take(rows, axis=1), slice(None)) if is_sampled else (self.codes, rows)
+        return _Ranked(codes, places, self.shortfall[rows], self.loss.take(rows), quantile)
 
 
 class _Ranked(NamedTuple):
     """Enough usable rows to take quantiles from, by increasing shortfall."""
 
     codes: CodeArray
+    places: Ints | slice  # of those rows in `codes`
     shortfall: Floats
     loss: Loss
     quantile: float
@@ -244,10 +246,10 @@ def _rules(coded: Coded, task: BoostingTask, row_share: float, column_share: flo
 
 def _take_quantiles(tree: NodeTable, ranked: _Ranked, every_node: bool) -> None:
     """Give each leaf its rows' quantile, or 0 if it has none; with `every_node`, each split their mean."""
-    size, reached = len(tree.nodes), np.zeros(len(ranked.shortfall))
+    size, reached = len(tree.nodes), np.zeros(ranked.codes.shape[1])
     numbered = tree._replace(values=np.arange(size, dtype=np.float64))
     numbered.add_leaves(ranked.codes, range(len(reached)), reached)
-    leaves = reached.astype(np.min_scalar_type(size))
+    leaves = reached[ranked.places].astype(np.min_scalar_type(size))
     tree.values[:] = ranked.loss.ranked_quantiles_by(leaves, size, ranked.shortfall, ranked.quantile)
     if every_node:
         tree.average_upwards(np.bincount(leaves, minlength=size))
