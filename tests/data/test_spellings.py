@@ -32,6 +32,8 @@ def surveyed(folder, cells, **options):
         *[(WEEKS, format) for format in ("%G-W%V", "%GW%V", "Week %V, %G", "%G-%V", "KW %V/%G")],
         *[(DAYS, format) for format in ("%A, %d %B %Y", "%a %m/%d/%y", "%y/%m/%d", "%y-%m-%d", "%d/%m/%y")],
         (DAYS + pd.Timedelta("18:05:07"), "%a %b %d %H:%M:%S %Y"),
+        (DAYS + pd.Timedelta("18:05:07"), "%d%b%Y:%H:%M:%S"),
+        (DAYS + pd.Timedelta("18:05:00"), "%d/%m/%Y %Hh%M"),
         (DAYS, lambda day: f"{day:%B} {day.day}th, {day.year}"),
         (WEEKS, lambda day: str(day.to_period("W"))),
         (QUARTERS, lambda day: str(day.to_period("Q"))),
