@@ -80,7 +80,8 @@ def _groupings(draft: Draft, frame: pd.DataFrame) -> list[Grouping]:
     declared = draft.with_role("group")
     if draft.time and declared:
         return [Grouping(name, True, True, 0) for name in declared if names_an_entity(name)]
-    found = possible_groups(frame[draft.features_in(frame)], draft.amounts)
+    idle = frame[frame.columns.intersection(draft.with_role("id", "ignore"))]
+    found = possible_groups(frame[draft.features_in(frame)], idle, draft.amounts)
     found = [each for each in found if can_group(each.labels(frame.iloc[:FIRST_ROWS]))]
     if draft.time:
         # Beside a date, a value with many rows is a series, as a shop's sales are, which time splits well.

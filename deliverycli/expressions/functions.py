@@ -102,6 +102,16 @@ def _concat(*parts: Operand) -> pd.Categorical:
     return reduce(lambda a, b: pd.Categorical(_by_pair(a, b, "{} {}".format)), map(as_text, parts))
 
 
+def _cut(piece: Callable[[str, int], str], text: pd.Categorical, characters: Floats) -> pd.Categorical:
+    """A negative count is of the characters to leave out."""
+    return pd.Categorical(_by_pair(text, as_text(characters), lambda a, count: piece(a, int(float(count)))))
+
+
+def _before(text: pd.Categorical, part: pd.Categorical) -> pd.Categorical:
+    """Up to the part's last place, or all of a text that lacks it."""
+    return pd.Categorical(_by_pair(text, part, lambda a, b: a.rsplit(b, 1)[0] if b else a))
+
+
 IMPLEMENTATIONS: dict[str, Callable[..., Operand]] = {
     **{name: getattr(np, name) for name in ELEMENTWISE},
     **{part: partial(date_part, part) for part in DATE_PARTS},
@@ -118,5 +128,8 @@ IMPLEMENTATIONS: dict[str, Callable[..., Operand]] = {
     "combine": combine,
     "lower": lambda text: _relevelled(text, str.lower),
     "contains": lambda text, part: _by_pair(text, part, str.__contains__).astype(np.float64),
+    "left": partial(_cut, lambda text, count: text[:count]),
+    "right": partial(_cut, lambda text, count: text[-count:] if count else ""),
+    "before": _before,
     "concat": _concat,
 }

@@ -56,6 +56,10 @@ FUNCTIONS = {
     "combine": Signature("combine(date, time)", (MOMENT, (*MOMENT, *NUMBER)), "datetime"),
     "lower": Signature("lower(text)", (TEXT,), "category"),
     "contains": Signature("contains(text, part)", (TEXT, TEXT), "boolean"),
+    **{
+        name: Signature(f"{name}(text, characters)", (TEXT, NUMBER), "category") for name in ("left", "right")
+    },
+    "before": Signature("before(text, part)", (TEXT, TEXT), "category"),
     "concat": Signature("concat(a, b, ...)", ((*TEXT, *NUMBER),) * 2, "category", repeats=True),
     "lag": Signature('lag(x, "7d")', (STORABLE + DURATION, TEXT + NUMBER), None),
     **{name: Signature(f'{name}(x, "28d")', (NUMBER, TEXT + NUMBER), "number") for name in WINDOWS},

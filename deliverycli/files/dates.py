@@ -40,7 +40,8 @@ _MONTHS = {
     "Dec": "d[eé][cz](ember|embre|embro)?|dic(iembre|embre)?",
 }
 _CLOCK = re.compile(
-    r"(?:(?:(?<![\d:])|(?<=\d{4}:))\d\d?:\d\d(?::\d\d)?|(?<=\d[ T]|, )\d\d?(?:\.\d\d\.|h)\d\d|(?<=\dT)\d{6})"
+    r"(?:(?:(?<![\d:])|(?<=\d{4}:))\d\d?:\d\d(?::\d\d)?"
+    r"|(?<=\d[ T]|, )\d\d?(?:\.\d\d\.|h)\d\d|(?<=\d[T_])\d{6})"
     r"(?P<fraction>[.,]\d+)?(?P<half> ?[AaPp][Mm])?(?P<zone> ?(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?))?"
 )
 _ZONED = r"\d:?\d\d(\.\d+)? ?(Z|UTC|GMT|[-+]\d\d(:?\d\d)?)$"
@@ -55,7 +56,7 @@ _FIELDS = {
     rf"(?=...$)({'|'.join(_MONTHS.values())})": ["%b"],
     "|".join(_MONTHS.values()): ["%B"],
 }
-_FILLERS = r"[-/.,' ]+|:|t|at|of|de|m|q|fy|w|wk|week|[kc]w|[年月日]"
+_FILLERS = r"[-/.,' ]+|[:_]|t|at|of|de|m|q|fy|w|wk|week|[kc]w|[年月日]"
 # The orders that dates have, likeliest first, and what the text must hold to be read so.
 _ORDERS = {
     **dict.fromkeys(["Yq", "qY", "yq", "qy"], "q"),
@@ -125,7 +126,8 @@ def _plain_iso(words: pa.Array) -> Dates | None:
 
 
 def _tidied(texts: pa.Array) -> pa.Array:
-    """Without what no format can say: the th of 4th, and the second date of 2024-01-01/2024-01-07."""
+    """Without what no format can say: 4th's th, 10:30 CET's zone, and 2024-01-01/2024-01-07's end."""
+    texts = pc.replace_substring_regex(texts, r"(:\d\d) [A-Z]{1,2}[DES]T$", r"\1")
     texts = pc.replace_substring_regex(texts, r"(\d)(st|nd|rd|th)\b", r"\1")
     return pc.replace_substring_regex(texts, r"^(\d{4}-\d\d-\d\d)(/| - | to )\d{4}-\d\d-\d\d$", r"\1")
 
@@ -150,7 +152,7 @@ def _parse(texts: pa.Array, format: str | None, first_year: int | None) -> Dates
 
 def _with_any_clock(format: str) -> list[str]:
     """Programs leave out seconds that are zero, and midnight altogether."""
-    day = re.sub("[ T,:]*%[HI].*", "", format)
+    day = re.sub("[ T,:_]*%[HI].*", "", format)
     if "%d" not in day and day:
         return [format]
     clocks = (f"{day} {clock}".strip() for clock in ("", "%H:%M", "%H:%M:%S", "%H:%M:%S.%f"))

@@ -28,6 +28,7 @@ from deliverycli.profiling.statistics import (
 
 # The ratios that stop a study lie above those at which `init` first acts, which sees fewer rows.
 STOPS, KINDS_STOP = 1.3, 2.0
+_RUNS = 3  # of digits in an id, as in 2024-07-0042
 _MOST_PROBED = 3  # columns for each check, since each costs several forests
 _LEAST_SHARE = (0.05, 0.6)  # of variance: less flatters little; more is worth a probe however few the repeats
 _STANDARD_ERRORS = 3  # a chance of about one in a thousand
@@ -45,7 +46,7 @@ class Dependence:
     def groups(self) -> dict[Grouping, float]:
         """The likeliest first."""
         ratios = {
-            found: self.probe.new_groups_ratio(found, found.labels(self.columns))
+            found: self.probe.new_groups_ratio(found, found.labels(self._with_id))
             for found in self._suspects()
         }
         return {
@@ -74,12 +75,13 @@ class Dependence:
 
     def _suspects(self) -> list[Grouping]:
         """The likeliest groups among those that are named like an id, or within which the target is alike."""
-        groupings = possible_groups(self._first_rows, self.amounts, self.share)
+        ids = self._with_id.drop(columns=self.columns.columns).loc[self._first_rows.index]
+        groupings = possible_groups(self._first_rows, ids, self.amounts, self.share)
         suspects = (found for found in groupings if names_a_unit(found.name) or self._is_alike_within(found))
         return list(islice(suspects, _MOST_PROBED))
 
     def _is_alike_within(self, grouping: Grouping) -> bool:
-        column = grouping.labels(self.columns).iloc[sample_of(len(self.columns))]
+        column = grouping.labels(self._with_id).iloc[sample_of(len(self.columns))]
         codes = codes_of(column)
         repeats = max(np.count_nonzero(codes >= 0) - codes.max() - 1, 1)
         least = np.clip(
@@ -88,6 +90,10 @@ class Dependence:
         # Strong features can drown the groups' levels, and the groups' own traits can explain them away.
         own = share_explained(codes, self._target) - share_of_trend(column, self._target)
         return bool(max(own, share_explained(codes, self._residuals)) >= least)
+
+    @cached_property
+    def _with_id(self) -> pd.DataFrame:
+        return self.columns.assign(**{self.id: self.probe.rows.frame[self.id]}) if self.id else self.columns
 
     @cached_property
     def _first_rows(self) -> pd.DataFrame:
@@ -110,6 +116,11 @@ def stops(grouping: Grouping, ratio: float) -> bool:
 
 
 def _numbers_in(ids: pd.Series) -> Floats:
-    """Of an id such as INV-0042, its digits."""
-    digits = ids.astype(str).str.replace("[^0-9]", "", regex=True)
+    """Of an id such as K12-0042, the run of digits that varies most. The others may stand for a category."""
+    texts = ids.astype(str)
+    runs = [
+        texts.str.replace(rf"^\D*(?:\d+\D+){{{place}}}(\d+).*|.*", r"\1", regex=True)
+        for place in range(_RUNS)
+    ]
+    digits = max(runs, key=lambda run: run.iloc[:FIRST_ROWS].nunique())
     return np.asarray(digits.mask(digits == "").astype(float), np.float64)

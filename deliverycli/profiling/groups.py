@@ -1,6 +1,6 @@
 """Which columns may tie rows together, judged by how their values repeat and never by the target."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +8,13 @@ import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
 from deliverycli.expressions.evaluate import evaluate
-from deliverycli.profiling.implied import clumps, indicator_sets
+from deliverycli.profiling.implied import clumps, indicator_sets, pieces
 from deliverycli.profiling.names import names_a_code, names_a_unit
 from deliverycli.profiling.statistics import (
     can_be_a_label,
     codes_of,
     evenness,
+    follows,
     is_date,
     is_number,
     share_explained,
@@ -31,6 +32,7 @@ _LIKE_DRAWS = 1 / 3  # less even sizes are those of common and rare kinds, and h
 _EVEN = 0.7  # most amounts heap up in their middle, and are less even
 _HEAP_SHARE, _HEAP_TIMES = 0.05, 20  # of the rows, and of the middle group's size
 _TOGETHER = 2  # runs of rows for each value, since a rounded trait is shared by a few groups
+_TOLD_APART = 0.25  # of the values, by their traits; a few sorted categories tell no rows apart
 _LONGEST_CYCLE = 31  # hours and days come equally often too
 
 
@@ -45,27 +47,31 @@ class Grouping(NamedTuple):
         return evaluate(self.formula, frame) if self.formula else frame[self.name]
 
 
-def possible_groups(frame: pd.DataFrame, amounts: Collection[str], share: float = 1.0) -> list[Grouping]:
+def possible_groups(
+    frame: pd.DataFrame, idle: pd.DataFrame, amounts: Collection[str], share: float = 1.0
+) -> list[Grouping]:
     """The one that a person would name comes first. `amounts` have a unit of measure, so they are no ids.
 
     The frame has its rows in the file's order, and lacks the target. It holds that `share` of the rows.
+    The `idle` columns of the same rows, such as an id, are no groups, though a piece of one may be.
     """
-    frame = frame.iloc[:FIRST_ROWS]
+    frame, idle = frame.iloc[:FIRST_ROWS], idle.iloc[:FIRST_ROWS]
+    whole = pd.concat([frame, idle], axis=1)
     sites = dict(clumps(frame, FEWEST_GROUPS))
     implied = dict(indicator_sets(frame, FEWEST_GROUPS)) | sites
-    frame = frame.assign(**{name: evaluate(formula, frame) for name, formula in implied.items()})
+    implied |= {formula: formula for formula in _telling_pieces(whole, frame)}
+    frame = frame.assign(**{name: evaluate(formula, whole) for name, formula in implied.items()})
     coded = {str(name): codes_of(column) for name, column in frame.items()}
     compared = list(coded)[:_MOST_COMPARED]
     others = np.array([coded[name] for name in compared])
     values = np.array([codes.max() + 1 for codes in others], np.int64)
-    by_chance = np.array([np.sum((np.bincount(codes + 1) / len(codes)) ** 2) for codes in others])
+    by_chance = _by_chance(others)
     ranked = {}
     for name in coded:
         codes = _without_heaps(coded[name])
         if is_date(frame[name]) or not _repeats_enough(codes):
             continue
-        is_trait = _agreement(codes, others) - by_chance > _TRAIT * (1 - by_chance)
-        is_trait &= (by_chance < _TRAIT) & (np.array(compared) != name)
+        is_trait = (_traits(codes, others, by_chance) > 0) & (np.array(compared) != name)
         is_label = can_be_a_label(frame[name]) and name not in amounts
         if found := _judged(name, frame[name], codes, is_label, values[is_trait], share):
             found = found._replace(is_entity=found.is_entity or name in sites, formula=implied.get(name))
@@ -123,6 +129,35 @@ def _repeats_enough(codes: Ints) -> bool:
     if len(sizes) < _FEWEST_PLAIN or sizes.sum() - len(sizes) < max(FEWEST_GROUPS, len(codes) / 10):
         return False
     return bool(sizes.max() <= _MOST_IN_ONE * len(codes))
+
+
+def _telling_pieces(whole: pd.DataFrame, frame: pd.DataFrame) -> Iterator[str]:
+    """Of each code, the coarsest piece that the frame's columns best betray, unless one already names it."""
+    names = list(frame.columns[:_MOST_COMPARED])
+    for name in whole.columns[:_MOST_COMPARED] if names else ():
+        coded = {formula: codes for formula, codes in pieces(whole[name]).items() if _repeats_enough(codes)}
+        if not coded:
+            continue
+        others = np.array([codes_of(frame[other]) for other in names])
+        chance = _by_chance(others)
+        traits = {formula: _traits(codes, others, chance) for formula, codes in coded.items()}
+        best = min(coded, key=lambda formula: (-traits[formula].sum().round(1), coded[formula].max()))
+        codes, found = coded[best], np.flatnonzero(traits[best])
+        told_apart = np.unique(others[found], axis=1).shape[1] if len(found) else 0
+        is_named = any(can_be_a_label(frame[names[one]]) and follows(codes, others[one]) for one in found)
+        if min(told_apart, codes.max()) >= max(FEWEST_GROUPS, _TOLD_APART * codes.max()) and not is_named:
+            yield best
+
+
+def _by_chance(others: Ints) -> Floats:
+    """How often two rows agree in each column."""
+    return np.array([np.sum((np.bincount(codes + 1) / len(codes)) ** 2) for codes in others])
+
+
+def _traits(codes: Ints, others: Ints, by_chance: Floats) -> Floats:
+    """For each of the `others`, how far it stays the same within the codes, up to 1; 0 if it is no trait."""
+    beyond_chance = (_agreement(codes, others) - by_chance) / np.maximum(1 - by_chance, 1 - _TRAIT)
+    return np.where((beyond_chance > _TRAIT) & (by_chance < _TRAIT), beyond_chance, 0)
 
 
 def _agreement(codes: Ints, others: Ints) -> Floats:

@@ -1,4 +1,4 @@
-"""Groups that no single column names: one spread over indicator columns, or tight clumps of positions."""
+"""Groups that no single column names: indicator columns, tight clumps of positions, or a piece of a code."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -6,15 +6,19 @@ from os.path import commonprefix
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
-from deliverycli.arrays import Floats
+from deliverycli.arrays import Floats, Ints
+from deliverycli.data.rows import texts_of
 from deliverycli.expressions.syntax import in_formula
-from deliverycli.profiling.statistics import is_continuous, is_number, sample_of
+from deliverycli.profiling.statistics import is_continuous, is_number, is_text, sample_of
 
 _MOST_INDICATORS = 300  # in a formula that a protocol can hold
 _CELLS, _FINER = 16, 4  # along each side of the coarse grid, and of each of its cells
 _CLUMPED = 2.5  # fine cells in use for each coarse one: points fill 1, a line 4 and an area up to 16
 _ROWS_IN_A_CELL = 4  # with fewer, the rows run out before the fine cells do
+_LONGEST_CODE = 40  # characters; longer texts are notes
+_SEPARATORS = "-_/. "
 
 
 def indicator_sets(frame: pd.DataFrame, fewest: int) -> Iterator[tuple[str, str]]:
@@ -48,6 +52,28 @@ def clumps(frame: pd.DataFrame, fewest: int) -> Iterator[tuple[str, str]]:
         if coarse >= fewest and fine < min(_CLUMPED * coarse, len(frame) / _ROWS_IN_A_CELL):
             cells = (f"{in_formula(name)} // {step}" for name, step in zip(pair, steps, strict=True))
             yield f"the site ({', '.join(pair)})", f"concat({', '.join(cells)})"
+
+
+def pieces(column: pd.Series) -> dict[str, Ints]:
+    """Of codes that hardly repeat, such as P17-3 or an unread time: formulas for pieces, and their codes."""
+    if not is_text(column) or column.nunique() < len(column) / 2:
+        return {}
+    texts, name = texts_of(column.astype(str)).fill_null(""), in_formula(str(column.name))
+    shortest, longest = pc.min_max(pc.utf8_length(texts)).as_py().values()
+    if longest > _LONGEST_CODE:
+        return {}
+    cut = {
+        f"before({name}, '{sign}')": pc.list_element(
+            pc.split_pattern(texts, sign, max_splits=1, reverse=True), 0
+        )
+        for sign in _SEPARATORS
+        if sign in texts[0].as_py()
+    }
+    for size in range(1, longest):
+        for count in (size,) if shortest == longest else (size, -size):
+            cut[f"left({name}, {count})"] = pc.utf8_slice_codeunits(texts, 0, count)
+            cut[f"right({name}, {count})"] = pc.utf8_slice_codeunits(texts, -count)
+    return {formula: piece.dictionary_encode().indices.to_numpy() for formula, piece in cut.items()}
 
 
 def _cells_in_use(points: Floats) -> int:

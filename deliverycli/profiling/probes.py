@@ -68,7 +68,13 @@ class Probe:
         trend = share_of_trend(groups.iloc[kept], target)
         if not names_a_unit(grouping.name) and trend > _SMOOTH * max(share_explained(codes[kept], target), 0):
             return 1.0
-        sample = replace(self, inputs=inputs)._sample(kept, grouping.name if grouping.is_label else None)
+        rows = self.rows
+        if grouping.name == grouping.formula:  # A piece of a code, which a larger model knows by its traits.
+            rows = Rows(rows.frame.assign(**{grouping.name: groups.array}), rows.units)
+            inputs.append(grouping.name)
+        sample = replace(self, rows=rows, inputs=inputs)._sample(
+            kept, grouping.name if grouping.is_label else None
+        )
         folds = _shuffled_places(codes[kept], seed=1) * _GROUP_FOLDS // 1
         seen, unseen = np.zeros((2, len(kept)))
         scored = np.zeros(len(kept), bool)

@@ -34,6 +34,7 @@ def surveyed(folder, cells, **options):
         (DAYS + pd.Timedelta("18:05:07"), "%a %b %d %H:%M:%S %Y"),
         (DAYS + pd.Timedelta("18:05:07"), "%d%b%Y:%H:%M:%S"),
         (DAYS + pd.Timedelta("18:05:00"), "%d/%m/%Y %Hh%M"),
+        (DAYS + pd.Timedelta("18:05:07"), "%Y%m%d_%H%M%S"),
         (DAYS, lambda day: f"{day:%B} {day.day}th, {day.year}"),
         (WEEKS, lambda day: str(day.to_period("W"))),
         (QUARTERS, lambda day: str(day.to_period("Q"))),

@@ -330,3 +330,32 @@ def test_a_file_in_sections_by_a_category_has_no_order_of_time(alarms, table):
     found = alarms(table.assign(zone=zone, y=table["y"] + 5 * (zone == "b")), zone={"type": "category"})
 
     assert "hidden_time_order" not in found
+
+
+CODES = {
+    "a person and a visit": lambda person, visit: f"P{person}-{visit}",
+    "no separator": lambda person, visit: f"V{visit}{person:04}",
+}
+
+
+@pytest.mark.parametrize("code", CODES)
+def test_a_group_inside_a_code_decides_the_split(project, drafted, table, random, code):
+    person = random.permutation(ROWS) // 8
+    codes = [
+        CODES[code](number * 7, visit)
+        for visit, number in zip(pd.Series(person).groupby(person).cumcount(), person, strict=True)
+    ]
+    level, height = random.normal(0, 2, ROWS)[person], random.normal(170, 6, ROWS).round(1)[person]
+
+    protocol = drafted(table.assign(c=codes, d=height, y=table["y"] + level))
+
+    train, _, test = (set(person[rows]) for rows in splits(project, protocol))
+    assert not train & test
+
+
+def test_a_code_that_starts_with_a_category_makes_no_group_of_it(drafted, table, random):
+    kind = random.integers(0, 25, ROWS)
+    codes = [f"K{number}-{row}" for row, number in enumerate(kind)]
+    frame = table.assign(c=codes, d=[f"kind {number}" for number in kind], y=table["y"] + kind % 5)
+
+    assert drafted(frame).features == ["a", "b", "d"]
