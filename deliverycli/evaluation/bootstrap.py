@@ -148,8 +148,7 @@ class Spread:
         if self.effects is None or not (largest := np.abs(self.effects).max()):
             return 0.0
         effects = self.effects / largest - np.mean(self.effects / largest)
-        # Chance alone gives a correlation of minus one over their number.
-        follows = np.sum(effects[1:] * effects[:-1]) / (np.sum(effects**2) or 1) + 1 / len(effects)
+        follows = np.sum(effects[1:] * effects[:-1]) / (np.sum(effects**2) or 1)
         spread = largest * np.std(self.resampled / largest)
         return float(spread * np.sqrt(1 + 2 * max(follows, 0)) if are_neighbours else spread)
 

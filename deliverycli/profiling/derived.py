@@ -1,9 +1,8 @@
-"""Finds features that were worked out from the targets of many rows: a category's, or later ones."""
+"""Finds features that were worked out from the targets of many rows: a category's, or a series'."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from itertools import chain, combinations
 
 import numpy as np
 import pandas as pd
@@ -16,16 +15,13 @@ from deliverycli.profiling.statistics import (
     FEWEST_ROWS,
     can_be_a_label,
     codes_of,
-    is_date,
     is_number,
-    is_row_number,
-    present,
     sample_of,
     standardised,
 )
-from deliverycli.wording import listing
+from deliverycli.profiling.windows import windows_of_targets
 
-_MOST_ROWS, _MOST_LABELS, _MOST_ORDERS = 3_000, 20, 6  # bound the time, which is then linear in the features
+_MOST_ROWS, _MOST_LABELS = 3_000, 20  # bound the time, which is then linear in the features
 _ROUNDING = 1e-9  # of a value: a spread that is as good as none
 
 _FEWEST_IN_A_LEVEL, _SURE_LEVEL = 4, 30  # distinct targets: a line fits fewer by chance, and more never
@@ -33,19 +29,13 @@ _UNEXPLAINED, _UNEXPLAINED_IN_PART = 0.01, 0.001  # of a level's variance: in mo
 _SOME_ROWS = 0.1  # a leak in fewer hardly moves the score
 _FALLING = -0.7  # a correlation; that of a mean of the other rows is -1 but for rounding
 _MOVES = 2  # times as far as such a mean should, since rounding adds to it
+_FOLLOWS = 0.3  # a correlation, which a mean of ten rows has with each of them
 _SMALL_LEVEL = 10  # rows; a mean of more holds too little of each to flatter
 _STANDARD_ERRORS = 4  # a chance of about one in 30,000, since every feature is tried
 
 _ROWS_FOR_A_LINE, _LINES = 300, 24  # enough that some pair has both its rows on the line
 _ON_THE_LINE, _BESIDE = 0.01, 10  # of the target's interquartile range, and times that
 _FILLED = 0.4  # of the rows; in fewer, one common rate or discount may be the cause
-
-_REACH = 28  # rows ahead and back: a day of hours, or four weeks of days
-_ROWS_PER_TERM = 10
-_REBUILT, _BY_LATER_ROWS = 0.005, 0.25  # left unexplained: of the variance, and of what earlier rows leave
-_EXACT = 1e-4  # of the variance: what earlier rows give as closely as this owes nothing to later ones
-_OFTEN_EQUAL = 0.3  # of rows; under a random split, only some of a row's successors are there to compare
-_NEARLY_UNIQUE = 0.95  # of rows, that are alone at their time in their series
 
 
 @dataclass(frozen=True)
@@ -68,24 +58,11 @@ def derived_features(frame: pd.DataFrame, target: str, inputs: list[str], time: 
     for label in labels:
         others = [name for name in numbers if name != label]
         found += _within(sample, target, others, label, is_no_cause if label in inputs else None, time)
-    if clock := time or _clock(frame):
-        found += _later_targets(frame, target, numbers, clock, labels)
-    evidence = (
-        f"is {target} with some noise, as an effect of it is: beside {target}, no other input bears on it"
-    )
-    found += [
-        Derived(name, evidence, may_be_known=True)
-        for name in echoes(sample[inputs], sample[target].to_numpy())
-    ]
+    found += [Derived(*each) for each in windows_of_targets(frame, target, numbers, labels, time)]
+    echo = f"is {target} with some noise, as an effect of it is: beside {target}, no other input bears on it"
+    found += [Derived(name, echo, True) for name in echoes(sample[inputs], sample[target].to_numpy())]
     first = {derived.column: derived for derived in reversed(found)}
-    return [first[name] for name in numbers if name in first]
-
-
-def _clock(frame: pd.DataFrame) -> str | None:
-    """What may order the rows though the split ignores it: a date, or else a row number."""
-    dates = (name for name in frame.columns if is_date(frame[name]))
-    numberings = (name for name in frame.columns if is_row_number(frame[name], 2 * len(frame)))
-    return next(chain(dates, numberings), None)
+    return [first[name] for name in inputs if name in first]
 
 
 def _labels(frame: pd.DataFrame) -> list[str]:
@@ -97,26 +74,26 @@ def _labels(frame: pd.DataFrame) -> list[str]:
 
 
 def _own_means(frame: pd.DataFrame, target: str, numbers: list[str]) -> Iterator[Derived]:
-    """Means of the target over a few rows, the row itself among them.
+    """Means or sums of the target over a few rows, the row itself among them, even if they were smoothed.
 
-    Nothing known beforehand can lie nearer to the mean of n rows than chance allows: of their squared
-    distances from it, that of their mean takes 1/n or more.
+    No line through what is known beforehand lies nearer to the mean of n rows than chance allows: of their
+    squared distances from it, that of their mean takes 1/n or more.
     """
     observed = frame[target].to_numpy()
     for name in numbers:
-        values = frame[name].to_numpy()
-        # What lies so near the target has about its mean, which spares the work for most columns.
-        if not len(present(values)) or not observed.min() <= np.nanmedian(values) <= observed.max():
+        filled = ~np.isnan(values := frame[name].to_numpy())
+        if np.count_nonzero(filled) < _SOME_ROWS * len(frame):
             continue
-        codes = codes_of(frame[name])
-        levels, misses = codes[codes >= 0], (observed - values)[codes >= 0]
-        misses = misses / (np.abs(misses).max() or 1)
+        x, y = standardised(values[filled]), standardised(observed[filled])
+        if abs(slope := np.mean(x * y)) < _FOLLOWS:
+            continue
+        levels, misses = pd.factorize(values[filled])[0], y - slope * x
         sizes, sums, squares = (np.bincount(levels, weights) for weights in (None, misses, misses**2))
-        small = (sizes > 1) & (sizes <= _SMALL_LEVEL) & (squares > 0)
+        small = (sizes > 1) & (sizes <= _SMALL_LEVEL) & (squares > _ROUNDING)
         n, shares = sizes[small], sums[small] ** 2 / (sizes * squares)[small]
         spread = np.sqrt(np.sum(2 * (n - 1) / (n**2 * (n + 2))))
         if n.sum() >= _SOME_ROWS * len(frame) and np.sum(1 / n - shares) > _STANDARD_ERRORS * spread:
-            yield Derived(name, f"is a mean of {target} over a few rows, the row's own among them")
+            yield Derived(name, f"is a mean or a sum of {target} over a few rows, the row's own among them")
 
 
 def _filled_in(frame: pd.DataFrame, target: str, numbers: list[str]) -> Iterator[Derived]:
@@ -224,78 +201,3 @@ class _Lines:
             # One of n rows moves the mean of the others by 1/(n - 1) of its own distance.
             moves_little = own * (self.rows - 1) ** 2 < _MOVES**2 * theirs
             self.share_a_mean = moves_little & ((means[0] - means[1]) ** 2 < theirs)
-
-
-def _later_targets(
-    frame: pd.DataFrame, target: str, numbers: list[str], clock: str, labels: list[str]
-) -> Iterator[Derived]:
-    """Features that equal a later row's target, or a weighted sum of targets with later ones among them."""
-    times = numbers_of(frame[clock])
-    frame = frame.iloc[np.argsort(times, kind="stable")[: len(present(times))]]
-    for names, series in _series(frame, clock, [name for name in labels if name != clock]):
-        rows = np.argsort(series, kind="stable")[:_MOST_ROWS]
-        sizes = np.bincount(series[rows])
-        reach = int(min(_REACH, np.median(sizes[series[rows]]) // 3, len(rows) // (4 * _ROWS_PER_TERM)))
-        if reach < 1:
-            continue
-        windows = np.lib.stride_tricks.sliding_window_view(rows, 2 * reach + 1)
-        windows = windows[series[windows[:, 0]] == series[windows[:, -1]]]
-        targets, values = frame[target].to_numpy()[windows], frame[numbers].iloc[windows[:, reach]].to_numpy()
-        same = f" of the same {listing(names)}" if names else ""
-        for place in np.flatnonzero(_equals_later(values, targets) | _sums_later(values, targets)):
-            yield Derived(numbers[place], f"holds the {target} of later rows{same}")
-
-
-def _series(frame: pd.DataFrame, clock: str, labels: list[str]) -> Iterator[tuple[tuple[str, ...], Ints]]:
-    """Ways to part the rows into series that have one row at a time: by no column, by one, or else by two."""
-    first = frame.iloc[:_MOST_ROWS]
-    coded = {name: codes_of(first[name]) for name in [clock, *labels]}
-
-    def is_one_at_a_time(names: tuple[str, ...]) -> bool:
-        keys = _combinations([coded[name] for name in (clock, *names)], len(first))
-        return bool(keys.max() >= _NEARLY_UNIQUE * len(first))
-
-    ways = list(filter(is_one_at_a_time, [(), *combinations(labels, 1)]))
-    for names in (ways or list(filter(is_one_at_a_time, combinations(labels, 2))))[:_MOST_ORDERS]:
-        yield names, _combinations([codes_of(frame[name]) for name in names], len(frame))
-
-
-def _combinations(columns: list[Ints], rows: int) -> Ints:
-    """One code for each combination of the columns' codes."""
-    keys = np.zeros(rows, np.int64)
-    for codes in columns:
-        keys = keys * (rows + 1) + codes + 1
-    return pd.factorize(keys)[0].astype(np.int64, copy=False)
-
-
-def _equals_later(values: Floats, targets: Floats) -> Bools:
-    """`targets` has the row's own in its middle column. Only changes count, since flat stretches agree."""
-    reach = targets.shape[1] // 2
-    found = np.zeros(values.shape[1], bool)
-    for place in np.flatnonzero(np.isin(values, targets[:, reach]).mean(axis=0) >= _OFTEN_EQUAL / 2):
-        changes = (targets != targets[:, reach, None]) & ~np.isnan(values[:, place, None])
-        equal = np.count_nonzero(changes & (targets == values[:, place, None]), axis=0)
-        shares = equal / np.maximum(np.count_nonzero(changes, axis=0), FEWEST_ROWS // 2)
-        found[place] = shares[reach + 1 :].max() >= shares[:reach].max() + _OFTEN_EQUAL
-    return found
-
-
-def _sums_later(values: Floats, targets: Floats) -> Bools:
-    found = np.zeros(values.shape[1], bool)
-    gaps = np.isnan(values)
-    # One fit serves all the columns that have their gaps in the same rows.
-    patterns = pd.factorize(np.array([column.tobytes() for column in gaps.T], object))[0]
-    for pattern in np.unique(patterns):
-        alike = patterns == pattern
-        rows = ~gaps[:, alike.argmax()]
-        if np.count_nonzero(rows) >= max(FEWEST_ROWS // 2, 2 * targets.shape[1]):
-            table, terms = standardised(values[rows][:, alike]), standardised(targets[rows])
-            by_all, by_past = _left_by(terms, table), _left_by(terms[:, : terms.shape[1] // 2 + 1], table)
-            found[alike] = (by_all <= np.minimum(_REBUILT, _BY_LATER_ROWS * by_past)) & (by_past > _EXACT)
-    return found
-
-
-def _left_by(terms: Floats, table: Floats) -> Floats:
-    """Each standardised column's variance about its fit, adjusted for the number of terms."""
-    slopes = np.linalg.lstsq(terms.T @ terms, terms.T @ table)[0]
-    return np.asarray(np.sum((table - terms @ slopes) ** 2, axis=0) / (len(terms) - terms.shape[1] - 1))

@@ -36,7 +36,7 @@ def echoes(inputs: pd.DataFrame, target: Floats) -> Iterator[str]:
     table = np.array([_scores(inputs[name], target) for name in names]).T
     closeness = np.abs(target @ table) / len(rows)
     # Two echoes would vouch for each other, so each is judged without the inputs that are closer.
-    for place in np.flatnonzero((closeness > _CLOSE) & [is_number(inputs[name]) for name in names]):
+    for place in np.flatnonzero(closeness > _CLOSE):
         closer = closeness >= closeness[place]
         if _is_an_echo(table[:, place], table[:, ~closer], target):
             yield names[place]

@@ -9,7 +9,7 @@ import pandas as pd
 from deliverycli.arrays import Floats, Ints
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.profiling.implied import clumps, indicator_sets, pieces
-from deliverycli.profiling.names import names_a_code, names_a_unit
+from deliverycli.profiling.names import names_a_code, names_a_lasting_kind, names_a_unit
 from deliverycli.profiling.statistics import (
     can_be_a_label,
     codes_of,
@@ -66,10 +66,14 @@ def possible_groups(
     others = np.array([coded[name] for name in compared])
     values = np.array([codes.max() + 1 for codes in others], np.int64)
     by_chance = _by_chance(others)
+    kinds = [codes for name, codes in coded.items() if _is_a_lasting_kind(name, frame[name], codes, share)]
     ranked = {}
     for name in coded:
         codes = _without_heaps(coded[name])
         if is_date(frame[name]) or not _repeats_enough(codes):
+            continue
+        # A town's size and position come again with the town.
+        if any(follows(coded[name], kind) for kind in kinds):
             continue
         is_trait = (_traits(codes, others, by_chance) > 0) & (np.array(compared) != name)
         is_label = can_be_a_label(frame[name]) and name not in amounts
@@ -83,6 +87,14 @@ def possible_groups(
     for grouping in best_first:
         alike.setdefault(coded[grouping.name].tobytes(), grouping)
     return list(alike.values())
+
+
+def _is_a_lasting_kind(name: str, column: pd.Series, codes: Ints, share: float) -> bool:
+    """A file that goes through its towns one by one has chosen some, and new rows may be of others."""
+    has_many_rows = len(codes) / share >= _SMALL * (codes.max() + 1)
+    return (
+        names_a_lasting_kind(name) and can_be_a_label(column) and has_many_rows and not lies_together(codes)
+    )
 
 
 def with_noisy_traits(grouping: Grouping, frame: pd.DataFrame) -> Grouping:

@@ -4,12 +4,14 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
-from deliverycli.profiling.statistics import FEWEST_ROWS
+from deliverycli.profiling.statistics import FEWEST_ROWS, present, standardised
 
 _HEAP_SHARE, _HEAP_TIMES = 0.1, 10  # of the rows, since fewer hardly flatter; and of the next commonest value
 _FEWEST_OTHERS = 50  # distinct targets; on a short scale the middle is often the commonest
 _STANDARD_ERRORS = 3  # since the filler was worked out from other rows than these too
 _LATEST, _GROWN = 0.2, 0.3  # shares of rows: the end that is judged, and how much more of it a heap must fill
+_CORNERS, _STRAIGHT = 0.02, 20  # of the rows, as months are of days; and times the usual bend, from rounding
+_BEYOND = 0.01  # of the rows; a few may pass any floor or ceiling
 _MOST = (0.5, 0.95)  # of the rows; a column that equals the target more often is a copy of it
 
 
@@ -42,12 +44,29 @@ def _central_heap(target: Floats) -> float | None:
     return heap if is_central else None
 
 
+def majority_heap(target: Floats) -> float | None:
+    """A value that most rows share, though it is neither 0, nor a floor, nor a ceiling."""
+    if not (heap := _heap(target)) or np.mean(target == heap) <= min(_MOST):
+        return None
+    return heap if min(np.mean(target < heap), np.mean(target > heap)) >= _BEYOND else None
+
+
 def late_heap(target: Floats) -> float | None:
     """A value that fills the latest rows and few of the first half. `target` is in order of time."""
     early, late = target[: len(target) // 2], target[-int(_LATEST * len(target)) :]
     heap = _heap(target)
     is_new = np.mean(early == heap) < _HEAP_SHARE and np.mean(late == heap) >= _HEAP_SHARE + _GROWN
     return heap if is_new else None
+
+
+def is_interpolated(target: Floats, series: Ints) -> bool:
+    """Whether most targets lie on a straight slope between a few corners. They are in order of time."""
+    steps = pd.Series(standardised(target)).groupby(series).diff()
+    bends = present(np.asarray(steps.groupby(series).diff().abs(), np.float64))
+    if len(bends) < FEWEST_ROWS:
+        return False
+    usual, sharp = np.quantile(bends, [0.5, 1 - _CORNERS])
+    return bool(min(steps.abs().median(), sharp) > _STRAIGHT * max(usual, 1e-9))
 
 
 def _heap(target: Floats) -> float | None:

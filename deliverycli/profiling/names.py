@@ -13,6 +13,10 @@ _CODES = {
     *("zip", "zipcode", "postcode", "postal", "fips", "code", "id", "type", "kind", "category"),
     *("zone", "region", "district", "season", "location", "class", "status"),
 }
+_LASTING = {
+    *("zip", "zipcode", "postcode", "city", "town", "county", "state", "country", "region", "district"),
+    *("zone", "borough", "neighbourhood", "neighborhood", "brand", "make", "type", "kind", "category"),
+}
 _AMOUNTS = {"n", "count", "size", "area", "length", "age", "per", "total", "mean", "avg", "price", "rate"}
 _PLANS = {"planned", "scheduled", "sched", "estimated", "est", "expected", "forecast", "quoted", "promised"}
 _EARLIER = {
@@ -64,6 +68,12 @@ def names_a_numbering(name: str) -> bool:
 def names_a_code(name: str) -> bool:
     words = words_of(name)
     return bool(words) and words[-1] in _CODES and not _AMOUNTS & set(words)
+
+
+def names_a_lasting_kind(name: str) -> bool:
+    """Such as `city` or `zip code`, whose values new rows will bring again."""
+    words = [word for word in words_of(name) if word not in {"id", *_NUMBERINGS}]
+    return bool(words) and words[-1] in _LASTING and not _AMOUNTS & set(words)
 
 
 def names_a_variant(name: str, target: str) -> bool:

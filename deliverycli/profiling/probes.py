@@ -38,7 +38,8 @@ _FOREST = Forest(name="probe", model="forest", trees=16, min_leaf=1, features_pe
 _SCORED_ROWS, _ONE_IN, _FEWEST_SCORED = 300, (4, 10), 15
 _GROUP_FOLDS = 3
 _FEWEST_UNITS = 4  # among later rows; fewer may simply be odd ones
-_DRAWS = 10  # random splits, enough to see how much their errors vary
+# Random splits, to see how much their errors vary. A rare unlucky one, which lacks some level, takes more.
+_DRAWS, _BEYOND_DOUBT = (6, 30), 7  # and the standard errors from which the first few will do
 _SMOOTH = 0.6  # of what its values explain: where a curve explains more, a number is an amount
 _PAST_SHARES = (0.4, 0.6, 0.8)
 _NEGLIGIBLE = 0.05  # of the median's error: a smaller difference changes no conclusion
@@ -149,18 +150,22 @@ class _Sample:
         if np.count_nonzero(~past) < _FEWEST_SCORED or len(np.unique(self.units[~past])) < _FEWEST_UNITS:
             return 1.0
         later = self.errors(past, ~past)
-        mixed, means = np.full((_DRAWS, len(past)), np.nan), []
-        for draw, errors in enumerate(mixed):
-            held = _shuffled_places(self.units, seed=2 + draw) >= min(past.mean(), self._last_place)
+        mixed, means = np.full((max(_DRAWS), len(past)), np.nan), []
+        for draw, errors in enumerate(mixed, 1):
+            held = _shuffled_places(self.units, seed=1 + draw) >= min(past.mean(), self._last_place)
             errors[held] = self.errors(~held, held)
             means.append(errors[held].mean())
             # Later rows may be harder only for a model of the past, or noisier and so harder for any.
-            easier = min(_mean_of_known(mixed[:, ~past]), float(np.mean(means)))
+            easier = min(_mean_of_known(mixed[:draw, ~past]), float(np.mean(means)))
             # Usually nothing is amiss, and one draw shows it.
             if later.mean() <= (1 + _NEGLIGIBLE) * easier:
                 return 1.0
-        by_chance = float(np.var(means, ddof=1))
-        return self.ratio(float(later.mean()), easier, by_chance + self.variance(later, ~past))
+            if draw in _DRAWS:
+                variance = float(np.var(means, ddof=1)) + self.variance(later, ~past)
+                ratio = self.ratio(float(later.mean()), easier, variance)
+                if ratio == 1 or later.mean() - easier > _BEYOND_DOUBT * np.sqrt(variance):
+                    break
+        return ratio
 
     @property
     def _last_place(self) -> float:

@@ -17,6 +17,7 @@ from deliverycli.profiling.statistics import (
     rank_scores,
     sample_of,
     share_explained,
+    share_of_trend,
     standardised,
 )
 
@@ -36,6 +37,7 @@ _ADJOINING = 20  # in ordinary steps between the target's values, which vary tha
 _TARGET_NEEDED = 0.25  # of what the other parts leave unexplained of a total, the most that may remain
 _EQUAL_WEIGHTS = 0.05  # weights that differ by less may be equal but for a small part that the file lacks
 _CHANCE = 0.01  # that unrelated columns seem related, over all pairs of them
+_CURVED = 1.5  # times as much of the variance, which chance gives a curve as often as a line
 _ROWS_COMPARED = 2_000  # enough to see a correlation of 0.1
 _ROUNDING = 1e-6  # a share of variance that is as good as none
 
@@ -44,19 +46,8 @@ _ROUNDING = 1e-6  # a share of variance that is as good as none
 class Relation:
     columns: tuple[str, ...]
     evidence: str  # such as "linear R² 0.9987"
+    is_weighted: bool = False  # unlike a total or a rate, which only adds or only multiplies its columns
     is_a_law: bool = False  # the target follows from the columns, and not they from it
-
-
-@dataclass(frozen=True)
-class _Fit:
-    relation: Relation
-    r2: float
-    weights: Floats  # of the columns, or their powers
-
-    @property
-    def is_bookkeeping(self) -> bool:
-        """Whether it only adds and subtracts, or multiplies and divides, as totals and rates do."""
-        return bool(np.allclose(np.abs(self.weights) / np.abs(self.weights).max(), 1, atol=_EQUAL_WEIGHTS))
 
 
 def closeness(frame: pd.DataFrame, target: Floats) -> dict[str, float]:
@@ -87,30 +78,29 @@ def closeness_in_words(column: pd.Series, close: float) -> str:
 
 def exact_relations(frame: pd.DataFrame, target: Floats, close: dict[str, float]) -> list[Relation]:
     """Sets of columns that each give the target away; no column is in two. `close` is their `closeness`."""
-    found = list(_relations(frame, target, close))
-    if not found or not (law := _law(frame, target, close)):
-        return found
-    return [law, *(relation for relation in found if not set(relation.columns) & set(law.columns))]
+    return [
+        replace(relation, is_a_law=_is_a_law(relation, frame, target))
+        for relation in _relations(frame, target, close)
+    ]
 
 
-def _law(frame: pd.DataFrame, target: Floats, close: dict[str, float]) -> Relation | None:
+def _is_a_law(relation: Relation, frame: pd.DataFrame, target: Floats) -> bool:
     """Such as y = 2a + b, where a and b were set freely."""
-    names = sorted(
-        (name for name in frame.columns if not is_text(frame[name])), key=lambda name: -close[name]
-    )
-    fit = _sum_or_product({name: numbers_of(frame[name]) for name in names}, target)
-    if not fit or not are_free(frame, fit.relation.columns):
-        return None
-    first, *further = fit.relation.columns
-    if further:
-        is_a_law = not fit.is_bookkeeping
+    if not are_free(frame, relation.columns):
+        return False
+    if len(relation.columns) > 1:
+        return relation.is_weighted
+    filled = frame[relation.columns[0]].notna().to_numpy()
+    column, target = frame[relation.columns[0]][filled], standardised(target[filled])
+    if is_text(column):
+        left = target - pd.Series(target).groupby(codes_of(column)).transform("mean").to_numpy()
     else:
-        # Among useless columns, a lone one that fits is likelier a copy.
-        rows = frame[frame[first].notna()]
-        left = unexplained_by([numbers_of(rows[first])], target[frame[first].notna()])
-        others = rows.drop(columns=first)
-        is_a_law = fit.r2 < _TRIMMED_R2 if others.empty else not _is_unrelated(others, left, len(close))
-    return replace(fit.relation, is_a_law=True) if is_a_law else None
+        left = unexplained_by([numbers_of(column)], target)
+    if not _ROUNDING < left.var() < 1 - STRONG**2:
+        return False
+    # Among useless columns, a lone one that fits is likelier a copy.
+    others = frame[filled].drop(columns=column.name)
+    return left.var() > 1 - _TRIMMED_R2 if others.empty else _bears_on(others, left, frame.shape[1])
 
 
 def are_free(inputs: pd.DataFrame, names: Sequence[str]) -> bool:
@@ -121,16 +111,19 @@ def are_free(inputs: pd.DataFrame, names: Sequence[str]) -> bool:
     inputs = inputs.iloc[sample_of(len(inputs), _ROWS_COMPARED)]
     filled = (inputs[inputs[name].notna()] for name in names)
     return all(
-        _is_unrelated(rows.drop(columns=name), numbers_of(rows[name]), len(names) * inputs.shape[1])
+        len(rows) >= FEWEST_ROWS
+        and not _bears_on(rows.drop(columns=name), numbers_of(rows[name]), len(names) * inputs.shape[1])
         for name, rows in zip(names, filled, strict=True)
     )
 
 
-def _is_unrelated(frame: pd.DataFrame, values: Floats, pairs: int) -> bool:
-    if len(values) < FEWEST_ROWS:
-        return False
-    by_chance = np.sqrt(2 * np.log(pairs / _CHANCE) / len(values))
-    return all(close < by_chance for close in closeness(frame, values).values())
+def _bears_on(frame: pd.DataFrame, values: Floats, pairs: int) -> bool:
+    """Whether any column does, in a line or a curve, beyond what chance gives in so many `pairs`."""
+    scores, by_chance = rank_scores(values), 2 * np.log(pairs / _CHANCE) / len(values)
+    return any(
+        close**2 > by_chance or share_of_trend(frame[name], scores) > _CURVED * by_chance
+        for name, close in closeness(frame, values).items()
+    )
 
 
 def _relations(frame: pd.DataFrame, target: Floats, close: dict[str, float]) -> Iterator[Relation]:
@@ -193,11 +186,6 @@ def _unexplained_variance(terms: list[Floats], values: Floats) -> float:
 
 def sum_or_product(numbers: dict[str, Floats], target: Floats) -> Relation | None:
     """The fewest columns whose weighted sum, or product of powers, is the target. Put likelier ones first."""
-    fit = _sum_or_product(numbers, target)
-    return fit.relation if fit else None
-
-
-def _sum_or_product(numbers: dict[str, Floats], target: Floats) -> _Fit | None:
     if found := _fit(numbers, target, "linear", _LINEAR_R2):
         return found
     return _fit({name: _log(values) for name, values in numbers.items()}, _log(target), "log-log", _LOG_R2)
@@ -207,7 +195,7 @@ def _log(values: Floats) -> Floats:
     return np.log(np.where(values > 0, values, np.nan))
 
 
-def _fit(numbers: dict[str, Floats], target: Floats, form: str, least_r2: float) -> _Fit | None:
+def _fit(numbers: dict[str, Floats], target: Floats, form: str, least_r2: float) -> Relation | None:
     names, rows = _complete_block(numbers, target)
     if not names:
         return None
@@ -220,8 +208,9 @@ def _fit(numbers: dict[str, Floats], target: Floats, form: str, least_r2: float)
         if not _explains(scaled := standardised(table), least_r2):
             return None
     kept, slopes, r2 = _needed_terms(scaled, least_r2)
-    relation = Relation(tuple(names[term] for term in kept), f"{form} R² {r2:.4f}{where}")
-    return _Fit(relation, r2, slopes * np.ptp(scaled[:, kept], axis=0) / np.ptp(table[:, kept] / 2, axis=0))
+    weights = np.abs(slopes) * np.ptp(scaled[:, kept], axis=0) / np.ptp(table[:, kept] / 2, axis=0)
+    is_weighted = bool(weights.min() < (1 - _EQUAL_WEIGHTS) * weights.max())
+    return Relation(tuple(names[term] for term in kept), f"{form} R² {r2:.4f}{where}", is_weighted)
 
 
 def _complete_block(numbers: dict[str, Floats], target: Floats) -> tuple[list[str], Bools]:

@@ -359,3 +359,36 @@ def test_a_code_that_starts_with_a_category_makes_no_group_of_it(drafted, table,
     frame = table.assign(c=codes, d=[f"kind {number}" for number in kind], y=table["y"] + kind % 5)
 
     assert drafted(frame).features == ["a", "b", "d"]
+
+
+def test_ids_tell_the_order_of_shuffled_rows(drafted, alarms, drifting, random):
+    numbers = 4_000_000 + random.integers(1, 40, ROWS).cumsum()
+    frame = drifting.assign(id=numbers).sample(frac=1, random_state=0)
+
+    assert drafted(frame).time == "id"
+    found = alarms(frame.assign(id="INV-" + frame["id"].astype(str)), id={"role": "id"})
+    assert "add the number in id" in found["hidden_time_order"]["remedy"]
+
+
+def test_a_leak_does_not_hide_the_files_order_from_the_draft(drafted, drifting):
+    protocol = drafted(drifting.assign(tax=0.2 * drifting["y"] + 1 - np.sin(drifting["y"]) / 50))
+
+    assert protocol.with_role("time", "after") == ["row", "tax"]
+
+
+def test_a_city_stays_a_feature_beside_its_population(drafted, table, random):
+    city = random.integers(0, 30, ROWS)
+    worth, population = random.normal(0, 2, 30)[city], random.integers(10**4, 10**6, 30)[city]
+
+    protocol = drafted(
+        table.assign(city=[f"c{n}" for n in city], population=population, y=table["y"] + worth)
+    )
+
+    assert protocol.with_role("time", "group") == []
+
+
+def test_events_that_mostly_share_no_moment_but_a_few_do_are_no_series(drafted, table, random):
+    seconds = random.choice(10**8, ROWS, replace=False)
+    seconds[1:20:4] = seconds[:20:4]
+
+    assert not drafted(table.assign(t=pd.Timestamp("2020-01-01") + pd.to_timedelta(seconds, "s"))).timeline

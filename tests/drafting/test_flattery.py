@@ -98,6 +98,7 @@ def test_neighbours_on_a_smooth_curve_are_no_copies(project, drafted, table):
         (12, lambda y, by, k: y * (1 + k.map(lambda level: int(level[1:]) % 5))),
         (3, lambda y, by, k: y.where(k == "k0", y.sample(frac=1, random_state=0).to_numpy())),
         (300, lambda y, by, k: by.transform("mean")),
+        (300, lambda y, by, k: (by.transform("sum") + 5 * y.mean()) / (by.transform("size") + 5)),
         (4, lambda y, by, k: by.rank(pct=True) ** 3 + k.str[1:].astype(int)),
     ],
     ids=[
@@ -106,6 +107,7 @@ def test_neighbours_on_a_smooth_curve_are_no_copies(project, drafted, table):
         "a rate for each",
         "in one level",
         "a small level's mean",
+        "the same, smoothed",
         "a rank",
     ],
 )
@@ -138,10 +140,24 @@ def test_a_categorys_level_from_elsewhere_stays_a_feature(drafted, table, random
         (lambda y: y.shift(-1), True),
         (lambda y: 1.2 * y.shift(-7), True),
         (lambda y: y.rolling(5, center=True).mean(), True),
+        (lambda y: y.rolling(7).mean(), True),
+        (lambda y: y.pct_change(), True),
+        (lambda y: y.rolling(3).max(), True),
         (lambda y: y.shift(1), False),
         (lambda y: y.shift(1).rolling(7).mean(), False),
+        (lambda y: y.shift(1).rolling(3).max(), False),
     ],
-    ids=["tomorrow", "next week, with tax", "a centred mean", "yesterday", "last week's mean"],
+    ids=[
+        "tomorrow",
+        "next week, with tax",
+        "a centred mean",
+        "a mean up to today",
+        "today's growth",
+        "a peak up to today",
+        "yesterday",
+        "last week's mean",
+        "an earlier peak",
+    ],
 )
 def test_a_later_rows_target_is_set_aside_and_an_earlier_ones_is_not(
     project, drafted, table, shops, made, leaks
@@ -383,3 +399,126 @@ def test_a_draft_ranks_by_an_objective_that_is_added_to_it(project, drafted, tab
     assert drafted(table).selection.metric == "mae"
 
     assert load_protocol(project.write(objective={"quantile": 0.9}).protocol).selection.metric == "pinball"
+
+
+@pytest.mark.parametrize(("shift", "leaks"), [(0, True), (1, False)], ids=["with its own row", "without"])
+def test_a_customers_mean_to_date_must_leave_the_row_out(drafted, table, random, shift, leaks):
+    table = table.assign(t=days(), k=[f"k{level}" for level in random.integers(0, 150, ROWS)])
+    so_far = table.groupby("k")["y"].transform(lambda y: y.shift(shift).expanding().mean())
+
+    assert drafted(table.assign(p=so_far)).with_role("after") == (["p"] if leaks else [])
+
+
+@pytest.mark.parametrize(
+    ("made", "is_an_effect"),
+    [
+        (lambda rows, noise: rows["y"] * (1 + 0.03 * noise), True),
+        (lambda rows, noise: pd.qcut(rows["y"] + 0.3 * noise, 6, labels=list("qwerty")), True),
+        (lambda rows, noise: rows["y"] - rows["b"] / 2 + 0.3 * noise, False),
+    ],
+    ids=["fuel used", "a rating", "an estimate that underrates b"],
+)
+def test_an_effect_of_the_target_is_set_aside_and_stops_nothing(
+    project, drafted, table, random, made, is_an_effect
+):
+    protocol = drafted(table.assign(p=made(table, random.normal(size=ROWS))))
+
+    assert protocol.with_role("after") == (["p"] if is_an_effect else [])
+    with_column(project, "p", type=protocol.columns["p"].type)
+    assert findings(project).get("derived_from_target", {}).get("severity") == (
+        "warning" if is_an_effect else None
+    )
+
+
+def test_sensors_that_all_read_the_target_stay(drafted, table):
+    readings = {name: table["y"] + size * table[name] for name, size in {"b": 2, "c": 0.3, "d": 1}.items()}
+
+    assert drafted(table[["y"]].assign(**readings)).with_role("after") == []
+
+
+@pytest.mark.parametrize(
+    "law",
+    [
+        lambda rows: 2 * rows["a"] + rows["b"],
+        lambda rows: 50 * rows["a"] + np.cos(2 * rows["b"]),
+        lambda rows: 3 * rows["a"] + 5 * (rows["k"] == "van"),
+    ],
+    ids=["a weighted sum", "one input above all", "a line for each level"],
+)
+def test_a_noiseless_law_of_free_inputs_is_no_leak(project, drafted, table, random, law):
+    table = table.assign(k=random.choice(["van", "bike"], ROWS))
+
+    assert drafted(table.assign(y=law(table))).with_role("after") == []
+    assert project.ok("run")["audit"]["passed"]
+
+
+def test_a_weighted_sum_of_the_targets_own_parts_is_a_leak(drafted, table, random):
+    part = random.random(ROWS)
+
+    assert drafted(table.assign(p=part, q=table["y"] / 3 - 2 * part)).with_role("after") == ["p", "q"]
+
+
+def in_lots(table, random, assay_noise):
+    lots = table.iloc[np.arange(ROWS) % 60].reset_index(drop=True)
+    scatter = random.normal(size=lots.shape) * [0.15, 0.15, 0.15, 0.15, assay_noise]
+    return (lots + scatter).sample(frac=1, random_state=0).round(3)
+
+
+def test_clumps_that_share_a_value_are_kept_together_by_it(project, drafted, table, random):
+    protocol = drafted(in_lots(table, random, 0))
+
+    assert protocol.columns["group"].formula == "y"
+    assert project.ok("run", "--final")["test"]["score"]["high"] > NOISE_MAE
+
+
+def test_clumps_that_nothing_names_stop_the_study(project, drafted, table, random):
+    drafted(in_lots(table, random, 0.1))
+
+    assert findings(project)["close_neighbours"]["severity"] == "error"
+
+
+@pytest.mark.parametrize("is_on_a_path", [True, False])
+def test_shuffled_windows_stop_the_study_and_the_same_values_scattered_do_not(
+    project, drafted, random, is_on_a_path
+):
+    daily = pd.DataFrame(random.normal(size=(ROWS, 7)), columns=list("abcdefy"))
+    windows = daily.rolling(30).mean().dropna().sample(frac=1, random_state=0)
+    if not is_on_a_path:
+        windows = windows.apply(lambda column: random.permutation(column))
+        windows["y"] = np.sin(20 * windows["a"]) + np.cos(20 * windows["b"])
+    drafted(windows.round(4))
+
+    assert ("close_neighbours" in findings(project)) == is_on_a_path
+
+
+def test_a_reason_for_the_groups_covers_their_neighbours(project, drafted, table, random):
+    lots = in_lots(table, random, 0.1)
+    drafted(lots.assign(machine=lots.index % 60))
+    columns = {"y": {"role": "target"}} | {name: {} for name in "abcd"}
+    project.write(columns=columns, audit={"accept": {"hidden_groups": "always these machines"}}, test={})
+
+    assert project.write(candidates=[{"model": "ridge"}]).ok("run")["audit"]["passed"]
+
+
+@pytest.mark.parametrize(
+    ("filled", "severity"),
+    [
+        (lambda rows: rows["y"].mask(rows.index % 2 == 0, rows.groupby("k")["y"].transform("mean")), "error"),
+        (lambda rows: rows["y"].mask(rows.index % 3 > 0, 19), "error"),
+        (lambda rows: rows["y"].clip(upper=19.5), None),
+        (lambda rows: rows["y"].mask(rows.index % 4 > 0, rows["quote"]), "error"),
+        (lambda rows: rows["y"].mask(rows.index % 5 > 1, rows["quote"]), "warning"),
+    ],
+    ids=["its level's mean", "a default", "a ceiling", "mostly the quote", "often the quote"],
+)
+def test_targets_that_something_else_stands_in_for(project, drafted, table, filled, severity):
+    table = table.assign(k=np.where(table["a"] > 0, "van", "bike"), quote=(20 + table["a"] + table["c"]))
+    drafted(table.assign(y=filled(table)))
+
+    assert findings(project).get("placeholder_targets", {}).get("severity") == severity
+
+
+def test_days_that_were_interpolated_between_weeks_stop_the_study(project, drafted, table):
+    drafted(table.assign(t=days(), y=table["y"].where(table.index % 7 == 0).interpolate().round(3)))
+
+    assert "straight lines" in findings(project)["placeholder_targets"]["message"]
