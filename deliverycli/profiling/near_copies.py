@@ -73,7 +73,10 @@ class _Table:
         self.places[self.order] = np.arange(len(self.order))
 
     def _column(self, name: str, rows: Ints | slice = slice(None)) -> pd.Series:
-        return stacked([part.frame[[name]] for part in self.parts])[name].iloc[rows]
+        columns = [part.frame[name] for part in self.parts]
+        if is_text(columns[0]):
+            return stacked([column.to_frame() for column in columns])[name].iloc[rows]
+        return pd.Series(np.concatenate([column.to_numpy() for column in columns])[rows])
 
     def pairs(self, asked: Ints) -> Ints:
         width = min(_COMPARED, len(self.order))

@@ -16,6 +16,7 @@ from deliverycli.models.trees.forest import grow_forest
 from deliverycli.profiling.clocks import COUNT, FILE_ORDER, Clock, order_within_sorts
 from deliverycli.profiling.groups import Grouping, group_codes
 from deliverycli.profiling.names import names_a_unit
+from deliverycli.profiling.relations import unexplained_by
 from deliverycli.profiling.statistics import (
     codes_of,
     is_text,
@@ -41,6 +42,7 @@ _FEWEST_UNITS = 4  # among later rows; fewer may simply be odd ones
 # Random splits, to see how much their errors vary. A rare unlucky one, which lacks some level, takes more.
 _DRAWS, _BEYOND_DOUBT = (6, 30), 7  # and the standard errors from which the first few will do
 _SMOOTH = 0.6  # of what its values explain: where a curve explains more, a number is an amount
+_STRETCHES, _BETWEEN_STRETCHES = 5, 15  # a chi-squared that chance passes once in 200 times
 _PAST_SHARES = (0.4, 0.6, 0.8)
 _NEGLIGIBLE = 0.05  # of the median's error: a smaller difference changes no conclusion
 _LUCK = 0.8  # keeps false alarms near 1% on 100 to 400 rows
@@ -107,6 +109,8 @@ class Probe:
         order = ordered_by(moments)[: len(present(moments))]
         kept = order[_whole_clusters(np.arange(len(order)) // _ROWS_IN_A_STRETCH)]
         sample, moments = self._sample(kept), moments[kept]
+        if sample.is_alike_throughout():
+            return 1.0
         return max(sample.later_ratio(moments <= cut) for cut in np.quantile(moments, _PAST_SHARES))
 
     def order_ratio(self, clock: Clock, moments: Floats) -> float:
@@ -144,6 +148,27 @@ class _Sample:
         coded = code_columns(self.matrix[fitted], self.levels, self.target[fitted], _FOREST.bins, jobs=1)
         trees = grow_forest(coded, self.target[fitted], _FOREST, range(_FOREST.trees))
         return np.abs(trees.predict(self.matrix[scored], jobs=1) - self.target[scored])
+
+    def is_alike_throughout(self) -> bool:
+        """Whether no input, target, error or slope differs between stretches of the rows, or runs on.
+
+        Nothing can then make later rows harder, which spares the forests in most tables.
+        """
+        target, matrix = rank_scores(self.target), self.matrix.copy()
+        for place in np.flatnonzero(self.levels):
+            # A level's mean in the first half, so that a change in it shows as one of slope.
+            codes, half = matrix[:, place].astype(np.int64), len(target) // 2
+            sums, sizes = (
+                np.bincount(codes[:half], each, self.levels[place]) for each in (target[:half], None)
+            )
+            matrix[:, place] = (sums / (sizes + _ROWS_IN_A_STRETCH))[codes]
+        inputs = np.clip(standardised(matrix), -_STANDARD_ERRORS, _STANDARD_ERRORS)
+        left = unexplained_by(list(inputs.T), target)
+        table = standardised(np.column_stack([target, left, np.abs(left), inputs, inputs * left[:, None]]))
+        stretches = np.array_split(table, min(_STRETCHES, len(table)))
+        between = np.sum([part.sum(axis=0) ** 2 / len(part) for part in stretches], axis=0)
+        running_on = np.sum(table[1:, :2] * table[:-1, :2], axis=0) / np.sqrt(len(table))
+        return bool(between.max() < _BETWEEN_STRETCHES and running_on.max() < _STANDARD_ERRORS)
 
     def later_ratio(self, past: Bools) -> float:
         """Error after the past, over that of random splits of the same size, which show what chance does."""

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Bools, Floats, Ints
+from deliverycli.data.ordering import ordered_by
 from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.profiling.statistics import (
     FEWEST_ROWS,
@@ -19,6 +20,7 @@ from deliverycli.profiling.statistics import (
 from deliverycli.wording import listing
 
 _MOST_ROWS, _MOST_ORDERS = 3_000, 6  # bound the time, which is then linear in the features
+_SCANNED = 200_000  # the earliest rows, which hold enough of each of thousands of series
 _REACH = 28  # rows ahead and back: a day of hours, or four weeks of days
 _ROWS_PER_TERM = 10
 _REBUILT, _BY_THEM = 0.01, 0.25  # left unexplained: of the variance, and of what fewer of the targets leave
@@ -36,7 +38,7 @@ def windows_of_targets(
     if not (clock := time or _clock(frame)):
         return
     times = numbers_of(frame[clock])
-    frame = frame.iloc[np.argsort(times, kind="stable")[: len(present(times))]]
+    frame = frame.iloc[ordered_by(times)[: min(len(present(times)), _SCANNED)]]
     labels = [name for name in labels if name != clock]
     for label in labels:
         for name in _to_date(frame.iloc[:_MOST_ROWS], target, numbers, label):
