@@ -75,8 +75,9 @@ def run(study: Study, scheduler: str | None = None) -> Leaderboard:
         }
         output.write(PREDICTIONS, pack(predictions))
         output.write(TABLE, Predicted(validation, validation_predicted, {}).table(protocol))
-        importance = _importance(study, winner, validation)
-        output.write(EFFECTS, _effects(study, winner, importance, train, validation).to_json())
+        with study.progress.task("Measuring each input's effect"):
+            importance = _importance(study, winner, validation)
+            output.write(EFFECTS, _effects(study, winner, importance, train, validation).to_json())
         leaderboard = Leaderboard(
             metric=rule.metric,
             selected=ranking.selected,
