@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from deliverycli.cli.app import execute
+from benchmarks.accuracy import command
 from deliverycli.data.history import History
 from deliverycli.protocol.columns import Timeline
 from deliverycli.protocol.load import load_protocol
@@ -85,12 +85,12 @@ def lightgbm_errors(features: pd.DataFrame, target: pd.Series, split: pd.Series)
 def compare(file: Path, target: str, folder: Path, effort: str | None) -> str:
     protocol, runs = folder / "study.yaml", folder / "runs"
     os.environ["DELIVERYCLI_HOME"] = str(folder / "home")
-    assert not execute(["init", str(file), "--target", target, "--output", str(protocol)])
+    command("init", file, "--target", target, "--output", protocol)
     values = yaml.safe_load(protocol.read_text("utf-8"))
     values["candidates"] = [each for each in values["candidates"] if each["model"] != "auto"]
     values["candidates"] += [{"name": "auto", "model": "auto", "effort": effort}] if effort else []
     protocol.write_text(yaml.safe_dump(values, sort_keys=False), "utf-8")
-    assert not execute(["run", str(protocol), "--final", "--runs", str(runs), "--jobs", "1"])
+    command("run", protocol, "--final", "--runs", runs, "--jobs", 1)
 
     files = {"train": "data/train", "validation": "data/validation", "test": "test/rows"}
     parts = {name: pd.read_parquet(runs / "study" / f"{path}.parquet") for name, path in files.items()}

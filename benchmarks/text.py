@@ -2,8 +2,8 @@
 
 python -m benchmarks.text DATA_FOLDER [--tables NAME ...] [--without-skrub]
 
-Both get the same typed columns and the same splits. The text's settings were tuned on cardekho, except that
-the bound on wild targets was added after a first run on quikr.
+All get the same columns and the same splits, though a draft keeps its time column out of the inputs.
+The text's settings were tuned on cardekho, except that the bound on wild targets followed a run on quikr.
 """
 
 import argparse
@@ -44,10 +44,21 @@ def flights(folder: Path) -> pd.DataFrame:
     return frame.assign(Date_of_Journey=pd.to_datetime(frame["Date_of_Journey"], dayfirst=True))
 
 
+class InTime(Table):
+    """Each split tests the days that follow its training rows, as the draft for these rows expects."""
+
+    def splits(self, folder: Path, fewest: int = 1) -> list[Split]:
+        rows = self.read(folder).drop_duplicates()
+        tenths = pd.qcut(rows["Date_of_Journey"].rank(method="dense"), 10, labels=False, duplicates="drop")
+        tested = range(tenths.max() + 1)[-fewest:]
+        return [Split(self.name, at, rows[tenths < at], rows[tenths == at], self.target) for at in tested]
+
+
 TABLES = (
     Table("cardekho", TUNING, "selling_price", cardekho),
     Table("quikr", HELD_OUT, "Price", quikr),
     Table("flights", HELD_OUT, "Price", flights),
+    InTime("later flights", HELD_OUT, "Price", flights),
 )
 
 

@@ -76,6 +76,18 @@ def test_a_model_that_learns_its_groups_by_heart_still_meets_the_quantile_in_new
     assert (new["y"] <= predicted).mean() == pytest.approx(0.9, abs=0.03)
 
 
+def test_the_level_is_set_for_a_model_of_all_the_rows_and_not_of_a_fold():
+    """Without noise the error is that of interpolating, so a fold's model errs a quarter more."""
+
+    def draw(rows, seed):
+        x = np.random.default_rng(seed).random(rows)
+        return pd.DataFrame({"x": x, "y": np.sin(40 * x)})
+
+    new, settings = draw(5000, 99), {"model": "boosting", "bins": "exact", "min_leaf": 1, "rate": 0.3}
+    met = [(new["y"] <= fitted(draw(600, seed), settings, 0.8).predict(new, 1)).mean() for seed in range(4)]
+    assert np.mean(met) == pytest.approx(0.8, abs=0.02)
+
+
 @pytest.mark.parametrize("model", ["median", "ridge", "forest", "boosting"])
 @pytest.mark.parametrize("rows", [1, 2, 3, 7])
 @pytest.mark.parametrize("more", [{}, {"t": lambda frame: frame["x"], "w": lambda frame: frame["other"]}])
