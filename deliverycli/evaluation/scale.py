@@ -184,5 +184,6 @@ def _walk(cells: int) -> Floats:
 
 
 def _standardised(values: Floats, cells: Ints) -> Floats:
-    centred = values - values[cells].mean()
+    shrunk = values / (np.abs(values).max() or 1)  # so that no square overflows
+    centred = shrunk - shrunk[cells].mean()
     return centred / (centred[cells].std() or 1)

@@ -123,7 +123,7 @@ def test_an_unusual_row_is_not_narrowed_for_it():
     assert np.ptp(high - low) == 0
 
 
-@pytest.mark.parametrize("unit", [1e-150, 1e150])
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
 def test_the_unit_of_measure_changes_no_width(unit):
     (observed, predicted), inputs = prices(300, 0), useless(300, 0)
     inputs = inputs.assign(near=predicted, same=1.0, empty=np.nan, kind=pd.Categorical(["a"] * 300))

@@ -12,6 +12,7 @@ from deliverycli.evaluation.loss import Loss
 from deliverycli.models.fit import fit_predictor
 from deliverycli.models.kinds import Predictor
 from deliverycli.models.ridge import fit_ridges
+from deliverycli.models.trees import quantiles
 from deliverycli.protocol.load import protocol_from
 
 ROLES = {
@@ -76,16 +77,19 @@ def test_a_model_that_learns_its_groups_by_heart_still_meets_the_quantile_in_new
     assert (new["y"] <= predicted).mean() == pytest.approx(0.9, abs=0.03)
 
 
-def test_the_level_is_set_for_a_model_of_all_the_rows_and_not_of_a_fold():
-    """Without noise the error is that of interpolating, so a fold's model errs a quarter more."""
+def test_a_fold_s_larger_errors_are_allowed_for_except_in_time(monkeypatch):
+    """Without noise the error is that of interpolating, which more rows lower."""
+    x = np.random.default_rng(0).random(300)
+    frame, settings = pd.DataFrame({"x": x, "y": np.sin(40 * x)}), {"model": "forest", "trees": 30}
 
-    def draw(rows, seed):
-        x = np.random.default_rng(seed).random(rows)
-        return pd.DataFrame({"x": x, "y": np.sin(40 * x)})
+    def levels():
+        return [fitted(rows, settings, 0.9).predict(frame, 1).mean() for rows in (frame, frame.assign(t=x))]
 
-    new, settings = draw(5000, 99), {"model": "boosting", "bins": "exact", "min_leaf": 1, "rate": 0.3}
-    met = [(new["y"] <= fitted(draw(600, seed), settings, 0.8).predict(new, 1)).mean() for seed in range(4)]
-    assert np.mean(met) == pytest.approx(0.8, abs=0.02)
+    at_random, in_time = levels()
+    monkeypatch.setattr(quantiles, "shrinkage", lambda *_: 1.0)
+    unshrunk, unshrunk_in_time = levels()
+    assert 0.7 < (at_random - frame["y"].mean()) / (unshrunk - frame["y"].mean()) < 0.99
+    assert in_time == unshrunk_in_time
 
 
 @pytest.mark.parametrize("model", ["median", "ridge", "forest", "boosting"])
