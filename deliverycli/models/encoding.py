@@ -82,9 +82,6 @@ class Encoding(Record):
         counts = [len(entry.levels) + 1 if isinstance(entry, Leveled) else 0 for entry in self.inputs]
         return np.array(counts + [0] * (len(self.sources) - len(counts)), np.int64)
 
-    def matrix(self, frame: pd.DataFrame) -> Floats:
-        return EncodedFrame(frame).matrix(self)
-
     def frame(self, rows: pd.DataFrame, new_levels: bool = True, new_gaps: bool = True) -> pd.DataFrame:
         """The `named` columns, with text as Python strings.
 

@@ -8,7 +8,7 @@ from sklearn.linear_model import LinearRegression
 from deliverycli.data.folds import hold_out, make_folds
 from deliverycli.data.rows import Rows
 from deliverycli.errors import CandidateError, DataError, ProtocolError
-from deliverycli.models.encoding import learn_encoding
+from deliverycli.models.encoding import EncodedFrame, learn_encoding
 from deliverycli.models.fit import TrainingSet, families, fit_all, fit_predictor
 from deliverycli.models.held_out import held_out_predictions
 from deliverycli.models.kinds import KINDS, Kind, PendingFit, Predictor
@@ -54,20 +54,21 @@ def ranking(study, folds):
 def test_gaps_are_filled_from_training_rows_and_indicators_come_last():
     train = rows(x=[1, 2, 9, np.nan], full=[1, 1, 4, 8], empty=[np.nan] * 4).frame
     later = rows(x=[100, np.nan], full=[np.nan, 100], empty=[7, np.nan]).frame
-    matrix = learn_encoding(train, ["x", "full", "empty"]).matrix(later)
+    matrix = EncodedFrame(later).matrix(learn_encoding(train, ["x", "full", "empty"]))
     assert matrix.tolist() == [[100, 2.5, 7, 0, 0], [2, 100, 0, 1, 1]]
 
 
 def test_levels_go_by_frequency_and_an_unseen_one_comes_last():
     encoding = learn_encoding(rows(zone=["van", "bike", "van", None]).frame, ["zone"])
-    assert encoding.matrix(rows(zone=["drone", None, "van", "bike"]).frame).ravel().tolist() == [3, 1, 0, 2]
+    new = EncodedFrame(rows(zone=["drone", None, "van", "bike"]).frame)
+    assert new.matrix(encoding).ravel().tolist() == [3, 1, 0, 2]
 
 
 def test_a_date_becomes_the_parts_that_vary():
     frame = pd.DataFrame({"day": pd.to_datetime(["1970-01-02", "1970-01-05"]).astype("datetime64[us]")})
     encoding = learn_encoding(frame, ["day"])
     assert [entry.part for entry in encoding.inputs] == ["elapsed", "day", "weekday"]
-    assert encoding.matrix(frame).tolist() == [[1, 2, 4], [4, 5, 0]]
+    assert EncodedFrame(frame).matrix(encoding).tolist() == [[1, 2, 4], [4, 5, 0]]
 
 
 def test_a_median_by_columns_falls_back_on_the_overall_one():
