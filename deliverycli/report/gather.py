@@ -1,12 +1,9 @@
 """The results that a study has recorded so far, as one report. It loads no heavy library."""
 
-from typing import TypeVar
-
 from deliverycli.audit.records import AuditResult
 from deliverycli.data.records import DataSummary
 from deliverycli.evaluation.records import Effect, Effects, Stress
 from deliverycli.models.records import EFFECTS, Freezing, Leaderboard
-from deliverycli.records import Record
 from deliverycli.report.claim import claim
 from deliverycli.report.declared import declared_in
 from deliverycli.report.phrases import printable
@@ -15,11 +12,9 @@ from deliverycli.report.verdict import verdict
 from deliverycli.report.worries import worries
 from deliverycli.seal.records import TestResult, headline_of
 from deliverycli.seal.results import scored_chains
-from deliverycli.store.manifest import RESULT
+from deliverycli.store.chain import R
 from deliverycli.store.steps import STUDY_STEPS, Step
 from deliverycli.store.study import Study
-
-R = TypeVar("R", bound=Record)
 
 
 def gather(study: Study) -> Report:
@@ -52,10 +47,7 @@ def gather(study: Study) -> Report:
         effects=_effects(study),
         audit=result(Step.AUDIT, AuditResult),
         data=data,
-        steps={
-            link.step: StepState(state=link.state, digest=link.manifest.digest if link.manifest else None)
-            for link in links
-        },
+        steps={link.step: StepState(state=link.state, digest=link.digest) for link in links},
     )
     return worded(report)
 
@@ -83,7 +75,7 @@ def _tested(result: TestResult) -> Tested:
 
 def _other_tests(study: Study, current: TestResult | None) -> list[TestResult]:
     """The other intact results in the study's folder. A replay shares its ledger entry, and counts once."""
-    stored = [TestResult.model_validate_json(chain.read(Step.TEST, RESULT)) for chain in scored_chains(study)]
+    stored = [chain.result(Step.TEST, TestResult) for chain in scored_chains(study)]
     by_entry = {result.receipt.entry: result for result in stored}
     return [old for entry, old in by_entry.items() if current is None or entry != current.receipt.entry]
 

@@ -12,7 +12,6 @@ from deliverycli.report.records import PastResult, Report
 from deliverycli.seal.records import TestResult
 from deliverycli.store.archive import kept_chains
 from deliverycli.store.chain import Chain
-from deliverycli.store.manifest import RESULT
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
@@ -47,8 +46,8 @@ def history_blocks(report: Report) -> list[Block]:
 
 
 def _result_in(chain: Chain) -> PastResult:
-    result = TestResult.model_validate_json(chain.read(Step.TEST, RESULT))
-    freezing = Freezing.model_validate_json(chain.read(Step.FREEZE, RESULT))
+    result = chain.result(Step.TEST, TestResult)
+    freezing = chain.result(Step.FREEZE, Freezing)
     test, receipt = result.evaluation, result.receipt
     previous = [rival.name for rival in freezing.outside_rivals if rival.source == PREVIOUS]
     columns = chain.manifest(Step.FREEZE).sections["columns"].values

@@ -11,7 +11,6 @@ from deliverycli.errors import ChainError
 from deliverycli.models.records import OUTSIDE, Freezing
 from deliverycli.store.chain import Chain
 from deliverycli.store.hashing import sha256, value_sha256
-from deliverycli.store.manifest import RESULT
 from deliverycli.store.steps import Step
 from deliverycli.wording import listing
 
@@ -63,7 +62,7 @@ def essence_digest(base: Path, names: list[str]) -> str:
 
 
 def code_files(chain: Chain) -> list[str]:
-    return Freezing.model_validate_json(chain.read(Step.FREEZE, RESULT)).code(chain.manifest(Step.FREEZE))
+    return chain.result(Step.FREEZE, Freezing).code(chain.manifest(Step.FREEZE))
 
 
 def _essence(path: Path) -> bytes:

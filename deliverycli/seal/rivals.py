@@ -13,7 +13,7 @@ from deliverycli.errors import ChainError, DataError, ProtocolError
 from deliverycli.format_1.fitted import development_frames
 from deliverycli.format_1.records import RELEASE
 from deliverycli.ledger.rule import SMALL_SHARE
-from deliverycli.models.frozen import MODEL, RECIPE, Recipe, open_frozen
+from deliverycli.models.frozen import MODEL, RECIPE, Recipe, model_folder, open_frozen
 from deliverycli.models.own_code import OwnFiles
 from deliverycli.models.records import FixedRival, Freezing, model_label
 from deliverycli.models.rivals import (
@@ -36,7 +36,7 @@ from deliverycli.store.archive import is_kept, kept_chains
 from deliverycli.store.arrays import unpack
 from deliverycli.store.chain import Chain
 from deliverycli.store.hashing import is_unchanged
-from deliverycli.store.manifest import MANIFEST, RESULT, Damaged, Manifest, read_manifest, read_verified
+from deliverycli.store.manifest import RESULT, Damaged, Manifest, read_manifest, read_verified
 from deliverycli.store.publishing import Output
 from deliverycli.store.splits import load_split
 from deliverycli.store.steps import Step
@@ -172,7 +172,7 @@ def _folder_of(study: Study, fixed: FixedRival) -> Path:
             f"there is no folder {path}, with the frozen model of {fixed.name!r}.",
             f"Give another study's folder, such as runs/NAME, or a copy of its freeze folder, or {PREVIOUS}.",
         )
-    folder = path if (path / MANIFEST).exists() else path / Step.FREEZE
+    folder = model_folder(path)
     if folder.resolve() == (study.folder / Step.FREEZE).resolve():
         raise ProtocolError(
             f"the rival {fixed.name!r} is this study's own model, which freeze is about to replace.",

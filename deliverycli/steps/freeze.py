@@ -17,6 +17,7 @@ from deliverycli.evaluation.records import Intervals
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.expressions.syntax import in_formula, names_in
 from deliverycli.format_1.protocol import as_format_1
+from deliverycli.format_1.replay import is_format_1
 from deliverycli.models.fit import FAMILY_WORK, fit_predictor
 from deliverycli.models.frozen import BACKGROUND, BASELINE, MODEL, RECIPE, Recipe, background_file
 from deliverycli.models.held_out import validation_predictions, winner_intervals
@@ -50,7 +51,7 @@ def run(study: Study, replayed: Study | None = None) -> Freezing:
     for candidate in frozen:
         _refuse_unfilled_rule(candidate, rows, summary)
     check_slices(study)
-    is_older = (replayed or study).chain.manifest(Step.SELECT).format == 1
+    is_older = is_format_1((replayed or study).chain, Step.SELECT)
     as_selected = replace(study, protocol=as_format_1(protocol)) if is_older else study
 
     with study.publish(Step.FREEZE) as output, recording_own_files(study, frozen, output) as own:

@@ -38,7 +38,7 @@ def run(study: Study) -> Status:
                 reasons=link.reasons,
                 failure=failure.message if failure else None,
                 standing=_standing(study, step) if link.state == "done" else None,
-                digest=link.manifest.digest if link.manifest else None,
+                digest=link.digest,
             )
         )
     kept = tuple(str(chain.root) for chain in kept_chains(study.folder))

@@ -150,7 +150,7 @@ def _ledger(study: Study) -> Iterator[Verified]:
 
 def _entry_check(subject: str, chain: Chain, ledger: list[Entry], must_hold: bool) -> Verified:
     claim, result = own = entries_in(chain)
-    stored = TestResult.model_validate_json(chain.read(Step.TEST, RESULT))
+    stored = chain.result(Step.TEST, TestResult)
     if not _agree(stored, claim, result):
         raise ChainError(
             f"{chain.root / Step.TEST / RESULT} is not the result that the ledger recorded.", _RESTORE
@@ -188,7 +188,7 @@ def _check_binding(study: Study, chain: Chain) -> None:
             from deliverycli.steps.replay import model_differences
 
             changed = model_differences(study)
-        elif not TestResult.model_validate_json(chain.read(Step.TEST, RESULT)).receipt.replay:
+        elif not chain.result(Step.TEST, TestResult).receipt.replay:
             changed = ["its files differ"]
     if changed:
         problem = f"the frozen model in {chain.root} is not the one that the ledger's claim names."

@@ -3,13 +3,15 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
+from deliverycli.records import Record
 from deliverycli.store.hashing import is_unchanged
-from deliverycli.store.manifest import MANIFEST, Damaged, Manifest, read_manifest, read_verified
+from deliverycli.store.manifest import MANIFEST, RESULT, Damaged, Manifest, read_manifest, read_verified
 from deliverycli.store.steps import STUDY_STEPS, Step
 
 State = Literal["done", "missing", "stale", "altered"]
+R = TypeVar("R", bound=Record)
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,10 @@ class Link:
     state: State
     reasons: tuple[str, ...] = ()
     manifest: Manifest | None = None
+
+    @property
+    def digest(self) -> str | None:
+        return self.manifest.digest if self.manifest else None
 
 
 class Chain:
@@ -67,6 +73,9 @@ class Chain:
 
     def read(self, step: Step, name: str) -> bytes:
         return read_verified(self.root / step, self.manifest(step), name)
+
+    def result(self, step: Step, record: type[R]) -> R:
+        return record.model_validate_json(self.read(step, RESULT))
 
     def published(self, manifest: Manifest) -> None:
         """Notes a step that was just written, which needs no second hashing."""

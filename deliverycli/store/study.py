@@ -15,9 +15,8 @@ from deliverycli.protocol.load import load_with_document
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Simulation
 from deliverycli.protocol.yaml import Document
-from deliverycli.records import Record
 from deliverycli.store.archive import SCORED, keep_scored_chain
-from deliverycli.store.chain import Chain, Link
+from deliverycli.store.chain import Chain, Link, R
 from deliverycli.store.changes import describe_changes, resolved_sections
 from deliverycli.store.disk import replacing_file, replacing_folder, sweep, write_synced
 from deliverycli.store.hashing import is_unchanged, value_sha256
@@ -29,7 +28,6 @@ if TYPE_CHECKING:
 
 DEFAULT_RUNS = Path("runs")
 
-R = TypeVar("R", bound=Record)
 T = TypeVar("T")
 
 
