@@ -129,3 +129,15 @@ def test_rows_that_agree_by_chance_are_no_copies(project, copies, is_found):
 
     assert report["data"]["overlaps"][0]["copied_rows"] > 0
     assert ("copied_rows" in [found["check"] for found in report["audit"]["findings"]]) == is_found
+
+
+def test_a_drawn_count_is_no_truth(project):
+    draw = {"x": {"choice": [0, 1, 2]}, "y": {"formula": "5 if x else 0"}}
+    data = {"sizes": {"train": 50, "validation": 9, "test": 9}, "draw": draw}
+
+    refused = project.write(columns={"x": {}, "y": {"role": "target"}}, data=data, candidates=[RULE]).cli(
+        "run"
+    )
+
+    assert refused.exit_code == 2
+    assert "x is a number, where true or false is needed" in refused.stderr

@@ -130,3 +130,11 @@ def test_the_band_of_an_unbiased_model_lies_on_the_diagonal():
     (median,) = (line for line in axes.lines if line.get_color() == charts.ORANGE)
     assert np.ptp(median.get_ydata()) > 4
     assert median.get_xdata() == pytest.approx(median.get_ydata(), abs=0.5)
+
+
+def test_the_monitors_two_charts_are_drawn_at_one_scale():
+    values = np.arange(50.0)
+    beside = drawn(charts.predicted_against_observed, values, values, "y")
+    over_time = drawn(charts.residuals_over_time, pd.Series(values), values, "day", "Residual")
+
+    assert ElementTree.fromstring(over_time).get("viewBox") == ElementTree.fromstring(beside).get("viewBox")
