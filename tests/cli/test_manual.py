@@ -18,33 +18,32 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 REFERENCE = (ROOT / "docs" / "protocol.md").read_text("utf-8")
 SECTIONS = {
     "Top level": schema.Protocol,
-    "task": schema.Task,
     "columns.NAME": Column,
     "data, from files": sources.Files,
     "data, simulated": sources.Simulation,
-    "data.draw.NAME": sources.Draw,
-    "audit": schema.Audit,
-    "objective": schema.Objective,
     **{
         name.lower(): getattr(candidates, name)
         for name in (
-            "Median",
-            "Formula",
             "Ridge",
             "Forest",
             "Boosting",
             "Kernel",
             "Network",
-            "Blend",
             "Auto",
             "Estimator",
         )
     },
     "selection": schema.SelectionRule,
     "test": schema.Plan,
-    "test.bootstrap": schema.Bootstrap,
+}
+IN_PROSE = (candidates.Median, candidates.Formula, candidates.Blend)
+SHARED = ("model", "name", "transform", "offset", "features")
+NESTED = {
+    "task": schema.Task,
+    "audit": schema.Audit,
+    "objective": schema.Objective,
+    "bootstrap": schema.Bootstrap,
     "explore": schema.Explore,
-    "stress.NAME": sources.Population,
     "ledger": schema.LedgerPlace,
 }
 
@@ -59,26 +58,47 @@ def documented_defaults(heading):
     )[1]
     return {
         key: plain_value(default.strip(" `"))
-        for key, default in re.findall(r"^\| `(\w+)` \|(.*?)\|", table, re.MULTILINE)
+        for keys, default in re.findall(r"^\| (`.*?`) \|(.*?)\|", table, re.MULTILINE)
+        for key in re.findall("`(.*?)`", keys)
     }
+
+
+def defaults(model, skipped=()):
+    found = {}
+    for name, field in model.model_fields.items():
+        if name in NESTED and model in (schema.Protocol, schema.Plan):
+            inner = defaults(NESTED[name])
+            # A section that may be left out requires nothing.
+            found |= {f"{name}.{key}": None if value == "required" else value for key, value in inner.items()}
+        elif name not in skipped:
+            default = None if field.default_factory or field.default == () else field.default
+            found[field.alias or name] = "required" if field.is_required() else default
+    return found
 
 
 @pytest.mark.parametrize("heading", SECTIONS)
 def test_the_reference_has_each_key_with_its_default(heading):
-    model = SECTIONS[heading]
-    shared = (
-        ("model", "name", "transform", "offset", "features") if issubclass(model, candidates.Named) else ()
-    )
-    expected = {
-        field.alias or name: "required"
-        if field.is_required()
-        else None
-        if field.default_factory or field.default == ()
-        else field.default
-        for name, field in model.model_fields.items()
-        if name not in (*shared, "timeline")
-    }
-    assert documented_defaults(heading) == expected
+    model, elsewhere = SECTIONS[heading], ("timeline",)
+    if issubclass(model, candidates.Named):
+        elsewhere = SHARED
+    elif model is schema.Protocol:
+        elsewhere = ("columns", "data", "candidates", "selection", "test", "stress")
+    assert documented_defaults(heading) == defaults(model, elsewhere)
+
+
+@pytest.mark.parametrize(
+    ("heading", "model"),
+    [
+        ("data.draw.NAME", sources.Draw),
+        ("stress.NAME", sources.Population),
+        *(("median, formula and blend", kind) for kind in IN_PROSE),
+    ],
+)
+def test_the_reference_names_each_key_that_has_no_default(heading, model):
+    section = REFERENCE.split(f"# {heading}\n")[1].split("\n#")[0]
+    keys = defaults(model, SHARED)
+    assert set(keys.values()) <= {None, "required"}
+    assert [key for key in keys if f"`{key}`" not in section] == []
 
 
 def test_every_function_command_and_option_is_documented():
