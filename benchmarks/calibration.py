@@ -71,7 +71,8 @@ def covers(make, size, by):
     if by != "row":
         held_out = interval(*make(size))
         latest = latest_score("mae", 0 * errors, errors, units, PLAIN) if by == "time block" else None
-        found = with_worse_end("mae", found, len(set(units)), held_out.high - held_out.low, latest)
+        how = Resampling(level=0.95, resamples=0, by=by, units=len(set(units)))
+        found = with_worse_end("mae", found, how, held_out.high - held_out.low, latest)
     return found.low <= np.sqrt(2 / np.pi) <= found.high
 
 

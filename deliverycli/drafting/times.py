@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from deliverycli.arrays import Floats
 from deliverycli.drafting.draft import Draft, Line
 from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.expressions.evaluate import evaluate
@@ -15,6 +16,7 @@ from deliverycli.profiling.clocks import Clock, dates_the_rows, possible_clocks
 from deliverycli.profiling.names import names_a_birth, names_something_earlier
 from deliverycli.profiling.relations import unexplained_by
 from deliverycli.profiling.statistics import (
+    FEWEST_ROWS,
     codes_of,
     complete_numbers,
     follows,
@@ -30,6 +32,7 @@ _MOST_UNDATED = 0.1  # of the rows, since they are left out
 _MOST_AT_ONCE = 0.25  # of the rows; a larger moment would fill a held-out split alone
 _IN_STEP = 0.8  # leaves room for delays between dates that belong together
 _TRENDING, _FEWEST_FOR_A_TREND = 0.5, 20  # a rank correlation that chance seldom gives on so many rows
+_STEADY, _STRETCHES = 0.3, 5  # a weaker one counts if it never turns back
 _FAR_DAYS = 20 * 365  # beyond all other dates, and beyond their span: a mark such as 9999-12-31
 _FEWEST_MOMENTS = 5  # one for each held-out split, and some to learn and to probe from
 _WHY_TIME = "the split follows it, so that the model is scored on later rows"
@@ -117,12 +120,21 @@ def propose_trend(draft: Draft, train: pd.DataFrame) -> str | None:
         close = max(rank_correlation(moments, target), -rank_correlation(moments, left), key=abs)
         # New rows have no place in the file's order.
         is_known = draft.columns[time].settings.get("formula") != ROW_NUMBER
-        if abs(close) >= _TRENDING and len(train) >= _FEWEST_FOR_A_TREND and is_known:
+        is_trending = abs(close) >= _TRENDING or (abs(close) >= _STEADY and _is_steady(moments, left))
+        if is_trending and len(train) >= _FEWEST_FOR_A_TREND and is_known:
             at = in_formula(time)
             years = f"year({at}) + (dayofyear({at}) + hour({at}) / 24) / 366"
             reason = f"the target moves with time (rank correlation {close:.2f})"
             return draft.derive("trend", years if is_date(train[time]) else at, reason)
     return None
+
+
+def _is_steady(moments: Floats, values: Floats) -> bool:
+    """Whether each stretch of time carries on from the last, which a level that wanders seldom does."""
+    if len(values) < FEWEST_ROWS:
+        return False
+    steps = np.diff([np.median(part) for part in np.array_split(values[np.argsort(moments)], _STRETCHES)])
+    return bool((steps > 0).all() or (steps < 0).all())
 
 
 def _without_marks(line: Line, dates: pd.Series) -> pd.Series:

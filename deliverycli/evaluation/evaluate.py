@@ -107,9 +107,9 @@ def evaluate(
     slices, weak_segments = sliced.result()
 
     own = estimate(whole[metric], whole.undefined.get(metric), scores, resampling)
-    if widen and by != "row":
+    if widen:
         latest = latest_score(metric, observed, predicted, units, loss) if by == "time block" else None
-        own = with_worse_end(metric, own, resampling.units, foreseen_width, latest)
+        own = with_worse_end(metric, own, resampling, foreseen_width, latest)
 
     evaluation = Evaluation(
         n=len(rows),

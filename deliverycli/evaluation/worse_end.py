@@ -1,6 +1,6 @@
-"""Moves the worse end of a score's interval out, where its own groups or periods tell too little.
+"""Moves the worse end of a score's interval out, where the test rows tell too little.
 
-A few of them that happen to be easy also agree with each other, so they give a narrow interval just when it
+A few groups or periods that happen to be easy also agree with each other, so they give a narrow interval just when it
 flatters. And new rows follow the latest test rows, not the average one.
 """
 
@@ -9,10 +9,11 @@ import numpy as np
 from deliverycli.arrays import Floats, Ints
 from deliverycli.evaluation.loss import Loss
 from deliverycli.evaluation.metrics import score
-from deliverycli.evaluation.records import FEW, Estimate
+from deliverycli.evaluation.records import FEW, Estimate, Resampling
 from deliverycli.evaluation.tails import unit_effects
 from deliverycli.protocol.metrics import METRICS
 
+_FAR_WIDER = 3  # times; the held-out rows then have large errors of a kind that the test happens to lack
 _LATEST = 0.2  # of the test rows
 _FEWEST_ROWS = 30  # the score of fewer is mostly noise
 # The rest are set against the rows' own spread or level, which a short stretch does not show.
@@ -20,12 +21,14 @@ _MEANS_OF_ROWS = ("mae", "rmse", "mape", "rmsle", "pinball")
 
 
 def with_worse_end(
-    name: str, found: Estimate, units: int, foreseen_width: float | None, latest: float | None
+    name: str, found: Estimate, how: Resampling, foreseen_width: float | None, latest: float | None
 ) -> Estimate:
     """At least as far out as held-out rows foretold, and as the `latest` score."""
     if found.estimate is None or found.low is None or found.high is None:
         return found
-    reach = foreseen_width / 2 if foreseen_width and units < FEW else 0
+    width = foreseen_width or 0
+    has_few_clusters = how.by != "row" and how.units < FEW
+    reach = width / 2 if has_few_clusters or width > _FAR_WIDER * (found.high - found.low) else 0
     latest = found.estimate if latest is None else latest
     if METRICS[name].better == "higher":
         return found.model_copy(update={"low": min(found.low, found.estimate - reach, latest)})

@@ -392,3 +392,12 @@ def test_events_that_mostly_share_no_moment_but_a_few_do_are_no_series(drafted, 
     seconds[1:20:4] = seconds[:20:4]
 
     assert not drafted(table.assign(t=pd.Timestamp("2020-01-01") + pd.to_timedelta(seconds, "s"))).timeline
+
+
+@pytest.mark.parametrize(
+    ("drift", "has_trend"), [(np.linspace(0, 0.8, ROWS), True), (0, False)], ids=["a drift", "none"]
+)
+def test_a_steady_drift_is_a_feature_though_a_strong_input_drowns_it(drafted, table, drift, has_trend):
+    frame = table.assign(t=pd.date_range("2020-01-01", periods=ROWS), y=table["y"] + 9 * table["a"] + drift)
+
+    assert ("trend" in drafted(frame).features) == has_trend
