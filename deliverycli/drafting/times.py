@@ -24,6 +24,7 @@ from deliverycli.profiling.statistics import (
     is_number,
     is_time_of_day,
     rank_correlation,
+    rank_scores,
     sample_of,
 )
 from deliverycli.protocol.columns import Role
@@ -133,7 +134,8 @@ def _is_steady(moments: Floats, values: Floats) -> bool:
     """Whether each stretch of time carries on from the last, which a level that wanders seldom does."""
     if len(values) < FEWEST_ROWS:
         return False
-    steps = np.diff([np.median(part) for part in np.array_split(values[np.argsort(moments)], _STRETCHES)])
+    stretches = np.array_split(rank_scores(values)[np.argsort(moments, kind="stable")], _STRETCHES)
+    steps = np.diff([stretch.mean() for stretch in stretches])
     return bool((steps > 0).all() or (steps < 0).all())
 
 

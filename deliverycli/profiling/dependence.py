@@ -93,7 +93,10 @@ class Dependence:
 
     @cached_property
     def _with_id(self) -> pd.DataFrame:
-        return self.columns.assign(**{self.id: self.probe.rows.frame[self.id]}) if self.id else self.columns
+        """Unless that is a plain number, whose pieces tell no more than its order does."""
+        if not self.id or (ids := self.probe.rows.frame[self.id]).iloc[:FIRST_ROWS].str.isdigit().all():
+            return self.columns
+        return self.columns.assign(**{self.id: ids})
 
     @cached_property
     def _first_rows(self) -> pd.DataFrame:

@@ -28,6 +28,7 @@ FIRST_ROWS = 20_000  # bounds the time; the first rows, since a sample would par
 _MOST_COMPARED, _PAIRS = 100, 300  # columns and pairs of rows, so that the time is linear in the columns
 _TRAIT = 0.7  # of the agreement beyond chance; rounded heights are shared by a few people
 _SMALL = 20  # rows for each value, below which a code is likelier a person's than a place's or a kind's
+_KIND_ROWS = 5  # for each value; with fewer, a town may stand for one person
 _LIKE_DRAWS = 1 / 3  # less even sizes are those of common and rare kinds, and held-out rows bring new ones
 _EVEN = 0.7  # most amounts heap up in their middle, and are less even
 _HEAP_SHARE, _HEAP_TIMES = 0.05, 20  # of the rows, and of the middle group's size
@@ -91,7 +92,7 @@ def possible_groups(
 
 def _is_a_lasting_kind(name: str, column: pd.Series, codes: Ints, share: float) -> bool:
     """A file that goes through its towns one by one has chosen some, and new rows may be of others."""
-    has_many_rows = len(codes) / share >= _SMALL * (codes.max() + 1)
+    has_many_rows = len(codes) / share >= _KIND_ROWS * (codes.max() + 1)
     return (
         names_a_lasting_kind(name) and can_be_a_label(column) and has_many_rows and not lies_together(codes)
     )

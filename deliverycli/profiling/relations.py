@@ -12,6 +12,7 @@ from deliverycli.profiling.prose import closeness_of_words, is_prose, spells_out
 from deliverycli.profiling.statistics import (
     FEWEST_ROWS,
     codes_of,
+    is_number,
     is_text,
     rank_correlation,
     rank_scores,
@@ -91,16 +92,25 @@ def _is_a_law(relation: Relation, frame: pd.DataFrame, target: Floats) -> bool:
     if len(relation.columns) > 1:
         return relation.is_weighted
     filled = frame[relation.columns[0]].notna().to_numpy()
-    column, target = frame[relation.columns[0]][filled], standardised(target[filled])
+    column, target = frame[relation.columns[0]][filled], target[filled]
+    scaled = standardised(target)
     if is_text(column):
-        left = target - pd.Series(target).groupby(codes_of(column)).transform("mean").to_numpy()
+        left = scaled - pd.Series(scaled).groupby(codes_of(column)).transform("mean").to_numpy()
     else:
-        left = unexplained_by([numbers_of(column)], target)
+        left = unexplained_by([numbers_of(column)], scaled)
     if not _ROUNDING < left.var() < 1 - STRONG**2:
         return False
-    # Among useless columns, a lone one that fits is likelier a copy.
     others = frame[filled].drop(columns=column.name)
-    return left.var() > 1 - _TRIMMED_R2 if others.empty else _bears_on(others, left, frame.shape[1])
+    return _bears_on(others, left, frame.shape[1]) or (
+        is_number(column) and _is_no_copy(column.to_numpy(), target)
+    )
+
+
+def _is_no_copy(values: Floats, target: Floats) -> bool:
+    """A copy keeps the target's order but for rounding, or else its scale."""
+    spreads = [np.ptp(np.quantile(each / 2, [0.1, 0.9])) for each in (values, target)]
+    has_its_scale = min(spreads) > (1 - _EQUAL_WEIGHTS) * max(spreads)
+    return abs(rank_correlation(values, target)) < _TRIMMED_R2 and not has_its_scale
 
 
 def are_free(inputs: pd.DataFrame, names: Sequence[str]) -> bool:

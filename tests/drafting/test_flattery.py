@@ -440,12 +440,13 @@ def test_sensors_that_all_read_the_target_stay(drafted, table):
     "law",
     [
         lambda rows: 2 * rows["a"] + rows["b"],
+        lambda rows: 2 * rows["a"] + 0.05 * np.random.default_rng(0).normal(size=ROWS),
         lambda rows: 50 * rows["a"] + np.cos(2 * rows["b"]),
         lambda rows: 3 * rows["a"] + 5 * (rows["k"] == "van"),
     ],
-    ids=["a weighted sum", "one input above all", "a line for each level"],
+    ids=["a weighted sum", "a line", "one input above all", "a line for each level"],
 )
-def test_a_noiseless_law_of_free_inputs_is_no_leak(project, drafted, table, random, law):
+def test_a_law_of_free_inputs_is_no_leak(project, drafted, table, random, law):
     table = table.assign(k=random.choice(["van", "bike"], ROWS))
 
     assert drafted(table.assign(y=law(table))).with_role("after") == []

@@ -68,7 +68,9 @@ def test_a_calm_test_is_no_surer_than_the_stormy_windows_before_it(project, nois
 def test_rare_large_errors_count_though_the_test_happens_to_have_none(project, noise):
     wild = np.where(np.arange(1000) % 100 == 0, 1000, noise)
     for name, target in {"train": wild * 1.02, "validation": wild * 1.01, "test": noise}.items():
-        pd.DataFrame({"x": noise + len(name), "y": target}).to_csv(project.root / f"{name}.csv", index=False)
+        pd.DataFrame({"x": np.arange(1000) % 7, "y": target}).to_csv(
+            project.root / f"{name}.csv", index=False
+        )
     project.write(
         columns={"x": {}, "y": {"role": "target"}},
         data={"path": "train.csv", "validation_path": "validation.csv", "test_path": "test.csv"},
