@@ -117,7 +117,8 @@ def propose_trend(draft: Draft, train: pd.DataFrame) -> str | None:
     for time in draft.with_role("time"):
         moments, target = numbers_of(train[time]), train[draft.target].to_numpy()
         # Strong features can drown a steady drift, which later rows feel all the same.
-        left = unexplained_by(complete_numbers(train[draft.features_in(train)]), target)
+        read = [name for name in draft.features_in(train) if "formula" not in draft.columns[name].settings]
+        left = unexplained_by(complete_numbers(train[read]), target)
         close = max(rank_correlation(moments, target), -rank_correlation(moments, left), key=abs)
         # New rows have no place in the file's order.
         is_known = draft.columns[time].settings.get("formula") != ROW_NUMBER

@@ -1,7 +1,7 @@
 """Moves the worse end of a score's interval out, where the test rows tell too little.
 
-A few groups or periods that happen to be easy also agree with each other, so they give a narrow interval just when it
-flatters. And new rows follow the latest test rows, not the average one.
+A few groups or periods that happen to be easy also agree with each other, so they give a narrow interval
+just when it flatters. And new rows follow the latest test rows, not the average one.
 """
 
 import numpy as np
