@@ -90,7 +90,8 @@ class Evidence:
 
     @cached_property
     def relations(self) -> list[Relation]:
-        return exact_relations(self.sample[list(self.closeness)], self.sampled_target, self.closeness)
+        times = self.sample[time] if (time := self.protocol.time) else None
+        return exact_relations(self.sample[list(self.closeness)], self.sampled_target, self.closeness, times)
 
     @cached_property
     def dependence(self) -> Dependence:

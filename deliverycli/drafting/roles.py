@@ -143,7 +143,9 @@ def propose_after(draft: Draft, train: pd.DataFrame) -> None:
     # What is left of a relation, once some of its columns are set aside, may form another.
     left: list[str] = []
     while left != (left := draft.with_role("feature")):
-        for relation in exact_relations(features[left], target, close):
+        for relation in exact_relations(
+            features[left], target, close, train[draft.time] if draft.time else None
+        ):
             _answer_relation(draft, relation)
     for name, plan in names_of_outcomes(list(draft.columns)).items():
         _set_aside(draft, [name], f"named as the outcome of {plan}")

@@ -39,6 +39,7 @@ _TARGET_NEEDED = 0.25  # of what the other parts leave unexplained of a total, t
 _EQUAL_WEIGHTS = 0.05  # weights that differ by less may be equal but for a small part that the file lacks
 _CHANCE = 0.01  # that unrelated columns seem related, over all pairs of them
 _CURVED = 1.5  # times as much of the variance, which chance gives a curve as often as a line
+_CLASHES = 10  # that chance would give; to find none is then no chance
 _ROWS_COMPARED = 2_000  # enough to see a correlation of 0.1
 _ROUNDING = 1e-6  # a share of variance that is as good as none
 
@@ -77,12 +78,27 @@ def closeness_in_words(column: pd.Series, close: float) -> str:
     return f"{'correlation ratio' if is_text(column) else 'rank correlation'} {close:.2f}"
 
 
-def exact_relations(frame: pd.DataFrame, target: Floats, close: dict[str, float]) -> list[Relation]:
+def exact_relations(
+    frame: pd.DataFrame, target: Floats, close: dict[str, float], times: pd.Series | None = None
+) -> list[Relation]:
     """Sets of columns that each give the target away; no column is in two. `close` is their `closeness`."""
+    if times is not None:
+        series = [
+            name for name in frame.columns if is_text(frame[name]) and _names_series(frame[name], times)
+        ]
+        frame = frame.drop(columns=series)
     return [
         replace(relation, is_a_law=_is_a_law(relation, frame, target))
         for relation in _relations(frame, target, close)
     ]
+
+
+def _names_series(column: pd.Series, times: pd.Series) -> bool:
+    """Whether it has one row at each time, as a country or shop does. What follows the target would clash."""
+    codes, moments = codes_of(column) + 1, codes_of(times) + 1
+    at_once, shares = np.bincount(moments), np.bincount(codes) / len(codes)
+    by_chance = np.sum(at_once * (at_once - 1) / 2) * np.sum(shares**2)
+    return bool(by_chance >= _CLASHES and len(pd.unique(moments * len(shares) + codes)) == len(codes))
 
 
 def _is_a_law(relation: Relation, frame: pd.DataFrame, target: Floats) -> bool:

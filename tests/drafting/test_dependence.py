@@ -401,3 +401,19 @@ def test_a_steady_drift_is_a_feature_though_a_strong_input_drowns_it(drafted, ta
     frame = table.assign(t=pd.date_range("2020-01-01", periods=ROWS), y=table["y"] + 9 * table["a"] + drift)
 
     assert ("trend" in drafted(frame).features) == has_trend
+
+
+def test_what_names_a_series_is_no_leak_however_far_apart_their_levels_lie(drafted, table, random):
+    shop, day = np.divmod(np.arange(ROWS), 40)
+    level = random.normal(0, 30, 30)[shop]
+    frame = table.assign(
+        c=[f"shop {number}" for number in shop],
+        d=pd.Timestamp("2024-01-01") + pd.to_timedelta(day, "D"),
+        e=np.round(level + random.normal(0, 30, ROWS), 2),
+        y=table["y"] + level,
+    )
+
+    protocol = drafted(frame)
+
+    assert protocol.with_role("after") == []
+    assert protocol.data.series == ("c",)
