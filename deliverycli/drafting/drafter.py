@@ -22,6 +22,8 @@ from deliverycli.profiling.statistics import sample_of, single_threaded
 
 _MOST_REMEDIES = 2  # a group, and then a coarser one or an order
 
+_SEEN_BEFORE = "this was seen in an earlier split's training rows, some of which are now held out"
+
 
 def make_draft(name: str, path: str, found: Survey, formula: str | None) -> Draft:
     """The split is settled first, so that all the rest is judged on its training rows."""
@@ -37,6 +39,7 @@ def make_draft(name: str, path: str, found: Survey, formula: str | None) -> Draf
             if not (harder := remedied(draft, judged, found.frame, train, positions)):
                 break
             draft = harder
+            draft.columns[draft.time or draft.with_role("group")[0]].propose(_SEEN_BEFORE)
             judged, train, positions = _with_roles(draft, found, found.split(draft.trial()))
         draft, sample = judged, train.take(sample_of(len(train)))
         describe_values(draft, train.frame)
