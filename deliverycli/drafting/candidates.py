@@ -17,7 +17,7 @@ from deliverycli.profiling.statistics import codes_of, is_date, standardised
 from deliverycli.wording import listing
 
 _MANY_ROWS = 100_000  # from here a full forest takes minutes
-_MANY_FEATURES, _WIDE_BINS = 500, 32  # where they outnumber the rows, more bins cost much and gain little
+_MANY_FEATURES, _WIDE_BINS = 500, 64  # where they outnumber the rows, more bins cost much and gain little
 _NOISY_ROWS = 10_000  # with fewer training rows, chance often puts a simple model above the blend
 _FEW_UNITS, _FOLDS = 300, 5  # fewer training units leave under 100 to validate on
 _WINDOWS = 3  # one stretch of time may be a freak, and each further one costs a fit of every candidate

@@ -33,7 +33,7 @@ _MOST_UNDATED = 0.1  # of the rows, since they are left out
 _MOST_AT_ONCE = 0.25  # of the rows; a larger moment would fill a held-out split alone
 _IN_STEP = 0.8  # leaves room for delays between dates that belong together
 _TRENDING, _FEWEST_FOR_A_TREND = 0.5, 20  # a rank correlation that chance seldom gives on so many rows
-_STEADY, _STRETCHES = 0.3, 5  # a weaker one counts if it never turns back
+_LASTING, _STRETCHES = 0.1, 10  # of the variance, as a steady drift that correlates by 0.3 gives
 _FAR_DAYS = 20 * 365  # beyond all other dates, and beyond their span: a mark such as 9999-12-31
 _FEWEST_MOMENTS = 5  # one for each held-out split, and some to learn and to probe from
 _WHY_TIME = "the split follows it, so that the model is scored on later rows"
@@ -113,7 +113,7 @@ def follow(draft: Draft, frame: pd.DataFrame, clock: Clock, evidence: str = "") 
 
 
 def propose_trend(draft: Draft, train: pd.DataFrame) -> str | None:
-    """The time as a feature, but only where the target needs it: every later row is then out of range."""
+    """The time as a feature, but only where the target needs it: else a model carries on a chance level."""
     for time in draft.with_role("time"):
         moments, target = numbers_of(train[time]), train[draft.target].to_numpy()
         # Strong features can drown a steady drift, which later rows feel all the same.
@@ -122,22 +122,23 @@ def propose_trend(draft: Draft, train: pd.DataFrame) -> str | None:
         close = max(rank_correlation(moments, target), -rank_correlation(moments, left), key=abs)
         # New rows have no place in the file's order.
         is_known = draft.columns[time].settings.get("formula") != ROW_NUMBER
-        is_trending = abs(close) >= _TRENDING or (abs(close) >= _STEADY and _is_steady(moments, left))
+        is_trending = abs(close) >= _TRENDING or _keeps_its_level(moments, left)
         if is_trending and len(train) >= _FEWEST_FOR_A_TREND and is_known:
             at = in_formula(time)
             years = f"year({at}) + (dayofyear({at}) + hour({at}) / 24) / 366"
-            reason = f"the target moves with time (rank correlation {close:.2f})"
+            reason = "the target moves with time"
             return draft.derive("trend", years if is_date(train[time]) else at, reason)
     return None
 
 
-def _is_steady(moments: Floats, values: Floats) -> bool:
-    """Whether each stretch of time carries on from the last, which a level that wanders seldom does."""
+def _keeps_its_level(moments: Floats, values: Floats) -> bool:
+    """Whether the last stretch of time foretells the next clearly better than all the earlier ones do."""
     if len(values) < FEWEST_ROWS:
         return False
     stretches = np.array_split(rank_scores(values)[np.argsort(moments, kind="stable")], _STRETCHES)
-    steps = np.diff([stretch.mean() for stretch in stretches])
-    return bool((steps > 0).all() or (steps < 0).all())
+    levels = np.array([stretch.mean() for stretch in stretches])
+    by_all = levels[2:] - (np.cumsum(levels) / np.arange(1, _STRETCHES + 1))[1:-1]
+    return bool(np.mean(by_all**2) - np.mean(np.diff(levels[1:]) ** 2) >= _LASTING)
 
 
 def _without_marks(line: Line, dates: pd.Series) -> pd.Series:

@@ -417,3 +417,11 @@ def test_what_names_a_series_is_no_leak_however_far_apart_their_levels_lie(draft
 
     assert protocol.with_role("after") == []
     assert protocol.data.series == ("c",)
+
+
+@pytest.mark.parametrize(("levels", "has_trend"), [([2, 0, 0, 0, 2, 2, 2, 2], True), ([2, 0] * 20, False)])
+def test_the_time_is_an_input_where_a_level_lasts(drafted, table, levels, has_trend):
+    days = pd.date_range("2024-01-01", periods=ROWS // 10).repeat(10)
+    frame = table.assign(c=days, y=table["y"] + np.repeat(levels, ROWS // len(levels)))
+
+    assert ("trend" in drafted(frame).features) == has_trend
