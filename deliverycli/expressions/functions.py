@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from deliverycli.arrays import Bools, Floats
 from deliverycli.expressions.types import DATE_PARTS, DURATION_UNITS, ELEMENTWISE
@@ -16,7 +18,7 @@ Operand = Any
 
 EARTH_RADIUS_KM = 6371.0088
 _MICROSECONDS_IN_HOUR = 3.6e9
-_PANDAS_NAMES = {"weekday": "day_of_week", "dayofyear": "day_of_year"}
+_ARROW_NAMES = {"week": "iso_week", "weekday": "day_of_week", "dayofyear": "day_of_year"}
 
 
 def gaps(values: Operand) -> Bools:
@@ -40,9 +42,8 @@ def as_text(values: Operand) -> pd.Categorical:
 
 def date_part(part: str, moments: Operand) -> Floats:
     """Weekdays run from Monday, 0; weeks are ISO weeks."""
-    index = pd.DatetimeIndex(moments)
-    found = index.isocalendar()["week"] if part == "week" else getattr(index, _PANDAS_NAMES.get(part, part))
-    return np.asarray(found.to_numpy(np.float64, na_value=np.nan))
+    found = pc.call_function(_ARROW_NAMES.get(part, part), [pa.array(moments)])
+    return np.asarray(found.to_numpy(zero_copy_only=False), np.float64)
 
 
 def combine(dates: Operand, times: Operand) -> Operand:
