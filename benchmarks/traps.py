@@ -5,7 +5,7 @@
 Each study is `init`, `run --final` on the unedited draft, and `predict` on fresh rows, with a ledger of its
 own. One edit is made by default, to save time: `model: auto` candidates are taken out of the draft.
 `--no-drop-auto` leaves them in. Tune on the tuning half, and report the held-out half apart.
-`--half fresh` and `--half second` each run 15 further traps, which were devised without sight of the checks.
+`--half fresh`, `second` and `third` each run 15 further traps, which were devised without sight of the checks.
 A draft can also be too careful, so on clean tables its fresh error is set against that of scikit-learn's
 boosting with every column.
 """
@@ -26,14 +26,14 @@ import yaml
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from benchmarks.measure import print_table
-from benchmarks.trap_tables import fresh, held_out, second, tuning
+from benchmarks.trap_tables import fresh, held_out, second, third, tuning
 from benchmarks.trap_tables.kit import TARGET, Kind, Sample
 from benchmarks.trap_tables.names import NAMINGS
 from benchmarks.trap_tables.real import real_files
 from deliverycli.protocol.load import load_protocol
 from tests.harness import run_cli
 
-HALVES = {"tuning": tuning, "held-out": held_out, "fresh": fresh, "second": second}
+HALVES = {"tuning": tuning, "held-out": held_out, "fresh": fresh, "second": second, "third": third}
 FLATTERING = 1.25  # the error on fresh rows over the top of the reported interval
 WASTEFUL = 1.1  # the error on fresh rows over that of a model with every column
 STOPS = (1, 2)  # the exit codes of a study that says what to declare; any other failure is a fault
