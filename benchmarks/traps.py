@@ -5,7 +5,7 @@
 Each study is `init`, `run --final` on the unedited draft, and `predict` on fresh rows, with a ledger of its
 own. One edit is made by default, to save time: `model: auto` candidates are taken out of the draft.
 `--no-drop-auto` leaves them in. Tune on the tuning half, and report the held-out half apart.
-`--half fresh`, `second` and `third` each run 15 further traps, which were devised without sight of the checks.
+`--half fresh`, `second` and `third` each run 15 further traps, devised without sight of the checks.
 A draft can also be too careful, so on clean tables its fresh error is set against that of scikit-learn's
 boosting with every column.
 """

@@ -4,6 +4,8 @@
 This judges on all training rows, as a user who followed the audit would. Some of them may then be held out.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -13,13 +15,14 @@ from deliverycli.drafting.draft import Draft
 from deliverycli.drafting.harder import split_by_group, split_by_order, with_ratio
 from deliverycli.drafting.times import can_follow
 from deliverycli.expressions.functions import as_text
-from deliverycli.profiling.clocks import FILE_ORDER
+from deliverycli.profiling.clocks import FILE_ORDER, Clock
 from deliverycli.profiling.dependence import STOPS, Dependence, stops
 from deliverycli.profiling.groups import Grouping, can_group, lies_together
 from deliverycli.profiling.neighbours import recalled_neighbours
 from deliverycli.profiling.probes import Probe
-from deliverycli.profiling.statistics import FEWEST_ROWS, codes_of, follows, is_date, is_text
+from deliverycli.profiling.statistics import FEWEST_ROWS, codes_of, follows, is_date, is_number, is_text
 
+_FOR_A_PERIOD = 1.5  # standard errors; a split along the groups' numbers keeps them whole, so errs cheaply
 _STRETCHES = 5  # of the file, each as long as a held-out split
 
 
@@ -53,7 +56,7 @@ def remedied(draft: Draft, judged: Draft, frame: pd.DataFrame, train: Rows, posi
     for grouping, ratio in dependence.groups().items():
         if stops(grouping, ratio) and can_split_by(grouping.labels(train.frame)):
             return with_ratio(split_by_group(draft, grouping), ratio)
-    for clock, ratio in dependence.orders().items():
+    for clock, ratio in _orders(draft, frame, dependence).items():
         is_readable = all(name in frame and not is_text(frame[name]) for name in clock.columns)
         if ratio > STOPS and is_readable and can_split_along(pd.Series(clock.moments(frame))):
             return split_by_order(draft, frame, clock, ratio)
@@ -69,3 +72,17 @@ def remedied(draft: Draft, judged: Draft, frame: pd.DataFrame, train: Rows, posi
     if found.are_kept_together(positions * _STRETCHES // len(frame)) and can_split_along(in_file):
         return split_by_order(draft, frame, FILE_ORDER, found.ratio)
     return None
+
+
+def _orders(draft: Draft, frame: pd.DataFrame, dependence: Dependence) -> dict[Clock, float]:
+    """Those that the audit tries, after a group whose numbers may count periods."""
+    ratios, periods = dependence.orders(), {}
+    probe = replace(dependence.probe, standard_errors=_FOR_A_PERIOD)
+    for name in frame.columns.intersection(draft.with_role("group")):
+        if is_number(column := frame[name]) and not column.hasnans:
+            periods[Clock((name,), None, "a period", False)] = (
+                ratios[FILE_ORDER]
+                if column.is_monotonic_increasing
+                else probe.forward_ratio(column.to_numpy()[dependence.positions])
+            )
+    return periods | ratios

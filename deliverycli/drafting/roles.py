@@ -120,7 +120,10 @@ def _propose_named_group(draft: Draft, frame: pd.DataFrame, named: list[str]) ->
 
 def propose_group(draft: Draft, name: str, reason: str, is_learnable: bool = True) -> None:
     question = "Will you predict for new ones? If only ever for these same ones, use type: category instead."
-    draft.columns[name] = Line({"role": "group"}, reason, question if is_learnable and not draft.time else "")
+    formula = {key: value for key, value in draft.columns[name].settings.items() if key == "formula"}
+    draft.columns[name] = Line(
+        {"role": "group", **formula}, reason, question if is_learnable and not draft.time else ""
+    )
 
 
 def propose_aliases(draft: Draft, frame: pd.DataFrame) -> None:

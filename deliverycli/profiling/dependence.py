@@ -3,7 +3,7 @@
 The audit stops at these, so `init` asks the same of its own draft.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -14,6 +14,7 @@ import pandas as pd
 from deliverycli.arrays import Floats, Ints
 from deliverycli.profiling.clocks import COUNT, FILE_ORDER, Clock, possible_clocks
 from deliverycli.profiling.groups import FIRST_ROWS, Grouping, possible_groups
+from deliverycli.profiling.meters import ticks_evenly, wanders
 from deliverycli.profiling.names import names_a_unit
 from deliverycli.profiling.probes import FLATTERS, KINDS_FLATTER, Probe
 from deliverycli.profiling.relations import unexplained_by
@@ -30,6 +31,7 @@ from deliverycli.profiling.statistics import (
 STOPS, KINDS_STOP = 1.3, 2.0
 _RUNS = 3  # of digits in an id, as in 2024-07-0042
 _MOST_PROBED = 3  # columns for each check, since each costs several forests
+_MOST_METERS = 100  # inputs, which bounds the time on wide files
 _LEAST_SHARE = (0.05, 0.6)  # of variance: less flatters little; more is worth a probe however few the repeats
 _STANDARD_ERRORS = 3  # a chance of about one in a thousand
 
@@ -59,11 +61,20 @@ class Dependence:
         """Each that was tried. The file's comes last, so that a column which tells the same is named."""
         clocks = possible_clocks(self._first_rows.drop(columns=[*self.amounts], errors="ignore"))
         orders = {clock: clock.moments(self.columns) for clock in clocks[:_MOST_PROBED]}
+        orders |= {clock: clock.moments(self.columns) for clock in islice(self._meters(), 1)}
         if self.id and self._ids_tell_more(ids := self.probe.rows.frame[self.id]):
             orders[Clock((self.id,), None, COUNT, False)] = _numbers_in(ids)
         if self.positions is not None:
             orders[FILE_ORDER] = self.positions.astype(np.float64)
         return {clock: self.probe.order_ratio(clock, moments) for clock, moments in orders.items()}
+
+    def _meters(self) -> Iterator[Clock]:
+        """Inputs that nothing marks as a time, but that the target wanders along as it does through time."""
+        rows = sample_of(len(self.columns))
+        for name in self.probe.inputs[:_MOST_METERS]:
+            column = self.probe.rows.frame[name].iloc[rows]
+            if name in self.columns and ticks_evenly(column) and wanders(column.to_numpy(), self._residuals):
+                yield Clock((name,), None, "a meter", False)
 
     def _ids_tell_more(self, ids: pd.Series) -> bool:
         """Than the file's order does. Ids are mostly given out in turn, which a shuffle leaves as it was."""

@@ -17,6 +17,7 @@ from deliverycli.profiling.statistics import (
     follows,
     is_date,
     is_number,
+    is_time_of_day,
     share_explained,
 )
 
@@ -63,8 +64,9 @@ def possible_groups(
     implied |= {formula: formula for formula in _telling_pieces(whole, frame)}
     frame = frame.assign(**{name: evaluate(formula, whole) for name, formula in implied.items()})
     coded = {str(name): codes_of(column) for name, column in frame.items()}
-    compared = list(coded)[:_MOST_COMPARED]
-    others = np.array([coded[name] for name in compared])
+    # A time of day goes with its own hour, and is no trait.
+    compared = [name for name in list(coded)[:_MOST_COMPARED] if not is_time_of_day(frame[name])]
+    others = np.array([coded[name] for name in compared], np.int64).reshape(-1, len(frame))
     values = np.array([codes.max() + 1 for codes in others], np.int64)
     by_chance = _by_chance(others)
     kinds = [codes for name, codes in coded.items() if _is_a_lasting_kind(name, frame[name], codes, share)]

@@ -425,3 +425,40 @@ def test_the_time_is_an_input_where_a_level_lasts(drafted, table, levels, has_tr
     frame = table.assign(c=days, y=table["y"] + np.repeat(levels, ROWS // len(levels)))
 
     assert ("trend" in drafted(frame).features) == has_trend
+
+
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_a_count_of_periods_is_the_time_and_no_group(drafted, table, random, is_sorted):
+    """Things get larger and cheaper for their size, so the target itself shows no trend."""
+    period = random.integers(1, 61, ROWS)
+    own, level = random.normal(0, 1, (2, 61))[:, period]
+    frame = table.assign(c=period, d=(100 * own).round(), e=(period + 30 * table["b"]).round(1))
+    frame["y"] += frame["e"] - period + 3 * level + random.normal(0, 2, ROWS)
+    frame["b"] = random.random(ROWS).round(3)
+
+    protocol = drafted(frame.sort_values("c") if is_sorted else frame)
+
+    assert (protocol.time, protocol.with_role("group")) == ("c", [])
+
+
+@pytest.mark.parametrize(("effect", "time"), [("walk", "c"), ("wave", None), ("steps", None)])
+def test_a_meter_is_a_time_if_the_target_wanders_along_it(drafted, table, random, effect, time):
+    hours = 8000 + random.gamma(2, 2, ROWS).cumsum()
+    place = (hours - hours[0]) / np.ptp(hours)
+    levels = {
+        "walk": random.normal(0, 0.2, ROWS).cumsum(),
+        "wave": 3 * np.sin(30 * place),
+        "steps": random.normal(0, 3, 6)[(5 * place).astype(int)],
+    }
+    frame = table.assign(c=hours.round(1), y=table["y"] + levels[effect])
+
+    assert drafted(frame.sample(frac=1, random_state=0)).time == time
+
+
+def test_a_timetable_in_its_own_order_has_no_groups(drafted, table, random):
+    hour = np.sort(random.integers(5, 23, ROWS))
+    frame = table.assign(c=[f"{each:02}:00" for each in hour], y=table["y"] + 3 * np.isin(hour, [7, 8, 16]))
+
+    protocol = drafted(frame)
+
+    assert (protocol.with_role("time", "group"), protocol.features) == ([], ["a", "b", "c_hour"])
