@@ -9,7 +9,15 @@ from deliverycli.audit.evidence import Evidence, Findings, finding
 from deliverycli.data.history import series_of
 from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.profiling.extremes import spelled
-from deliverycli.profiling.made_up import central_heaps, is_interpolated, late_heap, majority_heap, stand_ins
+from deliverycli.profiling.made_up import (
+    ceiling,
+    central_heaps,
+    is_interpolated,
+    is_round,
+    late_heap,
+    majority_heap,
+    stand_ins,
+)
 from deliverycli.profiling.statistics import SAMPLE_ROWS, codes_of, is_number, is_text
 from deliverycli.wording import listing
 
@@ -30,6 +38,14 @@ def placeholder_targets(evidence: Evidence) -> Findings:
             f"That value {sign}.",
             f"If it was not observed, add missing: [{', '.join(shown)}] to the column, "
             "or leave those rows out with data.where.",
+        )
+    if top := ceiling(target):
+        yield finding(
+            "note" if is_round(top) else "error",
+            [name],
+            f"{name} stops at {spelled(top)}, its value in {np.mean(target == top):.0%} of development rows. "
+            "If larger values were cut down to that, the score leaves out the largest errors.",
+            "Use the values as they were observed. A model with loss: absolute is not swayed by them.",
         )
     if evidence.protocol.time:
         latest = evidence.train.frame.tail(SAMPLE_ROWS).sort_values(evidence.protocol.time, kind="stable")

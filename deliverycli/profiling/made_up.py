@@ -12,6 +12,8 @@ _STANDARD_ERRORS = 3  # since the filler was worked out from other rows than the
 _LATEST, _GROWN = 0.2, 0.3  # shares of rows: the end that is judged, and how much more of it a heap must fill
 _CORNERS, _STRAIGHT = 0.02, 20  # of the rows, as months are of days; and times the usual bend, from rounding
 _BEYOND = 0.01  # of the rows; a few may pass any floor or ceiling
+_CAPPED = 0.01  # of the rows, as a cut at the 99th percentile leaves
+_ROUND_DIGITS = 3
 _MOST = (0.5, 0.95)  # of the rows; a column that equals the target more often is a copy of it
 
 
@@ -57,6 +59,22 @@ def late_heap(target: Floats) -> float | None:
     heap = _heap(target)
     is_new = np.mean(early == heap) < _HEAP_SHARE and np.mean(late == heap) >= _HEAP_SHARE + _GROWN
     return heap if is_new else None
+
+
+def ceiling(target: Floats) -> float | None:
+    """The highest value, if far more rows have it than any of those just below."""
+    values, rows = np.unique(target, return_counts=True)
+    if len(values) <= _FEWEST_OTHERS:
+        return None
+    below = rows[-_FEWEST_OTHERS // 2 : -1]
+    is_a_heap = rows[-1] >= max(_CAPPED * len(target), _HEAP_TIMES * np.median(below), 2 * below.max())
+    return float(values[-1]) if is_a_heap else None
+
+
+def is_round(value: float) -> bool:
+    """As a limit that someone chose is, such as 365, 1299 or 500001. One worked out from the rows is not."""
+    digits = f"{abs(value):.9e}".partition("e")[0].replace(".", "").rstrip("0")
+    return len(digits) <= _ROUND_DIGITS or "00" in digits or "99" in digits
 
 
 def is_interpolated(target: Floats, series: Ints) -> bool:

@@ -507,10 +507,11 @@ def test_a_reason_for_the_groups_covers_their_neighbours(project, drafted, table
         (lambda rows: rows["y"].mask(rows.index % 2 == 0, rows.groupby("k")["y"].transform("mean")), "error"),
         (lambda rows: rows["y"].mask(rows.index % 3 > 0, 19), "error"),
         (lambda rows: rows["y"].clip(upper=19.5), None),
+        (lambda rows: rows["y"].clip(upper=rows["y"].quantile(0.95)), "error"),
         (lambda rows: rows["y"].mask(rows.index % 4 > 0, rows["quote"]), "error"),
         (lambda rows: rows["y"].mask(rows.index % 5 > 1, rows["quote"]), "warning"),
     ],
-    ids=["its level's mean", "a default", "a ceiling", "mostly the quote", "often the quote"],
+    ids=["its level's mean", "a default", "a ceiling", "winsorised", "mostly the quote", "often the quote"],
 )
 def test_targets_that_something_else_stands_in_for(project, drafted, table, filled, severity):
     table = table.assign(k=np.where(table["a"] > 0, "van", "bike"), quote=(20 + table["a"] + table["c"]))

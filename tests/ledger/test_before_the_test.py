@@ -14,7 +14,7 @@ def test_an_edit_that_puts_used_rows_into_the_test_stops_and_says_how_to_go_back
     before = study.snapshot()
     stopped = study.write(data={"path": "orders.csv", "seed": 8}).cli("run")
     assert stopped.exit_code == 4
-    assert "seed: 7" in stopped.stderr
+    assert "data.seed was 7 and is now 8" in stopped.stderr
     assert study.snapshot() == before
     assert score(study.write(data={"path": "orders.csv", "seed": 7}))["standing"] == "confirmatory"
 
