@@ -15,7 +15,7 @@ from deliverycli.drafting.draft import Draft
 from deliverycli.drafting.harder import split_by_group, split_by_order, with_ratio
 from deliverycli.drafting.times import can_follow
 from deliverycli.expressions.functions import as_text
-from deliverycli.profiling.clocks import FILE_ORDER, Clock
+from deliverycli.profiling.clocks import FILE_ORDER, PERIOD, Clock
 from deliverycli.profiling.dependence import STOPS, Dependence, stops
 from deliverycli.profiling.groups import Grouping, can_group, lies_together
 from deliverycli.profiling.neighbours import recalled_neighbours
@@ -80,9 +80,11 @@ def _orders(draft: Draft, frame: pd.DataFrame, dependence: Dependence) -> dict[C
     probe = replace(dependence.probe, standard_errors=_FOR_A_PERIOD)
     for name in frame.columns.intersection(draft.with_role("group")):
         if is_number(column := frame[name]) and not column.hasnans:
-            periods[Clock((name,), None, "a period", False)] = (
+            periods[Clock((name,), None, PERIOD, False)] = (
                 ratios[FILE_ORDER]
                 if column.is_monotonic_increasing
                 else probe.forward_ratio(column.to_numpy()[dependence.positions])
             )
+    for clock in dependence.periods:  # Chance was ruled out in finding them.
+        ratios[clock] = replace(probe, standard_errors=0).forward_ratio(clock.moments(dependence.columns))
     return periods | ratios

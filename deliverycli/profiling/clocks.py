@@ -58,7 +58,7 @@ class Clock(NamedTuple):
 
 
 FILE_ORDER = Clock((), ROW_NUMBER, "the file's order", False)
-COUNT = "a count"
+COUNT, PERIOD = "a count", "a period"
 
 
 def dates_the_rows(name: str, column: pd.Series) -> bool:

@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
-from deliverycli.profiling.clocks import COUNT, FILE_ORDER, Clock, possible_clocks
+from deliverycli.profiling.clocks import COUNT, FILE_ORDER, PERIOD, Clock, possible_clocks
 from deliverycli.profiling.groups import FIRST_ROWS, Grouping, possible_groups
-from deliverycli.profiling.meters import ticks_evenly, wanders
+from deliverycli.profiling.meters import orders_the_groups, ticks_evenly, wanders
 from deliverycli.profiling.names import names_a_unit
 from deliverycli.profiling.probes import FLATTERS, KINDS_FLATTER, Probe
 from deliverycli.profiling.relations import unexplained_by
@@ -32,6 +32,7 @@ STOPS, KINDS_STOP = 1.3, 2.0
 _RUNS = 3  # of digits in an id, as in 2024-07-0042
 _MOST_PROBED = 3  # columns for each check, since each costs several forests
 _MOST_METERS = 100  # inputs, which bounds the time on wide files
+_ROWS_IN_A_PERIOD = 2  # on average; fewer are copies, or single rows
 _LEAST_SHARE = (0.05, 0.6)  # of variance: less flatters little; more is worth a probe however few the repeats
 _STANDARD_ERRORS = 3  # a chance of about one in a thousand
 
@@ -61,7 +62,8 @@ class Dependence:
         """Each that was tried. The file's comes last, so that a column which tells the same is named."""
         clocks = possible_clocks(self._first_rows.drop(columns=[*self.amounts], errors="ignore"))
         orders = {clock: clock.moments(self.columns) for clock in clocks[:_MOST_PROBED]}
-        orders |= {clock: clock.moments(self.columns) for clock in islice(self._meters(), 1)}
+        unmarked = [*islice(self._meters(), 1), *self.periods]
+        orders |= {clock: clock.moments(self.columns) for clock in unmarked}
         if self.id and self._ids_tell_more(ids := self.probe.rows.frame[self.id]):
             orders[Clock((self.id,), None, COUNT, False)] = _numbers_in(ids)
         if self.positions is not None:
@@ -75,6 +77,17 @@ class Dependence:
             column = self.probe.rows.frame[name].iloc[rows]
             if name in self.columns and ticks_evenly(column) and wanders(column.to_numpy(), self._residuals):
                 yield Clock((name,), None, "a meter", False)
+
+    @cached_property
+    def periods(self) -> list[Clock]:
+        """Under a split by groups, inputs that may say when each group arose, as a day's cosine does."""
+        rows = sample_of(len(self.columns))
+        groups = pd.factorize(self.probe.rows.units[rows])[0]
+        if len(rows) < _ROWS_IN_A_PERIOD * (groups.max() + 1):
+            return []
+        names = [name for name in self.probe.inputs[:_MOST_METERS] if name in self.columns]
+        found = (n for n in names if orders_the_groups(self.columns[n].iloc[rows], groups, self._residuals))
+        return [Clock((name,), None, PERIOD, False) for name in islice(found, _MOST_PROBED)]
 
     def _ids_tell_more(self, ids: pd.Series) -> bool:
         """Than the file's order does. Ids are mostly given out in turn, which a shuffle leaves as it was."""

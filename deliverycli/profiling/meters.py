@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from deliverycli.arrays import Floats
-from deliverycli.profiling.statistics import evenness, is_number
+from deliverycli.arrays import Floats, Ints
+from deliverycli.profiling.statistics import codes_of, evenness, follows, is_number, standardised
 
 _FEWEST_ROWS = 300  # so that a short step spans a few
 _DISTINCT = 0.9  # of the values; rounding makes a few equal
@@ -13,6 +13,9 @@ _STEPS, _LONGER = 100, 4  # short steps in the whole range, and in a long step
 _SMOOTH = 16  # over the long step a walk bends 4 times as much, and a smooth curve 256 times
 _SLIGHT = 0.02  # of the variance; less would hardly flatter
 _BY_CHANCE = 1.2  # times the noise, which a few jumps and chance together seldom add
+_FEWEST_PERIODS = 20  # fewer cannot tell a curve from a walk
+_DEGREE = 3  # of a curve that takes up what an amount, such as a person's height, does to the target
+_STANDARD_ERRORS = 2.5  # chance passes it once in 200 times, and forests must then agree
 
 
 def ticks_evenly(column: pd.Series) -> bool:
@@ -31,6 +34,18 @@ def wanders(moments: Floats, values: Floats) -> bool:
     noise, short, long = _bend(values, 1) / step, _bend(means, step), _bend(means, _LONGER * step)
     least = max(_BY_CHANCE * noise, _SLIGHT * values.var())
     return bool(short - noise > least and long - noise < _SMOOTH * (short - noise))
+
+
+def orders_the_groups(column: pd.Series, groups: Ints, values: Floats) -> bool:
+    """Whether each group has its own number, and near ones are more alike than a curve explains."""
+    if not is_number(column) or column.hasnans or not follows(codes_of(column), groups):
+        return False
+    means = pd.Series(values).groupby(column.to_numpy()).mean()
+    if len(means) < max(_FEWEST_PERIODS, _DISTINCT * (groups.max() + 1)):
+        return False
+    curve = np.vander(np.linspace(-1, 1, len(means)), _DEGREE + 1)
+    left = standardised(means.to_numpy() - curve @ np.linalg.lstsq(curve, means.to_numpy())[0])
+    return bool(left[1:] @ left[:-1] > _STANDARD_ERRORS * np.sqrt(len(left)))
 
 
 def _bend(values: Floats, rows: int) -> float:

@@ -462,3 +462,24 @@ def test_a_timetable_in_its_own_order_has_no_groups(drafted, table, random):
     protocol = drafted(frame)
 
     assert (protocol.with_role("time", "group"), protocol.features) == ([], ["a", "b", "c_hour"])
+
+
+@pytest.mark.parametrize(("effect", "time"), [("walk", "c"), ("curve", None), ("own", None)])
+def test_groups_follow_a_number_of_theirs_if_near_ones_are_alike(drafted, table, random, effect, time):
+    """The number is a day's cosine in the first case, and might be a person's height in the others."""
+    day, own = np.arange(ROWS) // 10, random.normal(0, 2, ROWS // 10)
+    levels = {
+        "walk": np.convolve(own, np.ones(6) / 2, "same"),
+        "curve": own + np.linspace(-3, 3, len(own)) ** 2,
+        "own": own,
+    }
+    frame = table.assign(
+        c=np.cos(day / 50).round(4),
+        d=random.normal(0, 9, len(own))[day].round(1),
+        y=table["y"] + levels[effect][day],
+    )
+
+    protocol = drafted(frame.sample(frac=1, random_state=0))
+
+    assert protocol.with_role("group")
+    assert protocol.time == time
