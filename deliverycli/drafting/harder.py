@@ -132,6 +132,8 @@ def split_by_order(draft: Draft, frame: pd.DataFrame, clock: Clock, ratio: float
     """A copy of the draft that is split along the clock."""
     draft = copy.deepcopy(draft)
     draft.data.pop("key", None)
+    for name in set(clock.columns).intersection(draft.with_role("group")):
+        draft.columns[name].reason = draft.columns[name].question = ""  # They spoke of it as a group.
     follow(draft, frame, clock, f"a model has {ratio:.1f} times the error on later rows")
     return draft
 

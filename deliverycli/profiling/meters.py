@@ -24,7 +24,8 @@ def ticks_evenly(column: pd.Series) -> bool:
     values = np.sort(column.to_numpy() / 2)
     if np.count_nonzero(np.diff(values)) < _DISTINCT * len(values):
         return False
-    return evenness(((values[:-1] - values[0]) / (values[-1] - values[0]) * _BANDS).astype(np.int64)) >= _EVEN
+    bands = ((values - values[0]) / (values[-1] - values[0]) * _BANDS).astype(np.int64)
+    return evenness(np.minimum(bands, _BANDS - 1)) >= _EVEN
 
 
 def wanders(moments: Floats, values: Floats) -> bool:

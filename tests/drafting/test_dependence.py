@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from deliverycli.data.dataset import make_dataset
+from deliverycli.profiling.meters import ticks_evenly
 from deliverycli.protocol.load import load_protocol
 from tests.harness import run_cli
 
@@ -428,7 +429,7 @@ def test_the_time_is_an_input_where_a_level_lasts(drafted, table, levels, has_tr
 
 
 @pytest.mark.parametrize("is_sorted", [False, True])
-def test_a_count_of_periods_is_the_time_and_no_group(drafted, table, random, is_sorted):
+def test_a_count_of_periods_is_the_time_and_no_group(project, drafted, table, random, is_sorted):
     """Things get larger and cheaper for their size, so the target itself shows no trend."""
     period = random.integers(1, 61, ROWS)
     own, level = random.normal(0, 1, (2, 61))[:, period]
@@ -439,6 +440,7 @@ def test_a_count_of_periods_is_the_time_and_no_group(drafted, table, random, is_
     protocol = drafted(frame.sort_values("c") if is_sorted else frame)
 
     assert (protocol.time, protocol.with_role("group")) == ("c", [])
+    assert "predict for new ones" not in project.protocol.read_text("utf-8")
 
 
 @pytest.mark.parametrize(("effect", "time"), [("walk", "c"), ("wave", None), ("steps", None)])
@@ -483,3 +485,11 @@ def test_groups_follow_a_number_of_theirs_if_near_ones_are_alike(drafted, table,
 
     assert protocol.with_role("group")
     assert protocol.time == time
+
+
+def test_one_wild_value_does_not_make_a_measurement_a_meter(random):
+    level = random.lognormal(0, 1, ROWS)
+    level[-1] *= 1000
+
+    assert not ticks_evenly(pd.Series(level))
+    assert ticks_evenly(pd.Series(random.random(ROWS)))
