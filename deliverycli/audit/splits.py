@@ -7,7 +7,8 @@ from deliverycli.arrays import Floats
 from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge, finding
 from deliverycli.data.records import SplitName
 from deliverycli.evaluation.numeric import numbers_of
-from deliverycli.profiling.statistics import is_text, sample_of
+from deliverycli.profiling.groups import might_be_a_group
+from deliverycli.profiling.statistics import FEWEST_ROWS, is_text, sample_of
 from deliverycli.wording import count, listing
 
 SPLIT_LABELS: dict[SplitName, str] = {"train": "training", "validation": "validation", "test": "test"}
@@ -200,4 +201,14 @@ def unseen_levels(evidence: Evidence) -> Findings:
             often,
             f"Many validation rows have a level that no training row has, in {shown}.",
             "Such rows are predicted, and flagged out of range. A coarser column may serve better.",
+        )
+    if protocol.with_role("group", "time") or len(train) < FEWEST_ROWS:
+        return
+    if many := [n for n in names if might_be_a_group(n, evidence.sample[n], evidence.sampled_target)]:
+        yield finding(
+            "note",
+            many,
+            f"The target differs much between the levels of {listing(many)}, "
+            "so the score holds only for levels that training has.",
+            "If you will predict for new ones, give the column role: group.",
         )

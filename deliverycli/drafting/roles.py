@@ -46,6 +46,7 @@ _SUSPICIOUS = 0.8  # a closeness that, with a second sign, sets a column aside
 _MOST_PARTS = 5  # more columns that rebuild the target are likelier its causes than a leak
 _SAME_ORDER = 0.99  # a rank correlation that only rounding keeps from 1
 _IF_WRITTEN = "Is any of it written after you predict? Then give it role: after."
+IF_NEW_VALUES = "Will you predict for values of it that are not in this file? Then use role: group."
 IF_KNOWN = "Is it known, with this very value, when you predict? Only then remove its role."
 
 
@@ -112,8 +113,8 @@ def _propose_named_group(draft: Draft, frame: pd.DataFrame, named: list[str]) ->
             reason = f"named like an id, with {count(values, 'value')} in {len(frame):,} rows"
             propose_group(draft, name, reason, is_learnable)
         elif is_learnable:
-            question = "Will you predict for values of it that are not in this file? Then use role: group."
-            line.propose("named like an id, so not an amount", question if can_split else "", type="category")
+            question = IF_NEW_VALUES if can_split else ""
+            line.propose("named like an id, so not an amount", question, type="category")
         else:
             line.propose("named like an id, and seldom repeats", role="ignore")
 

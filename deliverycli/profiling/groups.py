@@ -18,6 +18,7 @@ from deliverycli.profiling.statistics import (
     is_date,
     is_number,
     is_time_of_day,
+    rank_scores,
     share_explained,
 )
 
@@ -35,6 +36,7 @@ _EVEN = 0.7  # most amounts heap up in their middle, and are less even
 _HEAP_SHARE, _HEAP_TIMES = 0.05, 20  # of the rows, and of the middle group's size
 _TOGETHER = 2  # runs of rows for each value, since a rounded trait is shared by a few groups
 _TOLD_APART = 0.25  # of the values, by their traits; a few sorted categories tell no rows apart
+_TELLING = 0.2  # of the variance; without less, the error would hardly rise by a tenth
 _LONGEST_CYCLE = 31  # hours and days come equally often too
 
 
@@ -113,6 +115,17 @@ def with_noisy_traits(grouping: Grouping, frame: pd.DataFrame) -> Grouping:
     others = (frame[name] for name in frame.columns[:_MOST_COMPARED] if name != grouping.name)
     numbers = (column.to_numpy() for column in others if is_number(column) and not column.hasnans)
     return grouping._replace(is_entity=any(share_explained(codes, values) > _TRAIT for values in numbers))
+
+
+def might_be_a_group(name: str, column: pd.Series, target: Floats) -> bool:
+    """Whether a category has many levels, tells much of the target, and is not named as a lasting kind.
+
+    No figure tells 60 raters from 60 kinds of product, so only the user can say.
+    """
+    codes = codes_of(column)
+    if codes.max() + 1 < FEWEST_GROUPS or names_a_lasting_kind(name):
+        return False
+    return evenness(codes) >= _EVEN and share_explained(codes, rank_scores(target)) >= _TELLING
 
 
 def can_group(column: pd.Series) -> bool:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
+from deliverycli.profiling.relations import unexplained_by
 from deliverycli.profiling.statistics import codes_of, evenness, follows, is_number, standardised
 
 _FEWEST_ROWS = 300  # so that a short step spans a few
@@ -14,7 +15,7 @@ _SMOOTH = 16  # over the long step a walk bends 4 times as much, and a smooth cu
 _SLIGHT = 0.02  # of the variance; less would hardly flatter
 _BY_CHANCE = 1.2  # times the noise, which a few jumps and chance together seldom add
 _FEWEST_PERIODS = 20  # fewer cannot tell a curve from a walk
-_DEGREE = 3  # of a curve that takes up what an amount, such as a person's height, does to the target
+_POWERS = (1, 2, 3)  # of a curve that takes up what an amount, such as a person's height, does to the target
 _STANDARD_ERRORS = 2.5  # chance passes it once in 200 times, and forests must then agree
 
 
@@ -41,11 +42,11 @@ def orders_the_groups(column: pd.Series, groups: Ints, values: Floats) -> bool:
     """Whether each group has its own number, and near ones are more alike than a curve explains."""
     if not is_number(column) or column.hasnans or not follows(codes_of(column), groups):
         return False
-    means = pd.Series(values).groupby(column.to_numpy()).mean()
+    means = np.asarray(pd.Series(values).groupby(column.to_numpy()).mean(), np.float64)
     if len(means) < max(_FEWEST_PERIODS, _DISTINCT * (groups.max() + 1)):
         return False
-    curve = np.vander(np.linspace(-1, 1, len(means)), _DEGREE + 1)
-    left = standardised(means.to_numpy() - curve @ np.linalg.lstsq(curve, means.to_numpy())[0])
+    places = np.linspace(-1, 1, len(means))
+    left = standardised(unexplained_by([places**power for power in _POWERS], means))
     return bool(left[1:] @ left[:-1] > _STANDARD_ERRORS * np.sqrt(len(left)))
 
 

@@ -493,3 +493,19 @@ def test_one_wild_value_does_not_make_a_measurement_a_meter(random):
 
     assert not ticks_evenly(pd.Series(level))
     assert ticks_evenly(pd.Series(random.random(ROWS)))
+
+
+@pytest.mark.parametrize(
+    ("name", "effect", "is_asked"), [("c", 1, True), ("c", 0, False), ("city", 1, False)]
+)
+def test_a_category_that_might_be_a_group_is_asked_about(
+    project, drafted, table, random, name, effect, is_asked
+):
+    level = random.integers(0, 40, ROWS)
+    frame = table.assign(**{name: [f"R{each}" for each in level]})
+
+    protocol = drafted(frame.assign(y=table["y"] + effect * random.normal(size=40)[level]))
+
+    assert name in protocol.features
+    assert ("that are not in this file" in project.protocol.read_text("utf-8")) == is_asked
+    assert ("unseen_levels" in [one["check"] for one in project.ok("audit")["audit"]["findings"]]) == is_asked
