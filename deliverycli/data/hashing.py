@@ -16,7 +16,7 @@ from deliverycli.data.rows import Values, texts_of, values_of
 
 Hashes = NDArray[np.uint64]
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # added before `mix`, which would leave 0 as it is
 _BLOCK = 1 << 15  # values at a time, so that the temporaries stay in the processor's cache
 _FIRST_BYTES = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
 
@@ -61,7 +61,7 @@ def _hash_block(texts: pa.Array) -> Hashes:
     within = 8 * (np.arange(bounds[-1]) - np.repeat(bounds[:-1], pieces))
     values = eights[np.repeat(offsets[:-1] - offsets[0], pieces) + within]
     values &= _FIRST_BYTES[np.minimum(np.repeat(lengths, pieces) - within, 8)]
-    sums = np.append(np.uint64(0), np.cumsum(mix(mix(values) + within.astype(np.uint64) * _GOLDEN)))
+    sums = np.append(np.uint64(0), np.cumsum(mix(mix(values) + within.astype(np.uint64) * GOLDEN)))
     return mix(np.diff(sums[bounds]) + lengths.astype(np.uint64))
 
 

@@ -24,7 +24,7 @@ from numpy.typing import NDArray
 
 from deliverycli.arrays import Floats, Ints
 from deliverycli.data.cells import Cells, number_codes
-from deliverycli.data.hashing import Hashes, hash_rows, mix, value_bits
+from deliverycli.data.hashing import GOLDEN, Hashes, hash_rows, mix, value_bits
 from deliverycli.data.ordering import band_of
 from deliverycli.data.part import SourceRows, SplitRows
 from deliverycli.data.records import SPLITS, SplitName
@@ -45,7 +45,6 @@ _PATTERN = 20  # grades and counts need this many
 _REACH = 3  # each target is compared with so many above it
 _RANKS = 16
 _DROPPED_BITS = 15  # of single precision's 23, which leaves steps of 0.2 to 0.4%
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 def _input_hashes(inputs: Mapping[str, Values], rows: int) -> Hashes:
@@ -61,7 +60,7 @@ def run_hashes(codes: Hashes, ends: Ints, length: int = _RUN) -> Hashes:
     """A hash of the codes up to each of the `ends`; 0 where there are too few."""
     hashes = np.zeros(len(ends), np.uint64)
     for back in range(length):
-        hashes = mix(hashes + codes.take(ends - back, mode="clip")) + _GOLDEN
+        hashes = mix(hashes + codes.take(ends - back, mode="clip")) + GOLDEN
     return np.where(ends >= length - 1, hashes, np.uint64(0))
 
 
@@ -118,7 +117,7 @@ def sketch(stretches: list[KeyedRows], complete: bool = False) -> Sketch:
         for kind, own in keys.items():
             found.setdefault(kind, []).append(own)
     pooled = {kind: np.sort(np.concatenate(keys)) for kind, keys in found.items()}
-    digest = sum(int(mix(source.target_codes[rows] + _GOLDEN).sum()) for source, rows in stretches) % 2**64
+    digest = sum(int(mix(source.target_codes[rows] + GOLDEN).sum()) for source, rows in stretches) % 2**64
     first = stretches[0].source
     return Sketch(
         rows=total,
@@ -180,7 +179,7 @@ class KeyedSource:
     def exact_keys(self, rows: Ints) -> dict[str, Hashes]:
         whole = np.zeros(len(rows), np.uint64)
         for cells in self.part.cells.values():
-            whole += mix(cells.take(rows).codes() + _GOLDEN)
+            whole += mix(cells.take(rows).codes() + GOLDEN)
         covered = {"row": mix(whole), "inputs": self.input_hashes(rows)}
         return self._keys(covered | self._named("id", rows), rows)
 
@@ -190,8 +189,8 @@ class KeyedSource:
     def column_sums(self, names: list[str], rows: Ints) -> Hashes:
         """Of shape (2, columns): each column's cells summed against the target's values, and its ranks."""
         rows = np.sort(rows)
-        weights = np.stack([mix(check + _GOLDEN) | np.uint64(1) for check in self._checks(rows)])
-        sums = [weights @ mix(self.part.cells[name].take(rows).codes() + _GOLDEN) for name in names]
+        weights = np.stack([mix(check + GOLDEN) | np.uint64(1) for check in self._checks(rows)])
+        sums = [weights @ mix(self.part.cells[name].take(rows).codes() + GOLDEN) for name in names]
         return np.array(sums, np.uint64).reshape(-1, 2).T
 
     @cached_property
@@ -213,7 +212,7 @@ class KeyedSource:
 
     def _named(self, role: str, rows: Ints) -> dict[str, Hashes]:
         values = self.part.typed.values.get(getattr(self.protocol, role))
-        return {} if values is None else {role: mix(_codes(values.take(rows)) + _GOLDEN)}
+        return {} if values is None else {role: mix(_codes(values.take(rows)) + GOLDEN)}
 
     def _parts(self, rows: Ints) -> dict[str, Hashes]:
         ids = {self.part.typed.header.get(name) for name in self.protocol.with_role("id")}
@@ -262,7 +261,7 @@ def _rounded(numbers: Floats) -> Hashes:
 def _rounded_cells(cells: Cells) -> Hashes:
     """0 for a gap."""
     is_number = ~np.isnan(cells.numbers)
-    return mix(np.where(is_number, _rounded(cells.numbers) + _GOLDEN, cells.words))
+    return mix(np.where(is_number, _rounded(cells.numbers) + GOLDEN, cells.words))
 
 
 def _tie_rate(codes: Hashes) -> float:
