@@ -1,6 +1,7 @@
 """Checks of each column's values, and of what the protocol declares about them."""
 
 from collections import defaultdict
+from math import ceil
 
 import numpy as np
 import pandas as pd
@@ -8,13 +9,15 @@ import pandas as pd
 from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge, finding
 from deliverycli.audit.splits import rows_by_split
 from deliverycli.data.records import SplitName
+from deliverycli.evaluation.wild import wild_values
 from deliverycli.expressions.syntax import in_formula
-from deliverycli.profiling.extremes import spelled, wild_values
+from deliverycli.profiling.extremes import spelled
 from deliverycli.profiling.statistics import has_one_value, is_text
 from deliverycli.wording import count, listing
 
 _FAR_MORE_GAPS = 0.5  # of a split's rows: the column has all but stopped being recorded
 _NOTICEABLE = 0.01  # of a split's rows; fewer hardly move its score
+_WILD_SHARE, _FEWEST_WILD = 0.05, 2  # more rows are a kind of case, and a lone one is a stray
 
 
 def ranges(evidence: Evidence) -> Findings:
@@ -129,7 +132,7 @@ def wild_targets(evidence: Evidence) -> Findings:
     marks = [extreme.value for name, extreme in evidence.extremes if name == target and extreme.is_sentinel]
     observed = observed[~np.isin(observed, marks)]
     for sign in (1, -1):
-        if len(wild := sign * wild_values(sign * observed)):
+        if len(wild := sign * wild_values(sign * observed, _FEWEST_WILD, ceil(_WILD_SHARE * len(observed)))):
             errors, is_wild = np.abs(observed - np.median(observed)), np.isin(observed, wild)
             last = sign * (sign * observed[~is_wild]).max()
             yield finding(

@@ -88,6 +88,9 @@ def _in_order(draft: Draft) -> list[str]:
 
 
 def _gist(settings: dict[str, Any]) -> dict[str, Any]:
+    """The target's role was given, so its reason speaks of something else."""
+    if settings.get("role") == "target" and len(settings) > 1:
+        return {key: value for key, value in settings.items() if key != "role"}
     return {"role": settings["role"]} if "role" in settings else settings
 
 

@@ -13,7 +13,7 @@ from deliverycli.data.rows import Rows
 from deliverycli.evaluation.bootstrap import Spread, estimate, histogram, spreads, time_blocks
 from deliverycli.evaluation.intervals import bounds, measure
 from deliverycli.evaluation.loss import Loss
-from deliverycli.evaluation.met import estimate_met
+from deliverycli.evaluation.met import estimate_met, tied_share
 from deliverycli.evaluation.metrics import gain, score_all
 from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.evaluation.out_of_range.range import count_out_of_range
@@ -121,6 +121,7 @@ def evaluate(
         score=own,
         improvement=baseline.improvement,
         met=estimate_met(observed, predicted, loss, units, plan, resampling) if loss.quantile else None,
+        tied=tied_share(observed, predicted, loss) if loss.quantile else None,
         compare=comparisons,
         bootstrap=resampling,
         too_low=int(np.count_nonzero(predicted < observed)),

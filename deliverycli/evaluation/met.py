@@ -12,6 +12,12 @@ from deliverycli.evaluation.records import Estimate, Resampling
 from deliverycli.protocol.schema import Bootstrap
 
 
+def tied_share(observed: Floats, predicted: Floats, loss: Loss) -> float:
+    """Of rows that no lower value of the target would meet. On counts, `met` may overshoot by as much."""
+    values = np.unique(observed)
+    return float(loss.mean(values.searchsorted(observed, "right") == values.searchsorted(predicted, "right")))
+
+
 def estimate_met(
     observed: Floats, predicted: Floats, loss: Loss, units: Ints, plan: Bootstrap, how: Resampling
 ) -> Estimate:

@@ -150,6 +150,7 @@ class Evaluation(Record):
     score: Estimate  # the model's declared metric
     improvement: Estimate  # in the declared metric; above 0 when the model is better
     met: Estimate | None = if_set()  # the model's, with an objective
+    tied: float | None = if_set()  # the part of `met` that no lower value of the target would meet
     compare: dict[str, Comparison] = Field(default_factory=dict)  # the rivals other than the baseline
     bootstrap: Resampling
     too_low: int  # rows whose prediction is below the observation

@@ -11,8 +11,9 @@ from deliverycli.exporting.formulas import formula
 from deliverycli.exporting.graph import Tensor
 from deliverycli.exporting.inputs import Inputs, Value
 from deliverycli.exporting.trees import trees
+from deliverycli.models.blend import limits_for
 from deliverycli.models.encoding import Numeric
-from deliverycli.models.kinds import Description, Predictor
+from deliverycli.models.kinds import LARGEST, Description, Predictor
 from deliverycli.wording import listing
 
 
@@ -34,6 +35,8 @@ def refuse_unless_exportable(description: Description) -> None:
 def predicted(predictor: Predictor, inputs: Inputs) -> Tensor:
     refuse_unless_exportable(predictor.description)
     values, floor = _unfloored(predictor, inputs), predictor.floor
+    if predictor.candidate.transform == "log":
+        values = values.at_most(LARGEST)
     return values if floor is None else (values < floor).choose(floor, values)
 
 
@@ -107,7 +110,8 @@ def _network(predictor: Predictor, inputs: Inputs) -> Tensor:
 def _blend(predictor: Predictor, inputs: Inputs) -> Tensor:
     model, total = predictor.model, inputs.for_each_row(0)
     for part, weight in zip(model.parts, model.weights, strict=True):
-        total += predicted(part, inputs).at_least(model.limits[0]).at_most(model.limits[1]) * weight
+        low, high = limits_for(part, model.limits)
+        total += predicted(part, inputs).at_least(low).at_most(high) * weight
     return total
 
 

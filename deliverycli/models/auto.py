@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from deliverycli.arrays import Floats
+from deliverycli.evaluation.wild import wild_values
 from deliverycli.models.dense.scaling import standardised
 from deliverycli.models.fit import TrainingSet
 from deliverycli.models.screening import most_telling
@@ -23,6 +24,8 @@ MOST_LEAVES = 10_000
 """In a tree of a forest. More would make the frozen model large."""
 AMPLE_NUMBERS, ROWS_PER_NUMBER = 100, 10
 """As many as the rows can bear out. A table with over twice that is narrowed, since the rest add noise."""
+FEW_WILD, WILD_SHARE = 5, 0.005
+"""Rows, or a share of them. More are a kind of case, which the parts may learn."""
 
 PartSettings = dict[str, dict[str, Any]]
 
@@ -37,6 +40,7 @@ _NORMAL: PartSettings = _QUICK | {
     "kernel": {"model": "kernel"},
     "narrow network": {"model": "network", "width": 32, "members": 3},
     "network": {"model": "network", "members": 2},
+    "light ridge": {"model": "ridge", "penalty": 0.00001},
     "boosted ridge": {"model": "boosting", "start": "ridge"},
     "absolute boosted network": {"model": "boosting", "start": "network", "loss": "absolute", "seed": 1},
     "extra trees": {"model": "forest", "trees": 50, "cuts": "random"},
@@ -70,6 +74,21 @@ EFFORTS = {
     "normal": Effort(_NORMAL, Trials(rows=500, folds=10, repeated_below=100)),
     "thorough": Effort(_THOROUGH, Trials(rows=10_000, folds=15, repeated_below=1000)),
 }
+
+
+def without_wild_rows(training: TrainingSet, settings: Auto | Blend) -> TrainingSet:
+    """Unless errors are squared, a few wild targets hardly count, but they would ruin most parts."""
+    protocol, rows = training.protocol, training.rows
+    if isinstance(settings, Blend) or METRICS[protocol.selection.metric].loss == "squared":
+        return training
+    observed = rows.frame[protocol.target].to_numpy(np.float64)
+    most = max(FEW_WILD, int(WILD_SHARE * len(rows)))
+    wild = np.concatenate([sign * wild_values(sign * observed, 1, most) for sign in (1, -1)])
+    if not len(wild):
+        return training
+    # Again, since a wild value at one end hides a lesser one at the other.
+    rest = TrainingSet(protocol, rows.take(~np.isin(observed, wild)), training.workers)
+    return without_wild_rows(rest, settings)
 
 
 def plan(training: TrainingSet, settings: Auto | Blend) -> tuple[list[Entrant], Trials]:

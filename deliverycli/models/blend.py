@@ -1,4 +1,4 @@
-"""A blend: the weighted sum of other predictors, its *parts*, each held within the same limits. Stored:
+"""A blend: the weighted sum of other predictors, its *parts*, each held within limits. Stored:
 
 `weights`  one for each part
 `limits`   the lowest and the highest that a part's prediction counts as
@@ -18,6 +18,11 @@ from deliverycli.models.records import Part
 from deliverycli.store.arrays import require, stored
 
 
+def limits_for(part: Predictor, limits: Floats) -> Floats:
+    """An offset is there to follow a level that leaves the fitted range, so such a part is not held back."""
+    return np.array([-np.inf, np.inf]) if part.candidate.offset else limits
+
+
 @dataclass(frozen=True)
 class Blended:
     parts: list[Predictor]
@@ -35,7 +40,7 @@ class Blended:
     def predict(self, rows: EncodedFrame, jobs: int) -> Floats:
         total = np.zeros(len(rows))
         for part, weight in zip(self.parts, self.weights, strict=True):
-            total += weight * np.clip(part.predict_encoded(rows, jobs), *self.limits)
+            total += weight * np.clip(part.predict_encoded(rows, jobs), *limits_for(part, self.limits))
         return total
 
     def to_arrays(self) -> Arrays:

@@ -15,7 +15,7 @@ AMPLE_ROWS = 20_000
 """Held-out rows beyond which further folds are not worth their fits."""
 COMPARED_ROWS = 2_000
 """Enough for `shrinkage`."""
-_FASTEST_LEARNING = 1.0  # as a power of the rows; with more, trees that learn noise by heart cover too little
+_FASTEST_LEARNING = 1.5  # as a power of the rows; reached only where each row tells all about its neighbours
 
 
 def calibration_folds(rows: Rows, time: str | None, horizon: str | None) -> list[Fold]:

@@ -282,6 +282,8 @@ def _blaming(
         raise
     except (Exception, SystemExit) as error:
         cause = f"{type(error).__name__}: {error}{own_traceback(error)}"
+        if isinstance(error, TypeError) and "sample_weight" in str(error):
+            hint = "The study has row weights. Use an estimator whose fit takes sample_weight."
         if isinstance(error, FileNotFoundError):
             hint = "Check the path. A cluster gets only the modules, what importing them reads, and `files`."
         raise CandidateError(f"candidate {settings.name!r} could not {action}: {cause}", hint) from None

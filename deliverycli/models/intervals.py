@@ -18,6 +18,7 @@ from deliverycli.models.select import Folds
 from deliverycli.protocol.schema import Protocol
 
 _MOST_ROWS, _MOST_CELLS = 30_000, 2_000_000  # more would move the coverage by under 0.2 points
+_GAIN_TRUSTED = 2 / 3  # of what a refit should gain; with all, trees that learn noise cover too little
 _RECENCY = 3  # the power of a window's number that is its weight
 
 
@@ -51,7 +52,7 @@ def learn_intervals(
         share = 1 - len(folds.held_out) / len(folds.ends) / len(fitted)
         few = sample_of(len(rows), COMPARED_ROWS)
         final = refitted.predict(rows.take(few).frame, 1)
-        ratio = shrinkage(observed[few], predicted[few], final, share)
+        ratio = shrinkage(observed[few], predicted[few], final, share) ** _GAIN_TRUSTED
         held = replace(held, residuals=ratio * held.residuals)
     floor = protocol.floor(min(part.frame[protocol.target].min() for part in (fitted, folds.held_out)))
     intervals = calibrate(held, protocol.test.prediction_level)

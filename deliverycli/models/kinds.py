@@ -42,6 +42,9 @@ from deliverycli.wording import count
 if TYPE_CHECKING:
     from deliverycli.models.fit import TrainingSet
 
+LARGEST = 1e150
+"""Of a model of the logarithm. One wild input would else overflow, and spend a test for no result."""
+
 
 class Description(Record):
     """All of a predictor but its arrays."""
@@ -79,6 +82,8 @@ class Predictor:
                 predicted = from_changes(
                     predicted, rows.frame[name].to_numpy(), self._fill(name), self.candidate.transform
                 )
+        if self.candidate.transform == "log":
+            predicted = np.minimum(predicted, LARGEST)
         if unusable := int(np.count_nonzero(~np.isfinite(predicted))):
             raise CandidateError(
                 f"candidate {self.candidate.name!r} predicted NaN or infinity for {count(unusable, 'row')}.",
@@ -326,9 +331,10 @@ class _NetworkKind(Kind):
 
 class _BlendKind(Kind):
     def fit(self, training: "TrainingSet", family: list[Auto | Blend]) -> StagedFit:
-        from deliverycli.models.auto import plan
+        from deliverycli.models.auto import plan, without_wild_rows
         from deliverycli.models.weighing import fit_blend
 
+        training = without_wild_rows(training, family[0])
         return partial(fit_blend, training, *plan(training, family[0]))
 
     def predict(self, predictor: Predictor, rows: EncodedFrame, jobs: int) -> Floats:

@@ -1,5 +1,6 @@
 """Texts as sparse rows of n-grams: the whole text, words, pairs of words, and runs of letters in a word."""
 
+import re
 import string
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -21,6 +22,8 @@ _MOST_PER_CHARACTER = 4  # two runs start at it, and at most a word and a pair e
 _SPACE = ord(" ")
 # The marks that stay tell products apart, as in "S9+".
 _SEPARATORS = str.maketrans(dict.fromkeys(set(string.punctuation) - set("+#%"), " "))
+# Thai, Lao, Myanmar, Khmer, kana and Chinese characters. Their words have no spaces, so each counts as one.
+_UNSPACED = re.compile("([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff])")
 
 
 class Bags(NamedTuple):
@@ -45,13 +48,17 @@ class Bags(NamedTuple):
 
 def find_grams(texts: Sequence[str], places: Buckets) -> tuple[Ints, Buckets]:
     """`Bags.starts` and `Bags.grams`. `places` has each bucket's place, or -1 to leave it out."""
-    words = (text[:MAX_CHARACTERS].casefold().translate(_SEPARATORS).split() for text in texts)
-    padded = [f" {' '.join(some)} " for some in words]
+    padded = [f" {' '.join(_words(text))} " for text in texts]
     characters = np.frombuffer("".join(padded).encode("utf-32-le", "replace"), "<u4")
     ends = np.cumsum([0, *map(len, padded)])
     starts, grams = np.zeros(len(ends), np.int64), np.empty(_MOST_PER_CHARACTER * len(characters), np.int32)
     _find(characters, ends, places, starts, grams)
     return starts, grams[: starts[-1]]
+
+
+def _words(text: str) -> list[str]:
+    text = text[:MAX_CHARACTERS].casefold().translate(_SEPARATORS)
+    return (text if text.isascii() else " ".join(_UNSPACED.split(text))).split()
 
 
 @part

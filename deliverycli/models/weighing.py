@@ -15,7 +15,7 @@ from deliverycli.data.folds import make_folds
 from deliverycli.data.rows import Rows
 from deliverycli.errors import DataError
 from deliverycli.evaluation.loss import Loss, pinball
-from deliverycli.models.blend import Blended
+from deliverycli.models.blend import Blended, limits_for
 from deliverycli.models.encoding import EncodedFrame
 from deliverycli.models.fit import FAMILY_WORK, TrainingSet, fit_together
 from deliverycli.models.kinds import Predictor
@@ -127,7 +127,7 @@ class _Evidence:
         self._protocol, self._rows, self.entrants = protocol, rows, entrants
         self._observed = rows.frame[protocol.target].to_numpy(np.float64)
         self._loss = Loss.of(protocol, rows.frame).normalised()
-        self.limits = _limits(self._observed)
+        self.limits = _limits(self._observed, protocol.floor(self._observed.min()))
         self.forget()
 
     def forget(self) -> None:
@@ -135,7 +135,7 @@ class _Evidence:
 
     def add(self, held: Ints, parts: list[Predictor]) -> None:
         rows = EncodedFrame(self._rows.frame.iloc[held])
-        predicted = np.clip([part.predict_encoded(rows, 1) for part in parts], *self.limits)
+        predicted = [np.clip(part.predict_encoded(rows, 1), *limits_for(part, self.limits)) for part in parts]
         self._held, self._predicted = np.append(self._held, held), np.hstack([self._predicted, predicted])
 
     def drop_unsuited(self) -> None:
@@ -164,13 +164,16 @@ class _Evidence:
         return factors * picks / picks.sum()
 
     def _factors(self) -> Floats:
-        """A fit to the logarithm runs below the mean. Where the mean is wanted, this makes up for that."""
+        """A fit to the logarithm runs below the mean, and any fit above what a relative error asks for."""
         factors, loss = np.ones(len(self.entrants)), self._loss.take(self._held)
-        if loss.quantile is None and METRICS[self._protocol.selection.metric].loss == "squared":
-            for place, entrant in enumerate(self.entrants):
-                if entrant.tried.transform:
-                    ratio = loss.mean(self._observed[self._held]) / loss.mean(self._predicted[place])
-                    factors[place] = min(max(ratio, 1), 2)
+        observed = self._observed[self._held]
+        wanted = None if loss.quantile else METRICS[self._protocol.selection.metric].loss
+        for place, (entrant, predicted) in enumerate(zip(self.entrants, self._predicted, strict=True)):
+            if wanted == "squared" and entrant.tried.transform:
+                factors[place] = min(max(loss.mean(observed) / loss.mean(predicted), 1), 2)
+            elif wanted == "relative" and (alike := np.sign(observed) * np.sign(predicted) > 0).any():
+                ratios = predicted[alike] / observed[alike]
+                factors[place] = Loss(weights=loss.take(alike).weighted(ratios)).median(1 / ratios)
         return factors
 
     def _losses(self, held: Ints) -> Callable[[Floats], Floats]:
@@ -202,8 +205,8 @@ def _picks(predicted: Floats, losses: Callable[[Floats], Floats]) -> Floats:
     return picks
 
 
-def _limits(observed: Floats) -> Floats:
-    """The targets' range, and as much again on each side, so that no part runs away. Never newly below 0."""
+def _limits(observed: Floats, floor: float | None) -> Floats:
+    """The targets' range, and as much again on each side, so that no part runs away."""
     low, high = float(observed.min()), float(observed.max())
     lowest, highest = low - (high - low), high + (high - low)
-    return np.nan_to_num([max(lowest, 0.0) if low >= 0 else lowest, highest])
+    return np.nan_to_num([lowest if floor is None else max(lowest, floor), highest])

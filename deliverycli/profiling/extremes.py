@@ -18,7 +18,6 @@ _HEAP_SPREADS, _HEAP_STEPS, _HEAP_TIMES = 0.75, 3, 10
 _ENDS_OF_TYPES = {-(2**15), 2**15 - 1, 2**16 - 1, -(2**31), 2**31 - 1, 2**32 - 1}
 _ENORMOUS = 1e30  # programs fill gaps with this and beyond, up to the largest number that a float holds
 _BEYOND_MEASURE = 1e12  # times the typical value; no measurement ranges so widely
-_WILD_SHARE, _FEWEST_WILD = 0.05, 2  # more rows are a kind of case, and a lone one is a stray
 _NINES = re.compile(r"-1|-9|-?9{2,}[78]?(\.9+)?")
 
 
@@ -78,15 +77,3 @@ def odd_extremes(values: Floats) -> Iterator[Extreme]:
         is_lone_negative = value < 0 <= neighbour and distance > step and len(steps) >= _FEWEST_STEPS
         if is_heap or (_is_a_filler(value) and (is_far or is_lone_negative)):
             yield Extreme(value, rows, neighbour, is_sentinel=True)
-
-
-def wild_values(values: Floats) -> Floats:
-    """The few highest values, in order, if they lie further from the rest than the rest are wide."""
-    ordered = np.sort(present(values))
-    first = max(_FEWEST_OTHERS, int((1 - _WILD_SHARE) * len(ordered)))
-    cuts = np.arange(first, len(ordered) - _FEWEST_WILD + 1)
-    if not len(cuts) or np.count_nonzero(ordered[1:first] > ordered[: first - 1]) < _FEWEST_STEPS:
-        return ordered[:0]
-    halves = ordered / 2  # so that no difference overflows
-    far = cuts[halves[cuts] - halves[cuts - 1] > halves[cuts - 1] - halves[0]]
-    return ordered[far[0] :] if len(far) else ordered[:0]

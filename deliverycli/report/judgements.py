@@ -77,11 +77,11 @@ def notable_bias(shown: Evaluation) -> float | None:
 
 
 def misses_quantile(shown: Evaluation) -> bool:
-    """Whether the quantile lies outside the interval of `met`."""
+    """Whether the quantile lies outside the interval of `met`, with the tied rows counted either way."""
     met, aim = shown.met, shown.quantile
-    return bool(
-        met and aim and met.low is not None and met.high is not None and not met.low <= aim <= met.high
-    )
+    if not met or not aim or met.low is None or met.high is None:
+        return False
+    return not met.low - (shown.tied or 0) <= aim <= met.high
 
 
 def explains_nothing(shown: Evaluation) -> bool:

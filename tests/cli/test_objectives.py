@@ -141,3 +141,18 @@ def test_bad_weights_of_test_rows_stop_the_split_and_are_not_shown(project, rows
     assert "test.csv" in result.stderr
     assert "7.25" not in result.stderr
     assert not (project.folder / "data").exists()
+
+
+@pytest.mark.parametrize(("stock", "is_missed"), [(1, False), (1.5, False), (2, True), (0, True)])
+def test_counts_miss_their_quantile_only_if_a_lower_count_would_meet_it(project, stock, is_missed):
+    """Half of the rows are 0 and a further two fifths are 1, so 1 is the 0.7 quantile."""
+    rows = pd.DataFrame({"y": np.repeat([0, 1, 2], [500, 400, 100])})
+    rows.assign(x=np.random.default_rng(0).random(1000)).to_csv(project.root / "rows.csv", index=False)
+    project.write(
+        columns={"x": {}, "y": {"role": "target"}},
+        data={"path": "rows.csv"},
+        objective={"quantile": 0.7},
+        candidates=[{"model": "formula", "formula": f"{stock} + 0 * x"}],
+    )
+
+    assert ("the quantile is missed" in project.score()["claim"]) == is_missed

@@ -118,6 +118,47 @@ def test_auto_beats_boosting_on_a_smooth_table_and_does_not_run_away():
     assert np.abs(straight.predict(new * 1e200, 1)).max() <= 3 * frame["c"].abs().max()
 
 
+def test_a_few_mistyped_targets_do_not_sway_auto():
+    frame, new = (normal(rows, "ab", rows).eval("y = 2 * a + sin(2 * b)") for rows in (400, 1000))
+    frame.loc[:2, "y"] = [1e5, 1e5, -1e3]
+    assert np.abs(fitted(frame, QUICK).predict(new, 1) - new["y"]).mean() < 0.1
+
+
+def test_under_mape_a_blend_aims_below_the_median():
+    """For a lognormal error, the best factor is exp(-variance)."""
+    frame = normal(4000, "ae").eval("m = exp(a)").eval("y = m * exp(e)").eval("n = m")
+    blend = fitted(frame, *formulas("m", "n"), selection={"metric": "mape"})
+    assert blend.predict(frame, 1) == pytest.approx(frame["m"] / np.e, rel=0.1)
+
+
+def test_a_part_with_an_offset_follows_it_out_of_the_fitted_range():
+    frame = normal(200, "ab").eval("y = a + b")
+    parts = [{"name": name, "model": "ridge", "offset": "b", "penalty": 1e-9} for name in "pq"]
+    blend = fitted(frame, *parts, {"model": "blend", "of": ["p", "q"]})
+    assert blend.predict(pd.DataFrame({"a": [1.0], "b": [500.0]}), 1) == pytest.approx([501])
+
+
+def test_a_wild_input_does_not_overflow_a_part_on_the_log():
+    frame = normal(200, "a").eval("y = exp(a)")
+    parts = [{"model": "ridge", "transform": "log"}, {"model": "median"}]
+    blend = fitted(frame, *parts, {"model": "blend", "of": ["ridge", "median"]})
+    assert blend.predict(pd.DataFrame({"a": [9999.0]}), 1) == pytest.approx([2 * frame["y"].max()], rel=0.01)
+
+
+def test_a_declared_range_lets_a_blend_go_below_zero():
+    frame = pd.DataFrame({"a": np.arange(1.0, 100)}).eval("b = a").eval("y = a")
+    columns = {"a": {}, "b": {}, "y": {"role": "target", "range": [-50, None]}}
+    assert fitted(frame, *formulas("a", "b"), columns=columns).predict(-frame[:1], 1) == pytest.approx([-1])
+
+
+def test_heavy_rows_move_the_kernel_model_as_they_move_a_mean():
+    frame = normal(600, "ae").assign(w=[20, 1, 1] * 200)
+    frame["y"] = frame["a"] + np.where(frame["w"] > 1, 5 + 2 * frame["e"], 0.3 * frame.pop("e"))
+    new = normal(300, "a", 1)
+    predicted = fitted(frame, {"model": "kernel"}, roles={"w": "weight"}).predict(new, 1)
+    assert np.mean(predicted - new["a"]) == pytest.approx(5 * 20 / 22, abs=0.4)
+
+
 def test_auto_meets_a_quantile_whose_margin_follows_an_input():
     frame, new = (
         normal(rows, "abe", rows).eval("y = a + exp(b / 2) * e").drop(columns="e") for rows in (1500, 4000)

@@ -34,6 +34,12 @@ def test_the_grams_are_the_text_its_words_their_pairs_and_runs_of_letters():
     assert set(grams[starts[1] :]) == {fnv("  ")}
 
 
+def test_each_character_of_a_script_without_spaces_is_a_word():
+    starts, grams = find_grams(["新车x5好", "新 车 x5 好"], np.arange(BUCKETS, dtype=np.int32))
+    assert list(grams[: starts[1]]) == list(grams[starts[1] :])
+    assert fnv(" 新 车 ") in grams
+
+
 def test_bags_multiply_as_their_dense_matrix():
     bags = Bags(np.array([0, 2, 2, 3]), np.array([0, 2, 1], np.int32), np.array([3.0, 2, 4]))
     dense = np.array([[0.6, 0, 0.8], [0, 0, 0], [0, 1, 0]])

@@ -96,9 +96,11 @@ def fit_kernel(matrix: Floats, levels: Ints, target: Floats, loss: Loss, setting
     scaling = learn_scaling(matrix, levels, target)
     signals = on_grid(scaling.apply(matrix))
     process = _Process(scaling, len(rows))
+    # A heavy row counts for more, but is no less noisy. Taken as such, its noise would be learned as detail.
+    sureness = np.minimum(weights / np.median(weights), 1)
     for step in range(settings.steps):
         batch = _batch(generator, signals * process.scales, step)
-        process.learn(signals[batch], target[batch], weights[batch], 1 - step / settings.steps)
+        process.learn(signals[batch], target[batch], sureness[batch], 1 - step / settings.steps)
     metric = process.metric()
     points = product(signals, metric)
     solved = Cholesky(process.covariance(points, weights), target, inverts=bool(loss.quantile))
