@@ -35,7 +35,7 @@ def derived_from_target(evidence: Evidence) -> Findings:
     inputs = [name for name in evidence.closeness if name not in reported]
     unlisted = evidence.unlisted.drop(columns=[*protocol.columns], errors="ignore")
     frame = pd.concat([evidence.train.frame, unlisted], axis=1)
-    for derived in derived_features(frame, protocol.target, inputs, protocol.time):
+    for derived in derived_features(frame, protocol.target, inputs, protocol.time, evidence.positions):
         said = f"{derived.column} {derived.evidence}"
         if derived.may_be_known:
             remedy = "Unless it is known when you predict, give it role: after."

@@ -57,7 +57,7 @@ def _with_roles(draft: Draft, found: Survey, dataset: Dataset) -> tuple[Draft, R
         train = dataset.rows("train")
     sample = train.take(sample_of(len(train)))
     propose_after(draft, sample.frame)
-    propose_derived(draft, train.frame)
+    propose_derived(draft, train.frame, dataset.positions("train"))
     propose_categories(draft, sample)
     return draft, train, dataset.positions("train")
 

@@ -56,8 +56,8 @@ def _shared_by_copies(draft: Draft, frame: pd.DataFrame, pairs: Ints) -> list[st
     return []
 
 
-def propose_derived(draft: Draft, train: pd.DataFrame) -> None:
-    for derived in derived_features(train, draft.target, draft.with_role("feature"), draft.time):
+def propose_derived(draft: Draft, train: pd.DataFrame, positions: Ints) -> None:
+    for derived in derived_features(train, draft.target, draft.with_role("feature"), draft.time, positions):
         line, reason = draft.columns[derived.column], f"it {derived.evidence}"
         if derived.may_be_known:
             if not names_something_earlier(derived.column):

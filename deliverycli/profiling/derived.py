@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from deliverycli.arrays import Bools, Floats, Ints
+from deliverycli.arrays import Floats, Ints
 from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.profiling.echoes import echoes
 from deliverycli.profiling.relations import STRONG, are_free
@@ -25,6 +25,7 @@ _MOST_ROWS, _MOST_LABELS = 3_000, 20  # bound the time, which is then linear in 
 _ROUNDING = 1e-9  # of a value: a spread that is as good as none
 
 _FEWEST_IN_A_LEVEL, _SURE_LEVEL = 4, 30  # distinct targets: a line fits fewer by chance, and more never
+_RANKED_STEPS = 10  # in most levels, of a count from 0 or 1; a dose or a visit has fewer
 _UNEXPLAINED, _UNEXPLAINED_IN_PART = 0.01, 0.001  # of a level's variance: in most levels, or in only some
 _SOME_ROWS = 0.1  # a leak in fewer hardly moves the score
 _FALLING = -0.7  # a correlation; that of a mean of the other rows is -1 but for rounding
@@ -45,8 +46,13 @@ class Derived:
     may_be_known: bool = False  # as an early reading of the outcome is
 
 
-def derived_features(frame: pd.DataFrame, target: str, inputs: list[str], time: str | None) -> list[Derived]:
-    """The `inputs` that give the target away. Any column of `frame` may be a category or a series."""
+def derived_features(
+    frame: pd.DataFrame, target: str, inputs: list[str], time: str | None, positions: Ints | None
+) -> list[Derived]:
+    """The `inputs` that give the target away. Any column of `frame` may be a category or a series.
+
+    `positions` are those of the rows in their file, if they come from one.
+    """
     numbers = [name for name in inputs if is_number(frame[name])]
     if len(frame) < FEWEST_ROWS or not numbers:
         return []
@@ -58,7 +64,7 @@ def derived_features(frame: pd.DataFrame, target: str, inputs: list[str], time: 
     for label in labels:
         others = [name for name in numbers if name != label]
         found += _within(sample, target, others, label, is_no_cause if label in inputs else None, time)
-    found += [Derived(*each) for each in windows_of_targets(frame, target, numbers, labels, time)]
+    found += [Derived(*each) for each in windows_of_targets(frame, target, numbers, labels, time, positions)]
     echo = f"is {target} with some noise, as an effect of it is: beside {target}, no other input bears on it"
     found += [Derived(name, echo, True) for name in echoes(sample[inputs], sample[target].to_numpy())]
     first = {derived.column: derived for derived in reversed(found)}
@@ -155,22 +161,25 @@ def _within(
     misfit = np.where(tells, 1 - lines.correlation**2, 1)
     is_sure = tells & (distinct[starts, None] >= _SURE_LEVEL) & (lines.rows >= _SURE_LEVEL)
     mostly = np.average(misfit <= _UNEXPLAINED, axis=0, weights=weights) > 0.5
-    is_exact = (misfit <= _UNEXPLAINED_IN_PART) | _in_order(values, observed[rows], codes[rows], starts)
+    steps = _steps_in_order(values, observed[rows], codes[rows], starts)
+    is_exact = (misfit <= _UNEXPLAINED_IN_PART) | (steps >= _SURE_LEVEL)
+    is_rank = np.average(tells & (steps >= _RANKED_STEPS), axis=0, weights=weights) > 0.5
+    is_rank &= np.any((values == 0) | (values == 1), axis=0) & ~np.any(values % 0.5 > 0, axis=0)
+    mostly |= is_rank
     partly = weights @ (is_sure & is_exact) >= _SOME_ROWS
     # A mean of the other rows falls as the row's own target rises, and stays near the level's mean.
     falls = np.average((lines.correlation < _FALLING) & lines.share_a_mean, axis=0, weights=weights) > 0.5
     for place in np.flatnonzero(falls | mostly | partly):
         name = numbers[place]
         # What comes from the target has about as many values; a dose or a year has a few, in every level.
-        if falls[place] or (
-            may_leak and frame[name].nunique() >= frame[target].nunique() / 2 and may_leak(name)
-        ):
+        is_varied = is_rank[place] or frame[name].nunique() >= frame[target].nunique() / 2
+        if falls[place] or (may_leak and is_varied and may_leak(name)):
             where = "each value" if mostly[place] or falls[place] else "some values"
             yield Derived(name, f"gives {target} away within {where} of {label}")
 
 
-def _in_order(values: Floats, observed: Floats, codes: Ints, starts: Ints) -> Bools:
-    """For each level and column, whether it only rises or only falls with the target, as a rank does."""
+def _steps_in_order(values: Floats, observed: Floats, codes: Ints, starts: Ints) -> Ints:
+    """For each level and column, how often it moves with the target, if only one way as a rank does."""
     order = np.lexsort((observed, codes))
     values, observed = values[order], observed[order]
     is_step = (np.diff(codes, append=-1) == 0) & (np.diff(observed, append=observed[-1]) > 0)
@@ -179,7 +188,7 @@ def _in_order(values: Floats, observed: Floats, codes: Ints, starts: Ints) -> Bo
         np.add.reduceat(moves & is_step[:, None], starts, dtype=np.int64)
         for moves in (following > values, following < values)
     )
-    return np.asarray((np.maximum(rises, falls) >= _SURE_LEVEL) & (np.minimum(rises, falls) == 0))
+    return np.where(np.minimum(rises, falls) == 0, np.maximum(rises, falls), 0)
 
 
 class _Lines:

@@ -43,11 +43,15 @@ def echoes(inputs: pd.DataFrame, target: Floats) -> Iterator[str]:
 
 
 def _scores(column: pd.Series, target: Floats) -> Floats:
-    """Of a category, each level's mean of the target in its other rows."""
+    """Of a category, each level's mean of the target in the other half of the rows.
+
+    A mean of all the other rows would fall as the row's own target rises, and so be taken for its echo.
+    """
     if is_number(column):
         return normal_scores(column.to_numpy())
-    codes = codes_of(column) + 1
-    return standardised((np.bincount(codes, target)[codes] - target) / np.bincount(codes)[codes])
+    cells = 2 * (codes_of(column) + 1) + np.arange(len(column)) % 2
+    sums, sizes = (np.bincount(cells, weights, cells.max() + 2) for weights in (target, None))
+    return standardised((sums / (sizes + 1))[cells ^ 1])
 
 
 def _is_an_echo(column: Floats, others: Floats, target: Floats) -> bool:

@@ -17,6 +17,7 @@ from deliverycli.profiling.statistics import (
     follows,
     is_date,
     is_number,
+    is_text,
     is_time_of_day,
     rank_scores,
     share_explained,
@@ -37,6 +38,8 @@ _HEAP_SHARE, _HEAP_TIMES = 0.05, 20  # of the rows, and of the middle group's si
 _TOGETHER = 2  # runs of rows for each value, since a rounded trait is shared by a few groups
 _TOLD_APART = 0.25  # of the values, by their traits; a few sorted categories tell no rows apart
 _TELLING = 0.2  # of the variance; without less, the error would hardly rise by a tenth
+# No one names kinds of thing by e-mail addresses or random keys, and seldom by long numbers.
+_ADDRESS, _SERIAL, _MOST = r"(?i)\w@\w|^[0-9a-f]{8}[-0-9a-f]{4,}$", r"\d{4}$|^\d{3,}\D?$", 0.9
 _LONGEST_CYCLE = 31  # hours and days come equally often too
 
 
@@ -63,7 +66,8 @@ def possible_groups(
     whole = pd.concat([frame, idle], axis=1)
     sites = dict(clumps(frame, FEWEST_GROUPS))
     implied = dict(indicator_sets(frame, FEWEST_GROUPS)) | sites
-    implied |= {formula: formula for formula in _telling_pieces(whole, frame)}
+    cut = dict(_telling_pieces(whole, frame))
+    implied |= {formula: formula for formula in cut.values()}
     frame = frame.assign(**{name: evaluate(formula, whole) for name, formula in implied.items()})
     coded = {str(name): codes_of(column) for name, column in frame.items()}
     # A time of day goes with its own hour, and is no trait.
@@ -85,7 +89,14 @@ def possible_groups(
         if found := _judged(name, frame[name], codes, is_label, values[is_trait], share):
             found = found._replace(is_entity=found.is_entity or name in sites, formula=implied.get(name))
             is_named = is_label and names_a_unit(name)
-            ranked[found] = (is_named, found.is_entity, is_label, is_trait.sum(), -found.rows_each)
+            ranked[found] = (
+                is_named,
+                found.is_entity,
+                name not in cut,
+                is_label,
+                is_trait.sum(),
+                -found.rows_each,
+            )
     best_first = sorted(ranked, key=ranked.__getitem__, reverse=True)
     # Of columns that group the rows alike, such as a subject's number and height, one stands for all.
     alike: dict[bytes, Grouping] = {}
@@ -125,7 +136,7 @@ def might_be_a_group(name: str, column: pd.Series, target: Floats) -> bool:
     codes = codes_of(column)
     if codes.max() + 1 < FEWEST_GROUPS or names_a_lasting_kind(name):
         return False
-    return evenness(codes) >= _EVEN and share_explained(codes, rank_scores(target)) >= _TELLING
+    return evenness(codes) >= _LIKE_DRAWS and share_explained(codes, rank_scores(target)) >= _TELLING
 
 
 def can_group(column: pd.Series) -> bool:
@@ -159,8 +170,8 @@ def _repeats_enough(codes: Ints) -> bool:
     return bool(sizes.max() <= _MOST_IN_ONE * len(codes))
 
 
-def _telling_pieces(whole: pd.DataFrame, frame: pd.DataFrame) -> Iterator[str]:
-    """Of each code, the coarsest piece that the frame's columns best betray, unless one already names it."""
+def _telling_pieces(whole: pd.DataFrame, frame: pd.DataFrame) -> Iterator[tuple[str, str]]:
+    """Each code, and the coarsest piece that the frame's columns best betray, unless one already names it."""
     names = list(frame.columns[:_MOST_COMPARED])
     for name in whole.columns[:_MOST_COMPARED] if names else ():
         coded = {formula: codes for formula, codes in pieces(whole[name]).items() if _repeats_enough(codes)}
@@ -174,7 +185,7 @@ def _telling_pieces(whole: pd.DataFrame, frame: pd.DataFrame) -> Iterator[str]:
         told_apart = np.unique(others[found], axis=1).shape[1] if len(found) else 0
         is_named = any(can_be_a_label(frame[names[one]]) and follows(codes, others[one]) for one in found)
         if min(told_apart, codes.max()) >= max(FEWEST_GROUPS, _TOLD_APART * codes.max()) and not is_named:
-            yield best
+            yield name, best
 
 
 def _by_chance(others: Ints) -> Floats:
@@ -199,6 +210,11 @@ def _agreement(codes: Ints, others: Ints) -> Floats:
     return np.asarray(agree.sum(axis=1) / max(agree.shape[1], 1))
 
 
+def _is_spelled(column: pd.Series, pattern: str) -> bool:
+    """Whether nearly all of a text's first values hold the pattern."""
+    return is_text(column) and column.iloc[:_PAIRS].dropna().astype(str).str.contains(pattern).mean() > _MOST
+
+
 def _judged(
     name: str, column: pd.Series, codes: Ints, is_label: bool, traits: Ints, share: float
 ) -> Grouping | None:
@@ -211,13 +227,14 @@ def _judged(
         is_sorted = column.dropna().is_monotonic_increasing or column.dropna().is_monotonic_decreasing
         is_a_trait = (is_together and not is_sorted) or (twins and even >= _LIKE_DRAWS)
         return Grouping(name, False, True, rows_each) if is_a_trait and values >= FEWEST_GROUPS else None
-    if names_a_unit(name) or (is_together and len(traits)) or (twins > 1 and even >= _LIKE_DRAWS):
+    is_named = names_a_unit(name) or _is_spelled(column, _ADDRESS)
+    if is_named or (is_together and len(traits)) or (twins > 1 and even >= _LIKE_DRAWS):
         return Grouping(name, True, True, rows_each)
     if values < FEWEST_GROUPS:
         return None
     has_equal_sizes = np.ptp(np.bincount(codes)) <= 1
     is_small = rows_each < _SMALL
-    is_numbered = (is_small and is_number(column)) or (
+    is_numbered = (is_small and (is_number(column) or _is_spelled(column, _SERIAL))) or (
         has_equal_sizes and (is_small or values > _LONGEST_CYCLE)
     )
     # Common and rare kinds often lie within a coarser one, as districts do in a few towns.

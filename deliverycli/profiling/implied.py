@@ -17,6 +17,7 @@ _MOST_INDICATORS = 300  # in a formula that a protocol can hold
 _CELLS, _FINER = 16, 4  # along each side of the coarse grid, and of each of its cells
 _CLUMPED = 2.5  # fine cells in use for each coarse one: points fill 1, a line 4 and an area up to 16
 _ROWS_IN_A_CELL = 4  # with fewer, the rows run out before the fine cells do
+_ROWS_FOR_A_CODE = 5  # at most; one that comes more often is itself the group, or a kind
 _LONGEST_CODE = 40  # characters; longer texts are notes
 _SEPARATORS = "-_/. "
 
@@ -56,7 +57,7 @@ def clumps(frame: pd.DataFrame, fewest: int) -> Iterator[tuple[str, str]]:
 
 def pieces(column: pd.Series) -> dict[str, Ints]:
     """Of codes that hardly repeat, such as P17-3 or an unread time: formulas for pieces, and their codes."""
-    if not is_text(column) or column.nunique() < len(column) / 2:
+    if not is_text(column) or (values := column.nunique()) < len(column) / _ROWS_FOR_A_CODE:
         return {}
     texts, name = texts_of(column.astype(str)).fill_null(""), in_formula(str(column.name))
     shortest, longest = pc.min_max(pc.utf8_length(texts)).as_py().values()
@@ -73,7 +74,8 @@ def pieces(column: pd.Series) -> dict[str, Ints]:
         for count in (size,) if shortest == longest else (size, -size):
             cut[f"left({name}, {count})"] = pc.utf8_slice_codeunits(texts, 0, count)
             cut[f"right({name}, {count})"] = pc.utf8_slice_codeunits(texts, -count)
-    return {formula: piece.dictionary_encode().indices.to_numpy() for formula, piece in cut.items()}
+    coded = {formula: piece.dictionary_encode().indices.to_numpy() for formula, piece in cut.items()}
+    return {formula: codes for formula, codes in coded.items() if codes.max() + 1 < values}
 
 
 def _cells_in_use(points: Floats) -> int:

@@ -32,18 +32,24 @@ _FEWEST_VALUES = 20  # what comes from a target has many, and a flag for Decembe
 
 
 def windows_of_targets(
-    frame: pd.DataFrame, target: str, numbers: list[str], labels: list[str], time: str | None
+    frame: pd.DataFrame,
+    target: str,
+    numbers: list[str],
+    labels: list[str],
+    time: str | None,
+    positions: Ints | None,
 ) -> Iterator[tuple[str, str]]:
     """Each of the `numbers` that is one, with words that complete its name. `labels` may name a series."""
-    if not (clock := time or _clock(frame)):
+    clock = time or _clock(frame)
+    if (times := numbers_of(frame[clock]) if clock else positions) is None:
         return
-    times = numbers_of(frame[clock])
-    frame = frame.iloc[ordered_by(times)[: min(len(present(times)), _SCANNED)]]
+    earliest = ordered_by(times := times.astype(np.float64))[: min(len(present(times)), _SCANNED)]
+    frame = frame.iloc[earliest]
     labels = [name for name in labels if name != clock]
     for label in labels:
         for name in _to_date(frame.iloc[:_MOST_ROWS], target, numbers, label):
             yield name, f"sums up the {target} of each {label} to date, the row's own included"
-    for names, series in _series(frame, clock, labels):
+    for names, series in _series(frame, times[earliest], labels):
         rows = np.argsort(series, kind="stable")[:_MOST_ROWS]
         sizes = np.bincount(series[rows])
         reach = int(min(_REACH, np.median(sizes[series[rows]]) // 3, len(rows) // (4 * _ROWS_PER_TERM)))
@@ -78,13 +84,14 @@ def _to_date(frame: pd.DataFrame, target: str, numbers: list[str], label: str) -
     return [numbers[place] for place in np.flatnonzero(found)]
 
 
-def _series(frame: pd.DataFrame, clock: str, labels: list[str]) -> Iterator[tuple[tuple[str, ...], Ints]]:
+def _series(frame: pd.DataFrame, times: Floats, labels: list[str]) -> Iterator[tuple[tuple[str, ...], Ints]]:
     """Ways to part the rows into series that have one row at a time: by no column, by one, or else by two."""
     first = frame.iloc[:_MOST_ROWS]
-    coded = {name: codes_of(first[name]) for name in [clock, *labels]}
+    coded = {name: codes_of(first[name]) for name in labels}
+    moments = codes_of(pd.Series(times[:_MOST_ROWS]))
 
     def is_one_at_a_time(names: tuple[str, ...]) -> bool:
-        keys = _combinations([coded[name] for name in (clock, *names)], len(first))
+        keys = _combinations([moments, *(coded[name] for name in names)], len(first))
         return bool(keys.max() >= _NEARLY_ALL * len(first))
 
     ways = list(filter(is_one_at_a_time, [(), *combinations(labels, 1)]))

@@ -524,3 +524,49 @@ def test_days_that_were_interpolated_between_weeks_stop_the_study(project, draft
     drafted(table.assign(t=days(), y=table["y"].where(table.index % 7 == 0).interpolate().round(3)))
 
     assert "straight lines" in findings(project)["placeholder_targets"]["message"]
+
+
+@pytest.mark.parametrize(("levels", "ascending"), [(6, True), (40, False)])
+def test_the_targets_rank_within_a_category_is_set_aside(drafted, table, random, levels, ascending):
+    frame = table.assign(k=[f"k{each}" for each in random.integers(0, levels, ROWS)])
+    ranks = frame.groupby("k")[["y", "a"]].rank(ascending=ascending)
+
+    protocol = drafted(frame.assign(p=ranks["y"], q=ranks["a"]))
+
+    assert protocol.with_role("after") == ["p"]
+
+
+@pytest.mark.parametrize(("shift", "after"), [(-1, ["z"]), (1, [])])
+def test_the_next_rows_target_is_set_aside_without_a_date(drafted, table, shift, after):
+    frame = table.assign(y=table["y"].ewm(alpha=0.5).mean().round(3))
+
+    assert drafted(frame.assign(z=frame["y"].shift(shift))).with_role("after") == after
+
+
+def test_a_nearly_constant_category_is_no_effect_of_the_target(drafted, table):
+    frame = table.assign(street=np.where(np.arange(ROWS) % 300, "paved", "gravel"))
+    frame.loc[frame["street"] == "gravel", "y"] = 20
+
+    assert "street" in drafted(frame).features
+
+
+@pytest.mark.parametrize(
+    ("spelling", "groups"),
+    [("user{}@firm.org", ["k"]), ("{:08x}-0a1b", ["k"]), ("K-{:05}", ["k"]), ("kind {}", [])],
+)
+def test_groups_of_uneven_size_are_known_by_how_they_are_spelled(drafted, table, random, spelling, groups):
+    person = random.permutation(np.repeat(np.arange(200), random.geometric(1 / 8, 200))[:ROWS])
+    frame = table.assign(k=[spelling.format(each) for each in person])
+    frame["y"] += random.normal(0, 4, 200)[person].round(2)
+
+    assert drafted(frame).with_role("group") == groups
+
+
+def test_a_code_that_repeats_may_still_hold_a_coarser_group(drafted, table, random):
+    subject = np.arange(ROWS) // 30
+    level, trait = random.normal(0, 4, (2, 30))[:, subject].round(2)
+    frame = table.assign(k=[f"S{each:03}_{row % 8}" for row, each in enumerate(subject)], trait=trait)
+
+    protocol = drafted(frame.assign(y=frame["y"] + level).sample(frac=1, random_state=0))
+
+    assert protocol.columns["group"].formula == "before(k, '_')"
