@@ -163,7 +163,9 @@ def _within(
     mostly = np.average(misfit <= _UNEXPLAINED, axis=0, weights=weights) > 0.5
     steps = _steps_in_order(values, observed[rows], codes[rows], starts)
     is_exact = (misfit <= _UNEXPLAINED_IN_PART) | (steps >= _SURE_LEVEL)
-    is_rank = np.average(tells & (steps >= _RANKED_STEPS), axis=0, weights=weights) > 0.5
+    # A column of a few codes can step as often, by turning back among equal targets.
+    counts_up = tells & (steps >= _RANKED_STEPS) & (steps <= np.fmax.reduceat(values, starts))
+    is_rank = np.average(counts_up, axis=0, weights=weights) > 0.5
     is_rank &= np.any((values == 0) | (values == 1), axis=0) & ~np.any(values % 0.5 > 0, axis=0)
     mostly |= is_rank
     partly = weights @ (is_sure & is_exact) >= _SOME_ROWS

@@ -46,6 +46,11 @@ def windows_of_targets(
     earliest = ordered_by(times := times.astype(np.float64))[: min(len(present(times)), _SCANNED)]
     frame = frame.iloc[earliest]
     labels = [name for name in labels if name != clock]
+    if not clock:  # The file may merely be sorted, and a few common values then agree with those nearby.
+        distinct = frame[[target, *numbers]].iloc[:_MOST_ROWS].nunique()
+        numbers = [name for name in numbers if distinct[name] >= max(_FEWEST_VALUES, distinct[target] / 2)]
+    if not numbers:
+        return
     for label in labels:
         for name in _to_date(frame.iloc[:_MOST_ROWS], target, numbers, label):
             yield name, f"sums up the {target} of each {label} to date, the row's own included"
@@ -63,7 +68,7 @@ def windows_of_targets(
         yield from (
             (numbers[place], f"holds the {target} of later rows{same}") for place in np.flatnonzero(later)
         )
-        for place in np.flatnonzero(own):
+        for place in np.flatnonzero(own) if clock else ():
             yield numbers[place], f"holds the row's own {target} with those of earlier rows{same}"
 
 
