@@ -17,7 +17,7 @@ from deliverycli.profiling.extremes import Extreme, odd_extremes
 from deliverycli.profiling.probes import Probe
 from deliverycli.profiling.relations import Relation, closeness, exact_relations
 from deliverycli.profiling.statistics import FEWEST_ROWS, is_number, is_row_number, sample_of
-from deliverycli.protocol.columns import Role
+from deliverycli.protocol.columns import Role, is_a_measure
 from deliverycli.protocol.schema import Protocol
 
 Findings = Iterator[Finding]
@@ -104,7 +104,7 @@ class Evidence:
             Probe(self.train, protocol.target, protocol.features, protocol.time),
             frame_of({str(name): values_of(column) for name, column in columns.items()}, len(self.train)),
             self.positions,
-            [name for name, column in protocol.columns.items() if column.unit],
+            [name for name, column in protocol.columns.items() if is_a_measure(column.unit)],
             len(self.train) / sum(self.summary.rows.values()),
             protocol.id,
         )

@@ -1,6 +1,7 @@
 """Applying the protocol's columns to a source: types, marks of a gap, ranges and formulas."""
 
 import ast
+import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -29,6 +30,7 @@ from deliverycli.protocol.columns import Column
 from deliverycli.wording import listing
 
 MAX_MAGNITUDE = 1e100  # sums of squares must neither overflow nor vanish
+_TWO_READINGS = "the number's point or comma may mark decimals or thousands"
 DECIMAL_REMEDY = 'Use one decimal mark throughout, and name it under data: decimal: "." or decimal: ",".'
 
 
@@ -163,7 +165,7 @@ def _quoted(expression: str) -> set[str]:
 
 def _refuse_doubtful_dates(typed: Typed, name: str, raw: RawColumn, dates: Dates) -> None:
     """A value with two readings is not invalid, so no rule may make it a gap."""
-    column, source = typed.columns[name], typed.source
+    column, source, own = typed.columns[name], typed.source, typed.columns[name].timezone
     if dates.rivals:
         choices = listing((f'format: "{spelling}"' for spelling in dates.rivals), "or")
         raise DataError(
@@ -171,6 +173,16 @@ def _refuse_doubtful_dates(typed: Typed, name: str, raw: RawColumn, dates: Dates
             "the dates can be read in more than one order of day, month and year.",
             f"Give the column type: datetime and {choices}, or write its dates as 2024-01-31.",
         )
+    local = [datetime(2020, m, 1, tzinfo=ZoneInfo(own)).tzname() for m in (1, 7) if own]
+    # Summer time is the same zone's: CEST goes with CET, and EDT with EST.
+    known = {re.sub("[DS]?T$", "", zone or "") for zone in (*local, *(column.zone_names or ()))}
+    for zone in () if source.reading.is_format_1 else dates.zone_names:
+        if re.sub("[DS]?T$", "", zone) not in known:
+            raise DataError(
+                f"{source.place(int(raw.per_cell(having(raw.words, f' {zone}$'), False).argmax()))}, "
+                f"column {name!r}: the time is in {zone}, and the study's times are not known to be.",
+                "Write it as a local time without the name, or list the name under the column's zone_names.",
+            )
     if dates.zoned.any() and not column.timezone:
         is_odd = dates.zoned if source.is_foreign else dates.zoned != (2 * dates.zoned.sum() > dates.found())
         row = int(np.argmax(is_odd & ~np.isnat(dates.moments)))
@@ -187,7 +199,7 @@ def _refuse_doubtful_numbers(typed: Typed, name: str, raw: RawColumn, wrong: Boo
     bare, unread = without_unit(raw.words, unit) if unit else raw.words, wrong & np.isnan(raw.numbers)
     doubtful, numerals = (unread & raw.per_cell(having(bare, shape), False) for shape in (DOUBTFUL, NUMERAL))
     for cells, most, fault in (
-        (doubtful, 0, "the number's point or comma may mark decimals or thousands"),
+        (doubtful, 0, _TWO_READINGS),
         (numerals, sound, "the number has another decimal mark than the one that the file is read by"),
     ):
         if cells.sum() > most:
@@ -207,6 +219,8 @@ def _checked(typed: Typed, name: str, raw: RawColumn, result: Cast) -> Values:
     column, values = typed.columns[name], result.values
     if result.dates:
         _refuse_doubtful_dates(typed, name, raw, result.dates)
+    elif column.type == "number" and (place := typed.source.doubts.get(typed.header.get(name, ""))):
+        raise DataError(f"{place}, column {name!r}: {_TWO_READINGS}.", DECIMAL_REMEDY)
     if result.wrong is not None and result.wrong.any():
         if not result.dates:
             _refuse_doubtful_numbers(typed, name, raw, result.wrong, int(np.sum(~np.isnan(values))))

@@ -83,9 +83,9 @@ class Dataset:
             types={name: column.declared_type or "category" for name, column in main.typed.columns.items()},
             formats=_worked_out(self.protocol, main, "format"),
             worked_out={
-                name: column.model_dump(include={"first_year", "timezone"}, exclude_none=True)
+                name: column.model_dump(include={"first_year", "timezone", "zone_names"}, exclude_none=True)
                 for name, column in main.typed.columns.items()
-                if column.first_year or column.timezone
+                if column.first_year or column.timezone or column.zone_names
             },
             totals=self.totals,
             separator=main.typed.source.reading.separator,

@@ -1,8 +1,13 @@
 """Working out what a protocol leaves unsaid about a column: its type, its unit and its dates' format."""
 
+from typing import Literal
+
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
+from deliverycli.arrays import Ints
 from deliverycli.data.casting import TRUE_OR_FALSE, cast, truths_of
 from deliverycli.data.rows import Values
 from deliverycli.expressions.evaluate import as_data_error
@@ -17,6 +22,10 @@ _MOSTLY = 0.9  # a column is of a type if this share of its values are
 _MOST_WORDS = 50_000  # a sample of this many cells tells as much as all of them
 _SCALES = ("k", "K", "M", "mn", "B", "bn", "lakh", "cr")  # no units where 800 stands beside 1.5k
 _FEWEST_MEASURES = 10  # fewer distinct values with several endings are codes, as 1st and 2nd are
+_MANY_NUMBERS = 25  # fewer beside a word or two may be levels, as the 22 chromosomes beside X and Y are
+_AMOUNT = r"^[^\pL\d]{0,2}\d+([.,]\d+)?( ?[^\d\s.,:/-]\D{0,7}(m[23])?)?$"  # as 850 g, <0.5 and 12+ are
+
+Doubt = Literal["codes", "versions", "amounts"]
 
 
 def infer(raw: RawColumn) -> Column:
@@ -37,6 +46,8 @@ def infer(raw: RawColumn) -> Column:
         dates = raw.dates()
         # Dates in several spellings are dates still: as a category, they would hide the rows' order in time.
         is_sure = like_dates >= _MOSTLY and not numbers and order_of(dates.format or "%Y")
+        if is_sure and "d" not in order_of(dates.format or "%d"):  # many a code has the shape of 2024-05
+            is_sure = raw.dates(any_spelling=True).found() >= _MOSTLY * filled
         if dates.found() >= (1 / 3 if is_sure else _MOSTLY) * filled:
             return Column(type="datetime")
     # A number is one under either decimal mark, and with any sign for a minus, as in (5) and 5-.
@@ -56,14 +67,44 @@ def infer(raw: RawColumn) -> Column:
     return Column(type="boolean" if is_plain and not numbers and not np.isnan(truths).any() else "category")
 
 
-def infer_for_draft(raw: RawColumn) -> tuple[Column, bool]:
-    """Only a draft takes digits for dates or codes, since it shows the user. Says whether they are codes."""
-    column = infer(raw)
-    if column.type != "number":
-        return column, False
-    if has_codes(raw):
-        return Column(type="category"), True
-    return Column(type="datetime") if _are_compact_dates(raw) else column, False
+def infer_for_draft(raw: RawColumn) -> tuple[Column, Doubt | None]:
+    """A draft guesses more boldly, since it shows the user. Says why digits became a category."""
+    column, (words, counts) = infer(raw), raw.other_words()
+    if column.type == "category" and _are_marks(raw, words, counts):
+        column = Column(type="number")
+    if column.type == "number":
+        if has_codes(raw):
+            return Column(type="category"), "codes"
+        return Column(type="datetime") if _are_compact_dates(raw) else column, None
+    words = raw.words[:_MOST_WORDS].unique()
+    digits = words.filter(having(words, r"\d"))
+    if _are_seasons(digits):
+        return Column(type="datetime", format=f"%Y{digits[0].as_py()[4]}%y"), None
+    if column.type == "datetime":
+        return (Column(type="category"), "versions") if _are_versions(digits) else (column, None)
+    amounts = having(digits, _AMOUNT).sum()
+    return column, "amounts" if amounts >= max(_MANY_NUMBERS, _MOSTLY * len(digits)) else None
+
+
+def _are_marks(raw: RawColumn, words: pa.Array, counts: Ints) -> bool:
+    """Whether one or two words, in whatever language, stand for the gaps among many different numbers."""
+    numbers = raw.numbers[~np.isnan(raw.numbers)]
+    if len(np.unique(numbers[:_MOST_WORDS])) < _MANY_NUMBERS:
+        return False
+    marks = pd.Series(counts).groupby(pc.utf8_lower(words).to_pandas().mask(having(words, r"\d"))).sum()
+    return bool(counts.sum() - marks.nlargest(2).sum() <= (1 - _MOSTLY) * len(numbers))
+
+
+def _are_seasons(words: pa.Array) -> bool:
+    is_shaped = len(words) > 1 and having(words, r"^\d{4}[-/]\d\d$").all()
+    return bool(is_shaped) and all((int(word[:4]) + 1) % 100 == int(word[5:]) for word in words.to_pylist())
+
+
+def _are_versions(words: pa.Array) -> bool:
+    """Such as 2.3.14. Dates would have a leading zero, a late day, or always the first of the month."""
+    minor = "[1-9]?" if having(words, r"\.0\.").any() else "1?"  # no day is 0
+    is_shaped = having(words, rf"^(\d|1[0-2])\.{minor}\d\.[1-9]?\d$").all()
+    return bool(len(words) and is_shaped and not any(having(words, day).all() for day in (r"^1\.", r"\.1\.")))
 
 
 def _are_compact_dates(raw: RawColumn) -> bool:
@@ -122,5 +163,6 @@ def with_date_settings(column: Column, dates: Dates, source: Source) -> Column:
         "format": None if dates.rivals else dates.format,
         "first_year": dates.first_year,
         "timezone": "UTC" if is_zoned or source.reading.is_format_1 else None,
+        "zone_names": None if source.is_foreign or column.timezone else dates.zone_names or None,
     }
     return column.model_copy(update={key: getattr(column, key) or value for key, value in found.items()})

@@ -10,7 +10,7 @@ import pandas as pd
 
 from deliverycli.data.casting import cast, in_one_case
 from deliverycli.data.dataset import Dataset, split_sources
-from deliverycli.data.inference import infer_for_draft, with_date_settings
+from deliverycli.data.inference import Doubt, infer_for_draft, with_date_settings
 from deliverycli.data.rows import Values, frame_of
 from deliverycli.expressions.types import ColumnType
 from deliverycli.files.header import match_names
@@ -25,9 +25,9 @@ from deliverycli.protocol.sources import Files, Reading
 @dataclass(frozen=True)
 class Surveyed:
     type: ColumnType
-    settings: dict[str, Any]  # what else a protocol should declare: unit, format, first_year and timezone
+    settings: dict[str, Any]  # what else a protocol should declare, such as its unit or format
     doubtful_formats: tuple[str, ...]  # the user must choose; the values follow the first
-    is_code: bool  # digits that a number would not keep, such as 007; then the type is category
+    digits: Doubt | None  # what the digits of a category look like
     stray_words: dict[str, int]  # what does not fit the type, commonest first; gaps in the values
 
 
@@ -51,15 +51,15 @@ def survey(path: Path, reading: Reading, target: str, jobs: int = 1) -> Survey:
     for name, raw in source.columns.items():
         columns[name], values[name] = _surveyed(raw, source)
     found = source.reading
-    # What nearly every file has needs no line in the draft.
-    if found.separator in (",", None) and found.decimal != ",":
+    # What nearly every file has needs no line in the draft, and a line would silence any doubt.
+    if source.doubts or (found.separator in (",", None) and found.decimal != ","):
         found = found.model_copy(update={"separator": reading.separator, "decimal": reading.decimal})
     header = match_names([target], source.columns, source.name)
     return Survey(header[target], found, columns, frame_of(values, len(source)), source)
 
 
 def _surveyed(raw: RawColumn, source: Source) -> tuple[Surveyed, Values]:
-    column, is_code = infer_for_draft(raw)
+    column, digits = infer_for_draft(raw)
     result = cast(raw, column, source.reading.missing)
     if result.dates:
         column = with_date_settings(column, result.dates, source)
@@ -70,7 +70,7 @@ def _surveyed(raw: RawColumn, source: Source) -> tuple[Surveyed, Values]:
         type=column.declared_type or "category",
         settings=column.model_dump(exclude_defaults=True, exclude={"type"}),
         doubtful_formats=result.dates.rivals if result.dates else (),
-        is_code=is_code,
+        digits=digits,
         stray_words=dict(strays.most_common()),
     )
     return surveyed, in_one_case(result.values, (), ()) if column.type == "category" else result.values

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from deliverycli.protocol.columns import Role
+from deliverycli.protocol.columns import Role, is_a_measure
 from deliverycli.protocol.load import protocol_from
 from deliverycli.protocol.schema import Protocol
 
@@ -55,7 +55,7 @@ class Draft:
     @property
     def amounts(self) -> list[str]:
         """The columns with a unit of measure, which are neither ids nor times."""
-        return [name for name, line in self.columns.items() if "unit" in line.settings]
+        return [name for name, line in self.columns.items() if is_a_measure(line.settings.get("unit"))]
 
     def features_in(self, frame: pd.DataFrame) -> list[str]:
         return [name for name in self.with_role("feature") if name in frame]

@@ -41,7 +41,7 @@ def propose_target(draft: Draft, found: Survey) -> None:
         raise DataError(
             f"the target must be a number, and {name} holds dates.", f"Try a span: --target '{example}'"
         )
-    if kind == "category" and not found.columns[name].is_code:
+    if kind == "category" and found.columns[name].digits != "codes":
         raise DataError(
             f"the target must be a number, and {name} holds text.",
             "Name another column, or save this one as plain numbers.",

@@ -29,6 +29,10 @@ from deliverycli.wording import count, listing
 _GAP_WORD = re.compile(
     r"\W+|\W*(unknown|unk|missing|none|nil|n\.?[ad]|not \w+|no data|tb[cd])\W*", re.IGNORECASE
 )
+_IF_MISREAD: dict[str | None, str] = {
+    "versions": "Are these dates, and no versions? Then use type: datetime and give their format.",
+    "amounts": "Are these amounts? Then write them as plain numbers in one unit, and run init again.",
+}
 _FEWEST_MARKS = 5  # a word that recurs so often is a convention, and no one row's value
 _FEWEST_CODES = 8  # trees part fewer values as easily in any order
 _ROWS_PER_CODE = 20  # enough for each value's mean
@@ -38,13 +42,14 @@ _JAGGED = 0.5  # halfway from a smooth curve, 0, to levels in random order, 1
 
 def first_line(surveyed: Surveyed, column: pd.Series, is_target: bool) -> Line:
     line = Line()
-    if surveyed.is_code:
+    if surveyed.digits == "codes":
         line.propose("digits that a number would not keep, such as leading zeros", type="category")
     elif surveyed.type != "number":
         line.settings["type"] = surveyed.type
     elif _is_zero_or_one(column):
         line.settings["type"] = "boolean"
     line.settings |= surveyed.settings
+    line.ask(_IF_MISREAD.get(surveyed.digits, ""))
     _ask_about_dates(line, surveyed)
     _answer_stray_words(line, surveyed, is_target)
     return line
@@ -62,6 +67,9 @@ def _ask_about_dates(line: Line, surveyed: Surveyed) -> None:
         line.meanwhile["format"] = formats[0]
     if "timezone" in surveyed.settings:
         line.ask("Hours and days are counted in UTC. For local ones, name the zone, as in Europe/Paris.")
+    if zones := surveyed.settings.get("zone_names"):
+        line.settings["zone_names"] = list(zones)
+        line.ask("Times are read as their clocks show them. If those are of several zones, write offsets.")
     if first := surveyed.settings.get("first_year"):
         line.ask(f"Do its two-digit years lie from {first} to {first + 99}? If not, correct first_year.")
     if surveyed.type == "datetime":
@@ -77,7 +85,10 @@ def _answer_stray_words(line: Line, surveyed: Surveyed, is_target: bool) -> None
         if _GAP_WORD.fullmatch(word) or (rows >= _FEWEST_MARKS and not re.search(r"\d", word))
     }
     if marks:
-        line.propose(f"not a {surveyed.type}, and reads like a gap", missing=list(marks))
+        question = (
+            "" if all(map(_GAP_WORD.fullmatch, marks)) else "Does each word mean that nothing is known?"
+        )
+        line.propose(f"not a {surveyed.type}, and reads like a gap", question, missing=list(marks))
     if (unit := surveyed.settings.get("unit")) and not is_target:
         units = dict(zip(strays, units_of(pa.array(list(strays), pa.string())), strict=True))
         if foreign := {word: other for word, other in units.items() if other and other != unit}:

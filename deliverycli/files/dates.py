@@ -44,6 +44,7 @@ _CLOCK = re.compile(
     r"|(?<=\d[ T]|, )\d\d?(?:\.\d\d\.|h)\d\d|(?<=\d[T_])\d{6})"
     r"(?P<fraction>[.,]\d+)?(?P<half> ?[AaPp][Mm])?(?P<zone> ?(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?))?"
 )
+_ZONE_NAME = r"(?P<clock>:\d\d) (?P<name>[A-Z]{1,2}[DES]T)$"
 _ZONED = r"\d:?\d\d(\.\d+)? ?(Z|UTC|GMT|[-+]\d\d(:?\d\d)?)$"
 # What each number or word of a date may stand for. The first pattern that fits it counts.
 _FIELDS = {
@@ -76,6 +77,7 @@ class Dates:
     format: str | None = None  # None for ISO 8601
     first_year: int | None = None  # of the century in which two-digit years were placed
     rivals: tuple[str, ...] = ()  # formats that fit equally well and disagree; `moments` follows the first
+    zone_names: tuple[str, ...] = ()  # such as CET; too many zones share a name for these to be converted
 
     def found(self) -> int:
         return int(np.count_nonzero(~np.isnat(self.moments)))
@@ -92,7 +94,9 @@ def read_dates(
     dates = _parse(texts, format, first_year) if format or any_spelling else _best_reading(texts, first_year)
     if any_spelling and order_of(format or "") != "Ydm":
         dates = _with_other_spellings(dates, texts, first_year)
-    return replace(dates, moments=dates.moments[cells], zoned=dates.zoned[cells])
+    named = pc.extract_regex(encoded.dictionary.filter(pc.ends_with(encoded.dictionary, "T")), _ZONE_NAME)
+    names = tuple(sorted(named.drop_null().field("name").unique().to_pylist()))
+    return replace(dates, moments=dates.moments[cells], zoned=dates.zoned[cells], zone_names=names)
 
 
 def share_like_dates(words: pa.Array) -> float:
@@ -127,7 +131,7 @@ def _plain_iso(words: pa.Array) -> Dates | None:
 
 def _tidied(texts: pa.Array) -> pa.Array:
     """Without what no format can say: 4th's th, 10:30 CET's zone, and 2024-01-01/2024-01-07's end."""
-    texts = pc.replace_substring_regex(texts, r"(:\d\d) [A-Z]{1,2}[DES]T$", r"\1")
+    texts = pc.replace_substring_regex(texts, _ZONE_NAME, r"\1")
     texts = pc.replace_substring_regex(texts, r"(\d)(st|nd|rd|th)\b", r"\1")
     return pc.replace_substring_regex(texts, r"^(\d{4}-\d\d-\d\d)(/| - | to )\d{4}-\d\d-\d\d$", r"\1")
 
@@ -137,7 +141,7 @@ def _parse(texts: pa.Array, format: str | None, first_year: int | None) -> Dates
     for spelling in _with_any_clock(format) if format else ():
         rows = np.isnat(moments)
         moments[rows] = _strptime(texts.filter(rows), spelling)
-    if "%y" in (format or ""):
+    if is_short := "%y" in (format or "") and "%Y" not in (format or ""):
         years = _years(moments[~np.isnat(moments)])
         first_year = first_year or _first_year(np.unique(years % 100))
         moments[~np.isnat(moments)] = _in_century(moments[~np.isnat(moments)], years, first_year)
@@ -147,7 +151,7 @@ def _parse(texts: pa.Array, format: str | None, first_year: int | None) -> Dates
         moments[rows] = _pandas(
             pc.replace_substring_regex(texts.filter(rows), " ?(UTC|GMT)$", "Z"), "ISO8601"
         )
-    return Dates(moments, zoned & ~np.isnat(moments), format, first_year if "%y" in (format or "") else None)
+    return Dates(moments, zoned & ~np.isnat(moments), format, first_year if is_short else None)
 
 
 def _with_any_clock(format: str) -> list[str]:
@@ -165,6 +169,8 @@ def _strptime(texts: pa.Array, format: str) -> Moments:
             name = f"(?:{names.replace('(', '(?:')})"
             texts = pc.replace_substring_regex(texts, rf"(?i)(^|\PL){name}\.?(\PL|$)", rf"\1{month}\2")
         format = re.sub(r"%[bB]\.?", "%b", format)
+    if re.fullmatch("%Y.%y", format):  # a season, such as 1998/99, is its first year
+        return _pandas(pc.replace_substring_regex(texts, r"^(\d{4})\D\d\d$", r"\1"), "%Y")
     if "%q" in format:
         moments = _pandas(texts, format.replace("%q", "%m"))
         years = moments.astype("datetime64[Y]")

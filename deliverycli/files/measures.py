@@ -12,7 +12,11 @@ from deliverycli.files.numbers import AFTER, BEFORE, Decimal, having, parse_numb
 
 _CURRENCIES = {"USD": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
 _MINUS, _DIGITS, _SPACE = "[-+\u2212]?", "[0-9](?:[0-9.,'\u2019 \u00a0\u202f]*[0-9])?", "[ \u00a0\u202f]*"
-_MEASURE = rf"^{_MINUS}(?:(?P<before>{BEFORE}){_SPACE}{_MINUS}{_DIGITS}|{_DIGITS}{_SPACE}(?P<after>{AFTER}))$"
+_WITH_DIGITS = r"(?:[A-Za-zµ$€£]{1,3}/)?(?:[ckm]?m|ft|in)\^?[23]|[A-Za-z]{1,3}/100 ?[a-z]{1,2}"
+_KEYED, _MEASURE = (
+    rf"^{_MINUS}(?:(?P<before>{BEFORE}){_SPACE}{_MINUS}{_DIGITS}|{_DIGITS}{_SPACE}(?P<after>{after}))$"
+    for after in (AFTER, f"{AFTER}|{_WITH_DIGITS}")
+)
 _SECONDS_IN = {"d|days?": 86400, "h|hrs?|hours?": 3600, "m|mins?|minutes?": 60, "s|secs?|seconds?": 1}
 _PARTS = "".join(
     rf"(?:(?P<p{size}>\d+(?:\.\d+)?) ?(?:{names})[, T]*)?" for names, size in _SECONDS_IN.items()
@@ -30,7 +34,7 @@ def units_of(words: pa.Array) -> "pd.Series[str]":
 def has_unit(words: pa.Array, unit: str) -> Bools:
     """Which words are a number with that very unit. Rows' keys rest on it, so it must not widen."""
     sign, number = re.escape(unit), "[-+\u22120-9.,' \u00a0\u202f]+"
-    return having(words, _MEASURE) & having(words, f"^({_MINUS}{sign}{number}|{number}{sign})$")
+    return having(words, _KEYED) & having(words, f"^({_MINUS}{sign}{number}|{number}{sign})$")
 
 
 def count_units(words: pa.Array, counts: Ints) -> dict[str, int]:

@@ -1,5 +1,6 @@
 """Numbers as people write them."""
 
+from collections.abc import Callable
 from enum import Enum
 
 import numpy as np
@@ -29,6 +30,7 @@ AFTER = r"[$€£¥₹%]|sq\.? ?[a-z]+|[A-Za-z°µ][A-Za-z²³/]{0,7}"
 _UNIT = rf"^({_SIGN})(?:{BEFORE})[{_SPACES}]*|[{_SPACES}]*(?:{AFTER})$"
 NUMERAL = f"{_POINT}|{_COMMA}"
 DOUBTFUL = rf"^{_SIGN}[1-9]\d{{0,2}}[.,]\d{{3}}$"
+_HUNDREDS = r"^[^\d.,-]*([1-8]\d\d|9[0-8]\d)($|[^\d.,])"  # -200 and 999 are likelier marks of a gap
 _MOST_SETTLED = 10  # numbers that one telling cell may turn into thousands; a slip must not turn a column
 
 
@@ -61,19 +63,21 @@ def is_gap_word(words: pa.Array) -> Bools:
     return found
 
 
+def _counter(columns: list[pa.Array]) -> tuple[pa.Array, Callable[[Bools], Ints]]:
+    """All of their texts, and what counts some of those by column."""
+    owners = np.repeat(np.arange(len(columns)), [len(column) for column in columns])
+    texts = pa.concat_arrays([pa.array([], pa.string()), *columns])
+    return texts, lambda cells: np.bincount(owners[cells], minlength=len(columns))
+
+
 def decimal_mark(columns: list[pa.Array], usual: Decimal, may_group: bool) -> Decimal:
     """The mark that most of the telling cells have, as 2,5 and 1,234.5 are; else the `usual` one.
 
     If points `may_group` digits, 13.749 beside 842 is in doubt.
     """
-    texts = pc.utf8_trim_whitespace(pa.concat_arrays([pa.array([], pa.string()), *columns]))
-    texts = pc.replace_substring_regex(texts, _UNIT, r"\1")
-    owners = np.repeat(np.arange(len(columns)), [len(column) for column in columns])
+    texts, by_column = _counter(columns)
+    texts = pc.replace_substring_regex(pc.utf8_trim_whitespace(texts), _UNIT, r"\1")
     point, comma = having(texts, _POINT), having(texts, _COMMA)
-
-    def by_column(cells: Bools) -> Ints:
-        return np.bincount(owners[cells], minlength=len(columns))
-
     is_numeric = 2 * by_column(point | comma) >= by_column(having(texts, r"\d"))
     telling = {".": by_column(point & ~comma), ",": by_column(comma & ~point)}
     doubtful = {mark: by_column(point & comma & having(texts, f"[{mark}]")) for mark in telling}
@@ -84,6 +88,27 @@ def decimal_mark(columns: list[pa.Array], usual: Decimal, may_group: bool) -> De
     # Where points are usual, "1,5" in one column must not turn another's 1.234 into 1234.
     is_lone = usual is Decimal.LIKELY_POINT and mark == "," and doubtful["."][telling[","] == 0].any()
     return usual if is_lone or _MOST_SETTLED * votes < doubtful[other].sum() else Decimal(mark)
+
+
+def marks_in_doubt(columns: list[pa.Array], decimal: Decimal) -> list[str]:
+    """For each column, any mark that its own cells belie: the comma beside 4.253, or the point beside 842."""
+    mark, other = ",." if decimal is Decimal.COMMA else ".,"
+    texts, by_column = _counter([cells.unique() for cells in columns])
+    shapes = rf"[{mark}]\d", rf"[{mark}]\d{{3}}", rf"[{other}]\d{{3}}[.,]", _two_ways(mark), _HUNDREDS
+    fractions, fine, grouped, doubtful, hundreds = (by_column(having(texts, shape)) for shape in shapes)
+    # Decimals that are cut short give 4.25 far more often than 842, and where most have some, so has 4,250.
+    may_group = np.minimum(hundreds, doubtful) > _MOST_SETTLED * (fractions - doubtful)
+    may_part = ((fine > 0) | (2 * fractions > by_column(as_mask(texts.is_valid())))) & (grouped == 0)
+    return list(np.select([may_group, may_part], [mark, other], ""))
+
+
+def _two_ways(mark: str) -> str:
+    return rf"^\D*[1-9]\d{{0,2}}[{mark}]\d{{3}}($|[^\d.,])"
+
+
+def rows_in_doubt(texts: pa.Array, mark: str) -> Ints:
+    is_there = ord(mark) in np.frombuffer(texts.buffers()[2] or b"", np.uint8)  # spares most the search
+    return np.flatnonzero(is_there and having(texts, _two_ways(mark)))
 
 
 def plain_numbers(texts: pa.Array, decimal: Decimal) -> Floats | None:

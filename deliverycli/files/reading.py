@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 from deliverycli.arrays import Bools
 from deliverycli.errors import DataError
 from deliverycli.files.header import column_names, match_names, unnamed
-from deliverycli.files.numbers import Decimal, as_mask, decimal_mark
+from deliverycli.files.numbers import Decimal, as_mask, decimal_mark, marks_in_doubt, rows_in_doubt
 from deliverycli.files.raw import RawColumn, Source, from_arrow, joined, plain_array, trimmed
 from deliverycli.files.table import Batch, Request, Table
 from deliverycli.files.text import open_text
@@ -35,12 +35,13 @@ def read_file(request: Request, jobs: int = 1) -> Source:
     with _opened(request) as table, ThreadPoolExecutor(jobs) as pool:
         reader = _Reader(request, table, only_wanted=False)
         parts: dict[str, list[RawColumn]] = {name: [] for name in reader.names}
-        lines, rows = [], 0
+        lines, rows, doubts = [], 0, dict[str, str]()
         for batch in _in_order(pool, jobs, (partial(reader.read, parse) for parse in reader.batches)):
             rows += len(batch)
             if rows * len(parts) > MAX_CELLS:
                 raise DataError(f"{request.name} has over {MAX_CELLS:,} cells.", "Use fewer rows or columns.")
             lines.append(batch.lines)
+            doubts = batch.doubts | doubts
             for name, column in batch.columns.items():
                 parts[name].append(column)
     if not rows:
@@ -54,7 +55,7 @@ def read_file(request: Request, jobs: int = 1) -> Source:
             pa.default_memory_pool().release_unused()  # or the whole file would be held twice
         if name != unnamed(position) or not column.is_empty().all():
             columns[name] = column
-    return replace(batch, columns=columns, lines=np.concatenate(lines))
+    return replace(batch, columns=columns, lines=np.concatenate(lines), doubts=doubts)
 
 
 def read_batches(request: Request) -> Iterator[Source]:
@@ -127,9 +128,14 @@ class _Reader:
         first = next((batch for batch in parsed if len(batch.lines)), _no_rows(table))
         self.batches = chain([lambda: first], table.batches)
         rows = min(_SAMPLE_ROWS, _SAMPLE_CELLS // (len(self.names) or 1))
-        sample = {name: cells.slice(0, rows) for name, cells in zip(self.names, first.columns, strict=True)}
+        columns = dict(zip(self.names, first.columns, strict=True))
+        sample = {name: cells.slice(0, rows) for name, cells in columns.items()}
         codes = {name for name, column in declared.items() if column.type in ("category", "datetime")}
-        self._decimal = _decimal(request, table, [sample[name] for name in sample if name not in codes])
+        texts = [name for name in sample if name not in codes and pa.types.is_string(sample[name].type)]
+        self._decimal = _decimal(request, table, [sample[name] for name in texts])
+        spread = np.arange(0, len(first.lines), len(first.lines) // rows + 1)  # the rows may be sorted
+        few = {name: columns[name].take(spread) for name in texts if not request.reading.decimal}
+        self._in_doubt = dict(zip(few, marks_in_doubt(list(few.values()), self._decimal), strict=True))
         if request.is_survey:
             self._as_text = {name for name in sample if not self._has_fractions(sample[name])}
         else:
@@ -148,12 +154,13 @@ class _Reader:
         return self.convert(_filled(parse()))
 
     def convert(self, batch: Batch) -> Source:
-        columns = {
-            name: from_arrow(cells, self._decimal, name in self._as_text)
-            for name, cells in zip(self.names, batch.columns, strict=True)
-            if name in self._wanted
-        }
-        return replace(self._source, columns=columns, lines=batch.lines)
+        source = replace(self._source, columns={}, lines=batch.lines, doubts={})
+        for name, cells in zip(self.names, batch.columns, strict=True):
+            if name in self._wanted:
+                source.columns[name] = from_arrow(cells, self._decimal, name in self._as_text)
+                if (mark := self._in_doubt.get(name)) and len(rows := rows_in_doubt(cells, mark)):
+                    source.doubts[name] = source.place(rows[0])
+        return source
 
 
 def _decimal(request: Request, table: Table, sample: list[pa.Array]) -> Decimal:
@@ -168,7 +175,7 @@ def _decimal(request: Request, table: Table, sample: list[pa.Array]) -> Decimal:
             Decimal.UNKNOWN if table.separator == ";" or table.kind == "workbook" else Decimal.LIKELY_POINT
         )
     may_group = table.separator not in (",", None) and not request.is_foreign
-    return decimal_mark([cells for cells in sample if pa.types.is_string(cells.type)], usual, may_group)
+    return decimal_mark(sample, usual, may_group)
 
 
 def _no_rows(table: Table) -> Batch:

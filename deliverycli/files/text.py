@@ -125,10 +125,10 @@ def _layout_from(head: list[str], start: int, separator: str) -> _Layout:
     row = rows[0] if rows else []
     if separator == " " and len(header) == len(row) + 1 and header[0].endswith((":", "#")):
         header = header[1:]  # a label or a comment sign before the names
-    # R quotes its header, and gives each row a quoted name that has no heading.
+    # R gives each row a name that has no heading. Unquoted, it must be a number, and a comma could be a slip.
     is_quoted = all(line.startswith('"') for line in head[start : end + 1])
     has_names = {len(cells) for cells in rows} == {len(header) + 1} and len({c[0] for c in rows}) == len(rows)
-    if is_quoted and has_names and row[-1] and (separator in " \t" or row[0].isdigit()):
+    if has_names and row[-1] and is_quoted + (separator in " \t") + row[0].isdigit() >= 2:
         header = ["", *header]
     only_empties_differ = row and not "".join([*header[len(row) :], *row[len(header) :]]).strip()
     width = len(row if only_empties_differ else header)

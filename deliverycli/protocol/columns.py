@@ -65,6 +65,8 @@ class Column(Section):
     """The earliest year that two digits may stand for: with 1940, 40 is 1940 and 39 is 2039."""
     timezone: Annotated[Text, AfterValidator(_time_zone)] | None = None
     """The zone of the column's times, such as Europe/Paris. A time with an offset is converted to it."""
+    zone_names: Texts | None = None
+    """Names, such as CET, that may follow its local times. A time with another is refused."""
     levels: Texts | None = None
     """Spellings of levels to keep. Any other that differs only in letter case is read as one of them."""
     invalid: Literal["fail", "missing", "drop"] = "fail"
@@ -81,7 +83,7 @@ class Column(Section):
             raise ValueError(f"range runs backwards, from {low:g} to {high:g}", "Put the lower end first.")
         if self.range and self.type in ("category", "text", "datetime"):
             raise ValueError(f"a {self.type} column cannot have a range", "Remove range, or the type.")
-        for key in ("format", "first_year", "timezone"):
+        for key in ("format", "first_year", "timezone", "zone_names"):
             if getattr(self, key) and self.type != "datetime" and (self.type or self.role != "time"):
                 raise ValueError(f"{key} is for dates", f"Add type: datetime, or remove {key}.")
         if self.levels and self.declared_type != "category":
@@ -115,6 +117,11 @@ class Column(Section):
     def may_be_text(self) -> bool:
         """Whether the spelling of its cells may matter, as that of 007 does."""
         return self.role == "id" or self.declared_type not in ("number", "boolean")
+
+
+def is_a_measure(unit: str | None) -> bool:
+    """Whether numbers with that unit are surely amounts. One letter may as well end an id, as in 104A."""
+    return bool(unit) and not re.fullmatch("[A-Za-z]", unit or "")
 
 
 def ancestry_in(columns: dict[str, Column], names: list[str]) -> list[str]:

@@ -167,9 +167,27 @@ def test_a_survey_says_what_must_be_declared(tmp_path):
     assert [column.type for column in found.columns.values()] == types.split()
     assert (found.target, found.columns["km"].stray_words) == ("price", {"?": 20})
     assert found.columns["price"].settings == {"unit": "$"}
-    assert found.columns["code"].is_code and found.columns["clock"].settings == {"format": "%H.%M.%S"}
+    assert found.columns["code"].digits == "codes" and found.columns["clock"].settings == {
+        "format": "%H.%M.%S"
+    }
     assert found.columns["unsure"].doubtful_formats == ("%d/%m/%Y", "%m/%d/%Y")
     columns = {"code": {"type": "category"}, "km": {"missing": "?"}, "price": TARGET | {"unit": "$"}}
     assert found.split(protocol_of(columns, {"path": "a.csv"})).summary.splits["test"].digest == (
         split(file, columns).summary.splits["test"].digest
     )
+
+
+@pytest.mark.parametrize(("own", "declared"), [("", {}), (" CET", {}), ("", {"timezone": "Europe/Paris"})])
+def test_a_zones_name_must_be_the_studys(tmp_path, own, declared):
+    file = save(tmp_path / "a.csv", orders(), date_format=f"%Y-%m-%d %H:%M{own}")
+    day = {"type": "datetime", **declared}
+    columns = split(file, ORDERS | {"day": day}).summary.resolved({"day": Column(**day)})
+
+    def new(zone):
+        return read(save(tmp_path / "b.csv", f"day\n2024-07-01 09:00\n2024-07-01 10:00 {zone}\n"), columns)
+
+    assert "line 3, column 'day': the time is in JST" in refusal(new, "JST")
+    if own or declared:
+        assert new("CEST").day[1] == pd.Timestamp("2024-07-01 10:00")
+    else:
+        assert "in CEST" in refusal(new, "CEST")

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from deliverycli.data.cells import cells_of
 from deliverycli.data.inputs import conform, read_inputs
 from deliverycli.data.rows import as_frame
 from deliverycli.data.survey import survey
@@ -238,3 +239,86 @@ def test_a_draft_makes_gaps_of_words_but_never_of_numbers(project, odd, exit_cod
     run_cli("init", save(project.root / "a.csv", frame), "--target", "y", "--output", project.protocol)
 
     assert project.cli("split").exit_code == exit_code
+
+
+def drafted(folder, cells, name="a.csv", **options):
+    """The exit code, and the draft or the error, for a column beside one that shows a decimal point."""
+    frame = pd.DataFrame({"x": cells, "y": np.random.default_rng(0).normal(size=len(cells)).round(2)})
+    file, protocol = save(folder / name, frame, **options), folder / "a.yaml"
+    result = run_cli("init", file, "--target", "y", "--output", protocol)
+    if result.exit_code:
+        return " ".join(result.stderr.split())
+    assert run_cli("split", protocol).exit_code == 0
+    return " ".join(protocol.read_text().replace("#", "").split())
+
+
+@pytest.mark.parametrize("invalid", ["fail", "missing"])
+@pytest.mark.parametrize("is_swapped", [False, True])
+@pytest.mark.parametrize(
+    ("cells", "unit"),
+    [
+        (["4.253", "0.125", "4,250"], None),
+        (["4.25", "3.5", "4,250"], None),
+        (["4.25 m2", "3.5 m2", "4,250 m2"], "m2"),
+        (["842", "97", "1.374"], None),
+    ],
+)
+def test_a_mark_that_its_own_column_belies_is_refused(tmp_path, cells, unit, is_swapped, invalid):
+    rows = "".join(f"{cell};{i}.5\n" for i, cell in enumerate(cells * 5))
+    rows = rows.translate(str.maketrans(".,", ",.")) if is_swapped else rows
+    file, columns = save(tmp_path / "a.csv", f"x;y\n{rows}"), {"x": {"invalid": invalid, "unit": unit}}
+
+    assert "line 4, column 'x'" in refusal(split, file, columns | {"y": {"role": "target"}})
+    split(file, columns | {"y": {"role": "target"}}, decimal="," if is_swapped else ".")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["842.50", "1,374.20", "1,200"], ["950", "1,200"], ["4.253", "-999", "999"], ["4.253", "4.5", "842"]],
+)
+def test_ordinary_marks_raise_no_doubt(tmp_path, cells):
+    rows = "".join(f"{cell};{i}.5\n" for i, cell in enumerate(cells * 5))
+    dataset = split(save(tmp_path / "a.csv", f"x;y\n{rows}"), {"x": {}, "y": {"role": "target"}})
+
+    assert in_file_order(dataset).x[: len(cells)].tolist() == [float(c.replace(",", "")) for c in cells]
+
+
+def test_a_comma_typed_among_a_workbooks_numbers_is_refused(tmp_path):
+    assert "row 62, column 'x'" in drafted(tmp_path, [*(np.arange(60) / 8 + 0.002), "4,250"], "a.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ([i / 4 if i % 5 else "k.A." for i in range(100)], "x: {missing: [k.A.]}"),
+        ([i / 4 if i % 3 else ["onbekend", "leeg"][i % 2] for i in range(99)], "nothing is known?"),
+        ([*range(1, 23), "X", "Y", "X", "Y"] * 4, "x: {type: category}"),
+        ([f"{i * i % 97} m2" for i in range(100)], "x: {unit: m2}"),
+        ([f"{i / 4} l/100km" for i in range(100)], "x: {unit: l/100km}"),
+        ([f"{i % 90} g" if i % 2 else f"{i / 4} kg" for i in range(100)], "Are these amounts?"),
+        ([f"{i % 3 + 1}.{i % 4 + 1}.14" for i in range(100)], "x: {type: category}"),
+        ([f"{i % 3 + 1}.{i % 6 * 5}.14" for i in range(100)], "x: {type: category}"),
+        ([f"{1990 + i % 9}-{i % 70 + 10}" for i in range(100)], "type: category"),
+        ([f"{year}/{(year + 1) % 100:02}" for year in range(1888, 2018)], "format: '%Y/%y'}"),
+    ],
+)
+def test_the_draft_keeps_a_column_or_asks_and_runs_as_it_is(tmp_path, cells, expected):
+    assert expected in drafted(tmp_path, cells)
+
+
+def test_a_season_is_its_first_year(tmp_path):
+    found = read_column(tmp_path, ["1920/21", "1999/00"], DATETIME | {"format": "%Y/%y"})
+
+    assert found == [pd.Timestamp("1920"), pd.Timestamp("1999")]
+
+
+def test_a_unit_with_digits_changes_no_cells_code(tmp_path):
+    file = save(tmp_path / "a.csv", "x,y\n85 m2,1\n90 m2,2\n")
+
+    assert np.isnan(cells_of(survey(file, Reading(), "y").source)["x"].numbers).all()
+
+
+def test_rs_unquoted_row_numbers_are_no_column_of_the_header(tmp_path):
+    file = save(tmp_path / "a.txt", "x y\n" + "".join(f"{i + 1} {i * 2} {i * 3}\n" for i in range(9)))
+
+    assert in_file_order(split(file, {"x": {}, "y": {"role": "target"}})).x.tolist() == list(range(0, 18, 2))

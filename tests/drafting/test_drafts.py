@@ -350,3 +350,10 @@ def test_odd_names_stay_text(project, drafted, table, random):
     assert protocol.features[2:-2] == ODD_NAMES
     assert (protocol.target, protocol.time) == ("y(1)", "when: \x07'x\"")
     assert project.cli("split").exit_code == 0
+
+
+def test_an_id_that_ends_in_a_letter_is_still_a_group(drafted, table, random):
+    table = with_subjects(table, random, "patient")
+    table["patient"] = [f"{i + 100}A" for i in table.patient]
+
+    assert roles(drafted(table)) == {"patient": "group"}
