@@ -90,7 +90,7 @@ def decimal_mark(columns: list[pa.Array], usual: Decimal, may_group: bool) -> De
     return usual if is_lone or _MOST_SETTLED * votes < doubtful[other].sum() else Decimal(mark)
 
 
-def marks_in_doubt(columns: list[pa.Array], decimal: Decimal) -> list[str]:
+def marks_in_doubt(columns: list[pa.Array], decimal: Decimal, is_comma_separated: bool) -> list[str]:
     """For each column, any mark that its own cells belie: the comma beside 4.253, or the point beside 842."""
     mark, other = ",." if decimal is Decimal.COMMA else ".,"
     texts, by_column = _counter([cells.unique() for cells in columns])
@@ -98,6 +98,7 @@ def marks_in_doubt(columns: list[pa.Array], decimal: Decimal) -> list[str]:
     fractions, fine, grouped, doubtful, hundreds = (by_column(having(texts, shape)) for shape in shapes)
     # Decimals that are cut short give 4.25 far more often than 842, and where most have some, so has 4,250.
     may_group = np.minimum(hundreds, doubtful) > _MOST_SETTLED * (fractions - doubtful)
+    may_group &= not is_comma_separated  # There, 312.457 beside 842 is likelier a mean that fills a gap.
     may_part = ((fine > 0) | (2 * fractions > by_column(as_mask(texts.is_valid())))) & (grouped == 0)
     return list(np.select([may_group, may_part], [mark, other], ""))
 

@@ -229,9 +229,7 @@ class Source:
     reading: Reading = field(default_factory=Reading)  # with the separator, mark and sheet that were found
     is_foreign: bool = False  # it is to be read as the study's own file was
     is_simulated: bool = False
-    doubts: dict[str, str] = field(
-        default_factory=dict
-    )  # each column's first number that may be 1,000 times off
+    doubts: dict[str, str] = field(default_factory=dict)  # where a column's number may be 1,000 times off
 
     def __len__(self) -> int:
         return len(self.lines)

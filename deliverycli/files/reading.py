@@ -135,7 +135,8 @@ class _Reader:
         self._decimal = _decimal(request, table, [sample[name] for name in texts])
         spread = np.arange(0, len(first.lines), len(first.lines) // rows + 1)  # the rows may be sorted
         few = {name: columns[name].take(spread) for name in texts if not request.reading.decimal}
-        self._in_doubt = dict(zip(few, marks_in_doubt(list(few.values()), self._decimal), strict=True))
+        marks = marks_in_doubt(list(few.values()), self._decimal, table.separator == ",")
+        self._in_doubt = dict(zip(few, marks, strict=True))
         if request.is_survey:
             self._as_text = {name for name in sample if not self._has_fractions(sample[name])}
         else:

@@ -120,8 +120,8 @@ class Column(Section):
 
 
 def is_a_measure(unit: str | None) -> bool:
-    """Whether numbers with that unit are surely amounts. One letter may as well end an id, as in 104A."""
-    return bool(unit) and not re.fullmatch("[A-Za-z]", unit or "")
+    """Whether numbers with that unit are surely amounts. One capital may as well end an id, as in 104A."""
+    return bool(unit) and not re.fullmatch("[A-Z]", unit or "")
 
 
 def ancestry_in(columns: dict[str, Column], names: list[str]) -> list[str]:

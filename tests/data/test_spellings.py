@@ -322,3 +322,9 @@ def test_rs_unquoted_row_numbers_are_no_column_of_the_header(tmp_path):
     file = save(tmp_path / "a.txt", "x y\n" + "".join(f"{i + 1} {i * 2} {i * 3}\n" for i in range(9)))
 
     assert in_file_order(split(file, {"x": {}, "y": {"role": "target"}})).x.tolist() == list(range(0, 18, 2))
+
+
+def test_a_filled_mean_among_whole_numbers_raises_no_doubt_between_commas(tmp_path):
+    file = save(tmp_path / "a.csv", "x,y\n" + "842,1.5\n97,2.5\n312.457,3.5\n" * 5)
+
+    assert in_file_order(split(file, {"x": {}, "y": {"role": "target"}})).x[2] == 312.457
