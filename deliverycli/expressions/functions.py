@@ -1,5 +1,6 @@
 """What each function of the expression language computes."""
 
+import re
 from collections.abc import Callable
 from datetime import timedelta
 from functools import partial, reduce
@@ -113,6 +114,12 @@ def _before(text: pd.Categorical, part: pd.Categorical) -> pd.Categorical:
     return pd.Categorical(_by_pair(text, part, lambda a, b: a.rsplit(b, 1)[0] if b else a))
 
 
+def _number(text: str, place: str) -> float | None:
+    """The run of digits at that place, counted from 1."""
+    runs = dict(enumerate(re.findall(r"[0-9]+", text), 1))
+    return float(runs[int(place)]) if place.isdigit() and int(place) in runs else None
+
+
 IMPLEMENTATIONS: dict[str, Callable[..., Operand]] = {
     **{name: getattr(np, name) for name in ELEMENTWISE},
     **{part: partial(date_part, part) for part in DATE_PARTS},
@@ -132,5 +139,6 @@ IMPLEMENTATIONS: dict[str, Callable[..., Operand]] = {
     "left": partial(_cut, lambda text, count: text[:count]),
     "right": partial(_cut, lambda text, count: text[-count:] if count else ""),
     "before": _before,
+    "number": lambda text, place: _by_pair(text, as_text(place), _number).astype(np.float64),
     "concat": _concat,
 }

@@ -60,6 +60,7 @@ FUNCTIONS = {
         name: Signature(f"{name}(text, characters)", (TEXT, NUMBER), "category") for name in ("left", "right")
     },
     "before": Signature("before(text, part)", (TEXT, TEXT), "category"),
+    "number": Signature("number(text, place)", (TEXT, NUMBER), "number"),
     "concat": Signature("concat(a, b, ...)", ((*TEXT, *NUMBER),) * 2, "category", repeats=True),
     "lag": Signature('lag(x, "7d")', (STORABLE + DURATION, TEXT + NUMBER), None),
     **{name: Signature(f'{name}(x, "28d")', (NUMBER, TEXT + NUMBER), "number") for name in WINDOWS},

@@ -71,4 +71,4 @@ def test_a_formula_gives_the_same_values_and_gaps(rows, text):
 
 def test_every_function_is_tried_but_those_of_text():
     untried = {name for name in FUNCTIONS if not any(f"{name}(" in text for text in FORMULAS)}
-    assert untried - set(LOOK_BACKS) == {"lower", "contains", "concat", "left", "right", "before"}
+    assert untried - set(LOOK_BACKS) == {"lower", "contains", "concat", "left", "right", "before", "number"}

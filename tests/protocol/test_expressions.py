@@ -60,6 +60,8 @@ ROWS = pd.DataFrame(
         ("left(zone, -b)", ["98", "Nort", GAP]),
         ("right(zone, b)", ["178", "h", GAP]),
         ("right(zone, -2)", ["178", "rth", GAP]),
+        ("number(concat('Week 7 of', zone), 1)", [7, 7, GAP]),
+        ("number(zone, 2)", [GAP] * 3),
         ("before(zone, '8')", ["9817", "North", GAP]),
         ("concat(zone, b)", ["98178 3", "North 1", GAP]),
         ("minutes(end - start)", [45, 2880, GAP]),
