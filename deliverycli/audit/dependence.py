@@ -101,14 +101,11 @@ def hidden_time_order(evidence: Evidence) -> Findings:
             f"The split ignores the order of {order}, "
             f"and that flatters: on later rows, a model fitted to earlier ones has {ratios[clock]:.1f} times "
             "the error that a random split shows.",
-            f"If you will predict later rows, {_declaration(evidence, clock)}.",
+            f"If you will predict later rows, {_declaration(clock)}.",
         )
 
 
-def _declaration(evidence: Evidence, clock: Clock) -> str:
-    if len(clock.columns) != 1:
+def _declaration(clock: Clock) -> str:
+    if clock.formula:
         return f"add the column when: {{role: time, formula: {json.dumps(clock.formula)}}}"
-    name = clock.columns[0]
-    if name == evidence.protocol.id and pd.to_numeric(evidence.sample[name], errors="coerce").hasnans:
-        return f"add the number in {name} to the file as a column, and list that with role: time"
-    return f"list {name} under columns with role: time"
+    return f"list {clock.columns[0]} under columns with role: time"

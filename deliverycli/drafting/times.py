@@ -38,6 +38,10 @@ _FAR_DAYS = 20 * 365  # beyond all other dates, and beyond their span: a mark su
 _FEWEST_MOMENTS = 5  # one for each held-out split, and some to learn and to probe from
 _WHY_TIME = "the split follows it, so that the model is scored on later rows"
 _IF_NO_FORECAST = "Will you predict rows later than these? If order truly plays no part, use role: ignore."
+_IF_A_TRAIT = (
+    "Does {source} describe the thing, as a car's year does, and not when its row arose? "
+    "Then remove its role, this line and all that uses {name}."
+)
 _IF_NEWEST_FIRST = "Are the newest rows at the top of the file? Then put a minus before the formula."
 # A part helps only where the training rows see its whole cycle.
 _DAYS_NEEDED = {"hour": 3, "weekday": 21, "month": 700}
@@ -93,17 +97,23 @@ def _clocks_among(draft: Draft, frame: pd.DataFrame, *roles: Role) -> list[Clock
 
 def follow(draft: Draft, frame: pd.DataFrame, clock: Clock, evidence: str = "") -> None:
     """Makes the clock the study's time."""
+    features = draft.with_role("feature")
     frame = frame.iloc[sample_of(len(frame))].reset_index(drop=True)
     if clock.formula:
-        name = draft.derive("date" if clock.columns else "row", clock.formula, clock.meaning)
         moments = evaluate(clock.formula, frame)
+        name = "date" if is_date(moments) else "period" if clock.columns else "row"
+        name = draft.derive(name, clock.formula, clock.meaning)
         for source in clock.columns[:1]:
-            draft.columns[source].propose(f"{name} stands in for it", role="ignore")
+            if draft.columns[source].role != "id":
+                draft.columns[source].propose(f"{name} stands in for it", role="ignore")
         for part in clock.columns[1:]:
             draft.columns[part].settings["type"] = "number"
     else:
         name, moments = clock.columns[0], frame[clock.columns[0]]
     draft.columns[name].propose(evidence)
+    if len(clock.columns) == 1 and clock.formula:
+        source = clock.columns[0]
+        draft.columns[name].ask(_IF_A_TRAIT.format(name=name, source=source) * (source in features))
     if is_date(moments):
         _set_later_dates_aside(draft, frame.assign(**{name: moments}), name)
         _make_time(draft, frame, name, moments)

@@ -14,15 +14,20 @@ from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.expressions.syntax import in_formula
 from deliverycli.expressions.types import ROW_NUMBER
+from deliverycli.profiling.meters import heaps_up, keeps_time
 from deliverycli.profiling.names import (
     names_a_clock,
     names_a_code,
     names_a_trait,
     names_a_unit,
+    names_a_year,
+    names_an_amount,
     part_of_a_date,
 )
+from deliverycli.profiling.relations import unexplained_by
 from deliverycli.profiling.statistics import (
     codes_of,
+    complete_numbers,
     evenness,
     is_date,
     is_number,
@@ -30,12 +35,19 @@ from deliverycli.profiling.statistics import (
     is_time_of_day,
     is_whole,
     present,
+    rank_scores,
 )
 
 _FIRST_YEAR, _LAST_YEAR = 1900, 2100
 _SERIALS, _EPOCHS = (29_221, 51_136), (5e8, 2.2e9)  # from the 1980s to 2039, in days and in seconds
 _PER_HOUR = {3600: "seconds", 3_600_000: "milliseconds", 3.6e9: "microseconds", 3.6e12: "nanoseconds"}
 _CYCLES = {"month": 12, "week": 53, "quarter": 4}
+_CENTURY = 1950  # the first year that two digits can stand for
+# The digits of year, month, week, quarter and day; the dots are a time of day.
+_YEAR_FIRST = ("yyyymm", "yyyyww", "yyyyq", *("yyyymmdd" + ".." * pairs for pairs in range(4)))
+_OTHER_LAYOUTS = ("mmyyyy", "wwyyyy", "ddmmyyyy", "mmddyyyy", "yymm", "mmyy", "yymmdd", "ddmmyy", "mmddyy")
+_RUNS = 3  # of digits in a label, as in 2024-07-0042
+_TEN_DIGITS = 1e9  # Unix seconds since 2001, below which ids are far commoner
 _IN_ORDER = 0.9  # of the steps from one row to the next; each series of a panel starts again
 _EVEN = 0.75  # rows arise at a steady pace, whereas amounts and years of building heap up
 _FEWEST_TICKS = 10  # a count with fewer values is likelier one of rooms or children
@@ -58,7 +70,7 @@ class Clock(NamedTuple):
 
 
 FILE_ORDER = Clock((), ROW_NUMBER, "the file's order", False)
-COUNT, PERIOD = "a count", "a period"
+COUNT, PERIOD, YEAR = "a count", "a period", "a year"
 
 
 def dates_the_rows(name: str, column: pd.Series) -> bool:
@@ -94,6 +106,11 @@ def _clock_of(name: str, numbers: dict[str, Floats]) -> Clock | None:
     values = present(numbers[name])
     if _are_years(values):
         return _from_a_year(name, numbers)
+    if names_a_year(name) and _fits(values + 1, 100):
+        named = (each for each in _parts_beside(name, numbers) if part_of_a_date(each[0]))
+        for other, part in named:
+            formula = _start_of(part, _in_full(in_formula(name)), in_formula(other))
+            return Clock((name, other), formula, f"a year and a {part}", True)
     if len(ticks := np.unique(values)) < 2:
         return None
     is_known = names_a_clock(name) or _is_in_order(values)
@@ -103,30 +120,51 @@ def _clock_of(name: str, numbers: dict[str, Floats]) -> Clock | None:
 
 
 def _from_digits(name: str, ticks: Floats) -> Clock | None:
-    """A number that starts with its year, as 202205, 20221, 2022053114 and 2022.37 do."""
-    if ticks[0] < _FIRST_YEAR:
-        return None
-    spelled = in_formula(name)
-    for part, scale in (("month", 100), ("week", 100), ("quarter", 10)):
-        if _are_years(ticks // scale) and _fits(ticks % scale, _CYCLES[part]):
-            formula = _start_of(part, f"{spelled} // {scale}", f"{spelled} % {scale}")
-            return Clock((name,), formula, f"a year and a {part}", True)
-    for day in (1, 100, 10**4, 10**6):
-        if (
-            _are_years(ticks // (day * 10**4))
-            and _fits(ticks // (day * 100) % 100, 12)
-            and _fits(ticks // day % 100, 31)
-        ):
-            parts = f"{spelled} // {day * 10**4}, {spelled} // {day * 100} % 100, {spelled} // {day} % 100"
-            return Clock((name,), f"make_date({parts})", "a date in digits", True)
+    """A number that holds its year, as 202205, 20221, 2022053114, 31052022, 2205 and 2022.37 do."""
+    # A few prices or room numbers fit one of the other layouts by chance.
+    for layout in _YEAR_FIRST + (_OTHER_LAYOUTS if len(ticks) >= _FEWEST_TICKS else ()):
+        if ticks[0] > 0 and (clock := _in_layout(name, ticks, layout)):
+            return clock
     steps = np.diff(ticks)
     if _are_years(ticks // 1) and steps.max() <= min(2 * steps.min(), 0.5):
         return Clock((name,), None, "a year with its fraction", True)
     return None
 
 
+def _in_layout(name: str, ticks: Floats, layout: str) -> Clock | None:
+    values, spelled = {}, {}
+    for letter in dict.fromkeys(layout.rstrip(".")):
+        scale, size = 10 ** layout[::-1].index(letter), 10 ** layout.count(letter)
+        values[letter] = ticks // scale if scale > 1 else ticks
+        spelled[letter] = in_formula(name) + f" // {scale}" * (scale > 1)
+        if letter != layout[0]:
+            values[letter], spelled[letter] = values[letter] % size, f"{spelled[letter]} % {size}"
+    part = next(part for part in _CYCLES if part[0] in layout)
+    years, numbers, is_full = values["y"], values[part[0]], "yyyy" in layout
+    if not _fits(numbers, _CYCLES[part]) or not _fits(values.get("d", numbers[:1] * 0 + 1), 31):
+        return None
+    if not is_full:
+        # Days and months could pass for years too, but would leave some of the months between them empty.
+        months = np.unique((years - _CENTURY) % 100 * 12 + numbers)
+        if len(str(int(ticks[-1]))) != len(layout) or len(months) < max(2, _IN_ORDER * (np.ptp(months) + 1)):
+            return None
+        spelled["y"] = _in_full(spelled["y"])
+    elif not _are_years(years):
+        return None
+    is_plain = is_full or names_a_clock(name)
+    if "d" in layout:
+        return Clock((name,), "make_date({y}, {m}, {d})".format(**spelled), "a date in digits", is_plain)
+    return Clock((name,), _start_of(part, spelled["y"], spelled[part[0]]), f"a year and a {part}", is_plain)
+
+
+def _in_full(year: str) -> str:
+    return f"{_CENTURY} + ({year} + {-_CENTURY % 100}) % 100"
+
+
 def _from_an_origin(name: str, ticks: Floats, is_known: bool) -> Clock | None:
     """Days or seconds since some day. Salaries and sums lie there too, but spread over many decades."""
+    if names_an_amount(name) and not is_known:
+        return None
     spelled, span = in_formula(name), float(np.ptp(ticks))
     if _within(ticks, *_SERIALS):
         is_regular = len(ticks) >= _FEWEST_TICKS and np.isin(np.diff(ticks), _CALENDAR_STEPS).mean() > 0.5
@@ -138,8 +176,11 @@ def _from_an_origin(name: str, ticks: Floats, is_known: bool) -> Clock | None:
             )
     for per_hour, unit in _PER_HOUR.items():
         is_recent = span / per_hour <= _MOST_YEARS * 365 * 24
-        # Serial numbers of this size rise too, but one at a time.
-        if span > 2 * len(ticks) and (is_known or is_recent) and _within(ticks * (3600 / per_hour), *_EPOCHS):
+        seconds = ticks * (3600 / per_hour)
+        # Serial numbers of this size rise too, but one at a time, or in blocks.
+        if span > 2 * len(ticks) and (is_known or is_recent) and _within(seconds, *_EPOCHS):
+            if seconds[0] < _TEN_DIGITS and heaps_up(ticks) and not names_a_clock(name):
+                return None
             formula = f"combine(make_date(1970, 1, 1), {spelled} / {per_hour:.0f})"
             return Clock((name,), formula, f"Unix {unit}", not names_a_unit(name))
     return None
@@ -166,7 +207,7 @@ def _from_a_year(name: str, numbers: dict[str, Floats]) -> Clock | None:
     is_steady = evenness(codes) >= _EVEN and np.diff(ticks).max() <= np.diff(ticks).min() + 1
     is_plain = is_steady and (names_a_clock(name) or _is_in_order(years) or np.ptp(sizes) <= 1)
     if is_plain or (is_steady and is_recent) or _is_in_order(years):
-        return Clock((name,), f"make_date({year}, 1, 1)", "a year", bool(is_plain))
+        return Clock((name,), f"make_date({year}, 1, 1)", YEAR, bool(is_plain))
     return None
 
 
@@ -228,25 +269,49 @@ def _counts(name: str, values: Floats, is_known: bool) -> bool:
     return bool(is_steady and (len(ticks) == len(values) or (is_known and is_from_the_start)))
 
 
+def number_in(labels: pd.Series, meaning: str) -> Clock:
+    """Of labels such as K12-0042, the run of digits that varies most; but a period's year comes first."""
+    name = str(labels.name)
+    formulas = (f"number({in_formula(name)}, {place + 1})" for place in range(_RUNS))
+    runs = {formula: evaluate(formula, labels.to_frame()).dropna().unique() for formula in formulas}
+    varying = sorted((each for each in runs if len(runs[each]) > 1), key=lambda each: -len(runs[each]))
+    years = [each for each in varying if meaning == PERIOD and _are_years(runs[each])]
+    if not years:
+        return Clock((name,), (varying or list(runs))[0], meaning, False)
+    parts = [each for each in varying if _fits(runs[each], _CYCLES["week"])]
+    formula = f"{years[0]} * 100 + {parts[0]}" if len(parts) == 1 else years[0]
+    return Clock((name,), formula, YEAR, False)
+
+
 def order_within_sorts(frame: pd.DataFrame) -> Floats | None:
     """Each row's place, from 0 to 1, among those that tie in the columns by which the file is sorted.
 
     The target comes first, and a sort by what may be a time does not count. The result is None if hardly
     any rows tie, so that the sort is all there is to the order.
     """
-    frame = frame.drop(columns=[clock.columns[0] for clock in _clocks(frame.iloc[:, 1:])])
+    clocks = {clock.columns[0] for clock in _clocks(frame.iloc[:, 1:])}
     blocks = np.zeros(len(frame), np.int64)
-    columns = [frame[name] for name in frame]
+    columns = [frame[name] for name in frame if name not in clocks]
     columns += [_sections(column) for column in columns if _has_few_levels(column)]
     # A sort's first column changes least often.
     steps = sorted(((column, _changes(column)) for column in columns), key=lambda each: np.abs(each[1]).sum())
     for column, changes in steps:
-        if _is_sorted(column, changes, blocks):
+        if _is_sorted(column, changes, blocks) and not _is_a_time(column, frame):
             blocks = np.append(0, np.cumsum((changes != 0) | (np.diff(blocks) > 0)))
     sizes = np.bincount(blocks)
     if len(frame) < _ROWS_IN_A_BLOCK * len(sizes):
         return None
     return np.asarray((np.arange(len(frame)) - (np.cumsum(sizes) - sizes)[blocks]) / sizes[blocks])
+
+
+def _is_a_time(column: pd.Series, frame: pd.DataFrame) -> bool:
+    """Of a column by which the frame is sorted. The target comes first."""
+    target, name = frame.iloc[:, 0], str(column.name)
+    if name == target.name or name not in frame or names_a_trait(name) or names_an_amount(name):
+        return False
+    others = complete_numbers(frame.drop(columns=[target.name, name]))
+    left = unexplained_by(others, rank_scores(target.to_numpy()))
+    return is_number(column) and keeps_time(column.to_numpy(), left, is_sorted=True)
 
 
 def _has_few_levels(column: pd.Series) -> bool:

@@ -12,15 +12,17 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
-from deliverycli.profiling.clocks import COUNT, FILE_ORDER, PERIOD, Clock, possible_clocks
-from deliverycli.profiling.groups import FIRST_ROWS, Grouping, possible_groups
-from deliverycli.profiling.meters import orders_the_groups, ticks_evenly, wanders
-from deliverycli.profiling.names import names_a_unit
+from deliverycli.profiling.clocks import COUNT, FILE_ORDER, PERIOD, YEAR, Clock, number_in, possible_clocks
+from deliverycli.profiling.groups import FEWEST_GROUPS, FIRST_ROWS, Grouping, possible_groups
+from deliverycli.profiling.meters import keeps_time, orders_the_groups, ticks_evenly, wanders
+from deliverycli.profiling.names import names_a_code, names_a_trait, names_a_unit, names_an_amount
 from deliverycli.profiling.probes import FLATTERS, KINDS_FLATTER, Probe
 from deliverycli.profiling.relations import unexplained_by
 from deliverycli.profiling.statistics import (
     codes_of,
     complete_numbers,
+    is_number,
+    is_text,
     rank_scores,
     sample_of,
     share_explained,
@@ -29,7 +31,7 @@ from deliverycli.profiling.statistics import (
 
 # The ratios that stop a study lie above those at which `init` first acts, which sees fewer rows.
 STOPS, KINDS_STOP = 1.3, 2.0
-_RUNS = 3  # of digits in an id, as in 2024-07-0042
+_MOST_WORDS = 12  # beside the numbers in a period's labels, as the months are
 _MOST_PROBED = 3  # columns for each check, since each costs several forests
 _MOST_METERS = 100  # inputs, which bounds the time on wide files
 _ROWS_IN_A_PERIOD = 2  # on average; fewer are copies, or single rows
@@ -62,10 +64,11 @@ class Dependence:
         """Each that was tried. The file's comes last, so that a column which tells the same is named."""
         clocks = possible_clocks(self._first_rows.drop(columns=[*self.amounts], errors="ignore"))
         orders = {clock: clock.moments(self.columns) for clock in clocks[:_MOST_PROBED]}
-        unmarked = [*islice(self._meters(), 1), *self.periods]
-        orders |= {clock: clock.moments(self.columns) for clock in unmarked}
-        if self.id and self._ids_tell_more(ids := self.probe.rows.frame[self.id]):
-            orders[Clock((self.id,), None, COUNT, False)] = _numbers_in(ids)
+        named = {name for clock in orders for name in clock.columns}
+        unmarked = (clock for clock in self._meters() if clock.columns[0] not in named)
+        for clock in [*islice(unmarked, 1), *self.periods, *islice(self._labels(), 1)]:
+            orders[clock] = clock.moments(self.probe.rows.frame)
+        orders |= self._ids()
         if self.positions is not None:
             orders[FILE_ORDER] = self.positions.astype(np.float64)
         return {clock: self.probe.order_ratio(clock, moments) for clock, moments in orders.items()}
@@ -75,8 +78,29 @@ class Dependence:
         rows = sample_of(len(self.columns))
         for name in self.probe.inputs[:_MOST_METERS]:
             column = self.probe.rows.frame[name].iloc[rows]
-            if name in self.columns and ticks_evenly(column) and wanders(column.to_numpy(), self._residuals):
+            if name not in self.columns or not is_number(column):
+                continue
+            is_other = (
+                name in self.amounts or names_a_code(name) or names_a_trait(name) or names_an_amount(name)
+            )
+            if ticks_evenly(column) and wanders(column.to_numpy(), self._residuals):
                 yield Clock((name,), None, "a meter", False)
+            elif not is_other and keeps_time(column.to_numpy(), self._residuals, is_sorted=False):
+                yield Clock((name,), None, PERIOD, False)
+
+    def _labels(self) -> Iterator[Clock]:
+        """Periods that were read as text, such as `Week 17` or a foreign month with its year."""
+        frame = self.probe.rows.frame.iloc[sample_of(len(self.columns))]
+        for name in frame.columns[:_MOST_METERS]:
+            if name == self.id or not is_text(frame[name]) or names_a_trait(name):
+                continue
+            levels = pd.Series(frame[name].dropna().unique(), dtype=str)
+            words = levels.str.replace(r"\d+", "", regex=True).nunique()
+            if len(levels) < FEWEST_GROUPS or words > _MOST_WORDS or _are_numbers(levels):
+                continue
+            clock = number_in(frame[name], PERIOD)
+            if clock.meaning == YEAR or keeps_time(clock.moments(frame), self._residuals, is_sorted=True):
+                yield clock
 
     @cached_property
     def periods(self) -> list[Clock]:
@@ -89,13 +113,20 @@ class Dependence:
         found = (n for n in names if orders_the_groups(self.columns[n].iloc[rows], groups, self._residuals))
         return [Clock((name,), None, PERIOD, False) for name in islice(found, _MOST_PROBED)]
 
-    def _ids_tell_more(self, ids: pd.Series) -> bool:
-        """Than the file's order does. Ids are mostly given out in turn, which a shuffle leaves as it was."""
-        rows = sample_of(len(ids))
-        numbers = _numbers_in(ids.iloc[rows])
+    def _ids(self) -> dict[Clock, Floats]:
+        """If they tell more than the file's order. Ids are given out in turn, which a shuffle keeps."""
+        if not self.id:
+            return {}
+        rows = sample_of(len(self.columns))
+        ids = self.probe.rows.frame[self.id].iloc[rows].astype(str)
+        numbers = (clock := number_in(ids, COUNT)).moments(ids.to_frame())
         if self.positions is not None and (np.diff(numbers[np.argsort(self.positions[rows])]) > 0).all():
-            return False
-        return share_of_trend(pd.Series(numbers), self._residuals) >= min(_LEAST_SHARE)
+            return {}
+        if share_of_trend(pd.Series(numbers), self._residuals) < min(_LEAST_SHARE):
+            return {}
+        return {
+            clock._replace(formula=None) if _are_numbers(ids) else clock: clock.moments(self.probe.rows.frame)
+        }
 
     def _suspects(self) -> list[Grouping]:
         """The likeliest groups among those that are named like an id, or within which the target is alike."""
@@ -142,12 +173,5 @@ def stops(grouping: Grouping, ratio: float) -> bool:
     return ratio > (STOPS if grouping.is_entity else KINDS_STOP)
 
 
-def _numbers_in(ids: pd.Series) -> Floats:
-    """Of an id such as K12-0042, the run of digits that varies most. The others may stand for a category."""
-    texts = ids.astype(str)
-    runs = [
-        texts.str.replace(rf"^\D*(?:\d+\D+){{{place}}}(\d+).*|.*", r"\1", regex=True)
-        for place in range(_RUNS)
-    ]
-    digits = max(runs, key=lambda run: run.iloc[:FIRST_ROWS].nunique())
-    return np.asarray(digits.mask(digits == "").astype(float), np.float64)
+def _are_numbers(labels: pd.Series) -> bool:
+    return not pd.to_numeric(labels, errors="coerce").hasnans

@@ -18,6 +18,7 @@ _LASTING = {
     *("zone", "borough", "neighbourhood", "neighborhood", "brand", "make", "type", "kind", "category"),
 }
 _AMOUNTS = {"n", "count", "size", "area", "length", "age", "per", "total", "mean", "avg", "price", "rate"}
+_SUMS = {"revenue", "sales", "turnover", "income", "salary", "cost", "amount", "assets", "budget", "bytes"}
 _PLANS = {"planned", "scheduled", "sched", "estimated", "est", "expected", "forecast", "quoted", "promised"}
 _EARLIER = {
     *_PLANS,
@@ -25,7 +26,8 @@ _EARLIER = {
     *("rolling", "baseline", "initial", "list", "asking"),
     *("estimate", "quote", "budget", "eta", "prediction", "predicted", "pred"),
 }
-_BIRTHS = {"birth", "birthday", "birthdate", "born", "dob"}
+_BIRTHS = {"birth", "birthday", "birthdate", "born", "dob", "naissance", "nacimiento", "nascimento"}
+_BIRTHS |= {"nascita", "geburtsdatum", "geburtstag", "geburtsjahr", "geboortedatum", "urodzenia"}
 _LIFE_EVENTS = {*_BIRTHS, "built", "build", "founded", "model", "vintage", "expiry", "expires"}
 _DATE_PARTS = {"month": "month", "mo": "month", "mnth": "month", "week": "week", "wk": "week"}
 _DATE_PARTS |= {"quarter": "quarter", "qtr": "quarter", "day": "day"}
@@ -101,6 +103,16 @@ def names_a_clock(name: str) -> bool:
     """Whether a number column is named as a point in time; `time` and `years` may be amounts."""
     words = words_of(name)
     return bool(_CLOCKS & set(words)) or " ".join(words) in ("year", "yr", "period", *_DATE_PARTS)
+
+
+def names_a_year(name: str) -> bool:
+    return bool({"year", "yr", "yy"} & set(words_of(name))) and not names_an_amount(name)
+
+
+def names_an_amount(name: str) -> bool:
+    """Such as `net_revenue`; but not `sales_time`."""
+    words = words_of(name)
+    return bool(words) and words[-1] in _AMOUNTS | _SUMS
 
 
 def part_of_a_date(name: str) -> str | None:

@@ -84,6 +84,13 @@ SPELLINGS = {
     "quarter labels": ("QS", lambda when: [when.to_period("Q").astype(str)]),
     "periods": ("MS", lambda when: [when.strftime("%Y%m")]),
     "numbered weeks": ("7D", lambda when: [when.strftime("%G%V")]),
+    "short periods": ("MS", lambda when: [(when + pd.DateOffset(years=10)).strftime("%y%m").astype(int)]),
+    "short dates": ("D", lambda when: [(when + pd.DateOffset(years=10)).strftime("%y%m%d").astype(int)]),
+    "the day first": ("D", lambda when: [when.strftime("%d%m%Y").astype(int)]),
+    "the month first": ("MS", lambda when: [when.strftime("%m%Y").astype(int)]),
+    "counted labels": ("D", lambda when: [[f"Woche {day}" for day in when.day_of_year]]),
+    "unknown months": ("MS", lambda when: [[f"{'abcdefghijkl'[at.month - 1]}x {at.year}" for at in when]]),
+    "days from any origin": ("D", lambda when: [5000 + when.day_of_year]),
     "seconds": ("h", lambda when: [when.as_unit("s").astype("int64")]),
     "milliseconds": ("h", lambda when: [when.as_unit("ms").astype("int64")]),
     "serials": ("D", lambda when: [(when - pd.Timestamp("1899-12-30")).days]),
@@ -182,6 +189,63 @@ def test_a_sort_by_the_target_or_an_input_is_no_time(drafted, table, random, by)
     protocol = drafted(frame.sort_values(by).assign(n=range(ROWS)))
 
     assert protocol.with_role("time", "group") == []
+
+
+@pytest.mark.parametrize("effect", ["walk", "drift"])
+def test_a_sort_by_what_the_target_moves_along_is_an_order_of_time(drafted, alarms, table, random, effect):
+    """The walk's number ticks unevenly; the drift's has too few values to show a walk."""
+    if effect == "walk":
+        number, level = (
+            5000 + random.lognormal(0, 1, ROWS).cumsum() ** 2,
+            random.normal(0, 0.2, ROWS).cumsum(),
+        )
+    else:
+        number, level = 5000 + np.sort(random.integers(0, 25, ROWS)), np.linspace(0, 5, ROWS)
+    frame = table.assign(c=number.round(1), y=table["y"] + level)
+
+    assert drafted(frame).time
+    assert alarms(frame)["hidden_time_order"]["severity"] == "error"
+
+
+@pytest.mark.parametrize("drift", [0, 4])
+def test_a_small_file_follows_its_order_only_if_it_drifts(drafted, table, drift):
+    frame = table[:150].assign(y=table["y"][:150] + np.linspace(0, drift, 150))
+
+    assert drafted(frame).time == ("row" if drift else None)
+
+
+def test_a_short_year_and_its_month_run_on_into_the_next_century(project, drafted, table):
+    months = np.arange(ROWS) // 20
+
+    protocol = drafted(table.assign(yr=(97 + months // 12) % 100, mo=months % 12 + 1))
+
+    assert min(splits(project, protocol)[2]) == 960
+
+
+def test_amounts_ids_and_births_are_no_times(drafted, table, random):
+    place = random.random(ROWS)
+    frame = table.assign(
+        revenue=(1.3e9 + 4e8 * place).round(),
+        c=random.choice([527e6, 535e6, 905e6], ROWS) + random.integers(0, 10**6, ROWS),
+        d=random.integers(1, 13, ROWS),
+        date_naissance=pd.Timestamp("1950-01-01") + pd.to_timedelta(random.integers(0, 18_000, ROWS), "D"),
+    )
+
+    assert drafted(frame.assign(y=frame["y"] + 5 * place + frame["d"])).time is None
+
+
+def test_a_year_that_may_describe_the_thing_is_asked_about(project, drafted, table, random):
+    assert drafted(table.assign(year=random.integers(2005, 2023, ROWS))).time
+    assert "Does year describe the thing" in project.protocol.read_text("utf-8")
+
+
+def test_a_heaped_amount_that_groups_the_rows_is_no_period(drafted, table, random):
+    size, own = random.lognormal(8, 1, (2, ROWS // 3)).round().repeat(3, axis=1)
+    level = size / 1000 + random.normal(0, 2, ROWS // 3).repeat(3)
+
+    protocol = drafted(table.assign(c=size, d=own, y=table["y"] + level).sample(frac=1, random_state=0))
+
+    assert protocol.time is None
 
 
 def test_a_drift_within_a_sort_is_still_found(alarms, drifting, random):
@@ -368,7 +432,11 @@ def test_ids_tell_the_order_of_shuffled_rows(drafted, alarms, drifting, random):
 
     assert drafted(frame).time == "id"
     found = alarms(frame.assign(id="INV-" + frame["id"].astype(str)), id={"role": "id"})
-    assert "add the number in id" in found["hidden_time_order"]["remedy"]
+    assert '{role: time, formula: "number(id, 1)"}' in found["hidden_time_order"]["remedy"]
+    assert drafted(frame.assign(id="INV-" + frame["id"].astype(str))).with_role("id", "time") == [
+        "id",
+        "period",
+    ]
 
 
 def test_a_leak_does_not_hide_the_files_order_from_the_draft(drafted, drifting):
