@@ -111,9 +111,8 @@ def follow(draft: Draft, frame: pd.DataFrame, clock: Clock, evidence: str = "") 
     else:
         name, moments = clock.columns[0], frame[clock.columns[0]]
     draft.columns[name].propose(evidence)
-    if len(clock.columns) == 1 and clock.formula:
-        source = clock.columns[0]
-        draft.columns[name].ask(_IF_A_TRAIT.format(name=name, source=source) * (source in features))
+    if len(clock.columns) == 1 and clock.formula and clock.columns[0] in features:
+        draft.columns[name].ask(_IF_A_TRAIT.format(name=name, source=clock.columns[0]))
     if is_date(moments):
         _set_later_dates_aside(draft, frame.assign(**{name: moments}), name)
         _make_time(draft, frame, name, moments)
