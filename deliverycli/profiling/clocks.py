@@ -14,7 +14,7 @@ from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.expressions.syntax import in_formula
 from deliverycli.expressions.types import ROW_NUMBER
-from deliverycli.profiling.meters import heaps_up, keeps_time
+from deliverycli.profiling.meters import drifts, heaps_up, keeps_time
 from deliverycli.profiling.names import (
     names_a_clock,
     names_a_code,
@@ -55,6 +55,7 @@ _MOST_YEARS = 15  # records seldom go further back, and what they describe often
 _CALENDAR_STEPS = (1, 7, 28, 29, 30, 31, 90, 91, 92)  # in days
 _MANY_TICKS = 100  # more than a region has postcodes
 _FILLED = 0.1  # of its range, by a count of which only some training rows are seen
+_FAR = 3  # spans from 0, where a count of days since some origin lies, and an age or a size does not
 _SORTED = 0.98  # of the steps; a few rows may have been added after the sort
 _ROWS_IN_A_BLOCK = 10  # with fewer, no order is left to judge within a sort's ties
 
@@ -265,7 +266,8 @@ def _counts(name: str, values: Floats, is_known: bool) -> bool:
     is_known = is_known or (len(ticks) > 31 and int(np.ptp(np.bincount(codes))) <= 1)
     step = np.diff(ticks).min()
     is_steady = len(ticks) >= _FILLED * np.ptp(ticks) / step and evenness(codes) >= _EVEN
-    is_from_the_start = 0 <= ticks[0] <= 3 * step
+    # A rounded measurement from 0 up has steps too, but skips some and repeats others.
+    is_from_the_start = 0 <= ticks[0] <= 3 * step and (is_whole(ticks) or np.ptp(np.bincount(codes)) <= 1)
     return bool(is_steady and (len(ticks) == len(values) or (is_known and is_from_the_start)))
 
 
@@ -307,11 +309,13 @@ def order_within_sorts(frame: pd.DataFrame) -> Floats | None:
 def _is_a_time(column: pd.Series, frame: pd.DataFrame) -> bool:
     """Of a column by which the frame is sorted. The target comes first."""
     target, name = frame.iloc[:, 0], str(column.name)
-    if name == target.name or name not in frame or names_a_trait(name) or names_an_amount(name):
+    is_an_input = name != target.name and name in frame and is_number(column)
+    if not is_an_input or names_a_trait(name) or names_an_amount(name):
         return False
     others = complete_numbers(frame.drop(columns=[target.name, name]))
     left = unexplained_by(others, rank_scores(target.to_numpy()))
-    return is_number(column) and keeps_time(column.to_numpy(), left, is_sorted=True)
+    is_from_afar = column.min() > _FAR * (column.max() - column.min())
+    return (is_from_afar and drifts(column.to_numpy(), left)) or keeps_time(column.to_numpy(), left, True)
 
 
 def _has_few_levels(column: pd.Series) -> bool:

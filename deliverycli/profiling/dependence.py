@@ -14,7 +14,7 @@ import pandas as pd
 from deliverycli.arrays import Floats, Ints
 from deliverycli.profiling.clocks import COUNT, FILE_ORDER, PERIOD, YEAR, Clock, number_in, possible_clocks
 from deliverycli.profiling.groups import FEWEST_GROUPS, FIRST_ROWS, Grouping, possible_groups
-from deliverycli.profiling.meters import keeps_time, orders_the_groups, ticks_evenly, wanders
+from deliverycli.profiling.meters import drifts, keeps_time, orders_the_groups, ticks_evenly, wanders
 from deliverycli.profiling.names import names_a_code, names_a_trait, names_a_unit, names_an_amount
 from deliverycli.profiling.probes import FLATTERS, KINDS_FLATTER, Probe
 from deliverycli.profiling.relations import unexplained_by
@@ -85,7 +85,7 @@ class Dependence:
             )
             if ticks_evenly(column) and wanders(column.to_numpy(), self._residuals):
                 yield Clock((name,), None, "a meter", False)
-            elif not is_other and keeps_time(column.to_numpy(), self._residuals, is_sorted=False):
+            elif not is_other and keeps_time(column.to_numpy(), self._residuals, is_marked=False):
                 yield Clock((name,), None, PERIOD, False)
 
     def _labels(self) -> Iterator[Clock]:
@@ -99,7 +99,8 @@ class Dependence:
             if len(levels) < FEWEST_GROUPS or words > _MOST_WORDS or _are_numbers(levels):
                 continue
             clock = number_in(frame[name], PERIOD)
-            if clock.meaning == YEAR or keeps_time(clock.moments(frame), self._residuals, is_sorted=True):
+            along = clock.moments(frame), self._residuals
+            if clock.meaning == YEAR or drifts(*along) or keeps_time(*along, is_marked=True):
                 yield clock
 
     @cached_property

@@ -53,24 +53,34 @@ def wanders(moments: Floats, values: Floats, steps: int = _STEPS) -> bool:
     return bool(short - noise > least and long - noise < _SMOOTH * (short - noise))
 
 
-def keeps_time(moments: Floats, values: Floats, is_sorted: bool) -> bool:
-    """Whether the values move along a number as they do through time, however that number is spelled.
+def keeps_time(moments: Floats, values: Floats, is_marked: bool) -> bool:
+    """Whether the values wander along a number as they do through time, however that number is spelled.
 
-    A steady drift counts only in a file that is sorted by it, since any amount may have such an effect.
+    It `is_marked` as a possible time if the file is sorted by it, or if it stands in a label.
     """
     ticks, codes = np.unique(moments, return_inverse=True)
-    if len(ticks) < _FEWEST_PERIODS or np.isnan(ticks[-1]):
+    if len(values) < _FEWEST_ROWS or len(ticks) < _FEWEST_PERIODS or np.isnan(ticks[-1]):
         return False
-    left, steps = _beyond_a_curve(codes / len(ticks), values), np.diff(ticks)
-    is_steady = is_whole(ticks) and np.mean(steps == steps.min()) >= _TICKS and evenness(codes) >= _EQUAL
-    # A curve also follows a little of the unrelated levels that numbered shops have.
-    drifts = (1 - _levels_beyond_a_curve(moments, values).var()) * len(ticks) > _CURVE_BY_CHANCE
-    if is_sorted and is_steady and drifts and left.var() < 1 - _DRIFT:
-        return True
-    is_likely = len(values) >= _FEWEST_ROWS and (is_sorted or (is_steady and len(ticks) > _LONGEST_CYCLE))
+    is_likely = is_marked or (len(ticks) > _LONGEST_CYCLE and _is_steady(ticks, codes))
     if not is_likely or not _near_ones_are_alike(moments, values):
         return False
+    left = _beyond_a_curve(codes / len(ticks), values)
     return wanders(moments, left) or wanders(moments, left, _COARSE_STEPS)
+
+
+def drifts(moments: Floats, values: Floats) -> bool:
+    """Along a steady count. An amount can do the same to the target, so it takes a second sign."""
+    ticks, codes = np.unique(moments, return_inverse=True)
+    if len(ticks) < _FEWEST_PERIODS or np.isnan(ticks[-1]) or not _is_steady(ticks, codes):
+        return False
+    # A curve also follows a little of the unrelated levels that numbered shops have.
+    is_sure = (1 - _levels_beyond_a_curve(moments, values).var()) * len(ticks) > _CURVE_BY_CHANCE
+    return bool(is_sure and _beyond_a_curve(codes / len(ticks), values).var() < 1 - _DRIFT)
+
+
+def _is_steady(ticks: Floats, codes: Ints) -> bool:
+    steps = np.diff(ticks)
+    return is_whole(ticks) and bool(np.mean(steps == steps.min()) >= _TICKS) and evenness(codes) >= _EQUAL
 
 
 def orders_the_groups(column: pd.Series, groups: Ints, values: Floats) -> bool:

@@ -577,3 +577,10 @@ def test_a_category_that_might_be_a_group_is_asked_about(
     assert name in protocol.features
     assert ("that are not in this file" in project.protocol.read_text("utf-8")) == is_asked
     assert ("unseen_levels" in [one["check"] for one in project.ok("audit")["audit"]["findings"]]) == is_asked
+
+
+@pytest.mark.parametrize("drawn", [lambda u: (18 + 62 * u) // 1, lambda u: (10 * u).round(2)])
+def test_a_sort_by_an_evenly_spread_amount_is_no_time(drafted, table, random, drawn):
+    share = np.sort(random.random(ROWS))
+
+    assert drafted(table.assign(c=drawn(share), y=table["y"] + np.exp(2 * share))).time is None
