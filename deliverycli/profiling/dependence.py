@@ -15,7 +15,13 @@ from deliverycli.arrays import Floats, Ints
 from deliverycli.profiling.clocks import COUNT, FILE_ORDER, PERIOD, YEAR, Clock, number_in, possible_clocks
 from deliverycli.profiling.groups import FEWEST_GROUPS, FIRST_ROWS, Grouping, possible_groups
 from deliverycli.profiling.meters import drifts, keeps_time, orders_the_groups, ticks_evenly, wanders
-from deliverycli.profiling.names import names_a_code, names_a_trait, names_a_unit, names_an_amount
+from deliverycli.profiling.names import (
+    names_a_code,
+    names_a_period,
+    names_a_trait,
+    names_a_unit,
+    names_an_amount,
+)
 from deliverycli.profiling.probes import FLATTERS, KINDS_FLATTER, Probe
 from deliverycli.profiling.relations import unexplained_by
 from deliverycli.profiling.statistics import (
@@ -31,7 +37,7 @@ from deliverycli.profiling.statistics import (
 
 # The ratios that stop a study lie above those at which `init` first acts, which sees fewer rows.
 STOPS, KINDS_STOP = 1.3, 2.0
-_MOST_WORDS = 12  # beside the numbers in a period's labels, as the months are
+_PARTS_OF_A_YEAR = (4, 12)  # words beside the numbers in the labels of seasons, and of months
 _MOST_PROBED = 3  # columns for each check, since each costs several forests
 _MOST_METERS = 100  # inputs, which bounds the time on wide files
 _ROWS_IN_A_PERIOD = 2  # on average; fewer are copies, or single rows
@@ -95,12 +101,14 @@ class Dependence:
             if name == self.id or not is_text(frame[name]) or names_a_trait(name):
                 continue
             levels = pd.Series(frame[name].dropna().unique(), dtype=str)
-            words = levels.str.replace(r"\d+", "", regex=True).nunique()
-            if len(levels) < FEWEST_GROUPS or words > _MOST_WORDS or _are_numbers(levels):
+            words = levels.str.replace(r"\d+", "", regex=True).unique()
+            if len(levels) < FEWEST_GROUPS or len(words) > max(_PARTS_OF_A_YEAR) or _are_numbers(levels):
                 continue
             clock = number_in(frame[name], PERIOD)
             along = clock.moments(frame), self._residuals
-            if clock.meaning == YEAR or drifts(*along) or keeps_time(*along, is_marked=True):
+            is_named = names_a_period(f"{name} {words[0]}")  # since Floor 17 drifts as Week 17 does
+            is_dated = clock.meaning == YEAR and (is_named or len(words) in _PARTS_OF_A_YEAR)
+            if is_dated or (is_named and drifts(*along)) or keeps_time(*along, is_marked=True):
                 yield clock
 
     @cached_property

@@ -39,7 +39,7 @@ _TOGETHER = 2  # runs of rows for each value, since a rounded trait is shared by
 _TOLD_APART = 0.25  # of the values, by their traits; a few sorted categories tell no rows apart
 _TELLING = 0.2  # of the variance; without less, the error would hardly rise by a tenth
 # No one names kinds of thing by e-mail addresses or random keys, and seldom by long numbers.
-_ADDRESS, _SERIAL, _MOST = r"(?i)\w@\w|^[0-9a-f]{8}[-0-9a-f]{4,}$", r"\d{4}$|^\d{3,}\D?$", 0.9
+_ADDRESS, _SERIAL, _MOST = r"(?i)\w@\w|^[0-9a-f]{8}[-0-9a-f]{4,}$", r"^\S*\d{4}$", 0.9
 _LONGEST_CYCLE = 31  # hours and days come equally often too
 
 

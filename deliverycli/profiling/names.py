@@ -32,6 +32,8 @@ _LIFE_EVENTS = {*_BIRTHS, "built", "build", "founded", "model", "vintage", "expi
 _DATE_PARTS = {"month": "month", "mo": "month", "mnth": "month", "week": "week", "wk": "week"}
 _DATE_PARTS |= {"quarter": "quarter", "qtr": "quarter", "day": "day"}
 _CLOCKS = {"timestamp", "ts", "epoch", "date", "datetime", "unix"}
+_PERIODS = {*_DATE_PARTS, "period", "periode", "periodo", "round", "cycle", "sprint", "wave", "w", "kw", "cw"}
+_PERIODS |= {"woche", "semaine", "semana", "settimana", "monat", "mois", "mes", "mese", "tag", "jour", "dia"}
 _FILLERS = {"of", "in", "to", "at", "by", "per", "the", "is", "n", "x", "y"}
 
 
@@ -103,6 +105,10 @@ def names_a_clock(name: str) -> bool:
     """Whether a number column is named as a point in time; `time` and `years` may be amounts."""
     words = words_of(name)
     return bool(_CLOCKS & set(words)) or " ".join(words) in ("year", "yr", "period", *_DATE_PARTS)
+
+
+def names_a_period(name: str) -> bool:
+    return bool(_PERIODS & set(words_of(name)))
 
 
 def names_a_year(name: str) -> bool:

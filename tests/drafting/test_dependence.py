@@ -584,3 +584,13 @@ def test_a_sort_by_an_evenly_spread_amount_is_no_time(drafted, table, random, dr
     share = np.sort(random.random(ROWS))
 
     assert drafted(table.assign(c=drawn(share), y=table["y"] + np.exp(2 * share))).time is None
+
+
+@pytest.mark.parametrize(("label", "roles"), [("Week {}", ["period"]), ("Floor {}", []), ("Van 19{:02}", [])])
+def test_a_labels_number_with_a_smooth_effect_is_a_time_only_for_a_period(
+    drafted, table, random, label, roles
+):
+    number = random.integers(1, 71, ROWS)
+    frame = table.assign(c=[label.format(each) for each in number], y=table["y"] + number / 10)
+
+    assert drafted(frame).with_role("time", "group") == roles
