@@ -13,10 +13,11 @@ from deliverycli.data.rows import Rows
 from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.models.trees.coding import code_columns
 from deliverycli.models.trees.forest import grow_forest
-from deliverycli.profiling.clocks import COUNT, FILE_ORDER, Clock, order_within_sorts
+from deliverycli.profiling.clocks import COUNT, FILE_ORDER, Clock
 from deliverycli.profiling.groups import Grouping, group_codes
 from deliverycli.profiling.names import names_a_unit
 from deliverycli.profiling.relations import unexplained_by
+from deliverycli.profiling.sorts import order_within_sorts
 from deliverycli.profiling.statistics import (
     codes_of,
     is_text,
