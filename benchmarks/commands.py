@@ -228,7 +228,7 @@ def _with_every_type(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _date_parts(frame: pd.DataFrame) -> np.ndarray:
     dates = pd.DatetimeIndex(frame.iloc[:, 0])
-    return np.column_stack([dates.asi8, dates.month, dates.day, dates.weekday])
+    return np.column_stack([dates.asi8, dates.month, dates.day, dates.day_of_week])
 
 
 def _pipeline(frame: pd.DataFrame, types: dict[str, str]) -> Any:

@@ -41,6 +41,7 @@ _CENTURY = 1950  # the first year that two digits can stand for
 # The digits of year, month, week, quarter and day; the dots are a time of day.
 _YEAR_FIRST = ("yyyymm", "yyyyww", "yyyyq", *("yyyymmdd" + ".." * pairs for pairs in range(4)))
 _OTHER_LAYOUTS = ("mmyyyy", "wwyyyy", "ddmmyyyy", "mmddyyyy", "yymm", "mmyy", "yymmdd", "ddmmyy", "mmddyy")
+_LOST_ZEROS = 3  # at most, as 000101 has lost for the first day of 2000
 _RUNS = 3  # of digits in a label, as in 2024-07-0042
 _TEN_DIGITS = 1e9  # Unix seconds since 2001, below which ids are far commoner
 _IN_ORDER = 0.9  # of the steps from one row to the next; each series of a panel starts again
@@ -116,7 +117,8 @@ def _from_digits(name: str, ticks: Floats) -> Clock | None:
     """A number that holds its year, as 202205, 20221, 2022053114, 31052022, 2205 and 2022.37 do."""
     # A few prices or room numbers fit one of the other layouts by chance.
     for layout in _YEAR_FIRST + (_OTHER_LAYOUTS if len(ticks) >= _FEWEST_TICKS else ()):
-        if ticks[0] > 0 and (clock := _in_layout(name, ticks, layout)):
+        has_the_length = 10 ** (len(layout) - _LOST_ZEROS - 1) <= ticks[0] and ticks[-1] < 10 ** len(layout)
+        if has_the_length and (clock := _in_layout(name, ticks, layout)):
             return clock
     steps = np.diff(ticks)
     if _are_years(ticks // 1) and steps.max() <= min(2 * steps.min(), 0.5):
