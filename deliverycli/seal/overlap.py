@@ -139,7 +139,8 @@ def _share(comparison: _Comparison, sought: Sequence[Sketch], known: Sequence[Sk
         stranger = _strangers_agreement(comparison, sought, known)
         if comparable <= 0 or not beyond_chance(matched - common, comparable, stranger):
             return 0.0
-    if shared == "nothing":
+    # A part may cover one coarse cell, which a few rows of any other file match for all of these.
+    if shared == "nothing" or kind in PARTS:
         repeats = max(repeats, _repeat_share(np.sort(keys & bits)))
     if (kind, bits) == ("pattern", COVERED):
         repeats = _SEASONS * repeats / (1 + (_SEASONS - 1) * repeats)

@@ -115,3 +115,12 @@ def test_tiny_values_saved_with_fewer_digits_are_known():
     frame = pd.DataFrame(np.random.default_rng(0).lognormal(-15, 1, (500, 3)), columns=list("aby"))
     short = frame.map(lambda cell: float(f"{cell:.4g}"))[::-1][10:]
     assert with_scored(prints(short)[0], prints(frame)[0], True).same_target > 0.5
+
+
+def test_coarse_rows_are_not_those_of_a_file_that_has_one_of_their_cells():
+    random = np.random.default_rng(0)
+    earlier = pd.DataFrame({"a": random.normal(size=1600), "y": np.arange(1600) + 0.5})
+    earlier.loc[50::100, "a"] = 1  # once at each rank of the target
+    coarse = pd.DataFrame({"b": 1, "y": random.integers(1, 5, 600)})
+
+    assert share(prints(coarse, coarse), prints(earlier)) == 0
