@@ -147,6 +147,10 @@ def _share(comparison: _Comparison, sought: Sequence[Sketch], known: Sequence[Sk
     clump = _CLUMP if shared == "nothing" else 1
     chance = max(repeats, 1 / len(pooled))
     share = beyond_chance(matched / clump, len(keys) / clump, chance, len(pooled) / clump)
+    if share and shared == "all":
+        # A coincidence is no more telling for being repeated in many rows.
+        distinct = np.unique(keys & bits)
+        share *= bool(beyond_chance(int(among(distinct, pooled).sum()), len(distinct), chance, len(pooled)))
     is_fine = not repeats and coincidence(known[0].input_ties, len(pooled)) * len(keys) < SMALL_SHARE
     if not share and is_fine and (kind, bits) == ("inputs", WITH_TARGET):
         return min(matched / len(keys), SMALL_SHARE)  # too few to refuse, and still worth stating

@@ -124,3 +124,12 @@ def test_coarse_rows_are_not_those_of_a_file_that_has_one_of_their_cells():
     coarse = pd.DataFrame({"b": 1, "y": random.integers(1, 5, 600)})
 
     assert share(prints(coarse, coarse), prints(earlier)) == 0
+
+
+def test_one_row_that_two_files_share_by_chance_counts_once_however_often_it_comes():
+    random = np.random.default_rng(0)
+    earlier = pd.DataFrame(random.integers(0, 30, (600, 2)), columns=["a", "y"])
+    earlier.iloc[0] = 0
+    counts = pd.DataFrame(100 * random.poisson(0.2, (2000, 2)), columns=["b", "y"])
+
+    assert share(prints(counts, counts), prints(earlier)) == 0
