@@ -543,8 +543,9 @@ def test_the_next_rows_target_is_set_aside_without_a_date(drafted, table, shift,
     assert drafted(frame.assign(z=frame["y"].shift(shift))).with_role("after") == after
 
 
-def test_a_nearly_constant_category_is_no_effect_of_the_target(drafted, table):
-    frame = table.assign(street=np.where(np.arange(ROWS) % 300, "paved", "gravel"))
+@pytest.mark.parametrize("one_in", [300, ROWS])
+def test_a_nearly_constant_category_is_no_effect_of_the_target(drafted, table, one_in):
+    frame = table.assign(street=np.where(np.arange(ROWS) % one_in, "paved", "gravel"))
     frame.loc[frame["street"] == "gravel", "y"] = 20
 
     assert "street" in drafted(frame).features
