@@ -165,7 +165,7 @@ def _quoted(expression: str) -> set[str]:
 
 def _refuse_doubtful_dates(typed: Typed, name: str, raw: RawColumn, dates: Dates) -> None:
     """A value with two readings is not invalid, so no rule may make it a gap."""
-    column, source, own = typed.columns[name], typed.source, typed.columns[name].timezone
+    column, source = typed.columns[name], typed.source
     if dates.rivals:
         choices = listing((f'format: "{spelling}"' for spelling in dates.rivals), "or")
         raise DataError(
@@ -173,16 +173,8 @@ def _refuse_doubtful_dates(typed: Typed, name: str, raw: RawColumn, dates: Dates
             "the dates can be read in more than one order of day, month and year.",
             f"Give the column type: datetime and {choices}, or write its dates as 2024-01-31.",
         )
-    local = [datetime(2020, m, 1, tzinfo=ZoneInfo(own)).tzname() for m in (1, 7) if own]
-    # Summer time is the same zone's: CEST goes with CET, and EDT with EST.
-    known = {re.sub("[DS]?T$", "", zone or "") for zone in (*local, *(column.zone_names or ()))}
-    for zone in () if source.reading.is_format_1 else dates.zone_names:
-        if re.sub("[DS]?T$", "", zone) not in known:
-            raise DataError(
-                f"{source.place(int(raw.per_cell(having(raw.words, f' {zone}$'), False).argmax()))}, "
-                f"column {name!r}: the time is in {zone}, and the study's times are not known to be.",
-                "Write it as a local time without the name, or list the name under the column's zone_names.",
-            )
+    if dates.zone_names and not source.reading.is_format_1:
+        _refuse_other_zones(typed, name, raw, dates.zone_names)
     if dates.zoned.any() and not column.timezone:
         is_odd = dates.zoned if source.is_foreign else dates.zoned != (2 * dates.zoned.sum() > dates.found())
         row = int(np.argmax(is_odd & ~np.isnat(dates.moments)))
@@ -191,6 +183,29 @@ def _refuse_doubtful_dates(typed: Typed, name: str, raw: RawColumn, dates: Dates
             "or offset, unlike the study's other times.",
             "Write all of the times alike, or name their zone in the protocol, as in timezone: Europe/Paris.",
         )
+
+
+def _refuse_other_zones(typed: Typed, name: str, raw: RawColumn, zones: tuple[str, ...]) -> None:
+    column = typed.columns[name]
+    local = [
+        datetime(2020, month, 1, tzinfo=ZoneInfo(column.timezone)).tzname()
+        for month in (1, 7)
+        if column.timezone
+    ]
+    known = {_all_year(zone or "") for zone in (*local, *(column.zone_names or ()))}
+    for zone in zones:
+        if _all_year(zone) not in known:
+            row = int(raw.per_cell(having(raw.words, f" {zone}$"), False).argmax())
+            raise DataError(
+                f"{typed.source.place(row)}, column {name!r}: "
+                f"the time is in {zone}, and the study's times are not known to be.",
+                "Write it as a local time without the name, or list the name under the column's zone_names.",
+            )
+
+
+def _all_year(zone: str) -> str:
+    """Summer time is the same zone's: CEST goes with CET, and EDT with EST."""
+    return re.sub("[DS]?T$", "", zone)
 
 
 def _refuse_doubtful_numbers(typed: Typed, name: str, raw: RawColumn, wrong: Bools, sound: int) -> None:

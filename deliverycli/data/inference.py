@@ -7,7 +7,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from deliverycli.arrays import Ints
 from deliverycli.data.casting import TRUE_OR_FALSE, cast, truths_of
 from deliverycli.data.rows import Values
 from deliverycli.expressions.evaluate import as_data_error
@@ -69,8 +68,8 @@ def infer(raw: RawColumn) -> Column:
 
 def infer_for_draft(raw: RawColumn) -> tuple[Column, Doubt | None]:
     """A draft guesses more boldly, since it shows the user. Says why digits became a category."""
-    column, (words, counts) = infer(raw), raw.other_words()
-    if column.type == "category" and _are_marks(raw, words, counts):
+    column = infer(raw)
+    if column.type == "category" and _are_marks(raw):
         column = Column(type="number")
     if column.type == "number":
         if has_codes(raw):
@@ -86,11 +85,12 @@ def infer_for_draft(raw: RawColumn) -> tuple[Column, Doubt | None]:
     return column, "amounts" if amounts >= max(_MANY_NUMBERS, _MOSTLY * len(digits)) else None
 
 
-def _are_marks(raw: RawColumn, words: pa.Array, counts: Ints) -> bool:
+def _are_marks(raw: RawColumn) -> bool:
     """Whether one or two words, in whatever language, stand for the gaps among many different numbers."""
     numbers = raw.numbers[~np.isnan(raw.numbers)]
     if len(np.unique(numbers[:_MOST_WORDS])) < _MANY_NUMBERS:
         return False
+    words, counts = raw.other_words()
     marks = pd.Series(counts).groupby(pc.utf8_lower(words).to_pandas().mask(having(words, r"\d"))).sum()
     return bool(counts.sum() - marks.nlargest(2).sum() <= (1 - _MOSTLY) * len(numbers))
 

@@ -101,10 +101,10 @@ def _clock_of(name: str, numbers: dict[str, Floats]) -> Clock | None:
     if _are_years(values):
         return _from_a_year(name, numbers)
     if names_a_year(name) and _fits(values + 1, 100):
-        named = (each for each in _parts_beside(name, numbers) if part_of_a_date(each[0]))
-        for other, part in named:
-            formula = _start_of(part, _in_full(in_formula(name)), in_formula(other))
-            return Clock((name, other), formula, f"a year and a {part}", True)
+        for other, part in _parts_beside(name, numbers):
+            if part_of_a_date(other):
+                formula = _start_of(part, _in_full(in_formula(name)), in_formula(other))
+                return Clock((name, other), formula, f"a year and a {part}", True)
     if len(ticks := np.unique(values)) < 2:
         return None
     is_known = names_a_clock(name) or _is_in_order(values)
@@ -136,7 +136,7 @@ def _in_layout(name: str, ticks: Floats, layout: str) -> Clock | None:
             values[letter], spelled[letter] = values[letter] % size, f"{spelled[letter]} % {size}"
     part = next(part for part in _CYCLES if part[0] in layout)
     years, numbers, is_full = values["y"], values[part[0]], "yyyy" in layout
-    if not _fits(numbers, _CYCLES[part]) or not _fits(values.get("d", numbers[:1] * 0 + 1), 31):
+    if not _fits(numbers, _CYCLES[part]) or ("d" in values and not _fits(values["d"], 31)):
         return None
     if not is_full:
         # Days and months could pass for years too, but would leave some of the months between them empty.

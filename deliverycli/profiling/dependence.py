@@ -96,8 +96,8 @@ class Dependence:
 
     def _labels(self) -> Iterator[Clock]:
         """Periods that were read as text, such as `Week 17` or a foreign month with its year."""
-        frame = self.probe.rows.frame.iloc[sample_of(len(self.columns))]
-        for name in frame.columns[:_MOST_METERS]:
+        frame = self.probe.rows.frame.iloc[:, :_MOST_METERS].iloc[sample_of(len(self.columns))]
+        for name in frame.columns:
             if name == self.id or not is_text(frame[name]) or names_a_trait(name):
                 continue
             levels = pd.Series(frame[name].dropna().unique(), dtype=str)

@@ -37,7 +37,7 @@ _EVEN = 0.7  # most amounts heap up in their middle, and are less even
 _HEAP_SHARE, _HEAP_TIMES = 0.05, 20  # of the rows, and of the middle group's size
 _TOGETHER = 2  # runs of rows for each value, since a rounded trait is shared by a few groups
 _TOLD_APART = 0.25  # of the values, by their traits; a few sorted categories tell no rows apart
-_TELLING = 0.2  # of the variance; without less, the error would hardly rise by a tenth
+_TELLING = 0.2  # of the variance; with less, new values would raise the error by about a tenth at most
 # No one names kinds of thing by e-mail addresses or random keys, and seldom by long numbers.
 _ADDRESS, _SERIAL, _MOST = r"(?i)\w@\w|^[0-9a-f]{8}[-0-9a-f]{4,}$", r"^\S*\d{4}$", 0.9
 _LONGEST_CYCLE = 31  # hours and days come equally often too
