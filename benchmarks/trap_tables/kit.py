@@ -20,6 +20,18 @@ Columns = Mapping[str, ArrayLike]
 
 
 @dataclass(frozen=True)
+class Facts:
+    """What a table's owner knows and no file holds. It gives the true answer to any question."""
+
+    after: tuple[str, ...] = ()
+    """The columns that are not known at the moment of prediction."""
+    new: tuple[str, ...] = ()
+    """The columns that name, locate or betray the things that will be new at prediction."""
+    time: tuple[str, ...] = ()
+    """The columns that order the rows in time, with `row_number()` if the file's order does."""
+
+
+@dataclass(frozen=True)
 class Sample:
     known: pd.DataFrame
     """The file that the study is given."""
@@ -27,6 +39,7 @@ class Sample:
     """What new rows will really be like, with the same columns."""
     merged: bool = False
     """The file is a workbook, in which equal neighbours in the first column are one cell."""
+    facts: Facts = Facts()
 
 
 Kind = Callable[[Generator], Sample]

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Context, Exit, Option, Typer, echo
 
+from deliverycli.cli.init import init
+
 if TYPE_CHECKING:
     from deliverycli.cli.session import Session
 
@@ -106,34 +108,7 @@ def program(
     """
 
 
-@app.command()
-def init(
-    context: Context,
-    data: Annotated[Path | None, Argument(metavar="DATA", help="A CSV, TSV, Parquet or Excel file.")] = None,
-    target: Annotated[
-        str | None, Option(metavar="COLUMN", help="The column to predict, or a formula.")
-    ] = None,
-    output: Annotated[
-        Path | None, Option(metavar="FILE", help="The protocol to write; never overwritten.")
-    ] = None,
-    example: Annotated[str | None, Option(metavar="NAME", help="Copy delivery, practice or houses.")] = None,
-    encoding: Annotated[str | None, Option(metavar="NAME", help="The file's encoding, if not UTF-8.")] = None,
-    decimal: Annotated[str | None, Option(metavar="MARK", help="The decimal mark, if in doubt.")] = None,
-    separator: Annotated[str | None, Option(metavar="MARK", help="The separator, if in doubt.")] = None,
-    sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None,
-    as_json: Json = False,
-) -> None:
-    """Draft a commented protocol from a data file.
-
-    \b
-    Example:
-      deliverycli init sales.csv --target price
-      deliverycli init --example delivery
-    """
-    from deliverycli.cli.starting import start
-
-    reading = {"encoding": encoding, "decimal": decimal, "separator": separator, "sheet": sheet}
-    start(context.obj, data, target, example, output, reading)
+app.command()(init)
 
 
 @app.command()
