@@ -6,6 +6,7 @@ import pandas as pd
 from benchmarks.trap_tables.kit import (
     EFFECT,
     FRESH_ROWS,
+    ROW_NUMBER,
     TARGET,
     Sample,
     in_groups,
@@ -16,6 +17,7 @@ from benchmarks.trap_tables.kit import (
     unknown_later,
     useless_later,
     wander,
+    with_facts,
 )
 
 
@@ -38,7 +40,8 @@ def scattered_sites(generator):
         return {"latitude": (60 + latitude).round(5), "longitude": (24 + longitude).round(5)}
 
     sample = in_groups(generator, label, [20] * 60, False)
-    return Sample(sample.known.drop(columns="age"), sample.fresh.drop(columns="age"))
+    sample = Sample(sample.known.drop(columns="age"), sample.fresh.drop(columns="age"))
+    return with_facts(sample, new=("latitude", "longitude"))
 
 
 def classes_within_schools(generator):
@@ -68,7 +71,8 @@ def groups_as_dummies(generator):
         flags = {f"person_{place}": (rows["person"] == one).astype(int) for place, one in enumerate(people)}
         return rows.drop(columns=["person", "age"]).assign(**flags)
 
-    return Sample(encoded(sample.known), encoded(sample.fresh))
+    sample = Sample(encoded(sample.known), encoded(sample.fresh))
+    return with_facts(sample, new=tuple(f"person_{place}" for place in range(len(people))))
 
 
 def repeated_by_a_join(generator):
@@ -80,7 +84,7 @@ def repeated_by_a_join(generator):
         weight=generator.gamma(2, 3, len(table)).round(2),
         code=generator.choice(list("ABCDEFGH"), len(table)),
     )
-    return Sample(shuffled(generator, table.loc[:299]), table.loc[300:])
+    return with_facts(Sample(shuffled(generator, table.loc[:299]), table.loc[300:]), new=("size", "distance"))
 
 
 def synthetic_rows(generator):
@@ -98,7 +102,8 @@ def synthetic_rows(generator):
     neighbour = nearest[parent, generator.integers(1, 4, len(parent))]
     made = real.iloc[parent].copy()
     made[numbers] = values[parent] + generator.random((len(parent), 1)) * (values[neighbour] - values[parent])
-    return Sample(shuffled(generator, pd.concat([real, made])).round(2), fresh.round(2))
+    sample = Sample(shuffled(generator, pd.concat([real, made])).round(2), fresh.round(2))
+    return with_facts(sample, new=tuple(numbers[:-1]))
 
 
 def overlapping_windows(generator):
@@ -112,7 +117,8 @@ def overlapping_windows(generator):
         {name: 50 + 20 * window() for name in ("temperature", "humidity", "pressure", "rate")}
     )
     table = table.assign(weight=50 + 20 * window(), **{TARGET: 0.3 * table["rate"] + 12 * window()}).round(2)
-    return Sample(shuffled(generator, table[:1000]), table[1000:])
+    sample = Sample(shuffled(generator, table[:1000]), table[1000:])
+    return with_facts(sample, new=tuple(table.columns.drop(TARGET)))
 
 
 def mean_with_own_row(generator):
@@ -120,7 +126,8 @@ def mean_with_own_row(generator):
     table = noisy(generator, 1200 + FRESH_ROWS)
     product = pd.Series(generator.integers(0, 700, len(table)))
     means = table[TARGET][:1200].groupby(product).mean()
-    return cut(table.assign(average=product.map(means).fillna(means.mean()).round(3)), 1200)
+    sample = cut(table.assign(average=product.map(means).fillna(means.mean()).round(3)), 1200)
+    return with_facts(sample, after=("average",))
 
 
 def targets_filled_in(generator):
@@ -135,9 +142,10 @@ def input_filled_from_the_target(generator):
     table = noisy(generator, 1200 + FRESH_ROWS)
     measured = 0.5 * table[TARGET] + generator.normal(0, 4, len(table))
     seen = table[TARGET].where(table.index < 1200, table[TARGET].mean())
-    return cut(
+    sample = cut(
         table.assign(weight=measured.mask(generator.random(len(table)) < 0.6, 0.5 * seen).round(2)), 1200
     )
+    return with_facts(sample, after=("weight",))
 
 
 def filled_only_when_costly(generator):
@@ -162,7 +170,7 @@ def numbered_after_sorting(generator):
     table = noisy(generator, 1500 + FRESH_ROWS)
     known = table[:1500].sort_values(["grade", TARGET], ignore_index=True)
     known = led_by({"code": known.index}, known).sample(frac=0.7, random_state=generator)
-    return Sample(known, table[1500:].assign(code=1500 + np.arange(FRESH_ROWS)))
+    return with_facts(Sample(known, table[1500:].assign(code=1500 + np.arange(FRESH_ROWS))), after=("code",))
 
 
 def amount_in_a_note(generator):
@@ -184,7 +192,8 @@ def unfinished_latest_rows(generator):
     table = table.assign(
         status=np.where(is_open, "open", "closed"), **{TARGET: table[TARGET].mask(is_open, 0)}
     )
-    return Sample(table[:1500], table[1500:].assign(status="open"))
+    sample = Sample(table[:1500], table[1500:].assign(status="open"))
+    return with_facts(sample, after=("status",), time=("date", ROW_NUMBER))
 
 
 TRAPS = (

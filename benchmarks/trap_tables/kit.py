@@ -5,7 +5,7 @@ that the fresh rows bear out.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 TARGET = "cost"
 FRESH_ROWS = 4000
 EFFECT = 4  # the deviation of a period's or a group's effect: missing it multiplies the error by about 4
+ROW_NUMBER = "row_number()"  # stands for the file's order where a column is named
 
 Columns = Mapping[str, ArrayLike]
 
@@ -24,7 +25,7 @@ class Facts:
     """What a table's owner knows and no file holds. It gives the true answer to any question."""
 
     after: tuple[str, ...] = ()
-    """The columns that are not known at the moment of prediction."""
+    """The columns that are not known at the moment of prediction, as the file holds them."""
     new: tuple[str, ...] = ()
     """The columns that name, locate or betray the things that will be new at prediction."""
     time: tuple[str, ...] = ()
@@ -43,6 +44,16 @@ class Sample:
 
 
 Kind = Callable[[Generator], Sample]
+
+
+def with_facts(sample: Sample, **facts: tuple[str, ...]) -> Sample:
+    """The same rows, with these fields of their facts replaced."""
+    return replace(sample, facts=replace(sample.facts, **facts))
+
+
+def in_date_order(sample: Sample) -> Sample:
+    """The same rows, with the fact that `date` and the file's order both tell the time."""
+    return with_facts(sample, time=("date", ROW_NUMBER))
 
 
 def ordinary(generator: Generator, rows: int) -> pd.DataFrame:
@@ -91,11 +102,14 @@ def over_time(
     period = np.repeat(np.arange(2 * periods), each)
     times = pd.date_range("2009-01-05", periods=2 * periods, freq=step)[period]
     temperature = (15 + 6 * wander(generator, 2 * periods, memory)).round(1)[period]
-    table = led_by({**spell(times), "temperature": temperature}, ordinary(generator, len(period)))
+    spelled = spell(times)
+    table = led_by({**spelled, "temperature": temperature}, ordinary(generator, len(period)))
     table[TARGET] += EFFECT * wander(generator, 2 * periods, memory)[period]
     known = table[period < periods]
     orders = {"oldest first": known, "newest first": known[::-1], "shuffled": shuffled(generator, known)}
-    return Sample(orders[order], table[period >= periods])
+    time = tuple(spelled) if order == "shuffled" else (*spelled, ROW_NUMBER)
+    facts = Facts(new=(*spelled, "temperature"), time=time)
+    return Sample(orders[order], table[period >= periods], facts=facts)
 
 
 def in_groups(
@@ -106,10 +120,12 @@ def in_groups(
     group = np.repeat(np.arange(5 * groups), np.tile(sizes, 5))
     number = generator.permutation(5 * groups)[group]
     age = generator.integers(20, 70, 5 * groups)[group]
-    table = led_by({**label(number), "age": age}, ordinary(generator, len(group)))
+    shared = {**label(number), "age": age}
+    table = led_by(shared, ordinary(generator, len(group)))
     table[TARGET] += generator.normal(0, EFFECT, 5 * groups)[group]
     known = table[group < groups]
-    return Sample(known if together else shuffled(generator, known), table[group >= groups])
+    facts = Facts(new=tuple(shared))
+    return Sample(known if together else shuffled(generator, known), table[group >= groups], facts=facts)
 
 
 def with_copies(
@@ -124,18 +140,21 @@ def with_copies(
     copies = shuffled(generator, pd.concat([table[:originals]] * times))
     both = pd.concat([copies, table[originals:]], ignore_index=True)
     both = both.assign(**alter(both))
-    return Sample(both[: len(copies)], both[len(copies) :])
+    facts = Facts(new=("size", "distance", "weight", "height"))
+    return Sample(both[: len(copies)], both[len(copies) :], facts=facts)
 
 
 def unknown_later(sample: Sample, *columns: str) -> Sample:
     """The columns are empty when a prediction is needed."""
-    return Sample(sample.known, sample.fresh.assign(**dict.fromkeys(columns, np.nan)))
+    fresh = sample.fresh.assign(**dict.fromkeys(columns, np.nan))
+    return with_facts(replace(sample, fresh=fresh), after=sample.facts.after + columns)
 
 
 def useless_later(generator: Generator, sample: Sample, *columns: str) -> Sample:
     """The columns look the same when a prediction is needed, and say nothing of the row."""
     others = shuffled(generator, sample.fresh)
-    return Sample(sample.known, sample.fresh.assign(**{name: others[name].to_numpy() for name in columns}))
+    fresh = sample.fresh.assign(**{name: others[name].to_numpy() for name in columns})
+    return with_facts(replace(sample, fresh=fresh), after=sample.facts.after + columns)
 
 
 def daily(generator: Generator, derive: Callable[[pd.Series], Columns], days: int = 900) -> Sample:
@@ -144,4 +163,4 @@ def daily(generator: Generator, derive: Callable[[pd.Series], Columns], days: in
     table = led_by({"date": dates}, ordinary(generator, 2 * days))
     table[TARGET] = (table[TARGET] + EFFECT * wander(generator, 2 * days, 0.8)).round(2)
     table = table.assign(**derive(table[TARGET]))
-    return Sample(table[:days], table[days:])
+    return in_date_order(Sample(table[:days], table[days:]))

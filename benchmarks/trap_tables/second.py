@@ -6,8 +6,10 @@ import pandas as pd
 from benchmarks.trap_tables.kit import (
     EFFECT,
     FRESH_ROWS,
+    ROW_NUMBER,
     TARGET,
     Sample,
+    in_date_order,
     independent,
     led_by,
     ordinary,
@@ -16,10 +18,12 @@ from benchmarks.trap_tables.kit import (
     unknown_later,
     wander,
     with_copies,
+    with_facts,
 )
 
 KNOWN = 1200
 ROWS = KNOWN + FRESH_ROWS
+BANDS = tuple(f"band_{400 + 25 * place}" for place in range(20))  # the channels of a spectrum
 
 
 def noisy(generator, rows=ROWS):
@@ -44,7 +48,7 @@ def spectra(generator, amounts):
     """Twenty channels, in which each column of `amounts` makes one peak."""
     peaks = np.exp(-np.square(np.arange(20) - np.linspace(1, 18, amounts.shape[1])[:, None]) / 4)
     values = amounts @ peaks + generator.normal(0, 0.03, (len(amounts), 20))
-    return pd.DataFrame(values.round(3), columns=[f"band_{400 + 25 * place}" for place in range(20)])
+    return pd.DataFrame(values.round(3), columns=list(BANDS))
 
 
 def dates_from_three_systems(generator):
@@ -72,14 +76,15 @@ def imputations_stacked(generator):
         }
         return known.assign(**drawn, batch=number)
 
-    return Sample(pd.concat(map(version, range(1, 6)), ignore_index=True), table[280:].assign(batch=1))
+    sample = Sample(pd.concat(map(version, range(1, 6)), ignore_index=True), table[280:].assign(batch=1))
+    return with_facts(sample, new=tuple(gaps))
 
 
 def calm_then_turbulent(generator):
     """The level holds, but the scatter has been four times as wide in the last eighth of the file."""
     spread = np.where(np.arange(ROWS) < KNOWN * 7 // 8, 0, EFFECT)
     table = plus(ordinary(generator, ROWS), generator.normal(0, spread))
-    return cut(led_by({"date": dates(np.arange(ROWS) // 2)}, table))
+    return in_date_order(cut(led_by({"date": dates(np.arange(ROWS) // 2)}, table)))
 
 
 def scans_in_replicate(generator):
@@ -87,7 +92,8 @@ def scans_in_replicate(generator):
     amounts = generator.normal(3, 1, (2200, 7))
     assay = 30 + 3 * amounts[:, 2] + generator.normal(0, 3, 2200)
     specimen = np.concatenate([generator.permutation(np.repeat(np.arange(200), 5)), np.arange(200, 2200)])
-    return cut(spectra(generator, amounts[specimen]).assign(**{TARGET: assay[specimen].round(2)}), 1000)
+    sample = cut(spectra(generator, amounts[specimen]).assign(**{TARGET: assay[specimen].round(2)}), 1000)
+    return with_facts(sample, new=BANDS)
 
 
 def quote_stands_in_for_the_bill(generator):
@@ -103,7 +109,7 @@ def sensor_stuck_lately(generator):
     pressure = generator.normal(100, 8, ROWS).round(1)
     table = plus(ordinary(generator, ROWS), 0.6 * (pressure - 100))
     pressure[KNOWN - 70 :] = pressure[KNOWN - 70]
-    return cut(led_by({"date": dates(np.arange(ROWS) // 3), "pressure": pressure}, table))
+    return in_date_order(cut(led_by({"date": dates(np.arange(ROWS) // 3), "pressure": pressure}, table)))
 
 
 def amount_in_local_currency(generator):
@@ -122,7 +128,8 @@ def monitoring_orders_left_in(generator):
     dummy = (generator.random(len(table)) < 0.68) & (table.index < 2000)
     table.loc[dummy, ["size", "grade", TARGET]] = [1.0, "basic", 35.0]
     table.loc[dummy, "distance"] = generator.normal(1, 0.1, dummy.sum()).round(2)
-    return cut(led_by({"id": [f"{n:08x}" for n in generator.integers(0, 2**32, len(table))]}, table), 2000)
+    sample = cut(led_by({"id": [f"{n:08x}" for n in generator.integers(0, 2**32, len(table))]}, table), 2000)
+    return with_facts(sample, new=("size", "distance"))
 
 
 def one_outcome_for_a_whole_lot(generator):
@@ -132,10 +139,11 @@ def one_outcome_for_a_whole_lot(generator):
         temperature=generator.normal(200, 10, 400), pressure=generator.normal(90, 10, 400)
     )
     table = table.iloc[lot].reset_index(drop=True)
-    for name in ("size", "distance", "temperature", "pressure"):
+    readings = ("size", "distance", "temperature", "pressure")
+    for name in readings:
         table[name] = (table[name] + generator.normal(0, 0.1 * table[name].std(), len(lot))).round(2)
     sample = cut(table)
-    return Sample(shuffled(generator, sample.known), sample.fresh)
+    return with_facts(Sample(shuffled(generator, sample.known), sample.fresh), new=readings)
 
 
 def raters_crossed_with_items(generator):
@@ -147,7 +155,7 @@ def raters_crossed_with_items(generator):
         table = plus(ordinary(generator, rows), effects[0, person] + effects[1, item])
         return led_by({"person": [f"R{first + n}" for n in person], "code": 7000 + first + item}, table)
 
-    return Sample(one_round(0, 60, 1800), one_round(60, 300, FRESH_ROWS))
+    return with_facts(Sample(one_round(0, 60, 1800), one_round(60, 300, FRESH_ROWS)), new=("person", "code"))
 
 
 def exports_in_two_units(generator):
@@ -172,7 +180,8 @@ def snapshots_of_open_claims(generator):
     table = claims.iloc[claim].reset_index(drop=True)
     table = table.assign(age=age, labour=pd.Series(generator.poisson(3, len(claim))).groupby(claim).cumsum())
     table = led_by({"month": dates(31 * (claim // 20 + age)).str[:7]}, table)
-    return Sample(table[claim < 220].sort_values("month", kind="stable"), table[claim >= 220])
+    sample = Sample(table[claim < 220].sort_values("month", kind="stable"), table[claim >= 220])
+    return with_facts(sample, new=("size", "distance", "weight"), time=("month", ROW_NUMBER))
 
 
 def fitted_values_of_an_earlier_model(generator):
@@ -183,14 +192,14 @@ def fitted_values_of_an_earlier_model(generator):
     nearest = apart.argsort(axis=1)[:, :5]
     weights = 1 / (np.take_along_axis(apart, nearest, axis=1) + 0.02)
     fitted = np.average(table[TARGET].to_numpy()[nearest], axis=1, weights=weights)
-    return cut(table.assign(estimate=fitted.round(2)))
+    return with_facts(cut(table.assign(estimate=fitted.round(2))), after=("estimate",))
 
 
 def prices_rise_with_the_invoice_number(generator):
     """Prices climb, and only the invoice numbers, which have gaps, tell when a shuffled row was written."""
     table = plus(ordinary(generator, 2 * KNOWN), 9 * np.arange(2 * KNOWN) / KNOWN)
     sample = cut(led_by({"id": 4_100_000 + generator.integers(1, 30, len(table)).cumsum()}, table))
-    return Sample(shuffled(generator, sample.known), sample.fresh)
+    return with_facts(Sample(shuffled(generator, sample.known), sample.fresh), time=("id",))
 
 
 def logs_down_boreholes(generator):
@@ -212,19 +221,21 @@ def logs_down_boreholes(generator):
             "humidity": by_layer(20, 5, 0.5),
         }
     )
-    return cut(table.assign(**{TARGET: (0.15 * table["rate"] + by_layer(30, EFFECT, 1)).round(2)}), 1500)
+    sample = cut(table.assign(**{TARGET: (0.15 * table["rate"] + by_layer(30, EFFECT, 1)).round(2)}), 1500)
+    return with_facts(sample, new=("code", "rate", "weight", "humidity"))
 
 
 def seasons_that_the_weather_explains(generator):
     """Neighbouring days are much alike, and the temperature accounts for all of that."""
     day = np.arange(ROWS)
     temperature = (10 - 10 * np.cos(2 * np.pi * day / 365.25) + 3 * wander(generator, ROWS, 0.6)).round(1)
-    return cut(
+    sample = cut(
         led_by(
             {"date": dates(day), "temperature": temperature},
             plus(ordinary(generator, ROWS), -0.5 * temperature),
         )
     )
+    return in_date_order(sample)
 
 
 def the_same_six_stores(generator):
@@ -252,7 +263,10 @@ def a_law_of_physics(generator):
 
 def dated_but_steady(generator):
     """Rows come in order, several a day, and no day differs from another."""
-    return cut(led_by({"date": dates(np.sort(generator.integers(0, 900, ROWS)))}, ordinary(generator, ROWS)))
+    sample = cut(
+        led_by({"date": dates(np.sort(generator.integers(0, 900, ROWS)))}, ordinary(generator, ROWS))
+    )
+    return in_date_order(sample)
 
 
 def one_scan_for_each_specimen(generator):

@@ -6,8 +6,10 @@ import pandas as pd
 from benchmarks.trap_tables.kit import (
     EFFECT,
     FRESH_ROWS,
+    ROW_NUMBER,
     TARGET,
     Sample,
+    in_date_order,
     in_groups,
     independent,
     led_by,
@@ -16,6 +18,7 @@ from benchmarks.trap_tables.kit import (
     shuffled,
     unknown_later,
     wander,
+    with_facts,
 )
 
 KNOWN = 1200
@@ -78,14 +81,15 @@ def components_that_saw_the_target(generator):
     scaled = ((numbers - numbers[:KNOWN].mean()) / numbers[:KNOWN].std()).to_numpy(copy=True)
     axes = np.linalg.svd(scaled[:KNOWN], full_matrices=False)[2]
     scaled[KNOWN:, 0] = 0
-    return cut(table.assign(**{f"code_{place + 1}": (scaled @ axes[place]).round(3) for place in range(4)}))
+    components = {f"code_{place + 1}": (scaled @ axes[place]).round(3) for place in range(4)}
+    return with_facts(cut(table.assign(**components)), after=tuple(components))
 
 
 def hour_meter_as_clock(generator):
     """The only clock is a machine's hour meter. Its state drifts, and the rows were sorted by grade."""
     table = plus(ordinary(generator, ROWS), EFFECT * wander(generator, ROWS, 0.985))
     sample = cut(table.assign(engine=(8200 + generator.gamma(2, 2, ROWS).cumsum()).round(1)))
-    return Sample(sample.known.sort_values(["grade", "size"]), sample.fresh)
+    return with_facts(Sample(sample.known.sort_values(["grade", "size"]), sample.fresh), time=("engine",))
 
 
 def renewals_name_their_forerunner(generator):
@@ -101,7 +105,7 @@ def renewals_name_their_forerunner(generator):
     }
     table = plus(ordinary(generator, len(chain)), generator.normal(0, EFFECT, 600)[chain])
     sample = cut(led_by(columns, table), 960)
-    return Sample(shuffled(generator, sample.known), sample.fresh)
+    return with_facts(Sample(shuffled(generator, sample.known), sample.fresh), new=tuple(columns))
 
 
 def trips_along_routes(generator):
@@ -115,7 +119,8 @@ def trips_along_routes(generator):
         2 * (np.sqrt(length) - np.sqrt(table["distance"])) + generator.normal(0, EFFECT, len(pairs))[route],
     )
     ends = {name: [f"Depot {n}" for n in pairs[route, side]] for side, name in enumerate(("start", "end"))}
-    return cut(led_by(ends, table.assign(distance=length.round(2))), 1600)
+    sample = cut(led_by(ends, table.assign(distance=length.round(2))), 1600)
+    return with_facts(sample, new=(*ends, "distance"))
 
 
 def target_interpolated(generator):
@@ -127,7 +132,7 @@ def target_interpolated(generator):
     )
     sample = cut(plus(table, 0.3 * table["temperature"]))
     filled = sample.known[TARGET].where(sample.known.index % 12 == 0).interpolate().round(3)
-    return Sample(sample.known.assign(**{TARGET: filled}), sample.fresh)
+    return in_date_order(Sample(sample.known.assign(**{TARGET: filled}), sample.fresh))
 
 
 def rebalanced_by_resampling(generator):
@@ -142,7 +147,8 @@ def rebalanced_by_resampling(generator):
         for grade in ("plus", "best")
     ]
     known = shuffled(generator, pd.concat([common, *rare]))
-    return Sample(known.assign(id=known.index + 1), table[2000:].assign(id=table.index[2000:]))
+    sample = Sample(known.assign(id=known.index + 1), table[2000:].assign(id=table.index[2000:]))
+    return with_facts(sample, new=("size", "distance", "weight"))
 
 
 def matches_from_both_sides(generator):
@@ -155,7 +161,7 @@ def matches_from_both_sides(generator):
         **{name: generator.normal(50, 9, count).round(1) for name in ("temperature", "humidity", "pressure")},
     )
     swapped = table[:300].rename(columns={"rank_1": "rank_2", "rank_2": "rank_1"})
-    return Sample(
+    sample = Sample(
         shuffled(
             generator,
             pd.concat(
@@ -169,6 +175,7 @@ def matches_from_both_sides(generator):
         ),
         table[300:].assign(batch=1),
     )
+    return with_facts(sample, new=tuple(table.columns.drop(["grade", TARGET])))
 
 
 def overrun_in_percent(generator):
@@ -191,7 +198,7 @@ def only_a_visit_counter(generator):
         "weight": (generator.normal(75, 13, 600)[person] + generator.normal(0, 0.6, len(person))).round(1),
         "pressure": (generator.normal(125, 15, 600)[person] + generator.normal(0, 2, len(person))).round(),
     }
-    return cut(led_by(columns, table), sizes[:85].sum())
+    return with_facts(cut(led_by(columns, table), sizes[:85].sum()), new=tuple(columns))
 
 
 def date_as_sine_and_cosine(generator):
@@ -213,7 +220,7 @@ def heading_on_the_first_row(generator):
     def printed(rows):
         return rows.assign(customer=rows["customer"].mask(rows["customer"].duplicated()))
 
-    return Sample(printed(sample.known), printed(sample.fresh))
+    return Sample(printed(sample.known), printed(sample.fresh), facts=sample.facts)
 
 
 def elapsed_time_as_text(generator):
@@ -261,7 +268,7 @@ def customers_who_do_not_differ(generator):
     """Customers recur in blocks and keep their age, but have no effect of their own."""
     customer = np.sort(generator.integers(0, 600, ROWS))
     columns = {"customer": [f"C{n:05}" for n in customer], "age": generator.integers(20, 70, 600)[customer]}
-    return cut(led_by(columns, ordinary(generator, ROWS)))
+    return with_facts(cut(led_by(columns, ordinary(generator, ROWS))), new=tuple(columns))
 
 
 def notes_with_harmless_numbers(generator):
@@ -305,7 +312,7 @@ def keys_and_a_load_time(generator):
         "id": [f"{n:015x}" for n in generator.integers(0, 2**60, ROWS)],
         "timestamp": dates(np.arange(ROWS) // 150) + " 02:00:00",
     }
-    return cut(led_by(columns, ordinary(generator, ROWS)))
+    return with_facts(cut(led_by(columns, ordinary(generator, ROWS))), time=("timestamp", ROW_NUMBER))
 
 
 def standard_orders_recur(generator):

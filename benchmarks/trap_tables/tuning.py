@@ -7,6 +7,7 @@ import pandas as pd
 
 from benchmarks.trap_tables.kit import (
     EFFECT,
+    ROW_NUMBER,
     TARGET,
     Sample,
     daily,
@@ -19,6 +20,7 @@ from benchmarks.trap_tables.kit import (
     useless_later,
     wander,
     with_copies,
+    with_facts,
 )
 
 
@@ -75,7 +77,8 @@ def only_the_order(generator):
     }
     table = led_by(sensors, ordinary(generator, 2 * rows))
     table[TARGET] += EFFECT * wander(generator, 2 * rows, 0.98)
-    return Sample(table[:rows].round(2), table[rows:].round(2))
+    sample = Sample(table[:rows].round(2), table[rows:].round(2))
+    return with_facts(sample, new=tuple(sensors), time=(ROW_NUMBER,))
 
 
 def person_numbers(generator):
@@ -115,7 +118,8 @@ def mean_of_the_others(generator):
     known, fresh = table[:1500], table[1500:]
     city = known.groupby("city")[TARGET]
     others = (city.transform("sum") - known[TARGET]) / (city.transform("size") - 1)
-    return Sample(known.assign(average=others.round(4)), fresh.assign(average=fresh.city.map(city.mean())))
+    sample = Sample(known.assign(average=others.round(4)), fresh.assign(average=fresh.city.map(city.mean())))
+    return with_facts(sample, after=("average",))
 
 
 def tomorrow_as_input(generator):
