@@ -17,6 +17,8 @@ TARGETS = {
     "hour.csv": "cnt",
     "kc_house_data.csv": "price",
     "m4_hourly.csv.gz": "value",
+    "nist/Longley.dat": "y",
+    "nist/Norris.dat": "y",
     "parkinsons_updrs.data": "total_UPDRS",
     "quikr.csv": "Price",
     "rossmann.csv.gz": "sales",
