@@ -74,6 +74,11 @@ class Project:
         self.protocol.write_text(yaml.safe_dump(values | sections, sort_keys=False), "utf-8")
         return self
 
+    def init(self, file, target, *flags, output="study.yaml"):
+        """Drafts a protocol from a file in the folder, or from one given by its whole path."""
+        arguments = (self.root / file, "--target", target, "--output", self.root / output, *flags)
+        return run_cli("init", *arguments, "--json")
+
     def without_auto(self):
         """For a test that runs a draft to check something else: `auto` would take most of its time."""
         return self.write(

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple, get_args
 
-from deliverycli.audit import copies, dependence, leaks, made_up, splits, totals, values
+from deliverycli.audit import asked, copies, leaks, made_up, splits, totals, values
 from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge
 from deliverycli.audit.records import AuditResult, Finding, PassedCheck, Severity, SkippedCheck
 from deliverycli.profiling.statistics import single_threaded
@@ -14,7 +14,6 @@ class Check(NamedTuple):
     run: Callable[[Evidence], Findings]  # its name is the check's name
     statement: str  # true when it finds nothing
     excusable: bool = True
-    unless: tuple[str, ...] = ()  # checks whose errors name the cause of what this one would find
 
     @property
     def name(self) -> str:
@@ -28,21 +27,18 @@ CHECKS = [
     Check(values.ranges, "Every value lies in its declared range.", excusable=False),
     Check(totals.totals, "No row was found to sum up others."),
     Check(values.types, "Every value has its column's type."),
+    Check(asked.open_questions, "No question is listed under answers.open.", excusable=False),
     Check(
-        leaks.target_leak, "No sum or product of features rebuilds the target. Partial leaks would not show."
+        asked.target_leak, "No few features were found to rebuild the target. Partial leaks would not show."
     ),
-    Check(leaks.derived_from_target, "No feature was found to come from a category's or later targets."),
-    Check(dependence.hidden_groups, "No column was found to group rows across the split."),
+    Check(asked.derived_from_target, "No feature was found to be made from targets."),
+    Check(asked.hidden_groups, "No id or trait was found to group rows across the split."),
     Check(splits.missing_groups, "Nearly every row has a group."),
-    Check(dependence.group_spellings, "No group was found to cross the split under another spelling."),
-    Check(dependence.hidden_time_order, "Later rows are not markedly harder to predict than random ones."),
+    Check(splits.group_spellings, "No group was found to cross the split under another spelling."),
+    Check(asked.hidden_time_order, "No order was found along which later rows are markedly harder."),
     Check(copies.copied_rows, "No held-out row was found to be a copy of an earlier one."),
-    Check(copies.near_copies, "No model was found to gain by recalling near copies across the split."),
-    Check(
-        dependence.close_neighbours,
-        "No model was found to gain by recalling neighbours in a clump or along a path.",
-        unless=("hidden_groups", "group_spellings", "hidden_time_order", "copied_rows", "near_copies"),
-    ),
+    Check(asked.near_copies, "No model was found to gain by recalling near copies across the split."),
+    Check(asked.close_neighbours, "No model was found to gain by recalling neighbours in a clump or a path."),
     Check(made_up.placeholder_targets, "No common target was found to stand in for unknown ones."),
     Check(values.sentinel, "No extreme value recurs like a mark for a gap."),
     Check(values.wild_targets, "No few targets lie far from all the others."),
@@ -79,18 +75,14 @@ def audit(evidence: Evidence, jobs: int = 1) -> AuditResult:
 
     with single_threaded():
         outcomes = in_threads(attempt, CHECKS, jobs if len(evidence.train) >= _WORTH_THREADS else 1)
+        limits = evidence.inquiry.limits
     findings, passed, skipped = [], [], []
-    failed = set()
     for check, found in zip(CHECKS, outcomes, strict=True):
         if isinstance(found, SkippedCheck):
             skipped.append(found)
-        elif causes := [name for name in check.unless if name in failed]:
-            skipped.append(SkippedCheck(check=check.name, reason=f"{causes[0]} has found the same"))
         elif found:
             excuse = evidence.protocol.audit.accept.get(check.name) if check.excusable else None
             findings += [_answered(finding, check, excuse) for finding in found]
-            if excuse or any(finding.severity == "error" for finding in found):
-                failed.add(check.name)
         else:
             passed.append(PassedCheck(check=check.name, statement=check.statement))
     return AuditResult(
@@ -99,15 +91,17 @@ def audit(evidence: Evidence, jobs: int = 1) -> AuditResult:
         passed_checks=tuple(passed),
         skipped_checks=tuple(skipped),
         facts={key: fact for key, fact in evidence.protocol.task if fact},
+        limits=limits,
     )
 
 
 def _answered(finding: Finding, check: Check, excuse: str | None) -> Finding:
     """An excuse lowers the severity by one step; an error without one says how to give it."""
+    excuse = excuse or finding.accepted
     update = {"check": check.name, "accepted": excuse}
     if excuse:
         update["severity"] = "warning" if finding.severity == "error" else "note"
-    elif finding.severity == "error" and check.excusable:
+    elif finding.severity == "error" and check.excusable and check.run.__module__ != asked.__name__:
         accept = f'audit: {{accept: {{{check.name}: "your reason"}}}}'
         update["remedy"] = f"{finding.remedy} To go on as it is, say why: {accept}"
     return finding.model_copy(update=update)

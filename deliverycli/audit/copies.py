@@ -1,16 +1,14 @@
-"""Checks for rows that repeat others, exactly or nearly."""
+"""Checks for rows that repeat others, exactly."""
 
 import math
 
 import numpy as np
 
-from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge, finding
+from deliverycli.audit.evidence import Evidence, Findings, finding
 from deliverycli.audit.splits import SPLIT_LABELS
-from deliverycli.profiling.near_copies import flattering_copies
 from deliverycli.wording import count, figure, listing
 
 _GROSS_SHARE, _GROSS_ROWS = 0.02, 3  # of a split: so many copies move its score; but not a pair by chance
-_ACROSS = 0.1  # of the pairs of near copies; a random split parts over a third, and a sound one none
 _OTHER_TARGETS = 0.25  # of the rows with another's features; mistaken copies have none
 _HEAP_REPEATS = 3  # mistaken copies come in pairs, and a kind of case again and again
 _LEEWAY = 2  # a heap's share varies from split to split
@@ -51,28 +49,6 @@ def copied_rows(evidence: Evidence) -> Findings:
     )
 
 
-def near_copies(evidence: Evidence) -> Findings:
-    evidence.require_learnable()
-    protocol, train = evidence.protocol, evidence.train
-    is_followed = protocol.time and (
-        protocol.series or protocol.lagged_outcomes or protocol.with_role("group")
-    )
-    if is_followed or evidence.summary.method == "simulation":
-        raise NothingToJudge("a series, or rows drawn afresh, will have the same look-alikes in new rows")
-    found = flattering_copies(evidence.development, protocol.target, protocol.features)
-    if found and np.mean(np.not_equal(*found.pairs < len(train))) >= _ACROSS:
-        grouping = (
-            "" if protocol.time else ", or give role: group to a column, or a formula, in which they agree"
-        )
-        yield finding(
-            "warning" if protocol.time and _cases_recur(evidence) else "error",
-            [],
-            f"{found.share:.0%} of rows have a near copy that the split does not keep with them, and a model "
-            f"recalls it: without its copies, a row's error is {found.ratio:.1f} times as large.",
-            f"Remove the copies{grouping}.",
-        )
-
-
 def _copies_remedy(evidence: Evidence) -> str:
     if evidence.summary.method == "hash" and not evidence.summary.ready_made:
         return (
@@ -88,6 +64,9 @@ def _copies_remedy(evidence: Evidence) -> str:
 def _cases_recur(evidence: Evidence) -> bool:
     """Whether the same features come again with other targets too, as a daily flight does with its fares."""
     twins = evidence.twins
+    # Rows agree in the commonest target by chance, as policies without a claim do.
+    is_rarer = ~twins["target"].isin(twins["target"].mode()[:1])
+    twins = twins[twins["inputs"].isin(twins["inputs"][is_rarer])]
     inputs = twins["inputs"].nunique()
     return len(twins.drop_duplicates()) - inputs > _OTHER_TARGETS * (len(twins) - inputs)
 

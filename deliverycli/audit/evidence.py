@@ -8,16 +8,13 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
+from deliverycli.audit.questions import Inquiry
 from deliverycli.audit.records import Finding, Severity
 from deliverycli.data.hashing import hash_columns
 from deliverycli.data.records import DataSummary
-from deliverycli.data.rows import Rows, frame_of, values_of
-from deliverycli.profiling.dependence import Dependence
+from deliverycli.data.rows import Rows
 from deliverycli.profiling.extremes import Extreme, odd_extremes
-from deliverycli.profiling.probes import Probe
-from deliverycli.profiling.relations import Relation, closeness, exact_relations
 from deliverycli.profiling.statistics import FEWEST_ROWS, is_number, is_row_number, sample_of
-from deliverycli.protocol.columns import Role, is_a_measure
 from deliverycli.protocol.schema import Protocol
 
 Findings = Iterator[Finding]
@@ -73,41 +70,9 @@ class Evidence:
         return self.sample[self.protocol.target].to_numpy()
 
     @cached_property
-    def closeness(self) -> dict[str, float]:
-        """Of the inputs that could leak: one from the time or earlier targets alone is known beforehand."""
-        protocol = self.protocol
-        clock = {*protocol.ancestry(protocol.with_role("time"))}
-        known = {name for name in protocol.derived if {*protocol.ancestry([name])} - clock == {name}}
-        past = {*protocol.ancestry([protocol.target, *protocol.series]), *clock, *protocol.derived}
-        known |= {
-            name
-            for name in protocol.lagged_outcomes
-            if past.issuperset(protocol.ancestry([name]))
-            and {*protocol.derived, *clock}.issuperset(protocol.recent_ancestry([name]))
-        }
-        names = [name for name in protocol.features + protocol.side_inputs if name not in known]
-        return closeness(self.sample[names], self.sampled_target)
-
-    @cached_property
-    def relations(self) -> list[Relation]:
-        times = self.sample[time] if (time := self.protocol.time) else None
-        return exact_relations(self.sample[list(self.closeness)], self.sampled_target, self.closeness, times)
-
-    @cached_property
-    def dependence(self) -> Dependence:
-        protocol = self.protocol
-        # A declared group is kept apart, unless time decides the split.
-        roles: list[Role] = ["feature", "ignore", "after"]
-        names = protocol.with_role(*roles, "group") if protocol.time else protocol.with_role(*roles)
-        columns = {name: self.train.frame[name] for name in names} | dict(self.unlisted.items())
-        return Dependence(
-            Probe(self.train, protocol.target, protocol.features, protocol.time),
-            frame_of({str(name): values_of(column) for name, column in columns.items()}, len(self.train)),
-            self.positions,
-            [name for name, column in protocol.columns.items() if is_a_measure(column.unit)],
-            len(self.train) / sum(self.summary.rows.values()),
-            protocol.id,
-        )
+    def inquiry(self) -> Inquiry:
+        is_drawn = self.summary.method == "simulation"
+        return Inquiry(self.protocol, self.train, self.unlisted, self.positions, is_drawn)
 
     @cached_property
     def extremes(self) -> list[tuple[str, Extreme]]:

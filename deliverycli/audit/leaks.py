@@ -1,67 +1,42 @@
-"""Checks for features that give the target away."""
+"""Checks for features that deserve a second look, though they stop nothing."""
 
-import pandas as pd
+from deliverycli.audit.evidence import Evidence, Findings, finding
+from deliverycli.evaluation.numeric import numbers_of
+from deliverycli.profiling.names import names_an_id
+from deliverycli.profiling.statistics import (
+    FEWEST_ROWS,
+    can_be_a_label,
+    is_number,
+    is_text,
+    rank_correlation,
+)
+from deliverycli.profiling.table import MANY_ROWS
 
-from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge, finding
-from deliverycli.profiling.derived import derived_features
-from deliverycli.profiling.groups import FEWEST_GROUPS
-from deliverycli.profiling.names import names_a_unit
-from deliverycli.profiling.relations import STRONG, UNRELATED, closeness_in_words
-from deliverycli.profiling.statistics import can_be_a_label, is_number
-from deliverycli.wording import listing
-
+_STRONG = 0.9  # a rank correlation that honest features seldom reach
+_UNRELATED = 0.2  # twice the standard error of a correlation on 100 rows
 _DISTINCT = 0.99  # of an id's values; a few rows may have been entered twice
 _FEWEST_IDS = 30  # fewer values are often distinct by chance
 
 
-def target_leak(evidence: Evidence) -> Findings:
-    evidence.require_rows()
-    if not evidence.closeness:
-        raise NothingToJudge("no candidate reads a column that could leak")
-    for relation in evidence.relations:
-        yield finding(
-            "warning" if relation.is_a_law else "error",
-            relation.columns,
-            f"{evidence.protocol.target} can be rebuilt from {listing(relation.columns)} "
-            f"({relation.evidence}).",
-            "Give role: after to whatever is known only once the outcome is.",
-        )
-
-
-def derived_from_target(evidence: Evidence) -> Findings:
-    evidence.require_learnable()
-    protocol = evidence.protocol
-    reported = {name for relation in evidence.relations for name in relation.columns}
-    inputs = [name for name in evidence.closeness if name not in reported]
-    unlisted = evidence.unlisted.drop(columns=[*protocol.columns], errors="ignore")
-    frame = pd.concat([evidence.train.frame, unlisted], axis=1)
-    for derived in derived_features(frame, protocol.target, inputs, protocol.time, evidence.positions):
-        said = f"{derived.column} {derived.evidence}"
-        if derived.may_be_known:
-            remedy = "Unless it is known when you predict, give it role: after."
-            yield finding("warning", [derived.column], f"{said}.", remedy)
-        else:
-            yield finding(
-                "error",
-                [derived.column],
-                f"{said}, so it cannot be known when a new row is predicted.",
-                "Give it role: after, or work it out again from earlier rows alone.",
-            )
-
-
 def strong_feature(evidence: Evidence) -> Findings:
     evidence.require_learnable()
-    reported = {name for relation in evidence.relations for name in relation.columns}
-    moment = evidence.protocol.task.predicted_at or "the moment of prediction"
-    for name, closeness in evidence.closeness.items():
-        if closeness >= STRONG and name not in reported:
+    protocol, inquiry = evidence.protocol, evidence.inquiry
+    settled = {*inquiry.answers.known, *(name for leak in inquiry.leaks for name in leak.columns)}
+    moment = protocol.task.predicted_at or "the moment of prediction"
+    for name in (name for name in inquiry.suspects if name not in settled):
+        column = evidence.sample[name]
+        if (
+            not is_text(column)
+            and column.count() >= FEWEST_ROWS
+            and (close := _closeness(evidence, name)) >= _STRONG
+        ):
             yield finding(
                 "warning",
                 [name],
-                f"{name} alone nearly orders {evidence.protocol.target} "
-                f"({closeness_in_words(evidence.sample[name], closeness)}). "
+                f"{name} alone nearly orders {protocol.target} (rank correlation {close:.2f}). "
                 "A partial leak looks like this, and so does a very good feature.",
-                f"Is it known, with this very value, at {moment}? If not, give it role: after.",
+                f"Is it known, with this very value, at {moment}? If so, list it under answers.known; "
+                "if not, give it role: after.",
             )
 
 
@@ -71,11 +46,13 @@ def id_as_feature(evidence: Evidence) -> Findings:
         column = evidence.sample[name].dropna()
         if len(column) < _FEWEST_IDS or not can_be_a_label(column) or name in evidence.protocol.texts:
             continue
-        distinct, is_named = column.nunique(), names_a_unit(name)
+        distinct, is_named = column.nunique(), names_an_id(name)
         # Whole amounts, such as incomes, seldom repeat either, but they bear on the target.
-        is_amount = is_number(column) and evidence.closeness.get(name, 1) > UNRELATED
         if distinct >= _DISTINCT * len(column) and (
-            is_named or not is_amount or evidence.is_row_number(evidence.train.frame[name])
+            is_named
+            or not is_number(column)
+            or _closeness(evidence, name) <= _UNRELATED
+            or evidence.is_row_number(evidence.train.frame[name])
         ):
             yield finding(
                 "warning",
@@ -83,10 +60,15 @@ def id_as_feature(evidence: Evidence) -> Findings:
                 f"{name} is a feature, but its values hardly ever repeat, like an id's.",
                 "If it only names the row, give it role: id or role: ignore.",
             )
-        elif is_named and distinct >= FEWEST_GROUPS:
+        elif is_named and distinct >= MANY_ROWS and name not in evidence.inquiry.answers.recur:
             yield finding(
                 "warning",
                 [name],
                 f"{name} is a feature, but is named like an id: a model may learn its values by heart.",
-                "If you will predict for new values of it, give it role: group.",
+                "If you will predict for new values of it, give it role: group. "
+                "If not, list it under answers.recur.",
             )
+
+
+def _closeness(evidence: Evidence, name: str) -> float:
+    return abs(rank_correlation(numbers_of(evidence.sample[name]), evidence.sampled_target))

@@ -57,7 +57,7 @@ def placeholder_targets(evidence: Evidence) -> Findings:
                 "Each then holds a part of the next one that was observed.",
                 "Keep only the rows in which it was observed.",
             )
-    inputs = [other for other in evidence.closeness if is_number(sample[other])]
+    inputs = [other for other in evidence.inquiry.suspects if is_number(sample[other])]
     for other, share in stand_ins(sample[inputs], evidence.sampled_target).items():
         # Over time, a price often stays as it last was.
         yield finding(

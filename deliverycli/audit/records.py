@@ -2,9 +2,30 @@
 
 from typing import Literal
 
+from deliverycli.protocol.schema import QuestionKind
 from deliverycli.records import Record
 
 Severity = Literal["error", "warning", "note"]
+
+
+class Question(Record):
+    """Something that no file can tell, and that moves the result."""
+
+    kind: QuestionKind
+    columns: tuple[str, ...]
+    open: bool  # the study waits for the answer
+    text: str  # what was measured, then the question
+    careful: tuple[str, ...]  # the arguments of `init` that give this answer
+    plain: tuple[str, ...]
+
+
+class Limit(Record):
+    """A use that the split does not test, with a small forest's mean absolute errors on training rows."""
+
+    kind: QuestionKind
+    columns: tuple[str, ...]
+    tested: float  # in the use that the split does test
+    other: float
 
 
 class Finding(Record):
@@ -32,6 +53,7 @@ class AuditResult(Record):
     passed_checks: tuple[PassedCheck, ...]
     skipped_checks: tuple[SkippedCheck, ...]  # had nothing to judge, so they count as neither
     facts: dict[str, str]  # the entries of the protocol's `task` that the user stated
+    limits: tuple[Limit, ...] = ()
 
     @property
     def errors(self) -> list[Finding]:

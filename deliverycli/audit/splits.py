@@ -7,8 +7,7 @@ from deliverycli.arrays import Floats
 from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge, finding
 from deliverycli.data.records import SplitName
 from deliverycli.evaluation.numeric import numbers_of
-from deliverycli.profiling.groups import might_be_a_group
-from deliverycli.profiling.statistics import FEWEST_ROWS, is_text, sample_of
+from deliverycli.profiling.statistics import is_text, sample_of
 from deliverycli.wording import count, listing
 
 SPLIT_LABELS: dict[SplitName, str] = {"train": "training", "validation": "validation", "test": "test"}
@@ -19,6 +18,7 @@ _ROWS_COMPARED = 4_000  # enough to see a third of the least shift
 _LEAST_SHIFT = 0.15  # in a large file, shifts that harm nothing are beyond chance too
 _CHANCE = 0.001  # of a false alarm, over all columns
 _UNSEEN_SHARE = 0.05  # a long tail of rare levels always leaves a few unseen
+_RESPELLED = 0.1  # of the validation rows; fewer hardly move the score
 _UNGROUPED_SHARES = (0.05, 0.5)  # of the rows: a few guests are usual, and half is a label written only once
 
 
@@ -47,6 +47,7 @@ def unique_ids(evidence: Evidence) -> Findings:
 def disjoint_splits(evidence: Evidence) -> Findings:
     protocol = evidence.protocol
     ids, groups = protocol.with_role("id"), [] if protocol.time else protocol.with_role("group")
+    groups = protocol.with_role("group") if protocol.new_groups else groups
     if not ids and not groups:
         raise NothingToJudge("no id or group keeps units apart")
     for overlap in evidence.summary.overlaps:
@@ -85,7 +86,7 @@ def groups_over_time(evidence: Evidence) -> Findings:
             groups,
             f"Time decides the split, so at least {rows:,} of {count(summary.rows['test'], 'test row')} "
             f"share their {listing(groups)} with an earlier row.",
-            f"If you will predict only for new groups, give {evidence.protocol.time} role: ignore.",
+            "If you will predict only for new groups, add new_groups: true under data.",
         )
 
 
@@ -105,6 +106,34 @@ def missing_groups(evidence: Evidence) -> Findings:
                 "Each such row is split on its own, so a model may have seen others of its group.",
                 "If the file names a group only in its first row, repeat the name in every row.",
             )
+
+
+def group_spellings(evidence: Evidence) -> Findings:
+    protocol = evidence.protocol
+    names = [name for name in protocol.with_role("group") if is_text(evidence.train.frame[name])]
+    if protocol.time or not names:
+        raise NothingToJudge("no group of text decides the split")
+    for name in names:
+        train, validation = (
+            pd.Series(rows.frame[name].dropna().unique(), dtype=str) for rows in evidence.development
+        )
+        known = dict(zip(_bare(train), train, strict=True))
+        twins = _bare(validation).map(known).dropna()
+        twins = twins[twins != validation[twins.index]]
+        if len(twins):
+            share = evidence.validation.frame[name].isin(validation[twins.index]).mean()
+            yield finding(
+                "error" if share >= _RESPELLED else "warning",
+                [name],
+                f"In {share:.0%} of validation rows, {name} differs from a group in training only by spaces "
+                f"or punctuation, as {validation[twins.index[0]]!r} does from {twins.iloc[0]!r}.",
+                "If they are the same, give each group one spelling in the file.",
+            )
+
+
+def _bare(labels: pd.Series) -> pd.Series:
+    """Marks before a digit stay, since 1-12 is not 11-2."""
+    return labels.str.lower().str.replace(r"[\s.,'_-]+([^\s\d.,'_-]|$)", r"\1", regex=True)
 
 
 def small_splits(evidence: Evidence) -> Findings:
@@ -201,14 +230,4 @@ def unseen_levels(evidence: Evidence) -> Findings:
             often,
             f"Many validation rows have a level that no training row has, in {shown}.",
             "Such rows are predicted, and flagged out of range. A coarser column may serve better.",
-        )
-    if protocol.with_role("group", "time") or len(train) < FEWEST_ROWS:
-        return
-    if many := [n for n in names if might_be_a_group(n, evidence.sample[n], evidence.sampled_target)]:
-        yield finding(
-            "note",
-            many,
-            f"The target differs much between the levels of {listing(many)}, "
-            "so the score holds only for levels that training has.",
-            "If you will predict for new ones, give the column role: group.",
         )

@@ -7,6 +7,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Ints
@@ -19,7 +20,7 @@ from deliverycli.data.part import SourceRows, SplitRows, part_of
 from deliverycli.data.records import SPLITS, DataSummary, LeftOut, Method, SplitName
 from deliverycli.data.rows import Rows, frame_of, stacked, taken
 from deliverycli.data.simulation import simulate
-from deliverycli.data.split import cut_part, size_notices
+from deliverycli.data.split import cut_part, size_notices, with_new_groups
 from deliverycli.data.totals import places_of_totals
 from deliverycli.data.type_errors import refuse_wrong_types
 from deliverycli.data.units import unit_columns
@@ -150,6 +151,8 @@ def split_sources(
         # Values that cannot be read are the likelier cause of too few rows.
         _refuse_wrong_types(protocol, main, shown=[])
         raise
+    if protocol.new_groups:
+        main, cuts = _with_new_groups(protocol, files, main, cuts)
     shown = [positions for name, positions in cuts.items() if name != "test"]
     _refuse_wrong_types(protocol, main, shown, holds_test="test" in cuts)
     totals = places_of_totals(main)
@@ -165,6 +168,19 @@ def split_sources(
         totals += places_of_totals(part)
         selections[name] = _whole(protocol, name, part)
     return Dataset(protocol, selections, totals)
+
+
+def _with_new_groups(
+    protocol: Protocol, files: Files, part: SourceRows, cuts: dict[SplitName, Ints]
+) -> tuple[SourceRows, dict[SplitName, Ints]]:
+    """The cuts under `data.new_groups`, and the part with the rows that this leaves out counted."""
+    kept = with_new_groups(protocol, files, part, cuts)
+    left = np.setdiff1d(np.concatenate([*cuts.values()]), np.concatenate([*kept.values()]))
+    if not len(left):
+        return part, kept
+    reason = f"their {listing(protocol.with_role('group'), 'or')} belongs to another split"
+    entry = LeftOut(rule="new_groups", column=None, reason=reason, rows=len(left), looks_at_target=False)
+    return replace(part, kept=np.setdiff1d(part.kept, left), left_out=[*part.left_out, entry]), kept
 
 
 def _history(

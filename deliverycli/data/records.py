@@ -10,7 +10,7 @@ from deliverycli.records import Record
 SplitName = Literal["train", "validation", "test"]
 SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
 Method = Literal["simulation", "hash", "group", "time", "files"]
-Rule = Literal["where", "invalid", "no_target", "no_time", "no_weight", "sizes", "development"]
+Rule = Literal["where", "invalid", "no_target", "no_time", "no_weight", "sizes", "development", "new_groups"]
 
 
 class ColumnCounts(Record):

@@ -14,6 +14,7 @@ from deliverycli.data.ordering import ordered_by
 from deliverycli.data.part import SourceRows
 from deliverycli.data.records import SplitName
 from deliverycli.data.times import Times, in_last
+from deliverycli.data.units import caseless, named_keys
 from deliverycli.errors import DataError
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Files, Sizes
@@ -41,6 +42,35 @@ def cut_part(
     what = "groups" if protocol.with_role("group") else "distinct rows"
     stretches = _cut(rank[order], _wanted_rows(files.sizes, splits, len(kept), file), what, file)
     return {name: kept[order[stretch]] for name, stretch in stretches.items()}
+
+
+def with_new_groups(
+    protocol: Protocol, files: Files, part: SourceRows, cuts: dict[SplitName, Ints]
+) -> dict[SplitName, Ints]:
+    """The cuts without the rows that would put a value of any group column in two splits.
+
+    A value with rows in several splits goes to one of them, drawn by its hash in proportion to their sizes.
+    """
+    sizes = np.array([len(positions) for positions in cuts.values()])
+    for name in protocol.with_role("group"):
+        keys, is_named = named_keys([caseless(part.typed.values[name])])
+        distinct, groups = np.unique(keys, return_inverse=True)
+        has_rows = np.array(
+            [np.bincount(groups[rows], minlength=len(distinct)) > 0 for rows in cuts.values()]
+        )
+        bounds = np.cumsum(has_rows * sizes[:, None], axis=0)
+        draws = hash_rows([(f"new {files.seed}", distinct)], len(distinct)) / 2.0**64
+        home = np.sum(bounds <= draws * bounds[-1], axis=0)[groups]
+        cuts = {
+            split: rows[(home[rows] == place) | ~is_named[rows]]
+            for place, (split, rows) in enumerate(cuts.items())
+        }
+    if empty := [split for split, rows in cuts.items() if not len(rows)]:
+        raise DataError(
+            f"{part.typed.source.name} has too few groups to leave new ones for {listing(empty)}.",
+            "Bring more groups, or remove data.new_groups.",
+        )
+    return cuts
 
 
 def _like_percentages(sizes: Sizes, rows: int) -> dict[str, int]:

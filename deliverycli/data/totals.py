@@ -8,8 +8,7 @@ from deliverycli.data.columns import Typed
 from deliverycli.data.part import SourceRows
 from deliverycli.files.numbers import having
 
-_LABEL = r"(?i)\b(totals?|totale|totaal|sum|summe|zwischensumme|gesamt|gesamtergebnis|average|avg|mean)\b"
-_SURE_LABEL = r"(?i)^(grand|sub)[ -]?totals?\b"  # Total may be a brand, but nothing is called so
+_LABEL = r"(?i)\b((sub|grand)?tota(ls?|le|al)|sum|(zwischen)?summe|gesamt(ergebnis)?|average|avg|mean)\b"
 _FEWEST_SUMMED = 5  # in fewer rows, one may be the sum of the others by chance
 _EXACT, _ROUNDED = 1e-6, 5e-3  # a total may have been computed before its terms were rounded
 _MOST_FOUND = 20  # bounds the time; a user who is shown a few knows the rest
@@ -33,9 +32,8 @@ def _totals(typed: Typed) -> Ints:
     }
     labelled, found = np.zeros(rows, bool), np.zeros(rows, bool)
     for raw in typed.source.columns.values():
-        if len(raw.words) and (is_label := having(raw.words, f"{_LABEL}|{_SURE_LABEL}")).any():
+        if len(raw.words) and (is_label := having(raw.words, _LABEL)).any():
             labelled |= raw.per_cell(is_label, False)
-            found |= raw.per_cell(having(raw.words, _SURE_LABEL), False)
 
     def is_total(row: int, start: int, stop: int) -> bool:
         """One sum may be chance, so it needs a label or two other signs."""
@@ -48,8 +46,11 @@ def _totals(typed: Typed) -> Ints:
         sums = sum(_is_sum(value, others, _EXACT) for value, others in terms)
         if labelled[row]:
             means = [np.isclose(value, pd.Series(others).mean(), _ROUNDED, 0) for value, others in terms]
-            is_mean = len(means) > 0 and all(means) and row in edges and labelled.sum() <= len(edges)
-            return bool(sums or is_mean or _is_sum(target[row], target[start:stop][is_term], _ROUNDED))
+            # The rows may have been filtered since, so a lone label at an end needs no exact sum.
+            is_large = abs(target[row]) > np.nanmax(np.abs(target[start:stop][is_term]), initial=0)
+            is_summary = ((len(means) > 0 and all(means)) or is_large) and row in edges
+            is_summary = is_summary and labelled.sum() <= len(edges)
+            return bool(sums or is_summary or _is_sum(target[row], target[start:stop][is_term], _ROUNDED))
         has_gap = any(raw.is_empty()[row] for raw in typed.source.columns.values())
         return sum([sums > 1, 2 * sums > len(filled), has_gap]) >= 2
 

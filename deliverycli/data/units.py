@@ -65,7 +65,7 @@ def unit_keys(protocol: Protocol, typed: Typed, cells: dict[str, Cells]) -> Hash
     is_copy = _copies(content, [cells[name] for name in compared])
 
     if groups := [typed.values[name] for name in protocol.with_role("group") if name in typed.values]:
-        labels = [_caseless(values) for values in groups]
+        labels = [caseless(values) for values in groups[: 1 if protocol.new_groups else None]]
     else:
         names = protocol.with_role("id") or ([] if _key_is_content(protocol) else key)
         known = [name for name in names if name in typed.values or name in header]
@@ -89,7 +89,7 @@ def _key_is_content(protocol: Protocol) -> bool:
     return set(protocol.sources_of([protocol.target])) <= set(_key(protocol))
 
 
-def _caseless(values: Values) -> Values:
+def caseless(values: Values) -> Values:
     """If Ann and ann are one driver, parting them leaks; if they are two, joining them does no harm."""
     if not isinstance(values, pd.Categorical):
         return values

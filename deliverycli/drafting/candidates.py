@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
+from deliverycli.audit.records import Question
 from deliverycli.data.folds import Fold, make_folds
 from deliverycli.data.rows import Rows
 from deliverycli.drafting.draft import Draft, Line
@@ -14,7 +15,7 @@ from deliverycli.drafting.series import NaiveRule
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.expressions.syntax import in_formula
 from deliverycli.profiling.statistics import codes_of, is_date, standardised
-from deliverycli.wording import listing
+from deliverycli.wording import figure, listing
 
 _MANY_ROWS = 100_000  # from here a full forest takes minutes
 _MANY_FEATURES, _WIDE_BINS = 500, 64  # where they outnumber the rows, more bins cost much and gain little
@@ -53,6 +54,36 @@ def propose_candidates(
     else:
         draft.columns[draft.target].ask("No column is left to predict it from. Can you add or derive one?")
     draft.selection = list(_selection(draft, train))
+
+
+def objective_question(draft: Draft, train: Rows) -> Question:
+    observed = train.frame[draft.target]
+    text = (
+        f"The median {draft.target} is {figure(observed.median())}, and the mean is {figure(observed.mean())}. "
+        "What is the number for: a typical value for each row (median), a total of many rows (mean), or a "
+        "level that most outcomes stay under (a quantile, such as 0.9)?"
+    )
+    careful, plain = ("--objective", "mean"), ("--objective", "median")
+    return Question(
+        kind="objective", columns=(draft.target,), open=False, text=text, careful=careful, plain=plain
+    )
+
+
+def propose_objective(draft: Draft, objective: str | None) -> None:
+    """Aims the candidates and their ranking at the mean or a quantile. The median is the default."""
+    if objective in (None, "median"):
+        return
+    if objective == "mean":
+        draft.selection.insert(0, Line({"metric": "rmse"}, "the mean has the least squared error"))
+    else:
+        draft.objective = Line({"objective": {"quantile": float(objective or 0)}})
+    # These aim at the median, whatever the metric; under a quantile the first repeats plain boosting.
+    aimed = {"loss", "transform"} if objective == "mean" else {"loss"}
+    for line in draft.candidates[:]:
+        if "offset" in line.settings:
+            line.settings = {key: value for key, value in line.settings.items() if key not in aimed}
+        elif aimed & set(line.settings):
+            draft.candidates.remove(line)
 
 
 def _selection(draft: Draft, train: Rows) -> Iterator[Line]:

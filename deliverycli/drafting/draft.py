@@ -5,9 +5,10 @@ from typing import Any
 
 import pandas as pd
 
+from deliverycli.audit.records import Question
 from deliverycli.protocol.columns import Role, is_a_measure
 from deliverycli.protocol.load import protocol_from
-from deliverycli.protocol.schema import Protocol
+from deliverycli.protocol.schema import Answers, Protocol
 
 
 @dataclass
@@ -44,6 +45,9 @@ class Draft:
     candidates: list[Line] = field(default_factory=list)
     selection: list[Line] = field(default_factory=list)
     test: Line = field(default_factory=Line)
+    objective: Line | None = None
+    answers: Answers = field(default_factory=Answers)
+    questions: list[Question] = field(default_factory=list)  # that nothing has answered
 
     def with_role(self, *roles: Role) -> list[str]:
         return [name for name, line in self.columns.items() if line.role in roles]
@@ -68,13 +72,14 @@ class Draft:
         return name
 
     def trial(self) -> Protocol:
-        """Enough of a protocol to split the rows by."""
+        """Enough of a protocol to split the rows by, and to ask about them."""
         return protocol_from(
             {
                 "version": 1,
                 "name": self.name,
                 "columns": {name: line.settings | line.meanwhile for name, line in self.columns.items()},
                 "data": {key: line.settings[key] for key, line in self.data.items()},
+                "answers": self.answers.model_dump(),
                 "candidates": [{"model": "median"}],
             }
         )

@@ -1,83 +1,192 @@
-"""From a surveyed file to a draft."""
+"""From a surveyed file and the answers given to a draft, with the questions that are left."""
 
-import copy
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
-from deliverycli.arrays import Ints
+import numpy as np
+
+from deliverycli.arrays import Bools, Ints
+from deliverycli.audit.questions import Inquiry
+from deliverycli.audit.records import Question
 from deliverycli.data.dataset import Dataset
-from deliverycli.data.rows import Rows
+from deliverycli.data.rows import Rows, values_of
 from deliverycli.data.survey import Survey
-from deliverycli.drafting.candidates import propose_candidates
+from deliverycli.drafting.answers import NONE, Given
+from deliverycli.drafting.candidates import objective_question, propose_candidates, propose_objective
 from deliverycli.drafting.draft import Draft, Line
-from deliverycli.drafting.harder import harder_split
-from deliverycli.drafting.leaks import propose_copies, propose_derived
-from deliverycli.drafting.remedies import remedied
-from deliverycli.drafting.roles import propose_after, propose_aliases, propose_units, propose_useless
-from deliverycli.drafting.series import propose_lags
+from deliverycli.drafting.roles import propose_groups, propose_ids, propose_known, propose_useless
+from deliverycli.drafting.series import NaiveRule, propose_lags
 from deliverycli.drafting.split import propose_key, propose_sizes, split_again
 from deliverycli.drafting.target import propose_derived_target, propose_target
 from deliverycli.drafting.times import propose_time, propose_trend
 from deliverycli.drafting.values import describe_values, first_line, propose_categories, propose_marks
+from deliverycli.errors import SealError
+from deliverycli.expressions.functions import as_text
 from deliverycli.expressions.syntax import names_in
-from deliverycli.profiling.statistics import sample_of, single_threaded
+from deliverycli.profiling.statistics import is_number, sample_of, single_threaded
+from deliverycli.profiling.structures import grid
+from deliverycli.progress import Progress
+from deliverycli.protocol.schema import Pending
 
-_MOST_REMEDIES = 2  # a group, and then a coarser one or an order
+Ask = Callable[[Question, Given], Given]
+"""Puts a question, and returns the answers with that one added; or as they were, if it is passed over."""
 
-_SEEN_BEFORE = "this was seen in an earlier split's training rows, some of which are now held out"
-
-
-def make_draft(name: str, path: str, found: Survey, formula: str | None) -> Draft:
-    """The split is settled first, so that all the rest is judged on its training rows."""
-    draft = _from_structure(name, path, found, formula)
-    with single_threaded():
-        dataset = found.split(draft.trial())
-        if harder := harder_split(draft, found, dataset):
-            draft, dataset = harder, found.split(harder.trial())
-        if propose_copies(draft, dataset.rows("train")):
-            dataset = found.split(draft.trial())
-        judged, train, positions = _with_roles(draft, found, dataset)
-        for _ in range(_MOST_REMEDIES):
-            if not (harder := remedied(draft, judged, found.frame, train, positions)):
-                break
-            draft = harder
-            draft.columns[draft.time or draft.with_role("group")[0]].propose(_SEEN_BEFORE)
-            judged, train, positions = _with_roles(draft, found, found.split(draft.trial()))
-        draft, sample = judged, train.take(sample_of(len(train)))
-        describe_values(draft, train.frame)
-        trend, naive = propose_trend(draft, sample.frame), propose_lags(draft, train.frame)
-        propose_candidates(draft, train, sample, trend, naive)
-    return draft
+_ORDER = ("objective", "after", "group", "place", "time", "horizon")  # the weightiest first
+_MOST_ASSUMED = 4  # rounds, since a careful answer can uncover another question
 
 
-def _with_roles(draft: Draft, found: Survey, dataset: Dataset) -> tuple[Draft, Rows, Ints]:
-    """A copy of the draft with what its training rows say of each column; those rows, and their positions."""
-    draft, train = copy.deepcopy(draft), dataset.rows("train")
-    propose_aliases(draft, found.frame)
-    if propose_marks(draft, train.frame):
-        dataset = split_again(draft, found, seen=dataset.positions("train"))
-        train = dataset.rows("train")
-    sample = train.take(sample_of(len(train)))
-    propose_after(draft, sample.frame)
-    propose_derived(draft, train.frame, dataset.positions("train"))
-    propose_categories(draft, sample)
-    return draft, train, dataset.positions("train")
+@dataclass(frozen=True)
+class _Reading:
+    """A draft without its candidates, and the training rows of its split."""
+
+    draft: Draft
+    dataset: Dataset
+    train: Rows
+    trend: str | None
+    naive: NaiveRule | None
 
 
-def _from_structure(name: str, path: str, found: Survey, formula: str | None) -> Draft:
-    """What names, types, repeats and dates say; these alone are read from the whole file."""
-    frame, behind_target = found.frame, names_in(formula) if formula else [found.target]
-    columns = {
-        column: first_line(surveyed, frame[column], is_target=column in behind_target)
-        for column, surveyed in found.columns.items()
-    }
-    data = {"source": "file", "path": path, **found.reading.model_dump(exclude_defaults=True)}
-    draft = Draft(name, "", columns, {key: Line({key: value}) for key, value in data.items()})
-    propose_sizes(draft)
-    if formula:
-        propose_derived_target(draft, found, formula)
-    else:
-        propose_target(draft, found)
-    propose_useless(draft, frame)
-    propose_time(draft, frame)
-    propose_units(draft, frame)
-    propose_key(draft, frame)
-    return draft
+@dataclass(frozen=True)
+class Drafter:
+    name: str
+    path: str  # of the file, from the draft's folder
+    found: Survey
+    formula: str | None  # of the target
+    is_sealed: Bools  # for each of the file's rows: a study beside this one has sealed it
+    progress: Progress
+    _splits: dict[str, Dataset] = field(default_factory=dict)
+
+    def draft(self, given: Given, ask: Ask | None = None) -> Draft:
+        """The draft under the given answers and those that `ask` gets. Open questions get careful roles."""
+        given, questions = self._questions(given)
+        assumed: list[Question] = []
+        for _ in range(_MOST_ASSUMED if given.assume else 0):
+            if waiting := [question for question in questions if question.open and question not in assumed]:
+                assumed += waiting
+                given, questions = self._questions(_careful(given, waiting))
+        if ask and not given.assume:
+            given, questions = self._interview(given, questions, ask)
+        waiting = [question for question in questions if question.open]
+        with self.progress.task("Drafting"), single_threaded():
+            reading = self._read(_careful(given, waiting))
+            if waiting and not reading.draft.with_role("feature"):
+                # No model could be listed. The audit asks the same of the features.
+                reading, waiting = self._read(given), []
+            draft, train = reading.draft, reading.train
+            describe_values(draft, train.frame)
+            propose_candidates(draft, train, train.take(sample_of(len(train))), reading.trend, reading.naive)
+        propose_objective(draft, given.objective)
+        draft.questions = questions
+        draft.answers = draft.answers.model_copy(
+            update={"open": _pending(waiting), "assumed": _pending(assumed)}
+        )
+        return draft
+
+    def _interview(self, given: Given, questions: list[Question], ask: Ask) -> tuple[Given, list[Question]]:
+        asked = set()
+        while question := next((q for q in questions if (q.kind, q.columns) not in asked), None):
+            asked.add((question.kind, question.columns))
+            before, given = given, ask(question, given)
+            is_plain = replace(given, known=before.known, recur=before.recur, objective=None) == replace(
+                before, objective=None
+            )
+            if given != before and (question.open or not is_plain):
+                given, questions = self._questions(given)
+            elif given != before:  # Nothing was assumed that this answer overturns.
+                questions = [other for other in questions if other != question]
+        return given, questions
+
+    def _questions(self, given: Given) -> tuple[Given, list[Question]]:
+        """What is left to ask, from the training rows of the split that the answers so far give."""
+        with self.progress.task("Measuring"), single_threaded():
+            reading = self._read(given)
+            draft, dataset = reading.draft, reading.dataset
+            if set(draft.columns) - set(reading.train.frame):
+                dataset = self._split(draft)
+            train, positions = self._training(draft, dataset)
+            found = Inquiry(draft.trial(), train, train.frame[[]], positions, is_drawn=False).questions
+        if given.time == NONE and (orders := [question for question in found if question.kind == "time"]):
+            return self._questions(given.with_more("not_time", orders[0].columns))
+        if not given.objective:
+            found.append(objective_question(draft, train))
+        questions = sorted([*found, *draft.questions], key=lambda question: _ORDER.index(question.kind))
+        return given, questions
+
+    def _read(self, given: Given) -> _Reading:
+        """The split is settled first, so that all the rest is judged on its training rows."""
+        draft = self._structure(given)
+        dataset = self._split(draft)
+        train, positions = self._training(draft, dataset)
+        if propose_marks(draft, train.frame):
+            dataset = split_again(draft, self._split, seen=positions)
+            train, _ = self._training(draft, dataset)
+        propose_known(draft, given)
+        sample = train.take(sample_of(len(train)))
+        propose_categories(draft, sample)
+        trend, naive = propose_trend(draft, sample.frame), propose_lags(draft, train.frame, given)
+        return _Reading(draft, dataset, train, trend, naive)
+
+    def _structure(self, given: Given) -> Draft:
+        """What names, types, repeats and dates say, which alone are read from the whole file."""
+        found, frame = self.found, self.found.frame
+        behind_target = names_in(self.formula) if self.formula else [found.target]
+        columns = {
+            column: first_line(surveyed, frame[column], is_target=column in behind_target)
+            for column, surveyed in found.columns.items()
+        }
+        data = {"source": "file", "path": self.path, **found.reading.model_dump(exclude_defaults=True)}
+        draft = Draft(self.name, "", columns, {key: Line({key: value}) for key, value in data.items()})
+        propose_sizes(draft)
+        if self.formula:
+            propose_derived_target(draft, found, self.formula)
+        else:
+            propose_target(draft, found)
+        propose_useless(draft, frame)
+        propose_time(draft, frame, given)
+        propose_ids(draft, frame)
+        propose_key(draft, frame)
+        blocks = {}
+        for place in given.places:
+            pair = tuple(place.split(","))
+            blocks[place] = grid(self._training(draft, self._split(draft))[0].frame, pair).written
+        propose_groups(draft, frame, given.groups, blocks)
+        return draft
+
+    def _split(self, draft: Draft) -> Dataset:
+        protocol = draft.trial()
+        key = protocol.model_dump_json(include={"columns", "data"})
+        if key not in self._splits:
+            if len(self._splits) > 1:  # Each holds a copy of the file's columns.
+                del self._splits[[*self._splits][-1]]
+            self._splits[key] = self.found.split(protocol)
+        return self._splits[key]
+
+    def _training(self, draft: Draft, dataset: Dataset) -> tuple[Rows, Ints]:
+        """The training rows that may be read, typed as the draft has them by now, and their positions."""
+        train, positions = dataset.selections["train"].rows(), dataset.positions("train")
+        if (is_sealed := self.is_sealed[positions]).all():
+            raise SealError(
+                f"every training row of {self.found.source.name} is a sealed test row of a study beside this.",
+                "Run that study's test first, or draft from other rows.",
+            )
+        if is_sealed.any():
+            train, positions = train.take(~is_sealed), positions[~is_sealed]
+        codes = {
+            name: as_text(values_of(train.frame[name]))
+            for name, line in draft.columns.items()
+            if line.settings.get("type") == "category"
+            and name in train.frame
+            and is_number(train.frame[name])
+        }
+        return Rows(train.frame.assign(**codes), train.units), np.asarray(positions)
+
+
+def _careful(given: Given, questions: list[Question]) -> Given:
+    return given.with_flags([word for question in questions for word in question.careful])
+
+
+def _pending(questions: list[Question]) -> tuple[Pending, ...]:
+    return tuple(
+        Pending.model_validate({"kind": each.kind, "columns": each.columns, "ask": each.text})
+        for each in questions
+    )

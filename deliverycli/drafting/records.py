@@ -1,5 +1,6 @@
 """What `init` wrote."""
 
+from deliverycli.audit.records import Question
 from deliverycli.records import Record
 
 
@@ -15,7 +16,8 @@ class Drafted(Record):
     target: str
     features: int
     proposals: tuple[Proposal, ...]
-    questions: tuple[str, ...]  # what only the user can answer; each is marked ASK in the draft
+    questions: tuple[Question, ...]  # all that a terminal would be asked
+    doubts: tuple[str, ...]  # about how the file was read; each is marked ASK in the draft
 
 
 class Copied(Record):

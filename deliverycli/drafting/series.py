@@ -2,16 +2,20 @@
 
 import re
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, count
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats
+from deliverycli.audit.records import Question
 from deliverycli.data.history import History, series_of
 from deliverycli.data.times import Times, earlier
+from deliverycli.drafting.answers import NONE, Given
 from deliverycli.drafting.draft import Draft, Line
+from deliverycli.errors import UsageError
+from deliverycli.expressions.spans import span_of
 from deliverycli.expressions.syntax import in_formula
 from deliverycli.expressions.types import is_file_order
 from deliverycli.profiling.statistics import can_be_a_label, rank_correlation, sample_of
@@ -27,11 +31,6 @@ _FEWEST_ROWS = 60  # fewer can show the correlation below by chance
 _REMEMBERS = 0.4  # rank correlation with earlier values; below it they are not worth a history at `predict`
 _USABLE = 0.4  # of the training rows must have a lag, or a model could not learn from it
 _SEASONS = (4, 7, 12, 24, 52)  # in steps, where the time is only a number
-_HOW_FAR = (
-    "How far ahead will you predict, counted from the latest {target} that you will know by then? "
-    "The score holds only up to that, and each lag must be as long. "
-    "If you will know no earlier {target}, remove this line and all that uses lag or rolling_mean."
-)
 
 
 class _Spans(NamedTuple):
@@ -58,16 +57,30 @@ _BY_DAYS = {
 }
 
 
-def propose_lags(draft: Draft, train: pd.DataFrame) -> NaiveRule | None:
-    time = draft.time
-    if not time or is_file_order(draft.columns[time].settings.get("formula")) or len(train) < _FEWEST_ROWS:
+def propose_lags(draft: Draft, train: pd.DataFrame, given: Given) -> NaiveRule | None:
+    """Lags at the given horizon or, where the past tells of the future and none is given, at one step."""
+    time, is_told = draft.time, given.horizon not in (None, NONE)
+    if not time or is_file_order(draft.columns[time].settings.get("formula")):
+        if is_told or given.series:
+            raise UsageError("--horizon and --series need a column that is the time.", "Name it with --time.")
+        return None
+    if given.series:
+        draft.data["series"] = Line({"series": list(given.series)})
+    # A new group has no earlier targets.
+    if given.horizon == NONE or not (
+        is_told or (len(train) >= _FEWEST_ROWS and not draft.with_role("group"))
+    ):
         return None
     latest = train.tail(_MOST_ROWS)
-    ways = ((names, _spans(latest, time, names)) for names in _namings(draft, latest, time))
-    series, spans = next(((names, spans) for names, spans in ways if spans), ((), None))
-    if not spans or not _is_long_enough(train[time].to_numpy(), horizon := spans.lags[0]):
+    namings = [given.series] if given.series else _namings(draft, latest, time)
+    ways = ((names, _spans(latest, time, names)) for names in namings)
+    series, spans = next(((names, spans) for names, spans in ways if spans), (given.series, None))
+    if given.horizon:
+        spans = _at_horizon(spans or _Spans((), (_multiple(given.horizon, 4),)), given.horizon)
+    if not spans or not (is_told or _is_long_enough(train[time].to_numpy(), spans.lags[0])):
         return None
 
+    horizon = spans.lags[0]
     history = History(train, Timeline(time=time, series=series, horizon=horizon))
     target = train[draft.target].to_numpy()
     lags = {span: history.look_back("lag", target, span) for span in (*spans.lags, *spans.seasons)}
@@ -76,21 +89,28 @@ def propose_lags(draft: Draft, train: pd.DataFrame) -> NaiveRule | None:
     recalled = (
         rank_correlation(values[-_MOST_ROWS:], target[-_MOST_ROWS:]) for values in (*lags.values(), usual)
     )
-    if not lags or not any(closeness >= _REMEMBERS for closeness in recalled):
+    if is_told and not lags:
+        lags = {horizon: history.look_back("lag", target, horizon)}
+    if not is_told and (not lags or not any(closeness >= _REMEMBERS for closeness in recalled)):
         return None
 
     rules = {span: np.where(np.isnan(values), usual, values) for span, values in lags.items()}
-    best = min(rules, key=lambda span: float(np.nanmean(np.abs(rules[span] - target))))
+    best = min(rules, key=lambda span: pd.Series(np.abs(rules[span] - target)).mean())
     if series:
         draft.data["series"] = Line({"series": list(series)}, f"each has one row for each {time}")
-    draft.data["horizon"] = Line(
-        {"horizon": _plain(horizon)},
-        "how far ahead predictions are made",
-        _HOW_FAR.format(target=draft.target),
-    )
+    draft.data["horizon"] = Line({"horizon": _plain(horizon)}, "how far ahead predictions are made")
+    if not is_told:
+        text = (
+            f"Earlier values of {draft.target} tell of later ones, so the model will use them. How far ahead "
+            f"will you predict, from the latest {draft.target} that you will know? The score holds up to that."
+        )
+        careful, plain = ("--horizon", NONE), ("--horizon", horizon)
+        draft.questions.append(
+            Question(kind="horizon", columns=(time,), open=False, text=text, careful=careful, plain=plain)
+        )
     names = {span: _derive(draft, "lag", span) for span in lags if span in (*spans.lags, best)}
     mean, *_ = [_derive(draft, "rolling_mean", span) for span in spans.windows]
-    is_seasonal = best != horizon or spans is _WITHIN_A_DAY
+    is_seasonal = best != horizon or spans.windows == _WITHIN_A_DAY.windows
     settings = {"name": "seasonal-naive" if is_seasonal else "naive", "model": "formula"}
     return NaiveRule(
         settings | {"formula": f"fill({in_formula(names[best])}, {in_formula(mean)})"},
@@ -98,6 +118,29 @@ def propose_lags(draft: Draft, train: pd.DataFrame) -> NaiveRule | None:
         mean,
         rules[best][sample_of(len(train))],
     )
+
+
+def _at_horizon(spans: _Spans, horizon: str) -> _Spans:
+    """The spans with the horizon first, and each lag at its least multiple that reaches as far back."""
+
+    def reaching(lags: tuple[str, ...]) -> tuple[str, ...]:
+        def least(lag: str) -> str:
+            multiples = (_multiple(lag, times) for times in count(1))
+            return next(span for span in multiples if span_of(span).covers(span_of(horizon)))
+
+        found = {span_of(span): span for span in map(least, lags)}
+        return tuple(span for length, span in found.items() if length != span_of(horizon))
+
+    if spans.lags and span_of(spans.lags[0]).is_for_dates != span_of(horizon).is_for_dates:
+        raise UsageError(
+            f"--horizon {horizon} does not fit the time column.",
+            "For dates give a span such as 28d; for numbers, a plain number.",
+        )
+    return _Spans((horizon, *reaching(spans.lags)), spans.windows, reaching(spans.seasons))
+
+
+def _multiple(span: str, times: int) -> str:
+    return re.sub(r"[\d.]+", lambda amount: f"{float(amount[0]) * times:.9g}", span)
 
 
 def _namings(draft: Draft, rows: pd.DataFrame, time: str) -> Iterator[tuple[str, ...]]:

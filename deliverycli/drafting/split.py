@@ -1,6 +1,7 @@
 """Settles the split: what names a row, and the sizes."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,6 @@ import pandas as pd
 from deliverycli.arrays import Ints
 from deliverycli.data.dataset import Dataset
 from deliverycli.data.records import SPLITS
-from deliverycli.data.survey import Survey
 from deliverycli.data.units import CHANCE_REPEATS, chance_of_agreeing
 from deliverycli.drafting.draft import Draft, Line
 from deliverycli.profiling.statistics import codes_of, is_row_number, sample_of
@@ -21,7 +21,7 @@ _KEY_CHANCE = CHANCE_REPEATS / 100  # so that the split never takes copies for c
 
 def propose_key(draft: Draft, frame: pd.DataFrame) -> None:
     """Written down once, so that no later edit to the features or to the file's columns moves a row."""
-    if draft.with_role("time", "group"):
+    if draft.time:
         return
     protocol = draft.trial()
     target = [name for name in protocol.ancestry([draft.target]) if name in frame]
@@ -58,12 +58,12 @@ def propose_sizes(draft: Draft, train_percent: int = TRAIN_PERCENT, reason: str 
     draft.data["sizes"] = Line({"sizes": sizes}, reason)
 
 
-def split_again(draft: Draft, found: Survey, seen: Ints) -> Dataset:
+def split_again(draft: Draft, split: Callable[[Draft], Dataset], seen: Ints) -> Dataset:
     """Rows whose target is a mark leave, which moves the cuts: training grows to hold all `seen`."""
-    dataset = found.split(draft.trial())
-    train, *held_out = (np.isin(dataset.positions(split), seen) for split in SPLITS)
+    dataset = split(draft)
+    train, *held_out = (np.isin(dataset.positions(name), seen) for name in SPLITS)
     percent = math.ceil(100 * np.concatenate([train, *held_out]).mean())
     if not np.concatenate(held_out).any() or percent > _MOST_TRAIN_PERCENT:
         return dataset
     propose_sizes(draft, percent, "so that no row in which init looked for marks is held out")
-    return found.split(draft.trial())
+    return split(draft)

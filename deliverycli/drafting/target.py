@@ -67,9 +67,7 @@ def propose_derived_target(draft: Draft, found: Survey, formula: str) -> None:
             draft.columns[end].propose("the target ends here", role="after")
             draft.target = draft.derive("duration", formula, "", role="target", unit=unit)
         case _:
-            question = (
-                "Is it known when you predict? Only then remove its role." if len(spellings) > 1 else ""
-            )
+            question = "Is it known when you predict? Then use --feature." if len(spellings) > 1 else ""
             for name in spellings:
                 draft.columns[name].propose("the target is computed from it", question, role="after")
             draft.target = draft.derive("target", formula, "", role="target")

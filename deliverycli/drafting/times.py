@@ -6,49 +6,51 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats
+from deliverycli.audit.records import Question
+from deliverycli.drafting.answers import NONE, Given
 from deliverycli.drafting.draft import Draft, Line
 from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.expressions.functions import date_part
-from deliverycli.expressions.syntax import in_formula
-from deliverycli.expressions.types import ROW_NUMBER
-from deliverycli.profiling.clocks import Clock, dates_the_rows, possible_clocks
-from deliverycli.profiling.names import names_a_birth, names_something_earlier
-from deliverycli.profiling.relations import unexplained_by
+from deliverycli.expressions.syntax import in_formula, names_in
+from deliverycli.expressions.types import is_file_order
+from deliverycli.profiling.dates import Date, as_date, dates_in
+from deliverycli.profiling.names import names_a_birth, names_a_trait
 from deliverycli.profiling.statistics import (
     FEWEST_ROWS,
     codes_of,
-    complete_numbers,
-    follows,
+    is_constant_within,
     is_date,
     is_number,
+    is_text,
     is_time_of_day,
+    least_squares_residuals,
     rank_correlation,
     rank_scores,
     sample_of,
+    standardised,
 )
-from deliverycli.protocol.columns import Role
+from deliverycli.profiling.structures import order_of_labels
+from deliverycli.profiling.table import MOST_INPUTS
+from deliverycli.protocol.schema import Answers
+from deliverycli.wording import listing
 
 _MOST_UNDATED = 0.1  # of the rows, since they are left out
 _MOST_AT_ONCE = 0.25  # of the rows; a larger moment would fill a held-out split alone
 _IN_STEP = 0.8  # leaves room for delays between dates that belong together
-_TRENDING, _FEWEST_FOR_A_TREND = 0.5, 20  # a rank correlation that chance seldom gives on so many rows
-_LASTING, _STRETCHES = 0.1, 10  # of the variance, as a steady drift that correlates by 0.3 gives
-_FAR_DAYS = 20 * 365  # beyond all other dates, and beyond their span: a mark such as 9999-12-31
-_FEWEST_MOMENTS = 5  # one for each held-out split, and some to learn and to probe from
+_TRENDING = 0.5  # a rank correlation that chance seldom gives on _FEWEST_FOR_A_TREND rows
+_FEWEST_FOR_A_TREND = 20
+_LASTING = 0.1  # of the variance, as a steady drift that correlates by 0.3 gives
+_STRETCHES = 10  # of time, whose levels are compared
+_FAR_DAYS = 20 * 365  # beyond all other dates, and beyond their span: a missing code such as 9999-12-31
 _WHY_TIME = "the split follows it, so that the model is scored on later rows"
-_IF_NO_FORECAST = "Will you predict rows later than these? If order truly plays no part, use role: ignore."
-_IF_A_TRAIT = (
-    "Does {source} describe the thing, as a car's year does, and not when its row arose? "
-    "Then remove its role, this line and all that uses {name}."
-)
-_IF_NEWEST_FIRST = "Are the newest rows at the top of the file? Then put a minus before the formula."
 # A part helps only where the training rows see its whole cycle.
 _DAYS_NEEDED = {"hour": 3, "weekday": 21, "month": 700}
 _DAYS_TO_MEET_EVERY_MONTH = 450  # the last fifth is the test
 
 
-def propose_time(draft: Draft, frame: pd.DataFrame) -> None:
+def propose_time(draft: Draft, frame: pd.DataFrame, given: Given) -> None:
+    """Makes the time of what was given or, unasked, of the date at which each row arose."""
     free = draft.with_role("feature")
     marked = {name: _without_marks(draft.columns[name], frame[name]) for name in free if is_date(frame[name])}
     frame = frame.assign(**marked).iloc[sample_of(len(frame))].reset_index(drop=True)
@@ -58,67 +60,75 @@ def propose_time(draft: Draft, frame: pd.DataFrame) -> None:
     clocks = [name for name in clocks if draft.columns[name].role == "feature"]
     for name in clocks:
         draft.columns[name].propose("a time of day", role="ignore")
-    dates = [name for name in free if dates_the_rows(name, frame[name]) and _can_split(frame[name])]
-    if dates:
-        stem = _moment_of_the_row(frame, dates)
-        _set_later_dates_aside(draft, frame, stem)
-        moments = frame[stem]
-        if clocks and moments.dt.normalize().equals(moments):
-            draft.columns[stem].propose("the day", role="ignore")
-            formula = f"combine({in_formula(stem)}, {in_formula(clocks.pop(0))})"
-            stem, moments = draft.derive("moment", formula, ""), evaluate(formula, frame)
-        _make_time(draft, frame, stem, moments)
-    else:
-        plain = (clock for clock in _clocks_among(draft, frame, "feature", "ignore") if clock.is_plain)
-        if found := next((clock for clock in plain if _can_split(pd.Series(clock.moments(frame)))), None):
-            follow(draft, frame, found)
+    dates = list(dates_in(frame[[name for name in free if name not in draft.amounts]]))
+    if given.time == NONE:
+        draft.answers = Answers(not_time=tuple(name for date in dates for name in date.columns))
+    elif given.time:
+        _follow(draft, frame, _date_given(draft, frame, given.time, dates), clocks)
+    elif date := _date_of_the_rows(frame, [date for date in dates if date.columns[0] not in given.after]):
+        _follow(draft, frame, date, clocks)
+        text = (
+            f"The latest rows by {listing(date.columns)} will be the test. "
+            "Will you predict rows that are later than those in this file?"
+        )
+        careful, plain = ("--time", date.written), ("--time", NONE)
+        draft.questions.append(
+            Question(kind="time", columns=date.columns, open=False, text=text, careful=careful, plain=plain)
+        )
     for name in clocks:
         clock = in_formula(name)
         draft.derive(f"{name}_hour", f"hour({clock}) + minute({clock}) / 60", f"{name} as a number")
 
 
-def doubtful_clocks(draft: Draft, frame: pd.DataFrame) -> list[Clock]:
-    """What could be the time, though `propose_time` was not sure of it."""
-    frame = frame.iloc[sample_of(len(frame))]
-    clocks = _clocks_among(draft, frame, "feature", "id")
-    return [clock for clock in clocks if can_follow(pd.Series(clock.moments(frame)))]
+def _date_given(draft: Draft, frame: pd.DataFrame, written: str, dates: list[Date]) -> Date:
+    if date := next((date for date in dates if written in (date.written, date.columns[0])), None):
+        return date
+    if written not in frame:
+        return Date(() if is_file_order(written) else tuple(names_in(written)), written, "")
+    if not is_text(frame[written]):
+        return as_date(written, frame[written])
+    order = order_of_labels(written, frame[written])
+    return Date((written,), (order and order.formula) or f"number({in_formula(written)}, 1)", "its digits")
 
 
-def can_follow(moments: pd.Series) -> bool:
-    return bool(moments.isna().mean() <= _MOST_UNDATED and moments.nunique() >= _FEWEST_MOMENTS)
+def _date_of_the_rows(frame: pd.DataFrame, dates: list[Date]) -> Date | None:
+    """The first date that keeps step with the last: the order's, not the shipping or the joining date.
+
+    One whose name suggests a trait is left to a question.
+    """
+    dates = [date for date in dates if not names_a_trait(date.columns[0])]
+    moments = {
+        date: evaluate(date.formula, frame) if date.formula else frame[date.columns[0]] for date in dates
+    }
+    dates = [date for date in dates if _can_split(moments[date])]
+    dates = [date for date in dates if not date.formula] or dates[:1]
+    seconds = {date: numbers_of(moments[date]) for date in dates}
+    dates.sort(key=lambda date: float(np.nanmean(seconds[date])))
+    return next((d for d in dates if rank_correlation(seconds[d], seconds[dates[-1]]) >= _IN_STEP), None)
 
 
-def _clocks_among(draft: Draft, frame: pd.DataFrame, *roles: Role) -> list[Clock]:
-    amounts = set(draft.amounts)
-    return possible_clocks(
-        frame[[name for name in draft.with_role(*roles) if name in frame and name not in amounts]]
-    )
-
-
-def follow(draft: Draft, frame: pd.DataFrame, clock: Clock, evidence: str = "") -> None:
-    """Makes the clock the study's time."""
-    features = draft.with_role("feature")
-    frame = frame.iloc[sample_of(len(frame))].reset_index(drop=True)
-    if clock.formula:
-        moments = evaluate(clock.formula, frame)
-        name = "date" if is_date(moments) else "period" if clock.columns else "row"
-        name = draft.derive(name, clock.formula, clock.meaning)
-        for source in clock.columns[:1]:
-            if draft.columns[source].role != "id":
-                draft.columns[source].propose(f"{name} stands in for it", role="ignore")
-        for part in clock.columns[1:]:
+def _follow(draft: Draft, frame: pd.DataFrame, date: Date, clocks: list[str]) -> None:
+    """Makes the date the study's time. It takes the first of the `clocks` if it has no time of day."""
+    if not date.columns:
+        draft.derive("row", date.written, _WHY_TIME, role="time")
+        return
+    name, moments = date.columns[0], evaluate(date.formula, frame) if date.formula else frame[date.columns[0]]
+    if date.formula:
+        name = draft.derive("date" if is_date(moments) else "period", date.formula, date.meaning)
+        if not frame[date.columns[0]].is_unique or not is_text(frame[date.columns[0]]):
+            draft.columns[date.columns[0]].propose(f"{name} stands in for it", role="ignore")
+        for part in (part for part in date.columns[1:] if is_number(frame[part])):
             draft.columns[part].settings["type"] = "number"
-    else:
-        name, moments = clock.columns[0], frame[clock.columns[0]]
-    draft.columns[name].propose(evidence)
-    if len(clock.columns) == 1 and clock.formula and clock.columns[0] in features:
-        draft.columns[name].ask(_IF_A_TRAIT.format(name=name, source=clock.columns[0]))
-    if is_date(moments):
-        _set_later_dates_aside(draft, frame.assign(**{name: moments}), name)
-        _make_time(draft, frame, name, moments)
-    else:
-        question = _IF_NO_FORECAST if clock.columns else _IF_NEWEST_FIRST
-        draft.columns[name].propose(_WHY_TIME, question, role="time")
+    if not is_date(moments):
+        draft.columns[name].settings.pop("type", None)
+        draft.columns[name].propose(_WHY_TIME, role="time")
+        return
+    _set_later_dates_aside(draft, frame.assign(**{name: moments}), name)
+    if clocks and not date.formula and moments.dt.normalize().equals(moments):
+        draft.columns[name].propose("the day", role="ignore")
+        formula = f"combine({in_formula(name)}, {in_formula(clocks.pop(0))})"
+        name, moments = draft.derive("moment", formula, ""), evaluate(formula, frame)
+    _make_time(draft, frame, name, moments)
 
 
 def propose_trend(draft: Draft, train: pd.DataFrame) -> str | None:
@@ -127,10 +137,11 @@ def propose_trend(draft: Draft, train: pd.DataFrame) -> str | None:
         moments, target = numbers_of(train[time]), train[draft.target].to_numpy()
         # Strong features can drown a steady drift, which later rows feel all the same.
         read = [name for name in draft.features_in(train) if "formula" not in draft.columns[name].settings]
-        left = unexplained_by(complete_numbers(train[read]), target)
-        close = max(rank_correlation(moments, target), -rank_correlation(moments, left), key=abs)
+        read = [name for name in read if is_number(train[name]) and not train[name].hasnans][:MOST_INPUTS]
+        left = least_squares_residuals(train[read].to_numpy(np.float64), standardised(target))
+        close = max(rank_correlation(moments, target), rank_correlation(moments, left), key=abs)
         # New rows have no place in the file's order.
-        is_known = draft.columns[time].settings.get("formula") != ROW_NUMBER
+        is_known = not is_file_order(draft.columns[time].settings.get("formula"))
         is_trending = abs(close) >= _TRENDING or _keeps_its_level(moments, left)
         if is_trending and len(train) >= _FEWEST_FOR_A_TREND and is_known:
             at = in_formula(time)
@@ -177,24 +188,17 @@ def _can_split(moments: pd.Series) -> bool:
     return bool(moments.value_counts(normalize=True).iloc[0] <= _MOST_AT_ONCE)
 
 
-def _moment_of_the_row(frame: pd.DataFrame, dates: list[str]) -> str:
-    """The first date that keeps step with the last: the order's, not the shipping or the joining date."""
-    seconds = {name: numbers_of(frame[name]) for name in dates}
-    dates = sorted(dates, key=lambda name: float(np.nanmean(seconds[name])))
-    return next(name for name in dates if rank_correlation(seconds[name], seconds[dates[-1]]) >= _IN_STEP)
-
-
 def _set_later_dates_aside(draft: Draft, frame: pd.DataFrame, time: str) -> None:
     for name in draft.features_in(frame):
-        if not is_date(frame[name]) or names_something_earlier(name):
+        if not is_date(frame[name]):
             continue
         if (frame[name] > frame[time]).sum() > (frame[name] < frame[time]).sum():
-            question = f"Is it already fixed at {time}, as a deadline is? Only then remove its role."
+            question = f"Is it already fixed at {time}, as a deadline is? Then use --feature."
             draft.columns[name].propose(f"comes later than {time}", question, role="after")
 
 
 def _make_time(draft: Draft, frame: pd.DataFrame, name: str, moments: pd.Series) -> None:
-    draft.columns[name].propose(_WHY_TIME, _IF_NO_FORECAST, role="time")
+    draft.columns[name].propose(_WHY_TIME, role="time")
     for part in list(_useful_parts(frame[draft.features_in(frame)], moments)):
         draft.derive(part, f"{part}({in_formula(name)})", "the time column is not an input itself")
     is_short = (moments.max() - moments.min()).days < _DAYS_TO_MEET_EVERY_MONTH
@@ -217,5 +221,5 @@ def _useful_parts(features: pd.DataFrame, moments: pd.Series) -> Iterator[str]:
         if part == "weekday" and moments.drop_duplicates().sort_values().diff().median().days >= 7:
             continue
         alike = distinct.index[distinct == levels]
-        if not any(follows(codes_of(features[name]), codes_of(values)) for name in alike):
+        if not any(is_constant_within(codes_of(features[name]), codes_of(values)) for name in alike):
             yield part

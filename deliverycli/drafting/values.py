@@ -11,10 +11,8 @@ from deliverycli.arrays import Floats
 from deliverycli.data.rows import Rows
 from deliverycli.data.survey import Surveyed
 from deliverycli.drafting.draft import Draft, Line
-from deliverycli.drafting.roles import IF_NEW_VALUES
 from deliverycli.files.measures import units_of
 from deliverycli.profiling.extremes import odd_extremes, spelled
-from deliverycli.profiling.groups import might_be_a_group
 from deliverycli.profiling.names import names_a_code
 from deliverycli.profiling.statistics import (
     is_number,
@@ -161,10 +159,6 @@ def propose_categories(draft: Draft, train: Rows) -> None:
             line.propose("named like a code, so its order means nothing", type="category")
         elif _is_jagged(frame[name].to_numpy(), target):
             line.propose("neighbouring values differ as much as distant ones, as codes do", type="category")
-    for name in draft.with_role("feature") if not draft.with_role("group", "time") else ():
-        line = draft.columns[name]
-        if line.settings.get("type") == "category" and might_be_a_group(name, frame[name], target):
-            line.ask(IF_NEW_VALUES)
 
 
 def _is_jagged(values: Floats, target: Floats) -> bool:
@@ -182,7 +176,7 @@ def _is_jagged(values: Floats, target: Floats) -> bool:
 
 def describe_values(draft: Draft, train: pd.DataFrame) -> None:
     """A declared range binds every row, so the training range is only shown, for the user to judge."""
-    for name in draft.with_role("target", "feature"):
+    for name in train.columns.intersection(draft.with_role("target", "feature")):
         column, line = train[name], draft.columns[name]
         if column.count() and is_text(column):
             line.seen = count(column.nunique(), "level")

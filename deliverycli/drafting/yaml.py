@@ -1,6 +1,8 @@
 """A draft as commented YAML."""
 
+import hashlib
 import math
+import shlex
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
@@ -16,10 +18,13 @@ from deliverycli.wording import listing
 
 _WIDTH = 110
 _ORDER = ("target", "id", "group", "time", "after", "ignore", "feature")
-_ALWAYS_ASKED = "What is one row, when do you predict, and is every feature known by then?"
+_ABOUT_ENTRIES = {
+    "open": "the audit stops at each; delete it to keep the careful role, or change that role",
+    "assumed": "these were given their careful role unasked, and the verdict says so",
+}
 
 _HEAD = """\
-# Drafted by deliverycli init. Answer each ASK, correct what is wrong, then use: deliverycli run
+# Answer each ASK, correct what is wrong, then use: deliverycli run
 # Whatever is said here of values or of the target comes from the training rows alone.
 version: 1
 name: {name}
@@ -31,8 +36,8 @@ task:  # ASK: fill in and uncomment these; the report quotes them
   # provenance: where the rows came from
   # missingness: how values go missing
 
-# ASK: is every feature known at the moment of prediction? Give the others role: after.
-# A column without a role is a feature. Add what you know, as in {{unit: km, range: [0, 50]}}."""
+# A column without a role is a feature, and must be known at the moment of prediction.
+# Give the others role: after. Add what you know, as in {{unit: km, range: [0, 50]}}."""
 
 
 def as_yaml(draft: Draft) -> str:
@@ -49,6 +54,8 @@ def as_yaml(draft: Draft) -> str:
     lines += ["", "data:"]
     for line in draft.data.values():
         lines += _commented(_bare(line.settings), line, "  ")
+    lines += _answers(draft)
+    lines += ["", _bare(draft.objective.settings)] if draft.objective else []
     lines += ["", "candidates:"]
     for line in draft.candidates:
         lines += _commented(f"- {_spelled(line.settings)}", line, "  ")
@@ -58,7 +65,38 @@ def as_yaml(draft: Draft) -> str:
         lines += _commented(_bare(line.settings), line, "  ")
     lines += ["", "test:", *_commented(_bare(draft.test.settings), draft.test, "  ")]
     lines += ["  # require: [improvement_low > 0]  # a line that fails makes the test exit 1", ""]
-    return "\n".join(lines)
+    text = "\n".join(lines)
+    return _first_line(text) + text
+
+
+def is_unedited(text: str) -> bool:
+    """Whether a protocol is just as `init` drafted it."""
+    first, end, rest = text.partition("\n")
+    return first + end == _first_line(rest)
+
+
+def _first_line(rest: str) -> str:
+    digest = hashlib.sha256(rest.encode()).hexdigest()[:8]
+    return f"# Drafted by deliverycli init, which may write over it until it is edited ({digest}).\n"
+
+
+def _answers(draft: Draft) -> Iterator[str]:
+    """The plain answers, the questions that stop the study, and as comments those that do not."""
+    answers = draft.answers.model_dump(mode="json", exclude_defaults=True)
+    yield from ("", "answers:") if answers else ()
+    for key, entries in answers.items():
+        if key not in ("open", "assumed"):
+            yield f"  {key}: {_spelled(entries)}"
+            continue
+        yield f"  {key}:  # {_ABOUT_ENTRIES[key]}"
+        for entry in entries:
+            ask = entry.pop("ask")
+            yield f"    - {_spelled(entry | {'ask': ask} if key == 'open' else entry)}"
+    for question in draft.questions:
+        if not question.open:
+            careful, plain = shlex.join(question.careful), shlex.join(question.plain)
+            remedy = "--after COLUMN" if question.kind == "after" else f"{careful} or {plain}"
+            yield from ("", *_asking(f"{question.text} Answer with init {remedy}.", "# "))
 
 
 def summary(draft: Draft, path: str) -> Drafted:
@@ -78,7 +116,8 @@ def summary(draft: Draft, path: str) -> Drafted:
             for subject, line in lines
             if line.reason
         ),
-        questions=(*(f"{listing(names)}: {question}" for question, names in asked.items()), _ALWAYS_ASKED),
+        questions=tuple(draft.questions),
+        doubts=tuple(f"{listing(names)}: {question}" for question, names in asked.items()),
     )
 
 
@@ -118,10 +157,11 @@ def _commented(text: str, line: Line, indent: str) -> Iterator[str]:
     remark = _harmless(line.reason or line.seen)
     yield f"{indent}{text}  # {remark}" if remark else indent + text
     if line.question:
-        lead = f"{indent}  # "
-        yield from textwrap.wrap(
-            f"ASK: {_harmless(line.question)}", _WIDTH, initial_indent=lead, subsequent_indent=lead
-        )
+        yield from _asking(line.question, f"{indent}  # ")
+
+
+def _asking(question: str, lead: str) -> list[str]:
+    return textwrap.wrap(f"ASK: {_harmless(question)}", _WIDTH, initial_indent=lead, subsequent_indent=lead)
 
 
 def _harmless(comment: str) -> str:

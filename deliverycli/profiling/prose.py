@@ -8,9 +8,8 @@ import pyarrow.compute as pc
 
 from deliverycli.arrays import Floats
 from deliverycli.data.rows import texts_of
-from deliverycli.models.text import learn_text
 from deliverycli.profiling.names import names_a_code
-from deliverycli.profiling.statistics import codes_of, is_text, rank_correlation, sample_of
+from deliverycli.profiling.statistics import is_text, sample_of
 
 _MANY_VALUES = 200  # fewer, if each recurs, do as well as levels
 _FEWEST_VALUES, _FEW_REPEATS = 30, 5  # a level with fewer rows is hard to learn
@@ -37,13 +36,6 @@ def is_prose(column: pd.Series) -> bool:
     form = r"\S\s+\S" if is_composed else f"{_TWO_WORDS}|{_UNSPACED}"
     words, addresses = (np.asarray(pc.match_substring_regex(judged, each)) for each in (form, _ADDRESS))
     return bool(np.mean(words & ~addresses) > 0.5)
-
-
-def closeness_of_words(column: pd.Series, target: Floats) -> float:
-    """How closely the words order the target, each row's judged by what was learned from other texts."""
-    filled = column.notna().to_numpy()
-    _, values = learn_text(column[filled], target[filled], codes_of(column[filled]))
-    return max(0.0, rank_correlation(values[:, 0], target[filled]))
 
 
 def spells_out(column: pd.Series, target: Floats) -> bool:

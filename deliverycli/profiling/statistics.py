@@ -12,23 +12,24 @@ from deliverycli.data import rows as data_rows
 from deliverycli.evaluation.metrics import centred_ranks
 
 FEWEST_ROWS = 100  # with fewer, chance alone makes leaks and groups
-SAMPLE_ROWS = 10_000  # enough to give a correlation to 0.01
+SAMPLE_ROWS = 6_000  # enough to give a correlation to 0.015, and few enough for a forest to be quick
+STANDARD_ERRORS = 3.5  # chance goes so far about once in 4,000 tries, and every column is tried
+NEARLY_ALL = 0.9  # a share that leaves room for missing values and slips
 
+_EVEN = 0.985  # between the 0.977 of normal values and the 1 of uniform ones
 _TUKEY = 0.135  # the power at which his lambda distribution is nearest to the normal
-_FEWEST_REPEATS = 10  # to estimate the variance within levels from
-_FEWEST_VALUES = 50  # fewer may be the steps of a scale
-_MOST_BANDS, _VALUES_IN_A_BAND = 8, 4  # enough to follow a curve, and too few to follow groups
+_RIDGE = 1e-10  # lets constant and collinear terms through, and moves no other fit
 
 
 def single_threaded() -> AbstractContextManager[object]:
-    """The matrices here are small, so threads would only cost time and change the last bits."""
+    """Limits BLAS to one thread: on these small matrices more would only change the last bits."""
     limit: AbstractContextManager[object] = threadpool_limits(1, "blas")
     return limit
 
 
 @lru_cache(maxsize=16)
 def sample_of(rows: int, most: int = SAMPLE_ROWS) -> Ints:
-    """The same positions for every column, drawn once. Callers must not change them."""
+    """The positions of a seeded sample, the same for every column. Callers must not change them."""
     return data_rows.sample_of(rows, most)
 
 
@@ -41,7 +42,7 @@ def is_date(column: pd.Series) -> bool:
 
 
 def is_time_of_day(column: pd.Series) -> bool:
-    """Times without a date are all read onto one day, long past."""
+    """Whether it holds times without a date, which are all read onto one day, long past."""
     if not is_date(column) or not column.count():
         return False
     return bool(column.min().date() == column.max().date() and column.max().year <= 1970)
@@ -55,15 +56,8 @@ def is_whole(values: Floats) -> bool:
     return not np.any(values - np.floor(values) > 0)
 
 
-def is_continuous(column: pd.Series) -> bool:
-    """Whether it is a number without gaps, whose values seldom repeat."""
-    if not is_number(column) or np.isnan(values := column.to_numpy()).any():
-        return False
-    return len(np.unique(values)) > max(len(values) / 4, _FEWEST_VALUES)
-
-
 def has_one_value(column: pd.Series) -> bool:
-    """Whether every row has the same value, which is no gap."""
+    """Whether every row has the same value, and it is not missing."""
     values = column.array
     return bool(values[0] == values[-1]) and bool(np.all(values == values[0]))
 
@@ -80,27 +74,27 @@ def is_row_number(column: pd.Series, rows: int) -> bool:
     return bool(len(column) - 1 <= column.max() - column.min() < 2 * rows) and column.iloc[sample].is_unique
 
 
+def is_sorted(values: Floats) -> bool:
+    """Whether nearly all of its changes go one way. It may start again, as each series of a panel does."""
+    steps = np.sign(np.diff(present(values)))
+    return bool(max(np.sum(steps > 0), np.sum(steps < 0)) >= NEARLY_ALL * np.count_nonzero(steps))
+
+
 def codes_of(column: pd.Series) -> Ints:
-    """One number from 0 up for each distinct value, and -1 for a gap."""
+    """One number from 0 up for each distinct value, and -1 for a missing one."""
     return pd.factorize(column)[0].astype(np.int64, copy=False)
+
+
+def combined_codes(first: Ints, second: Ints) -> Ints:
+    """One number from 0 up for each pair of codes that occurs. A missing value counts as a value."""
+    return pd.factorize((first + 1) * (second.max() + 2) + second + 1)[0].astype(np.int64, copy=False)
 
 
 def present(values: Floats) -> Floats:
     return values[~np.isnan(values)]
 
 
-def complete_numbers(frame: pd.DataFrame) -> list[Floats]:
-    """The columns that are numbers without a gap."""
-    return [column.to_numpy() for _, column in frame.items() if is_number(column) and not column.hasnans]
-
-
-def evenness(codes: Ints) -> float:
-    """1 if every value has as many rows as any other, and near 0 if a few values have most of them."""
-    sizes = np.bincount(codes[codes >= 0])
-    return float(sizes.sum() ** 2 / (sizes @ sizes) / len(sizes))
-
-
-def follows(codes: Ints, groups: Ints) -> bool:
+def is_constant_within(codes: Ints, groups: Ints) -> bool:
     """Whether `codes` is the same throughout each group. Both are as `codes_of` gives them."""
     of_group = np.zeros(groups.max() + 2, np.int64)
     of_group[groups] = codes
@@ -120,34 +114,62 @@ def rank_scores(values: Floats) -> Floats:
     return standardised(centred_ranks(values))
 
 
+def rank_shares(values: Floats) -> Floats:
+    """Each value's rank as a share from 0 to 1. A missing value takes the middle."""
+    shares, known = np.full(len(values), 0.5), ~np.isnan(values)
+    shares[known] += centred_ranks(values[known]) / (np.count_nonzero(known) or 1)
+    return shares
+
+
 def normal_scores(values: Floats) -> Floats:
-    """Ranks, spread out much as a standard normal's values are. A gap takes the middle."""
-    shares = np.nan_to_num((pd.Series(values).rank().to_numpy() - 0.5) / len(present(values)), nan=0.5)
+    """Ranks, spread out as a standard normal's values are, by Tukey's lambda approximation."""
+    shares = rank_shares(values)
     return standardised(shares**_TUKEY - (1 - shares) ** _TUKEY)
+
+
+def correlation(first: Floats, second: Floats) -> float:
+    """Pearson's correlation; 0 where it is undefined."""
+    return float(np.mean(standardised(first) * standardised(second))) if len(first) else 0.0
 
 
 def rank_correlation(first: Floats, second: Floats) -> float:
     """Spearman's correlation on the rows that have both; 0 where it is undefined."""
     both = ~np.isnan(first) & ~np.isnan(second)
-    if not both.any():
-        return 0.0
-    return float(np.mean(rank_scores(first[both]) * rank_scores(second[both])))
+    return correlation(centred_ranks(first[both]), centred_ranks(second[both])) if both.any() else 0.0
+
+
+def is_evenly_spread(values: Floats) -> bool:
+    """Whether the values rise in a straight line with their ranks, more closely than a normal's do."""
+    return correlation(present(values), centred_ranks(present(values))) > _EVEN
+
+
+def level_means(codes: Ints, values: Floats, shrinkage: float = 0) -> Floats:
+    """For each row, the mean of its level, as if that had `shrinkage` more rows of 0."""
+    return np.asarray(
+        np.bincount(codes + 1, values)[codes + 1] / (np.bincount(codes + 1)[codes + 1] + shrinkage)
+    )
 
 
 def share_explained(codes: Ints, values: Floats) -> float:
-    """The share of variance between levels, adjusted so that chance gives 0 however many levels there are."""
+    """The adjusted R² of the levels' means, which chance leaves at 0 however many levels there are."""
     codes, values = codes[codes >= 0], values[codes >= 0]
-    counts = np.bincount(codes)
-    freedom = len(codes) - np.count_nonzero(counts)
-    if freedom < _FEWEST_REPEATS or not (values := standardised(values)).any():
+    freedom = len(codes) - np.count_nonzero(np.bincount(codes))
+    if freedom < np.sqrt(FEWEST_ROWS) or not (values := standardised(values)).any():
         return 0.0
-    means = np.bincount(codes, values) / np.maximum(counts, 1)
-    return 1 - float(np.sum((values - means[codes]) ** 2) / freedom / values.var(ddof=1))
+    return 1 - float(np.sum((values - level_means(codes, values)) ** 2) / freedom / values.var(ddof=1))
 
 
-def share_of_trend(column: pd.Series, values: Floats) -> float:
-    """The share of variance that a few bands of a number explain; 0 for text."""
-    if not is_number(column):
-        return 0.0
-    bands = np.clip(column.nunique() // _VALUES_IN_A_BAND, 2, _MOST_BANDS)
-    return share_explained(codes_of((column.rank() - 1) * bands // column.count()), values)
+def gram_matrix(terms: Floats, penalty: float = _RIDGE) -> Floats:
+    """The mean products of the columns, with a ridge penalty on the diagonal."""
+    return np.asarray(terms.T @ terms / len(terms) + penalty * np.eye(terms.shape[1]))
+
+
+def least_squares_residuals(terms: Floats, values: Floats) -> Floats:
+    """What a least-squares fit with an intercept leaves of the values. `terms` is (rows, terms)."""
+    terms, centred = standardised(terms), values - values.mean(axis=0)
+    return np.asarray(centred - terms @ np.linalg.solve(gram_matrix(terms), terms.T @ centred / len(terms)))
+
+
+def linear_spline(shares: Floats, pieces: int) -> Floats:
+    """The hat functions of a line in `pieces` equal pieces from 0 to 1, of shape (rows, pieces + 1)."""
+    return np.maximum(0, 1 - np.abs(shares[:, None] * pieces - np.arange(pieces + 1)))

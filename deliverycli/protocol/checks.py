@@ -106,6 +106,8 @@ def _roles(protocol: Protocol) -> Mistakes:
     for key in ("test_from", "test_last", "series", "horizon"):
         if getattr(protocol.data, key, None) is not None and not protocol.time:
             yield Mistake(("data", key), "no column is the time", "Give the date column role: time.")
+    if protocol.new_groups and not protocol.with_role("group"):
+        yield Mistake(("data", "new_groups"), "no column is a group", "Give one role: group, or remove this.")
 
 
 def _features(protocol: Protocol) -> Mistakes:

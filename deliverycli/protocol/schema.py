@@ -79,6 +79,35 @@ class Audit(Section):
     """A finding's name mapped to your reason for going on, which the report quotes."""
 
 
+QuestionKind = Literal["after", "group", "place", "time", "horizon", "objective"]
+
+
+class Pending(Section):
+    """A question whose columns `init` gave their careful role."""
+
+    kind: Literal["after", "group", "place", "time"]
+    """What is asked."""
+    columns: Annotated[Texts, Field(min_length=1)]
+    """The columns that it is about."""
+    ask: Text | None = None
+    """The question, with what was measured."""
+
+
+class Answers(Section):
+    """Facts that no file holds. The careful answers are roles, and the plain ones stand here."""
+
+    known: Texts = ()
+    """Columns that are known at the moment of prediction."""
+    recur: Texts = ()
+    """Columns whose values come again in the rows to predict."""
+    not_time: Texts = ()
+    """Columns, or row_number(), that do not order the rows in time."""
+    open: tuple[Pending, ...] = ()
+    """Questions that stop the audit while their columns all keep the careful role."""
+    assumed: tuple[Pending, ...] = ()
+    """Questions whose careful answer was taken unasked; the verdict says so."""
+
+
 class Objective(Section):
     quantile: Probability
     """The share of observations that should be at or below the prediction."""
@@ -192,6 +221,8 @@ class Protocol(Section):
     """Unlisted columns are never inputs."""
     data: DataSource
     """Where the rows come from, and how they are split."""
+    answers: Answers | None = None
+    """What you know and no file can tell."""
     audit: Audit = Field(default_factory=Audit)
     objective: Objective | None = None
     """What to predict, if not a typical value."""
@@ -251,6 +282,20 @@ class Protocol(Section):
     @property
     def horizon(self) -> str | None:
         return self.data.horizon if isinstance(self.data, Files) else None
+
+    @property
+    def new_groups(self) -> bool:
+        """Whether each group column's held-out values are new, even where time decides the split."""
+        return isinstance(self.data, Files) and bool(self.data.new_groups)
+
+    def is_careful_about(self, question: Pending) -> bool:
+        """Whether the question's columns all have the careful role, or a formula of them has it."""
+        if question.kind == "after":
+            return set(question.columns) <= set(self.with_role("after"))
+        careful = self.with_role("time" if question.kind == "time" else "group")
+        formulas = (self.columns[name].formula for name in careful)
+        # Copies may be kept together by one of the columns that they share, or by their target.
+        return not {*question.columns, self.target}.isdisjoint({*self.ancestry(careful), *formulas})
 
     @cached_property
     def timeline(self) -> Timeline | None:

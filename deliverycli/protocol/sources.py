@@ -213,6 +213,8 @@ class Files(Reading):
     """The columns that name one series, such as a store. Lags and windows stay within it."""
     horizon: SpanText | None = None
     """How far ahead predictions are made, such as 1d. Nothing newer of the target may be used."""
+    new_groups: bool | None = None
+    """Keeps each group column's values in one split, even beside a time, by leaving rows out."""
     where: Expression | None = None
     """Keeps only the rows for which it is true."""
     key: Texts = ()

@@ -1,8 +1,13 @@
-"""Starts a study: drafts a protocol from a data file, or copies a shipped one. Nothing is overwritten."""
+"""Starts a study: drafts a protocol from a data file, or copies a shipped one.
+
+Nothing is overwritten but an unedited draft.
+"""
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from deliverycli.drafting.examples import shipped_files
 from deliverycli.drafting.records import Copied, Drafted
@@ -10,24 +15,49 @@ from deliverycli.errors import UsageError
 from deliverycli.models.first_run import FIRST_RUN
 from deliverycli.progress import Progress
 from deliverycli.protocol.sources import Reading
-from deliverycli.store.study import usable_cores
+from deliverycli.store.disk import replacing_file
+from deliverycli.store.study import DEFAULT_RUNS, usable_cores
+
+if TYPE_CHECKING:
+    from deliverycli.drafting.drafter import Ask
 
 
-def draft(data: Path, target: str, output: Path | None, reading: Reading, progress: Progress) -> Drafted:
+def draft(
+    data: Path,
+    target: str,
+    output: Path | None,
+    reading: Reading,
+    progress: Progress,
+    flags: Sequence[str] = (),
+    ask: "Ask | None" = None,
+) -> Drafted:
+    """`flags` are the answers given beforehand, and `ask` gets further ones."""
     # Copying an example needs none of the heavy libraries that these load.
-    from deliverycli.drafting.drafter import make_draft
+    from deliverycli.drafting.drafter import Drafter
+    from deliverycli.drafting.flags import given_by
     from deliverycli.drafting.target import survey_for
-    from deliverycli.drafting.yaml import as_yaml, summary
+    from deliverycli.drafting.yaml import as_yaml, is_unedited, summary
+    from deliverycli.seal.beside import sealed_beside
 
     name = _study_name(output or data)
     output = output or Path(f"{name}.yaml")
-    _require_free(output)
+
+    def is_replaceable() -> bool:
+        return output.is_file() and is_unedited(output.read_text("utf-8", errors="replace"))
+
+    if not is_replaceable():
+        _require_free(output)
     FIRST_RUN.expect_fits(usable_cores())
     with progress.task(f"Reading {data.name}"):
         found, formula = survey_for(data, reading, target, usable_cores())
-    with progress.task("Drafting"):
-        drafted = make_draft(name, _relative(data, output), found, formula)
-    _create({output: as_yaml(drafted).encode()})
+        is_sealed = sealed_beside(found, {DEFAULT_RUNS.resolve(), (output.parent / DEFAULT_RUNS).resolve()})
+    drafter = Drafter(name, _relative(data, output), found, formula, is_sealed, progress)
+    drafted = drafter.draft(given_by(flags, found), ask)
+    if is_replaceable():  # It may have been edited while the questions were answered.
+        with replacing_file(output) as file:
+            file.write(as_yaml(drafted).encode())
+    else:
+        _create({output: as_yaml(drafted).encode()})
     return summary(drafted, str(output))
 
 
@@ -64,7 +94,8 @@ def _relative(data: Path, protocol: Path) -> str:
 def _require_free(path: Path) -> None:
     if os.path.lexists(path):
         raise UsageError(
-            f"{path} exists already, and init never overwrites.", "Choose another place with --output."
+            f"{path} exists already, and init writes over nothing but its own unedited draft.",
+            "Choose another place with --output, or put the answer in that file.",
         )
 
 

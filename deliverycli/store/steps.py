@@ -43,7 +43,7 @@ _OF_A_MODEL = ("columns", "data", "objective", "candidates", "selection", "test"
 
 _INPUTS = {
     Step.DATA: _Inputs((), ("columns", "data")),
-    Step.AUDIT: _Inputs((Step.DATA,), ("task", "audit", "side_inputs")),
+    Step.AUDIT: _Inputs((Step.DATA,), ("task", "answers", "audit", "side_inputs")),
     # The audit only gates the selection, so rewording the task refits nothing.
     Step.SELECT: _Inputs((Step.DATA,), ("objective", "candidates", "selection")),
     Step.FREEZE: _Inputs((Step.AUDIT, Step.SELECT), _OF_A_MODEL),
@@ -56,7 +56,7 @@ _INPUTS = {
     Step.REFIT: _Inputs((Step.FREEZE,), _OF_A_MODEL),
 }
 
-OPTIONAL_SECTIONS = ("objective",)
+OPTIONAL_SECTIONS = ("objective", "answers")
 """A manifest lists one of these only if the protocol has it."""
 
 STUDY_STEPS = [step for step in Step if step not in (Step.REPORT, Step.REFIT)]

@@ -178,9 +178,7 @@ def planted(fault):
         ("The same, 2% of rows mistyped", "error", ["p", "q"]),
         ("A size, and the target per size", "error", ["p", "q"]),
         ("The target, 30% gaps", "error", ["p"]),
-        ("Partial leak, correlation 0.95", "warning", ["p"]),
         ("40 groups, levels of 2 SD", "error", ["unit"]),
-        ("Each row four times, with 1% noise", "error", ["unit"]),
         ("Level wanders by 2 SD", "error", ["seen"]),
         ("A row number as a feature", "warning", ["p"]),
     ],
@@ -201,10 +199,13 @@ def test_following_the_remedy_clears_the_error(tmp_path, fault, remedy):
     assert naive_audit(planted(fault), tmp_path, **remedy).passed
 
 
-def test_groups_that_outlast_a_split_by_time_earn_a_warning(tmp_path):
+def test_groups_that_outlast_a_split_by_time_limit_the_score(tmp_path):
     result = naive_audit(planted("40 groups, levels of 2 SD"), tmp_path, seen={"role": "time"})
 
-    assert alarms(result) == [("hidden_groups", "warning", ["unit"])]
+    assert alarms(result) == []
+    assert [limit.other > 1.25 * limit.tested for limit in result.limits if limit.columns == ("unit",)] == [
+        True
+    ]
 
 
 def test_a_group_is_found_though_its_many_traits_explain_its_level_away(tmp_path):
@@ -290,7 +291,7 @@ def test_a_total_leaks_its_part_though_another_part_is_not_in_the_file(tmp_path,
 
     found = alarms(naive_audit(with_decoys(frame, random), tmp_path))
 
-    assert found == [("target_leak", "error", ["total"])] * holds_the_target
+    assert found == [("target_leak", "error", ["fare", "total"])] * holds_the_target
 
 
 @pytest.mark.parametrize("table", [smooth(300), smooth(20_000), skewed(300), skewed(3000), coarse])

@@ -3,14 +3,16 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import signal, stats
 
 from deliverycli.audit.splits import _largest_gap
 from deliverycli.expressions.syntax import in_formula, names_in
 from deliverycli.profiling import names
+from deliverycli.profiling.dependence import neighbour_correlation
 from deliverycli.profiling.extremes import odd_extremes
-from deliverycli.profiling.relations import closeness, exact_relations
+from deliverycli.profiling.leaks import leaks_in
 from deliverycli.profiling.statistics import rank_correlation, share_explained
+from deliverycli.profiling.table import Table
 
 
 @pytest.fixture
@@ -44,8 +46,15 @@ def test_the_largest_gap_is_the_kolmogorov_smirnov_distance(random):
 
 
 def relations(target, **columns):
-    frame = pd.DataFrame(columns)
-    return [sorted(found.columns) for found in exact_relations(frame, target, closeness(frame, target))]
+    table = Table(pd.DataFrame(columns).assign(y=target), "y", list(columns), np.arange(len(target)))
+    return [sorted(leak.columns) for leak in leaks_in(table, table.inputs, np.zeros(len(target), int))]
+
+
+@pytest.mark.parametrize(("memory", "expected"), [(0.6, 0.6), (0.0, 0.0)])
+def test_the_neighbour_correlation_of_an_autoregression_is_its_coefficient(random, memory, expected):
+    residuals, rows = signal.lfilter([1], [1, -memory], random.normal(size=5000)), np.arange(5000)
+
+    assert neighbour_correlation(residuals, rows[:-1], rows[1:]) == pytest.approx(expected, abs=0.03)
 
 
 @pytest.mark.parametrize(("unexplained", "found"), [(0.008, [["a", "b"]]), (0.012, [])])
@@ -110,21 +119,14 @@ def test_sentinels_are_told_from_zeros_caps_and_the_ends_of_scales(values, senti
 
 @pytest.mark.parametrize("name", ["id", "subject#", "patientNo", "Customer ID", "order_id", "driver", "ID_x"])
 def test_names_of_units(name):
-    assert names.names_a_unit(name)
+    assert names.names_an_id(name)
 
 
-@pytest.mark.parametrize(
-    "name", ["humid", "price index", "user_count", "engine_size", "zone_id", "n_user", ""]
-)
+@pytest.mark.parametrize("name", ["humid", "price index", "user_count", "engine_size", "zone_id", ""])
 def test_names_of_other_things(name):
-    assert not names.names_a_unit(name)
+    assert not names.names_an_id(name)
 
 
 @pytest.mark.parametrize("name", ["x", "CO(GT)", "class", "true", 'a "b" \\', "größe", "1st"])
 def test_a_name_in_a_formula_reads_back(name):
     assert names_in(f"lower({in_formula(name)})") == [name]
-
-
-def test_columns_that_are_only_numbered_are_no_variants_of_each_other():
-    assert not names.names_a_variant("V5", "V4")
-    assert names.names_a_variant("price_2", "price")

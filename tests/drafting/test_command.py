@@ -65,7 +65,40 @@ def test_an_example_overwrites_nothing(folder, taken):
     assert Path(taken).read_text() == "mine"
 
 
-def test_a_draft_overwrites_nothing():
+def test_init_writes_over_its_own_draft_until_that_is_edited():
+    draft = Path(init("--target", "y").json["path"])
+
+    assert init("--target", "y", "--after", "x").exit_code == 0
+    assert load_protocol(draft).with_role("after") == ["x"]
+    draft.write_text(edited := draft.read_text("utf-8") + "# mine\n", "utf-8")
+    assert init("--target", "y").exit_code == 2
+    assert draft.read_text("utf-8") == edited
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        (["--after", "plaec"], "Did you mean 'place'?"),
+        (["--group", "left(plac, 2)"], "place"),
+        (["--group", "x +"], "--group"),
+        (["--time", "y"], "Y is the target"),
+        (["--place", "x"], "two number columns"),
+        (["--after", "x", "--feature", "X"], "Leave one of them out"),
+        (["--horizon", "soon"], "not a span"),
+        (["--horizon", "7d", "--time", "none"], "--time"),
+        (["--objective", "0.5,0.9"], "one quantile"),
+        (["--assume", "plain"], "--assume careful"),
+    ],
+)
+def test_an_unusable_answer_is_refused_and_nothing_is_written(folder, flags, said):
+    result = init("--target", "y", *flags)
+
+    assert result.exit_code == 2
+    assert said in " ".join(result.json["error"].values())
+    assert not list(folder.glob("*.yaml"))
+
+
+def test_a_draft_overwrites_nothing_else():
     Path("mine.yaml").write_text("mine")
 
     assert init("--target", "y", "--output", "mine.yaml").exit_code == 2
@@ -85,30 +118,27 @@ def test_an_example_brings_its_data_or_says_what_it_lacks():
     assert "Did you mean 'houses'?" in run_cli("init", "--example", "house").stderr
 
 
-AIR = {"moment": "time", "C6H6(GT)": "after", "PT08.S1(CO)": "feature"}
-FARES = dict.fromkeys(["dropoff", "fare", "tip", "tolls", "total", "distance"], "after")
-
-
 @pytest.mark.parametrize(
-    ("file", "target", "roles"),
+    ("file", "target", "waits_for", "asks_about"),
     [
-        ("kc_house_data.csv", "price", {"id": "group", "date": "time", "grade": "feature"}),
-        ("deliveries.csv", "time_to_delivery", {"distance": "feature"}),
-        ("taxis.csv", "minutes(dropoff - pickup)", {"pickup": "time", **FARES}),
-        ("taxis.csv", "tip", {"total": "after", "fare": "feature"}),
-        ("hour.csv", "cnt", {"instant": "id", "dteday": "time", "casual": "after", "registered": "after"}),
-        ("parkinsons_updrs.data", "total_UPDRS", {"subject#": "group", "motor_UPDRS": "after"}),
-        ("winequality-white.csv", "quality", {"alcohol": "feature"}),
-        ("AmesHousing.csv", "SalePrice", {"PID": "id", "Order": "ignore", "Overall Qual": "feature"}),
-        ("AirQualityUCI.csv", "CO(GT)", AIR),
-        ("AirQualityUCI.xlsx", "CO(GT)", AIR),
+        ("kc_house_data.csv", "price", [], ["zipcode", "lat", "date"]),
+        ("deliveries.csv", "time_to_delivery", [], ["distance"]),
+        ("taxis.csv", "minutes(dropoff - pickup)", [], ["fare", "distance", "total"]),
+        ("taxis.csv", "tip", ["total"], []),
+        ("hour.csv", "cnt", ["casual", "registered"], ["dteday"]),
+        ("parkinsons_updrs.data", "total_UPDRS", ["subject#"], ["motor_UPDRS"]),
+        ("winequality-white.csv", "quality", [], ["alcohol"]),
+        ("AmesHousing.csv", "SalePrice", [], ["Yr Sold"]),
+        ("AirQualityUCI.xlsx", "CO(GT)", [], ["C6H6(GT)"]),
+        ("datacar.csv.gz", "claimcst0 / exposure", [], ["clm"]),
+        ("rossmann.csv.gz", "sales", [], ["date"]),
     ],
 )
-def test_a_real_file_gets_an_honest_draft_that_passes_the_audit(project, shared_data, file, target, roles):
-    run_cli("init", shared_data / file, "--target", target, "--output", project.protocol)
+def test_a_real_file_is_asked_what_it_cannot_tell(project, shared_data, file, target, waits_for, asks_about):
+    questions = project.init(shared_data / file, target).json["questions"]
 
-    protocol = load_protocol(project.protocol)
-    assert {name: protocol.columns[name].role for name in roles} == roles
-    assert protocol.data.missing == (("-200",) if roles is AIR else ())
+    waiting = {name for each in questions if each["open"] for name in each["columns"]}
+    assert set(waits_for) <= waiting if waits_for else not waiting
+    assert set(asks_about) <= {name for each in questions for name in each["columns"]}
     project.ok("split")
-    assert project.ok("audit")["audit"]["passed"]
+    assert project.cli("audit").exit_code == (1 if waits_for else 0)

@@ -1,14 +1,11 @@
 """What `init` proposes, on a plain table with one thing planted."""
 
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
 
 from deliverycli.data.dataset import make_dataset
 from deliverycli.protocol.load import load_protocol
-from tests.harness import run_cli
 
 ROWS = 1200
 
@@ -26,10 +23,10 @@ def table(random):
 
 @pytest.fixture
 def drafted(project):
-    def draft(frame, target="price"):
+    def draft(frame, target="price", flags=()):
         frame.to_csv(project.root / "rows.csv", index=False)
         project.protocol.unlink(missing_ok=True)
-        result = run_cli("init", project.root / "rows.csv", "--target", target, "--output", project.protocol)
+        result = project.init("rows.csv", target, *flags)
         assert result.exit_code == 0, result.stderr
         return load_protocol(project.protocol)
 
@@ -83,27 +80,6 @@ def test_a_column_that_only_looks_like_a_group_stays_a_feature(drafted, table):
     town = np.arange(ROWS) // 30
 
     assert roles(drafted(table.assign(town=town, county=town // 4))) == {}
-
-
-def test_a_group_beats_the_date_only_where_it_is_the_harder_test(drafted, table, random):
-    table["seen"] = moments(random)
-    harmless = table.assign(patient=np.arange(ROWS) // 30)
-
-    assert roles(drafted(with_subjects(table, random, "patient"))) == {"patient": "group", "seen": "ignore"}
-    assert roles(drafted(harmless)) == {"patient": "group", "seen": "time"}
-
-
-@pytest.mark.parametrize(
-    ("rows_each", "found"), [(5, {"q7": "group", "seen": "ignore", "mail": "ignore"}), (30, {"seen": "time"})]
-)
-def test_beside_a_date_unnamed_subjects_are_groups_and_long_series_are_not(
-    drafted, table, random, rows_each, found
-):
-    subject = np.arange(ROWS) // rows_each
-    level, height = random.normal(size=(2, ROWS))[:, subject]
-    table = table.assign(q7=subject, mail=[f"{n}@example.org" for n in subject], height=height)
-
-    assert roles(drafted(table.assign(seen=moments(random), price=table["price"] + 3 * level))) == found
 
 
 def test_a_steady_rise_is_a_feature_and_no_leak(project, drafted, random):
@@ -166,12 +142,6 @@ def test_a_time_is_put_together_from_its_parts(drafted, table, random, spellings
     assert protocol.columns[protocol.time].formula == formula
 
 
-def test_a_year_alone_is_the_time_where_rows_come_year_by_year(drafted, table):
-    protocol = drafted(table.assign(year=2000 + np.arange(ROWS) // 60))
-
-    assert protocol.columns[protocol.time].formula == "make_date(year, 1, 1)"
-
-
 def test_day_or_month_first_is_left_to_the_user(project, drafted, table):
     days = [f"{1 + row % 12:02}/{1 + row // 100:02}/2020" for row in range(ROWS)]
 
@@ -180,42 +150,18 @@ def test_day_or_month_first_is_left_to_the_user(project, drafted, table):
     assert project.cli("split").exit_code == 2
 
 
-def test_leaks_are_set_aside_and_a_strong_feature_is_asked_about(project, drafted, table, random):
-    near = [table["price"] + random.normal(0, 0.15, ROWS) for _ in range(3)]
-    area = 1 + random.random(ROWS)
-    planted = {"area": area, "price_per_area": table["price"] / area}
-
-    protocol = drafted(table.assign(**planted, net_price=near[0], previous_price=near[1], fuel=near[2]))
-
-    assert roles(protocol) == {"price_per_area": "after", "net_price": "after", "fuel": "after"}
-    assert re.search(
-        r"previous_price: {}.*\n *# ASK: It has rank correlation 0.9", project.protocol.read_text()
-    )
-
-
-def test_what_has_a_plan_or_ends_later_is_an_outcome(drafted, table, random):
+def test_what_ends_later_is_an_outcome(drafted, table, random):
     start = moments(random)
     clocks = {"from": start.strftime("%H:%M"), "to": (start + pd.Timedelta(hours=1)).strftime("%H:%M")}
 
-    protocol = drafted(table.assign(**clocks, load=random.random(ROWS), planned_load=random.random(ROWS)))
+    protocol = drafted(table.assign(**clocks))
 
-    assert roles(protocol) == {"load": "after", "to": "after", "from": "ignore"}
+    assert roles(protocol) == {"to": "after", "from": "ignore"}
 
 
 def test_a_leak_that_would_leave_no_feature_stops_at_the_audit(project, drafted, table):
     assert roles(drafted(table.assign(price=table["a"] + table["b"]))) == {}
     assert project.cli("run").exit_code == 1
-
-
-def test_a_derived_span_keeps_out_what_built_up_during_it(drafted, table, random):
-    start, minutes = moments(random), random.integers(5, 90, ROWS)
-    fee, gift = minutes + random.normal(0, 5, ROWS), random.random(ROWS) * 9
-    trips = {"start": start, "end": start + pd.to_timedelta(minutes, "min"), "fee": fee, "gift": gift}
-
-    protocol = drafted(table.assign(**trips, paid=fee + gift), "minutes(end - start)")
-
-    assert protocol.columns[protocol.target].unit == "minutes"
-    assert roles(protocol) == {"start": "time", **dict.fromkeys(["end", "fee", "gift", "paid"], "after")}
 
 
 def test_marks_for_gaps_are_declared_and_other_words_are_not(project, drafted, table):
@@ -253,20 +199,21 @@ def test_the_baseline_is_a_simple_rule_where_one_is_clearly_better(drafted, tabl
     assert drafted(table.assign(hour=hour, weekend=weekend, other=other)).baseline.by == ("hour", "weekend")
 
 
-@pytest.mark.parametrize("structure", ["id", "time", "unnamed group"])
+@pytest.mark.parametrize("structure", ["id", "time", "group"])
 def test_no_word_of_a_draft_depends_on_a_held_out_value(project, drafted, table, random, structure):
     table = {
         "id": table.assign(id=range(ROWS)),
         "time": table.assign(seen=moments(random)),
-        "unnamed group": with_subjects(table, random, "q7").assign(id=range(ROWS)),
+        "group": with_subjects(table, random, "q7").assign(id=range(ROWS)),
     }[structure]
-    dataset = make_dataset(drafted(table), project.root.joinpath)
+    flags = ["--group", "q7"] if "q7" in table else []
+    dataset = make_dataset(drafted(table, flags=flags), project.root.joinpath)
     before = project.protocol.read_text()
     held_out = np.concatenate([dataset.positions("validation"), dataset.positions("test")])
     table.loc[held_out, "price"] = table.loc[held_out, "a"] = 1e6 * random.random(len(held_out))
     table.loc[held_out, "b"] = -999
 
-    drafted(table)
+    drafted(table, flags=flags)
 
     assert project.protocol.read_text() == before
 

@@ -57,7 +57,9 @@ def test_a_regular_series_gets_lags_and_its_season_as_the_baseline(tmp_path, fra
     assert (protocol.series, protocol.horizon) == (names, horizon)
     assert protocol.baseline.name == "seasonal-naive"
     assert protocol.columns[protocol.inputs_of(protocol.baseline)[0]].formula == f'lag(sales, "{repeated}")'
-    assert any(question.startswith("horizon: How far ahead") for question in summary["questions"])
+    assert [each["plain"] for each in summary["questions"] if each["kind"] == "horizon"] == [
+        ["--horizon", horizon]
+    ]
     audit = run_cli("split", tmp_path / "p.yaml", "--runs", tmp_path / "runs")
     assert audit.exit_code == 0, audit.stderr
 

@@ -1,0 +1,181 @@
+"""Turns what the training rows suggest into questions, which `init` and the audit both put.
+
+A question is open if the rows give reason to doubt the plain reading, and the answer moves the error by more
+than MATTERS. Leaks are sought first and set aside, since one would hide everything else.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from threading import RLock
+
+import numpy as np
+import pandas as pd
+
+from deliverycli.arrays import Ints
+from deliverycli.audit.doubts import MATTERS, Doubt, amount, limit_of, question_about
+from deliverycli.audit.records import Limit, Question
+from deliverycli.audit.related import RelatedRows
+from deliverycli.data.history import series_of
+from deliverycli.data.rows import Rows
+from deliverycli.profiling.leaks import Leak, leaks_in
+from deliverycli.profiling.probe import Comparison, Probe
+from deliverycli.profiling.statistics import FEWEST_ROWS
+from deliverycli.profiling.structures import Structure
+from deliverycli.profiling.table import MOST_INPUTS, Table
+from deliverycli.protocol.schema import Answers, Protocol
+from deliverycli.wording import listing
+
+_MOST_LEADING = 12  # inputs in one question, which someone has to read
+_MOST_ALONE = 4  # of them are left out singly, since each costs a forest
+_WEIGHTY = 0.05  # of the median's error: an input that moves it less is not one that the score rests on
+
+
+class Inquiry:
+    """The questions about one split's training rows. Threads may share it: each part is measured once."""
+
+    def __init__(
+        self, protocol: Protocol, train: Rows, unlisted: pd.DataFrame, positions: Ints | None, is_drawn: bool
+    ) -> None:
+        self.protocol, self.answers = protocol, protocol.answers or Answers()
+        self.may_have_copies = not (is_drawn or protocol.series or protocol.lagged_outcomes)
+        self._given, self._lock = (train, unlisted, None if protocol.time else positions), RLock()
+
+    @property
+    def doubts(self) -> list[Doubt]:
+        with self._lock:
+            return self._doubts
+
+    @property
+    def leaks(self) -> list[Leak]:
+        with self._lock:
+            return self._leaks
+
+    @property
+    def questions(self) -> list[Question]:
+        return [doubt.question for doubt in self.doubts if doubt.question]
+
+    @property
+    def limits(self) -> tuple[Limit, ...]:
+        return tuple(doubt.limit for doubt in self.doubts if doubt.limit)
+
+    @cached_property
+    def suspects(self) -> list[str]:
+        """The inputs that could leak. One from the time or earlier targets alone is known beforehand."""
+        protocol = self.protocol
+        clock = {*protocol.ancestry(protocol.with_role("time"))}
+        known = {name for name in protocol.derived if {*protocol.ancestry([name])} - clock == {name}}
+        past = {*protocol.ancestry([protocol.target, *protocol.series]), *clock, *protocol.derived}
+        known |= {
+            name
+            for name in protocol.lagged_outcomes
+            if past.issuperset(protocol.ancestry([name]))
+            and {*protocol.derived, *clock}.issuperset(protocol.recent_ancestry([name]))
+        }
+        return [n for n in protocol.features + protocol.side_inputs if n not in {*known, *protocol.series}]
+
+    @cached_property
+    def _whole(self) -> Table:
+        (train, unlisted, positions), protocol = self._given, self.protocol
+        frame = pd.concat([train.frame, unlisted.drop(columns=[*protocol.columns], errors="ignore")], axis=1)
+        units = train.units if protocol.new_groups or not protocol.time else np.arange(len(train))
+        table = Table(frame, protocol.target, [], units, protocol.time, positions)
+        if positions is None and not protocol.time:
+            return table
+        return table.take(np.argsort(frame[protocol.time] if positions is None else positions, kind="stable"))
+
+    @cached_property
+    def _all_inputs(self) -> Table:
+        """A sample with the inputs that go most closely with the target, leaks included."""
+        sample = self._whole.take(self._whole.sampled())
+        ranked = sample.by_association(self.protocol.features + self.protocol.side_inputs)
+        return replace(sample, inputs=ranked)
+
+    @cached_property
+    def _leaks(self) -> list[Leak]:
+        if len(self._whole) < FEWEST_ROWS:
+            return []
+        ranked = self._all_inputs.inputs[:MOST_INPUTS]
+        table = replace(self._all_inputs, inputs=[name for name in self.protocol.columns if name in ranked])
+        names = [name for name in table.inputs if name in self.suspects]
+        return leaks_in(table, names, series_of(table.frame, self.protocol.series))
+
+    @cached_property
+    def _doubts(self) -> list[Doubt]:
+        if len(self._whole) < FEWEST_ROWS:
+            return []
+        leaks = [leak for leak in self._leaks if not leak.is_a_law]
+        if any(leak.is_noisy for leak in leaks) and self._without(leaks).ratio <= MATTERS:
+            leaks = [leak for leak in leaks if not leak.is_noisy]
+        doubts, late = list(self._about_leaks(leaks)), self._late(leaks)
+        inputs = [name for name in self._all_inputs.inputs if name not in late][:MOST_INPUTS]
+        probe = Probe(replace(self._all_inputs, inputs=inputs))
+        if inputs and probe.table.scores.any():
+            related = RelatedRows(
+                self.protocol, replace(self._whole, inputs=inputs), probe, self.may_have_copies
+            )
+            doubts += [*self._about_leading_inputs(probe), *related.doubts()]
+        return doubts
+
+    def _about_leaks(self, leaks: list[Leak]) -> Iterator[Doubt]:
+        for check, rebuilds in (("target_leak", True), ("derived_from_target", False)):
+            found = [leak for leak in leaks if leak.rebuilds == rebuilds and self._late([leak])]
+            if columns := self._late(found):
+                measured = self._without(leaks)
+                text = (
+                    f"{'; '.join(leak.evidence for leak in found)}. Without {'them' if columns[1:] else 'it'} "
+                    f"a model is about {amount(self.protocol, measured.other)} off. {_which_are_late(columns)}"
+                )
+                question = question_about(self.protocol, "after", Structure(columns), text, is_open=True)
+                yield Doubt(question, limit_of("after", columns, measured), (check,))
+
+    def _late(self, leaks: list[Leak]) -> tuple[str, ...]:
+        return tuple(name for leak in leaks for name in leak.columns if name not in self.answers.known)
+
+    def _without(self, leaks: list[Leak]) -> Comparison:
+        late = self._late(leaks)
+        inputs = self._all_inputs.inputs[: MOST_INPUTS + len(late)]
+        return Probe(replace(self._all_inputs, inputs=inputs)).without(late)
+
+    def _about_leading_inputs(self, probe: Probe) -> Iterator[Doubt]:
+        protocol, (leading, first) = self.protocol, self._leading_inputs(probe)
+        if not leading:
+            return
+        # Two inputs can stand in for each other, so that the error rises only without both.
+        sets = (leading[:size] for size in range(1, len(leading) + 1))
+        fewest = next((names for names in sets if probe.without(names).ratio > MATTERS), leading[:1])
+        measured = probe.without(fewest)
+        yield Doubt(None, limit_of("after", fewest, measured))
+        for name in first[len(fewest) : _MOST_ALONE]:
+            if (alone := probe.without((name,))).ratio > MATTERS:
+                yield Doubt(None, limit_of("after", (name,), alone))
+        settled = {*self.answers.known, *protocol.with_role("time", "target")}
+        sources = dict.fromkeys(source for name in leading for source in protocol.sources_of([name]))
+        if columns := tuple(name for name in sources if name not in settled):
+            text = (
+                f"The score rests on {listing(columns, most=_MOST_LEADING)}. A model is about "
+                f"{amount(protocol, measured.tested)} off, and {amount(protocol, measured.other)} without "
+                f"{listing(fewest)}. {_which_are_late(columns)}"
+            )
+            yield Doubt(question_about(protocol, "after", Structure(columns), text, is_open=False), None)
+
+    def _leading_inputs(self, probe: Probe) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The inputs that the score rests on, followed by those that would take their place; and the first."""
+        rounds, errors = list[tuple[str, ...]](), []
+        while len(leading := sum(rounds, ())) < _MOST_LEADING:
+            importances, error = probe.importances(without=leading)
+            errors.append(error)
+            weighty = [name for name in importances if importances[name] > _WEIGHTY and name in self.suspects]
+            # The others matter only while they could keep over half of the gain.
+            if not weighty or 2 * error > 1 + errors[0]:
+                break
+            rounds.append(tuple(sorted(weighty, key=lambda name: -importances[name])))
+        return leading[:_MOST_LEADING], sum(rounds[:1], ())
+
+
+def _which_are_late(columns: tuple[str, ...]) -> str:
+    return (
+        "Which of them are not yet known when you predict?"
+        if columns[1:]
+        else f"Does {columns[0]} become known only after you predict?"
+    )
