@@ -20,15 +20,19 @@ def load(path: str | PathLike[str], runs: str | PathLike[str] = "runs") -> "Froz
     The model that `refit` made is loaded by its own folder, and has `recipe.untested` set.
     Raises a `deliverycli.errors.Failure` if there is no intact model.
     """
-    from deliverycli.models.frozen import frozen_at, frozen_in
+    from deliverycli.models.frozen import frozen_in, model_folder, open_at
     from deliverycli.seal.guards import watched
+    from deliverycli.seal.live import labelled
+    from deliverycli.store.steps import Step
     from deliverycli.store.study import Study
 
     if Path(path).is_file():
         study = Study.open(Path(path), Path(runs))
-        frozen = watched(study, frozen_in(study))
+        frozen = labelled(frozen_in(study), model_folder(study.folder), study.chain.manifest(Step.FREEZE))
+        frozen = watched(study, frozen)
     else:
-        frozen = frozen_at(Path(path))
+        frozen, manifest = open_at(Path(path))
+        frozen = labelled(frozen, model_folder(Path(path)), manifest)
     frozen.model  # noqa: B018 - a service should fail as it starts, not on its first request
     return frozen
 

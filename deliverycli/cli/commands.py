@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Context, Exit, Option, Typer, echo
 
 from deliverycli.cli.init import init
+from deliverycli.errors import UsageError
 
 if TYPE_CHECKING:
     from deliverycli.cli.session import Session
@@ -44,6 +45,9 @@ KeyFile = Annotated[
 ReleaseRows = Annotated[
     bool, Option("--release-rows", help="With --key, also write and draw single test rows.")
 ]
+Live = Annotated[
+    bool, Option("--live", help="Use the live model: the last that passed its test, or its refit.")
+]
 RUNS = Path("runs")
 
 _PLAIN: dict[str, Any] = {
@@ -62,12 +66,13 @@ def _session(
     jobs: int | None = None,
     key: Path | None = None,
     folder: Path | None = None,
+    live: bool = False,
 ) -> "Session":
     from deliverycli.cli.session import Session
 
     # Whatever a user's estimator prints is no result of ours.
     context.with_resource(redirect_stdout(sys.stderr))
-    return Session(context.obj, protocol, runs, jobs, key, folder)
+    return Session(context.obj, protocol, runs, jobs, key, folder, live)
 
 
 def _help(name: str, summary: str) -> str:
@@ -228,6 +233,7 @@ def predict(
         Path | None, Option(metavar="FILE", help="A CSV or Parquet file; by default, standard output.")
     ] = None,
     explain: Annotated[bool, Option("--explain", help="Add each input's effect on the prediction.")] = False,
+    live: Live = False,
     disclose: Disclose = None,
     runs: Runs = RUNS,
     jobs: Jobs = None,
@@ -238,9 +244,10 @@ def predict(
     \b
     Example:
       deliverycli predict study.yaml new.csv --output predictions.csv
+      deliverycli predict study.yaml new.csv --live
     """
     folder = model if model.is_dir() else None
-    _session(context, model, runs, jobs, folder=folder).predict(data, output, disclose, explain)
+    _session(context, model, runs, jobs, folder=folder, live=live).predict(data, output, disclose, explain)
 
 
 @app.command()
@@ -271,8 +278,8 @@ def monitor(
 ) -> None:
     """Score the live model on newly labelled rows.
 
-    That is the tested model, or its refit. Decay beyond chance gives exit code 1. The look is recorded, and a
-    later test on these rows mentions it.
+    That is the last model that passed its test, or its refit. It is found steady or decayed (exit code 1), or
+    the rows are too few to tell. Changing the protocol afterwards puts a test on these rows in doubt.
 
     \b
     Example:
@@ -314,6 +321,7 @@ def export(
     onnx: Annotated[
         Path | None, Option(metavar="FILE", help="Write the frozen model, for any language.")
     ] = None,
+    live: Live = False,
     runs: Runs = RUNS,
     jobs: Jobs = None,
     as_json: Json = False,
@@ -324,15 +332,17 @@ def export(
     Example:
       deliverycli export study.yaml --blind for-vendor
       deliverycli export study.yaml --onnx model.onnx
-      deliverycli export runs/study/refit --onnx model.onnx
+      deliverycli export study.yaml --live --onnx model.onnx
     """
+    if live and blind:
+        raise UsageError("--live chooses a model, and --blind writes rows.", "Leave out --live.")
     folder = protocol if protocol.is_dir() and not blind else None
-    _session(context, protocol, runs, jobs, folder=folder).export(blind, onnx)
+    _session(context, protocol, runs, jobs, folder=folder, live=live).export(blind, onnx)
 
 
 @app.command()
 def status(context: Context, protocol: ProtocolPath, runs: Runs = RUNS, as_json: Json = False) -> None:
-    """Show what is done, stale or altered, and what comes next.
+    """Show each step's state, the live model, and what comes next.
 
     \b
     Example:

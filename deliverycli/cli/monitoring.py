@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from deliverycli.cli.layout import Parts, heading, paragraph, result_table, styled, unbroken
+from deliverycli.cli.layout import Parts, heading, paragraph, result_table, toned, unbroken
 from deliverycli.cli.terminal import Terminal
 from deliverycli.errors import CheckFailed
-from deliverycli.report.monitor import LOOK, Monitoring, no_shifts, period_table, shift_table
+from deliverycli.report.monitor import LOOK, OUTCOMES, Monitoring, no_shifts, period_table, shift_table
 from deliverycli.report.phrases import rows_left_out
 from deliverycli.steps import monitor
 from deliverycli.store.study import Study
@@ -25,10 +25,8 @@ def watch(terminal: Terminal, model: Path, data: Path, runs: Path, jobs: int | N
 
 
 def _view(found: Monitoring) -> Parts:
-    sound = styled("no decay shown", "green" if found.is_sharp else "yellow")
-    state = styled("decayed", "bold red") if found.decayed else sound
     return [
-        heading("Monitor", state),
+        heading("Monitor", toned(*OUTCOMES[found.status])),
         paragraph(found.verdict),
         "",
         *result_table(period_table(found)),

@@ -10,9 +10,11 @@ from deliverycli.cli.terminal import Terminal
 from deliverycli.errors import Failure, UsageError
 from deliverycli.models.records import Refitting, model_label
 from deliverycli.records import Record
+from deliverycli.seal.live import live_model
 from deliverycli.steps import status
 from deliverycli.steps.runner import Options, StepOutcome, disclosure_from, ensure, run_study
 from deliverycli.store.steps import Step
+from deliverycli.store.stored import open_study
 from deliverycli.store.study import Study
 from deliverycli.wording import count
 
@@ -26,10 +28,15 @@ class Session:
         jobs: int | None,
         key: Path | None,
         folder: Path | None = None,
+        live: bool = False,
     ) -> None:
-        """A model's `folder` stands in for the protocol."""
+        """A model's `folder` stands in for the protocol. With `live`, the model is the study's live one."""
         self.terminal, self.folder = terminal, folder
-        if folder:
+        self.study: Study
+        if live:
+            self.study = open_study(protocol, runs, jobs, terminal)
+            self.folder = live_model(self.study, must_reach=True).folder
+        elif folder:
             from deliverycli.steps.predict import study_around
 
             self.study = study_around(folder, jobs, terminal)
@@ -87,10 +94,10 @@ class Session:
             raise UsageError("export needs one thing to write.", "Give either --blind DIR or --onnx FILE.")
 
     def status(self) -> None:
-        from deliverycli.cli.views import checks
+        from deliverycli.cli.views import checks, outputs
 
         found = status.run(self.study)
-        self._conclude(found, checks.status(found))
+        self._conclude(found, [*checks.status(found), *outputs.live(found)])
         self._name_next()
 
     def predict(self, data: Path, output: Path | None, disclose: str | None, explain: bool) -> None:
@@ -105,7 +112,7 @@ class Session:
         else:
             destination = predict.csv_sink(self.terminal.stdout.buffer)
         done = predict.run(self.study, data, destination, disclosure_from(disclose), explain, self.folder)
-        model = model_label(done.model, done.untested)
+        model = model_label(done.model, done.untested, done.exploratory)
         summary = f"{count(done.rows, 'row')} by {model}, {done.out_of_range:,} out of range"
         if done.level is None:
             self.terminal.notice(

@@ -21,7 +21,7 @@ from deliverycli.files.raw import RawColumn, Source
 from deliverycli.threads import in_threads
 
 _WHOLE_IN_SINGLE = 2**24  # single precision holds every whole number up to here
-_FIRST_WORDS = 30  # enough to get past signs for a gap, such as ?
+_FIRST_WORDS = 30  # enough to get past words for a missing value
 
 
 @dataclass(frozen=True)
@@ -80,12 +80,17 @@ def _cells(raw: RawColumn) -> Cells:
 
 
 def _without_unit(raw: RawColumn) -> RawColumn:
-    """12 km counts as 12 if every number of the column is written with that very unit."""
+    """Reads 12 km as 12, in a column whose numbers have no other unit.
+
+    Plain numbers and words such as `unknown` may stand among them, so that adding one moves no other row.
+    """
     words = raw.other_words()[0]
     unit = next(filter(None, units_of(words.slice(0, _FIRST_WORDS))), None)
-    if not unit or not np.isnan(raw.numbers).all():
+    if not unit:
         return raw
-    numbers = np.where(has_unit(raw.words, unit), raw.measures(unit), np.nan)
-    rest = raw.words.filter(np.isnan(numbers))
-    has_others = (having(rest, r"[\pL\pN]") & ~is_gap_word(rest)).any()
-    return raw if has_others else replace(raw, numbers=raw.per_cell(numbers, np.nan))
+    is_measure = has_unit(words, unit)
+    others = words.filter(~is_measure)
+    if having(others, r"\pN").any() or having(others, r"\pL").sum() > is_measure.sum():
+        return raw
+    measures = raw.per_cell(np.where(has_unit(raw.words, unit), raw.measures(unit), np.nan), np.nan)
+    return replace(raw, numbers=np.where(np.isnan(raw.numbers), measures, raw.numbers))

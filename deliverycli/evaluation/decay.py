@@ -1,116 +1,315 @@
-"""Whether a model's error on new rows is above that of its test by more than chance explains.
+"""Whether a model's errors on new rows exceed its earlier held-out errors by more than chance explains.
 
-Both errors are noisy, rows near each other in time err alike, and the question is asked every month. The
-limit allows for all three. `benchmarks/decay.py` measures the false alarms and the rises that are caught.
+The reference is the test, pooled with as much of the backtests as agrees with it. Three one-sided tests
+share one false-alarm rate (Bonferroni): of the mean error, of the scatter among rows of one time, which a
+shock that they all share does not move, and of the intervals' coverage. `benchmarks/decay.py` measures the
+false alarms and the rises that are caught.
 """
 
 import math
-from dataclasses import dataclass
-from statistics import NormalDist
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from importlib import import_module
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
-from deliverycli.evaluation.bootstrap import time_blocks
-from deliverycli.evaluation.records import TOO_FEW
 from deliverycli.records import Record
 
-_CHANCE = 0.04 / 12  # of a false alarm in one check, so that a year of monthly ones stays under 5%
-_LATEST = 500  # rows, and four times as many, and so on, are judged apart, or good months would hide a rise
-_MOST_ERRATIC = 4  # times the test's variance; were more allowed for, a gross failure would excuse itself
-_ALIKE = 2  # times the variance of single rows, beyond which the rows of a few times err together
-_LARGEST_EXPONENT = 50
+Status = Literal["steady", "decayed", "too_few_rows"]
+Sign = Literal["error", "scatter", "coverage"]
+
+_FALSE_ALARM = 0.04 / 12  # in one check, so that a year of monthly checks stays under 5%
+# Where there is a scatter, its test is the most powerful. That of the coverage is the least.
+_WEIGHTS: dict[Sign, int] = {"error": 4, "scatter": 20, "coverage": 1}
+_DOUBLED = 2  # a model is steady only if the rows could show, and rule out, this multiple of its error
+_POWER = 0.8  # the chance of an alarm that counts as "could show"
+_RULED_OUT = 0.05  # the one-sided level at which it is ruled out
+_WAS_BETTER = (
+    0.01  # the one-sided level at which a stretch of the backtests has a lower error than later rows
+)
+_WAS_WORSE = 1e-4  # and a higher one: stricter, since a lucky test on its own would raise false alarms
+_MOST_STRETCHES = 12  # of the backtests, each as long as the test; more would add little
+_LATEST = 500  # rows, or a smaller test's, and four times as many, and so on, are judged apart
+_FEWEST_LATEST = 30  # rows, below which that would only use up the false-alarm rate
+_MOST_ERRATIC = 4  # times the reference's variance; were more allowed for, a failure would excuse itself
+_FEWEST_BATCHES = 8  # whose means can still give a variance
+_CORRELATED = 2  # standard errors of a lag-1 autocorrelation, beyond which batches are too short
+_MOST_MEMORY = 0.8  # an autocorrelation, beyond which its estimate would blow the variance up
+_LEAST_VARIANCE = 1e-9  # so that errors that are all the same have a distribution
+_MOST_ROWS = 10**7  # beyond which more rows are no remedy
+_SAME_ONSET = 3  # the log-likelihood by which two change points cannot be told apart
 
 
 @dataclass(frozen=True)
 class RowErrors:
-    """Each row's error, which is above 0, oldest first."""
+    """Some rows' errors, oldest first."""
 
-    values: Floats
+    losses: Floats  # absolute errors or pinball losses, all above 0
+    residuals: Floats
+    misses: Floats  # 1 outside the prediction interval, and 0 inside; NaN without intervals
     weights: Floats
-    units: Ints
-    times: Floats | None = None
+    clusters: Floats  # rows that may err together: their time, or else a number for their unit
 
-    @property
-    def mean(self) -> float:
-        return float(np.average(self.values, weights=self.weights))
+    def __len__(self) -> int:
+        return len(self.losses)
 
-    def latest(self, rows: int) -> "RowErrors":
-        """At least so many, since the rows of one time stay together."""
-        start = len(self.values) - rows
-        if self.times is not None:
-            start = int(self.times.searchsorted(self.times[start]))
-        times = None if self.times is None else self.times[start:]
-        return RowErrors(self.values[start:], self.weights[start:], self.units[start:], times)
+    def __getitem__(self, rows: slice | Ints) -> Self:
+        return replace(self, **{field.name: getattr(self, field.name)[rows] for field in fields(self)})
+
+    def start_of_latest(self, rows: int) -> int:
+        """Where the latest rows start: at least so many, since a cluster stays whole."""
+        return int(self.clusters.searchsorted(self.clusters[max(len(self) - rows, 0)]))
 
 
-class Noise(NamedTuple):
-    """A mean error, and how far it can be trusted."""
+class Mean(NamedTuple):
+    """A weighted mean, and how far it can be trusted."""
 
-    mean: float
-    rows: float  # as many of equal weight would be as sure
-    variance: float = 0.0  # of the mean's logarithm, times `rows`
-    freedom: int = 0  # the degrees of freedom behind `variance`; 0 if it is not known
+    value: float
+    rows: float  # Kish's effective number
+    variance: float = 0.0  # of the mean, relative to its square, times `rows`
+    freedom: float = 0  # the degrees of freedom behind `variance`; 0 if that is not known
+
+
+Summary = dict[Sign, Mean]
 
 
 class Rise(Record):
-    """The error of the latest new rows, or of all, as a multiple of the test's."""
+    """The error of the latest new rows, or of all, as a multiple of the reference's."""
 
     n: int
     error: float
     ratio: float
     limit: float | None  # that chance explains; None if there is too little to judge by
-
-    @property
-    def is_decay(self) -> bool:
-        return self.limit is not None and self.ratio > self.limit
+    signs: tuple[Sign, ...]  # the tests that found decay
 
 
-def rises(tested: Noise, new: RowErrors) -> list[Rise]:
-    """Of all the new rows first, and then of ever fewer of the latest."""
-    sizes, size = [len(new.values)], _LATEST
-    while 2 * size <= sizes[0]:
+class Judgement(NamedTuple):
+    status: Status
+    rises: list[Rise]  # of all the new rows, then of ever fewer of the latest
+    more_rows: int | None = None  # that would settle "too_few_rows"; None if the reference is too small
+
+
+def summarise(errors: RowErrors, is_series: bool) -> Summary:
+    """The mean of each sign that the rows can show. In a series, neighbouring clusters may be correlated."""
+    codes = pd.factorize(errors.clusters)[0]
+    found: Summary = {"error": _mean(errors.losses, errors.weights, codes, is_series)}
+    if not np.isnan(errors.misses).any():
+        found["coverage"] = _mean(errors.misses, errors.weights, codes, is_series)
+    sizes = np.bincount(codes)[codes]
+    if is_series and (shared := sizes > 1).any():
+        centres = np.bincount(codes, errors.weights * errors.residuals) / np.bincount(codes, errors.weights)
+        bessel = np.sqrt(sizes[shared] / (sizes[shared] - 1))
+        deviations = np.abs(errors.residuals - centres[codes])[shared] * bessel
+        if deviations.any():
+            found["scatter"] = _mean(deviations, errors.weights[shared], codes[shared], is_series)
+    return found
+
+
+def reference_of(test: Summary, backtests: RowErrors, is_series: bool) -> tuple[Summary, int]:
+    """The test pooled with the latest backtest rows that agree with it, and the number of those rows.
+
+    The backtests are taken from the latest, in stretches as long as the test, until one has another error.
+    """
+    start, agreed = len(backtests), test["error"]
+    for _ in range(_MOST_STRETCHES):
+        if not start:
+            break
+        before = backtests[:start].start_of_latest(math.ceil(test["error"].rows))
+        stretch = summarise(backtests[before:start], is_series)["error"]
+        ratio = stretch.value / agreed.value
+        if (
+            not 1 / _ratio_quantile(stretch, agreed, _WAS_BETTER)
+            <= ratio
+            <= _ratio_quantile(agreed, stretch, _WAS_WORSE)
+        ):
+            break
+        start, agreed = before, _pooled(agreed, stretch)
+    if start == len(backtests):
+        return test, 0
+    earlier = summarise(backtests[start:], is_series)
+    both = {sign: _pooled(test[sign], earlier[sign]) for sign in test.keys() & earlier.keys()}
+    return earlier | test | both, len(backtests) - start
+
+
+def judge(test: Mean, reference: Summary, new: RowErrors, is_series: bool) -> Judgement:
+    """Tests all the new rows, and the latest of them apart, since good months would hide a bad one."""
+    sizes, size = [len(new)], min(max(math.ceil(test.rows), _FEWEST_LATEST), _LATEST)
+    while 2 * size <= len(new):
         sizes.insert(1, size)
         size *= 4
-    return [_rise(tested, new.latest(size), _CHANCE / len(sizes)) for size in sizes]
+    parts = [new[new.start_of_latest(size) :] for size in sizes]
+    summaries = [summarise(part, is_series) for part in parts]
+    chance = _FALSE_ALARM / len(parts)
+    rises = [
+        _rise(len(part), test, reference, own, chance) for part, own in zip(parts, summaries, strict=True)
+    ]
+    if any(rise.signs for rise in rises):
+        return Judgement("decayed", rises)
+    if _is_steady(reference, summaries[0], chance):
+        return Judgement("steady", rises)
+    return Judgement("too_few_rows", rises, _more_rows(len(new), test, reference, summaries[0], chance))
 
 
-def noise_of(errors: RowErrors) -> Noise:
-    apart = _noise_in(errors, errors.units)
-    if errors.times is None:
-        return apart
-    together = _noise_in(errors, time_blocks(pd.Series(errors.times), errors.values), are_in_order=True)
-    # A handful of times says too little of its own variance, so it is used only where it clearly matters.
-    is_handful = together.freedom < TOO_FEW - 1
-    return apart if is_handful and together.variance <= _ALIKE * apart.variance else together
+def change_point(reference: Mean, new: RowErrors, preferred: Ints) -> int:
+    """The row from which the error is most likely to have been higher, by a gamma model's likelihood ratio.
+
+    The likeliest of the `preferred` rows, such as the first of a month, is taken if it fits about as well.
+    """
+    weights = new.weights / new.weights.mean()
+    rows, totals = (np.cumsum(values[::-1])[::-1] for values in (weights, weights * new.losses))
+    ratios = np.maximum(totals / rows / reference.value, 1)
+    likelihood = rows * (ratios - 1 - np.log(ratios)) / max(reference.variance, _LEAST_VARIANCE)
+    starts = np.flatnonzero(np.append(True, np.diff(new.clusters) > 0))
+    best, best_preferred = (int(among[likelihood[among].argmax()]) for among in (starts, preferred))
+    return best_preferred if likelihood[best] - likelihood[best_preferred] < _SAME_ONSET else best
 
 
-def student_quantile(tail: float, freedom: int) -> float:
-    """What Student's t exceeds with this chance, by Wallace's approximation."""
-    z = -NormalDist().inv_cdf(tail) * (8 * freedom + 3) / (8 * freedom + 1)
-    return math.sqrt(freedom * math.expm1(z * z / freedom))
+def _rise(rows: int, test: Mean, reference: Summary, new: Summary, chance: float) -> Rise:
+    error, usual = new["error"], reference["error"]
+    chances = _chances(reference, new, chance)
+    signs = [sign for sign, share in chances.items() if _is_higher(sign, reference[sign], new[sign], share)]
+    limit = _ratio_quantile(usual, error, chances["error"])
+    return Rise(
+        n=rows,
+        error=error.value,
+        ratio=error.value / usual.value,
+        limit=limit if math.isfinite(limit) else None,
+        # Whatever else has changed, a model that errs no more than it did has not decayed.
+        signs=tuple(signs) if error.value > max(usual.value, test.value) else (),
+    )
 
 
-def _rise(tested: Noise, errors: RowErrors, chance: float) -> Rise:
-    new, limit = noise_of(errors), None
-    if freedom := tested.freedom + new.freedom:
-        own = min(new.variance, _MOST_ERRATIC * tested.variance) if tested.freedom else new.variance
-        # Were nothing wrong, both would vary alike. The one that shows more of a heavy tail is the truer.
-        spread = math.sqrt(max(tested.variance, own) * (1 / tested.rows + 1 / new.rows))
-        limit = math.exp(min(student_quantile(chance, freedom) * spread, _LARGEST_EXPONENT))
-    return Rise(n=len(errors.values), error=new.mean, ratio=new.mean / tested.mean, limit=limit)
+def _chances(reference: Summary, new: Summary, chance: float) -> dict[Sign, float]:
+    """Each possible test's share of the false-alarm rate."""
+    weights = {sign: _WEIGHTS[sign] for sign in new if sign in reference}
+    return {sign: chance * weight / sum(weights.values()) for sign, weight in weights.items()}
 
 
-def _noise_in(errors: RowErrors, units: Ints, are_in_order: bool = False) -> Noise:
-    mean, shares = errors.mean, errors.weights / errors.weights.sum()
-    rows = float(1 / np.square(shares).sum())
-    effects = np.bincount(pd.factorize(units)[0], shares * (errors.values / mean - 1))
+def _is_higher(sign: Sign, reference: Mean, new: Mean, chance: float) -> bool:
+    if sign == "coverage":
+        return _misses_more(reference, new, chance)
+    return new.value / reference.value > _ratio_quantile(reference, new, chance)
+
+
+def _is_steady(reference: Summary, new: Summary, chance: float) -> bool:
+    """Whether a doubled error would probably have raised an alarm, and the errors seen rule one out."""
+    detectable = min(
+        _ratio_quantile(reference[sign], new[sign], share)
+        * _ratio_quantile(new[sign], reference[sign], 1 - _POWER)
+        for sign, share in _chances(reference, new, chance).items()
+        if sign != "coverage"
+    )
+    usual, error = reference["error"], new["error"]
+    upper_bound = error.value / usual.value * _ratio_quantile(error, usual, _RULED_OUT)
+    return max(detectable, upper_bound) <= _DOUBLED
+
+
+def _more_rows(rows: int, test: Mean, reference: Summary, new: Summary, chance: float) -> int | None:
+    """How many more rows, with errors like these, would give one of the other two outcomes."""
+    more = 1
+    while more < _MOST_ROWS:
+        times = 1 + more / rows
+        grown = {
+            sign: mean._replace(rows=mean.rows * times, freedom=mean.freedom * times)
+            for sign, mean in new.items()
+        }
+        if _rise(rows + more, test, reference, grown, chance).signs or _is_steady(reference, grown, chance):
+            return more
+        more += 1 + more // 5
+    return None
+
+
+def _ratio_quantile(reference: Mean, new: Mean, chance: float) -> float:
+    """What the ratio of two means of one gamma distribution exceeds with this chance: a quantile of F."""
+    special = _special()
+    variance, freedom = _common_variance(reference, new)
+    if not freedom:
+        return math.inf
+    # The variance is an estimate, so the tail is moved out as far as Student's t lies beyond the normal.
+    tail = special.ndtr(special.stdtrit(freedom, chance))
+    shapes = 2 * reference.rows / variance, 2 * new.rows / variance
+    inverse = float(special.fdtri(*shapes, tail))
+    return 1 / inverse if inverse > 0 else math.inf
+
+
+def _misses_more(reference: Mean, new: Mean, chance: float) -> bool:
+    """A one-sided G-test of two proportions, with Rao and Scott's correction for rows that miss together."""
+    special, both = _special(), (reference, new)
+    freedom = reference.freedom + new.freedom
+    if new.value <= reference.value or not freedom:
+        return False
+    # A variance over that of independent rows is the design effect.
+    effect = max([1.0, *(one.variance * one.value / (1 - one.value) for one in both if one.value < 1)])
+    share = _pooled(reference, new).value
+    deviance = 2 * sum(
+        one.rows * (special.rel_entr(one.value, share) + special.rel_entr(1 - one.value, 1 - share))
+        for one in both
+    )
+    return bool(deviance / effect > special.stdtrit(freedom, chance) ** 2)
+
+
+def _special() -> Any:
+    """SciPy's distribution functions, loaded only when they are needed."""
+    return import_module("scipy.special")
+
+
+def _common_variance(reference: Mean, new: Mean) -> tuple[float, float]:
+    """The relative variance that both would have if nothing had changed, and its degrees of freedom."""
+    if reference.freedom:
+        new = new._replace(variance=min(new.variance, _MOST_ERRATIC * reference.variance))
+    pooled = _pooled(reference, new)
+    # A mean that one large error has raised shows it in its own variance, so that counts for half at least.
+    return max(pooled.variance, (reference.variance + new.variance) / 2, _LEAST_VARIANCE), pooled.freedom
+
+
+def _pooled(first: Mean, second: Mean) -> Mean:
+    rows, freedom = first.rows + second.rows, first.freedom + second.freedom
+    value = (first.value * first.rows + second.value * second.rows) / rows
+    variance = (first.variance * first.freedom + second.variance * second.freedom) / (freedom or 1)
+    return Mean(value, rows, variance, freedom)
+
+
+def _mean(values: Floats, weights: Floats, clusters: Ints, is_series: bool) -> Mean:
+    """A weighted mean with its cluster-robust variance; in a series, by the method of batch means."""
+    shares = weights / weights.sum()
+    mean, rows = float(np.average(values, weights=weights)), float(1 / np.square(shares).sum())
+    effects = _sums(pd.factorize(clusters)[0], shares * (values - mean) / (mean or 1))
     if len(effects) < 2:
-        return Noise(mean, rows)
-    variance = np.square(effects).sum()
-    if are_in_order:  # what neighbouring blocks still share
-        variance += 2 * max((effects[1:] * effects[:-1]).sum(), 0)
+        return Mean(mean, rows)
+    inflation = 1.0
+    if is_series:
+        effects = _uncorrelated(list(_batches(effects)))
+        # What neighbouring batches still share, as a first-order autoregression would have it.
+        memory = min(max(_autocorrelation(effects), 0), _MOST_MEMORY)
+        inflation = (1 + memory) / (1 - memory)
     freedom = len(effects) - 1
-    return Noise(mean, rows, float(rows * variance * len(effects) / freedom), freedom)
+    variance = inflation * np.square(effects).sum() * len(effects) / freedom
+    return Mean(mean, rows, float(rows * variance), freedom)
+
+
+def _autocorrelation(effects: Floats) -> float:
+    """At lag 1, of values whose mean is 0."""
+    return float((effects[1:] * effects[:-1]).sum() / (np.square(effects).sum() or 1))
+
+
+def _batches(effects: Floats) -> Iterator[Floats]:
+    """The effects, then their sums over batches of twice the length each time."""
+    yield effects
+    batches = len(effects)
+    while (batches := batches // 2) >= _FEWEST_BATCHES:
+        yield _sums(np.arange(len(effects)) * batches // len(effects), effects)
+
+
+def _sums(codes: Ints, values: Floats) -> Floats:
+    return np.asarray(np.bincount(codes, values), np.float64)
+
+
+def _uncorrelated(levels: Sequence[Floats]) -> Floats:
+    """Batches four times as long as the longest that follow their neighbours, or else the shortest."""
+    for level, sums in reversed(list(enumerate(levels))):
+        if _autocorrelation(sums) > _CORRELATED / math.sqrt(len(sums)):
+            return levels[min(level + 2, len(levels) - 1)]
+    return levels[0]

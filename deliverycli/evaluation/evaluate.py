@@ -22,6 +22,7 @@ from deliverycli.evaluation.records import (
     Comparison,
     Estimate,
     Evaluation,
+    FailedPredictor,
     FixedSlices,
     Intervals,
     Metrics,
@@ -45,6 +46,7 @@ class Predictions:
     rows: Rows
     predicted: Floats
     rivals: Mapping[str, Floats]
+    failed: tuple[FailedPredictor, ...] = ()
 
     def observed(self, protocol: Protocol) -> Floats:
         return numbers_of(self.rows.frame[protocol.target])
@@ -135,6 +137,7 @@ def evaluate(
         inside_range=inside_range,
         outside_range=outside_range,
         requirements=(),
+        failed=predictions.failed or None,
     )
     requirements = check_requirements(protocol.test.require, evaluation)
     return evaluation.model_copy(update={"requirements": requirements})

@@ -40,6 +40,12 @@ def periods_of(rows: Rows, time: str | None) -> Ints:
     return periods
 
 
+def month_starts(times: "pd.Series[float]") -> Ints:
+    """The first of these ordered rows, and if the times are dates, the first of each later month."""
+    months = times.to_numpy().astype("M8[M]") if times.dtype.kind == "M" else np.zeros(len(times))
+    return np.flatnonzero(np.append(True, months[1:] != months[:-1]))
+
+
 def ends_of(frame: pd.DataFrame, time: str | None) -> tuple[str, str]:
     if time is None:
         return f"row {frame.index[0] + 1:,}", f"row {frame.index[-1] + 1:,}"

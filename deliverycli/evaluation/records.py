@@ -8,6 +8,7 @@ from pydantic import Field
 from deliverycli.data.records import LeftOut
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.records import Record, if_set, stored_as
+from deliverycli.wording import count
 
 TOO_FEW = 10  # rows or units, below which nothing can be concluded
 FEW = 50  # units, below which a percentile interval is noticeably too narrow
@@ -138,6 +139,20 @@ class Requirement(Record):
     values: dict[str, float | None]
 
 
+class FailedPredictor(Record):
+    """A model that raised an error, or gave no number, for some test rows."""
+
+    name: str
+    role: Literal["model", "baseline", "rival"]
+    rows: int | None = None  # that got the training median; None for a rival, which is not scored at all
+
+    def __str__(self) -> str:
+        if self.rows is None:
+            return f"the rival {self.name} failed on the test rows, and has no score"
+        rows = count(self.rows, "test row")
+        return f"the {self.role} ({self.name}) failed on {rows}, which got the training median"
+
+
 class Evaluation(Record):
     """A model and its rivals on one set of rows."""
 
@@ -164,6 +179,21 @@ class Evaluation(Record):
     inside_range: SubsetMetrics
     outside_range: SubsetMetrics
     requirements: tuple[Requirement, ...] = stored_as("gates")
+    failed: tuple[FailedPredictor, ...] | None = if_set()
+
+    @property
+    def passed(self) -> bool:
+        """Whether every `require` line was met, and the model and the baseline predicted every row."""
+        return not self.failed_requirements and not self.incomplete
+
+    @property
+    def incomplete(self) -> list[FailedPredictor]:
+        """Those of the model and the baseline whose predictions were partly filled in."""
+        return [one for one in self.failed or () if one.role != "rival"]
+
+    @property
+    def failed_rivals(self) -> list[str]:
+        return [one.name for one in self.failed or () if one.role == "rival"]
 
     @property
     def failed_requirements(self) -> list[Requirement]:

@@ -8,8 +8,11 @@ from deliverycli.expressions.syntax import names_in
 
 
 def check_requirements(conditions: tuple[str, ...], evaluation: Evaluation) -> tuple[Requirement, ...]:
-    """A line is left out if it turns on a rival that was not scored on these rows."""
-    known = requirable_values(evaluation)
+    """Each line's outcome. One on a rival that failed is not met, and one on an absent rival is left out."""
+    failed = [f".compare.{name}." for name in evaluation.failed_rivals]
+    names = (name for condition in conditions for name in names_in(condition))
+    undefined = [name for name in names if any(rival in f".{name}" for rival in failed)]
+    known = requirable_values(evaluation) | dict.fromkeys(undefined)
     return tuple(filter(None, (_check(condition, known) for condition in conditions)))
 
 

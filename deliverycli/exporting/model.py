@@ -63,6 +63,7 @@ def onnx_bytes(frozen: Frozen, inputs: Inputs, digest: str) -> bytes:
         "model": recipe.model.candidate.name,
         "hash": digest,
         "untested": bool(recipe.untested),
+        "exploratory": bool(recipe.exploratory),
         "level": recipe.intervals.level if recipe.intervals.half_widths else None,
         "inputs": [entry.model_dump() for entry in describe(recipe, inputs)],
         "levels": {

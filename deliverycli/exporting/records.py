@@ -19,6 +19,7 @@ class OnnxExport(Record):
     bytes: int
     model: str
     untested: bool | None = if_set()  # it is a refit
+    exploratory: bool | None = if_set()
     inputs: tuple[OnnxInput, ...]
     outputs: tuple[str, ...]
     level: float | None  # of the intervals; None if there were too few rows to calibrate any

@@ -17,6 +17,8 @@ def is_expected(chain: Chain, step: Step, key: Key, was: Any, now: Any) -> bool:
     """Whether the step's stored figure differs only because it, or what it rests on, has format 1."""
     if key[-1] == "outlook" and was is None:
         return is_format_1(chain, Step.SELECT)
+    if key[-1] == "exploratory" and step == Step.REFIT:  # a label that came with format 3
+        return chain.manifest(step).format < 3
     # Prediction intervals were learned in another way, so those that it froze cannot be made again.
     if step == Step.STRESS and _OF_INTERVALS.intersection(key) and is_format_1(chain, Step.FREEZE):
         return True

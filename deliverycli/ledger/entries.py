@@ -9,11 +9,11 @@ from typing import Annotated
 from pydantic import Field, ValidationError
 
 from deliverycli.errors import LedgerError
-from deliverycli.ledger.records import Claim, Earlier, Headline, Result, Sealing, Start
+from deliverycli.ledger.records import Claim, Earlier, Headline, Look, Result, Sealing, Start
 from deliverycli.records import Record
 from deliverycli.store.hashing import sha256
 
-FORMAT = 2
+FORMAT = 3
 MAX_BYTES = 2**31  # an entry holds up to 32 bytes for each test row
 ENTRY_NAME = re.compile(r"[0-9]{6}\.json")
 
@@ -21,7 +21,7 @@ ENTRY_NAME = re.compile(r"[0-9]{6}\.json")
 _OPENING = re.compile(rb'\{"digest": "([0-9a-f]{64})",(\n  "format": ([0-9]{1,9}),)')
 
 
-Body = Start | Sealing | Claim | Result
+Body = Start | Sealing | Look | Claim | Result
 
 
 class _Stored(Record):
@@ -96,8 +96,12 @@ class Scoring:
 
     entry: Entry
     claim: Claim
-    headline: Headline | None  # None: no result was written yet
+    result: Result | None  # None: it was not written yet
     in_ledger: bool  # in the one that the protocol names
+
+    @property
+    def headline(self) -> Headline | None:
+        return self.result.headline if self.result else None
 
     def as_earlier(self, same_rows: bool) -> Earlier:
         return Earlier(
@@ -114,11 +118,11 @@ class Scoring:
 def scorings(ledger: Sequence[Entry], elsewhere: Sequence[Entry] = ()) -> list[Scoring]:
     """Oldest first. A claim that stands in several ledgers counts once."""
     entries = [*ledger, *elsewhere]
-    headlines = {e.body.claim: e.body.headline for e in reversed(entries) if isinstance(e.body, Result)}
+    results = {e.body.claim: e.body for e in reversed(entries) if isinstance(e.body, Result)}
     found: dict[str, Scoring] = {}
     for place, entry in enumerate(entries):
         if isinstance(claim := entry.body, Claim):
-            scoring = Scoring(entry, claim, headlines.get(claim.nonce), in_ledger=place < len(ledger))
+            scoring = Scoring(entry, claim, results.get(claim.nonce), in_ledger=place < len(ledger))
             found.setdefault(claim.nonce, scoring)
     # Clocks differ between machines, so within the ledger its own order decides.
     others = sorted((scoring for scoring in found.values() if not scoring.in_ledger), key=_date)

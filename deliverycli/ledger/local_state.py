@@ -1,8 +1,9 @@
 """This machine's own ledger, its copies of shared ones, and its notes of looks and of models tried."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,6 +16,7 @@ from deliverycli.ledger.entries import Entry
 from deliverycli.ledger.folder import Folder, as_ledger_error, expanded
 from deliverycli.ledger.git import GitBranch
 from deliverycli.ledger.log import Log, Storage
+from deliverycli.ledger.records import Look
 from deliverycli.records import Record
 from deliverycli.store.disk import replacing_file
 from deliverycli.store.hashing import sha256
@@ -68,13 +70,47 @@ class LocalState:
             storage = Folder(folder)
         else:
             return Log(self._local)
-        copy = Folder(self.path / "copies" / sha256(os.fsencode(storage.address))[:16])
-        return Log(storage, copy, study.command("ledger create"))
+        return Log(storage, Folder(self._folder_for("copies", storage)), study.command("ledger create"))
 
     def read(self, study: Study, log: Log) -> list[Entry]:
         """Reading a shared ledger updates this machine's copy; the local one may be read-only."""
         with self.locked() if is_shared(study) else nullcontext():
             return log.read()
+
+    def known(self, study: Study, must_reach: bool = False) -> tuple[list[Entry], list[Entry]]:
+        """The entries of the protocol's ledger, and those that this machine has from other ledgers.
+
+        Unless it `must_reach` a shared ledger, this machine's copy stands in for one that cannot be read.
+        """
+        try:
+            log = self.log(study)
+            return self.read(study, log), self.entries_beside(log)
+        except LedgerError as failure:
+            if must_reach or not is_shared(study):
+                raise
+            study.progress.notice(f"Going by this machine's copy of the ledger, since {_cause(failure)}")
+            return [], self.entries_beside()
+
+    def share(self, study: Study, looks: Iterable[Look]) -> None:
+        """Appends looks to the protocol's shared ledger, with any that earlier commands could not append.
+
+        Where the ledger cannot be written, they wait in an outbox and the command goes on.
+        """
+        try:
+            log = self.log(study)
+            outbox = self._folder_for("outbox", log.storage)
+            with self.locked(), as_ledger_error("write to", outbox):
+                for look in looks:
+                    if not (outbox / f"{look.key}.sent").exists():
+                        write_note(outbox, look.key, look)
+                for look in sorted(read_notes(outbox, Look), key=lambda look: look.date):
+                    log.append(partial(_unless_present, look))
+                    (outbox / f"{look.key}.sent").touch()
+                    (outbox / f"{look.key}.json").unlink(missing_ok=True)
+        except LedgerError as failure:
+            study.progress.notice(
+                f"The note of which rows were seen waits on this machine, since {_cause(failure)}"
+            )
 
     def entries_beside(self, log: Log | None = None) -> list[Entry]:
         """What this machine knows from every ledger but `log`."""
@@ -88,6 +124,17 @@ class LocalState:
 
     def format_1_looks(self) -> list[Format1Look]:
         return read_notes(self.path / "uses", Format1Look)
+
+    def _folder_for(self, purpose: str, storage: Storage) -> Path:
+        return self.path / purpose / sha256(os.fsencode(storage.address))[:16]
+
+
+def _unless_present(look: Look, entries: list[Entry]) -> Look | None:
+    return None if any(isinstance(e.body, Look) and e.body.key == look.key for e in entries) else look
+
+
+def _cause(failure: LedgerError) -> str:
+    return failure.message.splitlines()[0]
 
 
 def write_note(folder: Path, name: str, note: Record) -> None:

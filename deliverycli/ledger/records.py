@@ -5,9 +5,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Base64Bytes, ConfigDict, Field
 
+from deliverycli.evaluation.records import Evaluation
 from deliverycli.format_1.records import Format1Fingerprints
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.records import Record, if_set, stored_as
+from deliverycli.store.hashing import value_sha256
 from deliverycli.wording import count, figure
 
 Standing = Literal["confirmatory", "qualified", "exploratory"]
@@ -70,7 +72,8 @@ class SplitSettings(Record):
 class Look(Record):
     """Rows whose scores or predictions were seen without a test, and so may have guided a choice."""
 
-    format: Literal[2] = 2
+    kind: Literal["look"] = "look"
+    format: Literal[2, 3] = 3
     study: str
     date: str
     step: LookStep
@@ -79,6 +82,12 @@ class Look(Record):
     disclosure: str | None = None
     choices: dict[str, str] | None = if_set()  # for `monitor`, a digest of each that the protocol had made
     sketch: Sketch
+
+    @property
+    def key(self) -> str:
+        """A digest that is the same for the same look on any day and machine."""
+        rows = self.sketch.digest, self.sketch.rows
+        return value_sha256([self.step, self.disclosure, self.beside, self.choices, rows])[:24]
 
 
 class Procedure(Record):
@@ -219,6 +228,11 @@ class Claim(Record):
     def is_format_1(self) -> bool:
         return isinstance(self.rows, Format1Fingerprints)
 
+    @property
+    def model_id(self) -> str:
+        """A name for the claimed model that holds no date."""
+        return self.procedure.files or self.nonce
+
 
 class Sealing(Record):
     """Written when a custodian seals test rows."""
@@ -230,6 +244,13 @@ class Sealing(Record):
     rows: str  # the digest of the encrypted file
 
 
+class AgainstPrevious(Record):
+    """A test's whole evaluation, which cannot be computed again once the previous model's files are lost."""
+
+    model: str  # the previous model's digest
+    evaluation: Evaluation
+
+
 class Result(Record):
     """Written before the result is shown."""
 
@@ -237,3 +258,5 @@ class Result(Record):
     date: str
     claim: str  # its nonce
     headline: Headline
+    passed: bool | None = None  # see `Evaluation.passed`; None before format 3
+    previous: AgainstPrevious | None = if_set()

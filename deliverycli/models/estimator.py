@@ -1,6 +1,7 @@
 """Any object with scikit-learn's `fit` and `predict`, stored with skops."""
 
 import copy
+import errno
 import inspect
 import io
 import json
@@ -8,6 +9,7 @@ import sys
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -19,7 +21,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Arrays, Floats, Ints
-from deliverycli.errors import CandidateError, Failure
+from deliverycli.errors import CandidateError, DiskError, Failure
 from deliverycli.evaluation.loss import Loss
 from deliverycli.models.encoding import one_hot_widths
 from deliverycli.models.own_code import import_beside, imports_in, own_traceback, running_own_code
@@ -41,6 +43,8 @@ _STORABLE = (
     "Keep only numbers, arrays and models on the object. In place of a lambda or a nested function or class, "
     "use one that is defined at the top of your module."
 )
+# The system is out of memory, disk space, files or processes, or a device failed.
+_EXHAUSTED = {errno.ENOMEM, errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.EIO}
 _NEW_LEVEL = "a level that no fitted row has"
 _IMMUTABLE_NODES = {"JsonNode", "TypeNode", "TupleNode", "DTypeNode", "BytesNode", "FunctionNode"}
 
@@ -154,7 +158,8 @@ def _can_predict(instance: Any, frame: pd.DataFrame) -> bool:
     try:
         with running_own_code(), warnings.catch_warnings(action="ignore"):
             return bool(np.isfinite(np.array(instance.predict(frame), np.float64)).all())
-    except (Exception, SystemExit):
+    except (Exception, SystemExit) as error:
+        _raise_machine_fault(error)
         return False
 
 
@@ -167,10 +172,7 @@ def build(settings: Estimator, base: Path | None) -> Any:
             instance = declared(**params | {"random_state": 0})
         if not isinstance(declared, type):
             instance = copy.deepcopy(instance)  # a function may give the same object every time
-        if hasattr(instance, "get_params") and hasattr(instance, "set_params"):
-            unset = [name for name, value in instance.get_params().items() if value is None]
-            if seeds := {name: 0 for name in unset if name.rpartition("__")[2] == "random_state"}:
-                instance.set_params(**seeds)
+        _seed(instance)
     if not _is_regressor(instance) or isinstance(instance, type):
         raise CandidateError(
             f"candidate {settings.name!r}: {settings.class_path} returned {instance!r:.60}, "
@@ -178,6 +180,23 @@ def build(settings: Estimator, base: Path | None) -> Any:
             "Make it return a regressor with scikit-learn's interface.",
         )
     return instance
+
+
+def _seed(value: Any) -> None:
+    """Sets each unset `random_state` to 0: in an estimator, its parts, its splitters and its search grids."""
+    if isinstance(value, type):
+        return
+    if isinstance(value, list | tuple | dict):
+        for part in value.values() if isinstance(value, dict) else value:
+            _seed(part)
+    elif hasattr(value, "get_params") and hasattr(value, "set_params"):
+        params = value.get_params()
+        unset = [name for name, param in params.items() if param is None]
+        if seeds := {name: 0 for name in unset if name.rpartition("__")[2] == "random_state"}:
+            value.set_params(**seeds)
+        _seed([param for name, param in params.items() if "__" not in name])
+    elif hasattr(value, "split") and getattr(value, "shuffle", True) and hasattr(value, "random_state"):
+        value.random_state = 0 if value.random_state is None else value.random_state
 
 
 def _lacks_seed(declared: Callable[..., Any], params: dict[str, Any], instance: Any) -> bool:
@@ -270,17 +289,31 @@ def _own_copy(inputs: Floats | pd.DataFrame, levels: Ints) -> Floats | pd.DataFr
     ).astype(np.float64, copy=False)
 
 
+def _raise_machine_fault(error: BaseException) -> None:
+    """Raises `DiskError` if the error, or one that caused it, may not happen on another try."""
+    cause: BaseException | None = error
+    while cause:
+        is_exhausted = isinstance(cause, OSError) and cause.errno in _EXHAUSTED
+        if is_exhausted or isinstance(cause, MemoryError | BrokenExecutor | ConnectionError | TimeoutError):
+            raise DiskError(
+                f"the machine failed while an estimator ran: {type(cause).__name__}: {cause}",
+                "Free some memory or disk space, or lower --jobs, and run the same command again.",
+            ) from None
+        cause = cause.__cause__
+
+
 @contextmanager
 def _blaming(
     settings: Estimator, action: str, hint: str = "Mend the class or its params, or remove it."
 ) -> Iterator[None]:
-    """Whatever a user's code raises is that candidate's fault, and no bug of ours."""
+    """Reports whatever a user's code raises as that candidate's fault, unless it is the machine's."""
     try:
         with running_own_code():
             yield
     except Failure:
         raise
     except (Exception, SystemExit) as error:
+        _raise_machine_fault(error)
         cause = f"{type(error).__name__}: {error}{own_traceback(error)}"
         if isinstance(error, TypeError) and "sample_weight" in str(error):
             hint = "The study has row weights. Use an estimator whose fit takes sample_weight."

@@ -17,7 +17,7 @@ from deliverycli.models.kinds import PendingFit, Predictor, StagedFit, kind_of
 from deliverycli.models.offset import changes
 from deliverycli.models.workers import Workers, local_workers, seconds_of, timed
 from deliverycli.progress import Advance
-from deliverycli.protocol.candidates import Boosting, Candidate, Forest, Formula
+from deliverycli.protocol.candidates import Boosting, Candidate, Forest, Formula, Median
 from deliverycli.protocol.schema import Protocol
 from deliverycli.wording import count
 
@@ -163,6 +163,12 @@ def fit_predictor(
     """One candidate, on this machine."""
     with local_workers(jobs, base) as workers:
         return next(fit_all([TrainingSet(protocol, rows, workers)], [candidate], advance)).predictor
+
+
+def training_median(protocol: Protocol, rows: Rows) -> float:
+    """What a plain `median` candidate predicts: the target's weighted median, or the objective's quantile."""
+    plain = fit_predictor(protocol, Median(name="median", model="median"), rows, 1)
+    return float(plain.predict(rows.frame[:1], 1)[0])
 
 
 def _finished(

@@ -20,6 +20,7 @@ from deliverycli.evaluation.out_of_range.range import out_of_range
 from deliverycli.evaluation.records import Intervals, Range
 from deliverycli.evaluation.shapley import background_of, shapley_effects
 from deliverycli.models.kinds import Description, Predictor
+from deliverycli.models.records import EXPLORATORY, model_label
 from deliverycli.protocol.columns import Column
 from deliverycli.protocol.sources import FrozenReading
 from deliverycli.records import Record, if_set
@@ -45,6 +46,13 @@ class Recipe(Record):
     intervals: Intervals
     range: Range
     untested: bool | None = if_set()  # it is a refit, which has learned from the test rows
+    exploratory: bool | None = (
+        if_set()
+    )  # its test was; stored in a refit, and set as a frozen model is opened
+
+    @property
+    def label(self) -> str:
+        return model_label(self.model.candidate.name, self.untested, self.exploratory)
 
 
 @dataclass(frozen=True, repr=False)
@@ -78,7 +86,8 @@ class Frozen:
     def __repr__(self) -> str:
         inputs = listing(name for name, column in self.recipe.columns.items() if column.role == "feature")
         source = f" from {inputs}" if inputs else ""
-        return f"<frozen model {self.recipe.model.candidate.name}: predicts {self.recipe.target}{source}>"
+        name = model_label(self.recipe.model.candidate.name, None, self.recipe.exploratory)
+        return f"<frozen model {name}: predicts {self.recipe.target}{source}>"
 
     def predict(self, frame: NewRows, jobs: int | None = None, explain: bool = False) -> pd.DataFrame:
         """`prediction`, `low`, `high` and `out_of_range` (empty, or the reason), on the frame's own index.
@@ -110,6 +119,7 @@ class Frozen:
             "low": low,
             "high": high,
             "out_of_range": out_of_range(self.range, typed),
+            **({"standing": np.full(len(predicted), EXPLORATORY, object)} if self.recipe.exploratory else {}),
         }
 
     def effects(self, typed: pd.DataFrame, jobs: int) -> dict[str, Floats]:
@@ -191,19 +201,15 @@ def frozen_in(study: Study) -> Frozen:
 def mention_refit(study: Study) -> None:
     """A protocol stands for its frozen model, where a user may have meant the refit."""
     if (study.folder / Step.REFIT).exists():
-        study.progress.notice(f"This is the frozen model. For the refit, give {study.folder / Step.REFIT}.")
+        study.progress.notice("This is the frozen model. For the live model, or its refit, add --live.")
 
 
 def model_folder(path: Path) -> Path:
     return path if (path / MANIFEST).exists() else path / Step.FREEZE
 
 
-def frozen_at(path: Path, base: Path | None = None) -> Frozen:
-    """The frozen model of a study's folder, or that of a `freeze` or `refit` folder copied anywhere."""
-    return open_at(path, base)[0]
-
-
 def open_at(path: Path, base: Path | None = None) -> tuple[Frozen, Manifest]:
+    """The frozen model of a study's folder, or that of a `freeze` or `refit` folder copied anywhere."""
     folder = model_folder(path)
     try:
         manifest = read_manifest(folder)

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from deliverycli.evaluation.records import FixedSlices, Importance, Outlook
-from deliverycli.protocol.schema import RivalKind
+from deliverycli.protocol.schema import PREVIOUS, RivalKind
 from deliverycli.records import Record, if_set
 from deliverycli.store.manifest import Manifest
 from deliverycli.store.steps import Step
@@ -11,6 +11,7 @@ from deliverycli.store.study import Study
 
 TIMINGS, EFFECTS = "timings.json", "effects.json"
 UNTESTED = "untested itself"  # said of a refit wherever it is shown
+EXPLORATORY = "exploratory"  # said of a model whose test was, and of its refit
 OUTSIDE = "outside-"  # begins the name of each file that is kept of a rival from outside the study
 
 
@@ -76,7 +77,9 @@ class FixedRival(Record):
     source: str  # as the protocol gives it
     place: int  # in `test.compare`, from 1
     model: str | None = None  # a frozen one's candidate
-    is_absent: bool = False  # `previous`, in a study that had scored no model
+    is_absent: bool = False  # `previous`, in a study that never had a live model
+    is_recorded: bool | None = if_set()  # `previous`, whose files are gone and whose result the ledger holds
+    tested: str | None = if_set()  # for `previous`, the `model_id` of the claim that made it live
     files: tuple[str, ...] = ()  # that it was read from
     code: tuple[str, ...] = ()  # a frozen estimator's modules and files
     code_folder: str = "."
@@ -108,6 +111,18 @@ class Freezing(Record):
         return [rival for rival in self.present_rivals if rival.kind != "candidate"]
 
     @property
+    def previous(self) -> FixedRival | None:
+        """The rival that is `frozen: previous`, even if it is absent."""
+        return next(
+            (one for one in self.rivals or () if (one.kind, one.source) == ("frozen", PREVIOUS)), None
+        )
+
+    @property
+    def recorded_rival(self) -> str | None:
+        """The name of a rival that cannot be scored again, so that the ledger's record is the result."""
+        return self.previous.name if self.previous and self.previous.is_recorded else None
+
+    @property
     def has_outside_baseline(self) -> bool:
         return any(rival.name == self.baseline for rival in self.outside_rivals)
 
@@ -121,15 +136,20 @@ class Refitting(Freezing):
     """The tested procedure, fitted on the test rows too."""
 
     untested: bool = True
+    exploratory: bool | None = if_set()
 
 
-def model_label(candidate: str, untested: bool | None) -> str:
-    return f"the refit of {candidate} ({UNTESTED})" if untested else candidate
+def model_label(candidate: str, untested: bool | None, exploratory: bool | None = None) -> str:
+    """A model's name, with what must be said wherever it is shown."""
+    name = f"the refit of {candidate}" if untested else candidate
+    notes = [note for note, applies in ((UNTESTED, untested), (EXPLORATORY, exploratory)) if applies]
+    return f"{name} ({', '.join(notes)})" if notes else name
 
 
 class Predicting(Record):
     model: str
     untested: bool | None = if_set()  # it is a refit
+    exploratory: bool | None = if_set()
     rows: int
     out_of_range: int
     level: float | None  # of the intervals; None if there were too few rows to calibrate any

@@ -64,13 +64,18 @@ def frozen_predictions(
 
 
 def _rivals_columns(protocol: Protocol, name: str, theirs: dict[str, Column]) -> dict[str, Column]:
-    """Its columns, to be made from ours. One that both derive alike is taken as it is, with its history."""
+    """Its columns, to be made from ours. One that both derive alike is taken as it is, with its history.
+
+    The horizons may differ: the rival then gets what is known at ours, as it would in use.
+    """
     ours = protocol.columns
+
+    def derivation(column: Column) -> object:
+        return column.formula, column.timeline and column.timeline.columns
 
     def is_shared(key: str) -> bool:
         return key in ours and all(
-            one in theirs
-            and (theirs[one].formula, theirs[one].timeline) == (ours[one].formula, ours[one].timeline)
+            one in theirs and derivation(theirs[one]) == derivation(ours[one])
             for one in protocol.ancestry([key])
         )
 

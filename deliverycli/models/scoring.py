@@ -1,49 +1,80 @@
 """Predicting and evaluating rows with the frozen model, and the files of the opened test rows."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from deliverycli.arrays import Floats
 from deliverycli.data.parquet import rows_from_parquet, rows_to_parquet
 from deliverycli.data.rows import Rows
+from deliverycli.errors import CandidateError
 from deliverycli.evaluation.evaluate import Predictions, evaluate
-from deliverycli.evaluation.records import BASELINE, MEDIAN, Evaluation
+from deliverycli.evaluation.records import BASELINE, MEDIAN, Evaluation, FailedPredictor
 from deliverycli.files.write import csv_bytes, with_ids
+from deliverycli.models.fit import training_median
 from deliverycli.models.frozen import load_frozen
 from deliverycli.models.records import Freezing
 from deliverycli.models.rivals import rival_predictions
 from deliverycli.protocol.schema import Protocol
 from deliverycli.store.arrays import pack, unpack
 from deliverycli.store.publishing import Output
+from deliverycli.store.splits import load_fitted
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
 ROWS, PREDICTIONS, TABLE = "rows.parquet", "predictions.npz", "predictions.csv"
 _RIVAL = "rival:"  # before a further rival's name, which might otherwise be that of another column
 
+_Predict = Callable[[pd.DataFrame], Floats]
+
 
 class Predicted(Predictions):
     """Predictions within a study."""
 
     @classmethod
-    def of_test_rows(cls, study: Study, rows: Rows) -> "Predicted":
-        return cls.of(study, rows, ("candidate", "frozen", "predictions"))
+    def of(cls, study: Study, rows: Rows, kinds: Collection[str] = ("candidate",)) -> "Predicted":
+        """The predictions of the model, the baseline and the rivals of these kinds. Any failure is raised."""
+        model, rivals = _predictors(study, kinds)
+        return cls(rows, model(rows.frame), {name: predict(rows.frame) for name, predict in rivals.items()})
 
     @classmethod
-    def of(cls, study: Study, rows: Rows, kinds: Collection[str] = ("candidate",)) -> "Predicted":
-        """With the rivals of these kinds. One from outside was checked against the test rows alone."""
-        frozen, frame, freezing = load_frozen(study), rows.frame, study.result(Step.FREEZE, Freezing)
-        scored = [rival for rival in freezing.present_rivals if rival.kind in kinds]
-        named = {rival.name: rival_predictions(study, rival, frame) for rival in scored}
-        baseline = named.get(freezing.baseline)
-        rivals = {
-            BASELINE: frozen.baseline_predicted(frame, study.jobs) if baseline is None else baseline,
-            **named,
-        }
-        if freezing.median is not None:
-            rivals[MEDIAN] = np.full(len(rows), freezing.median)
-        return cls(rows, frozen.predicted(frame, study.jobs), rivals)
+    def of_test_rows(cls, study: Study, rows: Rows) -> "Predicted":
+        """The predictions of claimed rows, which no model's failure may stop.
+
+        A rival that fails is left out. Rows on which the model or the baseline fails get the training median.
+        """
+        freezing, failed = study.result(Step.FREEZE, Freezing), []
+        model, predictors = _predictors(study, ("candidate", "frozen", "predictions"))
+
+        def attempt(predict: _Predict, who: FailedPredictor) -> Floats | None:
+            try:
+                return predict(rows.frame)
+            except CandidateError as error:
+                # The message may quote a test row, so it is shown and never stored.
+                study.progress.notice(f"On the test rows, {error.message}")
+            if who.role == "rival":
+                failed.append(who)
+                return None
+            values = _predict_by_bisection(predict, rows.frame)
+            if (unanswered := np.isnan(values)).any():
+                failed.append(who.model_copy(update={"rows": int(unanswered.sum())}))
+                values[unanswered] = training_median(study.protocol, load_fitted(study, freezing.refit))
+            return values
+
+        predicted = attempt(model, FailedPredictor(name=freezing.model, role="model"))
+        baseline = attempt(predictors.pop(BASELINE), FailedPredictor(name=freezing.baseline, role="baseline"))
+        assert predicted is not None and baseline is not None
+        rivals = {BASELINE: baseline}
+        for name, predict in predictors.items():
+            is_baseline = name == freezing.baseline
+            values = baseline if is_baseline else attempt(predict, FailedPredictor(name=name, role="rival"))
+            if values is not None:
+                rivals[name] = values
+        if freezing.recorded_rival == freezing.baseline:
+            rivals[BASELINE] = np.full(len(rows), np.nan)
+        return cls(rows, predicted, rivals, tuple(failed))
 
     @property
     def baseline(self) -> Floats:
@@ -83,6 +114,28 @@ class Predicted(Predictions):
 
     def _stored_rivals(self) -> dict[str, Floats]:
         return {name if name == BASELINE else _RIVAL + name: values for name, values in self.rivals.items()}
+
+
+def _predictors(study: Study, kinds: Collection[str]) -> tuple[_Predict, dict[str, _Predict]]:
+    """The frozen model's `predict`, and by name that of the baseline and of each rival of these kinds."""
+    frozen, freezing = load_frozen(study), study.result(Step.FREEZE, Freezing)
+    scored = [rival for rival in freezing.present_rivals if rival.kind in kinds and not rival.is_recorded]
+    named: dict[str, _Predict] = {rival.name: partial(rival_predictions, study, rival) for rival in scored}
+    baseline = named.get(freezing.baseline, partial(frozen.baseline_predicted, jobs=study.jobs))
+    if (median := freezing.median) is not None:
+        named[MEDIAN] = lambda frame: np.full(len(frame), median)
+    return partial(frozen.predicted, jobs=study.jobs), {BASELINE: baseline, **named}
+
+
+def _predict_by_bisection(predict: _Predict, frame: pd.DataFrame) -> Floats:
+    """Predictions with NaN for each row on which `predict` fails, found by halving the batches that fail."""
+    try:
+        return np.array(predict(frame))
+    except CandidateError:
+        if len(frame) == 1:
+            return np.array([np.nan])
+    halves = frame.iloc[: len(frame) // 2], frame.iloc[len(frame) // 2 :]
+    return np.concatenate([_predict_by_bisection(predict, half.reset_index(drop=True)) for half in halves])
 
 
 def load_predicted(study: Study) -> Predicted:

@@ -84,7 +84,7 @@ def standing_sentences(receipt: Receipt) -> Iterator[str]:
     if look := receipt.monitored:
         yield (
             f"On {look.date}, monitor scored an earlier model on about {look.rows:,} of the test rows; "
-            "the columns, candidates and selection have not changed since."
+            "the plan that it noted has not changed since."
         )
     if receipt.first:
         yield f"The first result on these rows stands: {receipt.first}."
@@ -127,6 +127,7 @@ def _result(report: Report, test: Evaluation) -> Iterator[str]:
     if report.model == report.baseline and test.improvement.estimate is not None:
         by = "the baseline itself was selected"
     yield f"The model {outcome(test)} the baseline: {by}."
+    yield from (sentence(str(one)) for one in test.failed or ())
     yield from _over_the_median(test, unit)
     if test.met:
         yield f"{met_share(test)}{', so the quantile is missed' if misses_quantile(test) else ''}."
@@ -159,7 +160,7 @@ def _rivals(report: Report, test: Evaluation) -> Iterator[str]:
     if not (frozen := report.freeze):
         return
     names = [rival.name for rival in frozen.present_rivals]
-    for name in (name for name in names if name != report.baseline):
+    for name in (name for name in names if name != report.baseline and name in test.compare):
         rival = test.compare[name]
         score, by = named(test.metric, rival.model, report.unit), _gain(test, rival.improvement, report.unit)
         if outcome(test, name) == "ties with":
@@ -167,10 +168,12 @@ def _rivals(report: Report, test: Evaluation) -> Iterator[str]:
         yield f"It {outcome(test, name)} {name}, which has {score}: {by}."
     if len(names) > 1:
         yield f"The intervals against the {len(names)} rivals are widened, so that all of them hold at once."
+    if frozen.recorded_rival:
+        yield f"The files of {frozen.recorded_rival} are not here, so these figures are the ledger's record."
     if absent := [rival.name for rival in frozen.rivals or () if rival.is_absent]:
         unchecked = len(frozen.require) - len(test.requirements)
         also = f", and {count(unchecked, 'requirement')} with it" if unchecked else ""
-        yield f"The study had scored no earlier model, so the rival {listing(absent)} is left out{also}."
+        yield f"The study has never had a live model, so the rival {listing(absent)} is left out{also}."
 
 
 def _gain(test: Evaluation, gain: Estimate, unit: str | None) -> str:

@@ -5,7 +5,6 @@ from deliverycli.evaluation.periods import ends_of
 from deliverycli.models.records import Freezing
 from deliverycli.models.scoring import ROWS
 from deliverycli.protocol.metrics import METRICS
-from deliverycli.protocol.schema import PREVIOUS
 from deliverycli.report.page import Block, TextTable
 from deliverycli.report.phrases import amount, day_of, percent
 from deliverycli.report.records import PastResult, Report
@@ -36,7 +35,7 @@ def history_blocks(report: Report) -> list[Block]:
             amount(result.metric, result.baseline),
             "" if result.previous is None else amount(result.metric, result.previous),
             percent(result.coverage),
-            result.standing,
+            result.standing if result.passed else f"{result.standing}, failed",
         ]
         for result in history
     ]
@@ -49,7 +48,7 @@ def _result_in(chain: Chain) -> PastResult:
     result = chain.result(Step.TEST, TestResult)
     freezing = chain.result(Step.FREEZE, Freezing)
     test, receipt = result.evaluation, result.receipt
-    previous = [rival.name for rival in freezing.outside_rivals if rival.source == PREVIOUS]
+    previous = test.compare.get(freezing.previous.name) if freezing.previous else None
     columns = chain.manifest(Step.FREEZE).sections["columns"].values
     time = next((name for name, column in columns.items() if column.get("role") == "time"), None)
     start = end = None
@@ -59,6 +58,7 @@ def _result_in(chain: Chain) -> PastResult:
         date=receipt.date,
         entry=receipt.entry,
         standing=receipt.standing,
+        passed=test.passed,
         candidate=result.candidate,
         start=start,
         end=end,
@@ -66,6 +66,6 @@ def _result_in(chain: Chain) -> PastResult:
         metric=test.metric,
         score=test.score,
         baseline=test.baseline[test.metric],
-        previous=test.compare[previous[0]].model[test.metric] if previous else None,
+        previous=previous.model[test.metric] if previous else None,
         coverage=test.coverage,
     )

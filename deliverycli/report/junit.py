@@ -17,6 +17,10 @@ def to_junit(report: Report, require: tuple[str, ...]) -> bytes:
         _audit(SubElement(root, "testsuite", name=f"{report.name}.audit"), report.audit)
     if require:
         _requirements(SubElement(root, "testsuite", name=f"{report.name}.require"), report, require)
+    if report.test and report.test.incomplete:
+        suite = SubElement(root, "testsuite", name=f"{report.name}.predictions")
+        for one in report.test.incomplete:
+            _case(suite, one.role, "failure", str(one))
     for element in (root, *root):
         for attribute, tag in (_COUNTS if element is root else _SUITE_COUNTS).items():
             element.set(attribute, str(len(list(element.iter(tag)))))

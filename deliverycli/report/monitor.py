@@ -1,20 +1,24 @@
 """What `monitor` found, in words, tables and a page."""
 
+import re
+from collections.abc import Iterator
 from functools import partial
 
+import pandas as pd
+
 from deliverycli.data.records import LeftOut
-from deliverycli.evaluation.decay import Rise
+from deliverycli.evaluation.decay import Rise, Sign, Status
 from deliverycli.evaluation.evaluate import Predictions
 from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.evaluation.periods import PeriodScores
-from deliverycli.evaluation.shifts import Shift
+from deliverycli.evaluation.shifts import MISSING, Shift
 from deliverycli.ledger.records import Standing
 from deliverycli.models.records import model_label
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.records import Record
 from deliverycli.report import charts
 from deliverycli.report.charts import BLUE, ORANGE, PALE_BLUE, Bar, bar_chart
-from deliverycli.report.page import Block, Chart, Grid, Page, PageSection, Remark, TextTable, Tile
+from deliverycli.report.page import Block, Chart, Grid, Page, PageSection, Remark, TextTable, Tile, Tone
 from deliverycli.report.phrases import (
     amount,
     day_of,
@@ -26,22 +30,42 @@ from deliverycli.report.phrases import (
     with_unit,
 )
 from deliverycli.report.residuals import band_caption
-from deliverycli.wording import count
+from deliverycli.wording import count, listing
 
 MONITOR, PAGE = "monitor", "monitor.html"
 LOOK = (
-    "This look was recorded. A test on these rows is confirmatory only if the columns, candidates and "
-    "selection stay as they are."
+    "This look was recorded. A test on these rows is confirmatory only if its model, rows and requirements "
+    "stay as the protocol has them now."
 )
+OUTCOMES: dict[Status, tuple[str, Tone]] = {
+    "steady": ("steady", "good"),
+    "decayed": ("decayed", "bad"),
+    "too_few_rows": ("too few rows to tell", "warn"),
+}
 
-_MODEST = 1.25  # times the test's error
+_SIGNS: dict[Sign, str] = {
+    "error": "the mean error",
+    "scatter": "the scatter among rows of one time",
+    "coverage": "the intervals' coverage",
+}
 _MOST_SHIFTS = 8  # the JSON has the rest
+_MOST_IN_VERDICT = 3  # of the inputs that moved
+
+
+class Reference(Record):
+    """The error that new rows are held to: the test's, pooled with that of the latest backtest rows."""
+
+    error: float
+    backtest_rows: int
 
 
 class Monitoring(Record):
     name: str
+    status: Status
     verdict: str = ""
     decayed: bool
+    since: str | None  # the time from which a decayed model's error is higher
+    more_rows: int | None  # that too few rows need; None if it is the test that is too small
     model: str
     untested: bool  # it is a refit, and `test` is the result of the model that it was made from
     folder: str  # of the model, within the study's
@@ -56,6 +80,7 @@ class Monitoring(Record):
     test: PeriodScores
     new: PeriodScores
     periods: tuple[PeriodScores, ...]
+    reference: Reference
     rises: tuple[Rise, ...]  # of all the new rows, then of ever fewer of the latest
     moved: tuple[Shift, ...]
     moved_since: str  # the rows that the inputs were compared with
@@ -63,28 +88,67 @@ class Monitoring(Record):
     page: str
 
     @property
-    def is_sharp(self) -> bool:
-        """Whether a modest rise would have shown, so that seeing none is good news."""
-        return (limit := self.rises[0].limit) is not None and limit <= _MODEST
+    def subject(self) -> str:
+        return model_label(self.model, self.untested, self.standing == "exploratory")
 
     @property
-    def subject(self) -> str:
-        return model_label(self.model, self.untested)
+    def earlier_rows(self) -> str:
+        held_out = "backtests" if self.time else "validation"
+        return f"the test and {held_out}" if self.reference.backtest_rows else "the test"
 
 
 def verdict(found: Monitoring) -> str:
-    """Of the most rows that show decay, or else of all."""
-    rise = next((rise for rise in found.rises if rise.is_decay), found.rises[0])
+    """Since when the model is worse, which inputs moved, the evidence, and what to do."""
+    since = [f"Worse since {_in_words(found.since)}."] if found.since else []
+    moved = [f"The input {_movement(shift)}." for shift in found.moved[:_MOST_IN_VERDICT]]
+    if found.decayed:
+        causes = moved or ["No input has moved, so the cause lies outside them."]
+        return printable(" ".join([*since, *causes, *_evidence(found), _advice(found)]))
+    return printable(" ".join([*_evidence(found), *moved, _advice(found)]))
+
+
+def _evidence(found: Monitoring) -> Iterator[str]:
+    """The figures of the most rows that show decay, or else of all."""
+    rise = next((rise for rise in found.rises if rise.signs), found.rises[0])
     rows = count(rise.n, "new row") if rise is found.rises[0] else f"the latest {count(rise.n, 'row')}"
-    now, then = (amount(found.error, value, found.unit) for value in (rise.error, found.test[found.error]))
-    scores = (
-        f"On {rows}, {found.subject} has {metric_name(found.error)} {now}, "
-        f"against {then} in the test ({_change(rise.ratio)})."
-    )
-    if rise.limit is None:
-        return printable(f"{scores} The rows are too few to tell decay from chance.")
-    outcome = "It has decayed" if rise.is_decay else "That does not show decay"
-    return printable(f"{scores} {outcome}: chance explains up to {_change(rise.limit)}.")
+    now, then = (amount(found.error, value, found.unit) for value in (rise.error, found.reference.error))
+    score, change = f"{metric_name(found.error)} {now}", _change(rise.ratio)
+    yield f"On {rows}, {found.subject} has {score}, against {then} in {found.earlier_rows} ({change})."
+    if rise.signs and "error" not in rise.signs:
+        yield f"The decay shows in {listing(_SIGNS[sign] for sign in rise.signs)}."
+    elif rise.limit:
+        yield f"Chance explains up to {_change(rise.limit)}."
+    if found.status != "steady" and found.new.coverage is not None:
+        yield f"Its {percent(found.level)} intervals held {percent(found.new.coverage)} of the new outcomes."
+
+
+def _advice(found: Monitoring) -> str:
+    if found.status == "steady":
+        return "Keep using it."
+    if found.status == "too_few_rows":
+        if found.more_rows is None:
+            return "Its test was too small for any number of new rows to tell: test it again on more rows."
+        return (
+            f"It takes about {count(found.more_rows, 'more row')} to tell: monitor again when they have come."
+        )
+    if lost := [shift.column for shift in found.moved if shift.values == MISSING]:
+        return f"Find out why {listing(lost)} went missing. If that will last, train the model again."
+    return "Train it again on the newer rows, and test it before you change the protocol."
+
+
+def _movement(shift: Shift) -> str:
+    if shift.means and shift.values != MISSING:
+        return f"{shift.column} {shift.direction}, from {shift.means[0]} to {shift.means[1]} on average"
+    now, then = percent(shift.after), percent(shift.before)
+    return f"{shift.column} is now {shift.values} in {now} of rows, up from {then}"
+
+
+def _in_words(time: str) -> str:
+    """`1 June 2025` for a date; a time that is a number stays as it is."""
+    if not re.match(r"\d{4}-\d\d-\d\d", time):
+        return time
+    day = pd.Timestamp(day_of(time))
+    return f"{day.day} {day.month_name()} {day.year}"
 
 
 def period_table(found: Monitoring) -> TextTable:
@@ -154,9 +218,8 @@ def monitor_page(found: Monitoring, new: Predictions) -> Page:
 
 
 def _banner(found: Monitoring) -> Remark:
-    if found.decayed:
-        return Remark("Decayed", "bad", found.verdict)
-    return Remark("No decay shown", "good" if found.is_sharp else "warn", found.verdict)
+    label, tone = OUTCOMES[found.status]
+    return Remark(label.capitalize(), tone, found.verdict)
 
 
 def _tiles(found: Monitoring) -> list[Tile]:
@@ -166,7 +229,7 @@ def _tiles(found: Monitoring) -> list[Tile]:
             amount(name, found.new[name]),
             (found.unit or "") if METRICS[name].in_target_unit else "",
             [f"{amount(name, found.test[name])} in the test"],
-            "bad" if name == found.error and found.rises[0].is_decay else "plain",
+            "bad" if name == found.error and found.rises[0].signs else "plain",
         )
         for name in _metrics(found)
     ]
@@ -180,7 +243,7 @@ def _tiles(found: Monitoring) -> list[Tile]:
 def _bars(found: Monitoring, metric: str) -> Chart:
     is_error = metric == found.error
     title = "Coverage" if metric == "coverage" else METRICS[metric].label
-    worst = (found.test[metric] or 0) * (found.rises[0].limit or 0) if is_error and found.decayed else None
+    worst = found.reference.error * (found.rises[0].limit or 0) if is_error and found.decayed else None
 
     def bar(label: str, period: PeriodScores, colour: str) -> Bar:
         value = period[metric]
@@ -211,15 +274,19 @@ def _judgement(found: Monitoring) -> list[Block]:
             amount(found.error, rise.error),
             _change(rise.ratio),
             "not known" if rise.limit is None else _change(rise.limit),
+            listing(_SIGNS[sign] for sign in rise.signs),
         ]
         for rise in found.rises
     ]
-    head = ["new rows", titled(found.error, found.unit), "against the test", "chance explains"]
+    head = ["new rows", titled(found.error, found.unit), "change", "chance explains", "decay shows in"]
     whose = "the model that the refit was made from" if found.untested else "this model"
+    usual, pooled = amount(found.error, found.reference.error, found.unit), found.reference.backtest_rows
+    before = f" and the {count(pooled, 'held-out row')} before it that agree with it" if pooled else ""
     return [
+        f"The change is from {usual}, the error in the test{before}. "
         f"The test is that of {whose}, on {found.tested_on}, and is {found.standing}. What chance explains "
         "allows for the noise in both figures, for rows that err together, and for a year of monthly checks.",
-        TextTable(head, "lrrr", rows),
+        TextTable(head, "lrrrl", rows),
     ]
 
 

@@ -38,6 +38,7 @@ class PastResult(Record):
     date: str
     entry: str  # of its claim
     standing: Standing
+    passed: bool = True
     candidate: str
     start: str | None  # the first test row's time, and the last's
     end: str | None

@@ -11,6 +11,8 @@ from deliverycli.report.phrases import amount, interval, titled
 def origin(rival: FixedRival) -> str:
     if rival.is_absent:
         return "none yet"
+    if rival.is_recorded:
+        return "live before this test; its figures are from the ledger"
     if rival.kind == "frozen":
         return f"{rival.model}, " + ("live until now" if rival.source == PREVIOUS else f"from {rival.source}")
     return f"{'candidate' if rival.kind == 'candidate' else 'from'} {rival.source}"
@@ -29,6 +31,10 @@ def rival_tables(freezing: Freezing | None, evaluation: Evaluation, unit: str | 
         ]
         for name, rival in evaluation.compare.items()
         if name in origins
+    ]
+    rows += [
+        [TableCell(name, origins[name]), TableCell("failed", tone="warn"), "", ""]
+        for name in evaluation.failed_rivals
     ]
     note = "The intervals are widened, so that all of them hold at once." if len(rows) > 1 else ""
     head = ["rival", titled(metric, unit), "improvement", "the model"]

@@ -41,6 +41,8 @@ def verdict(report: Report) -> Remark:
 
 
 def _grade(report: Report, shown: Evaluation) -> tuple[str, Tone]:
+    if shown.incomplete:
+        return "Fails on some rows", "bad"
     if _loses_to_the_median(shown):
         return "No better than a constant", "bad"
     if outcome(shown) == "does not beat":
@@ -57,6 +59,7 @@ def _grade(report: Report, shown: Evaluation) -> tuple[str, Tone]:
         or explains_nothing(shown)
         or (report.test and covers_too_little(shown))
         or report.overruled
+        or shown.failed_rivals
         or _is_qualified(report)
         or any(outcome(shown, name) == "does not beat" for name in shown.compare)
     )
@@ -116,6 +119,7 @@ def _size_of_the_error(report: Report, shown: Evaluation) -> str:
 
 
 def _reservations(report: Report, shown: Evaluation) -> Iterator[str]:
+    yield from map(str, shown.failed or ())
     clauses = []
     if bias := notable_bias(shown):
         clauses.append(f"it runs {rough(abs(bias), report.unit)} too {'low' if bias < 0 else 'high'}")

@@ -82,6 +82,8 @@ def _standing(report: Report) -> _Weighed:
 
 
 def _requirements(report: Report, shown: Evaluation) -> _Weighed:
+    for one in shown.incomplete:
+        yield 3 * _GRAVE, "No prediction", sentence(str(one)), "The model does not go live."
     if failed := shown.failed_requirements:
         text = " ".join(f"It has to meet “{one.condition}”, but {requirement_values(one)}." for one in failed)
         if report.test:

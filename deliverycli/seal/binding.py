@@ -20,7 +20,8 @@ def plan_digests(chain: Chain) -> dict[str, str]:
     freeze = chain.manifest(Step.FREEZE)
     sections = {name: used.values for name, used in freeze.sections.items()}
     outside = {name: digest for name, digest in freeze.files.items() if name.startswith(OUTSIDE)}
-    rivals = {"test.compare": value_sha256(outside)} if sections["test"].get("compare") else {}
+    is_bound = sections["test"].get("compare") and not chain.result(Step.FREEZE, Freezing).recorded_rival
+    rivals = {"test.compare": value_sha256(outside)} if is_bound else {}
     return section_digests(sections) | rivals
 
 

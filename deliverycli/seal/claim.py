@@ -6,14 +6,17 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from deliverycli.errors import ChainError, Failure, SealError
+from deliverycli.evaluation.records import Evaluation
 from deliverycli.format_1.records import RELEASE, Format1Fingerprints
 from deliverycli.format_1.rows import may_hold
 from deliverycli.ledger.entries import Entry, Scoring, scorings
 from deliverycli.ledger.local_state import LocalState
 from deliverycli.ledger.log import Log
 from deliverycli.ledger.records import (
+    AgainstPrevious,
     Claim,
     Headline,
+    Look,
     Overlap,
     Procedure,
     Result,
@@ -27,9 +30,11 @@ from deliverycli.models.records import Freezing
 from deliverycli.protocol.sources import Simulation
 from deliverycli.seal import age
 from deliverycli.seal.custody import unlock
-from deliverycli.seal.notes import count_tried, note_keys
+from deliverycli.seal.notes import count_tried, note_keys, read_looks
+from deliverycli.seal.procedure import CHECKSUMS
 from deliverycli.seal.results import kept_entries
 from deliverycli.seal.reuse import Matcher, PriorUse
+from deliverycli.seal.rivals import is_previous_outdated, previous_digest
 from deliverycli.seal.sealed_rows import sealed_keys, splits_in_source, unlocked_keys
 from deliverycli.store.splits import load_summary
 from deliverycli.store.steps import Step
@@ -62,20 +67,27 @@ class Claimant:
             elsewhere = [*self._state.entries_beside(self._log), *kept_entries(self._study)]
             if self._study.has_custodian:
                 self._check_sealing([*self._log.read(), *elsewhere])
-            self._log.append(lambda entries: self._next_claim(scorings(entries, elsewhere), asked, objection))
+            self._log.append(lambda entries: self._next_claim(entries, elsewhere, asked, objection))
         own = self._own(scorings(self._log.entries, elsewhere), asked)
         assert own is not None
         if self._study.has_custodian:
             note_keys(own.claim, self._matcher.keys.rows)
         return own
 
-    def record(self, scoring: Scoring, headline: Headline) -> Entry:
+    def record(self, scoring: Scoring, headline: Headline, shown: Evaluation) -> Entry:
         """The entry with the claim's result. A replay finds it there, and writes nothing."""
         if scoring.headline and not scoring.headline.agrees_with(headline):
             raise self._spent(
                 scoring, ["its predictions of the test rows"], self._matcher.keys.rows.test.rows
             )
-        result = Result(date=now(), claim=scoring.claim.nonce, headline=scoring.headline or headline)
+        previous = previous_digest(self._study)
+        result = scoring.result or Result(
+            date=now(),
+            claim=scoring.claim.nonce,
+            headline=headline,
+            passed=shown.passed,
+            previous=AgainstPrevious(model=previous, evaluation=shown) if previous else None,
+        )
 
         def recorded() -> list[Entry]:
             return [
@@ -88,7 +100,17 @@ class Claimant:
         return recorded()[0]
 
     def procedure_as_in(self, claim: Claim) -> Procedure:
-        """Format 1 took the digest of the splits in another way."""
+        """The study's procedure, in the form in which it can be compared with this claim's."""
+        if self._study.result(Step.FREEZE, Freezing).recorded_rival:
+            # What rests on the lost rival cannot be compared, so the model's own predictions decide.
+            own, theirs = self._procedure, claim.procedure
+            known = {
+                "settings": theirs.settings | own.settings,
+                "splits": own.splits,
+                "checksums": own.checksums[:CHECKSUMS] + theirs.checksums[CHECKSUMS:],
+            }
+            return theirs.model_copy(update=known)
+        # Format 1 took the digest of the splits in another way.
         if not isinstance(claim.rows, Format1Fingerprints) or not may_hold(
             claim.rows.sketch, self._matcher.keys.header.columns
         ):
@@ -103,21 +125,29 @@ class Claimant:
     def _differences(self, claim: Claim) -> list[str]:
         return claim.procedure.differences(self.procedure_as_in(claim))
 
+    def _has_same_files(self, claim: Claim) -> bool:
+        return claim.procedure.files == self.procedure_as_in(claim).files
+
     def _own(self, history: Sequence[Scoring], asked: Ruling) -> Scoring | None:
         """An earlier claim with the same procedure; one in the protocol's ledger if there is one."""
         same = [scoring for scoring in history if not self._differences(scoring.claim)]
-        exact = [scoring for scoring in same if scoring.claim.procedure.files == self._procedure.files]
+        exact = [scoring for scoring in same if self._has_same_files(scoring.claim)]
         # Other bytes may hide another model, so whoever asks for the label exploratory gets a claim for it.
         usable = exact if exact or asked.standing == "exploratory" else same
         return min(usable, key=lambda scoring: not scoring.in_ledger, default=None)
 
     def _next_claim(
-        self, history: Sequence[Scoring], asked: Ruling, objection: Failure | None
+        self, ledger: Sequence[Entry], elsewhere: Sequence[Entry], asked: Ruling, objection: Failure | None
     ) -> Claim | None:
+        history = scorings(ledger, elsewhere)
         own = self._own(history, asked)
-        is_settled = own is not None and own.in_ledger  # then nothing else can matter, so nothing is compared
-        tests = [] if is_settled else [(scoring, self._matcher.scored(scoring.claim)) for scoring in history]
-        uses = [use for _, use in tests] + ([] if is_settled else list(self._matcher.looked_at()))
+        if own and own.in_ledger:  # then nothing else can matter, so nothing is compared
+            tests, looks, looked_at = [], [], []
+        else:
+            tests = [(scoring, self._matcher.scored(scoring.claim)) for scoring in history]
+            looks = read_looks(self._study, [*ledger, *elsewhere])
+            looked_at = list(self._matcher.looked_at(looks))
+        uses = [use for _, use in tests] + looked_at
         spent = [(scoring, use) for scoring, use in tests if use.reuse is Reuse.SPENT]
 
         worst = max((use.reuse for use in uses), default=Reuse.NONE)
@@ -134,13 +164,18 @@ class Claimant:
                 raise self._in_doubt(uses)
         if objection and not spent:
             raise objection
+        if is_previous_outdated(self._study, history):
+            raise ChainError(
+                "the model that was frozen as `previous` is not the live one, or its files are missing.",
+                f"Restore {self._study.folder} if it was lost, and then: {self._study.command(Step.FREEZE)}",
+            )
         return Claim(
             date=now(),
             nonce=secrets.token_hex(16),
             study=self._study.protocol.name,
             candidate=self._study.result(Step.FREEZE, Freezing).model,
             procedure=self._procedure,
-            ruling=self._ruling(_STANDINGS[decision], asked, tests, uses),
+            ruling=self._ruling(_STANDINGS[decision], asked, tests, uses, looks),
             rows=sealed_keys(self._study).rows,
             encrypted_rows=self._encrypted_keys(),
         )
@@ -166,7 +201,12 @@ class Claimant:
             )
 
     def _ruling(
-        self, standing: Standing, asked: Ruling, tests: list[tuple[Scoring, PriorUse]], uses: list[PriorUse]
+        self,
+        standing: Standing,
+        asked: Ruling,
+        tests: list[tuple[Scoring, PriorUse]],
+        uses: list[PriorUse],
+        looks: list[Look],
     ) -> Ruling:
         earlier = [
             scoring.as_earlier(same_rows=use.reuse is Reuse.SPENT)
@@ -189,7 +229,7 @@ class Claimant:
             candidates_compared=compared,
             models_frozen=frozen,
             monitored=max(monitored, key=lambda found: found.rows, default=None),
-            exported=self._matcher.exported(),
+            exported=self._matcher.exported(looks),
         )
 
     def _spent(self, first: Scoring, changed: list[str], shared: int) -> SealError:

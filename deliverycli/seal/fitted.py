@@ -8,7 +8,7 @@ from deliverycli.models.frozen import Recipe
 from deliverycli.records import Record
 from deliverycli.seal.keys import frame_hashes
 from deliverycli.seal.overlap import among, exact_matches, overlap
-from deliverycli.seal.sealed_rows import keys_of_test_rows, sealed_keys, unlocked_keys
+from deliverycli.seal.sealed_rows import sealed_hashes, sealed_keys, unlocked_keys
 from deliverycli.store.study import Study
 
 FITTED = "fitted.json"
@@ -42,7 +42,7 @@ class FittedRows(Record):
     def share_of_test_rows(self, study: Study) -> float:
         if (exact := self.exact) is None:
             return overlap([unlocked_keys(study).rows.test], self.sketches).any_target
-        own = keys_of_test_rows(study, lambda frame: frame_hashes(frame, exact.columns))
+        own = sealed_hashes(study, exact.columns)
         known = np.frombuffer(exact.sample.keys, "<u8")
         return float(exact_matches(own, known, exact.usual, len(known)).mean())
 

@@ -16,6 +16,7 @@ from deliverycli.data.inputs import read_inputs
 from deliverycli.data.part import SplitRows
 from deliverycli.data.records import LeftOut
 from deliverycli.data.rows import AnyFrame, as_frame
+from deliverycli.data.times import Times, earlier, in_last
 from deliverycli.data.units import input_columns
 from deliverycli.errors import DataError, SealError
 from deliverycli.format_1.records import RELEASE, Format1Fingerprints
@@ -24,6 +25,7 @@ from deliverycli.ledger.local_state import LocalState
 from deliverycli.ledger.records import Sketch
 from deliverycli.ledger.rule import SMALL_SHARE, Reuse
 from deliverycli.models.frozen import Frozen
+from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Files
 from deliverycli.seal.keys import (
     COVERED,
@@ -32,7 +34,7 @@ from deliverycli.seal.keys import (
     input_runs,
     sketch_of,
 )
-from deliverycli.seal.notes import note_look, split_changes, split_settings
+from deliverycli.seal.notes import note_look, read_looks, split_changes, split_settings
 from deliverycli.seal.overlap import among, exact_matches, keys_of, overlap
 from deliverycli.seal.results import kept_entries
 from deliverycli.seal.reuse import Matcher
@@ -42,9 +44,12 @@ from deliverycli.store.splits import load_development, load_split, load_summary
 from deliverycli.store.steps import Step
 from deliverycli.store.stored import StoredStudy
 from deliverycli.store.study import Study
-from deliverycli.wording import count
+from deliverycli.wording import count, listing
 
 _HASH_TIES = 2.0 ** -int(COVERED).bit_count()  # how often two different rows have the same hash
+_USUAL_SPANS = 7  # enough for their median to pass over a few further strays
+_FEW_STRAYS = 3  # rows, which a slip of the hand explains in a file of any size
+_STRAY_SHARE = 0.1  # of a usual test, as when a whole day's rows are misdated
 
 
 def check_split(study: Study, keys: SealedKeys, splits: Splits, is_meant: bool) -> None:
@@ -54,13 +59,17 @@ def check_split(study: Study, keys: SealedKeys, splits: Splits, is_meant: bool) 
         what = f"the validation rows ({data.validation_path or data.path})"
         _refuse_test_rows(keys, sketch_of(study.protocol, splits["validation"]), what)
 
-    matcher = Matcher(study, keys, lambda: splits)
-    # Once a selection has been made beside these test rows, there is nothing left to save by stopping.
-    if is_meant or any(look.beside == keys.rows.test.digest for look in matcher.looks):
+    if is_meant:
         return
-    for use in matcher.looked_at():
-        # No other split would keep monitored rows out. It is the protocol that must go back, by the test.
-        if use.reuse is Reuse.DOUBTFUL and use.overlap.step != "monitor":
+    ledger, elsewhere = LocalState().known(study)
+    looks = read_looks(study, [*ledger, *elsewhere])
+    # Once a selection has been made beside these test rows, there is nothing left to save by stopping.
+    if any(look.beside == keys.rows.test.digest for look in looks):
+        return
+    # No other split would keep monitored rows out. It is the protocol that must go back, by the test.
+    avoidable = [look for look in looks if look.step != "monitor"]
+    for use in Matcher(study, keys, lambda: splits).looked_at(avoidable):
+        if use.reuse is Reuse.DOUBTFUL:
             back = f"see CHANGELOG.md: {RELEASE} split them."
             if use.look:
                 was = use.look.settings
@@ -72,6 +81,48 @@ def check_split(study: Study, keys: SealedKeys, splits: Splits, is_meant: bool) 
                 f'To go on: {study.command("run")} --disclose "REASON"\n'
                 "The test then needs a reason too, and is qualified.",
             )
+
+
+def refuse_stray_dates(protocol: Protocol, splits: Splits) -> None:
+    """Stops a `test_last` that is measured from a few rows dated long after the others.
+
+    It takes all three signs: the test has under half its usual rows, over half of its span is empty, and
+    few rows follow that empty time. The message names places, since a date is a test row's value.
+    """
+    if not (isinstance(protocol.data, Files) and (span := protocol.data.test_last) and protocol.time):
+        return
+    if (test := splits.get("test")) is None:  # a custodian's rows, which `seal` checked
+        return
+    times = test.part.typed.values[protocol.time]
+    tested, before = times[test.positions], times[np.setdiff1d(test.part.kept, test.positions)]
+    if not len(before):
+        return
+    ordered = np.sort(np.append(before.max(), tested))
+    widest = int(np.argmax(np.diff(ordered)))
+    strays, usual = test.positions[tested > ordered[widest]], _usual_rows(before, span)
+    length = ordered[-1] - earlier(ordered[-1:], span)[0]
+    if (
+        2 * len(tested) < usual
+        and 2 * (ordered[widest + 1] - ordered[widest]) > length
+        and len(strays) <= max(_FEW_STRAYS, _STRAY_SHARE * usual)
+    ):
+        places = listing(map(test.part.typed.source.place, np.sort(strays)), most=3)
+        raise DataError(
+            f"the last {span} holds {count(len(tested), 'row')}, where {usual:,} are usual, because the "
+            f"{protocol.time} of {places} lies long after the others. Nothing was changed.",
+            f"Correct that {protocol.time}. If it is right, wait for more rows, or choose the test's start "
+            "with data.test_from in place of test_last.",
+        )
+
+
+def _usual_rows(times: Times, span: str) -> int:
+    """The median number of rows in the latest few spans that hold any."""
+    sizes: list[int] = []
+    while len(times) and len(sizes) < _USUAL_SPANS:
+        latest = in_last(times, span)
+        sizes.append(int(latest.sum()))
+        times = times[~latest]
+    return round(np.median(sizes))
 
 
 def screen_population(

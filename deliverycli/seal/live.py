@@ -1,17 +1,32 @@
-"""A study's live model: the last that was tested, or its refit."""
+"""A study's live model: the last that passed a test that was not exploratory, or its refit.
 
+The ledger says which model that is, and the study's folder holds its files. Only telling apart two studies
+of one name needs a heavy library.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from deliverycli.errors import ChainError
+from deliverycli.ledger.entries import Scoring, scorings
+from deliverycli.ledger.local_state import LocalState
+from deliverycli.ledger.records import Claim, Fingerprints
+from deliverycli.seal.records import TestResult
+from deliverycli.seal.results import claim_in, kept_entries, scored_chains
 from deliverycli.store.archive import kept_chains
 from deliverycli.store.chain import Chain
-from deliverycli.store.manifest import MANIFEST
+from deliverycli.store.manifest import Manifest
 from deliverycli.store.steps import Step
 from deliverycli.store.stored import study_folder
+from deliverycli.store.study import Study
+
+if TYPE_CHECKING:
+    from deliverycli.models.frozen import Frozen
 
 
-class Live(NamedTuple):
+class TestedModel(NamedTuple):
     chain: Chain  # of the test
     folder: Path  # of the model: that chain's `freeze`, or a `refit`
 
@@ -19,47 +34,159 @@ class Live(NamedTuple):
     def is_refit(self) -> bool:
         return self.folder.name == Step.REFIT
 
+    @property
+    def result(self) -> TestResult:
+        return self.chain.result(Step.TEST, TestResult)
 
-def refit_of(chain: Chain) -> Path | None:
-    """The folder of the scored model's refit, if it has one."""
-    frozen = chain.manifest(Step.TEST).parents[Step.FREEZE]
-    for place in (chain, Chain(study_folder(chain.root))):
-        manifest = place.alone(Step.REFIT).manifest
-        if manifest and manifest.parents.get(Step.FREEZE) == frozen:
-            return place.root / Step.REFIT
+
+def known_scorings(study: Study, must_reach: bool = False) -> list[Scoring]:
+    """Every test in the protocol's ledger, in this machine's other ledgers and in the study's folder."""
+    ledger, elsewhere = LocalState().known(study, must_reach)
+    return scorings(ledger, [*elsewhere, *kept_entries(study)])
+
+
+def own_scorings(study: Study, known: Sequence[Scoring]) -> list[Scoring]:
+    """The study's tests, oldest first: those in its folder, and others with its name and some of its rows."""
+    held = {claim.nonce: claim for claim in map(claim_in, scored_chains(study))}
+    name = study.protocol.name.casefold()
+    own = [
+        scoring
+        for scoring in known
+        if scoring.claim.nonce in held
+        or (scoring.claim.study.casefold() == name and _may_be_own(study, scoring.claim, [*held.values()]))
+    ]
+    if all(scoring.in_ledger for scoring in own):
+        return own
+    # No one ledger orders them all. Dates are only to the minute, so the folder's order breaks ties.
+    places = {nonce: place for place, nonce in enumerate(held)}
+    return sorted(own, key=lambda scoring: (scoring.claim.date, places.get(scoring.claim.nonce, len(places))))
+
+
+def last_passed(study: Study, history: Sequence[Scoring]) -> Scoring | None:
+    """The latest of these tests that passed and was not exploratory."""
+    _refuse_altered_results(study, history)
+    for scoring in reversed(history):
+        if scoring.result is None or scoring.claim.ruling.standing == "exploratory":
+            continue
+        passed = scoring.result.passed
+        if passed is None:  # which ledgers did not record before format 3
+            chains = _chains_of(study, scoring.claim)
+            if not chains:
+                raise _missing(study, scoring, "the test that may have made a model live")
+            passed = chains[-1].result(Step.TEST, TestResult).evaluation.passed
+        if passed:
+            return scoring
     return None
 
 
-def live_model(path: Path, hint: str) -> Live:
-    """Of a study's folder. Its `freeze` or `refit` folder stands for that very model."""
-    is_step = (path / MANIFEST).exists()
-    current = Chain(path.parent if is_step else path)
-    chains = [*kept_chains(current.root), current]
-    for step in (*Step.REFIT.needs, Step.REFIT):
-        refuse_altered(current, step)
-    for chain in reversed(chains):
-        if chain is not current:
-            for step in Step.REFIT.needs:
-                refuse_altered(chain, step)
-        if chain.link(Step.TEST).state != "done":
-            continue
-        if not is_step:
-            return Live(chain, refit_of(chain) or chain.root / Step.FREEZE)
-        if _frozen_behind(current, path.name) == chain.manifest(Step.FREEZE).digest:
-            return Live(chain, path)
-    raise ChainError(f"{path} holds no model that its study has tested, and no refit of one.", hint)
+def model_of(study: Study, scoring: Scoring) -> TestedModel:
+    """The files of a test's model, or of its refit if there is one. Raises `ChainError` if they are gone."""
+    chains = _with_tested_model(chain.as_stored() for chain in _chains_of(study, scoring.claim))
+    if not chains:
+        raise _missing(study, scoring, "the live model")
+    frozen = {chain.manifest(Step.FREEZE).digest: chain for chain in chains}
+    for place in (study.chain, *reversed(chains)):
+        _refuse_altered(place, Step.REFIT)
+        refit = place.alone(Step.REFIT).manifest
+        if refit and (chain := frozen.get(_frozen_digest(refit))):
+            return TestedModel(chain, place.root / Step.REFIT)
+    return TestedModel(chains[-1], chains[-1].root / Step.FREEZE)
 
 
-def _frozen_behind(chain: Chain, folder: str) -> str | None:
-    if folder == Step.REFIT:
-        return chain.manifest(Step.REFIT).parents.get(Step.FREEZE)
-    return chain.manifest(Step.FREEZE).digest if folder == Step.FREEZE else None
+def find_live(study: Study, must_reach: bool = False) -> TestedModel | None:
+    """The live model, or None if there never was one."""
+    scoring = last_passed(study, own_scorings(study, known_scorings(study, must_reach)))
+    return model_of(study, scoring) if scoring else None
 
 
-def refuse_altered(chain: Chain, step: Step) -> None:
-    """Or an older model would be taken for the live one."""
+def live_model(study: Study, must_reach: bool = False) -> TestedModel:
+    """The live model. Raises `ChainError` if there is none."""
+    if live := find_live(study, must_reach):
+        return live
+    raise ChainError(
+        f"{study.protocol.name} has no live model: none has met its requirements in a test that was not "
+        "exploratory.",
+        f"Test one with: {study.command('run', '--final')}\n"
+        f"Or name a model by its folder, such as {study.folder / Step.FREEZE}.",
+    )
+
+
+def chains_behind(folder: Path, model: Manifest) -> list[Chain]:
+    """The study's chains, oldest first, whose frozen model is the one in `folder` or was refitted as it."""
+    root = study_folder(folder.resolve().parent)
+    chains = (*kept_chains(root), Chain(root))
+    return [chain for chain in chains if chain.alone(Step.FREEZE).digest == _frozen_digest(model)]
+
+
+def tested_model(folder: Path, model: Manifest) -> TestedModel | None:
+    """The model in a `freeze` or `refit` folder with its test, whatever the outcome; None without a test."""
+    tested = _with_tested_model(chains_behind(folder, model))
+    return TestedModel(tested[-1], folder) if tested else None
+
+
+def labelled(frozen: "Frozen", folder: Path, model: Manifest) -> "Frozen":
+    """The model of a `freeze` or `refit` folder, marked if its study shows an exploratory test of it."""
+    tested = tested_model(folder, model)
+    if tested is None or tested.result.receipt.standing != "exploratory":
+        return frozen
+    return replace(frozen, recipe=frozen.recipe.model_copy(update={"exploratory": True}))
+
+
+def _may_be_own(study: Study, claim: Claim, held: Sequence[Claim]) -> bool:
+    """Whether a claim shares rows with the study's splits or its folder's tests, if they can be compared."""
+    from deliverycli.seal.overlap import share_rows
+    from deliverycli.seal.sealed_rows import sealed_keys
+
+    own = [other.rows for other in reversed(held) if isinstance(other.rows, Fingerprints)]
+    data = study.chain.alone(Step.DATA)
+    if data.state == "done" and study.chain.manifest(Step.DATA).format > 1:
+        own.insert(0, sealed_keys(study).rows)
+    if not own or not isinstance(claim.rows, Fingerprints):
+        return True
+    return any(share_rows(claim.rows, rows) for rows in own)
+
+
+def _chains_of(study: Study, claim: Claim) -> list[Chain]:
+    return [chain for chain in scored_chains(study) if claim_in(chain).nonce == claim.nonce]
+
+
+def _frozen_digest(model: Manifest) -> str:
+    return model.parents.get(Step.FREEZE, model.digest)
+
+
+def _with_tested_model(chains: Iterable[Chain]) -> list[Chain]:
+    """Those that hold a test and the model that it scored. Any that also hold its rows come last."""
+    holding = [
+        chain
+        for chain in chains
+        if chain.alone(Step.TEST).state == chain.alone(Step.FREEZE).state == "done"
+        and chain.manifest(Step.FREEZE).digest == chain.manifest(Step.TEST).parents[Step.FREEZE]
+    ]
+    return sorted(holding, key=lambda chain: chain.link(Step.TEST).state == "done")
+
+
+def _refuse_altered_results(study: Study, history: Sequence[Scoring]) -> None:
+    """A result that cannot be read may be the live model's, if no later one in the folder passed."""
+    counted = {scoring.claim.nonce for scoring in history}
+    for chain in (study.chain, *reversed(kept_chains(study.folder))):
+        _refuse_altered(chain, Step.TEST)
+        is_counted = chain.alone(Step.TEST).manifest and claim_in(chain).nonce in counted
+        if is_counted and chain.result(Step.TEST, TestResult).can_go_live:
+            return
+
+
+def _refuse_altered(chain: Chain, step: Step) -> None:
     if (link := chain.alone(step)).state == "altered":
         raise ChainError(
             "\n  ".join([f"the {step} step was altered.", *link.reasons]),
             "Restore the study's files from a backup or from version control.",
         )
+
+
+def _missing(study: Study, scoring: Scoring, what: str) -> ChainError:
+    return ChainError(
+        f"{study.folder} does not hold {what}, or holds it damaged.\n"
+        f"  The ledger has it as {scoring.as_earlier(same_rows=False)} (entry {scoring.entry.digest[:12]}).",
+        f"Restore {study.folder} from a backup, version control or the machine that ran that test.\n"
+        f"Or put back that test's protocol and rows, and rebuild it with: {study.command('run', '--final')}",
+    )

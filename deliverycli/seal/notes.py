@@ -1,15 +1,16 @@
 """Noting what a study has seen and tried before its test, so that the claim can count it.
 
 Notes go to this machine's state, where they outlive `runs/`. Those that only the study itself needs go to
-its folder too, and travel with it.
+its folder too, and travel with it. A shared ledger gets every look, so that other machines know of it.
 """
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from deliverycli.data.units import copy_columns, unit_columns
-from deliverycli.ledger.local_state import LocalState, read_notes, write_note
+from deliverycli.ledger.entries import Entry
+from deliverycli.ledger.local_state import LocalState, is_shared, read_notes, write_note
 from deliverycli.ledger.records import Claim, Fingerprints, Look, LookStep, Sketch, SplitSettings, now
 from deliverycli.models.own_code import declared_sources
 from deliverycli.models.records import Freezing
@@ -26,6 +27,8 @@ from deliverycli.store.study import Study
 LOOKS, TRIED = "looks", "tried"
 
 _SPLIT_KEYS = ("sizes", "seed", "seeds", "key", "where", "test_from", "test_last", "path", "test_path")
+# A file's name changes no score. Which of the monitored rows it holds is checked by their keys.
+_FILE_NAMES = ("path", "validation_path", "test_path", "seal")
 
 
 class _Tried(Record):
@@ -56,39 +59,50 @@ def note_look(study: Study, step: LookStep, sketch: Sketch, disclosure: str | No
         disclosure=disclosure,
         sketch=sketch,
     )
-    name = value_sha256([step, disclosure, look.beside, sketch.digest, sketch.rows])[:24]
-    write_note(LocalState().path / LOOKS, name, look)
-    if step in ("predict", "export", "blind"):
-        write_note(study.folder / LOOKS, name, look)
+    _note(study, look)
 
 
 def note_monitoring(study: Study, sketch: Sketch) -> None:
-    made = choices(study)
     look = Look(
         study=study.protocol.name,
         date=now(),
         step="monitor",
         beside="",
-        choices=made,
+        choices=choices(study),
         sketch=sketch,
     )
-    name = value_sha256([look.step, made, sketch.digest, sketch.rows])[:24]
-    for place in (LocalState().path, study.folder):
-        write_note(place / LOOKS, name, look)
+    _note(study, look)
+
+
+def _note(study: Study, look: Look) -> None:
+    state = LocalState()
+    write_note(state.path / LOOKS, look.key, look)
+    if look.step not in ("select", "stress"):
+        write_note(study.folder / LOOKS, look.key, look)
+    if is_shared(study):
+        # The study's folder may bring looks from a machine that could not write to the ledger.
+        state.share(study, [*read_notes(study.folder / LOOKS, Look), look])
 
 
 def choices(study: Study) -> dict[str, str]:
-    """A digest of each part of the protocol that decides which model is tested, and on which of the rows."""
-    sections = {
-        f"`{name}`": digest for name, digest in section_digests(study.sections).items() if name != "test"
-    }
+    """A digest of each part of the protocol that decides the model, the test rows or what passes."""
+    data = {"where": None} | study.sections["data"]
     files = [
         name for name in declared_sources(study, study.protocol.candidates) if (study.base / name).is_file()
     ]
-    return sections | {
-        "`data.where`": value_sha256(study.sections["data"].get("where")),
+    return {
+        **{f"`{name}`": digest for name, digest in section_digests(study.sections).items()},
+        **{f"`data.{key}`": value_sha256(value) for key, value in data.items() if key not in _FILE_NAMES},
         "an estimator's code or files": essence_digest(study.base, files),
     }
+
+
+def changed_since(look: Look, study: Study) -> list[str]:
+    """The names of the choices that differ from those at a look by `monitor`."""
+    then, now = look.choices or {}, choices(study)
+    # Format 2 noted neither `test` nor most of `data`.
+    names = [*then, "`objective`"] if look.format == 2 else [*then, *now]
+    return [name for name in dict.fromkeys(names) if then.get(name) != now.get(name)]
 
 
 def note_keys(claim: Claim, rows: Fingerprints) -> None:
@@ -104,10 +118,14 @@ def _keys_folder(claim: Claim) -> Path:
     return LocalState().path / "keys" / value_sha256(claim.nonce)[:24]
 
 
-def read_looks(study: Study) -> list[Look]:
-    """Oldest first."""
+def read_looks(study: Study, entries: Iterable[Entry]) -> list[Look]:
+    """The looks on this machine, in the study's folder and in these entries; each once, oldest first."""
     found = [look for place in (LocalState().path, study.folder) for look in read_notes(place / LOOKS, Look)]
-    return sorted(found, key=lambda look: look.date)
+    found += [entry.body for entry in entries if isinstance(entry.body, Look)]
+    first: dict[str, Look] = {}
+    for look in sorted(found, key=lambda look: look.date):
+        first.setdefault(look.key, look)
+    return list(first.values())
 
 
 def count_tried(study: Study) -> tuple[int, int]:

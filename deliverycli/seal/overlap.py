@@ -62,6 +62,15 @@ def with_scored(own: Fingerprints, earlier: Fingerprints, is_random_split: bool)
     return shares._replace(any_target=1.0) if _agree(own.sums_by_rank, earlier.sums_by_rank) else shares
 
 
+def share_rows(first: Fingerprints, second: Fingerprints) -> bool:
+    """Whether over `SMALL_SHARE` of either study's test or development rows are in the other study."""
+    return any(
+        overlap([sought], [other.test, other.development]).any_target > SMALL_SHARE
+        for one, other in ((first, second), (second, first))
+        for sought in (one.test, one.development)
+    )
+
+
 def overlap(sought: Sequence[Sketch], known: Sequence[Sketch]) -> Shares:
     """An edit can only spoil a key, so the largest share under any kind is the truest."""
     found = {comparison: _share(comparison, sought, known) for comparison in _COMPARISONS}

@@ -15,7 +15,7 @@ from deliverycli.store.splits import load_split, load_summary
 from deliverycli.store.study import Study
 
 _ROWS = 1_000  # of validation rows: enough to show a fault or another model, and quick
-_CHECKSUMS = 3
+CHECKSUMS = 3  # of each predictor, the model's first
 
 
 def rehearse(study: Study) -> Procedure:
@@ -51,6 +51,6 @@ def splits_digest(study: Study) -> str:
 
 def _checksums(values: Floats) -> list[float]:
     """Any one prediction moves every sum, and the sums are too few to give any away."""
-    stream = hashlib.shake_256(b"deliverycli probes").digest(_CHECKSUMS * len(values))
-    weights = np.frombuffer(stream, np.uint8).reshape(_CHECKSUMS, -1) / 127.5 - 1
+    stream = hashlib.shake_256(b"deliverycli probes").digest(CHECKSUMS * len(values))
+    weights = np.frombuffer(stream, np.uint8).reshape(CHECKSUMS, -1) / 127.5 - 1
     return [float(total) for total in (weights * values).sum(axis=1)]

@@ -30,6 +30,10 @@ class TestResult(Record):
     evaluation: Evaluation
     has_rows: bool = True  # false where a custodian kept the single rows back
 
+    @property
+    def can_go_live(self) -> bool:
+        return self.evaluation.passed and self.receipt.standing != "exploratory"
+
 
 def headline_of(evaluation: Evaluation) -> Headline:
     metric = evaluation.metric

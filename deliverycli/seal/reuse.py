@@ -1,9 +1,12 @@
 """What each earlier test and look means for a study's test rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
+from deliverycli.data.units import input_columns
 from deliverycli.format_1.records import Format1Fingerprints
 from deliverycli.format_1.rows import Format1Rows, may_hold
 from deliverycli.ledger.local_state import LocalState
@@ -11,9 +14,11 @@ from deliverycli.ledger.records import Claim, Fingerprints, Look, Overlap
 from deliverycli.ledger.rule import SMALL_SHARE, Reuse, reuse_by_look, reuse_by_monitoring, reuse_by_test
 from deliverycli.protocol.sources import Files
 from deliverycli.seal import age
-from deliverycli.seal.notes import choices, noted_keys, read_looks
-from deliverycli.seal.overlap import Shares, overlap, with_scored
+from deliverycli.seal.keys import COVERED, frame_hashes
+from deliverycli.seal.notes import changed_since, noted_keys
+from deliverycli.seal.overlap import Shares, among, keys_of, overlap, with_scored
 from deliverycli.seal.sealed_rows import SealedKeys, Splits
+from deliverycli.store.splits import load_development
 from deliverycli.store.study import Study
 from deliverycli.wording import listing
 
@@ -44,10 +49,6 @@ class Matcher:
     def format_1_rows(self) -> Format1Rows:
         return Format1Rows(self.study.protocol, self.splits())
 
-    @cached_property
-    def looks(self) -> list[Look]:
-        return read_looks(self.study)
-
     def scored(self, earlier: Claim) -> PriorUse:
         data = self.study.protocol.data
         is_random = isinstance(data, Files) and not data.test_path and not self.study.protocol.time
@@ -69,11 +70,11 @@ class Matcher:
         known = [earlier.rows.test, earlier.rows.development]
         return overlap([self.keys.rows.development], known).any_target > SMALL_SHARE
 
-    def looked_at(self) -> Iterator[PriorUse]:
+    def looked_at(self, looks: Iterable[Look]) -> Iterator[PriorUse]:
         """A study's own development rows count only if its test rows came ready-made."""
         test, data = self.keys.rows.test, self.study.protocol.data
         is_ready_made = isinstance(data, Files) and bool(data.test_path)
-        for look in self.looks:
+        for look in looks:
             is_own = look.beside == test.digest
             if look.step == "blind" or (is_own and look.step == "export"):
                 continue
@@ -85,8 +86,9 @@ class Matcher:
             if look.choices is None:
                 yield PriorUse(reuse_by_look(share, disclosed=look.disclosure is not None), found, look)
             elif share:
-                then, now = look.choices, choices(self.study)
-                changed = tuple(name for name in then | now if then.get(name) != now.get(name))
+                changed = tuple(changed_since(look, self.study))
+                if not changed and self._lacks_rows_of(look):
+                    changed = ("the set of monitored rows in the data",)
                 yield PriorUse(reuse_by_monitoring(share, bool(changed)), found, look, changed)
         # An analyst has no test rows to compare with what format 1 noted.
         for use in LocalState().format_1_looks() if test.samples else ():
@@ -95,13 +97,24 @@ class Matcher:
                 found = Overlap(study=use.study, date=use.date, rows=self._rows(share), step=use.step)
                 yield PriorUse(reuse_by_look(share, disclosed=False), found)
 
-    def exported(self) -> str | None:
+    def exported(self, looks: Iterable[Look]) -> str | None:
         """When these test rows' inputs first went to an outsider, which costs no standing."""
         test = self.keys.rows.test
-        for look in (look for look in self.looks if look.step == "blind"):
+        for look in (look for look in looks if look.step == "blind"):
             if look.beside == test.digest or overlap([test], [look.sketch]).any_target > SMALL_SHARE:
                 return look.date
         return None
+
+    def _lacks_rows_of(self, look: Look) -> bool:
+        """Whether over `SMALL_SHARE` of a look's rows are in no split, as when bad days were deleted."""
+        rows = self.keys.rows
+        if overlap([look.sketch], [rows.test, rows.development]).any_target >= 1 - SMALL_SHARE:
+            return False
+        # The development rows' sketch is only a sample, so the rows themselves decide.
+        development = frame_hashes(load_development(self.study).frame, input_columns(self.study.protocol))
+        known = np.sort(np.append(development, keys_of(rows.test, "inputs") & COVERED))
+        sought = keys_of(look.sketch, "inputs") & COVERED
+        return int(np.count_nonzero(~among(sought, known))) > SMALL_SHARE * len(sought)
 
     def _all_keys(self, earlier: Claim) -> Fingerprints | None:
         """Those of a custodian's claim: from this machine's note if it made the claim, else by the key."""

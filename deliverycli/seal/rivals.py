@@ -1,7 +1,7 @@
 """Taking rivals from outside into a study's freeze, and holding them to its test rows before the claim."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
@@ -12,15 +12,16 @@ from deliverycli.data.hashing import Hashes
 from deliverycli.errors import ChainError, DataError, ProtocolError
 from deliverycli.format_1.fitted import development_frames
 from deliverycli.format_1.records import RELEASE
+from deliverycli.ledger.entries import Scoring
+from deliverycli.ledger.records import AgainstPrevious
 from deliverycli.ledger.rule import SMALL_SHARE
 from deliverycli.models.frozen import MODEL, RECIPE, Recipe, model_folder, open_frozen
 from deliverycli.models.own_code import OwnFiles
-from deliverycli.models.records import FixedRival, Freezing, model_label
+from deliverycli.models.records import FixedRival, Freezing
 from deliverycli.models.rivals import (
     ONE_FOR_EACH,
     PREDICTIONS,
     frozen_predictions,
-    id_keys,
     read_kept,
     read_predictions,
 )
@@ -28,14 +29,11 @@ from deliverycli.protocol.candidates import Blend, Estimator
 from deliverycli.protocol.schema import PREVIOUS, Rival
 from deliverycli.seal.binding import section_digests
 from deliverycli.seal.fitted import FITTED, FittedRows, read_by
-from deliverycli.seal.live import refit_of, refuse_altered
+from deliverycli.seal.live import known_scorings, labelled, last_passed, model_of, own_scorings
 from deliverycli.seal.procedure import splits_digest
-from deliverycli.seal.results import claim_in
-from deliverycli.seal.sealed_rows import keys_of_test_rows, sealed_keys
-from deliverycli.store.archive import is_kept, kept_chains
+from deliverycli.seal.sealed_rows import sealed_id_keys, sealed_keys
 from deliverycli.store.arrays import unpack
-from deliverycli.store.chain import Chain
-from deliverycli.store.hashing import is_unchanged
+from deliverycli.store.hashing import is_unchanged, value_sha256
 from deliverycli.store.manifest import RESULT, Damaged, Manifest, read_manifest, read_verified
 from deliverycli.store.publishing import Output
 from deliverycli.store.splits import load_split
@@ -51,7 +49,12 @@ Kept = tuple[FixedRival, dict[str, bytes]]
 def take_in(study: Study, rival: Rival, place: int, output: Output, own: OwnFiles) -> FixedRival:
     """Copies a frozen model or a file of predictions into the freeze step."""
     fixed = FixedRival(name=rival.name, kind=rival.kind, source=rival.source, place=place)
-    fixed, files = _predictions(study, fixed, output) if rival.predictions else _frozen(study, fixed, output)
+    if rival.predictions:
+        fixed, files = _predictions(study, fixed, output)
+    elif rival.source == PREVIOUS:
+        fixed, files = _previous(study, fixed)
+    else:
+        fixed, files = _named(study, fixed, output)
     own.add(fixed.code)
     if files and not study.has_custodian:
         _check(study, fixed, files.__getitem__)
@@ -73,26 +76,69 @@ def take_again(original: Study, place: int, output: Output, own: OwnFiles) -> Fi
 def check_rivals(study: Study) -> None:
     """Before the claim. Under a custodian's seal it is the first time that the test rows are at hand."""
     for rival in study.result(Step.FREEZE, Freezing).outside_rivals:
-        _check(study, rival, partial(read_kept, study, rival))
+        if not rival.is_recorded:
+            _check(study, rival, partial(read_kept, study, rival))
 
 
-def previous_chain(study: Study) -> Chain | None:
-    """That of the study's last scored model. To a test that was scored already, it is the one before it."""
-    plan, splits = section_digests(study.sections), splits_digest(study)
-
-    def is_earlier(chain: Chain) -> bool:
-        if chain.alone(Step.TEST).state == "altered":
-            return True
-        claimed = claim_in(chain).procedure
-        return claimed.splits != splits or not plan.items() <= claimed.settings.items()
-
-    # A test that was replaced stays behind for a while, beside its copy.
-    chains = kept_chains(study.folder) + ([] if is_kept(study.chain) else [study.chain])
-    scored = (chain for chain in chains if chain.alone(Step.TEST).state != "missing")
-    if not (earlier := list(takewhile(is_earlier, scored))):
+def previous_digest(study: Study) -> str | None:
+    """The digest of the model that was frozen as `previous`, if the freeze step holds one."""
+    rival = study.result(Step.FREEZE, Freezing).previous
+    if rival is None or rival.is_absent or rival.is_recorded:
         return None
-    refuse_altered(earlier[-1], Step.TEST)
-    return earlier[-1]
+    return _model_digest(study.chain.manifest(Step.FREEZE), rival.file(""))
+
+
+def is_previous_outdated(study: Study, known: Sequence[Scoring]) -> bool:
+    """Whether freezing again would give another `previous`, as after a test on another machine."""
+    if (rival := study.result(Step.FREEZE, Freezing).previous) is None:
+        return False
+    if claimed := _claimed(study, known):
+        recorded = _recorded(claimed)
+        return recorded is not None and recorded.model != previous_digest(study)
+    live = last_passed(study, own_scorings(study, known))
+    return not rival.is_absent if live is None else rival.tested != live.claim.model_id
+
+
+def _previous(study: Study, fixed: FixedRival) -> Kept:
+    """The live model. For a test that is claimed already, it is the one that was live before that."""
+    known = known_scorings(study)
+    claimed = _claimed(study, known)
+    earlier = list(takewhile(lambda scoring: scoring is not claimed, own_scorings(study, known)))
+    recorded = _recorded(claimed)
+    as_recorded: Kept = fixed.model_copy(update={"is_recorded": True}), {}
+    try:
+        if (scoring := last_passed(study, earlier)) is None:
+            return as_recorded if recorded else (fixed.model_copy(update={"is_absent": True}), {})
+        live = model_of(study, scoring)
+    except ChainError:
+        if recorded:
+            return as_recorded
+        raise
+    has_met = live.is_refit and _has_met_test_rows(study, live.folder)
+    folder = live.chain.root / Step.FREEZE if has_met else live.folder
+    if recorded and recorded.model != _model_digest(read_manifest(folder)):
+        return as_recorded
+    return _frozen(study, fixed.model_copy(update={"tested": scoring.claim.model_id}), folder)
+
+
+def _claimed(study: Study, known: Sequence[Scoring]) -> Scoring | None:
+    """The first test with this study's splits and plan."""
+    plan, splits = section_digests(study.sections), splits_digest(study)
+    for scoring in known:
+        if (
+            scoring.claim.procedure.splits == splits
+            and plan.items() <= scoring.claim.procedure.settings.items()
+        ):
+            return scoring
+    return None
+
+
+def _recorded(scoring: Scoring | None) -> AgainstPrevious | None:
+    return scoring.result.previous if scoring and scoring.result else None
+
+
+def _model_digest(manifest: Manifest, prefix: str = "") -> str:
+    return value_sha256([manifest.files[prefix + name] for name in (RECIPE, MODEL)])
 
 
 def _predictions(study: Study, fixed: FixedRival, output: Output) -> Kept:
@@ -105,23 +151,21 @@ def _predictions(study: Study, fixed: FixedRival, output: Output) -> Kept:
     return fixed.model_copy(update={"files": (fixed.source,)}), {PREDICTIONS: content}
 
 
-def _frozen(study: Study, fixed: FixedRival, output: Output) -> Kept:
-    watched: tuple[str, ...] = ()
-    if fixed.source != PREVIOUS:
-        folder, digest = _folder_of(study, fixed), None
-        watched = tuple(
-            Path(os.path.relpath(folder / name, study.base)).as_posix() for name in (RECIPE, MODEL)
-        )
-    elif chain := previous_chain(study):
-        folder, digest = chain.root / Step.FREEZE, chain.manifest(Step.TEST).parents[Step.FREEZE]
-        if (refit := refit_of(chain)) and not _has_met_test_rows(study, refit):
-            folder, digest = refit, None
-    else:
-        return fixed.model_copy(update={"is_absent": True}), {}
+def _named(study: Study, fixed: FixedRival, output: Output) -> Kept:
+    """The frozen model in a folder that the protocol names. A change to its files makes the freeze stale."""
+    folder = _folder_of(study, fixed)
+    watched = tuple(Path(os.path.relpath(folder / name, study.base)).as_posix() for name in (RECIPE, MODEL))
+    kept = _frozen(study, fixed.model_copy(update={"files": watched}), folder)
+    for name in watched:
+        output.source(name)
+    return kept
+
+
+def _frozen(study: Study, fixed: FixedRival, folder: Path) -> Kept:
     try:
         manifest = read_manifest(folder)
-        if digest not in (None, manifest.digest) or manifest.step not in (Step.FREEZE, Step.REFIT):
-            raise Damaged(f"{folder} holds another step or model")
+        if manifest.step not in (Step.FREEZE, Step.REFIT):
+            raise Damaged(f"{folder} holds another step")
         files = {name: read_verified(folder, manifest, name) for name in (RECIPE, MODEL)}
         carried = read_verified(folder, manifest, FITTED) if FITTED in manifest.files else None
         freezing = Freezing.model_validate_json(read_verified(folder, manifest, RESULT))
@@ -130,8 +174,6 @@ def _frozen(study: Study, fixed: FixedRival, output: Output) -> Kept:
             f"the rival {fixed.name!r} is no intact frozen model: {damage}.",
             "Restore it, or give another study's folder or a whole copy of its freeze folder.",
         ) from None
-    for name in watched:
-        output.source(name)
 
     recipe = open_frozen(files[RECIPE], files.__getitem__, None).recipe
     if recipe.target != study.protocol.target:
@@ -148,8 +190,7 @@ def _frozen(study: Study, fixed: FixedRival, output: Output) -> Kept:
 
     files[FITTED] = carried or _fitted_beside(study, fixed, folder, manifest, recipe).to_json()
     found = {
-        "model": model_label(recipe.model.candidate.name, recipe.untested),
-        "files": watched,
+        "model": labelled(frozen, folder, manifest).recipe.label,
         "code_folder": code_folder,
         "code": tuple((Path(code_folder) / name).as_posix() for name in code),
     }
@@ -225,7 +266,7 @@ def _check(study: Study, rival: FixedRival, read: Callable[[str], bytes]) -> Non
 def _check_ids(study: Study, rival: FixedRival, given: Hashes) -> None:
     """Counts alone are told, since a test row's id is one of its values."""
     name = study.protocol.id
-    wanted = keys_of_test_rows(study, lambda frame: id_keys(frame[name]))
+    wanted = sealed_id_keys(study)
     if repeats := len(wanted) - len(np.unique(wanted)):
         raise DataError(
             f"{count(repeats, 'test row has', 'test rows have')} the {name} of another, "

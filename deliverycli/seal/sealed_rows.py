@@ -1,6 +1,6 @@
 """The sealed file's only reader. Before a claim it gives out keys, and the inputs of a blind export."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +17,7 @@ from deliverycli.format_1.protocol import as_format_1
 from deliverycli.format_1.rows import positions_of
 from deliverycli.ledger.records import Claim, Fingerprints, Procedure
 from deliverycli.ledger.rule import SMALL_SHARE
+from deliverycli.models.rivals import id_keys
 from deliverycli.protocol.schema import Protocol
 from deliverycli.records import Record
 from deliverycli.seal.custody import receive, unlock
@@ -109,9 +110,14 @@ def open_sealed(study: Study, claim: Claim, procedure: Procedure) -> Rows:
     return _test_rows(study)
 
 
-def keys_of_test_rows(study: Study, keys_in: Callable[[pd.DataFrame], Hashes]) -> Hashes:
-    """Keys that the study does not keep, for this package's checks before a claim."""
-    return keys_in(_test_rows(study).frame)
+def sealed_hashes(study: Study, columns: Iterable[str]) -> Hashes:
+    """A hash of each test row's values in these columns."""
+    return frame_hashes(_test_rows(study).frame, columns)
+
+
+def sealed_id_keys(study: Study) -> Hashes:
+    """The key of each test row's id."""
+    return id_keys(_test_rows(study).frame[study.protocol.id])
 
 
 def sealed_inputs(study: Study, columns: list[str]) -> pd.DataFrame:

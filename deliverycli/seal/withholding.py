@@ -15,10 +15,12 @@ from deliverycli.expressions.evaluate import matches
 from deliverycli.expressions.syntax import names_in
 from deliverycli.ledger.records import Claim
 from deliverycli.models.frozen import load_frozen
+from deliverycli.models.records import Freezing
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.records import Record
 from deliverycli.seal.binding import files_digest
 from deliverycli.seal.records import FEWEST_SHOWN
+from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
 _REASON = f"it is withheld, as it would single out fewer than {FEWEST_SHOWN} rows"
@@ -52,6 +54,8 @@ class _Shown:
 
 def withheld(study: Study, claim: Claim, evaluation: Evaluation, predictions: Predictions) -> Evaluation:
     """The evaluation without each figure that too few rows stand behind. Declared slices come first."""
+    if study.result(Step.FREEZE, Freezing).recorded_rival:  # the ledger holds it as it was first shown
+        return evaluation
     protocol, fitted = study.protocol, load_frozen(study).range
     frame, shown = predictions.rows.frame, _Shown(evaluation.n)
     blank = _blank(evaluation.all_rows)

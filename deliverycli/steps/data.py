@@ -10,7 +10,7 @@ from deliverycli.data.records import DataSummary
 from deliverycli.data.rows import frame_of
 from deliverycli.protocol.sources import Files
 from deliverycli.seal.custody import with_sealed_counts
-from deliverycli.seal.guards import check_split
+from deliverycli.seal.guards import check_split, refuse_stray_dates
 from deliverycli.seal.sealed_rows import seal
 from deliverycli.store.publishing import Output
 from deliverycli.store.splits import FILES, POSITIONS, UNLISTED
@@ -18,15 +18,17 @@ from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
 
-def run(study: Study, may_reuse: bool = False) -> DataSummary:
-    """`may_reuse` lets rows that guided a choice into the test."""
+def run(study: Study, may_reuse: bool = False, is_replay: bool = False) -> DataSummary:
+    """`may_reuse` lets rows that guided a choice into the test. A reviewer's replay stops at nothing."""
     with study.publish(Step.DATA) as output, study.progress.task("Preparing the rows"):
         dataset = make_dataset(study.protocol, output.source, study.jobs)
         pa.default_memory_pool().release_unused()  # numpy cannot use what pyarrow holds on to
+        if not is_replay:
+            refuse_stray_dates(study.protocol, dataset.selections)
         with ThreadPoolExecutor(1) as beside:
             writing = beside.submit(_write_development, dataset, output)
             keys, record = seal(study, dataset, output)
-            check_split(study, keys, dataset.selections, may_reuse)
+            check_split(study, keys, dataset.selections, may_reuse or is_replay)
             writing.result()
         summary = with_sealed_counts(dataset.summary, record) if record else dataset.summary
         output.result(summary)

@@ -7,12 +7,14 @@ import numpy as np
 
 from deliverycli.errors import ChainError, UsageError
 from deliverycli.exporting.records import OnnxExport
-from deliverycli.models.frozen import Frozen, load_frozen, mention_refit, open_at
+from deliverycli.models.frozen import Frozen, load_frozen, mention_refit, model_folder, open_at
 from deliverycli.seal.destination import check_destination
+from deliverycli.seal.live import chains_behind, labelled
 from deliverycli.store.disk import replacing_file
 from deliverycli.store.manifest import Manifest
 from deliverycli.store.splits import load_development
 from deliverycli.store.steps import Step
+from deliverycli.store.stored import StoredStudy
 from deliverycli.store.study import Study
 from deliverycli.wording import how_to_install
 
@@ -29,9 +31,9 @@ def run(study: Study, file: Path, folder: Path | None = None) -> OnnxExport:
     from deliverycli.exporting.model import input_columns, onnx_bytes
     from deliverycli.exporting.predictors import refuse_unless_exportable
 
-    frozen, manifest = _model(study, folder)
+    frozen, manifest, origin = _model(study, folder)
     _check_file(study, file)
-    recipe, development = frozen.recipe, load_development(study).frame
+    recipe, development = frozen.recipe, load_development(origin).frame
     # Before the model is opened, since opening an estimator runs its code.
     refuse_unless_exportable(recipe.model)
     with study.progress.task("Exporting"):
@@ -48,6 +50,7 @@ def run(study: Study, file: Path, folder: Path | None = None) -> OnnxExport:
         bytes=len(content),
         model=recipe.model.candidate.name,
         untested=recipe.untested,
+        exploratory=recipe.exploratory,
         inputs=describe(recipe, inputs),
         outputs=OUTPUTS,
         level=recipe.intervals.level if recipe.intervals.half_widths else None,
@@ -56,19 +59,22 @@ def run(study: Study, file: Path, folder: Path | None = None) -> OnnxExport:
     )
 
 
-def _model(study: Study, folder: Path | None) -> tuple[Frozen, Manifest]:
-    """Its whole chain must stand, since the file is checked on the rows that it came from."""
-    if folder:
-        frozen, manifest = open_at(folder)
-        if (link := study.chain.link(manifest.step)).state != "done" or link.manifest != manifest:
-            raise ChainError(
-                f"{folder} does not lie in its intact study, on whose rows the file must be checked.",
-                "Export the model from the study's own folder, with the earlier steps as they were.",
-            )
-        return frozen, manifest
-    study.require(Step.FREEZE)
-    mention_refit(study)
-    return load_frozen(study), study.chain.manifest(Step.FREEZE)
+def _model(study: Study, folder: Path | None) -> tuple[Frozen, Manifest, Study]:
+    """The model, its manifest, and the study as it was then, on whose rows the file is checked."""
+    if folder is None:
+        study.require(Step.FREEZE)
+        mention_refit(study)
+        manifest = study.chain.manifest(Step.FREEZE)
+        return labelled(load_frozen(study), study.folder / Step.FREEZE, manifest), manifest, study
+    (frozen, manifest), own = open_at(folder), model_folder(folder)
+    for chain in chains_behind(own, manifest):
+        if chain.link(Step.FREEZE).state == "done":
+            origin = StoredStudy.of(chain, manifest, study.path, study.jobs, study.progress)
+            return labelled(frozen, own, manifest), manifest, origin
+    raise ChainError(
+        f"{folder} does not lie in its intact study, on whose rows the file must be checked.",
+        "Export the model from the study's own folder, with the earlier steps as they were.",
+    )
 
 
 def _check_file(study: Study, file: Path) -> None:

@@ -18,7 +18,7 @@ from deliverycli.expressions.evaluate import evaluate
 from deliverycli.expressions.syntax import in_formula, names_in
 from deliverycli.format_1.protocol import as_format_1
 from deliverycli.format_1.replay import is_format_1
-from deliverycli.models.fit import FAMILY_WORK, fit_predictor
+from deliverycli.models.fit import FAMILY_WORK, fit_predictor, training_median
 from deliverycli.models.frozen import BACKGROUND, BASELINE, MODEL, RECIPE, Recipe, background_file
 from deliverycli.models.held_out import validation_predictions, winner_intervals
 from deliverycli.models.kinds import Description, Predictor, kind_of
@@ -72,6 +72,9 @@ def run(study: Study, replayed: Study | None = None) -> Freezing:
         for candidate in (protocol.baseline, *losers):
             if candidate.name not in stored:
                 stored[candidate.name] = store(study, fit(as_selected, candidate, rows), rows)
+        for candidate in {one.name: one for one in frozen}.values():
+            if _runs_own_code(study, candidate) and not replayed:
+                _refuse_unrepeatable(as_selected, candidate, *stored[candidate.name], rows)
         baseline, baseline_bytes = stored[protocol.baseline.name]
         output.write(BASELINE, baseline_bytes)
         rivals = [
@@ -149,7 +152,7 @@ def _plain_median(study: Study, rows: Rows, baseline: str) -> float | None:
     ]
     if not plain or plain[0].name == baseline:
         return None
-    return float(fit_predictor(protocol, plain[0], rows, 1).predict(rows.frame[:1], 1)[0])
+    return training_median(protocol, rows)
 
 
 def _runs_own_code(study: Study, *candidates: Candidate) -> bool:
@@ -204,8 +207,30 @@ def _check_reload(
 ) -> None:
     """Some objects save but do not load, or load without part of their state."""
     reloaded = Predictor.from_bytes(bytes(content), description, study.base).predict(rows.frame, study.jobs)
-    if not np.allclose(reloaded, expected, rtol=1e-7, atol=1e-7 * np.abs(expected).max()):
+    if not _agree(reloaded, expected):
         raise CandidateError(
             f"candidate {description.candidate.name!r} predicts differently once it is stored and loaded.",
             "Keep all that it learns in plain attributes, and keep chance out of its predict.",
         )
+
+
+def _refuse_unrepeatable(
+    study: Study, candidate: Candidate, description: Description, content: Content, rows: Rows
+) -> None:
+    """Fits a user's estimator again, since a result could never be replayed if that gave another model."""
+    sample = load_split(study, "validation").take(slice(_ROWS_TO_COMPARE)).frame
+    first = Predictor.from_bytes(bytes(content), description, study.base).predict(sample, study.jobs)
+    second = fit(study, candidate, rows).predict(sample, study.jobs)
+    # A cluster may have made the first fit, with other arithmetic, so two made here settle a difference.
+    if not _agree(second, first) and not _agree(
+        fit(study, candidate, rows).predict(sample, study.jobs), second
+    ):
+        raise CandidateError(
+            f"candidate {candidate.name!r} gives another model each time it is fitted on the same rows, "
+            "so its test could not be replayed.",
+            "Seed whatever is random in its fit, as with np.random.default_rng(0).",
+        )
+
+
+def _agree(predicted: Floats, expected: Floats) -> bool:
+    return bool(np.allclose(predicted, expected, rtol=1e-7, atol=1e-7 * np.abs(expected).max()))

@@ -1,54 +1,70 @@
 """Score a tested model, or its refit, on labelled rows that it has never met."""
 
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from deliverycli.arrays import Floats
 from deliverycli.data.labelled import read_labelled
 from deliverycli.data.records import LeftOut
 from deliverycli.data.rows import Rows, stacked
-from deliverycli.errors import UsageError
-from deliverycli.evaluation.decay import Noise, RowErrors, noise_of, rises
+from deliverycli.errors import ChainError, UsageError
+from deliverycli.evaluation.decay import (
+    Mean,
+    RowErrors,
+    Summary,
+    change_point,
+    judge,
+    reference_of,
+    summarise,
+)
 from deliverycli.evaluation.evaluate import Predictions
+from deliverycli.evaluation.intervals import bounds
 from deliverycli.evaluation.loss import Loss, pinball
 from deliverycli.evaluation.numeric import numbers_of
-from deliverycli.evaluation.periods import PeriodScores, ends_of, periods_of, score_period
-from deliverycli.evaluation.records import Evaluation
+from deliverycli.evaluation.periods import PeriodScores, ends_of, month_starts, periods_of, score_period
+from deliverycli.evaluation.records import Evaluation, Intervals
 from deliverycli.evaluation.shifts import shifts
-from deliverycli.models.frozen import Frozen, open_at
+from deliverycli.models.frozen import Frozen, model_folder, open_at
+from deliverycli.models.held_out import held_out_predictions, held_out_rows
 from deliverycli.models.own_code import refuse_changed_code
 from deliverycli.models.scoring import load_predicted
 from deliverycli.progress import Progress
 from deliverycli.protocol.schema import Protocol
 from deliverycli.report.html import to_html
-from deliverycli.report.monitor import MONITOR, PAGE, Monitoring, monitor_page, verdict
+from deliverycli.report.monitor import MONITOR, PAGE, Monitoring, Reference, monitor_page, verdict
 from deliverycli.seal.keys import sketch_of
-from deliverycli.seal.live import Live, live_model
+from deliverycli.seal.live import TestedModel, live_model, tested_model
 from deliverycli.seal.monitoring import refuse_sealed, unmet_rows
 from deliverycli.seal.notes import note_monitoring
-from deliverycli.seal.records import TestResult
 from deliverycli.store.disk import replacing_folder, write_synced
 from deliverycli.store.splits import load_development, load_summary
 from deliverycli.store.steps import Step
-from deliverycli.store.stored import StoredStudy
-from deliverycli.store.study import Study, usable_cores
+from deliverycli.store.stored import StoredStudy, open_study
+from deliverycli.store.study import Study
 
 _ROUNDING = 1e-9  # of the target's size; smaller errors are arithmetic's, and their ratio means nothing
 
 
 def run(model: Path, data: Path, runs: Path, jobs: int | None, progress: Progress) -> Monitoring:
-    """`model` is a protocol, a study's folder, or its `freeze` or `refit` folder."""
-    study, live = _find(model, runs, jobs, progress)
-    path, freeze = study.path if study else None, live.chain.manifest(Step.FREEZE)
-    tested = StoredStudy.of(live.chain, freeze, path, jobs or usable_cores(), progress)
+    """`model` is a protocol or a study's folder, for the live model; or a `freeze` or `refit` folder."""
+    if not model.exists():
+        raise UsageError(
+            f"there is no file or folder {model}.",
+            "Give a protocol, a study's folder, or its freeze or refit folder.",
+        )
+    study = open_study(model, runs, jobs, progress)
+    live = _model_at(study, model)
+    tested = StoredStudy.of(live.chain, live.chain.manifest(Step.FREEZE), study.path, study.jobs, progress)
     with tested.locked(), progress.task("Scoring the new rows"):
+        tested.require(Step.TEST)
         frozen, manifest = open_at(live.folder, tested.base)
         refuse_changed_code(tested, frozen.recipe.model.candidate, manifest)
-        result = tested.result(Step.TEST, TestResult)
-        test = load_predicted(tested) if result.has_rows else None
-        rows, left_out = _new_rows(study or tested, tested, frozen, test, data)
+        test = load_predicted(tested) if live.result.has_rows else None
+        rows, left_out = _new_rows(study, tested, frozen, test, data)
         new = Predictions(rows, frozen.predicted(rows.frame, tested.jobs), {})
         found = _judge(tested, live, frozen, test, new, left_out)
         found = found.model_copy(update={"verdict": verdict(found)})
@@ -58,17 +74,16 @@ def run(model: Path, data: Path, runs: Path, jobs: int | None, progress: Progres
     return found
 
 
-def _find(model: Path, runs: Path, jobs: int | None, progress: Progress) -> tuple[Study | None, Live]:
-    if model.is_dir():
-        hint = "Give the protocol or the folder of a tested study; a copy of its model is not enough."
-        return None, live_model(model.resolve(), hint)
-    if not model.exists():
-        raise UsageError(
-            f"there is no file or folder {model}.",
-            "Give a protocol, a study's folder, or its freeze or refit folder.",
-        )
-    study = Study.open(model, runs, jobs, progress)
-    return study, live_model(study.folder, f"Test it first: {study.command('run', '--final')}")
+def _model_at(study: Study, path: Path) -> TestedModel:
+    """The live model, unless the path is a folder within the study's, which stands for that very model."""
+    if path.is_file() or path.resolve() == study.folder:
+        return live_model(study)
+    if tested := tested_model(model_folder(path.resolve()), open_at(path)[1]):
+        return tested
+    raise ChainError(
+        f"{path} holds no model that its study has tested, and no refit of one.",
+        "Give the protocol or the study's folder, for its live model.",
+    )
 
 
 def _new_rows(
@@ -88,30 +103,40 @@ def _new_rows(
 
 def _judge(
     tested: Study,
-    live: Live,
+    live: TestedModel,
     frozen: Frozen,
     test: Predictions | None,
     new: Predictions,
     left_out: list[LeftOut],
 ) -> Monitoring:
-    protocol, frame, result = tested.protocol, new.rows.frame, tested.result(Step.TEST, TestResult)
+    protocol, frame, result = tested.protocol, new.rows.frame, live.result
     evaluation, earlier = result.evaluation, test.rows.frame if test else load_development(tested).frame
     floor = _ROUNDING * (float(np.abs(earlier[protocol.target]).mean()) or 1)
-    reference = noise_of(_errors(protocol, test, floor)) if test else _as_recorded(evaluation, floor)
-    found = rises(reference, _errors(protocol, new, floor))
+    errors_of = partial(_errors, protocol, frozen.intervals, floor)
+    is_series = protocol.time is not None
+
+    backtests = errors_of(Predictions(held_out_rows(tested), held_out_predictions(tested)[1], {}))
+    in_test = summarise(errors_of(test), is_series) if test else _as_recorded(evaluation, floor)
+    reference, backtest_rows = reference_of(in_test, backtests, is_series)
+    judged = judge(in_test["error"], reference, errors := errors_of(new), is_series)
+
     parts = periods_of(new.rows, protocol.time)
+    edges = parts.searchsorted(np.arange(parts.max() + 2))
+    worse, since = frame, None
+    if judged.status == "decayed" and protocol.time:
+        worse = frame[change_point(reference["error"], errors, month_starts(frame[protocol.time])) :]
+        since = ends_of(worse, protocol.time)[0]
     start, end = ends_of(earlier, protocol.time) if test and protocol.time else ("", "")
     inputs = [name for name, extent in frozen.range.extents.items() if extent.kind != "text"]
 
     def scored(which: slice) -> PeriodScores:
         return score_period(protocol, frame[which], new.predicted[which], frozen.intervals, frozen.range)
 
-    edges = parts.searchsorted(np.arange(parts.max() + 2))
     return Monitoring(
         name=protocol.name,
         model=result.candidate,
         untested=live.is_refit,
-        folder=live.folder.relative_to(tested.folder).as_posix(),
+        folder=live.folder.resolve().relative_to(tested.folder.resolve()).as_posix(),
         target=protocol.target,
         unit=protocol.columns[protocol.target].unit,
         time=protocol.time,
@@ -130,30 +155,38 @@ def _judge(
         ),
         new=scored(slice(None)),
         periods=tuple(scored(slice(*ends)) for ends in pairwise(edges)),
-        rises=tuple(found),
-        decayed=any(rise.is_decay for rise in found),
-        moved=tuple(shifts(earlier, frame, inputs)),
+        reference=Reference(error=reference["error"].value, backtest_rows=backtest_rows),
+        rises=tuple(judged.rises),
+        status=judged.status,
+        decayed=judged.status == "decayed",
+        since=since,
+        more_rows=judged.more_rows,
+        moved=tuple(shifts(earlier, worse, inputs)),
         moved_since="test" if test else "development",
         left_out=tuple(left_out),
         page=str(tested.folder / MONITOR / PAGE),
     )
 
 
-def _errors(protocol: Protocol, predictions: Predictions, floor: float) -> RowErrors:
-    frame, residuals = predictions.rows.frame, predictions.predicted - predictions.observed(protocol)
-    values: Floats = pinball(residuals, protocol.quantile) if protocol.quantile else np.abs(residuals)
+def _errors(protocol: Protocol, intervals: Intervals, floor: float, predictions: Predictions) -> RowErrors:
+    """Each row's error, in the order of time, or else of the rows' units."""
+    frame, predicted, observed = predictions.rows.frame, predictions.predicted, predictions.observed(protocol)
+    residuals = predicted - observed
+    losses: Floats = pinball(residuals, protocol.quantile) if protocol.quantile else np.abs(residuals)
+    low, high = bounds(intervals, predicted, frame)
     weights = Loss.of(protocol, frame).normalised().weights
-    times = numbers_of(frame[protocol.time]) if protocol.time else None
-    order = np.arange(len(frame)) if times is None else np.argsort(times, kind="stable")
-    return RowErrors(
-        np.maximum(values, floor)[order],
-        np.ones(len(frame)) if weights is None else weights[order],
-        predictions.rows.units[order],
-        None if times is None else times[order],
+    clusters = numbers_of(frame[protocol.time]) if protocol.time else pd.factorize(predictions.rows.units)[0]
+    errors = RowErrors(
+        losses=np.maximum(losses, floor),
+        residuals=np.where(np.abs(residuals) > floor, residuals, 0),
+        misses=np.where(np.isnan(low), np.nan, (observed < low - floor) | (observed > high + floor)),
+        weights=np.ones(len(frame)) if weights is None else weights,
+        clusters=clusters.astype(np.float64),
     )
+    return errors[np.argsort(clusters, kind="stable")]
 
 
-def _as_recorded(test: Evaluation, floor: float) -> Noise:
-    """Where a custodian kept the single rows back, they are taken to vary as the new ones do."""
+def _as_recorded(test: Evaluation, floor: float) -> Summary:
+    """A test's mean error where a custodian kept the single rows back. Other rows must give its variance."""
     rows = test.n * test.bootstrap.effective_units / test.bootstrap.units
-    return Noise(max(test.model[test.plain_error] or 0, floor), rows)
+    return {"error": Mean(max(test.model[test.plain_error] or 0, floor), rows)}

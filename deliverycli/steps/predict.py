@@ -19,8 +19,10 @@ from deliverycli.progress import Progress
 from deliverycli.protocol.columns import Column
 from deliverycli.seal.destination import check_destination
 from deliverycli.seal.guards import check_prediction
+from deliverycli.seal.live import labelled
 from deliverycli.store.chain import Chain
 from deliverycli.store.disk import replacing_file
+from deliverycli.store.steps import Step
 from deliverycli.store.stored import StoredStudy
 from deliverycli.store.study import Study, usable_cores
 
@@ -51,10 +53,12 @@ def run(
     """
     if folder:
         frozen, manifest = open_at(folder, study.base)
-        refuse_changed_code(study, frozen.recipe.model.candidate, manifest)
+        as_frozen = StoredStudy.of(study.chain, manifest, study.path, study.jobs, study.progress)
+        refuse_changed_code(as_frozen, frozen.recipe.model.candidate, manifest)
     else:
-        frozen = frozen_in(study)
+        frozen, manifest = frozen_in(study), study.chain.manifest(Step.FREEZE)
         mention_refit(study)
+    frozen = labelled(frozen, model_folder(folder or study.folder), manifest)
     if isinstance(output, Path):
         _check_output(study, data, output, folder)
     check_prediction(study, data, frozen.recipe.columns, disclosure)
@@ -68,6 +72,7 @@ def run(
     return Predicting(
         model=frozen.recipe.model.candidate.name,
         untested=frozen.recipe.untested,
+        exploratory=frozen.recipe.exploratory,
         rows=rows,
         out_of_range=flagged,
         level=frozen.intervals.level if frozen.intervals.half_widths else None,

@@ -27,6 +27,7 @@ def run(study: Study) -> Refitting:
     protocol, freezing = study.protocol, study.result(Step.FREEZE, Freezing)
     test, development = _opened(study), load_development(study)
     rows, winner = joined(development, test.rows), protocol.candidate(freezing.model)
+    exploratory = study.result(Step.TEST, TestResult).receipt.standing == "exploratory" or None
     both = [winner, protocol.baseline]
     with study.publish(Step.REFIT) as output, recording_own_files(study, both, output):
         predictor = freeze.fit(study, winner, rows)
@@ -35,7 +36,9 @@ def run(study: Study) -> Refitting:
         recipe = freeze.recipe_of(study, rows, model, baseline, _intervals(study, test, rows, predictor))
         output.write(MODEL, model_bytes)
         output.write(BASELINE, baseline_bytes)
-        output.write(RECIPE, recipe.model_copy(update={"untested": True}).to_json())
+        output.write(
+            RECIPE, recipe.model_copy(update={"untested": True, "exploratory": exploratory}).to_json()
+        )
         output.write(FITTED, _met(study, recipe, development, test.rows).to_json())
         output.write(BACKGROUND, background_file(rows.frame[protocol.inputs_of(winner)]))
         refitting = Refitting(
@@ -46,6 +49,7 @@ def run(study: Study) -> Refitting:
             refit=True,
             slices=(),
             require=(),
+            exploratory=exploratory,
         )
         output.result(refitting)
     return refitting

@@ -16,17 +16,19 @@ from deliverycli.errors import ChainError, SealError
 from deliverycli.format_1.protocol import as_format_1
 from deliverycli.format_1.records import RELEASE
 from deliverycli.format_1.replay import is_expected, is_format_1
+from deliverycli.ledger.entries import scorings
 from deliverycli.ledger.records import TOLERANCE
-from deliverycli.models.frozen import frozen_at
+from deliverycli.models.frozen import open_at
 from deliverycli.models.scoring import Predicted, load_predicted
 from deliverycli.protocol.sources import Simulation
 from deliverycli.seal.claim import Claimant
 from deliverycli.seal.procedure import rehearse
 from deliverycli.seal.records import TestResult
-from deliverycli.seal.results import claim_in
+from deliverycli.seal.results import claim_in, entries_in
 from deliverycli.seal.sealed_rows import open_sealed
 from deliverycli.seal.withholding import withheld
 from deliverycli.steps.runner import Options, execute
+from deliverycli.steps.test import evaluate_claim
 from deliverycli.steps.verify import Verified
 from deliverycli.store.changes import differences
 from deliverycli.store.manifest import RESULT
@@ -102,21 +104,20 @@ def _take_stored(study: Study, again: Study, step: Step) -> None:
 
 
 def _by_refit(study: Study) -> Floats:
-    refit = frozen_at(study.folder / Step.REFIT, study.base)
+    refit, _ = open_at(study.folder / Step.REFIT, study.base)
     return refit.predicted(load_predicted(study).rows.frame, study.jobs)
 
 
 def _test_differences(study: Study, again: Study) -> list[str]:
-    claim = claim_in(study.chain)
+    (scoring,) = scorings(entries_in(study.chain))
+    claim = scoring.claim
     try:
         rows = open_sealed(again, claim, Claimant(again, rehearse(again)).procedure_as_in(claim))
     except SealError as refusal:
         return [refusal.message]
     result, fresh = study.result(Step.TEST, TestResult), Predicted.of_test_rows(again, rows)
     # Format 1 learned prediction intervals in another way, so those that it froze are used.
-    now = fresh.evaluate(
-        study if is_format_1(study.chain, Step.FREEZE) else again, widen=not claim.is_format_1
-    )
+    now, _ = evaluate_claim(study if is_format_1(study.chain, Step.FREEZE) else again, scoring, fresh)
     if not result.has_rows:
         now = withheld(study, claim, now, fresh)
     found = _figure_differences(

@@ -67,7 +67,7 @@ def execute(study: Study, step: Step, options: Options) -> None:
         case Step.DATA:
             from deliverycli.steps import data
 
-            data.run(study, may_reuse=options.is_replay or options.asked.standing != "confirmatory")
+            data.run(study, options.asked.standing != "confirmatory", options.is_replay)
         case Step.AUDIT:
             from deliverycli.steps import audit
 
@@ -160,19 +160,31 @@ def failed_check(study: Study, step: Step) -> CheckFailed | None:
             f"the audit found {count(len(errors), 'error')}: {checks}.",
             f"Follow each remedy, then: {study.command('run')}",
         )
-    if step == Step.TEST and (failed := study.result(step, TestResult).evaluation.failed_requirements):
+    if step == Step.TEST and not (test := study.result(step, TestResult).evaluation).passed:
+        faults = [str(one) for one in test.incomplete]
+        if failed := test.failed_requirements:
+            faults.append(f"the test result does not meet {listing(line.condition for line in failed)}")
         return CheckFailed(
-            f"the test result does not meet {listing(line.condition for line in failed)}.",
-            "The result stands. A better model needs new test rows, or is exploratory.",
+            f"{'; '.join(faults)}.",
+            "The result stands, and this model does not go live. "
+            "A better model needs new test rows, or is exploratory.",
         )
     return None
 
 
 def _is_up_to_date(study: Study, step: Step, options: Options) -> bool:
-    """A custodian may release the rows of a test that is done, which replays it."""
-    if study.is_done(step) and step == Step.TEST and options.release_rows:
+    if not study.is_done(step):
+        return False
+    # A custodian may release the rows of a test that is done, which replays it.
+    if step == Step.TEST and options.release_rows:
         return study.result(step, TestResult).has_rows
-    return study.is_done(step)
+    # Until the test, another model may go live, which no file of the study would show.
+    if step == Step.FREEZE and study.result(step, Freezing).previous and not study.is_done(Step.TEST):
+        from deliverycli.seal.live import known_scorings
+        from deliverycli.seal.rivals import is_previous_outdated
+
+        return not is_previous_outdated(study, known_scorings(study))
+    return True
 
 
 def _check_ancestry(study: Study, step: Step) -> None:

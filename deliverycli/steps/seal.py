@@ -15,7 +15,7 @@ from deliverycli.models.own_code import declared_sources
 from deliverycli.protocol.sources import Files, Reading
 from deliverycli.seal import age
 from deliverycli.seal.custody import as_table, history_rows, lock, terms_of
-from deliverycli.seal.guards import check_split
+from deliverycli.seal.guards import check_split, refuse_stray_dates
 from deliverycli.seal.records import FEWEST_SHOWN, SEAL_RECORD, Handover, SealRecord
 from deliverycli.seal.sealed_rows import SealedKeys
 from deliverycli.store.disk import replacing_folder, write_synced
@@ -48,6 +48,7 @@ def run(study: Study, to: str, output: Path) -> Handover:
     with study.progress.task("Sealing the rows"):
         dataset = make_dataset(protocol, study.base.joinpath, study.jobs, spells_unlisted=True)
         splits, summary = dataset.selections, dataset.summary
+        refuse_stray_dates(protocol, splits)
         if summary.rows["test"] < FEWEST_SHOWN:
             raise DataError(
                 f"the test has {count(summary.rows['test'], 'row')}, and needs {FEWEST_SHOWN} or more.",

@@ -1,7 +1,10 @@
 """Show what is done, stale or altered, and the next command."""
 
-from deliverycli.models.records import UNTESTED
+from deliverycli.errors import ChainError, LedgerError
+from deliverycli.ledger.records import Standing
+from deliverycli.models.records import EXPLORATORY, UNTESTED, Refitting
 from deliverycli.records import Record
+from deliverycli.seal.live import find_live
 from deliverycli.seal.records import TestResult
 from deliverycli.steps.runner import failed_check
 from deliverycli.store.archive import kept_chains
@@ -19,10 +22,20 @@ class StepStatus(Record):
     digest: str | None
 
 
+class LiveStatus(Record):
+    model: str
+    untested: bool  # it is the tested model's refit
+    date: str  # of its test
+    standing: Standing
+    folder: str
+
+
 class Status(Record):
     name: str
     steps: tuple[StepStatus, ...]
     kept: tuple[str, ...]  # the folders of models that were scored and then replaced
+    live: LiveStatus | None
+    live_problem: str | None  # why the live model cannot be found, and what to do
     next: str | None
 
 
@@ -42,13 +55,39 @@ def run(study: Study) -> Status:
             )
         )
     kept = tuple(str(chain.root) for chain in kept_chains(study.folder))
-    return Status(name=study.protocol.name, steps=tuple(steps), kept=kept, next=next_command(study))
+    try:
+        live, problem = _live(study), None
+    except (ChainError, LedgerError) as failure:
+        live, problem = None, str(failure)
+    return Status(
+        name=study.protocol.name,
+        steps=tuple(steps),
+        kept=kept,
+        live=live,
+        live_problem=problem,
+        next=next_command(study),
+    )
+
+
+def _live(study: Study) -> LiveStatus | None:
+    if (live := find_live(study)) is None:
+        return None
+    result = live.result
+    return LiveStatus(
+        model=result.candidate,
+        untested=live.is_refit,
+        date=result.receipt.date,
+        standing=result.receipt.standing,
+        folder=str(live.folder),
+    )
 
 
 def _standing(study: Study, step: Step) -> str | None:
     if step == Step.TEST:
         return study.result(step, TestResult).receipt.standing
-    return UNTESTED if step == Step.REFIT else None
+    if step == Step.REFIT:
+        return f"{UNTESTED}, {EXPLORATORY}" if study.result(step, Refitting).exploratory else UNTESTED
+    return None
 
 
 def next_command(study: Study) -> str | None:

@@ -1,8 +1,12 @@
 """Claim the test rows in the ledger, then open and score them."""
 
 from deliverycli.errors import Failure
+from deliverycli.evaluation.loss import Loss
+from deliverycli.evaluation.metrics import score
+from deliverycli.evaluation.records import Evaluation
+from deliverycli.ledger.entries import Scoring
 from deliverycli.ledger.local_state import declared_label, refuse_throwaway_ledger
-from deliverycli.ledger.records import Receipt, Ruling
+from deliverycli.ledger.records import Headline, Receipt, Ruling
 from deliverycli.models.records import Freezing
 from deliverycli.models.scoring import Predicted
 from deliverycli.seal.age import is_ssh_key
@@ -38,11 +42,11 @@ def run(
     with study.progress.task("Scoring the test rows"):
         rows = open_sealed(study, scoring.claim, claimant.procedure_as_in(scoring.claim))
         predicted = Predicted.of_test_rows(study, rows)
-        evaluation = predicted.evaluate(study, widen=not scoring.claim.is_format_1)
-    result_entry = claimant.record(scoring, headline_of(evaluation))
+        evaluation, headline = evaluate_claim(study, scoring, predicted)
     has_rows = release_rows or not study.has_custodian
     if not has_rows:
         evaluation = withheld(study, scoring.claim, evaluation, predicted)
+    result_entry = claimant.record(scoring, headline, evaluation)
 
     receipt = Receipt(
         **dict(scoring.claim.ruling),
@@ -70,3 +74,18 @@ def run(
             if signer:
                 output.write(SIGNATURE, sign(statement, signer))
     return result
+
+
+def evaluate_claim(study: Study, scoring: Scoring, predicted: Predicted) -> tuple[Evaluation, Headline]:
+    """The test's evaluation, and the headline that must agree with any in the ledger.
+
+    If the previous model's files are lost, the evaluation is the ledger's, and only the score is computed.
+    """
+    if not study.result(Step.FREEZE, Freezing).recorded_rival:
+        evaluation = predicted.evaluate(study, widen=not scoring.claim.is_format_1)
+        return evaluation, headline_of(evaluation)
+    assert scoring.result and scoring.result.previous, "freeze found the record there"
+    protocol, recorded = study.protocol, scoring.result.previous.evaluation
+    loss = Loss.of(protocol, predicted.rows.frame)
+    own = score(recorded.metric, predicted.observed(protocol), predicted.predicted, loss)
+    return recorded, headline_of(recorded).model_copy(update={"model": own})

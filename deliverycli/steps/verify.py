@@ -10,7 +10,7 @@ from deliverycli.errors import ChainError, Failure, LedgerError
 from deliverycli.ledger.entries import Entry, scorings
 from deliverycli.ledger.local_state import LocalState, is_shared
 from deliverycli.ledger.records import Claim, Receipt, Result, Ruling
-from deliverycli.models.records import UNTESTED
+from deliverycli.models.records import UNTESTED, Freezing
 from deliverycli.records import Record, stored_as
 from deliverycli.seal.binding import code_digest, code_files, files_digest, plan_digests
 from deliverycli.seal.records import TestResult, headline_of
@@ -179,7 +179,9 @@ def _check_binding(study: Study, chain: Chain) -> None:
         for name, digest in plan_digests(chain).items()
         if claimed.settings.get(name) != digest
     ]
-    has_code = is_current and all((study.base / name).is_file() for name in code_files(chain))
+    # The claim's digest of the code covers that of every rival, so it cannot be made without one of them.
+    is_whole = is_current and not chain.result(Step.FREEZE, Freezing).recorded_rival
+    has_code = is_whole and all((study.base / name).is_file() for name in code_files(chain))
     if claimed.code and has_code and claimed.code != code_digest(chain, study.base):
         changed.append("its estimator's code or files differ")
     if not changed and claimed.files not in (None, files_digest(chain)):

@@ -58,6 +58,13 @@ class Chain:
             self._alone[step] = self._examine(step)
         return self._alone[step]
 
+    def as_stored(self) -> "Chain":
+        """The same folders, judged without the protocol and the source files. Nothing is hashed again."""
+        plain = Chain(self.root)
+        for step, link in self._alone.items():
+            plain._alone[step] = Link(step, "done", (), link.manifest) if link.state == "stale" else link
+        return plain
+
     def parents_for(self, step: Step) -> dict[Step, str]:
         """The digests of the manifests that the step would read now."""
         done = (parent for parent in STUDY_STEPS if self.link(parent).state == "done")

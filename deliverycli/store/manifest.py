@@ -9,7 +9,7 @@ from deliverycli.records import Record
 from deliverycli.store.hashing import as_hashed, value_sha256
 from deliverycli.store.steps import Step
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "manifest.json"
 RESULT = "result.json"
 

@@ -16,6 +16,7 @@ COLUMNS = {
 }
 CANDIDATES = [{"name": "line", "model": "ridge"}]
 RIVALS = {"compare": [{"name": "live", "frozen": "previous"}], "bootstrap": {"resamples": 200}}
+GATED = RIVALS | {"require": ["mae < 1.1 * compare.live.mae"]}
 
 
 def month(number, noise=1.0, price=0.0, each_day=8):

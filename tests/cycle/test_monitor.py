@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 
 import deliverycli
-from tests.cycle.shop import CANDIDATES, COLUMNS, Shop, month
+from tests.cycle.shop import CANDIDATES, COLUMNS, RIVALS, Shop, month
 from tests.harness import run_cli
+from tests.ledger.world import move_to, refusal
 
 OTHER = [{"name": "line", "model": "ridge", "penalty": 30}]
 
@@ -36,15 +37,43 @@ def test_each_month_is_scored_as_the_model_predicts_it(shop):
     assert (found["test"]["start"], found["test"]["n"], found["decayed"]) == ("2024-04-01", 240, False)
 
 
-def test_decay_fails_the_command_and_leaves_a_page(shop):
-    shop.append(month(4, noise=1.6))
+def test_decay_fails_the_command_and_says_since_when_why_and_what_to_do(shop):
+    shop.append(month(4), month(5, noise=1.6, price=3))
 
-    result = shop.cli("monitor", shop.file)
+    result = shop.monitor()
 
-    assert result.exit_code == 1
-    assert "It has decayed" in " ".join(result.stdout.split())
+    found = result.json
+    assert (result.exit_code, found["status"], found["since"]) == (1, "decayed", "2024-06-01")
+    assert found["verdict"].startswith("Worse since 1 June 2024. The input price rose, from ")
+    assert "Train it again" in found["verdict"]
     page = (shop.folder / "monitor" / "monitor.html").read_text("utf-8")
+    assert "Worse since 1 June 2024. The input price rose" in page
     assert (page.count("<svg"), "could not be drawn" in page) == (4, False)
+
+
+def test_too_few_rows_say_how_many_more_are_needed(shop):
+    rows = month(4)
+    few = shop.monitor(shop.save(rows[:3]))
+    assert (few.exit_code, few.json["status"], few.json["decayed"]) == (0, "too_few_rows", False)
+    assert f"about {(more := few.json['more_rows'])} more rows" in few.json["verdict"]
+    assert shop.monitor(shop.save(rows[: 3 + 2 * more])).json["status"] == "steady"
+
+
+def test_an_input_that_went_missing_is_the_first_thing_to_mend(shop):
+    found = shop.monitor(shop.save(month(4).assign(price=np.nan))).json
+    assert "price is now missing in 100% of rows" in found["verdict"]
+    assert "Find out why price went missing" in found["verdict"]
+
+
+def test_a_doubled_error_shows_in_thirty_daily_rows(tmp_path):
+    shop = Shop.opened(tmp_path, 1)
+    pd.concat(month(number, each_day=1) for number in range(12)).to_csv(shop.file, index=False)
+    shop.score()
+    statuses = [
+        [shop.monitor(shop.save(month(later, noise, each_day=1))).json["status"] for later in range(12, 16)]
+        for noise in (1, 2)
+    ]
+    assert statuses == [["steady"] * 4, ["decayed"] * 4]
 
 
 def test_any_name_of_the_model_and_either_file_give_the_same(shop):
@@ -103,6 +132,9 @@ def test_a_file_with_nothing_new_is_refused(shop):
         ({"selection": {"refit": True}}, "`selection`"),
         ({"columns": COLUMNS | {"square": {"formula": "price * price"}}}, "`columns`"),
         ({"data": {"path": "rows.csv", "test_last": "1mo", "where": "price < 14"}}, "`data.where`"),
+        ({"data": {"path": "rows.csv", "test_last": "10d"}}, "`data.test_last`"),
+        ({"selection": {"metric": "rmse"}}, "`selection`"),
+        ({"test": RIVALS | {"require": ["mae < 3"]}}, "`test`"),
     ],
 )
 def test_a_choice_after_the_look_is_in_doubt_on_any_machine(shop, edit, named, tmp_path, monkeypatch):
@@ -114,6 +146,35 @@ def test_a_choice_after_the_look_is_in_doubt_on_any_machine(shop, edit, named, t
 
     assert refused.exit_code == 4
     assert f"{named} changed after that" in " ".join(refused.stderr.split())
+
+
+def test_deleting_monitored_rows_from_the_file_is_in_doubt(shop):
+    may = month(4)
+    shop.monitor(shop.save(may))
+    shop.append(may[~may["day"].between("2024-05-10", "2024-05-15")])
+    refused = shop.cli("run", "--final")
+    assert refused.exit_code == 4
+    assert "the set of monitored rows in the data changed" in " ".join(refused.stderr.split())
+
+
+def test_more_rows_or_another_file_name_after_the_look_cost_nothing(shop):
+    shop.append(month(4), month(5)[:100])
+    shop.monitor()
+    shop.append(month(5)[100:])
+    shop.file.rename(shop.root / "june.csv")
+    shop.write(data={"path": "june.csv", "test_last": "1mo"})
+    assert shop.score()["test"]["standing"] == "confirmatory"
+
+
+@pytest.mark.parametrize("by_folder", [False, True])
+def test_a_look_reaches_another_clone_through_the_shared_ledger(shop, tmp_path, by_folder):
+    shop.write(ledger={"folder": str(tmp_path / "shared")}).ok("ledger create")
+    shop.ok("test")
+    shop.append(month(4))
+    other = Shop(shutil.copytree(shop.root, tmp_path / "other"))
+    shop.monitor(model=shop.folder if by_folder else None)
+    move_to(tmp_path / "elsewhere")
+    assert "an earlier monitor" in refusal(other.write(candidates=OTHER))
 
 
 def test_a_second_look_clears_no_doubt_and_a_reason_or_going_back_does(shop, tmp_path, monkeypatch):

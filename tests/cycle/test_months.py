@@ -124,6 +124,7 @@ def test_a_damaged_previous_model_is_not_left_out_in_silence(shop):
     shop.append(month(4))
     for step in ("split", "audit", "select"):
         shop.ok(step)
+    shutil.rmtree(shop.folder / "test")
     next(shop.folder.glob("scored/*/test/predictions.csv")).write_text("saved again")
     result = shop.cli("freeze")
     assert result.exit_code == 3 and "predictions.csv has changed" in result.stderr

@@ -1,63 +1,101 @@
 """Decay and shifts, against SciPy and planted changes. benchmarks/decay.py measures the rates."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
-from deliverycli.evaluation.decay import RowErrors, noise_of, rises, student_quantile
+from benchmarks.decay import hard_days, normal, shared_shocks
+from deliverycli.evaluation.decay import RowErrors, change_point, judge, reference_of, summarise
 from deliverycli.evaluation.shifts import shifts
 
 
-def errors(values, is_dated=False):
-    places = np.arange(len(values))
-    return RowErrors(np.abs(values), np.ones(len(values)), places, places * 1.0 if is_dated else None)
+def errors(residuals, each_time=1, half_width=np.nan):
+    residuals = np.asarray(residuals, float)
+    misses = np.where(np.isnan(half_width), np.nan, np.abs(residuals) > half_width)
+    clusters = np.arange(len(residuals)) // each_time * 1.0
+    return RowErrors(np.abs(residuals), residuals, misses, np.ones(len(residuals)), clusters)
 
 
-def alarms(tested, new, is_dated=False):
-    return [rise.is_decay for rise in rises(noise_of(errors(tested, is_dated)), errors(new, is_dated))]
-
-
-@pytest.mark.parametrize("freedom", [9, 18, 80, 5000])
-def test_the_quantile_is_students(freedom):
-    assert student_quantile(0.002, freedom) == pytest.approx(stats.t.isf(0.002, freedom), rel=0.01)
+def judged(tested, new, backtests=(), is_series=False, **options):
+    test = summarise(errors(tested, **options), is_series)
+    reference, _ = reference_of(test, errors(backtests, **options), is_series)
+    return judge(test["error"], reference, errors(new, **options), is_series)
 
 
 def test_the_noise_of_independent_rows_is_their_standard_error():
     values = np.abs(np.random.default_rng(0).normal(size=300))
-    noise = noise_of(errors(values))
-    assert np.sqrt(noise.variance / noise.rows) == pytest.approx(stats.sem(values) / values.mean())
+    mean = summarise(errors(values), is_series=False)["error"]
+    assert np.sqrt(mean.variance / mean.rows) == pytest.approx(stats.sem(values) / values.mean())
 
 
-def test_a_rise_of_a_fifth_is_mostly_caught_and_none_is_seldom_seen():
-    draws = np.random.default_rng(0).normal(size=(200, 2500))
-    found = [sum(any(alarms(d[:2000], rise * d[2000:])) for d in draws) for rise in (1, 1.2)]
-    assert found[0] <= 3
-    assert found[1] >= 185
+def test_the_limit_for_exponential_errors_is_the_exact_one():
+    tested, new = (stats.expon.ppf((np.arange(rows) + 0.5) / rows) for rows in (2000, 900))
+    exact = stats.f.isf(0.04 / 12, 2 * len(new), 2 * len(tested))
+    assert judged(tested, new).rises[0].limit == pytest.approx(exact, rel=0.002)
 
 
-def test_good_months_do_not_hide_a_bad_one():
+@pytest.mark.parametrize(
+    ("draw", "rows", "each_time", "least"),
+    [(normal, 30, 1, 0.87), (partial(shared_shocks, 0.5, 0), 40, 10, 0.8)],
+    ids=["daily rows", "ten stores"],
+)
+def test_a_doubled_error_is_mostly_caught_and_a_steady_one_is_not(draw, rows, each_time, least):
+    generator = np.random.default_rng(0)
+    draws = [np.split(draw(generator, 5 * rows), [rows, 2 * rows]) for _ in range(200)]
+    steady, doubled = (
+        np.mean([judged(a, times * b, c, True, each_time=each_time).status == "decayed" for a, b, c in draws])
+        for times in (1, 2)
+    )
+    assert (steady <= 0.01, doubled >= least) == (True, True)
+
+
+def test_the_backtests_outweigh_a_lucky_test_and_not_a_change_of_level():
+    tested, new, backtests = np.split(np.random.default_rng(0).normal(size=3600), [300, 600])
+    tested, new, backtests = (part / np.abs(part).mean() for part in (tested, new, backtests))
+    assert judged(0.88 * tested, 1.08 * new).status == "decayed"
+    assert judged(0.88 * tested, 1.08 * new, backtests).status == "steady"
+    assert judged(tested, new, 0.5 * backtests).status == "steady"
+    assert judged(tested, 1.5 * new, 2 * backtests).status == "decayed"
+
+
+def test_coverage_shows_what_heavy_tails_hide_from_the_mean():
+    tested, new = np.random.default_rng(0).normal(size=(2, 200))
+    tested[::50], new[::50] = 60, 60
+    assert judged(tested, 2 * new).status != "decayed"
+    assert judged(tested, 2 * new, half_width=1.65).rises[0].signs == ("coverage",)
+
+
+def test_good_months_do_not_hide_a_bad_one_and_its_start_is_found():
     tested, new = np.random.default_rng(0).normal(size=(2, 10_000))
     new[-500:] *= 1.3
-    found = alarms(tested, new)
-    assert (found[0], found[-1]) == (False, True)
+    rises = judged(tested, new).rises
+    assert (rises[0].signs, rises[-1].signs) == ((), ("error",))
+    reference = summarise(errors(tested), is_series=False)["error"]
+    assert change_point(reference, errors(new), np.array([0])) == pytest.approx(9500, abs=100)
 
 
 def test_hard_days_are_no_decay():
     generator = np.random.default_rng(0)
-    draws = generator.normal(size=(60, 1440)) * generator.lognormal(0, 0.5, (60, 60)).repeat(24, axis=1)
-    blind, aware = (sum(any(alarms(d[:720], d[720:], is_dated)) for d in draws) for is_dated in (False, True))
+    draws = [np.split(hard_days(generator, 1440), 2) for _ in range(100)]
+    blind, aware = (
+        sum(judged(*draw, is_series=is_series).status == "decayed" for draw in draws)
+        for is_series in (False, True)
+    )
     assert (blind > 5, aware <= 1) == (True, True)
 
 
 def test_a_gross_failure_does_not_pass_for_noise():
     tested, new = np.random.default_rng(0).normal(size=(2, 300))
     new[-20:] *= 100
-    assert alarms(tested, new, is_dated=True) == [True]
+    assert judged(tested, new, is_series=True).rises[0].signs
 
 
 def test_one_row_against_one_is_not_judged():
-    assert rises(noise_of(errors([1.0])), errors([9.0]))[0].limit is None
+    found = judged([1.0], [9.0])
+    assert (found.status, found.rises[0].limit, found.more_rows) == ("too_few_rows", None, None)
 
 
 def test_only_the_inputs_that_moved_are_named():
@@ -75,4 +113,4 @@ def test_only_the_inputs_that_moved_are_named():
 
     assert found.keys() == {"higher", "lost", "town"}
     assert (found["lost"].values, found["lost"].before, found["lost"].after) == ("missing", 0, 0.5)
-    assert found["town"].values == "new"
+    assert (found["town"].values, found["higher"].direction, found["lost"].direction) == ("new", "rose", None)

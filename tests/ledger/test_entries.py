@@ -90,7 +90,7 @@ def test_an_entry_that_could_not_be_read_is_never_written(contents, home):
 
 
 def test_a_newer_format_gets_a_clear_message(scored, home):
-    (home / "ledger" / "000003.json").write_bytes(signed({"format": 3, "anything": "else"}))
+    (home / "ledger" / "000003.json").write_bytes(signed({"format": 4, "anything": "else"}))
     message = refusal(scored.write(candidates=ridge(1)), exit_code=5)
-    assert "has format 3" in message
+    assert "has format 4" in message
     assert "upgrade deliverycli" in message

@@ -35,7 +35,7 @@ def test_whoever_may_read_the_folder_may_read_its_entries(tmp_path, private_umas
     study = study_on(tmp_path / "share", folder, ".")
     study.ok("ledger create")
     score(study)
-    assert [rights(file) for file in (tmp_path / "share").iterdir()] == [entry] * 3
+    assert [rights(file) for file in (tmp_path / "share").iterdir()] == [entry] * 4
     assert rights(tmp_path / "share") == folder
 
 

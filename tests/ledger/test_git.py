@@ -62,7 +62,7 @@ def test_the_checkout_is_left_alone_even_from_inside_a_hook(tmp_path, monkeypatc
         score(study)
     assert files_in(checkout / ".git") == before
     assert git(tmp_path / "remote.git", "for-each-ref", "--format=%(refname)") == f"refs/heads/{BRANCH}"
-    assert git(tmp_path / "remote.git", "rev-list", "--count", BRANCH) == "3"
+    assert git(tmp_path / "remote.git", "rev-list", "--count", BRANCH) == "4"
 
 
 def test_a_protected_branch_takes_entries(tmp_path):
@@ -186,16 +186,32 @@ def test_read_access_is_enough_to_replay_and_verify_but_not_to_score(study, host
     reader.ok("verify", "--replay")
 
 
+def test_a_look_waits_until_the_ledger_can_be_written(study, host, tmp_path):
+    reader = sign_in(clone(study, tmp_path / "b"), host, READER)
+    reader.ok("split"), reader.ok("audit")
+    waiting = reader.cli("select")
+    assert (waiting.exit_code, "waits on this machine" in waiting.stderr) == (0, True)
+    assert study.ok("ledger show")["entries"] == 1
+
+    freeze(study.write(data={"path": "orders.csv", "seed": 5}))
+
+    assert study.ok("ledger show")["entries"] == 3
+    move_to(tmp_path / "machine")
+    assert "an earlier select" in refusal(study)
+
+
 @pytest.mark.parametrize("faults", [["lose the answer"] * 2, ["lose the request", None, "lose the request"]])
 def test_a_push_that_goes_astray_is_written_exactly_once(study, host, faults):
+    freeze(study)
     host.push_faults = list(faults)
     result = score(study)
     assert (result["standing"], result["replay"], host.push_faults) == ("confirmatory", False, [])
-    assert study.ok("ledger show")["entries"] == 3
+    assert study.ok("ledger show")["entries"] == 4  # its start, the look by select, the claim and the result
 
 
 @pytest.mark.parametrize("sound_pushes", [0, 1], ids=["claim", "result"])
 def test_after_a_push_of_unknown_fate_only_the_same_model_can_finish(study, host, tmp_path, sound_pushes):
+    freeze(study)
     host.push_faults = [None] * sound_pushes + ["lose the answer and go down"]
     assert "503" in refusal(study, exit_code=5)
     host.down = False

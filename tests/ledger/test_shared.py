@@ -75,7 +75,7 @@ def test_another_machine_replays_and_cannot_score_another_model(shared, tmp_path
     other = clone(shared, tmp_path / "b")
     assert "are spent" in refusal(other.write(candidates=ridge(1)))
     assert score(other.write(candidates=ridge(0.01)))["replay"]
-    assert other.ok("ledger show")["entries"] == 3
+    assert other.ok("ledger show")["entries"] == 4
     assert other.ok("ledger create")["added"] == 0
 
 
@@ -119,7 +119,7 @@ def test_an_unreachable_ledger_opens_no_row(study, place, rows_stay_sealed):
     ("change", "said"),
     [
         (edit("000001.json"), "has changed"),
-        (edit("000002.json"), "has changed"),
+        (edit("000003.json"), "has changed"),
         (remove("000001.json"), "is missing"),
     ],
     ids=["edit", "edit of the last", "gap"],
@@ -132,7 +132,7 @@ def test_damage_shows_on_any_machine(shared, kind, place, tmp_path, rows_stay_se
 
 
 def test_a_rewound_ledger_is_refused_until_its_entries_are_put_back(shared, kind, place, home, tmp_path):
-    rewrite(kind, place, remove("000001.json", "000002.json"))
+    rewrite(kind, place, remove("000002.json", "000003.json"))
     other = clone(shared, tmp_path / "b").write(candidates=ridge(1))
     assert "rewound" in refusal(other, exit_code=5)
     move_to(tmp_path / "reviewer")
@@ -158,7 +158,7 @@ def test_a_folder_is_found_from_the_protocol_and_ignores_strays(tmp_path):
     study.ok("ledger create")
     (tmp_path / "shared" / "README.txt").write_text("Do not edit.")
     freeze(study).ok("test")
-    assert len(list((tmp_path / "shared").glob("*.json"))) == 3
+    assert len(list((tmp_path / "shared").glob("*.json"))) == 4
 
 
 @pytest.mark.parametrize("kind", ["folder", "git"])

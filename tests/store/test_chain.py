@@ -164,7 +164,7 @@ def test_a_scored_chain_is_kept_whole_when_work_goes_on(frozen):
 
 def test_a_newer_format_is_named(frozen):
     path = frozen.folder / "freeze" / "manifest.json"
-    values = json.loads(path.read_text()) | {"format": 3}
+    values = json.loads(path.read_text()) | {"format": 4}
     del values["digest"]
     path.write_text(json.dumps(values | {"digest": value_sha256(values)}))
     result = frozen.cli("test")

@@ -4,11 +4,12 @@ import math
 import shlex
 from pathlib import Path
 
-from deliverycli.cli.layout import Parts, heading, paragraph, table, unbroken
+from deliverycli.cli.layout import Parts, heading, paragraph, styled, table, unbroken
 from deliverycli.exporting.records import InputType, OnnxExport
-from deliverycli.models.records import UNTESTED, Refitting, model_label
+from deliverycli.models.records import EXPLORATORY, UNTESTED, Refitting, model_label
 from deliverycli.report.phrases import percent
 from deliverycli.seal.records import BlindExport, Handover
+from deliverycli.steps.status import Status
 from deliverycli.wording import count
 
 _FORMS: dict[InputType, str] = {
@@ -19,6 +20,7 @@ _FORMS: dict[InputType, str] = {
 
 
 def onnx(done: OnnxExport) -> Parts:
+    model = model_label(done.model, done.untested, done.exploratory)
     types = dict.fromkeys(entry.type for entry in done.inputs)
     duties = [(entry.name, entry.type, " ".join(entry.caller)) for entry in done.inputs]
     width = 3 if any(entry.caller for entry in done.inputs) else 2
@@ -28,7 +30,10 @@ def onnx(done: OnnxExport) -> Parts:
         else "which are NaN, as there were too few rows for an interval"
     )
     return [
-        heading("Export", f"{model_label(done.model, done.untested)}, {math.ceil(done.bytes / 1000):,} kB"),
+        heading(
+            "Export",
+            f"{model}, {math.ceil(done.bytes / 1000):,} kB",
+        ),
         table(["input", "type", "left to the caller"][:width], [row[:width] for row in duties]),
         paragraph(" ".join(["Each input holds one value for each row.", *(_FORMS[type] for type in types)])),
         paragraph(f"The outputs are prediction, and low and high, {ends}. There is no out-of-range flag."),
@@ -49,11 +54,26 @@ def blind(done: BlindExport) -> Parts:
 
 
 def refit(done: Refitting, folder: Path, note: str) -> Parts:
+    label = f"{UNTESTED}, {EXPLORATORY}" if done.exploratory else UNTESTED
+    not_live = [paragraph("That test was exploratory, so this model does not go live.", "yellow")]
     return [
-        heading("Refit", f"{done.model} on all {count(done.fitted_rows, 'row')}, {UNTESTED}", note),
+        heading("Refit", f"{done.model} on all {count(done.fitted_rows, 'row')}, {label}", note),
         paragraph("The test scored the same procedure on fewer rows, and no row is left to test this model."),
+        *(not_live if done.exploratory else []),
         unbroken("Predict with:", shlex.join(["deliverycli", "predict", str(folder), "DATA"])),
     ]
+
+
+def live(found: Status) -> Parts:
+    if found.live_problem:
+        return [
+            heading("Live", styled("not found", "bold red")),
+            *map(paragraph, found.live_problem.splitlines()),
+        ]
+    if (model := found.live) is None:
+        return [heading("Live", "no model has passed a test yet")]
+    summary = f"{model_label(model.model, model.untested)}, from the {model.standing} test of {model.date}"
+    return [heading("Live", summary), unbroken("Folder:", model.folder)]
 
 
 def handover(done: Handover) -> Parts:

@@ -8,7 +8,7 @@ from deliverycli.evaluation.records import Evaluation, Stress
 from deliverycli.models.records import Freezing
 from deliverycli.report import tables
 from deliverycli.report.page import FIRST_WORRIES, TableCell
-from deliverycli.report.phrases import amount, interval, met_share, percent
+from deliverycli.report.phrases import amount, interval, met_share, percent, sentence
 from deliverycli.report.records import Report
 from deliverycli.report.rivals import rival_tables
 from deliverycli.report.summary import scored_before, weaknesses
@@ -46,6 +46,7 @@ def test(study: Study, note: str) -> Parts:
         parts.append(paragraph(f"First result on these rows: {receipt.first}.", "yellow"))
     if receipt.disclosure:
         parts.append(paragraph(f"Disclosed: {receipt.disclosure}", "yellow"))
+    parts += [paragraph(sentence(str(one)), "red") for one in scores.incomplete]
     usual = ["pinball", "met"] if scores.quantile else ["mae", "rmse", "signed_mean_error", "r2"]
     unit, names = target_unit(study), dict.fromkeys([scores.metric, *usual])
     columns = tables.beside_rivals(scores, frozen.model, frozen.baseline)
