@@ -4,7 +4,9 @@
 
 Errors are simulated, and judged by the code that the command uses. A test is one month long, and the three
 months before it are the backtests. In a *kept* year one model is checked twelve times, on all the rows since
-its test. In a *retrained* year each month is the next one's test. A rise lasts for the month after the test.
+its test. In a *retrained* year each month is the next one's test. A rise lasts for the month after the test:
+the errors are multiplied, or *biased* by three times their mean size. *Steady* is the share of months without
+a rise that are called so.
 """
 
 import sys
@@ -62,41 +64,41 @@ CASES: dict[str, tuple[Draw, int, int]] = {
 
 
 def one_year(generator: np.random.Generator, draw: Draw, month: int, each_time: int) -> list[bool]:
-    """Whether it alarmed: kept, retrained, on a rise of 20%, and on a doubling; and if a month was steady."""
+    """What happened in one year, in the order of the table's columns."""
     residuals, is_series = draw(generator, (BACKTEST_MONTHS + 1 + MONTHS) * month), each_time > 0
 
-    def checker(tested: int) -> Callable[[int, float], Status]:
-        """For the model that was tested on this month: its status some months on, with errors multiplied."""
+    def checker(tested: int) -> Callable[..., Status]:
+        """For the model that was tested on this month: its status some months on, with changed errors."""
         first = tested - BACKTEST_MONTHS
         half_width = np.quantile(np.abs(residuals[first * month : tested * month]), LEVEL)
 
-        def errors(start: int, months: int, times: float = 1) -> RowErrors:
+        def errors(start: int, months: int, times: float = 1, bias: float = 0) -> RowErrors:
             places = np.arange(start * month, (start + months) * month)
-            own = times * residuals[places]
+            own = times * residuals[places] + bias
             misses, clusters = np.abs(own) > half_width, places // (each_time or 1)
             return RowErrors(np.abs(own), own, misses * 1.0, np.ones(len(own)), clusters * 1.0)
 
+        def status(months: int, **change: float) -> Status:
+            return judge(test["error"], reference, errors(tested + 1, months, **change), is_series).status
+
         test = summarise(errors(tested, 1), is_series)
         reference, _ = reference_of(test, errors(first, BACKTEST_MONTHS), is_series)
-        return lambda months, times: (
-            judge(test["error"], reference, errors(tested + 1, months, times), is_series).status
-        )
+        return status
 
     kept = checker(BACKTEST_MONTHS)
     return [
-        any(kept(months, 1) == "decayed" for months in range(1, MONTHS + 1)),
-        any(checker(BACKTEST_MONTHS + later)(1, 1) == "decayed" for later in range(MONTHS)),
-        kept(1, 1.2) == "decayed",
-        kept(1, 2) == "decayed",
-        kept(1, 1) == "steady",
+        any(kept(months) == "decayed" for months in range(1, MONTHS + 1)),
+        any(checker(BACKTEST_MONTHS + later)(1) == "decayed" for later in range(MONTHS)),
+        kept(1, times=1.2) == "decayed",
+        kept(1, times=2) == "decayed",
+        kept(1, bias=3 * np.abs(residuals).mean()) == "decayed",
+        kept(1) == "steady",
     ]
 
 
 def main(years: int = 1000, seed: int = 1) -> None:
-    print(
-        "| Errors | Rows a month | False alarms, kept | Retrained | 20% caught | Doubling caught | Steady |"
-    )
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    print("| Errors | Rows a month | False alarms, kept | Retrained | Up 20% | Doubled | Biased | Steady |")
+    print("|---|--:|--:|--:|--:|--:|--:|--:|")
     for name, (draw, month, each_time) in CASES.items():
         generator = np.random.default_rng(seed)
         shares = np.mean([one_year(generator, draw, month, each_time) for _ in range(years)], axis=0)

@@ -23,13 +23,11 @@ Sign = Literal["error", "scatter", "coverage"]
 
 _FALSE_ALARM = 0.04 / 12  # in one check, so that a year of monthly checks stays under 5%
 # Where there is a scatter, its test is the most powerful. That of the coverage is the least.
-_WEIGHTS: dict[Sign, int] = {"error": 4, "scatter": 20, "coverage": 1}
+_WEIGHTS: dict[Sign, int] = {"error": 4, "scatter": 30, "coverage": 1}
 _DOUBLED = 2  # a model is steady only if the rows could show, and rule out, this multiple of its error
-_POWER = 0.8  # the chance of an alarm that counts as "could show"
+_POWER = 2 / 3  # the chance of an alarm that counts as "could show"
 _RULED_OUT = 0.05  # the one-sided level at which it is ruled out
-_WAS_BETTER = (
-    0.01  # the one-sided level at which a stretch of the backtests has a lower error than later rows
-)
+_WAS_BETTER = 0.01  # the one-sided level at which a stretch of the backtests has a lower error
 _WAS_WORSE = 1e-4  # and a higher one: stricter, since a lucky test on its own would raise false alarms
 _MOST_STRETCHES = 12  # of the backtests, each as long as the test; more would add little
 _LATEST = 500  # rows, or a smaller test's, and four times as many, and so on, are judged apart

@@ -81,6 +81,8 @@ class Look(Record):
     beside: str  # the digest of its test rows at the time
     disclosure: str | None = None
     choices: dict[str, str] | None = if_set()  # for `monitor`, a digest of each that the protocol had made
+    # For `monitor`: the model's columns and filter were the protocol's, so a split should have these rows.
+    as_declared: bool | None = if_set()
     sketch: Sketch
 
     @property

@@ -90,7 +90,8 @@ def _rivals_columns(protocol: Protocol, name: str, theirs: dict[str, Column]) ->
     if absent := [key for key in needed if not is_shared(key)]:
         raise ProtocolError(
             f"the rival {name!r} predicts from {listing(absent)}, which this study lacks in that form.",
-            "List each under columns as its study did. With role: ignore, no candidate of yours will use it.",
+            "List each under columns as its study did, with role: ignore, and rename your own form of it.\n"
+            "If its inputs are not known at this study's horizon, leave that rival out.",
         )
     if late := [key for key in read_columns(columns) if ours[key].role in _LATE]:
         raise ProtocolError(

@@ -9,7 +9,7 @@ import pandas as pd
 from deliverycli.arrays import Floats
 from deliverycli.data.parquet import rows_from_parquet, rows_to_parquet
 from deliverycli.data.rows import Rows
-from deliverycli.errors import CandidateError
+from deliverycli.errors import CandidateError, DataError
 from deliverycli.evaluation.evaluate import Predictions, evaluate
 from deliverycli.evaluation.records import BASELINE, MEDIAN, Evaluation, FailedPredictor
 from deliverycli.files.write import csv_bytes, with_ids
@@ -51,7 +51,7 @@ class Predicted(Predictions):
         def attempt(predict: _Predict, who: FailedPredictor) -> Floats | None:
             try:
                 return predict(rows.frame)
-            except CandidateError as error:
+            except (CandidateError, DataError) as error:
                 # The message may quote a test row, so it is shown and never stored.
                 study.progress.notice(f"On the test rows, {error.message}")
             if who.role == "rival":
@@ -131,7 +131,7 @@ def _predict_by_bisection(predict: _Predict, frame: pd.DataFrame) -> Floats:
     """Predictions with NaN for each row on which `predict` fails, found by halving the batches that fail."""
     try:
         return np.array(predict(frame))
-    except CandidateError:
+    except (CandidateError, DataError):
         if len(frame) == 1:
             return np.array([np.nan])
     halves = frame.iloc[: len(frame) // 2], frame.iloc[len(frame) // 2 :]

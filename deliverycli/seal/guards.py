@@ -21,7 +21,7 @@ from deliverycli.data.units import input_columns
 from deliverycli.errors import DataError, SealError
 from deliverycli.format_1.records import RELEASE, Format1Fingerprints
 from deliverycli.ledger.entries import scorings
-from deliverycli.ledger.local_state import LocalState
+from deliverycli.ledger.local_state import LocalState, is_shared
 from deliverycli.ledger.records import Sketch
 from deliverycli.ledger.rule import SMALL_SHARE, Reuse
 from deliverycli.models.frozen import Frozen
@@ -61,7 +61,7 @@ def check_split(study: Study, keys: SealedKeys, splits: Splits, is_meant: bool) 
 
     if is_meant:
         return
-    ledger, elsewhere = LocalState().known(study)
+    ledger, elsewhere = LocalState().known(study) if is_shared(study) else ([], [])
     looks = read_looks(study, [*ledger, *elsewhere])
     # Once a selection has been made beside these test rows, there is nothing left to save by stopping.
     if any(look.beside == keys.rows.test.digest for look in looks):
@@ -86,26 +86,21 @@ def check_split(study: Study, keys: SealedKeys, splits: Splits, is_meant: bool) 
 def refuse_stray_dates(protocol: Protocol, splits: Splits) -> None:
     """Stops a `test_last` that is measured from a few rows dated long after the others.
 
-    It takes all three signs: the test has under half its usual rows, over half of its span is empty, and
-    few rows follow that empty time. The message names places, since a date is a test row's value.
+    It takes all three signs: over half of the span is empty, the test has under half its usual rows, and
+    few of them follow the empty time. The message names places, since a date is a test row's value.
     """
     if not (isinstance(protocol.data, Files) and (span := protocol.data.test_last) and protocol.time):
         return
-    if (test := splits.get("test")) is None:  # a custodian's rows, which `seal` checked
-        return
-    times = test.part.typed.values[protocol.time]
-    tested, before = times[test.positions], times[np.setdiff1d(test.part.kept, test.positions)]
-    if not len(before):
-        return
+    test = splits["test"]
+    times, is_earlier = test.part.typed.values[protocol.time], np.zeros(len(test.part.keys), bool)
+    is_earlier[test.part.kept], is_earlier[test.positions] = True, False
+    tested, before = times[test.positions], times[is_earlier]
     ordered = np.sort(np.append(before.max(), tested))
     widest = int(np.argmax(np.diff(ordered)))
+    if 2 * (ordered[widest + 1] - ordered[widest]) <= ordered[-1] - earlier(ordered[-1:], span)[0]:
+        return
     strays, usual = test.positions[tested > ordered[widest]], _usual_rows(before, span)
-    length = ordered[-1] - earlier(ordered[-1:], span)[0]
-    if (
-        2 * len(tested) < usual
-        and 2 * (ordered[widest + 1] - ordered[widest]) > length
-        and len(strays) <= max(_FEW_STRAYS, _STRAY_SHARE * usual)
-    ):
+    if 2 * len(tested) < usual and len(strays) <= max(_FEW_STRAYS, _STRAY_SHARE * usual):
         places = listing(map(test.part.typed.source.place, np.sort(strays)), most=3)
         raise DataError(
             f"the last {span} holds {count(len(tested), 'row')}, where {usual:,} are usual, because the "
@@ -202,7 +197,8 @@ def check_prediction(study: Study, data: Path, needed: Collection[str], disclosu
     chain = study.chain if study.chain.root == study.folder else Chain(study.folder)
     if not (manifest := chain.alone(Step.DATA).manifest):
         return
-    study = StoredStudy.of(chain, manifest, study.path, study.jobs, study.progress)
+    stored = StoredStudy.of(chain, manifest, study.path, study.jobs, study.progress)
+    study = replace(stored, protocol=stored.protocol.model_copy(update={"ledger": study.protocol.ledger}))
     if not is_sealed(study):
         return
     protocol, summary, names = study.protocol, load_summary(study), input_columns(study.protocol)

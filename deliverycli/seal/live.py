@@ -17,7 +17,7 @@ from deliverycli.seal.records import TestResult
 from deliverycli.seal.results import claim_in, kept_entries, scored_chains
 from deliverycli.store.archive import kept_chains
 from deliverycli.store.chain import Chain
-from deliverycli.store.manifest import Manifest
+from deliverycli.store.manifest import Damaged, Manifest, read_manifest
 from deliverycli.store.steps import Step
 from deliverycli.store.stored import study_folder
 from deliverycli.store.study import Study
@@ -115,7 +115,7 @@ def chains_behind(folder: Path, model: Manifest) -> list[Chain]:
     """The study's chains, oldest first, whose frozen model is the one in `folder` or was refitted as it."""
     root = study_folder(folder.resolve().parent)
     chains = (*kept_chains(root), Chain(root))
-    return [chain for chain in chains if chain.alone(Step.FREEZE).digest == _frozen_digest(model)]
+    return [chain for chain in chains if _declared_digest(chain.root / Step.FREEZE) == _frozen_digest(model)]
 
 
 def tested_model(folder: Path, model: Manifest) -> TestedModel | None:
@@ -126,10 +126,10 @@ def tested_model(folder: Path, model: Manifest) -> TestedModel | None:
 
 def labelled(frozen: "Frozen", folder: Path, model: Manifest) -> "Frozen":
     """The model of a `freeze` or `refit` folder, marked if its study shows an exploratory test of it."""
-    tested = tested_model(folder, model)
-    if tested is None or tested.result.receipt.standing != "exploratory":
-        return frozen
-    return replace(frozen, recipe=frozen.recipe.model_copy(update={"exploratory": True}))
+    for chain in filter(_is_of_its_test, chains_behind(folder, model)):
+        if chain.result(Step.TEST, TestResult).receipt.standing == "exploratory":
+            return replace(frozen, recipe=frozen.recipe.model_copy(update={"exploratory": True}))
+    return frozen
 
 
 def _may_be_own(study: Study, claim: Claim, held: Sequence[Claim]) -> bool:
@@ -139,7 +139,7 @@ def _may_be_own(study: Study, claim: Claim, held: Sequence[Claim]) -> bool:
 
     own = [other.rows for other in reversed(held) if isinstance(other.rows, Fingerprints)]
     data = study.chain.alone(Step.DATA)
-    if data.state == "done" and study.chain.manifest(Step.DATA).format > 1:
+    if data.state in ("done", "stale") and study.chain.manifest(Step.DATA).format > 1:
         own.insert(0, sealed_keys(study).rows)
     if not own or not isinstance(claim.rows, Fingerprints):
         return True
@@ -150,25 +150,36 @@ def _chains_of(study: Study, claim: Claim) -> list[Chain]:
     return [chain for chain in scored_chains(study) if claim_in(chain).nonce == claim.nonce]
 
 
-def _frozen_digest(model: Manifest) -> str:
-    return model.parents.get(Step.FREEZE, model.digest)
+def _frozen_digest(step: Manifest) -> str:
+    """The digest of a freeze step, or of the one that a test or a refit rests on."""
+    return step.parents.get(Step.FREEZE, step.digest)
+
+
+def _declared_digest(folder: Path) -> str | None:
+    """A step's digest by its manifest alone, which spares hashing the files of every older model."""
+    try:
+        return read_manifest(folder).digest
+    except Damaged:
+        return None
+
+
+def _is_of_its_test(chain: Chain) -> bool:
+    """Whether the chain has an intact test, and its freeze step is the one that was scored."""
+    if chain.alone(Step.TEST).state != "done":
+        return False
+    return _declared_digest(chain.root / Step.FREEZE) == _frozen_digest(chain.manifest(Step.TEST))
 
 
 def _with_tested_model(chains: Iterable[Chain]) -> list[Chain]:
-    """Those that hold a test and the model that it scored. Any that also hold its rows come last."""
-    holding = [
-        chain
-        for chain in chains
-        if chain.alone(Step.TEST).state == chain.alone(Step.FREEZE).state == "done"
-        and chain.manifest(Step.FREEZE).digest == chain.manifest(Step.TEST).parents[Step.FREEZE]
-    ]
+    """Those that hold a test and the model that it scored, intact. Any that also hold its rows come last."""
+    holding = [chain for chain in filter(_is_of_its_test, chains) if chain.alone(Step.FREEZE).state == "done"]
     return sorted(holding, key=lambda chain: chain.link(Step.TEST).state == "done")
 
 
 def _refuse_altered_results(study: Study, history: Sequence[Scoring]) -> None:
     """A result that cannot be read may be the live model's, if no later one in the folder passed."""
     counted = {scoring.claim.nonce for scoring in history}
-    for chain in (study.chain, *reversed(kept_chains(study.folder))):
+    for chain in (study.chain, *reversed(study.kept)):
         _refuse_altered(chain, Step.TEST)
         is_counted = chain.alone(Step.TEST).manifest and claim_in(chain).nonce in counted
         if is_counted and chain.result(Step.TEST, TestResult).can_go_live:
@@ -184,9 +195,12 @@ def _refuse_altered(chain: Chain, step: Step) -> None:
 
 
 def _missing(study: Study, scoring: Scoring, what: str) -> ChainError:
+    unsplit = study.chain.alone(Step.DATA).state == "missing"
+    namesake = "\nIf that was another study of the same name, its rows will show it once this one is split."
     return ChainError(
         f"{study.folder} does not hold {what}, or holds it damaged.\n"
         f"  The ledger has it as {scoring.as_earlier(same_rows=False)} (entry {scoring.entry.digest[:12]}).",
         f"Restore {study.folder} from a backup, version control or the machine that ran that test.\n"
-        f"Or put back that test's protocol and rows, and rebuild it with: {study.command('run', '--final')}",
+        f"Or put back that test's protocol and rows, and rebuild it with: {study.command('run', '--final')}"
+        + (namesake if unsplit else ""),
     )

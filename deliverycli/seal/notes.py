@@ -62,13 +62,16 @@ def note_look(study: Study, step: LookStep, sketch: Sketch, disclosure: str | No
     _note(study, look)
 
 
-def note_monitoring(study: Study, sketch: Sketch) -> None:
+def note_monitoring(study: Study, tested: Study, sketch: Sketch) -> None:
+    """Notes the study's plan at a look at these rows, which were read as the `tested` model's study did."""
+    made, then = choices(study), choices(tested)
     look = Look(
         study=study.protocol.name,
         date=now(),
         step="monitor",
         beside="",
-        choices=choices(study),
+        choices=made,
+        as_declared=all(made[name] == then[name] for name in ("`columns`", "`data.where`")),
         sketch=sketch,
     )
     _note(study, look)

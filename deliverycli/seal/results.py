@@ -3,7 +3,6 @@
 from deliverycli.ledger.entries import Entry, damaged, decode
 from deliverycli.ledger.records import Claim
 from deliverycli.seal.records import CLAIM_ENTRY, RESULT_ENTRY
-from deliverycli.store.archive import kept_chains
 from deliverycli.store.chain import Chain
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
@@ -11,7 +10,7 @@ from deliverycli.store.study import Study
 
 def scored_chains(study: Study) -> list[Chain]:
     """Those whose test step is intact, stale or not; oldest first."""
-    chains = (*kept_chains(study.folder), study.chain)
+    chains = (*study.kept, study.chain)
     return [chain for chain in chains if chain.alone(Step.TEST).state in ("done", "stale")]
 
 

@@ -87,7 +87,7 @@ class Matcher:
                 yield PriorUse(reuse_by_look(share, disclosed=look.disclosure is not None), found, look)
             elif share:
                 changed = tuple(changed_since(look, self.study))
-                if not changed and self._lacks_rows_of(look):
+                if not changed and look.as_declared and self._lacks_rows_of(look):
                     changed = ("the set of monitored rows in the data",)
                 yield PriorUse(reuse_by_monitoring(share, bool(changed)), found, look, changed)
         # An analyst has no test rows to compare with what format 1 noted.

@@ -97,7 +97,7 @@ def _new_rows(
     given = read_labelled(protocol, data, columns, recipe.reading, tested.jobs, history)
     new, left_out = unmet_rows(tested, given, met)
     refuse_sealed(tested, str(data), sketch_of(tested.protocol, new))
-    note_monitoring(study, sketch_of(tested.protocol, new, complete=False))
+    note_monitoring(study, tested, sketch_of(tested.protocol, new, complete=False))
     return new.rows(), [*given.part.left_out, *left_out]
 
 

@@ -15,7 +15,7 @@ from deliverycli.protocol.load import load_with_document
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Simulation
 from deliverycli.protocol.yaml import Document
-from deliverycli.store.archive import SCORED, keep_scored_chain
+from deliverycli.store.archive import SCORED, keep_scored_chain, kept_chains
 from deliverycli.store.chain import Chain, Link, R
 from deliverycli.store.changes import describe_changes, resolved_sections
 from deliverycli.store.disk import replacing_file, replacing_folder, sweep, write_synced
@@ -47,6 +47,7 @@ class Study:
     key: Path | None = None  # a custodian's private one
     _lock_held: bool = False
     _memory: dict[Hashable, tuple[str, Any]] = field(default_factory=dict)
+    _kept: dict[Path, Chain] = field(default_factory=dict)
 
     @classmethod
     def open(
@@ -72,6 +73,11 @@ class Study:
     @cached_property
     def chain(self) -> Chain:
         return Chain(self.folder, self._outside_changes)
+
+    @property
+    def kept(self) -> list[Chain]:
+        """The chains of models that were scored and then replaced, oldest first. Each is examined once."""
+        return [self._kept.setdefault(chain.root, chain) for chain in kept_chains(self.folder)]
 
     def command(self, name: str, *options: str) -> str:
         """The command to type, ready to paste. `name` may be a step."""

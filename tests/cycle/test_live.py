@@ -127,6 +127,16 @@ def test_a_model_that_went_live_elsewhere_after_the_freeze_stops_the_test(gated,
     assert (other.cli("test").exit_code, other.cli("run").exit_code, len(claims(gated))) == (3, 3, 3)
 
 
+def test_an_unreachable_ledger_stops_live_predictions_and_not_monitor(gated, tmp_path):
+    gated.write(ledger={"folder": str(tmp_path / "shared")}).ok("ledger create")
+    gated.ok("test")
+    (tmp_path / "shared").rename(tmp_path / "unmounted")
+    new = gated.save(month(5))
+    watched = gated.monitor(new)
+    assert (watched.json["status"], "waits on this machine" in watched.stderr) == ("steady", True)
+    assert gated.cli("predict", new, "--live").exit_code == 5
+
+
 def test_another_study_of_the_same_name_has_its_own_live_model(gated, tmp_path):
     other = Shop.opened(tmp_path / "other", test=GATED, candidates=[{"name": "theirs", "model": "ridge"}])
     pd.concat(map(month, range(30, 34))).to_csv(other.file, index=False)

@@ -190,8 +190,11 @@ def test_a_second_look_clears_no_doubt_and_a_reason_or_going_back_does(shop, tmp
     assert undone.write(candidates=CANDIDATES).ok("run", "--final")["test"]["standing"] == "confirmatory"
 
 
-def test_a_choice_before_the_look_costs_nothing(shop):
-    shop.write(candidates=OTHER).append(month(4))
+@pytest.mark.parametrize(
+    "edit", [{"candidates": OTHER}, {"data": {"path": "rows.csv", "test_last": "1mo", "where": "price < 11"}}]
+)
+def test_a_choice_before_the_look_costs_nothing(shop, edit):
+    shop.write(**edit).append(month(4))
     shop.monitor()
     assert shop.ok("run", "--final")["test"]["standing"] == "confirmatory"
 

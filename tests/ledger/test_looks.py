@@ -80,6 +80,21 @@ def test_a_disclosed_prediction_makes_the_test_qualified_on_any_machine(tmp_path
     assert claims(study)[0]["disclosure"] == "Sales needed the figures"
 
 
+@pytest.mark.parametrize("command", ["select", "predict"])
+def test_a_look_on_one_machine_is_known_in_a_fresh_clone_on_another(tmp_path, command):
+    study = new_study(tmp_path / "a", ledger={"folder": str(tmp_path / "shared")})
+    study.ok("ledger create")
+    other = clone(freeze(study), tmp_path / "b")
+    if command == "predict":
+        study.ok("predict", study.root / "orders.csv", "--disclose", "Sales needed the figures")
+    move_to(tmp_path / "another machine")
+    if command == "select":
+        refused = other.write(data={"path": "orders.csv", "seed": 7}).cli("run", "--final")
+        assert (refused.exit_code, "an earlier select" in refused.stderr) == (4, True)
+    else:
+        assert score(other)["standing"] == "qualified"
+
+
 def test_a_loaded_model_notes_a_look_at_sealed_rows(tmp_path):
     import deliverycli
 
