@@ -64,13 +64,18 @@ def frozen_predictions(
 
 
 def _rivals_columns(protocol: Protocol, name: str, theirs: dict[str, Column]) -> dict[str, Column]:
-    """Its columns, to be made from ours. One that both derive alike is taken as it is, with its history."""
+    """Its columns, to be made from ours. One that both derive alike is taken as it is, with its history.
+
+    The horizons may differ: the rival then gets what is known at ours, as it would in use.
+    """
     ours = protocol.columns
+
+    def derivation(column: Column) -> object:
+        return column.formula, column.timeline and column.timeline.columns
 
     def is_shared(key: str) -> bool:
         return key in ours and all(
-            one in theirs
-            and (theirs[one].formula, theirs[one].timeline) == (ours[one].formula, ours[one].timeline)
+            one in theirs and derivation(theirs[one]) == derivation(ours[one])
             for one in protocol.ancestry([key])
         )
 
@@ -85,7 +90,8 @@ def _rivals_columns(protocol: Protocol, name: str, theirs: dict[str, Column]) ->
     if absent := [key for key in needed if not is_shared(key)]:
         raise ProtocolError(
             f"the rival {name!r} predicts from {listing(absent)}, which this study lacks in that form.",
-            "List each under columns as its study did. With role: ignore, no candidate of yours will use it.",
+            "List each under columns as its study did, with role: ignore, and rename your own form of it.\n"
+            "If its inputs are not known at this study's horizon, leave that rival out.",
         )
     if late := [key for key in read_columns(columns) if ours[key].role in _LATE]:
         raise ProtocolError(
