@@ -25,6 +25,14 @@ def figure(value: float | None, unit: str | None = None, signed: bool = False) -
     return f"{text} {unit}" if unit else text
 
 
+def rough(value: float | None, unit: str | None = None, digits: int = 3) -> str:
+    """A number to a few significant digits, as one would say it."""
+    text = figure(None if value is None else float(f"{value:.{digits}g}"))
+    if "." in text and "e" not in text:
+        text = text.rstrip("0").rstrip(".")
+    return f"{text} {unit}" if unit else text
+
+
 def listing(items: Iterable[object], last: str = "and", most: int = 8) -> str:
     """`a, b and c`; a long list ends in how many more there are."""
     names = [str(item) for item in items]

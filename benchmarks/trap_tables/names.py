@@ -52,6 +52,8 @@ FINNISH = {
 
 NAMINGS: dict[str, Callable[[list[str]], list[str]]] = {
     "plain": list,
-    "foreign": lambda names: [re.sub("[a-z]+", lambda word: FINNISH[word[0]], name) for name in names],
+    "foreign": lambda names: [
+        re.sub("[a-z]+", lambda word: FINNISH.get(word[0], word[0][::-1]), name) for name in names
+    ],
     "none": lambda names: [f"V{place}" for place in range(1, len(names) + 1)],
 }

@@ -51,8 +51,8 @@ def near_copies(evidence: Evidence) -> Findings:
 
 
 def close_neighbours(evidence: Evidence) -> Findings:
-    if evidence.protocol.time or not evidence.inquiry.may_have_copies:
-        raise NothingToJudge("later rows, or rows drawn afresh, have the neighbours that new rows will have")
+    if evidence.summary.method == "simulation":
+        raise NothingToJudge("rows drawn afresh have the neighbours that new rows will have")
     evidence.require_learnable()
     return _asked(evidence, "close_neighbours")
 

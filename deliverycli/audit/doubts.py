@@ -7,7 +7,7 @@ from deliverycli.audit.records import Limit, Question
 from deliverycli.profiling.probe import Comparison
 from deliverycli.profiling.structures import Structure
 from deliverycli.protocol.schema import Answers, Protocol, QuestionKind
-from deliverycli.wording import figure
+from deliverycli.wording import rough
 
 MATTERS = 1.25  # a ratio of errors; a smaller one changes few decisions
 
@@ -37,6 +37,4 @@ def question_about(
 
 def amount(protocol: Protocol, error: float) -> str:
     """An error in the target's unit, to two digits."""
-    text = figure(float(f"{error:.2g}"))
-    text = text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
-    return f"{text} {unit}" if (unit := protocol.columns[protocol.target].unit) else text
+    return rough(error, protocol.columns[protocol.target].unit, digits=2)

@@ -123,8 +123,9 @@ class Inquiry:
             if columns := self._late(found):
                 measured = self._without(leaks)
                 text = (
-                    f"{'; '.join(leak.evidence for leak in found)}. Without {'them' if columns[1:] else 'it'} "
-                    f"a model is about {amount(self.protocol, measured.other)} off. {_which_are_late(columns)}"
+                    f"{'; '.join(leak.evidence for leak in found)}. "
+                    f"Without {'them' if columns[1:] else 'it'} a model is about "
+                    f"{amount(self.protocol, measured.other)} off. {_which_are_late(columns)}"
                 )
                 question = question_about(self.protocol, "after", Structure(columns), text, is_open=True)
                 yield Doubt(question, limit_of("after", columns, measured), (check,))
@@ -160,7 +161,7 @@ class Inquiry:
             yield Doubt(question_about(protocol, "after", Structure(columns), text, is_open=False), None)
 
     def _leading_inputs(self, probe: Probe) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        """The inputs that the score rests on, followed by those that would take their place; and the first."""
+        """The inputs that the score rests on with those that would take their place, and without those."""
         rounds, errors = list[tuple[str, ...]](), []
         while len(leading := sum(rounds, ())) < _MOST_LEADING:
             importances, error = probe.importances(without=leading)

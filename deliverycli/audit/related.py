@@ -91,7 +91,7 @@ class RelatedRows:
     def _order(self, order: SuspectOrder) -> Doubt:
         structure, probe = order.structure, self.probe
         if order.wanders and (structure.columns[0] in self._sample.inputs or self._near):
-            # Where inputs tell the moment, a larger model follows the wandering as it does a category's levels.
+            # Where inputs tell the moment, a larger model follows the wandering as closely as a category.
             probe = Probe(
                 self._sample, (rank_shares(order.moments) * len(self._sample) // _FEW_ROWS).astype(int)
             )
@@ -153,7 +153,9 @@ class RelatedRows:
         text = f"Many rows have a near copy or a close neighbour in {listing(near.columns, most=4)}. "
         text += self._errors(self._recall, "where it has met those", "where it has not")
         text += " Will you predict for new cases, which have no such relative in this file?"
-        checks = _UNLABELLED if near.crowding < _TIGHT else ("close_neighbours", *_UNLABELLED)
+        checks = (
+            _UNLABELLED if near.crowding < _TIGHT or self.whole.time else ("close_neighbours", *_UNLABELLED)
+        )
         about = Structure(columns, apart.written)
         return self._doubt(checks, "group", about, self._recall, text, self._are_near_copies)
 
@@ -208,7 +210,7 @@ class RelatedRows:
 
     @cached_property
     def _groups(self) -> list[Suspect]:
-        """The suspects. Of those about as strong as the best, the one that a person would name comes first."""
+        """The suspects. Of the strongest, the one that a person would name comes first."""
         groups = [group for group in suspect_groups(self._sample, self._columns) if self._may_be_new(group)]
 
         def rank(group: Suspect) -> tuple[bool, bool, bool, bool, float]:
@@ -233,7 +235,7 @@ class RelatedRows:
     def _near(self) -> Neighbours | None:
         near = close_neighbours(self.whole, self._sample) if self.may_have_copies else None
         # Later rows have the looser neighbours that new rows will have.
-        return None if near and self.whole.time and near.crowding > _TIGHT else near
+        return None if near and self.whole.time and near.crowding > 2 * _TIGHT else near
 
     @cached_property
     def _recall(self) -> Comparison:

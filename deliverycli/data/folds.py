@@ -1,5 +1,7 @@
 """Holding out parts of the development rows, with the same structure as the study's split."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
@@ -7,15 +9,31 @@ from deliverycli.arrays import Bools, Ints
 from deliverycli.data.rows import Rows
 from deliverycli.data.times import known_by
 from deliverycli.errors import DataError
+from deliverycli.protocol.schema import Protocol
 from deliverycli.wording import count
 
 Fold = tuple[Bools, Bools]  # the rows to fit on, and the rows held out
 
 FEWEST_SCORED = 30  # the score of fewer rows is mostly noise
 _MOST_STRETCHES = 6
+_HELD_ONE_IN = 3  # of the units that a fold by time shares with its past
 
 
-def make_folds(rows: Rows, time: str | None, folds: int, horizon: str | None = None) -> list[Fold]:
+class Purging(NamedTuple):
+    """What a fold by time must keep from its fit, as the study's split does."""
+
+    horizon: str | None = None  # outcomes not yet known when the first held-out row is predicted
+    new_units: bool = False  # the held-out rows' units
+
+    @classmethod
+    def of(cls, protocol: Protocol) -> "Purging":
+        return cls(protocol.horizon, protocol.new_groups)
+
+
+NO_PURGING = Purging()
+
+
+def make_folds(rows: Rows, time: str | None, folds: int, purging: Purging = NO_PURGING) -> list[Fold]:
     """Whole units are held out in turn; with a `time` column, each fold predicts what follows its rows."""
     wanted = folds + 1 if time else folds
     parts = parts_of(rows, time, wanted)
@@ -27,22 +45,28 @@ def make_folds(rows: Rows, time: str | None, folds: int, horizon: str | None = N
         )
     if not time:
         return [(parts != part, parts == part) for part in range(wanted)]
-    made = [before_horizon((parts < part, parts == part), rows, time, horizon) for part in range(1, wanted)]
+    made = [purged((parts < part, parts == part), rows, time, purging) for part in range(1, wanted)]
     if not made[0][0].any():
         raise DataError(
-            f"the first of {folds} folds starts within data.horizon, {horizon}, of the first row.",
+            f"the first of {folds} folds starts within data.horizon, {purging.horizon}, of the first row.",
             "Ask for fewer folds, or bring earlier rows.",
         )
     return made
 
 
-def before_horizon(fold: Fold, rows: Rows, time: str | None, horizon: str | None) -> Fold:
-    """The fold, fitted only on outcomes that are known when its first held-out row is predicted."""
+def purged(fold: Fold, rows: Rows, time: str | None, purging: Purging) -> Fold:
+    """A fold by time without the rows that would tell a fit what the test's model will not know."""
     fitted, held_out = fold
-    if not (time and horizon and held_out.any()):
+    if not (time and held_out.any()):
         return fold
-    times = rows.frame[time].to_numpy()
-    return fitted & known_by(times, times[held_out].min(), horizon), held_out
+    if purging.horizon:
+        times = rows.frame[time].to_numpy()
+        fitted = fitted & known_by(times, times[held_out].min(), purging.horizon)
+    if purging.new_units and len(shared := np.intersect1d(rows.units[fitted], rows.units[held_out])) > 1:
+        # Of the units on both sides, some are only held out, and the rest only fitted.
+        is_held = np.isin(rows.units, np.random.default_rng(0).permutation(shared)[::_HELD_ONE_IN])
+        return fitted & ~is_held, held_out & (is_held | ~np.isin(rows.units, shared))
+    return fitted, held_out
 
 
 def without_latest(rows: Rows, time: str | None, number: int) -> Rows:

@@ -45,7 +45,7 @@ class Given:
         return given
 
     def with_plain(self, question: Question, columns: Iterable[str]) -> "Given":
-        """With the plain answer about these of the question's columns. Unlike `--feature`, it says no more."""
+        """With the plain answer about some of its columns. Unlike `--feature`, it says no more."""
         if question.kind in _PLAIN_LISTS:
             return self.with_more(_PLAIN_LISTS[question.kind], columns)
         return self.with_flags(question.plain)

@@ -166,7 +166,7 @@ class Drafter:
         train, positions = dataset.selections["train"].rows(), dataset.positions("train")
         if (is_sealed := self.is_sealed[positions]).all():
             raise SealError(
-                f"every training row of {self.found.source.name} is a sealed test row of a study beside this.",
+                f"every training row of {self.found.source.name} is sealed in a study beside this one.",
                 "Run that study's test first, or draft from other rows.",
             )
         if is_sealed.any():

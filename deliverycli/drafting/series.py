@@ -102,7 +102,7 @@ def propose_lags(draft: Draft, train: pd.DataFrame, given: Given) -> NaiveRule |
     if not is_told:
         text = (
             f"Earlier values of {draft.target} tell of later ones, so the model will use them. How far ahead "
-            f"will you predict, from the latest {draft.target} that you will know? The score holds up to that."
+            f"will you predict, counted from the latest {draft.target} that you will know?"
         )
         careful, plain = ("--horizon", NONE), ("--horizon", horizon)
         draft.questions.append(

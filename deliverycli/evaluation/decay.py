@@ -9,7 +9,6 @@ false alarms and the rises that are caught.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from importlib import import_module
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -251,7 +250,9 @@ def _misses_more(reference: Mean, new: Mean, chance: float) -> bool:
 
 def _special() -> Any:
     """SciPy's distribution functions, loaded only when they are needed."""
-    return import_module("scipy.special")
+    from scipy import special
+
+    return special
 
 
 def _common_variance(reference: Mean, new: Mean) -> tuple[float, float]:

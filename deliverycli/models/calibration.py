@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats
-from deliverycli.data.folds import Fold, before_horizon, make_folds
+from deliverycli.data.folds import Fold, Purging, make_folds, purged
 from deliverycli.data.rows import Rows
 
 FOLDS = 5
@@ -18,7 +18,7 @@ COMPARED_ROWS = 2_000
 _FASTEST_LEARNING = 1.5  # as a power of the rows; reached only where each row tells all about its neighbours
 
 
-def calibration_folds(rows: Rows, time: str | None, horizon: str | None) -> list[Fold]:
+def calibration_folds(rows: Rows, time: str | None, purging: Purging) -> list[Fold]:
     """Two or more. If the rows cannot be parted so often, each fold holds all of them on both sides."""
     units = len(pd.unique(rows.frame[time] if time else rows.units))
     # In time, the first half of the folds have learned from too little to stand for the final model.
@@ -27,7 +27,7 @@ def calibration_folds(rows: Rows, time: str | None, horizon: str | None) -> list
         return 2 * [(np.ones(len(rows), bool), np.ones(len(rows), bool))]
     wanted = max(2, min(parts // 2 if time else parts, ceil(AMPLE_ROWS * parts / len(rows))))
     folds = make_folds(rows, time, parts - 1 if time else parts)[-wanted:]
-    honest = [before_horizon(fold, rows, time, horizon) for fold in folds]
+    honest = [purged(fold, rows, time, purging) for fold in folds]
     return honest if all(fitted.any() for fitted, _ in honest) else folds
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from deliverycli.arrays import Floats
+from deliverycli.data.folds import Purging
 from deliverycli.data.rows import Rows
 from deliverycli.evaluation.records import Intervals
 from deliverycli.models.intervals import learn_intervals
@@ -19,7 +20,7 @@ PREDICTIONS = "predictions.npz"
 
 def selection_folds(study: Study) -> Folds:
     if count := study.protocol.selection.folds:
-        return in_folds(load_development(study), study.protocol.time, count, study.protocol.horizon)
+        return in_folds(load_development(study), study.protocol.time, count, Purging.of(study.protocol))
     return on_validation_rows(load_fitted(study), load_split(study, "validation"))
 
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from deliverycli.arrays import Arrays, Floats
-from deliverycli.data.folds import Fold, before_horizon, hold_out
+from deliverycli.data.folds import Fold, Purging, hold_out, purged
 from deliverycli.data.rows import AnyFrame
 from deliverycli.errors import CandidateError
 from deliverycli.expressions.evaluate import evaluate
@@ -205,7 +205,7 @@ class _FormulaKind(Kind):
 
 def _quantile_folds(training: "TrainingSet") -> list[Fold]:
     protocol = training.protocol
-    return calibration_folds(training.rows, protocol.time, protocol.horizon) if protocol.quantile else []
+    return calibration_folds(training.rows, protocol.time, Purging.of(protocol)) if protocol.quantile else []
 
 
 class _RidgeKind(Kind):
@@ -285,7 +285,7 @@ class _BoostingKind(_TreeKind):
 
         coded, time, workers = training.coded(settings), training.protocol.time, training.workers
         watched, latest = hold_out(training.rows, time, STOPPING_PARTS), time is not None
-        stopping = before_horizon((~watched, watched), training.rows, time, training.protocol.horizon)
+        stopping = purged((~watched, watched), training.rows, time, Purging.of(training.protocol))
         given = coded, target, settings, stopping, workers.threads
         loss, directions = training.loss(), directions_of(settings, training.encoding(settings))
         if folds := _quantile_folds(training):

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats
-from deliverycli.data.folds import make_folds
+from deliverycli.data.folds import NO_PURGING, Purging, make_folds
 from deliverycli.data.rows import Rows
 from deliverycli.errors import ProtocolError
 from deliverycli.evaluation.bootstrap import standard_error
@@ -42,8 +42,8 @@ def on_validation_rows(train: Rows, validation: Rows) -> Folds:
     return Folds([train], validation, [len(validation)])
 
 
-def in_folds(development: Rows, time: str | None, count: int, horizon: str | None = None) -> Folds:
-    folds = make_folds(development, time, count, horizon)
+def in_folds(development: Rows, time: str | None, count: int, purging: Purging = NO_PURGING) -> Folds:
+    folds = make_folds(development, time, count, purging)
     held_out = [np.flatnonzero(held) for _, held in folds]
     return Folds(
         (development.take(fitted) for fitted, _ in folds),

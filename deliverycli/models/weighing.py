@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deliverycli.arrays import Floats, Ints
-from deliverycli.data.folds import make_folds
+from deliverycli.data.folds import Purging, make_folds
 from deliverycli.data.rows import Rows
 from deliverycli.errors import DataError
 from deliverycli.evaluation.loss import Loss, pinball
@@ -115,7 +115,7 @@ def _parted(
     shuffled = Rows(rows.frame[[time] if time else []], rows.units).take(order)
     for fewer in range(count, 0 if time else 1, -1):
         with suppress(DataError):
-            folds = make_folds(shuffled, time, fewer, protocol.horizon)[::-1][:most]
+            folds = make_folds(shuffled, time, fewer, Purging.of(protocol))[::-1][:most]
             return [_Fold(np.sort(order[fitted]), np.sort(order[held])) for fitted, held in folds]
     return []
 

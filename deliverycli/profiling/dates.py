@@ -1,4 +1,4 @@
-"""Finds the dates in a table, also those that are spelled as numbers: 202205, Unix seconds, a year and a month."""
+"""Finds a table's dates, also those spelled as numbers: 202205, Unix seconds, or a year and a month."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -134,7 +134,7 @@ def _screened_pieces(table: Table, name: str) -> Iterator[Suspect]:
 def suspect_orders(
     table: Table, names: list[str], groups: list[Suspect], has_clumps: bool
 ) -> list[SuspectOrder]:
-    """The orders that may be time, the likeliest first. `groups` are rows that are alike for another reason."""
+    """The orders that may be time, the likeliest first. `groups` make rows alike for another reason."""
     found = []
     for order, is_a_date in orders(table, names):
         name, moments = order.columns[0], order.moments(table)
@@ -168,7 +168,7 @@ def suspect_orders(
 
 
 def _serial_correlation(table: Table, order: Structure, suspects: list[Suspect], keeps_trend: bool) -> float:
-    """The neighbour correlation from each moment of an order to the next, between rows of different groups."""
+    """The neighbour correlation from each moment of an order to the next, across groups."""
     moments = within_sorted_runs(table) if order == FILE_ORDER else order.moments(table)
     rows = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(moments)))
     rows = rows[np.argsort(moments[rows], kind="stable")]
@@ -198,8 +198,8 @@ def _serial_correlation(table: Table, order: Structure, suspects: list[Suspect],
 def within_sorted_runs(table: Table) -> Floats:
     """Each row's place in the file from 0 to 1, counted within the runs of any input that it is sorted by.
 
-    A sort by an input says nothing of time, while the order that is left within it may. If none is left, every
-    place is missing.
+    A sort by an input says nothing of time, while the order that is left within it may. If none is left,
+    every place is missing.
     """
     runs = np.zeros(len(table), np.int64)
     unsorted = {name: numbers_of(table.frame[name]) for name in table.inputs}

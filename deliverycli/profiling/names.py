@@ -46,7 +46,7 @@ def names_an_id(name: str) -> bool:
 
 
 def names_a_numbering(name: str) -> bool:
-    """Whether it ends as `Invoice No` does. So does `floor_number`, so the values must never repeat either."""
+    """Whether it ends as `Invoice No` does. So does `floor_number`, whose values repeat."""
     return any(
         word in {*_NUMBERINGS, "index", "row"} or word.endswith("nummer") for word in words_of(name)[-1:]
     )

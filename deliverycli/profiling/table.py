@@ -49,7 +49,7 @@ class Table:
         return replace(self, frame=frame, units=self.units[rows], positions=positions)
 
     def sampled(self, clusters: Ints | None = None) -> Ints:
-        """The positions of about SAMPLE_ROWS rows, drawn as whole clusters: by default, short runs of rows."""
+        """The positions of about SAMPLE_ROWS rows, drawn as whole clusters: by default, short runs."""
         if len(self) <= SAMPLE_ROWS:
             return np.arange(len(self))
         clusters = np.arange(len(self)) // _RUN if clusters is None else clusters + 1

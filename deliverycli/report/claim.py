@@ -32,6 +32,7 @@ from deliverycli.report.phrases import (
     unsteadiness,
 )
 from deliverycli.report.records import Report, Superseded
+from deliverycli.report.scope import where_it_holds
 from deliverycli.store.steps import Step
 from deliverycli.wording import count, listing
 
@@ -248,8 +249,8 @@ def _audit(report: Report) -> Iterator[str]:
 def _limits(report: Report, test: Evaluation) -> Iterator[str]:
     facts = {"Each row is": report.task.unit, "The moment of prediction is": report.task.predicted_at}
     yield from (f"{lead} “{fact}”." for lead, fact in facts.items() if fact)
-    if report.horizon:
-        yield f"Each prediction is made {report.horizon} ahead."
+    if scope := where_it_holds(report):
+        yield scope.text
     for left in report.data.left_out if report.data else ():
         yield rows_left_out(left)
         if left.looks_at_target:

@@ -9,9 +9,9 @@ from deliverycli.evaluation.records import Effect
 from deliverycli.protocol.columns import Column
 from deliverycli.report import charts
 from deliverycli.report.page import Block, Chart, Grid
-from deliverycli.report.phrases import rough, with_unit
+from deliverycli.report.phrases import with_unit
 from deliverycli.report.records import Report
-from deliverycli.wording import listing
+from deliverycli.wording import listing, rough
 
 EFFECTS = "What moves the prediction"
 _ONE_WAY = 0.8  # of a curve's height lies between its ends, if it is said to rise or fall

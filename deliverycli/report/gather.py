@@ -8,6 +8,7 @@ from deliverycli.report.claim import claim
 from deliverycli.report.declared import declared_in
 from deliverycli.report.phrases import printable
 from deliverycli.report.records import Report, StepState, Superseded, Tested
+from deliverycli.report.scope import scope_of, where_it_holds
 from deliverycli.report.verdict import verdict
 from deliverycli.report.worries import worries
 from deliverycli.seal.records import TestResult, headline_of
@@ -28,6 +29,7 @@ def gather(study: Study) -> Report:
     freezing, stress = result(Step.FREEZE, Freezing), result(Step.STRESS, Stress)
     board = result(Step.SELECT, Leaderboard)
     versions = [study.chain.manifest(step).versions for step in Step.TEST.needs if study.is_done(step)]
+    groups = protocol.with_role("group") if protocol.new_groups or not protocol.time else []
     report = Report(
         name=protocol.name,
         task=protocol.task,
@@ -35,6 +37,8 @@ def gather(study: Study) -> Report:
         unit=protocol.columns[protocol.target].unit,
         baseline=test.baseline if test else protocol.baseline.name,
         horizon=protocol.horizon,
+        answers=protocol.answers,
+        new_groups=tuple(protocol.sources_of(groups)),
         rows=data.rows if data else None,
         test=_tested(test) if test else None,
         stress=stress.populations if stress else {},
@@ -49,13 +53,15 @@ def gather(study: Study) -> Report:
         data=data,
         steps={link.step: StepState(state=link.state, digest=link.digest) for link in links},
     )
-    return worded(report)
+    return worded(report.model_copy(update={"scope": scope_of(report, protocol.selection.metric)}))
 
 
 def worded(report: Report) -> Report:
     """With its results put in words."""
     words = {
-        "verdict": printable(verdict(report).text),
+        "verdict": printable(
+            " ".join(each.text for each in (verdict(report), where_it_holds(report)) if each)
+        ),
         "worries": tuple(worries(report)),
         "claim": claim(report),
     }

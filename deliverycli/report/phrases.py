@@ -41,14 +41,6 @@ def rough_percent(share: float) -> str:
     return "under 1%" if 0 < share < 0.005 else "over 99%" if 0.995 <= share < 1 else f"{share:,.0%}"
 
 
-def rough(value: float | None, unit: str | None = None) -> str:
-    """To three significant digits, as one would say it."""
-    text = figure(None if value is None else float(f"{value:.3g}"))
-    if "." in text and "e" not in text:
-        text = text.rstrip("0").rstrip(".")
-    return f"{text} {unit}" if unit else text
-
-
 def metric_name(metric: str) -> str:
     """As it stands within a sentence."""
     label = METRICS[metric].label

@@ -9,7 +9,7 @@ from deliverycli.data.records import DataSummary, SplitName
 from deliverycli.evaluation.records import Effect, Estimate, Evaluation, Outlook, Stressed
 from deliverycli.ledger.records import Headline, Receipt, Standing
 from deliverycli.models.records import Freezing, Leaderboard
-from deliverycli.protocol.schema import Task
+from deliverycli.protocol.schema import Answers, QuestionKind, Task
 from deliverycli.records import Record
 from deliverycli.store.chain import State
 from deliverycli.store.steps import Step
@@ -62,6 +62,15 @@ class Worry(Record):
     consequence: str
 
 
+class Scope(Record):
+    """A use that the test does not cover, as measured on development rows."""
+
+    kind: QuestionKind
+    columns: tuple[str, ...]
+    error: float | None  # the metric's value to expect there; None until a model is selected
+    factor: float  # by which the errors grow
+
+
 class Period(Record):
     """The first and the last time of a split's rows."""
 
@@ -95,6 +104,9 @@ class Report(Record):
     baseline: str
     horizon: str | None = None
     verdict: str = ""
+    scope: tuple[Scope, ...] = ()
+    answers: Answers | None = None
+    new_groups: tuple[str, ...] = ()  # the columns whose held-out values are new
     worries: tuple[Worry, ...] = ()  # the gravest first
     claim: str = ""
     declared: Declared | None = None

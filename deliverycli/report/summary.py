@@ -17,6 +17,7 @@ from deliverycli.report.phrases import (
     sentence,
 )
 from deliverycli.report.records import Report
+from deliverycli.report.scope import where_it_holds
 from deliverycli.report.verdict import verdict
 from deliverycli.wording import count, figure, listing
 
@@ -39,6 +40,7 @@ def subtitle(report: Report) -> str:
 def banners(report: Report) -> Iterator[Remark]:
     """The verdict, and then what the result is worth as evidence."""
     yield verdict(report)
+    yield from filter(None, [where_it_holds(report)])
     if report.test:
         receipt = report.test.ledger
         text = " ".join(standing_sentences(receipt))

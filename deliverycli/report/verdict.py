@@ -12,9 +12,9 @@ from deliverycli.report.judgements import (
     relative_gain,
 )
 from deliverycli.report.page import Remark, Tone
-from deliverycli.report.phrases import amount, metric_name, percent, rough, rough_percent, sentence
+from deliverycli.report.phrases import amount, metric_name, percent, rough_percent, sentence
 from deliverycli.report.records import Report
-from deliverycli.wording import count, listing
+from deliverycli.wording import count, listing, rough
 
 _SLIM = 0.05  # of the baseline's error; a smaller gain seldom pays for keeping a model
 _PLAIN_MEDIAN = "always predicting the median"
@@ -23,6 +23,10 @@ _PLAIN_MEDIAN = "always predicting the median"
 def verdict(report: Report) -> Remark:
     """Its text stands alone, and its tone follows the model and not the standing."""
     if report.audit and not report.audit.passed:
+        if all(error.check == "open_questions" for error in report.audit.errors):
+            waiting = count(len(report.audit.errors), "question")
+            text = f"No row has been used: the study waits for the answer to {waiting}."
+            return Remark("Waiting for an answer", "warn", text)
         faults = count(len(report.audit.errors), "fault")
         text = f"There is no score to believe: the audit found {faults} in the data or in how they are used."
         return Remark("Audit failed", "bad", text)

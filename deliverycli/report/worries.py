@@ -22,14 +22,13 @@ from deliverycli.report.phrases import (
     one_sided,
     percent,
     requirement_values,
-    rough,
     rough_percent,
     sentence,
     stress_scores,
     unsteadiness,
 )
 from deliverycli.report.records import Report, Worry
-from deliverycli.wording import count, listing
+from deliverycli.wording import count, listing, rough
 
 # A worry weighs as much as the error that it adds, or puts in doubt, as a share of the headline's.
 _GRAVE = 1.0

@@ -155,6 +155,12 @@ def _baseline_won(study: Study) -> CheckFailed | None:
 def failed_check(study: Study, step: Step) -> CheckFailed | None:
     """The failure that a finished step recorded, and repeats whenever it is asked."""
     if step == Step.AUDIT and (errors := study.result(step, AuditResult).errors):
+        if all(finding.check == "open_questions" for finding in errors):
+            return CheckFailed(
+                f"the study waits for the answer to {count(len(errors), 'question')}: "
+                f"{'; '.join(listing(finding.columns, most=4) for finding in errors)}.",
+                f"Answer as the audit says, or use init --assume careful. Then: {study.command('run')}",
+            )
         checks = listing(dict.fromkeys(finding.check for finding in errors))
         return CheckFailed(
             f"the audit found {count(len(errors), 'error')}: {checks}.",

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import deliverycli
-from deliverycli.data.folds import make_folds
+from deliverycli.data.folds import Purging, make_folds
 from deliverycli.data.rows import Rows
 from deliverycli.errors import DataError
 from tests.harness import Project
@@ -79,13 +79,13 @@ def test_folds_and_early_stopping_end_a_horizon_before_their_held_out_rows(proje
     rows = Rows(pd.DataFrame({"t": np.arange(40.0)}), np.arange(40))
 
     assert [np.count_nonzero(~fitted & ~watched) for fitted, watched in seen] == [6 * 3]
-    assert [(fit.sum(), held.argmax()) for fit, held in make_folds(rows, "t", 3, "4")] == [
+    assert [(fit.sum(), held.argmax()) for fit, held in make_folds(rows, "t", 3, Purging("4"))] == [
         (7, 10),
         (17, 20),
         (27, 30),
     ]
     with pytest.raises(DataError, match="first of 3 folds"):
-        make_folds(rows, "t", 3, "11")
+        make_folds(rows, "t", 3, Purging("11"))
 
 
 def test_each_window_shows_so_that_a_bad_month_does(project):

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 import deliverycli
-from deliverycli.report.phrases import amount, day_of, rough, rough_percent
+from deliverycli.report.phrases import amount, day_of, rough_percent
+from deliverycli.wording import rough
 from tests.report.test_states import from_rows, line, written
 
 

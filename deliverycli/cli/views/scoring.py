@@ -11,6 +11,7 @@ from deliverycli.report.page import FIRST_WORRIES, TableCell
 from deliverycli.report.phrases import amount, interval, met_share, percent, sentence
 from deliverycli.report.records import Report
 from deliverycli.report.rivals import rival_tables
+from deliverycli.report.scope import where_it_holds
 from deliverycli.report.summary import scored_before, weaknesses
 from deliverycli.report.verdict import verdict
 from deliverycli.seal.records import TestResult
@@ -30,6 +31,7 @@ def opening(report: Report) -> Parts:
     if more := worries[FIRST_WORRIES:]:
         rows.append((toned("", "plain"), f"The report has {len(more):,} more."))
     parts = [heading("Verdict", toned(found.label, found.tone)), paragraph(found.text)]
+    parts += [paragraph(scope.text)] if (scope := where_it_holds(report)) else []
     # A failed audit has just listed its findings.
     return [*parts, "", table([], rows), ""] if rows and report.shown else [*parts, ""]
 

@@ -1,0 +1,156 @@
+"""Where a score holds: the rows that were tested, the error to expect elsewhere, and what was stated."""
+
+import math
+import re
+from collections.abc import Iterator
+
+from deliverycli.audit.records import Limit
+from deliverycli.expressions.types import ROW_NUMBER
+from deliverycli.protocol.metrics import METRICS
+from deliverycli.protocol.schema import Pending
+from deliverycli.report.page import Remark
+from deliverycli.report.records import Report, Scope
+from deliverycli.wording import count, listing, rough
+
+_WORTH_SAYING = 1.15  # times the error; less is within the probe's own noise
+_MOST_SAID = 4  # uses in the verdict; report.json has them all
+_SPANS = {"min": "minute", "h": "hour", "d": "day", "w": "week", "mo": "month", "": "step"}
+
+
+def scope_of(report: Report, metric: str) -> tuple[Scope, ...]:
+    """Each use that the test does not cover, with the score to expect there, the hardest first."""
+    board = report.selection
+    score = (
+        next((one.score for one in board.candidates if one.name == board.selected), None) if board else None
+    )
+    found = []
+    for limit in report.audit.limits if report.audit else ():
+        own = score if metric == "mae" and score else limit.tested
+        factor = _factor(limit, min(own, limit.tested))
+        base = own if metric == "mae" else score
+        error = None if base is None else _worsened(metric, base, factor)
+        found.append(Scope(kind=limit.kind, columns=limit.columns, error=error, factor=factor))
+    return tuple(sorted(found, key=lambda use: -use.factor))
+
+
+def _factor(limit: Limit, own: float) -> float:
+    """The growth of a model's `own` error, to which the other use adds in quadrature as to the probe's."""
+    return math.hypot(1, limit.other / own * math.sqrt(1 - (limit.tested / limit.other) ** 2)) if own else 1.0
+
+
+def _worsened(metric: str, score: float, factor: float) -> float:
+    if METRICS[metric].better == "lower":
+        return score * factor
+    if metric == "spearman":
+        return math.sqrt(max(0, 1 - (1 - score**2) * factor**2))
+    return 1 - (1 - score) * factor**2
+
+
+def where_it_holds(report: Report) -> Remark | None:
+    """None until there is a score, and for simulated rows with nothing to add."""
+    sentences = [*_tested_on(report), *_elsewhere(report), *_stated(report)] if report.shown else []
+    return Remark("Where it holds", "plain", " ".join(sentences)) if sentences else None
+
+
+def in_words(span: str) -> str:
+    """A span as people say it: `28d` gives 28 days."""
+    amount, unit = re.split(r"(?<=\d) ?(?=[a-z]*$)", span.strip(), maxsplit=1)
+    return f"{amount} {_SPANS[unit]}{'' if amount == '1' else 's'}"
+
+
+def _tested_on(report: Report) -> Iterator[str]:
+    if not report.data or report.data.method == "simulation":
+        return
+    period, rows = report.periods.get(report.split), "rows drawn at random from the file"
+    if report.data.method == "files":
+        rows = "the rows of a ready-made file"
+    if report.data.method == "time":
+        rows = "the latest rows" if report.test else "later rows"
+    if period and report.data.by != ("row",):
+        rows = f"rows of {period.start} to {period.end}"
+    if report.new_groups:
+        rows = "rows" if report.data.method == "group" else rows
+        rows += f" with values of {listing(report.new_groups)} that it had not seen"
+    elif seen := [
+        use.columns[0] for use in _worth_saying(report) if use.kind == "group" and not use.columns[1:]
+    ]:
+        rows += f", with values of {listing(seen)} that it had seen"
+    ahead = f", each predicted {in_words(report.horizon)} ahead" if report.horizon else ""
+    yield f"{'Tested' if report.test else 'Validated'} on {rows}{ahead}."
+
+
+def _worth_saying(report: Report) -> list[Scope]:
+    known = set(report.answers.known) if report.answers else set()
+    uses = (use for use in report.scope if use.kind != "after" or not known.issuperset(use.columns))
+    return [use for use in uses if use.factor >= _WORTH_SAYING]
+
+
+def _elsewhere(report: Report) -> Iterator[str]:
+    uses = _worth_saying(report)
+    # The input that the score rests on most stands for the others.
+    uses = [use for use in uses if use.kind != "after"] + [use for use in uses if use.kind == "after"][:1]
+    for use in uses[:_MOST_SAID]:
+        yield f"{_use_in_words(report, use)}, expect about {rough(use.factor, digits=2)} times the error."
+    if more := len(uses[_MOST_SAID:]):
+        yield f"The scope in report.json has {count(more, 'more such case')}."
+
+
+def _use_in_words(report: Report, use: Scope) -> str:
+    names = listing(use.columns, most=_MOST_SAID)
+    if use.kind == "after":
+        return f"If {names} {'are' if use.columns[1:] else 'is'} not known in time"
+    if use.kind == "place":
+        return f"In a new area of {names}"
+    if use.kind == "group":
+        return (
+            f"For rows without a close relative in {names}"
+            if use.columns[1:]
+            else f"For a new value of {names}"
+        )
+    if report.data and report.data.method == "time":
+        return "Much later than that, without a refit"
+    return (
+        "If the file is in order of time, then on later rows"
+        if names == ROW_NUMBER
+        else f"For a later {names}"
+    )
+
+
+def _stated(report: Report) -> Iterator[str]:
+    """The analyst's plain answers, and what `init` assumed."""
+    if not (answers := report.answers):
+        return
+    both = [name for name in answers.known if name in answers.recur]
+    facts = [
+        (both, "is an ordinary input, known at prediction", "are ordinary inputs, known at prediction"),
+        ([n for n in answers.known if n not in both], "is known at prediction", "are known at prediction"),
+        ([n for n in answers.recur if n not in both], "will take the same values again", ""),
+        (
+            [_named(n) for n in answers.not_time],
+            "does not order the rows in time",
+            "do not order the rows in time",
+        ),
+    ]
+    said = [
+        f"{listing(names, most=_MOST_SAID + 2)} {(several or one) if names[1:] else one}"
+        for names, one, several in facts
+        if names
+    ]
+    if said:
+        yield f"The analyst states that {'; and that '.join(said)}."
+    if answers.assumed:
+        yield f"It was assumed that {'; and that '.join(map(_assumption, answers.assumed))}."
+
+
+def _assumption(assumed: Pending) -> str:
+    names = listing(map(_named, assumed.columns), most=_MOST_SAID + 2)
+    return {
+        "after": f"{names} {'are' if assumed.columns[1:] else 'is'} not known at prediction",
+        "group": f"predictions are for new values of {names}",
+        "place": f"predictions are for new areas of {names}",
+        "time": f"{names} orders the rows in time",
+    }[assumed.kind]
+
+
+def _named(column: str) -> str:
+    return "a row's place in the file" if column == ROW_NUMBER else column
