@@ -10,12 +10,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from deliverycli.evaluation.bootstrap import estimate, spreads, time_blocks
-from deliverycli.evaluation.loss import PLAIN
-from deliverycli.evaluation.metrics import gain, score
-from deliverycli.evaluation.out_of_range.range import learn_range, out_of_range
+from deliverycli.evaluation.confidence.bootstrap import estimate, spreads, time_blocks
+from deliverycli.evaluation.confidence.widening import latest_score, with_worse_end
+from deliverycli.evaluation.metrics import PLAIN, gain, score
+from deliverycli.evaluation.range import learn_range, out_of_range
 from deliverycli.evaluation.records import Resampling
-from deliverycli.evaluation.worse_end import latest_score, with_worse_end
 from deliverycli.protocol.schema import Bootstrap
 
 TRIALS = 1000

@@ -17,7 +17,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from deliverycli.arrays import Floats
-from deliverycli.evaluation.decay import RowErrors, Status, judge, reference_of, summarise
+from deliverycli.evaluation.monitor.decay import RowErrors, Status, judge, reference_of, summarise
 
 MONTHS = 12
 BACKTEST_MONTHS = 3

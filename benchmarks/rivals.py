@@ -8,9 +8,9 @@ import pandas as pd
 from scipy.signal import lfilter
 
 from deliverycli.data.rows import Rows
-from deliverycli.evaluation.bootstrap import estimate, spreads
+from deliverycli.evaluation.confidence.bootstrap import estimate, spreads
+from deliverycli.evaluation.confidence.power import PowerAnalysis, SplitSize
 from deliverycli.evaluation.evaluate import Predictions, confidence_levels, resampling_units
-from deliverycli.evaluation.power import PowerAnalysis, SplitSize
 from deliverycli.evaluation.records import BASELINE, Resampling
 from deliverycli.protocol.load import protocol_from
 

@@ -1,6 +1,6 @@
 """The checks that stop a study at a question, each with the flag and the lines for either answer."""
 
-from deliverycli.audit.answering import both_answers, flags_for
+from deliverycli.audit.doubts import both_answers, flags_for
 from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge, finding
 from deliverycli.wording import listing
 

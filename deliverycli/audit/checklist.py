@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple, get_args
 
-from deliverycli.audit import asked, copies, leaks, made_up, splits, totals, values
+from deliverycli.audit import asked, copies, splits, values
 from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge
 from deliverycli.audit.records import AuditResult, Finding, PassedCheck, Severity, SkippedCheck
 from deliverycli.profiling.statistics import single_threaded
@@ -25,7 +25,7 @@ CHECKS = [
     Check(splits.disjoint_splits, "No id or group lies in two splits.", excusable=False),
     Check(splits.time_order, "Each split follows the one before in time.", excusable=False),
     Check(values.ranges, "Every value lies in its declared range.", excusable=False),
-    Check(totals.totals, "No row was found to sum up others."),
+    Check(values.totals, "No row was found to sum up others."),
     Check(values.types, "Every value has its column's type."),
     Check(asked.open_questions, "No question is listed under answers.open.", excusable=False),
     Check(
@@ -39,11 +39,11 @@ CHECKS = [
     Check(copies.copied_rows, "No held-out row was found to be a copy of an earlier one."),
     Check(asked.near_copies, "No model was found to gain by recalling near copies across the split."),
     Check(asked.close_neighbours, "No model was found to gain by recalling neighbours in a clump or a path."),
-    Check(made_up.placeholder_targets, "No common target was found to stand in for unknown ones."),
-    Check(values.sentinel, "No extreme value recurs like a mark for a gap."),
+    Check(values.placeholder_targets, "No common target was found to stand in for unknown ones."),
+    Check(values.sentinel, "No extreme value recurs like a missing code."),
     Check(values.wild_targets, "No few targets lie far from all the others."),
-    Check(leaks.strong_feature, "No other feature alone nearly orders the target."),
-    Check(leaks.id_as_feature, "No feature looks like an id."),
+    Check(values.strong_feature, "No other feature alone nearly orders the target."),
+    Check(values.id_as_feature, "No feature looks like an id."),
     Check(splits.small_splits, f"Each split has {splits.FEWEST_UNITS} units or more."),
     Check(splits.groups_over_time, "No test row's group was seen earlier."),
     Check(splits.rows_left_out, "No row was left out."),
@@ -53,8 +53,8 @@ CHECKS = [
     Check(values.empty_column, "Every feature has values in training."),
     Check(values.constant_column, "The target and every feature vary in training."),
     Check(values.stray_value, "No lone value lies far from the rest of a column without a range."),
-    Check(values.new_gaps, "Held-out rows have no gaps of a kind that training lacks."),
-    Check(values.gaps, "No feature has gaps in training."),
+    Check(values.new_gaps, "Held-out rows lack no values that training rows have."),
+    Check(values.gaps, "No feature has missing values in training."),
     Check(copies.repeated_rows, "No row repeats another of its split."),
     Check(copies.conflicting_targets, "Training rows with the same features have the same target."),
     Check(values.after_columns, "No column is declared as known only after the prediction."),

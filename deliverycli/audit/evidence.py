@@ -13,8 +13,8 @@ from deliverycli.audit.records import Finding, Severity
 from deliverycli.data.hashing import hash_columns
 from deliverycli.data.records import DataSummary
 from deliverycli.data.rows import Rows
-from deliverycli.profiling.extremes import Extreme, odd_extremes
 from deliverycli.profiling.statistics import FEWEST_ROWS, is_number, is_row_number, sample_of
+from deliverycli.profiling.values import Extreme, odd_extremes
 from deliverycli.protocol.schema import Protocol
 
 Findings = Iterator[Finding]

@@ -6,7 +6,7 @@ import pandas as pd
 from deliverycli.arrays import Floats
 from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge, finding
 from deliverycli.data.records import SplitName
-from deliverycli.evaluation.numeric import numbers_of
+from deliverycli.data.rows import numbers_of
 from deliverycli.profiling.statistics import is_text, sample_of
 from deliverycli.wording import count, listing
 

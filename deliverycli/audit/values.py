@@ -1,18 +1,42 @@
-"""Checks of each column's values, and of what the protocol declares about them."""
+"""Checks of the values, and of what the protocol declares about them."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from math import ceil
 
 import numpy as np
 import pandas as pd
 
+from deliverycli.arrays import Floats
 from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge, finding
 from deliverycli.audit.splits import rows_by_split
+from deliverycli.data.history import series_of
 from deliverycli.data.records import SplitName
-from deliverycli.evaluation.wild import wild_values
+from deliverycli.data.rows import numbers_of
+from deliverycli.evaluation.confidence.tails import wild_values
 from deliverycli.expressions.syntax import in_formula
-from deliverycli.profiling.extremes import spelled
-from deliverycli.profiling.statistics import has_one_value, is_text
+from deliverycli.profiling.names import names_an_id
+from deliverycli.profiling.statistics import (
+    FEWEST_ROWS,
+    SAMPLE_ROWS,
+    can_be_a_label,
+    codes_of,
+    has_one_value,
+    is_number,
+    is_text,
+    rank_correlation,
+)
+from deliverycli.profiling.table import MANY_ROWS
+from deliverycli.profiling.values import (
+    ceiling,
+    central_heaps,
+    is_interpolated,
+    is_round,
+    late_heap,
+    majority_heap,
+    spelled,
+    stand_ins,
+)
 from deliverycli.wording import count, listing
 
 _FAR_MORE_GAPS = 0.5  # of a split's rows: the column has all but stopped being recorded
@@ -33,7 +57,9 @@ def ranges(evidence: Evidence) -> Findings:
             remedy = "Mend the values, widen the range, or add invalid: missing or invalid: drop."
             yield finding("error", [name], message, remedy)
         else:
-            yield finding("note", [name], f"{message} It is a gap there.", "Check that they are mistakes.")
+            yield finding(
+                "note", [name], f"{message} It counts as missing there.", "Check that they are mistakes."
+            )
 
 
 def types(evidence: Evidence) -> Findings:
@@ -43,8 +69,8 @@ def types(evidence: Evidence) -> Findings:
                 "warning",
                 [name],
                 f"{name} is no {evidence.summary.types[name]} in {rows}{_places(evidence, name)}. "
-                "It is a gap there.",
-                "If those are marks for a gap, list them under missing; if not, mend them.",
+                "It counts as missing there.",
+                "If those are missing codes, list them under missing; if not, mend them.",
             )
 
 
@@ -72,7 +98,7 @@ def gaps(evidence: Evidence) -> Findings:
         yield finding(
             "note",
             gappy,
-            f"Gaps in {splits} rows: {shown}.",
+            f"Missing values in {splits} rows: {shown}.",
             "They are filled from training rows alone."
             + ("" if evidence.protocol.task.missingness else " Say how they arise under task.missingness."),
         )
@@ -91,7 +117,7 @@ def new_gaps(evidence: Evidence) -> Findings:
         yield finding(
             "warning" if growth[names[0]] >= _NOTICEABLE else "note",
             names,
-            f"Held-out rows have gaps where training rows have none, or far fewer: in {shown}.",
+            f"Held-out rows have missing values where training rows have none, or far fewer: in {shown}.",
             "They are filled, but a model has seen little or nothing like them.",
         )
 
@@ -107,7 +133,7 @@ def sentinel(evidence: Evidence) -> Findings:
         yield finding(
             "error" if spoils_the_score else "warning",
             list(rows),
-            f"{spelled(value)} recurs far from the other values, as a mark for a gap does: in {places}.",
+            f"{spelled(value)} recurs far from the other values, as a missing code does: in {places}.",
             f"If it means that nothing was recorded, add missing: [{spelled(value)}] to the column, "
             "or under data for all of them.",
         )
@@ -242,3 +268,140 @@ def task_facts(evidence: Evidence) -> Findings:
             f"The task does not state {listing(unstated, 'or')}, which no check can find out.",
             "Say each in your own words under task; the report quotes them.",
         )
+
+
+_GROSS = 2 / 3  # of the rows; the others then have three times the error that the score shows
+_FILLED = 0.1  # of the rows, whose target repeats; where fewer do, none was filled with an average
+
+
+def placeholder_targets(evidence: Evidence) -> Findings:
+    evidence.require_rows()
+    name, sample = evidence.protocol.target, evidence.sample
+    target = np.concatenate([rows.frame[name] for rows in evidence.development])
+    for values, sign in _heaps(evidence, target):
+        shown = [spelled(value) for value in values]
+        yield finding(
+            "error",
+            [name],
+            f"{name} is {listing(shown, 'or')} in {np.isin(target, values).mean():.0%} of development rows. "
+            f"That value {sign}.",
+            f"If it was not observed, add missing: [{', '.join(shown)}] to the column, "
+            "or leave those rows out with data.where.",
+        )
+    if top := ceiling(target):
+        yield finding(
+            "note" if is_round(top) else "error",
+            [name],
+            f"{name} stops at {spelled(top)}, its value in {np.mean(target == top):.0%} of development rows. "
+            "If larger values were cut down to that, the score leaves out the largest errors.",
+            "Use the values as they were observed. A model with loss: absolute is not swayed by them.",
+        )
+    if evidence.protocol.time:
+        latest = evidence.train.frame.tail(SAMPLE_ROWS).sort_values(evidence.protocol.time, kind="stable")
+        if is_interpolated(latest[name].to_numpy(), series_of(latest, evidence.protocol.series)):
+            yield finding(
+                "error",
+                [name],
+                f"{name} mostly runs in straight lines between a few corners, as interpolated values do. "
+                "Each then holds a part of the next one that was observed.",
+                "Keep only the rows in which it was observed.",
+            )
+    inputs = [other for other in evidence.inquiry.suspects if is_number(sample[other])]
+    for other, share in stand_ins(sample[inputs], evidence.sampled_target).items():
+        # Over time, a price often stays as it last was.
+        yield finding(
+            "error" if share > _GROSS and not evidence.protocol.time else "warning",
+            [name, other],
+            f"{name} equals {other} in {share:.0%} of training rows, which any model predicts exactly.",
+            f"If {other} was entered where {name} was not known, leave those rows out with data.where.",
+        )
+
+
+def _heaps(evidence: Evidence, target: Floats) -> Iterator[tuple[list[float], str]]:
+    """Common values of the development rows' target, each with the sign that it was not observed."""
+    protocol, sample = evidence.protocol, evidence.sample
+    if values := central_heaps(target, np.zeros(len(target), np.int64)):
+        yield values, "is the average of the rest, as an imputed value is"
+    elif (value := majority_heap(target)) is not None:
+        yield [value], "fills most rows of a finely measured target, as a default or a dummy row's does"
+    elif sample[protocol.target].duplicated().mean() >= _FILLED:
+        for name in (name for name in protocol.features if is_text(sample[name])):
+            if values := central_heaps(evidence.sampled_target, codes_of(sample[name]) + 1):
+                yield values, f"is the average of the rest of its {name}, as an imputed value is"
+                break
+    if protocol.time:
+        moments = np.concatenate([numbers_of(rows.frame[protocol.time]) for rows in evidence.development])
+        if (value := late_heap(target[np.argsort(moments, kind="stable")])) is not None:
+            yield [value], "crowds the latest rows alone, as a value for outcomes that are still open does"
+
+
+def totals(evidence: Evidence) -> Findings:
+    if places := evidence.summary.totals:
+        yield finding(
+            "error",
+            [],
+            f"Totals or averages of other rows would pass for records: {listing(places, most=3)}.",
+            "Remove such rows from the file, or leave them out with data.where.",
+        )
+
+
+_STRONG = 0.9  # a rank correlation that honest features seldom reach
+_UNRELATED = 0.2  # twice the standard error of a correlation on 100 rows
+_DISTINCT = 0.99  # of an id's values; a few rows may have been entered twice
+_FEWEST_IDS = 30  # fewer values are often distinct by chance
+
+
+def strong_feature(evidence: Evidence) -> Findings:
+    evidence.require_learnable()
+    protocol, inquiry = evidence.protocol, evidence.inquiry
+    settled = {*inquiry.answers.known, *(name for leak in inquiry.leaks for name in leak.columns)}
+    moment = protocol.task.predicted_at or "the moment of prediction"
+    for name in (name for name in inquiry.suspects if name not in settled):
+        column = evidence.sample[name]
+        if (
+            not is_text(column)
+            and column.count() >= FEWEST_ROWS
+            and (close := _closeness(evidence, name)) >= _STRONG
+        ):
+            yield finding(
+                "warning",
+                [name],
+                f"{name} alone nearly orders {protocol.target} (rank correlation {close:.2f}). "
+                "A partial leak looks like this, and so does a very good feature.",
+                f"Is it known, with this very value, at {moment}? If so, list it under answers.known; "
+                "if not, give it role: after.",
+            )
+
+
+def id_as_feature(evidence: Evidence) -> Findings:
+    evidence.require_learnable(_FEWEST_IDS)
+    for name in evidence.protocol.features:
+        column = evidence.sample[name].dropna()
+        if len(column) < _FEWEST_IDS or not can_be_a_label(column) or name in evidence.protocol.texts:
+            continue
+        distinct, is_named = column.nunique(), names_an_id(name)
+        # Whole amounts, such as incomes, seldom repeat either, but they bear on the target.
+        if distinct >= _DISTINCT * len(column) and (
+            is_named
+            or not is_number(column)
+            or _closeness(evidence, name) <= _UNRELATED
+            or evidence.is_row_number(evidence.train.frame[name])
+        ):
+            yield finding(
+                "warning",
+                [name],
+                f"{name} is a feature, but its values hardly ever repeat, like an id's.",
+                "If it only names the row, give it role: id or role: ignore.",
+            )
+        elif is_named and distinct >= MANY_ROWS and name not in evidence.inquiry.answers.recur:
+            yield finding(
+                "warning",
+                [name],
+                f"{name} is a feature, but is named like an id: a model may learn its values by heart.",
+                "If you will predict for new values of it, give it role: group. "
+                "If not, list it under answers.recur.",
+            )
+
+
+def _closeness(evidence: Evidence, name: str) -> float:
+    return abs(rank_correlation(numbers_of(evidence.sample[name]), evidence.sampled_target))

@@ -1,61 +1,176 @@
-"""The init command's options and help."""
+"""The init command: its questions at a terminal, and its summary."""
 
+import shlex
+import sys
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING
 
-from typer import Argument, Context, Option
+from pydantic import ValidationError
+from rich.text import Text
 
-_Many = list[str] | None
+from deliverycli.audit.records import Question
+from deliverycli.cli.layout import Parts, heading, paragraph, styled, table, unbroken
+from deliverycli.cli.terminal import Terminal
+from deliverycli.drafting.records import Copied, Drafted
+from deliverycli.errors import UsageError
+from deliverycli.protocol.sources import Reading
+from deliverycli.steps import init
+from deliverycli.wording import count, did_you_mean, listing
+
+if TYPE_CHECKING:
+    from deliverycli.drafting.answers import Given
 
 
-def init(
-    context: Context,
-    data: Annotated[Path | None, Argument(metavar="DATA", help="A CSV, TSV, Parquet or Excel file.")] = None,
-    target: Annotated[
-        str | None, Option(metavar="COLUMN", help="The column to predict, or a formula.")
-    ] = None,
-    output: Annotated[
-        Path | None, Option(metavar="FILE", help="The protocol to write; only an unedited draft is replaced.")
-    ] = None,
-    after: Annotated[_Many, Option(metavar="COLUMN", help="It is not known at prediction.")] = None,
-    feature: Annotated[
-        _Many, Option(metavar="COLUMN", help="It is known, and its values come again.")
-    ] = None,
-    group: Annotated[_Many, Option(metavar="COLUMN", help="You predict for new values of it.")] = None,
-    place: Annotated[_Many, Option(metavar="COLUMN,COLUMN", help="You predict for new areas.")] = None,
-    time: Annotated[
-        str | None, Option(metavar="COLUMN", help="It orders the rows in time; or row_number(), or none.")
-    ] = None,
-    series: Annotated[_Many, Option(metavar="COLUMN", help="It names a series.")] = None,
-    horizon: Annotated[
-        str | None, Option(metavar="SPAN", help="How far ahead, such as 28d; none if no past is known.")
-    ] = None,
-    objective: Annotated[
-        str | None, Option(metavar="AIM", help="Predict the median, the mean or a quantile such as 0.9.")
-    ] = None,
-    assume: Annotated[
-        str | None, Option(metavar="careful", help="Take the careful answer to each open question.")
-    ] = None,
-    example: Annotated[str | None, Option(metavar="NAME", help="Copy delivery, practice or houses.")] = None,
-    encoding: Annotated[str | None, Option(metavar="NAME", help="The file's encoding, if not UTF-8.")] = None,
-    decimal: Annotated[str | None, Option(metavar="MARK", help="The decimal mark, if in doubt.")] = None,
-    separator: Annotated[str | None, Option(metavar="MARK", help="The separator, if in doubt.")] = None,
-    sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON document.")] = False,
+def can_ask(terminal: Terminal) -> bool:
+    """Whether a person is there."""
+    is_a_terminal = sys.stdin is not None and sys.stdin.isatty() and terminal.stdout.isatty()
+    return is_a_terminal and not terminal.as_json
+
+
+@dataclass
+class Interview:
+    terminal: Terminal
+    has_ended: bool = False
+
+    def ask(self, question: Question, given: "Given") -> "Given":
+        """The answers with this one added. An empty line passes a question over, and the input's end all."""
+        if self.has_ended:
+            return given
+        self.terminal.show("", styled(question.text, "bold"))
+        if question.kind == "after" and question.columns[1:]:
+            numbered = "   ".join(f"{place} {name}" for place, name in enumerate(question.columns, 1))
+            self.terminal.show(paragraph(numbered))
+        while typed := self._line(question):
+            try:
+                return _answered(question, typed, given)
+            except ValueError as error:
+                self.terminal.notice(f"{error.args[0]}. {error.args[1]}")
+        return given
+
+    def _line(self, question: Question) -> str:
+        choices = {
+            "after": "numbers or names, all, or none" if question.columns[1:] else "y or n",
+            "horizon": f"a span such as {question.plain[1]}, or none if you will know no earlier value",
+            "objective": "median, mean or a quantile",
+        }.get(question.kind, "y or n")
+        self.terminal.stdout.write(f"  [{choices}; Enter if unsure] ")
+        self.terminal.stdout.flush()
+        line = sys.stdin.readline()
+        self.has_ended = not line
+        return line.strip()
+
+
+def _answered(question: Question, typed: str, given: "Given") -> "Given":
+    """Raises `ValueError(problem, remedy)`."""
+    from deliverycli.drafting.answers import checked_setting
+
+    if question.kind in ("horizon", "objective"):
+        flag = question.plain[0]
+        return given.with_flags([flag, checked_setting(flag, typed)])
+    is_a_list = question.kind == "after" and len(question.columns) > 1
+    if typed.lower() in (("all",) if is_a_list else ("y", "yes")):
+        return given.with_flags(question.careful)
+    if typed.lower() in ("n", "no", "none"):
+        return given.with_plain(question, question.columns)
+    if not is_a_list:
+        raise ValueError(f"{typed!r} is no answer", "Type y or n.")
+    spellings = {name.casefold(): name for name in question.columns}
+    spellings |= {str(place): name for place, name in enumerate(question.columns, 1)}
+    words = [word.strip() for word in typed.casefold().split(",")]
+    words = [each for word in words for each in ([word] if word in spellings else word.split())]
+    if unknown := next((word for word in words if word not in spellings), None):
+        remedy = did_you_mean(unknown, question.columns) or "Type numbers from the list, as in 1 3."
+        raise ValueError(f"{unknown!r} is not in the list", remedy)
+    late = [spellings[word] for word in words]
+    return given.with_more("after", late).with_plain(question, (n for n in question.columns if n not in late))
+
+
+MOST_PROPOSALS = 20
+
+_HOW_TO_ANSWER = (
+    "Run init again with your answers' flags added, or with --assume careful. "
+    "Or answer in the file, under answers.open."
+)
+
+
+def start(
+    terminal: Terminal,
+    data: Path | None,
+    target: str | None,
+    example: str | None,
+    output: Path | None,
+    reading: dict[str, str | None],
+    flags: list[str],
 ) -> None:
-    """Draft a commented protocol from a data file. At a terminal it asks what no file can tell.
+    written: Drafted | Copied
+    if example is not None and data is None and target is None and not flags:
+        written = init.copy_example(example, output)
+    elif example is None and data is not None and target is not None:
+        ask = Interview(terminal).ask if can_ask(terminal) else None
+        written = init.draft(data, target, output, _reading(reading), terminal, flags, ask)
+    else:
+        raise UsageError(
+            "init takes a data file and --target, or --example alone.",
+            "Try: deliverycli init sales.csv --target price, or: deliverycli init --example delivery",
+        )
+    command = shlex.join(["deliverycli", "run", written.path])
+    is_waiting = isinstance(written, Drafted) and any(question.open for question in written.questions)
+    advice = [paragraph(_HOW_TO_ANSWER)] if is_waiting else []
+    terminal.document = written.model_dump(mode="json") | {"next": command}
+    parts = _copied(written) if isinstance(written, Copied) else _drafted(written)
+    terminal.show(*parts, *advice, "", unbroken("Next:", command))
 
-    \b
-    Example:
-      deliverycli init sales.csv --target price
-      deliverycli init sales.csv --target price --after refund --group store
-      deliverycli init --example delivery
-    """
-    from deliverycli.cli.starting import start
 
-    reading = {"encoding": encoding, "decimal": decimal, "separator": separator, "sheet": sheet}
-    many = {"--after": after, "--feature": feature, "--group": group, "--place": place, "--series": series}
-    one = {"--time": time, "--horizon": horizon, "--objective": objective, "--assume": assume}
-    flags = [word for flag, values in many.items() for value in values or () for word in (flag, value)]
-    flags += [word for flag, value in one.items() if value is not None for word in (flag, value)]
-    start(context.obj, data, target, example, output, reading, flags)
+def _reading(options: dict[str, str | None]) -> Reading:
+    try:
+        return Reading.model_validate({key: value for key, value in options.items() if value is not None})
+    except ValidationError as error:
+        detail = error.errors()[0]
+        problem, *remedy = detail.get("ctx", {}).get("error", ValueError(detail["msg"].lower())).args
+        raise UsageError(
+            f"--{detail['loc'][0]}: {problem}.", "".join(remedy) or "See: deliverycli init --help"
+        ) from None
+
+
+def _drafted(draft: Drafted) -> Parts:
+    parts: Parts = [
+        heading("Init", f"{draft.path} predicts {draft.target} from {count(draft.features, 'feature')}")
+    ]
+    if proposals := [(entry.subject, entry.setting, entry.reason) for entry in draft.proposals]:
+        parts.append(table(["column", "proposed", "because"], proposals[:MOST_PROPOSALS]))
+    if len(proposals) > MOST_PROPOSALS:
+        parts.append(paragraph(f"{len(proposals) - MOST_PROPOSALS:,} more are explained in the file.", "dim"))
+    if draft.doubts:
+        parts += ["", heading("Check how the file was read", "", "marked ASK in the file")]
+        parts.append(table([], [("-", doubt) for doubt in draft.doubts]))
+    for is_open, title, note in (
+        (False, "Only you can say", "unanswered, the verdict states where the score holds"),
+        (True, "Open questions", "the study stops at the audit until they are answered"),
+    ):
+        if questions := [question for question in draft.questions if question.open == is_open]:
+            parts += [
+                "",
+                heading(title, "", note),
+                table([], [("-", _with_flags(each)) for each in questions]),
+            ]
+    return parts
+
+
+def _with_flags(question: Question) -> Text:
+    careful, plain = shlex.join(question.careful), shlex.join(question.plain)
+    flags = {
+        "after": "For each: --after COLUMN if it is not known, or --feature COLUMN if it is",
+        "horizon": f"{plain} (as drafted), another span, or {careful}",
+        "objective": f"{plain} (as drafted), mean or 0.9",
+    }.get(question.kind, f"Yes: {careful}   No: {plain}")
+    return styled(question.text) + styled(f"\n{flags}", "cyan")
+
+
+def _copied(copy: Copied) -> Parts:
+    parts: Parts = [heading("Init", f"wrote {listing([copy.path, *copy.data_files])}")]
+    if copy.missing_files:
+        parts.append(
+            paragraph(f"It needs {listing(copy.missing_files)}; its first comment says where to get it.")
+        )
+    return parts

@@ -14,10 +14,9 @@ from deliverycli.arrays import Floats, Ints
 from deliverycli.data.casting import canonical_text, truths_of
 from deliverycli.data.hashing import Hashes, hash_rows, hash_texts, mix, one_spelling
 from deliverycli.files.dates import share_like_dates
-from deliverycli.files.header import name_key
-from deliverycli.files.measures import has_unit, units_of
-from deliverycli.files.numbers import having, is_gap_word
+from deliverycli.files.numbers import has_unit, having, is_gap_word, units_of
 from deliverycli.files.raw import RawColumn, Source
+from deliverycli.files.table import name_key
 from deliverycli.threads import in_threads
 
 _WHOLE_IN_SINGLE = 2**24  # single precision holds every whole number up to here

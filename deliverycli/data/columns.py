@@ -14,18 +14,16 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Bools, Floats, Ints
-from deliverycli.data.casting import Cast, cast, in_one_case
+from deliverycli.data.casting import Cast, cast, in_one_case, with_date_settings, with_type
 from deliverycli.data.history import Recall
-from deliverycli.data.inference import with_date_settings, with_type
 from deliverycli.data.rows import Values, frame_of
 from deliverycli.errors import DataError
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.expressions.syntax import names_in, parse
 from deliverycli.files.dates import Dates
-from deliverycli.files.header import match_names
-from deliverycli.files.measures import count_units, without_unit
-from deliverycli.files.numbers import DOUBTFUL, NUMERAL, Decimal, having
+from deliverycli.files.numbers import DOUBTFUL, NUMERAL, Decimal, count_units, having, without_unit
 from deliverycli.files.raw import RawColumn, Source, from_series
+from deliverycli.files.table import match_names
 from deliverycli.protocol.columns import Column
 from deliverycli.wording import listing
 
@@ -259,7 +257,7 @@ def _refuse_extreme_size(typed: Typed, name: str, sizes: Floats) -> None:
         raise DataError(
             f"{typed.source.place(int(sizes.argmax()))}, column {name!r}: "
             f"the number is beyond ±{MAX_MAGNITUDE:g}.",
-            "If it marks a gap, list it under the column's missing; else rescale the column.",
+            "If it is a missing code, list it under the column's missing; else rescale the column.",
         )
     if 0 < largest < 1 / MAX_MAGNITUDE:
         raise DataError(

@@ -11,10 +11,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from deliverycli.data.hashing import Hashes, hash_values
-from deliverycli.data.part import SourceRows, SplitRows
+from deliverycli.data.history import known_by
 from deliverycli.data.records import ColumnCounts, LeftOut, SplitName, SplitOverlap, SplitSummary
 from deliverycli.data.rows import Values
-from deliverycli.data.times import known_by
+from deliverycli.data.source import SourceRows, SplitRows
 from deliverycli.data.units import content_columns, copies_among, named_keys
 from deliverycli.errors import DataError
 from deliverycli.protocol.schema import Protocol

@@ -11,15 +11,14 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Ints
+from deliverycli.data.casting import inferred
 from deliverycli.data.columns import Typed, apply_columns, read_columns, with_levels
 from deliverycli.data.counts import Tally, merged, overlap, tally
-from deliverycli.data.filters import binding_rows, idle_columns, where_of
 from deliverycli.data.history import History, looked_back_on
-from deliverycli.data.inference import inferred
-from deliverycli.data.part import SourceRows, SplitRows, part_of
 from deliverycli.data.records import SPLITS, DataSummary, LeftOut, Method, SplitName
 from deliverycli.data.rows import Rows, frame_of, stacked, taken
 from deliverycli.data.simulation import simulate
+from deliverycli.data.source import SourceRows, SplitRows, binding_rows, idle_columns, part_of, where_of
 from deliverycli.data.split import cut_part, size_notices, with_new_groups
 from deliverycli.data.totals import places_of_totals
 from deliverycli.data.type_errors import refuse_wrong_types

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Bools, Ints
+from deliverycli.data.history import known_by
 from deliverycli.data.rows import Rows
-from deliverycli.data.times import known_by
 from deliverycli.errors import DataError
 from deliverycli.protocol.schema import Protocol
 from deliverycli.wording import count

@@ -1,19 +1,121 @@
-"""Earlier values of each series, found by time and never by a row's place in its file."""
+"""Earlier values of each series, found by time and never by a row's place in its file.
 
+Each stretch is put together from blocks of 1, 2, 4, ... values, so its result depends on its own values
+alone, to the last bit. Differences of running sums would carry the rounding of every value before it.
+"""
+
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from deliverycli.arrays import Bools, Floats, Ints
 from deliverycli.data.hashing import hash_columns
-from deliverycli.data.rows import Values, stacked
-from deliverycli.data.times import Times, comparable, earlier
-from deliverycli.data.windows import window_statistic
+from deliverycli.data.rows import AnyFrame, Values, as_frame, stacked
+from deliverycli.errors import DataError
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.expressions.functions import gaps
-from deliverycli.protocol.columns import Column, Timeline
+from deliverycli.expressions.spans import span_of
+from deliverycli.protocol.columns import Column, Timeline, ancestry_in
+from deliverycli.wording import count, listing
+
+Times = NDArray[Any]  # datetime64[us] or float64, without gaps
+
+_DECIMALS = 9  # so that 0.3 - 0.1 is 0.2
+_DAY = np.timedelta64(1, "D")
+_LAST_WEEK = 7 * _DAY  # a month's last trading day, or its last weekly row, lies within it
+
+
+def comparable(times: Times) -> Times:
+    """The times, as `earlier` would give them."""
+    return times if times.dtype.kind == "M" else np.round(times, _DECIMALS)
+
+
+def earlier(times: Times, written: str) -> Times:
+    """Each time less a span.
+
+    A month back is the same day of that month, or its last if it is too short. Where all the times are the
+    last days of their months, so are the earlier ones.
+    """
+    span = span_of(written)
+    if span.is_for_dates != (times.dtype.kind == "M"):
+        held, remedy = (
+            ("numbers", "Write the span as a plain number, or give the time column type: datetime.")
+            if span.is_for_dates
+            else ("dates", f"Give the span its unit, as in {written}d: min, h, d, w or mo.")
+        )
+        raise DataError(f"the span {written} does not fit the time column, which holds {held}.", remedy)
+    if not span.is_for_dates:
+        return comparable(times - span.steps)
+    if not span.months:
+        return times - np.timedelta64(round(span.minutes * 60e6), "us")
+    days, months = times.astype("M8[D]"), times.astype("M8[M]")
+    wanted = months - np.timedelta64(span.months, "M")
+    same_days = np.minimum(wanted + (days - months), _last_days(wanted))
+    return np.asarray(
+        (_last_days(wanted) if (days == _last_days(months)).all() else same_days) + (times - days)
+    )
+
+
+def known_by(times: Times, moment: Times, horizon: str) -> NDArray[np.bool_]:
+    """Which rows' outcomes are known when the prediction for a moment is made, one horizon before it."""
+    return np.asarray(comparable(times) <= earlier(np.append(times, moment), horizon)[-1])
+
+
+def in_last(times: Times, written: str) -> NDArray[np.bool_]:
+    """Which times lie in the stretch that ends with the latest.
+
+    Months that end in a month's last week are calendar months, so that February takes no day of January.
+    """
+    latest = times.max(keepdims=True)
+    start = earlier(latest, written)
+    if span_of(written).months and _last_days(latest.astype("M8[M]")) - latest.astype("M8[D]") < _LAST_WEEK:
+        return np.asarray(times.astype("M8[M]") > start.astype("M8[M]"))
+    return np.asarray(comparable(times) > start)
+
+
+def _last_days(months: Times) -> Times:
+    return np.asarray((months + np.timedelta64(1, "M")).astype("M8[D]") - _DAY)
+
+
+Summary = tuple[Floats, ...]
+Join = Callable[[Summary, Summary, Ints | int, int], Summary]  # of two neighbouring stretches and their sizes
+
+
+def window_statistic(function: str, values: Floats, starts: Ints, ends: Ints) -> Floats:
+    """Of each `values[start:end]`, which hold no gap. Too few values give a gap."""
+    sizes = ends - starts
+    if function == "rolling_std":
+        _, squares = _summaries((values, np.zeros(len(values))), starts, sizes, _join_moments)
+        return np.sqrt(squares / np.where(sizes > 1, sizes - 1, np.nan))
+    operation = {"rolling_mean": np.add, "rolling_min": np.minimum, "rolling_max": np.maximum}[function]
+    (found,) = _summaries((values,), starts, sizes, lambda a, b, *_: (operation(a[0], b[0]),))
+    return found / np.maximum(sizes, 1) if function == "rolling_mean" else found
+
+
+def _join_moments(first: Summary, second: Summary, first_size: Ints | int, second_size: int) -> Summary:
+    """The mean, and the sum of squared deviations from it."""
+    step, share = second[0] - first[0], second_size / (first_size + second_size)
+    return first[0] + step * share, first[1] + second[1] + step * step * (first_size * share)
+
+
+def _summaries(blocks: Summary, starts: Ints, sizes: Ints, join: Join) -> Summary:
+    totals = tuple(np.full(len(starts), np.nan) for _ in blocks)
+    for power in range(int(sizes.max(initial=0)).bit_length()):
+        width = 1 << power
+        if half := width // 2:
+            blocks = join(tuple(b[:-half] for b in blocks), tuple(b[half:] for b in blocks), half, half)
+        rows = np.flatnonzero(sizes & width)
+        done = sizes[rows] & (width - 1)
+        added = tuple(block[starts[rows] + done] for block in blocks)
+        joined = join(tuple(total[rows] for total in totals), added, done, width)
+        for total, alone, both in zip(totals, added, joined, strict=True):
+            total[rows] = np.where(done > 0, both, alone)
+    return totals
+
 
 # A full window has its first row one step after its start. The half allows for months of unequal length.
 _FIRST_STEPS = 1.5
@@ -142,3 +244,44 @@ def _preceding(before: pd.DataFrame, own: pd.DataFrame, timeline: Timeline) -> p
     times, series = both[timeline.time], series_of(both, timeline.series)
     starts = times.where(both.index >= len(before)).groupby(series).transform("min")
     return before[(times < starts).to_numpy()[: len(before)]]
+
+
+REASON = "history is too short"
+
+
+def flag_short_history(
+    rows: AnyFrame, columns: dict[str, Column], inputs: list[str], reasons: NDArray[Any]
+) -> str | None:
+    """Adds to each such row's `reasons`. Returns a notice, unless they are all there as history alone."""
+    lagged = {name: columns[name] for name in ancestry_in(columns, inputs) if columns[name].timeline}
+    timeline = next((column.timeline for column in lagged.values()), None)
+    if timeline is None or not len(rows):
+        return None
+    frame = as_frame(rows)
+    history = History(frame, timeline)
+    short = {name: _short_rows(history, column.formula or "", frame) for name, column in lagged.items()}
+    is_short = np.any(list(short.values()), axis=0)
+    reasons[is_short & (reasons != "")] += "; "
+    reasons[is_short] += REASON
+
+    targets = [name for name, column in columns.items() if column.role == "target"]
+    is_wanted = history.is_ahead(frame[targets[0]].to_numpy() if targets else np.zeros(len(frame)))
+    needs = [lagged[name].formula or "" for name, own in short.items() if (own & is_wanted).any()]
+    if not needs:
+        return None
+    return (
+        f"The {REASON} for {count(int(np.sum(is_short & is_wanted)), 'row')} to predict, so "
+        f"{listing(needs, most=3)} had missing values or too few rows. They are marked in out_of_range. "
+        "Give each series' earlier rows too, with their outcomes, and predict no further than the horizon."
+    )
+
+
+def _short_rows(history: History, formula: str, frame: pd.DataFrame) -> Bools:
+    found = []
+
+    def watch(function: str, values: Values, span: str) -> Values:
+        found.append(history.is_short(function, values, span))
+        return history.look_back(function, values, span)
+
+    evaluate(formula, frame, watch)
+    return np.asarray(np.any(found, axis=0))

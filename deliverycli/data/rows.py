@@ -1,5 +1,6 @@
-"""Typed rows in memory."""
+"""Typed rows in memory, as numbers, and as Parquet bytes."""
 
+import io
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,10 +8,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
+import pyarrow.parquet as pq
+from numpy.typing import ArrayLike, NDArray
 from pandas.api.types import union_categoricals
 
-from deliverycli.arrays import Bools, Ints
+from deliverycli.arrays import Bools, Floats, Ints
 
 Values = Any  # a column of `Rows` without the frame: a numpy array, a `Categorical`, or pandas' array of text
 
@@ -117,3 +119,115 @@ def _end_to_end(parts: list["pd.Series[Any]"]) -> Values:
 
 def joined(earlier: Rows, later: Rows) -> Rows:
     return Rows(stacked([earlier.frame, later.frame]), np.concatenate([earlier.units, later.units]))
+
+
+_UNITS = "(unit)"  # always the last column
+
+
+def frame_to_parquet(frame: pd.DataFrame) -> memoryview:
+    return _written(_arrays(frame), list(frame.columns))
+
+
+def rows_to_parquet(rows: Rows) -> memoryview:
+    arrays = [*_arrays(rows.frame), pa.array(rows.units)]
+    return _written(arrays, [*rows.frame.columns, _UNITS])
+
+
+def frame_from_parquet(content: bytes | memoryview) -> pd.DataFrame:
+    file = pq.ParquetFile(pa.BufferReader(content))
+    return frame_of(dict(_columns(file)), file.metadata.num_rows)
+
+
+def rows_from_parquet(content: bytes | memoryview) -> Rows:
+    *columns, (_, units) = _columns(pq.ParquetFile(pa.BufferReader(content)))
+    return Rows(frame_of(dict(columns), len(units)), units)
+
+
+def _arrays(frame: pd.DataFrame) -> list[pa.Array]:
+    return [_array(values_of(column)) for _, column in frame.items()]
+
+
+def _array(values: Values) -> pa.Array:
+    if isinstance(values, pd.Categorical):
+        levels = texts_of(values.categories).cast(pa.string())
+        return pa.DictionaryArray.from_arrays(values.codes.astype(np.int32), levels, mask=values.codes < 0)
+    return pa.array(values) if values.dtype.kind in "fM" else texts_of(values)
+
+
+def _written(arrays: list[pa.Array], names: list[str]) -> memoryview:
+    fields = [
+        pa.field(name, array.type, nullable=array.null_count > 0)
+        for name, array in zip(names, arrays, strict=True)
+    ]
+    sink = io.BytesIO()  # grows in place, where pyarrow's buffer would be copied
+    pq.write_table(
+        pa.Table.from_arrays(arrays, schema=pa.schema(fields)),
+        sink,
+        row_group_size=1 << 26,
+        compression="none",
+        use_dictionary=[field.name for field in fields if pa.types.is_dictionary(field.type)],
+        write_statistics=False,  # the footer would show the sealed rows' extremes
+    )
+    return sink.getbuffer()
+
+
+def _columns(file: pq.ParquetFile) -> list[tuple[str, Values]]:
+    table = file.read()
+    pa.default_memory_pool().release_unused()  # the pages as they were decoded
+    return [(name, _values(column)) for name, column in zip(table.column_names, table.columns, strict=True)]
+
+
+def _values(column: pa.ChunkedArray) -> Values:
+    array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if pa.types.is_dictionary(array.type):
+        return categorical(array.indices.fill_null(-1).to_numpy(), array.dictionary)
+    return (
+        array.to_pandas().array
+        if pa.types.is_large_string(array.type)
+        else array.to_numpy(zero_copy_only=False)
+    )
+
+
+def ordered_by(first: NDArray[Any], *others: NDArray[Any]) -> Ints:
+    """As a stable sort by each key in turn, which is many times slower where ties are few. Gaps come last."""
+    order = np.argsort(first)
+    values = first[order]
+    is_gap = values != values
+    tied = np.zeros(len(order) + 1, bool)
+    tied[1:-1] = (values[1:] == values[:-1]) | is_gap[:-1]
+    spots = np.flatnonzero(tied[1:] | tied[:-1])
+    rows = np.sort(order[spots])
+    order[spots] = rows[np.lexsort([key[rows] for key in (*reversed(others), first)])]
+    return order
+
+
+def band_of(edges: ArrayLike, values: Floats) -> Ints:
+    """How many of the rising `edges` lie below each value. For under 256, counting beats a binary search."""
+    limits = np.asarray(edges, np.float64)
+    return len(limits) - (values <= limits[:, None]).sum(axis=0, dtype=np.uint8).astype(np.int64)
+
+
+ColumnValues = Floats | pd.Categorical
+
+
+def numbers_of(column: "pd.Series[Any] | Values") -> Floats:
+    """A number as it is, a date in microseconds since 1970 and text as codes, with NaN for a gap."""
+    values = values_of(column)
+    if values.dtype.kind in "fiub":
+        return np.asarray(values, np.float64)
+    if values.dtype.kind == "M":
+        moments = np.asarray(values, "datetime64[us]")
+        return np.where(np.isnat(moments), np.nan, moments.astype(np.int64))
+    codes = pd.factorize(values)[0]
+    return np.where(codes < 0, np.nan, codes)
+
+
+def numbers_or_levels(column: "pd.Series[Any] | Values") -> ColumnValues:
+    return numbers_of(column) if column.dtype.kind in "fiubM" else levels_of(column)
+
+
+def spell(value: float, kind: str = "number") -> str:
+    if kind == "datetime":
+        moment = np.datetime64(int(value), "us").astype("datetime64[s]")
+        return str(moment).replace("T", " ").removesuffix(" 00:00:00")
+    return f"{value:.0f}" if 1e5 <= abs(value) < 1e16 else f"{value:.6g}"

@@ -8,15 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from deliverycli.data.casting import cast, in_one_case
+from deliverycli.data.casting import Doubt, cast, in_one_case, infer_for_draft, with_date_settings
 from deliverycli.data.dataset import Dataset, split_sources
-from deliverycli.data.inference import Doubt, infer_for_draft, with_date_settings
 from deliverycli.data.rows import Values, frame_of
 from deliverycli.expressions.types import ColumnType
-from deliverycli.files.header import match_names
 from deliverycli.files.raw import RawColumn, Source
 from deliverycli.files.reading import read_file
-from deliverycli.files.table import Request
+from deliverycli.files.table import Request, match_names
 from deliverycli.protocol.columns import Column
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Files, Reading

@@ -5,7 +5,7 @@ import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
 from deliverycli.data.columns import Typed
-from deliverycli.data.part import SourceRows
+from deliverycli.data.source import SourceRows
 from deliverycli.files.numbers import having
 
 _LABEL = r"(?i)\b((sub|grand)?tota(ls?|le|al)|sum|(zwischen)?summe|gesamt(ergebnis)?|average|avg|mean)\b"

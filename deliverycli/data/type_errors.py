@@ -70,4 +70,4 @@ def _remedy(typed: Typed, name: str, word: str, shown: str | None, is_usual: boo
     if is_usual:
         return "If the column holds words or dates, give it type: category or type: datetime."
     mark = f'"{shown}"' if shown and shown.isprintable() and not set(shown) & set('"\\') else "MARK"
-    return f"Correct it, or give the column missing: [{mark}] (for a gap), invalid: missing or invalid: drop."
+    return f"Correct it, or give the column missing: [{mark}], invalid: missing or invalid: drop."

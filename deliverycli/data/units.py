@@ -8,12 +8,12 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from deliverycli.arrays import Bools, Ints
+from deliverycli.data.casting import inferred
 from deliverycli.data.cells import Cells, hash_cells
 from deliverycli.data.columns import Typed
 from deliverycli.data.hashing import Hashes, hash_rows, mix, value_bits
-from deliverycli.data.inference import inferred
 from deliverycli.data.rows import Values, categorical, texts_of
-from deliverycli.files.header import match_names
+from deliverycli.files.table import match_names
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Files
 

@@ -91,7 +91,7 @@ def _selection(draft: Draft, train: Rows) -> Iterator[Line]:
     yield Line({"refit": True}, "the winner learns from the validation rows too")
     parts = _parts(draft, train)
     if draft.time and parts >= _WINDOWS:
-        yield Line({"folds": _WINDOWS}, "it is chosen over several stretches of time")
+        yield Line({"folds": _WINDOWS}, "it is chosen over several periods")
     elif not draft.time and 2 * _FOLDS <= parts < _FEW_UNITS:
         yield Line({"folds": _FOLDS}, "one validation split is too small to choose by")
     if not draft.time and draft.with_role("feature") and len(train) < _NOISY_ROWS:

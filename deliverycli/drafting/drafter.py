@@ -14,10 +14,16 @@ from deliverycli.data.survey import Survey
 from deliverycli.drafting.answers import NONE, Given
 from deliverycli.drafting.candidates import objective_question, propose_candidates, propose_objective
 from deliverycli.drafting.draft import Draft, Line
-from deliverycli.drafting.roles import propose_groups, propose_ids, propose_known, propose_useless
+from deliverycli.drafting.roles import (
+    propose_derived_target,
+    propose_groups,
+    propose_ids,
+    propose_known,
+    propose_target,
+    propose_useless,
+)
 from deliverycli.drafting.series import NaiveRule, propose_lags
 from deliverycli.drafting.split import propose_key, propose_sizes, split_again
-from deliverycli.drafting.target import propose_derived_target, propose_target
 from deliverycli.drafting.times import propose_time, propose_trend
 from deliverycli.drafting.values import describe_values, first_line, propose_categories, propose_marks
 from deliverycli.errors import SealError

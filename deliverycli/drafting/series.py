@@ -10,8 +10,7 @@ import pandas as pd
 
 from deliverycli.arrays import Floats
 from deliverycli.audit.records import Question
-from deliverycli.data.history import History, series_of
-from deliverycli.data.times import Times, earlier
+from deliverycli.data.history import History, Times, earlier, series_of
 from deliverycli.drafting.answers import NONE, Given
 from deliverycli.drafting.draft import Draft, Line
 from deliverycli.errors import UsageError
@@ -189,7 +188,7 @@ def _is_long_enough(times: Times, horizon: str) -> bool:
 def _derive(draft: Draft, function: str, span: str) -> str:
     stem = re.sub(r"[\W_]+", "_", f"{draft.target}_{function.removeprefix('rolling_')}_{span}").strip("_")
     written = f'"{span}"' if span[-1].isalpha() else span
-    reason = "a gap where no row has that time" if function == "lag" else "the window ends one horizon back"
+    reason = "missing where no row has that time" if function == "lag" else "the window ends one horizon back"
     return draft.derive(stem, f"{function}({in_formula(draft.target)}, {written})", reason)
 
 

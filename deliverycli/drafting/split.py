@@ -65,5 +65,5 @@ def split_again(draft: Draft, split: Callable[[Draft], Dataset], seen: Ints) -> 
     percent = math.ceil(100 * np.concatenate([train, *held_out]).mean())
     if not np.concatenate(held_out).any() or percent > _MOST_TRAIN_PERCENT:
         return dataset
-    propose_sizes(draft, percent, "so that no row in which init looked for marks is held out")
+    propose_sizes(draft, percent, "so that no row in which init looked for missing codes is held out")
     return split(draft)

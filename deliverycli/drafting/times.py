@@ -7,9 +7,9 @@ import pandas as pd
 
 from deliverycli.arrays import Floats
 from deliverycli.audit.records import Question
+from deliverycli.data.rows import numbers_of
 from deliverycli.drafting.answers import NONE, Given
 from deliverycli.drafting.draft import Draft, Line
-from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.expressions.functions import date_part
 from deliverycli.expressions.syntax import in_formula, names_in

@@ -11,8 +11,7 @@ from deliverycli.arrays import Floats
 from deliverycli.data.rows import Rows
 from deliverycli.data.survey import Surveyed
 from deliverycli.drafting.draft import Draft, Line
-from deliverycli.files.measures import units_of
-from deliverycli.profiling.extremes import odd_extremes, spelled
+from deliverycli.files.numbers import units_of
 from deliverycli.profiling.names import names_a_code
 from deliverycli.profiling.statistics import (
     is_number,
@@ -22,6 +21,7 @@ from deliverycli.profiling.statistics import (
     rank_scores,
     share_explained,
 )
+from deliverycli.profiling.values import odd_extremes, spelled
 from deliverycli.wording import count, listing
 
 _GAP_WORD = re.compile(
@@ -86,12 +86,14 @@ def _answer_stray_words(line: Line, surveyed: Surveyed, is_target: bool) -> None
         question = (
             "" if all(map(_GAP_WORD.fullmatch, marks)) else "Does each word mean that nothing is known?"
         )
-        line.propose(f"not a {surveyed.type}, and reads like a gap", question, missing=list(marks))
+        line.propose(f"not a {surveyed.type}, and reads like a missing code", question, missing=list(marks))
     if (unit := surveyed.settings.get("unit")) and not is_target:
         units = dict(zip(strays, units_of(pa.array(list(strays), pa.string())), strict=True))
         if foreign := {word: other for word, other in units.items() if other and other != unit}:
             names = list(dict.fromkeys(foreign.values()))
-            question = f"Numbers in {listing(names)} are gaps for now. Can you convert them to {unit}?"
+            question = (
+                f"Numbers in {listing(names)} count as missing for now. Can you convert them to {unit}?"
+            )
             line.propose(f"mostly in {unit}", question, missing=[*marks, *names])
             marks |= foreign
     others = {word: rows for word, rows in strays.items() if word not in marks}
@@ -101,7 +103,7 @@ def _answer_stray_words(line: Line, surveyed: Surveyed, is_target: bool) -> None
     if others and are_words and not is_target:
         line.propose(
             "holds words among its numbers",
-            f"{fault}, which are gaps for now. Can you mend them?",
+            f"{fault}, which count as missing for now. Can you mend them?",
             invalid="missing",
         )
     elif others:
@@ -141,7 +143,7 @@ def _marks(line: Line, values: Floats) -> list[float]:
     """The customary marks among the values; it asks about the others."""
     sentinels = [extreme for extreme in odd_extremes(values) if extreme.is_sentinel]
     for mark in (spelled(extreme.value) for extreme in sentinels if not extreme.is_customary):
-        line.ask(f"Does {mark}, far from the rest, mark a gap? Then add missing: [{mark}].")
+        line.ask(f"Does {mark}, far from the rest, mean that a value is missing? Then add missing: [{mark}].")
     marks = [extreme.value for extreme in sentinels if extreme.is_customary]
     # One mark can hide another, as -999 hides -99.
     return [*marks, *_marks(line, values[~np.isin(values, marks)])] if marks else []
@@ -183,4 +185,4 @@ def describe_values(draft: Draft, train: pd.DataFrame) -> None:
         elif column.count() and is_number(column) and line.settings.get("type") != "boolean":
             line.seen = f"{column.min():.7g} to {column.max():.7g}"
         if gaps := len(column) - column.count():
-            line.seen = ", ".join(filter(None, [line.seen, count(gaps, "gap")]))
+            line.seen = ", ".join(filter(None, [line.seen, f"{gaps:,} missing"]))

@@ -9,14 +9,20 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Bools, Floats, Ints
-from deliverycli.data.rows import Rows
-from deliverycli.evaluation.bootstrap import Spread, estimate, histogram, spreads, time_blocks
-from deliverycli.evaluation.intervals import bounds, measure
-from deliverycli.evaluation.loss import Loss
-from deliverycli.evaluation.met import estimate_met, tied_share
-from deliverycli.evaluation.metrics import gain, score_all
-from deliverycli.evaluation.numeric import numbers_of
-from deliverycli.evaluation.out_of_range.range import count_out_of_range
+from deliverycli.data.rows import Rows, numbers_of
+from deliverycli.evaluation.confidence.bootstrap import (
+    Spread,
+    estimate,
+    estimate_met,
+    histogram,
+    spreads,
+    tied_share,
+    time_blocks,
+)
+from deliverycli.evaluation.confidence.widening import latest_score, with_worse_end
+from deliverycli.evaluation.intervals.conformal import bounds, measure
+from deliverycli.evaluation.metrics import Loss, gain, score_all
+from deliverycli.evaluation.range import count_out_of_range
 from deliverycli.evaluation.records import (
     BASELINE,
     Comparison,
@@ -33,7 +39,6 @@ from deliverycli.evaluation.records import (
     SubsetMetrics,
 )
 from deliverycli.evaluation.requirements import check_requirements
-from deliverycli.evaluation.worse_end import latest_score, with_worse_end
 from deliverycli.expressions.evaluate import matches
 from deliverycli.expressions.syntax import names_in
 from deliverycli.protocol.schema import Protocol

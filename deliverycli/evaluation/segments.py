@@ -12,8 +12,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Bools, Floats
-from deliverycli.data.rows import Rows, sample_of
-from deliverycli.evaluation.numeric import numbers_of, spell
+from deliverycli.data.rows import Rows, numbers_of, sample_of, spell
 from deliverycli.evaluation.records import TOO_FEW
 from deliverycli.expressions.evaluate import matches
 from deliverycli.expressions.syntax import in_formula

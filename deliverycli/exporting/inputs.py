@@ -1,21 +1,24 @@
-"""The graph's inputs, and the model columns that an encoding makes of them.
+"""The graph's inputs, what the caller must do to them, and the model columns that they give.
 
 Each input holds one value for each row. A number is a double, a date is a double of seconds since 1970, and
 NaN is their gap. A category is a string, and the empty one is its gap.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from onnx import ValueInfoProto, helper
 
-from deliverycli.evaluation.numeric import numbers_of
+from deliverycli.data.rows import numbers_of
 from deliverycli.exporting import dates
 from deliverycli.exporting.graph import DOUBLE, ROWS, STRING, Graph, Tensor
-from deliverycli.exporting.records import InputType
+from deliverycli.exporting.records import InputType, OnnxInput
 from deliverycli.models.encoding import Encoding, Leveled, Numeric
+from deliverycli.models.frozen import Recipe
+from deliverycli.protocol.columns import Column
+from deliverycli.wording import listing
 
 OUTPUTS = ("prediction", "low", "high")
 
@@ -100,3 +103,59 @@ def _fed(values: "pd.Series[Any]") -> Any:
     if _type_of(values) == "category":
         return np.where(values.isna(), "", values.to_numpy(object))
     return numbers_of(values) / (dates.SECOND if _type_of(values) == "datetime" else 1)
+
+
+def describe(recipe: Recipe, inputs: Inputs) -> tuple[OnnxInput, ...]:
+    return tuple(
+        OnnxInput(
+            name=name, column=column, type=inputs.types[column], caller=(*_duties(recipe, inputs, column),)
+        )
+        for column, name in inputs.names.items()
+    )
+
+
+def _duties(recipe: Recipe, inputs: Inputs, name: str) -> Iterator[str]:
+    column = recipe.columns[name]
+    if inputs.names[name] != name:
+        yield f"Give it the column {name}, whose name an output has."
+    if column.formula:
+        yield f"Compute it as {_derivation(column)}."
+    if gaps := _gaps(recipe, column):
+        yield f"Give a missing value for {gaps}."
+    for source in _sources(recipe, column):
+        if source not in inputs.names:
+            used = recipe.columns[source]
+            if used.formula:
+                yield f"{source} is {_derivation(used)}."
+            if gaps := _gaps(recipe, used):
+                yield f"{source} is missing where it is {gaps}."
+    if column.type == "boolean":
+        yield "Give 1 for true and 0 for false."
+    if column.timezone not in (None, "UTC"):
+        yield f"Take the time on the clocks of {column.timezone}, and count it as if it were UTC."
+
+
+def _sources(recipe: Recipe, column: Column) -> list[str]:
+    """All that it is derived from, directly or not."""
+    found = [[name, *_sources(recipe, recipe.columns[name])] for name in column.uses]
+    return list(dict.fromkeys(name for names in found for name in names))
+
+
+def _derivation(column: Column) -> str:
+    words = [column.formula or ""]
+    if timeline := column.timeline:
+        words.append(f"looking back along {timeline.time}")
+        if timeline.series:
+            words.append(f"within each {listing(timeline.series)}")
+        if timeline.horizon:
+            words.append(f"with a horizon of {timeline.horizon}")
+    return ", ".join(words)
+
+
+def _gaps(recipe: Recipe, column: Column) -> str:
+    marks = column.missing if column.formula else (*recipe.reading.missing, *column.missing)
+    cases = [repr(mark) for mark in dict.fromkeys(marks) if mark]
+    if column.range and column.invalid == "missing":
+        ends = zip(("below", "above"), column.range, strict=True)
+        cases += [f"a value {side} {end:.15g}" for side, end in ends if end is not None]
+    return listing(cases, "or", most=len(cases))

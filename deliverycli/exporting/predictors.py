@@ -1,20 +1,150 @@
-"""A predictor of any built-in kind as a graph."""
+"""A predictor of any built-in kind as a graph.
+
+A split by subset becomes a threshold on a 0/1 column of its own. The operator has a test of membership, but
+onnxruntime unfolds it into one test for each member, and large subsets then make loading very slow.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
+from deliverycli.arrays import Floats
 from deliverycli.errors import CandidateError
-from deliverycli.exporting import dense
 from deliverycli.exporting.formulas import formula
-from deliverycli.exporting.graph import Tensor
+from deliverycli.exporting.graph import ML, SINGLE, Tensor
 from deliverycli.exporting.inputs import Inputs, Value
-from deliverycli.exporting.trees import trees
-from deliverycli.models.blend import limits_for
+from deliverycli.models.blend.predictor import limits_for
+from deliverycli.models.dense.kernel import KernelModel, decay
+from deliverycli.models.dense.network import LAYERS, NetworkModel
+from deliverycli.models.dense.scaling import BOUND, Scaling
 from deliverycli.models.encoding import Numeric
 from deliverycli.models.kinds import LARGEST, Description, Predictor
+from deliverycli.models.trees.coding import Coding
+from deliverycli.models.trees.ensemble import Trees
+from deliverycli.models.trees.nodes import BY_CUT, BY_SUBSET, LEAF, NodeTable
 from deliverycli.wording import listing
+
+_POINTS_AT_ONCE = 128  # fitted rows, which bounds a large batch's memory
+
+
+def kernel(model: KernelModel, columns: list[Tensor], zeros: Tensor) -> Tensor:
+    a, b, c = model.shape
+    if not model.metric.size:
+        return zeros + (model.offset + a * model.coefficients.sum())
+    points = _signals(model.scaling, columns, zeros) @ model.metric
+    lengths = (points * points).row_sums().as_column()
+
+    def gains(doubled: Tensor, fitted_lengths: Tensor, coefficients: Tensor) -> Tensor:
+        r = (fitted_lengths + lengths - points @ doubled).at_least(0).at_most(1e4).op("Sqrt")
+        # The coefficients can be huge, and cancel only with the very exponential that they were fitted to.
+        return (decay(r) * (a + r * (b + r * c)) * coefficients).row_sums()
+
+    spare = -len(model.points) % _POINTS_AT_ONCE
+    fitted = np.pad(model.points, ((0, spare), (0, 0))).reshape(-1, _POINTS_AT_ONCE, model.points.shape[1])
+    coefficients = np.pad(model.coefficients, (0, spare)).reshape(fitted.shape[:2])
+    arrays = 2 * fitted.transpose(0, 2, 1), np.square(fitted).sum(axis=2), coefficients
+    return zeros.graph.sum_over(zeros + model.offset, gains, *arrays)
+
+
+def network(model: NetworkModel, columns: list[Tensor], zeros: Tensor) -> Tensor:
+    """In single precision, as it was fitted, but only once the signals are centred and scaled."""
+    signals, total = _signals(model.scaling, columns, zeros).cast(SINGLE), zeros + model.offsets.sum()
+    half, one, two = np.array([0.5, 1, 2], np.float32)
+    for member in model.weights:
+        tops = len(model.scaling) + member.shape[1] * np.arange(LAYERS)
+        *layers, (*biases, last) = np.split(member, tops)
+        values = signals
+        for weights, bias in zip(layers, biases, strict=True):
+            x = values @ weights + bias
+            values = half * x * (one + x / (x * x + two).op("Sqrt"))
+        total += (values * last).row_sums().cast()
+    return total / len(model.weights) * model.unit[1] + model.unit[0]
+
+
+def _signals(scaling: Scaling, columns: list[Tensor], zeros: Tensor) -> Tensor:
+    matrix = zeros.graph.stack([column.cast() for column in columns] or [zeros])
+    values = matrix.op("Gather", scaling.columns, axis=1)
+    far = ((values - scaling.centres) * scaling.scales).at_least(-1e100).at_most(1e100)
+    share = far / BOUND
+    is_level = zeros.graph.tensor(scaling.levels[scaling.columns] > 0)
+    return is_level.choose(values.equals(scaling.centres).cast(), far / (1 + share * share).op("Sqrt"))
+
+
+_SUBSETS_AT_ONCE = 256  # about so many 0/1 columns go to one operator, which bounds a large batch's memory
+_AT_OR_BELOW, _SUM = 0, 1  # the operator's BRANCH_LEQ and SUM
+
+
+def trees(model: Trees, columns: list[Tensor]) -> Tensor:
+    coding, table = model.coding, model.table
+    level_codes = np.split(coding.level_codes.astype(np.int64), np.cumsum(coding.levels)[:-1])
+    coded = [c.pick(codes) if len(codes) else c for c, codes in zip(columns, level_codes, strict=True)]
+    matrix = coded[0].graph.stack([column.cast() for column in coded])
+    firsts = np.unique(table.starts[:-1, 1] // _SUBSETS_AT_ONCE, return_index=True)[1]
+    sums = [
+        _sum_of_leaves(_some(table, first, end), coding, matrix, coded, level_codes)
+        for first, end in pairwise([*firsts, len(model)])
+    ]
+    total = sum(sums[1:], sums[0])
+    return total / len(model) if model.offset is None else total + model.offset
+
+
+def _some(table: NodeTable, first: int, end: int) -> NodeTable:
+    starts = table.starts[first : end + 1]
+    nodes, subsets = (slice(*ends) for ends in starts[[0, -1]].T)
+    return NodeTable(table.nodes[nodes], table.values[nodes], table.subsets[subsets], starts - starts[0])
+
+
+def _sum_of_leaves(
+    table: NodeTable, coding: Coding, matrix: Tensor, coded: list[Tensor], level_codes: list[np.ndarray]
+) -> Tensor:
+    nodes, roots = table.nodes, table.starts[:-1, 0]
+    root, first_subset = np.repeat(table.starts[:-1], np.diff(table.starts[:, 0]), axis=0).T
+    features, thresholds = nodes["column"].astype(np.int64), _thresholds(table, coding)
+
+    by_subset, blocks, width = nodes["kind"] == BY_SUBSET, [matrix], len(coded)
+    for column in np.unique(nodes["column"][by_subset]):
+        own = by_subset & (nodes["column"] == column)
+        subsets = table.subsets[first_subset[own] + nodes["cut"][own].astype(np.int64)]
+        members = np.unpackbits(subsets, axis=1, count=level_codes[column].max() + 1, bitorder="little")
+        distinct, which = np.unique(members, axis=0, return_inverse=True)
+        blocks.append(coded[column].pick(distinct.T).cast())
+        features[own], width = width + which.ravel(), width + len(distinct)
+
+    # The operator numbers splits and leaves apart. A tree that is only a leaf gets a split that leads to it.
+    is_leaf = nodes["kind"] == LEAF
+    is_split = ~is_leaf
+    is_split[roots] = True
+    split_numbers = np.cumsum(is_split) - 1
+    numbers = np.where(is_leaf, np.cumsum(is_leaf) - 1, split_numbers)
+    left = np.where(is_leaf, root, root + nodes["left"])[is_split]
+    right = left + ~is_leaf[is_split]
+    sums = matrix.graph.op("Concat", *blocks, axis=1).op(
+        "TreeEnsemble",
+        domain=ML,
+        n_targets=1,
+        aggregate_function=_SUM,
+        tree_roots=split_numbers[roots].tolist(),
+        nodes_modes=np.full(len(left), _AT_OR_BELOW, np.uint8),
+        nodes_featureids=features[is_split].tolist(),
+        nodes_splits=thresholds[is_split],
+        nodes_truenodeids=numbers[left].tolist(),
+        nodes_trueleafs=is_leaf[left].astype(int).tolist(),
+        nodes_falsenodeids=numbers[right].tolist(),
+        nodes_falseleafs=is_leaf[right].astype(int).tolist(),
+        leaf_targetids=np.zeros(np.count_nonzero(is_leaf), int).tolist(),
+        leaf_weights=table.values[is_leaf],
+    )
+    return sums.op("Squeeze", [1])
+
+
+def _thresholds(table: NodeTable, coding: Coding) -> Floats:
+    """The highest value that goes left, which is a bin's upper edge; for a 0/1 column, a half."""
+    thresholds, by_cut = np.full(len(table.nodes), 0.5), table.nodes["kind"] == BY_CUT
+    cuts, columns = table.nodes["cut"][by_cut], table.nodes["column"][by_cut]
+    thresholds[by_cut] = cuts if coding.edges is None else coding.edges[columns, cuts]
+    return thresholds
 
 
 def refuse_unless_exportable(description: Description) -> None:
@@ -100,11 +230,11 @@ def _boosting(predictor: Predictor, inputs: Inputs) -> Tensor:
 
 
 def _kernel(predictor: Predictor, inputs: Inputs) -> Tensor:
-    return dense.kernel(predictor.model, inputs.model_columns(predictor.encoding), inputs.for_each_row(0))
+    return kernel(predictor.model, inputs.model_columns(predictor.encoding), inputs.for_each_row(0))
 
 
 def _network(predictor: Predictor, inputs: Inputs) -> Tensor:
-    return dense.network(predictor.model, inputs.model_columns(predictor.encoding), inputs.for_each_row(0))
+    return network(predictor.model, inputs.model_columns(predictor.encoding), inputs.for_each_row(0))
 
 
 def _blend(predictor: Predictor, inputs: Inputs) -> Tensor:

@@ -27,7 +27,7 @@ from deliverycli.expressions.functions import (
     is_moment,
     truth,
 )
-from deliverycli.expressions.looking_back import LOOK_BACKS, within_its_row
+from deliverycli.expressions.spans import LOOK_BACKS, within_its_row
 from deliverycli.expressions.syntax import names_in, parse
 from deliverycli.expressions.types import (
     DURATION,

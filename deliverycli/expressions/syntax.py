@@ -26,7 +26,7 @@ _INSTEAD: dict[type, str] = {
     ast.BitOr: "Write or for |.",
     ast.Invert: "Write not for ~.",
     ast.BitXor: "Write ** for a power.",
-    ast.Is: "Write missing(column) to find gaps.",
+    ast.Is: "Write missing(column) to find missing values.",
     ast.IsNot: "Write not missing(column).",
     ast.keyword: "Give a function's arguments in order, without names.",
 }
@@ -104,7 +104,9 @@ class _Resolver(ast.NodeTransformer):
 
     def visit_Constant(self, node: ast.Constant) -> ast.expr:
         if not isinstance(node.value, str | int | float):
-            raise ValueError(f"{node.value!r} is no number or text", "Write missing(column) to find gaps.")
+            raise ValueError(
+                f"{node.value!r} is no number or text", "Write missing(column) to find missing values."
+            )
         if not isinstance(node.value, str) and abs(node.value) > 1e308:
             raise ValueError("a number is too large", "Use numbers below 1e308.")
         return node

@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from deliverycli.expressions.looking_back import WINDOWS
+from deliverycli.expressions.spans import WINDOWS
 from deliverycli.expressions.syntax import parse
 from deliverycli.wording import did_you_mean, listing
 

@@ -12,8 +12,14 @@ from numpy.typing import NDArray
 
 from deliverycli.arrays import Bools, Floats, Ints
 from deliverycli.files.dates import NO_MOMENT, Dates, Moments, read_dates
-from deliverycli.files.measures import parse_measures
-from deliverycli.files.numbers import Decimal, is_gap_word, parse_numbers, plain_numbers, spell_numbers
+from deliverycli.files.numbers import (
+    Decimal,
+    is_gap_word,
+    parse_measures,
+    parse_numbers,
+    plain_numbers,
+    spell_numbers,
+)
 from deliverycli.protocol.sources import Reading
 
 Codes = NDArray[np.int32]

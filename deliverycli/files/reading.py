@@ -18,10 +18,9 @@ import pyarrow.parquet as pq
 
 from deliverycli.arrays import Bools
 from deliverycli.errors import DataError
-from deliverycli.files.header import column_names, match_names, unnamed
 from deliverycli.files.numbers import Decimal, as_mask, decimal_mark, marks_in_doubt, rows_in_doubt
 from deliverycli.files.raw import RawColumn, Source, from_arrow, joined, plain_array, trimmed
-from deliverycli.files.table import Batch, Request, Table
+from deliverycli.files.table import Batch, Request, Table, column_names, match_names, unnamed
 from deliverycli.files.text import open_text
 from deliverycli.protocol.sources import MAX_CELLS
 

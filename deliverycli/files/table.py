@@ -1,6 +1,9 @@
-"""What is asked of a file, and what every kind of file is opened as."""
+"""What is asked of a file, what every kind is opened as, and how its header is recognised."""
 
-from collections.abc import Callable, Collection, Iterator
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -8,8 +11,75 @@ from typing import Literal
 import pyarrow as pa
 
 from deliverycli.arrays import Bools, Ints
+from deliverycli.errors import DataError
 from deliverycli.protocol.columns import Column
+from deliverycli.protocol.schema import MAX_COLUMNS
 from deliverycli.protocol.sources import Reading
+from deliverycli.wording import did_you_mean, listing
+
+MAX_LINES_ABOVE = 200
+
+_IGNORED = re.compile(r"[\s_\ufeff\u200b]+")
+_LETTER = re.compile(r"[^\W\d]")
+
+
+def name_key(name: str) -> str:
+    """What is left of a name without letter case, spaces and underscores."""
+    return _IGNORED.sub("", unicodedata.normalize("NFKC", name).casefold())
+
+
+def likeness(cells: Sequence[str], keys: set[str]) -> tuple[int, int]:
+    """How much a row looks like the header: the wanted names in it, then its cells with letters."""
+    cells = cells[: MAX_COLUMNS + 1]
+    return len(keys.intersection(map(name_key, cells))), sum(bool(_LETTER.search(cell)) for cell in cells)
+
+
+def unnamed(position: int) -> str:
+    return f"column {position + 1}"
+
+
+def column_names(cells: Sequence[str], file: str) -> tuple[list[str], frozenset[str]]:
+    """A distinct name for each column, and the names that the header repeats."""
+    if len(cells) > MAX_COLUMNS:
+        raise DataError(
+            f"{file} has over {MAX_COLUMNS:,} columns.", "Save it with the columns that you need."
+        )
+    names = [" ".join(cell.split()) or unnamed(position) for position, cell in enumerate(cells)]
+    repeated = frozenset(name for name, times in Counter(names).items() if times > 1)
+    return [f"{name} ({unnamed(i)})" if name in repeated else name for i, name in enumerate(names)], repeated
+
+
+def match_names(
+    wanted: Collection[str],
+    header: Collection[str],
+    file: str,
+    repeated: Collection[str] = (),
+    optional: Collection[str] = (),
+) -> dict[str, str]:
+    """Each wanted name mapped to the header's spelling of it."""
+    matched = {name: name for name in wanted if name in header}
+    if len(matched) == len(wanted):
+        return matched
+    spare = [name for name in header if name not in matched]
+    by_key: dict[str, list[str]] = {}
+    for name in (*spare, *repeated, *repeated):
+        by_key.setdefault(name_key(name), []).append(name)
+    for name in [name for name in wanted if name not in matched]:
+        found = by_key.pop(name_key(name), [])
+        if len(found) > 1:
+            raise DataError(
+                f"{file} has more than one column named {name!r}.", "Rename or remove all but one of them."
+            )
+        if found:
+            matched[name] = found[0]
+    if absent := [name for name in wanted if name not in matched and name not in optional]:
+        known = listing((repr(name[:60]) for name in header), most=20)
+        raise DataError(
+            f"{file} has no column named {listing(map(repr, absent), 'or')}.",
+            did_you_mean(absent[0], [name for name in spare if name not in matched.values()])
+            or (f"Its columns are {known}." if header else "Give it a header with the columns' names."),
+        )
+    return matched
 
 
 @dataclass(frozen=True)

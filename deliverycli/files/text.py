@@ -17,9 +17,8 @@ import pyarrow.csv
 
 from deliverycli.arrays import Ints
 from deliverycli.errors import DataError
-from deliverycli.files.header import MAX_LINES_ABOVE, likeness, name_key
 from deliverycli.files.numbers import having
-from deliverycli.files.table import Batch, Request, Table
+from deliverycli.files.table import MAX_LINES_ABOVE, Batch, Request, Table, likeness, name_key
 from deliverycli.wording import count
 
 MAX_LINE = 1 << 22

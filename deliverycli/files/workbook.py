@@ -22,8 +22,7 @@ from python_calamine import (
 )
 
 from deliverycli.errors import DataError
-from deliverycli.files.header import MAX_LINES_ABOVE, likeness, name_key
-from deliverycli.files.table import Batch, Request, Table
+from deliverycli.files.table import MAX_LINES_ABOVE, Batch, Request, Table, likeness, name_key
 from deliverycli.wording import listing
 
 MAX_WORKBOOK_CELLS = 50_000_000

@@ -1,9 +1,10 @@
-"""Knowing today's rows in what format 1 recorded. Its entries each chose their own views of a row."""
+"""Knowing today's rows in what format 1 recorded, in ledger entries and behind frozen models."""
 
 import hashlib
 import math
 from collections.abc import Mapping, Sequence
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,9 @@ from numpy.typing import NDArray
 from deliverycli.arrays import Arrays
 from deliverycli.data.cells import Cells
 from deliverycli.data.hashing import Hashes, hash_texts, mix, one_spelling
-from deliverycli.data.part import SplitRows
 from deliverycli.data.records import DataSummary, SplitName
+from deliverycli.data.rows import rows_from_parquet
+from deliverycli.data.source import SplitRows
 from deliverycli.format_1.records import (
     KEY_RANGE,
     MANTISSA_BITS,
@@ -25,7 +27,10 @@ from deliverycli.format_1.records import (
     ViewSketch,
 )
 from deliverycli.protocol.schema import Protocol
-from deliverycli.store.hashing import sha256, value_sha256
+from deliverycli.store.chain import Chain
+from deliverycli.store.manifest import Damaged, Manifest, sha256, value_sha256
+from deliverycli.store.splits import FILES
+from deliverycli.store.steps import Step
 
 _GAP = 0x7FC00000
 _HALF = np.uint64(32)
@@ -206,3 +211,15 @@ def _codes(values: NDArray[Any], rounding: Rounding | None) -> NDArray[np.uint32
         )
         codes = (shifted >> dropped) * ((codes >> 31) | 1)
     return np.where(np.isnan(values), np.int32(_GAP), codes).view(np.uint32)
+
+
+def development_frames(freeze_folder: Path, freeze: Manifest) -> list[pd.DataFrame] | None:
+    """The training and validation rows, if the folder around the model still holds those very ones."""
+    chain = Chain(freeze_folder.parent)
+    try:
+        select, data = chain.manifest(Step.SELECT), chain.manifest(Step.DATA)
+        if (freeze.parents.get(Step.SELECT), select.parents.get(Step.DATA)) != (select.digest, data.digest):
+            return None
+        return [rows_from_parquet(chain.read(Step.DATA, file)).frame for file in FILES.values()]
+    except Damaged:
+        return None

@@ -11,7 +11,7 @@ from pydantic import Field, ValidationError
 from deliverycli.errors import LedgerError
 from deliverycli.ledger.records import Claim, Earlier, Headline, Look, Result, Sealing, Start
 from deliverycli.records import Record
-from deliverycli.store.hashing import sha256
+from deliverycli.store.manifest import sha256
 
 FORMAT = 3
 MAX_BYTES = 2**31  # an entry holds up to 32 bytes for each test row

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from deliverycli.errors import LedgerError
 from deliverycli.ledger.folder import as_ledger_error, expanded
-from deliverycli.store.hashing import sha256
+from deliverycli.store.manifest import sha256
 from deliverycli.wording import redacted
 
 BRANCH = "deliverycli-ledger"

@@ -19,7 +19,7 @@ from deliverycli.ledger.log import Log, Storage
 from deliverycli.ledger.records import Look
 from deliverycli.records import Record
 from deliverycli.store.disk import replacing_file
-from deliverycli.store.hashing import sha256
+from deliverycli.store.manifest import sha256
 from deliverycli.store.study import Study
 from deliverycli.wording import redacted
 

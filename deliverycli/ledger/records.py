@@ -9,7 +9,7 @@ from deliverycli.evaluation.records import Evaluation
 from deliverycli.format_1.records import Format1Fingerprints
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.records import Record, if_set, stored_as
-from deliverycli.store.hashing import value_sha256
+from deliverycli.store.manifest import value_sha256
 from deliverycli.wording import count, figure
 
 Standing = Literal["confirmatory", "qualified", "exploratory"]

@@ -1,6 +1,6 @@
 """From typed rows to a matrix of numbers, by rules that are learned from the fitted rows alone."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from typing import Any, Literal
 
@@ -8,10 +8,30 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
-from deliverycli.data.rows import AnyFrame, Values, as_frame, levels_of, values_of
+from deliverycli.data.rows import AnyFrame, Values, as_frame, levels_of, sample_of, values_of
 from deliverycli.expressions.functions import as_text, date_part
 from deliverycli.models.text import Embedded, learn_text
 from deliverycli.records import Record
+
+AMPLE_ROWS, BANDS = 20_000, 8
+
+
+def most_telling(matrix: Floats, columns: Iterable[int], target: Floats, most: int) -> list[int]:
+    """The `columns` that, each by itself, explain most of a target with mean 0 and deviation 1; in order."""
+    rows = sample_of(len(target), AMPLE_ROWS)
+    told = {column: _explained(matrix[rows, column], target[rows]) for column in columns}
+    return sorted(sorted(told, key=told.__getitem__)[-most:])
+
+
+def _explained(values: Floats, target: Floats) -> float:
+    """The sum of squares between bands of the values, less chance; or along them, if that is more telling."""
+    bands = np.searchsorted(np.sort(values)[np.arange(1, BANDS) * len(values) // BANDS], values)
+    rows, sums = np.bincount(bands), np.bincount(bands, target)
+    between = np.sum(np.square(sums) / np.maximum(rows, 1)) - np.count_nonzero(rows)
+    places = np.arange(len(rows)) - np.mean(bands)
+    along = np.square(np.sum(places * sums)) / max(np.sum(np.square(places) * rows), 1e-9)
+    return float(max(between, along))
+
 
 MAX_LEVELS = 100_000
 

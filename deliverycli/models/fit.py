@@ -11,11 +11,11 @@ import numpy as np
 from deliverycli.arrays import Floats
 from deliverycli.data.rows import Rows
 from deliverycli.errors import CandidateError
-from deliverycli.evaluation.loss import Loss
+from deliverycli.evaluation.metrics import Loss
 from deliverycli.models.encoding import EncodedFrame, Encoding, learn_frame_encoding
 from deliverycli.models.kinds import PendingFit, Predictor, StagedFit, kind_of
 from deliverycli.models.offset import changes
-from deliverycli.models.workers import Workers, local_workers, seconds_of, timed
+from deliverycli.models.runtime.workers import Workers, local_workers, seconds_of, timed
 from deliverycli.progress import Advance
 from deliverycli.protocol.candidates import Boosting, Candidate, Forest, Formula, Median
 from deliverycli.protocol.schema import Protocol

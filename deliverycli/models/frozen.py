@@ -11,14 +11,13 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats
-from deliverycli.data.parquet import rows_from_parquet, rows_to_parquet
-from deliverycli.data.rows import AnyFrame, Rows, as_frame
-from deliverycli.data.short_history import flag_short_history
+from deliverycli.data.history import flag_short_history
+from deliverycli.data.rows import AnyFrame, Rows, as_frame, rows_from_parquet, rows_to_parquet
 from deliverycli.errors import ChainError, DataError, UsageError
-from deliverycli.evaluation.intervals import bounds
-from deliverycli.evaluation.out_of_range.range import out_of_range
+from deliverycli.evaluation.explain import background_of, shapley_effects
+from deliverycli.evaluation.intervals.conformal import bounds
+from deliverycli.evaluation.range import out_of_range
 from deliverycli.evaluation.records import Intervals, Range
-from deliverycli.evaluation.shapley import background_of, shapley_effects
 from deliverycli.models.kinds import Description, Predictor
 from deliverycli.models.records import EXPLORATORY, model_label
 from deliverycli.protocol.columns import Column
@@ -95,7 +94,7 @@ class Frozen:
         The rows hold the input columns under the names that they have in the study's file. `explain` adds
         `base` and an `effect:COLUMN` for each input.
         """
-        from deliverycli.data.inputs import conform
+        from deliverycli.data.new_rows import conform
 
         frame, jobs = _user_frame(frame, self.recipe.columns), jobs or usable_cores()
         typed = conform(frame, self.recipe.columns, self.recipe.reading)

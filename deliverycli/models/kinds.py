@@ -264,7 +264,7 @@ class _ForestKind(_TreeKind):
 
 class _BoostingKind(_TreeKind):
     def fit(self, training: "TrainingSet", family: list[Boosting]) -> PendingFit | StagedFit:
-        from deliverycli.models.corrected import fit_corrected
+        from deliverycli.models.trees.start import fit_corrected
 
         boost = partial(self._boost, training, settings := family[0])
         if settings.start:
@@ -272,7 +272,7 @@ class _BoostingKind(_TreeKind):
         return PendingFit([boost(training.target(settings))])
 
     def load(self, arrays: Arrays, description: Description, base: Path | None) -> Any:
-        from deliverycli.models.corrected import Corrected
+        from deliverycli.models.trees.start import Corrected
 
         assert isinstance(description.candidate, Boosting)
         if description.candidate.start:
@@ -331,8 +331,8 @@ class _NetworkKind(Kind):
 
 class _BlendKind(Kind):
     def fit(self, training: "TrainingSet", family: list[Auto | Blend]) -> StagedFit:
-        from deliverycli.models.auto import plan, without_wild_rows
-        from deliverycli.models.weighing import fit_blend
+        from deliverycli.models.blend.auto import plan, without_wild_rows
+        from deliverycli.models.blend.weights import fit_blend
 
         training = without_wild_rows(training, family[0])
         return partial(fit_blend, training, *plan(training, family[0]))
@@ -344,7 +344,7 @@ class _BlendKind(Kind):
         return model.shares
 
     def load(self, arrays: Arrays, description: Description, base: Path | None) -> Any:
-        from deliverycli.models.blend import Blended
+        from deliverycli.models.blend.predictor import Blended
 
         return Blended.from_arrays(arrays, base)
 
@@ -361,12 +361,12 @@ class _EstimatorKind(Kind):
         return model.predict(inputs, jobs)
 
     def check(self, candidate: Estimator, base: Path) -> None:
-        from deliverycli.models.estimator import build
+        from deliverycli.models.estimator.adapter import build
 
         build(candidate, base)
 
     def fit(self, training: "TrainingSet", family: list[Estimator]) -> PendingFit:
-        from deliverycli.models.estimator import fit_estimator
+        from deliverycli.models.estimator.adapter import fit_estimator
 
         settings = family[0]
         matrix, levels = training.matrix(settings), training.encoding(settings).levels
@@ -375,7 +375,7 @@ class _EstimatorKind(Kind):
         return PendingFit([task])
 
     def load(self, arrays: Arrays, description: Description, base: Path | None) -> Any:
-        from deliverycli.models.estimator import FittedEstimator
+        from deliverycli.models.estimator.adapter import FittedEstimator
 
         assert isinstance(description.candidate, Estimator)
         return FittedEstimator.from_arrays(arrays, description.encoding.levels, description.candidate, base)

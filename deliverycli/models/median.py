@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Arrays, Floats
-from deliverycli.evaluation.loss import PLAIN, Loss
+from deliverycli.evaluation.metrics import PLAIN, Loss
 from deliverycli.models.encoding import median
 from deliverycli.store.arrays import require, stored
 

@@ -9,7 +9,7 @@ import pandas as pd
 from deliverycli.arrays import Floats
 from deliverycli.data.columns import read_columns
 from deliverycli.data.hashing import Hashes, value_bits
-from deliverycli.data.inputs import conform, read_inputs
+from deliverycli.data.new_rows import conform, read_inputs
 from deliverycli.data.rows import stacked
 from deliverycli.errors import DataError, ProtocolError
 from deliverycli.files.write import with_ids, without_guard
@@ -118,7 +118,7 @@ def read_predictions(protocol: Protocol, name: str, path: Path) -> bytes:
     if unnamed := int(ids.isna().sum()):
         raise DataError(f"{what} has {count(unnamed, 'row')} with no {id_name}.", ONE_FOR_EACH)
     keys = id_keys(ids)
-    faults = {"repeats an id": pd.Index(keys).duplicated(), "has a gap for a prediction": np.isnan(values)}
+    faults = {"repeats an id": pd.Index(keys).duplicated(), "lacks a prediction": np.isnan(values)}
     for fault, rows in faults.items():
         if rows.any():
             first = f"{id_name} {ids[rows].iloc[0]!r}"

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats
-from deliverycli.data.parquet import rows_from_parquet, rows_to_parquet
-from deliverycli.data.rows import Rows
+from deliverycli.data.rows import Rows, rows_from_parquet, rows_to_parquet
 from deliverycli.errors import CandidateError, DataError
 from deliverycli.evaluation.evaluate import Predictions, evaluate
 from deliverycli.evaluation.records import BASELINE, MEDIAN, Evaluation, FailedPredictor

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
-from deliverycli.evaluation.numeric import numbers_of
+from deliverycli.data.rows import numbers_of
 from deliverycli.profiling.dates import holds_years
 from deliverycli.profiling.names import names_a_time, names_a_trait, names_an_id
 from deliverycli.profiling.statistics import (

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Bools, Floats, Ints
-from deliverycli.evaluation.numeric import numbers_of
+from deliverycli.data.rows import numbers_of
 from deliverycli.models.trees.coding import code_columns
 from deliverycli.models.trees.ensemble import Trees
 from deliverycli.models.trees.forest import grow_forest

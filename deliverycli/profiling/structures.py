@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
-from deliverycli.evaluation.numeric import numbers_of
+from deliverycli.data.rows import numbers_of
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.expressions.syntax import in_formula
 from deliverycli.expressions.types import ROW_NUMBER

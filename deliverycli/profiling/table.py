@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Bools, Floats, Ints
-from deliverycli.evaluation.numeric import numbers_of
+from deliverycli.data.rows import numbers_of
 from deliverycli.profiling.statistics import (
     SAMPLE_ROWS,
     codes_of,

@@ -1,7 +1,6 @@
 """Tying the columns that look back to the study's time, and the mistakes that they can make."""
 
-from deliverycli.expressions.looking_back import WINDOWS, look_backs_in
-from deliverycli.expressions.spans import Span, span_of
+from deliverycli.expressions.spans import WINDOWS, Span, look_backs_in, span_of
 from deliverycli.expressions.syntax import in_formula, names_in
 from deliverycli.protocol.candidates import Candidate, Formula
 from deliverycli.protocol.columns import Column, Timeline

@@ -7,8 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
-from deliverycli.expressions.looking_back import delays_in
-from deliverycli.expressions.spans import Span, span_of
+from deliverycli.expressions.spans import Span, delays_in, span_of
 from deliverycli.expressions.syntax import names_in
 from deliverycli.expressions.types import ColumnType
 from deliverycli.protocol.candidates import Blend, Candidate, Formula, Median

@@ -5,8 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
-from deliverycli.expressions.looking_back import look_backs_in, within_its_row
-from deliverycli.expressions.spans import span_of
+from deliverycli.expressions.spans import look_backs_in, span_of, within_its_row
 from deliverycli.expressions.syntax import parse
 
 

@@ -16,7 +16,7 @@ from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 
 from deliverycli.arrays import Floats
-from deliverycli.evaluation.numeric import numbers_of, numbers_or_levels
+from deliverycli.data.rows import numbers_of, numbers_or_levels
 from deliverycli.evaluation.records import Effect, Evaluation
 from deliverycli.report.page import Chart
 from deliverycli.report.phrases import printable

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from deliverycli.evaluation.numeric import spell
+from deliverycli.data.rows import spell
 from deliverycli.evaluation.records import Effect
 from deliverycli.protocol.columns import Column
 from deliverycli.report import charts

@@ -1,7 +1,7 @@
 """A study's test results over time, as it is trained again on newer rows."""
 
-from deliverycli.data.parquet import rows_from_parquet
-from deliverycli.evaluation.periods import ends_of
+from deliverycli.data.rows import rows_from_parquet
+from deliverycli.evaluation.monitor.periods import ends_of
 from deliverycli.models.records import Freezing
 from deliverycli.models.scoring import ROWS
 from deliverycli.protocol.metrics import METRICS

@@ -7,11 +7,11 @@ from functools import partial
 import pandas as pd
 
 from deliverycli.data.records import LeftOut
-from deliverycli.evaluation.decay import Rise, Sign, Status
+from deliverycli.data.rows import numbers_of
 from deliverycli.evaluation.evaluate import Predictions
-from deliverycli.evaluation.numeric import numbers_of
-from deliverycli.evaluation.periods import PeriodScores
-from deliverycli.evaluation.shifts import MISSING, Shift
+from deliverycli.evaluation.monitor.decay import Rise, Sign, Status
+from deliverycli.evaluation.monitor.periods import PeriodScores
+from deliverycli.evaluation.monitor.shifts import MISSING, Shift
 from deliverycli.ledger.records import Standing
 from deliverycli.models.records import model_label
 from deliverycli.protocol.metrics import METRICS

@@ -7,8 +7,8 @@ import pandas as pd
 
 from deliverycli.arrays import Floats
 from deliverycli.data.records import SplitName
-from deliverycli.evaluation.numeric import numbers_of
-from deliverycli.evaluation.periods import ends_of
+from deliverycli.data.rows import numbers_of
+from deliverycli.evaluation.monitor.periods import ends_of
 from deliverycli.report import charts
 from deliverycli.report.page import Block, Chart, Grid, TextTable
 from deliverycli.report.phrases import with_unit

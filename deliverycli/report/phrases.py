@@ -122,7 +122,7 @@ def unsteadiness(evaluation: Evaluation) -> str | None:
 
 def unit_nouns(by: ResampledBy) -> tuple[str, str]:
     """What is resampled: one, and several."""
-    return ("stretch of time", "stretches of time") if by == "time block" else (by, f"{by}s")
+    return ("period", "periods") if by == "time block" else (by, f"{by}s")
 
 
 def few_units(evaluation: Evaluation) -> str | None:

@@ -25,7 +25,7 @@ from deliverycli.report.records import Report
 from deliverycli.wording import count, listing
 
 _MOST_ALIKE = 12  # findings of one check; report.json has the rest
-_UNITS = "A unit is the rows that stay together, as a group's do. A gap is a missing value."
+_UNITS = "A unit is the rows that stay together, as a group's do."
 _METHODS = {
     "simulation": "Each split was simulated with its own seed",
     "hash": "Rows were split at random, by a hash",

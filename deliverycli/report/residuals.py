@@ -96,6 +96,6 @@ def _input_chart(name: str, column: Column, values: pd.Series, residual: Floats,
     if column.declared_type == "category" and (levels := values.nunique(dropna=False)) > charts.MOST_LEVELS:
         caption = f"The {charts.MOST_LEVELS} of {levels:,} levels with the largest total error."
     elif column.type in ("number", "datetime") and 0 < (gaps := int(np.sum(values.isna()))) < len(values):
-        caption = f"Not drawn: {count(gaps, 'row')} with a gap."
+        caption = f"Not drawn: {count(gaps, 'row')} with a missing value."
     draw = partial(charts.residuals_by_input, values, column.type == "boolean", residual, axis, label)
     return Chart(name, caption, draw)

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from deliverycli.data.rows import numbers_of
 from deliverycli.evaluation.evaluate import Predictions
-from deliverycli.evaluation.numeric import numbers_of
 from deliverycli.protocol.columns import Column
 from deliverycli.report import provenance, residuals, scores, summary, tables
 from deliverycli.report.declared import declared_blocks

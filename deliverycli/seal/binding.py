@@ -10,7 +10,7 @@ from typing import Any
 from deliverycli.errors import ChainError
 from deliverycli.models.records import OUTSIDE, Freezing
 from deliverycli.store.chain import Chain
-from deliverycli.store.hashing import sha256, value_sha256
+from deliverycli.store.manifest import sha256, value_sha256
 from deliverycli.store.steps import Step
 from deliverycli.wording import listing
 

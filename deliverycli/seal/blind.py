@@ -6,7 +6,7 @@ import pandas as pd
 from deliverycli.data.hashing import hash_columns
 from deliverycli.errors import UsageError
 from deliverycli.protocol.schema import Protocol
-from deliverycli.seal.notes import note_look
+from deliverycli.seal.looks import note_look
 from deliverycli.seal.sealed_rows import sealed_inputs, sealed_keys
 from deliverycli.store.study import Study
 from deliverycli.wording import listing

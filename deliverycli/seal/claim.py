@@ -28,9 +28,9 @@ from deliverycli.ledger.records import (
 from deliverycli.ledger.rule import Decision, Precedent, Reuse, decide
 from deliverycli.models.records import Freezing
 from deliverycli.protocol.sources import Simulation
-from deliverycli.seal import age
-from deliverycli.seal.custody import unlock
-from deliverycli.seal.notes import count_tried, note_keys, read_looks
+from deliverycli.seal.custody import age
+from deliverycli.seal.custody.handover import unlock
+from deliverycli.seal.looks import count_tried, note_keys, read_looks
 from deliverycli.seal.procedure import CHECKSUMS
 from deliverycli.seal.results import kept_entries
 from deliverycli.seal.reuse import Matcher, PriorUse

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from deliverycli.errors import UsageError
 from deliverycli.ledger.local_state import LocalState, shared_folder
-from deliverycli.seal.notes import LOOKS, TRIED
+from deliverycli.seal.looks import LOOKS, TRIED
 from deliverycli.store.archive import SCORED
 from deliverycli.store.manifest import Damaged, read_manifest
 from deliverycli.store.steps import Step

@@ -1,7 +1,8 @@
 """What keeps the commands before and beside `test` away from rows that they must not use."""
 
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,22 +10,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from deliverycli.arrays import Bools
-from deliverycli.data.columns import with_levels
-from deliverycli.data.hashing import Hashes
-from deliverycli.data.inputs import read_inputs
-from deliverycli.data.part import SplitRows
+from deliverycli.arrays import Bools, Ints
+from deliverycli.data.columns import apply_columns, with_levels
+from deliverycli.data.dataset import gap_marks
+from deliverycli.data.hashing import Hashes, hash_columns
+from deliverycli.data.history import Times, earlier, in_last
+from deliverycli.data.new_rows import read_inputs
 from deliverycli.data.records import LeftOut
 from deliverycli.data.rows import AnyFrame, as_frame
-from deliverycli.data.times import Times, earlier, in_last
+from deliverycli.data.source import SplitRows
+from deliverycli.data.survey import Survey
 from deliverycli.data.units import input_columns
-from deliverycli.errors import DataError, SealError
+from deliverycli.errors import DataError, Failure, SealError
 from deliverycli.format_1.records import RELEASE, Format1Fingerprints
 from deliverycli.ledger.entries import scorings
 from deliverycli.ledger.local_state import LocalState, is_shared
 from deliverycli.ledger.records import Sketch
 from deliverycli.ledger.rule import SMALL_SHARE, Reuse
 from deliverycli.models.frozen import Frozen
+from deliverycli.progress import Progress
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Files
 from deliverycli.seal.keys import (
@@ -34,15 +38,16 @@ from deliverycli.seal.keys import (
     input_runs,
     sketch_of,
 )
-from deliverycli.seal.notes import note_look, read_looks, split_changes, split_settings
+from deliverycli.seal.looks import note_look, noted_keys, read_looks, split_changes, split_settings
 from deliverycli.seal.overlap import among, exact_matches, keys_of, overlap
-from deliverycli.seal.results import kept_entries
+from deliverycli.seal.records import TestResult
+from deliverycli.seal.results import claim_in, kept_entries
 from deliverycli.seal.reuse import Matcher
 from deliverycli.seal.sealed_rows import SealedKeys, Splits, sealed_keys
 from deliverycli.store.chain import Chain
 from deliverycli.store.splits import load_development, load_split, load_summary
 from deliverycli.store.steps import Step
-from deliverycli.store.stored import StoredStudy
+from deliverycli.store.stored import StoredStudy, study_folders
 from deliverycli.store.study import Study
 from deliverycli.wording import count, listing
 
@@ -265,3 +270,138 @@ def _refuse_test_rows(keys: SealedKeys, others: Sketch, what: str) -> None:
             f"there {'is' if shared == 1 else 'are'} {about}{count(shared, 'test row')} in {what}.",
             "Scoring them there would show the test's answer early: take them out, or use other rows.",
         )
+
+
+def unmet_rows(tested: Study, given: SplitRows, met: pd.DataFrame) -> tuple[SplitRows, list[LeftOut]]:
+    """The rows that are new to the model, oldest first. It has `met` those of its study."""
+    protocol, frame, name = tested.protocol, given.rows().frame, given.part.typed.source.name
+    is_new, left_out = np.ones(len(frame), bool), []
+    for reason, is_old in _old_rows(protocol, frame, met):
+        if rows := int(np.count_nonzero(is_new & is_old)):
+            left_out.append(
+                LeftOut(rule="development", column=None, reason=reason, rows=rows, looks_at_target=False)
+            )
+            is_new &= ~is_old
+    if not is_new.any():
+        reasons = listing(f"{count(left.rows, 'row')} because {left.reason}" for left in left_out)
+        raise DataError(
+            f"{name} has no labelled row that is new to the model. It left out {reasons}.",
+            "Append the newly labelled rows, and monitor them before the model is trained again.",
+        )
+    order = np.flatnonzero(is_new)
+    if protocol.time:
+        order = order[np.argsort(frame[protocol.time].to_numpy()[order], kind="stable")]
+    new = replace(given, positions=given.positions[order])
+    if tested.has_custodian and not tested.result(Step.TEST, TestResult).has_rows:
+        _refuse_kept_back(tested, new)
+    if not protocol.time:
+        _refuse_disguised(tested, new)
+    return new, left_out
+
+
+def refuse_sealed(tested: Study, name: str, rows: Sketch) -> None:
+    """Those of any study in the same folder of runs, or one's model could show what another's test holds."""
+    for folder in dict.fromkeys([tested.folder, *study_folders(tested.runs)]):
+        data = (chain := Chain(folder)).alone(Step.DATA)
+        # Format 1 kept no keys of its test rows. The note of the look still reaches its test.
+        if data.state != "done" or chain.manifest(Step.DATA).format == 1:
+            continue
+        study = StoredStudy.of(chain, chain.manifest(Step.DATA), None, tested.jobs, tested.progress)
+        if is_sealed(study) and (found := count_test_rows(sealed_keys(study), rows)[0]):
+            raise SealError(
+                f"{name} holds about {count(found, 'sealed test row')} of {folder}, "
+                "whose test has not been run. Nothing was scored.",
+                "Run that test, where `frozen: previous` under test.compare scores the live model too.\n"
+                "Next time, monitor new rows before `run` seals them.",
+            )
+
+
+def _old_rows(protocol: Protocol, frame: pd.DataFrame, met: pd.DataFrame) -> Iterator[tuple[str, Bools]]:
+    yield "the model was fitted, chosen or tested on them", _repeats(protocol, frame, met)
+    if time := protocol.time:
+        yield "they are earlier than rows that it has met", (frame[time] < met[time].max()).to_numpy()
+    elif groups := protocol.with_role("group"):
+        is_known = among(hash_columns(frame, groups), np.sort(hash_columns(met, groups)))
+        is_named = frame[groups].notna().any(axis=1).to_numpy()
+        yield f"it has met their {listing(groups)}, and was tested on new ones", is_known & is_named
+
+
+def _repeats(protocol: Protocol, frame: pd.DataFrame, met: pd.DataFrame) -> Bools:
+    inputs = protocol.sources_of(protocol.with_role("feature", "time"))
+    columns = list(dict.fromkeys([*inputs, *protocol.sources_of([protocol.target])]))
+    own, known = hash_columns(frame, columns), hash_columns(met, columns)
+    # Coarse rows recur by chance, so each met row accounts for one of its like and no more.
+    is_met = _occurrences(own) < pd.Series(own).map(pd.Series(known).value_counts()).fillna(0).to_numpy()
+    holds_study = is_met.sum() > (1 - SMALL_SHARE) * len(known)
+    if not holds_study:
+        is_met &= exact_matches(own, known, 0.0, len(known), ties=0.0)
+    if protocol.id and protocol.id in frame:  # which knows a row whose target was corrected
+        named = [protocol.id, *inputs]
+        is_same = among(hash_columns(frame, named), np.sort(hash_columns(met, named)))
+        is_met |= is_same & frame[protocol.id].notna().to_numpy()
+    return np.asarray(is_met)
+
+
+def _occurrences(keys: Hashes) -> Ints:
+    """How many rows above each have its key."""
+    return np.asarray(pd.Series(keys).groupby(keys, sort=False).cumcount(), np.int64)
+
+
+def _refuse_kept_back(tested: Study, new: SplitRows) -> None:
+    """A custodian's test rows are not new, and a look would put their keys and errors in the study."""
+    if (keys := noted_keys(claim_in(tested.chain))) is None:
+        tested.progress.notice("The custodian's test rows are unknown here, so leave them out yourself.")
+        return
+    share = overlap([keys.test], [sketch_of(tested.protocol, new)]).same_target
+    if share > SMALL_SHARE:
+        raise SealError(
+            f"{new.part.typed.source.name} holds about {count(round(share * keys.test.rows), 'test row')}, "
+            "which the custodian has not released. Nothing was scored.",
+            "Give a file of the new rows alone, or release the test rows first: test --release-rows.",
+        )
+
+
+def _refuse_disguised(tested: Study, new: SplitRows) -> None:
+    """Rows that were saved another way can be counted, and not singled out."""
+    known = claim_in(tested.chain).rows
+    if isinstance(known, Format1Fingerprints):
+        return
+    share = overlap(
+        [sketch_of(tested.protocol, new, complete=False)], [known.development, known.test]
+    ).same_target
+    if share > SMALL_SHARE:
+        raise DataError(
+            f"about {round(share * len(new.positions)):,} of the {count(len(new.positions), 'row')} "
+            f"that look new in {new.part.typed.source.name} are rows of the study, with some values changed.",
+            "A model flatters itself on rows that it has met: give a file of the new rows alone.",
+        )
+
+
+def sealed_beside(found: Survey, runs: Iterable[Path]) -> Bools:
+    """For each of the file's rows, whether it is an unscored test row of a study in these folders."""
+    is_sealed_row = np.zeros(len(found.frame), bool)
+    for folder in (folder for each in runs for folder in study_folders(each)):
+        chain = Chain(folder)
+        if not (manifest := chain.alone(Step.DATA).manifest):
+            continue
+        study = StoredStudy.of(chain, manifest, None, 1, Progress())
+        protocol = study.protocol
+        names = input_columns(protocol)
+        if not isinstance(protocol.data, Files) or not names or not set(names) <= set(found.columns):
+            continue
+        if not is_sealed(study):
+            continue
+        with suppress(Failure):  # Columns of the same names hold something else, so it is another table.
+            is_sealed_row |= _test_rows(found, study, names)
+    return is_sealed_row
+
+
+def _test_rows(found: Survey, study: Study, inputs: list[str]) -> Bools:
+    protocol, test = study.protocol, sealed_keys(study).rows.test
+    columns = load_summary(study).resolved(protocol.columns)
+    typed = apply_columns(found.source, {name: columns[name] for name in inputs}, gap_marks(protocol))
+    is_test = np.isin(frame_hashes(typed.frame(inputs), inputs) & COVERED, keys_of(test, "inputs") & COVERED)
+    # Where other rows have the same inputs, the study's own split tells them apart.
+    if np.count_nonzero(is_test) > test.rows and load_summary(study).method != "files":
+        is_test &= np.isin(np.arange(len(is_test)), found.split(protocol).positions("test"))
+    return is_test

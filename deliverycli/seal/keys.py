@@ -25,10 +25,9 @@ from numpy.typing import NDArray
 from deliverycli.arrays import Floats, Ints
 from deliverycli.data.cells import Cells, number_codes
 from deliverycli.data.hashing import GOLDEN, Hashes, hash_rows, mix, value_bits
-from deliverycli.data.ordering import band_of
-from deliverycli.data.part import SourceRows, SplitRows
 from deliverycli.data.records import SPLITS, SplitName
-from deliverycli.data.rows import Values, values_of
+from deliverycli.data.rows import Values, band_of, values_of
+from deliverycli.data.source import SourceRows, SplitRows
 from deliverycli.data.units import input_columns
 from deliverycli.ledger.records import Fingerprints, KeySample, Sketch
 from deliverycli.protocol.schema import Protocol

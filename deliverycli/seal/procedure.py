@@ -10,7 +10,7 @@ from deliverycli.models.scoring import Predicted
 from deliverycli.protocol.sources import Simulation
 from deliverycli.seal.binding import code_digest, files_digest, plan_digests
 from deliverycli.seal.sealed_rows import sealed_keys
-from deliverycli.store.hashing import value_sha256
+from deliverycli.store.manifest import value_sha256
 from deliverycli.store.splits import load_split, load_summary
 from deliverycli.store.study import Study
 

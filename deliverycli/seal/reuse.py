@@ -13,9 +13,9 @@ from deliverycli.ledger.local_state import LocalState
 from deliverycli.ledger.records import Claim, Fingerprints, Look, Overlap
 from deliverycli.ledger.rule import SMALL_SHARE, Reuse, reuse_by_look, reuse_by_monitoring, reuse_by_test
 from deliverycli.protocol.sources import Files
-from deliverycli.seal import age
+from deliverycli.seal.custody import age
 from deliverycli.seal.keys import COVERED, frame_hashes
-from deliverycli.seal.notes import changed_since, noted_keys
+from deliverycli.seal.looks import changed_since, noted_keys
 from deliverycli.seal.overlap import Shares, among, keys_of, overlap, with_scored
 from deliverycli.seal.sealed_rows import SealedKeys, Splits
 from deliverycli.store.splits import load_development

@@ -10,13 +10,13 @@ import numpy as np
 
 from deliverycli.data.hashing import Hashes
 from deliverycli.errors import ChainError, DataError, ProtocolError
-from deliverycli.format_1.fitted import development_frames
 from deliverycli.format_1.records import RELEASE
+from deliverycli.format_1.rows import development_frames
 from deliverycli.ledger.entries import Scoring
 from deliverycli.ledger.records import AgainstPrevious
 from deliverycli.ledger.rule import SMALL_SHARE
+from deliverycli.models.estimator.user_code import OwnFiles
 from deliverycli.models.frozen import MODEL, RECIPE, Recipe, model_folder, open_frozen
-from deliverycli.models.own_code import OwnFiles
 from deliverycli.models.records import FixedRival, Freezing
 from deliverycli.models.rivals import (
     ONE_FOR_EACH,
@@ -33,8 +33,15 @@ from deliverycli.seal.live import known_scorings, labelled, last_passed, model_o
 from deliverycli.seal.procedure import splits_digest
 from deliverycli.seal.sealed_rows import sealed_id_keys, sealed_keys
 from deliverycli.store.arrays import unpack
-from deliverycli.store.hashing import is_unchanged, value_sha256
-from deliverycli.store.manifest import RESULT, Damaged, Manifest, read_manifest, read_verified
+from deliverycli.store.manifest import (
+    RESULT,
+    Damaged,
+    Manifest,
+    is_unchanged,
+    read_manifest,
+    read_verified,
+    value_sha256,
+)
 from deliverycli.store.publishing import Output
 from deliverycli.store.splits import load_split
 from deliverycli.store.steps import Step

@@ -8,10 +8,9 @@ import pandas as pd
 
 from deliverycli.data.dataset import Dataset, make_dataset
 from deliverycli.data.hashing import Hashes, mix
-from deliverycli.data.parquet import rows_from_parquet, rows_to_parquet
-from deliverycli.data.part import SplitRows
 from deliverycli.data.records import SPLITS, SplitName
-from deliverycli.data.rows import Rows
+from deliverycli.data.rows import Rows, rows_from_parquet, rows_to_parquet
+from deliverycli.data.source import SplitRows
 from deliverycli.errors import SealError
 from deliverycli.format_1.protocol import as_format_1
 from deliverycli.format_1.rows import positions_of
@@ -20,7 +19,7 @@ from deliverycli.ledger.rule import SMALL_SHARE
 from deliverycli.models.rivals import id_keys
 from deliverycli.protocol.schema import Protocol
 from deliverycli.records import Record
-from deliverycli.seal.custody import receive, unlock
+from deliverycli.seal.custody.handover import receive, unlock
 from deliverycli.seal.keys import (
     COVERED,
     fingerprint,
@@ -32,7 +31,7 @@ from deliverycli.seal.keys import (
 from deliverycli.seal.overlap import among, coincidence, keys_of
 from deliverycli.seal.records import SealRecord
 from deliverycli.store.arrays import pack, unpack
-from deliverycli.store.hashing import sha256
+from deliverycli.store.manifest import sha256
 from deliverycli.store.publishing import Output
 from deliverycli.store.splits import load_split
 from deliverycli.store.steps import Step

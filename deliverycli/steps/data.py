@@ -5,11 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pyarrow as pa
 
 from deliverycli.data.dataset import Dataset, make_dataset
-from deliverycli.data.parquet import frame_to_parquet, rows_to_parquet
 from deliverycli.data.records import DataSummary
-from deliverycli.data.rows import frame_of
+from deliverycli.data.rows import frame_of, frame_to_parquet, rows_to_parquet
 from deliverycli.protocol.sources import Files
-from deliverycli.seal.custody import with_sealed_counts
+from deliverycli.seal.custody.handover import with_sealed_counts
 from deliverycli.seal.guards import check_split, refuse_stray_dates
 from deliverycli.seal.sealed_rows import seal
 from deliverycli.store.publishing import Output

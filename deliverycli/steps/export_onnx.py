@@ -25,10 +25,8 @@ def run(study: Study, file: Path, folder: Path | None = None) -> OnnxExport:
     """The model in `folder`, or else the study's frozen one."""
     if not (find_spec("onnx") and find_spec("onnxruntime")):
         raise UsageError("--onnx needs an optional part of deliverycli.", how_to_install("onnx"))
-    from deliverycli.exporting.caller import describe
-    from deliverycli.exporting.check import largest_difference, trial_rows
-    from deliverycli.exporting.inputs import OUTPUTS, Inputs
-    from deliverycli.exporting.model import input_columns, onnx_bytes
+    from deliverycli.exporting.inputs import OUTPUTS, Inputs, describe
+    from deliverycli.exporting.model import input_columns, largest_difference, onnx_bytes, trial_rows
     from deliverycli.exporting.predictors import refuse_unless_exportable
 
     frozen, manifest, origin = _model(study, folder)

@@ -11,26 +11,24 @@ from deliverycli.data.records import DataSummary
 from deliverycli.data.rows import Rows
 from deliverycli.data.units import input_columns
 from deliverycli.errors import CandidateError
-from deliverycli.evaluation.out_of_range.elapsed import ranged_inputs
-from deliverycli.evaluation.out_of_range.range import learn_range
+from deliverycli.evaluation.range import learn_range, ranged_inputs
 from deliverycli.evaluation.records import Intervals
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.expressions.syntax import in_formula, names_in
 from deliverycli.format_1.protocol import as_format_1
 from deliverycli.format_1.replay import is_format_1
+from deliverycli.models.estimator.user_code import declared_sources, recording_own_files
 from deliverycli.models.fit import FAMILY_WORK, fit_predictor, training_median
 from deliverycli.models.frozen import BACKGROUND, BASELINE, MODEL, RECIPE, Recipe, background_file
 from deliverycli.models.held_out import validation_predictions, winner_intervals
 from deliverycli.models.kinds import Description, Predictor, kind_of
-from deliverycli.models.outlook import outlook
-from deliverycli.models.own_code import declared_sources, recording_own_files
+from deliverycli.models.plan import check_slices, fix_slices, outlook
 from deliverycli.models.records import FixedRival, Freezing, Leaderboard
-from deliverycli.models.slices import check_slices, fix_slices
 from deliverycli.protocol.candidates import Candidate, Formula, Median
 from deliverycli.protocol.schema import Protocol, Rival
 from deliverycli.seal.fitted import FITTED, FittedRows
 from deliverycli.seal.rivals import take_again, take_in
-from deliverycli.store.hashing import Content
+from deliverycli.store.manifest import Content
 from deliverycli.store.publishing import Output
 from deliverycli.store.splits import load_fitted, load_split, load_summary
 from deliverycli.store.steps import Step
@@ -138,7 +136,7 @@ def _refuse_unfilled_rule(candidate: Candidate, rows: Rows, summary: DataSummary
         if may_have_gaps and not rows.frame[name].count() and evaluate(candidate.formula, rows.frame).hasnans:
             which = count(gaps, "test row") if gaps else "some rows"
             raise CandidateError(
-                f"candidate {candidate.name!r} has no answer for {which}: they have a gap, "
+                f"candidate {candidate.name!r} has no answer for {which}: they have a missing value, "
                 f"and no fitted row has a value for {name} to fill it with.",
                 f"Say what the rule does then, as in fill({in_formula(name)}, 10), or name another baseline.",
             )

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from deliverycli.drafting.examples import shipped_files
 from deliverycli.drafting.records import Copied, Drafted
 from deliverycli.errors import UsageError
-from deliverycli.models.first_run import FIRST_RUN
+from deliverycli.models.runtime.first_run import FIRST_RUN
 from deliverycli.progress import Progress
 from deliverycli.protocol.sources import Reading
 from deliverycli.store.disk import replacing_file
@@ -33,11 +33,11 @@ def draft(
 ) -> Drafted:
     """`flags` are the answers given beforehand, and `ask` gets further ones."""
     # Copying an example needs none of the heavy libraries that these load.
+    from deliverycli.drafting.answers import given_by
     from deliverycli.drafting.drafter import Drafter
-    from deliverycli.drafting.flags import given_by
-    from deliverycli.drafting.target import survey_for
+    from deliverycli.drafting.roles import survey_for
     from deliverycli.drafting.yaml import as_yaml, is_unedited, summary
-    from deliverycli.seal.beside import sealed_beside
+    from deliverycli.seal.guards import sealed_beside
 
     name = _study_name(output or data)
     output = output or Path(f"{name}.yaml")

@@ -8,11 +8,14 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats
-from deliverycli.data.labelled import read_labelled
+from deliverycli.data.new_rows import read_labelled
 from deliverycli.data.records import LeftOut
-from deliverycli.data.rows import Rows, stacked
+from deliverycli.data.rows import Rows, numbers_of, stacked
 from deliverycli.errors import ChainError, UsageError
-from deliverycli.evaluation.decay import (
+from deliverycli.evaluation.evaluate import Predictions
+from deliverycli.evaluation.intervals.conformal import bounds
+from deliverycli.evaluation.metrics import Loss, pinball
+from deliverycli.evaluation.monitor.decay import (
     Mean,
     RowErrors,
     Summary,
@@ -21,25 +24,27 @@ from deliverycli.evaluation.decay import (
     reference_of,
     summarise,
 )
-from deliverycli.evaluation.evaluate import Predictions
-from deliverycli.evaluation.intervals import bounds
-from deliverycli.evaluation.loss import Loss, pinball
-from deliverycli.evaluation.numeric import numbers_of
-from deliverycli.evaluation.periods import PeriodScores, ends_of, month_starts, periods_of, score_period
+from deliverycli.evaluation.monitor.periods import (
+    PeriodScores,
+    ends_of,
+    month_starts,
+    periods_of,
+    score_period,
+)
+from deliverycli.evaluation.monitor.shifts import shifts
 from deliverycli.evaluation.records import Evaluation, Intervals
-from deliverycli.evaluation.shifts import shifts
+from deliverycli.models.estimator.user_code import refuse_changed_code
 from deliverycli.models.frozen import Frozen, model_folder, open_at
 from deliverycli.models.held_out import held_out_predictions, held_out_rows
-from deliverycli.models.own_code import refuse_changed_code
 from deliverycli.models.scoring import load_predicted
 from deliverycli.progress import Progress
 from deliverycli.protocol.schema import Protocol
 from deliverycli.report.html import to_html
 from deliverycli.report.monitor import MONITOR, PAGE, Monitoring, Reference, monitor_page, verdict
+from deliverycli.seal.guards import refuse_sealed, unmet_rows
 from deliverycli.seal.keys import sketch_of
 from deliverycli.seal.live import TestedModel, live_model, tested_model
-from deliverycli.seal.monitoring import refuse_sealed, unmet_rows
-from deliverycli.seal.notes import note_monitoring
+from deliverycli.seal.looks import note_monitoring
 from deliverycli.store.disk import replacing_folder, write_synced
 from deliverycli.store.splits import load_development, load_summary
 from deliverycli.store.steps import Step

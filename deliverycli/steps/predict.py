@@ -8,12 +8,12 @@ from typing import Any, BinaryIO
 import numpy as np
 import pandas as pd
 
-from deliverycli.data.inputs import read_inputs
+from deliverycli.data.new_rows import read_inputs
 from deliverycli.data.rows import stacked
 from deliverycli.errors import UsageError
 from deliverycli.files.write import csv_bytes, with_ids
+from deliverycli.models.estimator.user_code import refuse_changed_code
 from deliverycli.models.frozen import Frozen, frozen_in, mention_refit, model_folder, open_at
-from deliverycli.models.own_code import refuse_changed_code
 from deliverycli.models.records import Predicting
 from deliverycli.progress import Progress
 from deliverycli.protocol.columns import Column

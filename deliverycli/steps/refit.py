@@ -6,11 +6,10 @@ from deliverycli.data.rows import Rows, joined
 from deliverycli.errors import SealError
 from deliverycli.evaluation.evaluate import Predictions
 from deliverycli.evaluation.records import Intervals
+from deliverycli.models.estimator.user_code import recording_own_files
 from deliverycli.models.frozen import BACKGROUND, BASELINE, MODEL, RECIPE, Recipe, background_file
-from deliverycli.models.held_out import held_out_predictions, selection_folds
-from deliverycli.models.intervals import learn_intervals
+from deliverycli.models.held_out import held_out_predictions, learn_intervals, selection_folds
 from deliverycli.models.kinds import Predictor
-from deliverycli.models.own_code import recording_own_files
 from deliverycli.models.records import Freezing, Refitting
 from deliverycli.models.scoring import load_predicted
 from deliverycli.models.select import Folds

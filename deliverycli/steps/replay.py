@@ -22,11 +22,11 @@ from deliverycli.models.frozen import open_at
 from deliverycli.models.scoring import Predicted, load_predicted
 from deliverycli.protocol.sources import Simulation
 from deliverycli.seal.claim import Claimant
+from deliverycli.seal.custody.withholding import withheld
 from deliverycli.seal.procedure import rehearse
 from deliverycli.seal.records import TestResult
 from deliverycli.seal.results import claim_in, entries_in
 from deliverycli.seal.sealed_rows import open_sealed
-from deliverycli.seal.withholding import withheld
 from deliverycli.steps.runner import Options, execute
 from deliverycli.steps.test import evaluate_claim
 from deliverycli.steps.verify import Verified

@@ -8,15 +8,14 @@ from deliverycli.arrays import Floats
 from deliverycli.data.records import SplitName
 from deliverycli.data.rows import Rows
 from deliverycli.evaluation.evaluate import Predictions, Slicer, evaluate
-from deliverycli.evaluation.out_of_range.elapsed import ranged_inputs
-from deliverycli.evaluation.out_of_range.range import learn_range
+from deliverycli.evaluation.range import learn_range, ranged_inputs
 from deliverycli.evaluation.records import BASELINE, Evaluation, Intervals, Range
 from deliverycli.expressions.syntax import names_in
 from deliverycli.models.fit import fit_predictor
 from deliverycli.models.frozen import load_frozen
 from deliverycli.models.held_out import validation_predictions, winner_intervals
+from deliverycli.models.plan import check_slices, fix_slices
 from deliverycli.models.scoring import load_predicted
-from deliverycli.models.slices import check_slices, fix_slices
 from deliverycli.profiling.statistics import has_one_value
 from deliverycli.protocol.schema import Protocol
 from deliverycli.report.gather import gather, worded

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from deliverycli.audit.records import AuditResult
 from deliverycli.errors import CheckFailed, SealError, UsageError
 from deliverycli.ledger.records import Ruling
-from deliverycli.models.first_run import FIRST_RUN
 from deliverycli.models.records import Freezing
+from deliverycli.models.runtime.first_run import FIRST_RUN
 from deliverycli.seal.records import TestResult
 from deliverycli.store.steps import STUDY_STEPS, Step
 from deliverycli.store.study import Study
@@ -73,14 +73,14 @@ def execute(study: Study, step: Step, options: Options) -> None:
 
             audit.run(study)
         case Step.SELECT:
-            from deliverycli.seal.notes import note_selection
+            from deliverycli.seal.looks import note_selection
             from deliverycli.steps import select
 
             select.run(study, options.scheduler)
             if not options.is_replay:
                 note_selection(study)
         case Step.FREEZE:
-            from deliverycli.seal.notes import note_freeze
+            from deliverycli.seal.looks import note_freeze
             from deliverycli.steps import freeze
 
             freeze.run(study, options.replayed)

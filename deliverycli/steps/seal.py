@@ -11,15 +11,15 @@ from deliverycli.data.records import DataSummary
 from deliverycli.errors import DataError, UsageError
 from deliverycli.ledger.local_state import LocalState, is_shared, refuse_throwaway_ledger, shared_folder
 from deliverycli.ledger.records import Sealing, now
-from deliverycli.models.own_code import declared_sources
+from deliverycli.models.estimator.user_code import declared_sources
 from deliverycli.protocol.sources import Files, Reading
-from deliverycli.seal import age
-from deliverycli.seal.custody import as_table, history_rows, lock, terms_of
+from deliverycli.seal.custody import age
+from deliverycli.seal.custody.handover import as_table, history_rows, lock, terms_of
 from deliverycli.seal.guards import check_split, refuse_stray_dates
 from deliverycli.seal.records import FEWEST_SHOWN, SEAL_RECORD, Handover, SealRecord
 from deliverycli.seal.sealed_rows import SealedKeys
 from deliverycli.store.disk import replacing_folder, write_synced
-from deliverycli.store.hashing import sha256
+from deliverycli.store.manifest import sha256
 from deliverycli.store.study import Study
 from deliverycli.wording import count, listing, redacted
 

@@ -7,22 +7,20 @@ import numpy as np
 
 from deliverycli.arrays import Floats
 from deliverycli.data.rows import Rows
-from deliverycli.evaluation.effects import effects
-from deliverycli.evaluation.importance import permutation_importance
-from deliverycli.evaluation.loss import Loss
+from deliverycli.evaluation.explain import effects, permutation_importance
+from deliverycli.evaluation.metrics import Loss
 from deliverycli.evaluation.records import Effects, Importance
 from deliverycli.expressions.evaluate import check_truths
 from deliverycli.format_1.replay import is_format_1
-from deliverycli.models.backtest import Backtest
+from deliverycli.models.estimator.user_code import OwnFiles, recording_own_files
 from deliverycli.models.fit import FAMILY_WORK, families, fit_predictor, require_positive
 from deliverycli.models.frozen import MODEL, RECIPE
 from deliverycli.models.held_out import PREDICTIONS, packed_residuals, residuals_file, selection_folds
 from deliverycli.models.kinds import Predictor, kind_of
-from deliverycli.models.own_code import OwnFiles, recording_own_files
 from deliverycli.models.records import EFFECTS, TIMINGS, Leaderboard, Timings
+from deliverycli.models.runtime.workers import Workers, local_workers
 from deliverycli.models.scoring import TABLE, Predicted
-from deliverycli.models.select import Ranking, rank_candidates
-from deliverycli.models.workers import Workers, local_workers
+from deliverycli.models.select import Backtest, Ranking, rank_candidates
 from deliverycli.profiling.statistics import has_one_value
 from deliverycli.protocol.candidates import Formula
 from deliverycli.protocol.schema import Protocol
@@ -103,7 +101,7 @@ def _notices(protocol: Protocol) -> tuple[str, ...]:
 def _workers(study: Study, scheduler: str | None, own: OwnFiles) -> AbstractContextManager[Workers]:
     if scheduler is None:
         return local_workers(study.jobs, study.base)
-    from deliverycli.models.cluster import cluster_workers
+    from deliverycli.models.runtime.cluster import cluster_workers
 
     return cluster_workers(scheduler, own)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from deliverycli.data.labelled import read_population
+from deliverycli.data.new_rows import read_population
 from deliverycli.evaluation.records import Stress, Stressed
 from deliverycli.expressions.syntax import names_in
 from deliverycli.models.frozen import load_frozen

@@ -1,23 +1,22 @@
 """Claim the test rows in the ledger, then open and score them."""
 
 from deliverycli.errors import Failure
-from deliverycli.evaluation.loss import Loss
-from deliverycli.evaluation.metrics import score
+from deliverycli.evaluation.metrics import Loss, score
 from deliverycli.evaluation.records import Evaluation
 from deliverycli.ledger.entries import Scoring
 from deliverycli.ledger.local_state import declared_label, refuse_throwaway_ledger
 from deliverycli.ledger.records import Headline, Receipt, Ruling
 from deliverycli.models.records import Freezing
 from deliverycli.models.scoring import Predicted
-from deliverycli.seal.age import is_ssh_key
 from deliverycli.seal.claim import Claimant
-from deliverycli.seal.notes import note_freeze, note_selection
+from deliverycli.seal.custody.age import is_ssh_key
+from deliverycli.seal.custody.statement import SIGNATURE, STATEMENT, sign, statement_of
+from deliverycli.seal.custody.withholding import withheld
+from deliverycli.seal.looks import note_freeze, note_selection
 from deliverycli.seal.procedure import rehearse
 from deliverycli.seal.records import CLAIM_ENTRY, RESULT_ENTRY, TestResult, headline_of
 from deliverycli.seal.rivals import check_rivals
 from deliverycli.seal.sealed_rows import open_sealed
-from deliverycli.seal.statement import SIGNATURE, STATEMENT, sign, statement_of
-from deliverycli.seal.withholding import withheld
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 

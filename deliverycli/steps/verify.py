@@ -13,9 +13,9 @@ from deliverycli.ledger.records import Claim, Receipt, Result, Ruling
 from deliverycli.models.records import UNTESTED, Freezing
 from deliverycli.records import Record, stored_as
 from deliverycli.seal.binding import code_digest, code_files, files_digest, plan_digests
+from deliverycli.seal.custody.statement import check_statement
 from deliverycli.seal.records import TestResult, headline_of
 from deliverycli.seal.results import claim_in, entries_in, scored_chains
-from deliverycli.seal.statement import check_statement
 from deliverycli.store.archive import BESIDE_TEST, kept_chains
 from deliverycli.store.chain import Chain
 from deliverycli.store.manifest import RESULT

@@ -6,8 +6,15 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from deliverycli.records import Record
-from deliverycli.store.hashing import is_unchanged
-from deliverycli.store.manifest import MANIFEST, RESULT, Damaged, Manifest, read_manifest, read_verified
+from deliverycli.store.manifest import (
+    MANIFEST,
+    RESULT,
+    Damaged,
+    Manifest,
+    is_unchanged,
+    read_manifest,
+    read_verified,
+)
 from deliverycli.store.steps import STUDY_STEPS, Step
 
 State = Literal["done", "missing", "stale", "altered"]

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from deliverycli.store.hashing import Content
+from deliverycli.store.manifest import Content
 
 SCRATCH_PREFIX = ".unfinished-"
 

@@ -10,8 +10,7 @@ from pathlib import Path
 from deliverycli.errors import DataError
 from deliverycli.records import Record
 from deliverycli.store.disk import write_synced
-from deliverycli.store.hashing import Content, file_sha256, sha256
-from deliverycli.store.manifest import RESULT
+from deliverycli.store.manifest import RESULT, Content, file_sha256, sha256
 
 _LIBRARIES = ("deliverycli", "numba", "numpy", "pandas", "pyarrow")
 

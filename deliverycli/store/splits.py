@@ -7,9 +7,8 @@ import pandas as pd
 
 from deliverycli.arrays import Ints
 from deliverycli.data.folds import without_latest
-from deliverycli.data.parquet import frame_from_parquet, rows_from_parquet
 from deliverycli.data.records import DataSummary, SplitName
-from deliverycli.data.rows import Rows, frame_of, joined
+from deliverycli.data.rows import Rows, frame_from_parquet, frame_of, joined, rows_from_parquet
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 

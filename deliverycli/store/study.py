@@ -19,8 +19,15 @@ from deliverycli.store.archive import SCORED, keep_scored_chain, kept_chains
 from deliverycli.store.chain import Chain, Link, R
 from deliverycli.store.changes import describe_changes, resolved_sections
 from deliverycli.store.disk import replacing_file, replacing_folder, sweep, write_synced
-from deliverycli.store.hashing import is_unchanged, value_sha256
-from deliverycli.store.manifest import MANIFEST, RESULT, Damaged, Manifest, UsedSection
+from deliverycli.store.manifest import (
+    MANIFEST,
+    RESULT,
+    Damaged,
+    Manifest,
+    UsedSection,
+    is_unchanged,
+    value_sha256,
+)
 from deliverycli.store.steps import OPTIONAL_SECTIONS, Step
 
 if TYPE_CHECKING:

@@ -9,10 +9,10 @@ from deliverycli.audit.splits import _largest_gap
 from deliverycli.expressions.syntax import in_formula, names_in
 from deliverycli.profiling import names
 from deliverycli.profiling.dependence import neighbour_correlation
-from deliverycli.profiling.extremes import odd_extremes
 from deliverycli.profiling.leaks import leaks_in
 from deliverycli.profiling.statistics import rank_correlation, share_explained
 from deliverycli.profiling.table import Table
+from deliverycli.profiling.values import odd_extremes
 
 
 @pytest.fixture

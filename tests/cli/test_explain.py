@@ -9,7 +9,7 @@ import pytest
 
 import deliverycli
 from deliverycli.errors import CheckFailed, SealError
-from deliverycli.evaluation.shapley import shapley_effects
+from deliverycli.evaluation.explain import shapley_effects
 from tests.ledger.world import freeze, new_study, orders, ridge
 
 

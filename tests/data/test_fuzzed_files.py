@@ -9,8 +9,8 @@ import zipfile
 
 import pytest
 
-from deliverycli.data.inputs import read_inputs
-from deliverycli.data.parquet import frame_to_parquet, rows_to_parquet
+from deliverycli.data.new_rows import read_inputs
+from deliverycli.data.rows import frame_to_parquet, rows_to_parquet
 from deliverycli.data.survey import survey
 from deliverycli.errors import DataError
 from deliverycli.files import text as text_files

@@ -1,8 +1,7 @@
 import pandas as pd
 import pytest
 
-from deliverycli.data.inputs import conform, read_inputs
-from deliverycli.data.labelled import read_population
+from deliverycli.data.new_rows import conform, read_inputs, read_population
 from deliverycli.data.rows import as_frame
 from deliverycli.data.survey import survey
 from deliverycli.files import text as text_files

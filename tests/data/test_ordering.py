@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from deliverycli.data.ordering import band_of, ordered_by
+from deliverycli.data.rows import band_of, ordered_by
 
 
 @pytest.mark.parametrize("rows", [0, 1, 5000])

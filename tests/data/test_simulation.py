@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 from deliverycli.data.dataset import make_dataset
-from deliverycli.data.labelled import read_population
-from deliverycli.data.parquet import rows_from_parquet
+from deliverycli.data.new_rows import read_population
 from deliverycli.data.records import SPLITS
+from deliverycli.data.rows import rows_from_parquet
 from deliverycli.errors import ProtocolError
 from deliverycli.steps import data
 from deliverycli.store import splits

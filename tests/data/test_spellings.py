@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from deliverycli.data.cells import cells_of
-from deliverycli.data.inputs import conform, read_inputs
+from deliverycli.data.new_rows import conform, read_inputs
 from deliverycli.data.rows import as_frame
 from deliverycli.data.survey import survey
 from deliverycli.protocol.columns import Column

@@ -4,10 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from deliverycli.evaluation import bootstrap
-from deliverycli.evaluation.bootstrap import percentile_interval, resample, standard_error, time_blocks
-from deliverycli.evaluation.loss import Loss
-from deliverycli.evaluation.metrics import score
+from deliverycli.evaluation.confidence import bootstrap
+from deliverycli.evaluation.confidence.bootstrap import (
+    percentile_interval,
+    resample,
+    standard_error,
+    time_blocks,
+)
+from deliverycli.evaluation.metrics import Loss, score
 from deliverycli.protocol.metrics import RANKING_METRICS
 from deliverycli.protocol.schema import Bootstrap
 

@@ -8,8 +8,8 @@ import pytest
 from scipy import stats
 
 from benchmarks.decay import hard_days, normal, shared_shocks
-from deliverycli.evaluation.decay import RowErrors, change_point, judge, reference_of, summarise
-from deliverycli.evaluation.shifts import shifts
+from deliverycli.evaluation.monitor.decay import RowErrors, change_point, judge, reference_of, summarise
+from deliverycli.evaluation.monitor.shifts import shifts
 
 
 def errors(residuals, each_time=1, half_width=np.nan):

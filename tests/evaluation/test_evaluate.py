@@ -7,7 +7,7 @@ import pytest
 
 from deliverycli.data.rows import Rows
 from deliverycli.evaluation.evaluate import Predictions, evaluate
-from deliverycli.evaluation.out_of_range.range import learn_range
+from deliverycli.evaluation.range import learn_range
 from deliverycli.evaluation.records import Evaluation, Intervals
 from deliverycli.evaluation.requirements import requirable_values
 from deliverycli.models.scoring import Predicted, load_predicted

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from deliverycli.evaluation.importance import permutation_importance
+from deliverycli.evaluation.explain import permutation_importance
 
 
 def test_losses_match_the_planted_ones():

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import deliverycli
-from deliverycli.evaluation import conformal, intervals
-from deliverycli.evaluation.factors import product
+from deliverycli.evaluation.intervals import conformal
+from deliverycli.evaluation.intervals.scale import product
 from deliverycli.evaluation.records import Factor, Intervals
 
 
@@ -24,11 +24,11 @@ def calibrate(observed, predicted, level=0.9, inputs=None, units=None, weights=N
 
 
 def bounds(found, predicted):
-    return intervals.bounds(found, predicted, no_inputs(predicted))
+    return conformal.bounds(found, predicted, no_inputs(predicted))
 
 
 def measure(found, observed, predicted):
-    return intervals.measure(found, observed, predicted, no_inputs(predicted))
+    return conformal.measure(found, observed, predicted, no_inputs(predicted))
 
 
 def prices(rows, seed):
@@ -86,7 +86,7 @@ def useless(rows, seed):
 
 
 def interval_score(found, observed, predicted, inputs):
-    low, high = intervals.bounds(found, predicted, inputs)
+    low, high = conformal.bounds(found, predicted, inputs)
     return np.mean(high - low + 20 * np.maximum(np.maximum(low - observed, observed - high), 0))
 
 
@@ -109,7 +109,7 @@ def test_the_width_grows_with_the_distance_from_the_usual_rows():
     # Under normal errors the best score is 4.13 standard deviations, and one width for all rows gets 5.2.
     assert interval_score(found, *new) < 4.6 * noise.mean()
     far = pd.DataFrame([[0.0] * 6, [np.nan] * 6, [5, -5] * 3, [1e308, -1e308] * 3], columns=inputs.columns)
-    low, high = intervals.bounds(found, np.zeros(4), far)
+    low, high = conformal.bounds(found, np.zeros(4), far)
     usual, unknown, unusual, wild = high - low
     assert max(usual, unknown) < unusual / 5 < wild < np.inf
 
@@ -119,7 +119,7 @@ def test_an_unusual_row_is_not_narrowed_for_it():
     inputs = pd.DataFrame({"x": generator.normal(size=2000)})
     observed = inputs.x + generator.normal(0, 1 / (1 + inputs.x**2))
     found = calibrate(observed.to_numpy(), inputs.x.to_numpy(), inputs=inputs)
-    low, high = intervals.bounds(found, np.zeros(2), pd.DataFrame({"x": [3.0, 300]}))
+    low, high = conformal.bounds(found, np.zeros(2), pd.DataFrame({"x": [3.0, 300]}))
     assert np.ptp(high - low) == 0
 
 
@@ -129,7 +129,7 @@ def test_the_unit_of_measure_changes_no_width(unit):
     inputs = inputs.assign(near=predicted, same=1.0, empty=np.nan, kind=pd.Categorical(["a"] * 300))
     plain, scaled = (
         np.divide(
-            intervals.bounds(calibrate(observed * by, predicted * by, inputs=inputs), predicted * by, inputs),
+            conformal.bounds(calibrate(observed * by, predicted * by, inputs=inputs), predicted * by, inputs),
             by,
         )
         for by in (1, unit)

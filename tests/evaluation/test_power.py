@@ -6,8 +6,8 @@ import pytest
 from scipy.stats import norm
 
 from deliverycli.data.rows import Rows
+from deliverycli.evaluation.confidence.power import PowerAnalysis, SplitSize
 from deliverycli.evaluation.evaluate import Predictions
-from deliverycli.evaluation.power import PowerAnalysis, SplitSize
 from deliverycli.protocol.load import protocol_from
 from tests.ledger.world import freeze, new_study
 

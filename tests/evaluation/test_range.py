@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from deliverycli.evaluation.out_of_range.range import learn_range, out_of_range
+from deliverycli.evaluation.range import learn_range, out_of_range
 from deliverycli.evaluation.records import Range
 from deliverycli.protocol.columns import Column
 

@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from deliverycli.evaluation.bootstrap import estimate, spreads
+from deliverycli.evaluation.confidence.bootstrap import estimate, spreads
+from deliverycli.evaluation.confidence.tails import unit_effects
 from deliverycli.evaluation.metrics import score
 from deliverycli.evaluation.records import Resampling
-from deliverycli.evaluation.tails import unit_effects
 from deliverycli.protocol.schema import Bootstrap
 
 ROWS = 300

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from deliverycli.evaluation.bootstrap import estimate, spreads
+from deliverycli.evaluation.confidence.bootstrap import estimate, spreads
 from deliverycli.evaluation.records import Resampling
 from deliverycli.protocol.schema import Bootstrap
 

@@ -16,7 +16,7 @@ from deliverycli.exporting.formulas import formula
 from deliverycli.exporting.graph import DOUBLE
 from deliverycli.exporting.inputs import Inputs
 from deliverycli.expressions.evaluate import evaluate
-from deliverycli.expressions.looking_back import LOOK_BACKS
+from deliverycli.expressions.spans import LOOK_BACKS
 from deliverycli.expressions.types import DATE_PARTS, DURATION_UNITS, ELEMENTWISE, FUNCTIONS
 
 NUMBERS = [np.nan, 0, 1, -1, 2, 2.5, -7.5, 0.1, 1e-20, 29, 1000]

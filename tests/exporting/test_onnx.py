@@ -210,10 +210,10 @@ def test_the_caller_is_told_what_to_compute(project):
     result = assert_predicts_the_same(project, rows, given=given)
 
     assert {entry["name"]: entry["caller"] for entry in result["inputs"]} == {
-        "miles": ["Compute it as km / 1.6.", "km has a gap for '-1'."],
+        "miles": ["Compute it as km / 1.6.", "km is missing where it is '-1'."],
         "low_input": [
             "Give it the column low, whose name an output has.",
-            "Give a gap for '-999' or a value below 0.",
+            "Give a missing value for '-999' or a value below 0.",
         ],
     }
     notes = json.loads(onnx.load(project.root / "model.onnx").metadata_props[0].value)

@@ -12,7 +12,7 @@ from deliverycli.ledger.log import Log
 from deliverycli.ledger.rule import Reuse
 from deliverycli.seal.reuse import Matcher
 from deliverycli.seal.sealed_rows import sealed_keys
-from deliverycli.store.hashing import sha256
+from deliverycli.store.manifest import sha256
 from deliverycli.store.study import Study
 from tests.ledger.world import refusal, ridge
 

@@ -71,7 +71,7 @@ def test_gaps_that_were_not_counted_are_not_called_none(tmp_path):
         handed.ok(step)
 
     page = (handed.folder / "report" / "report.md").read_text().replace("\\", "")
-    assert f"Gaps in training and validation rows: weight ({gaps[0]}, {gaps[1]})." in page
+    assert f"Missing values in training and validation rows: weight ({gaps[0]}, {gaps[1]})." in page
     assert "not counted" in page
 
 

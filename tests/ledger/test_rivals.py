@@ -9,8 +9,7 @@ import pandas as pd
 import pytest
 
 from deliverycli.store.arrays import pack, unpack
-from deliverycli.store.hashing import sha256
-from deliverycli.store.manifest import read_manifest
+from deliverycli.store.manifest import read_manifest, sha256
 from tests.harness import ROOT, Project
 from tests.ledger.world import COLUMNS, claims, freeze, move_to, new_study, orders, ridge, score, without
 
@@ -115,7 +114,7 @@ def test_a_faulty_file_of_predictions_is_refused_before_the_claim(tmp_path):
         "is missing 1 of": lambda frame: frame[1:],
         "repeats an id": lambda frame: pd.concat([frame, frame[:1]]),
         "1 unknown id": lambda frame: pd.concat([frame, frame[:1].assign(order="9999")]),
-        "has a gap": lambda frame: frame.assign(prediction=frame.prediction.shift()),
+        "lacks a prediction": lambda frame: frame.assign(prediction=frame.prediction.shift()),
         "with no order": lambda frame: frame.assign(order=frame.order.shift()),
         "no column 'order'": lambda frame: frame[["prediction"]],
         "prediction": lambda frame: frame.assign(prediction=frame.prediction.shift(fill_value=np.inf)),

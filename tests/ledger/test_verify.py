@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 
 from deliverycli.seal import sealed_rows
-from deliverycli.store.hashing import sha256
-from deliverycli.store.manifest import read_manifest
+from deliverycli.store.manifest import read_manifest, sha256
 from deliverycli.store.steps import STUDY_STEPS
 from tests.harness import Project
 from tests.ledger.world import clone, freeze, move_to, new_study, orders, ridge, score

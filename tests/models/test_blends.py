@@ -11,7 +11,7 @@ import pytest
 from numpy._core._multiarray_umath import __cpu_dispatch__
 
 from deliverycli.data.rows import Rows
-from deliverycli.models import weighing
+from deliverycli.models.blend import weights as weighing
 from deliverycli.models.fit import fit_predictor
 from deliverycli.models.kinds import Predictor
 from deliverycli.protocol.load import protocol_from

@@ -215,7 +215,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_bytes(project, cluster, tm
 
 
 def test_no_scheduler_is_exit_5(project, monkeypatch):
-    monkeypatch.setattr("deliverycli.models.cluster.CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("deliverycli.models.runtime.cluster.CONNECT_SECONDS", 0.3)
     project.example("practice").ok("split")
     project.ok("audit")
     result = project.cli("select", "--scheduler", f"tcp://127.0.0.1:{free_port()}", "--json")

@@ -7,7 +7,7 @@ import pytest
 from sklearn.neighbors import KNeighborsRegressor
 
 from deliverycli.errors import CandidateError
-from deliverycli.models.estimator import FittedEstimator
+from deliverycli.models.estimator.adapter import FittedEstimator
 from deliverycli.protocol.candidates import Estimator
 
 OWN = """\

@@ -12,8 +12,8 @@ from deliverycli.models.encoding import EncodedFrame, learn_encoding
 from deliverycli.models.fit import TrainingSet, families, fit_all, fit_predictor
 from deliverycli.models.held_out import held_out_predictions
 from deliverycli.models.kinds import KINDS, Kind, PendingFit, Predictor
+from deliverycli.models.runtime.workers import local_workers
 from deliverycli.models.select import in_folds, on_validation_rows, rank_candidates
-from deliverycli.models.workers import local_workers
 from deliverycli.protocol.load import protocol_from
 from deliverycli.store.arrays import pack, unpack
 from deliverycli.store.study import Study

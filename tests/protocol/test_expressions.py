@@ -7,7 +7,7 @@ import pytest
 from deliverycli.errors import DataError
 from deliverycli.expressions.evaluate import evaluate, matches
 from deliverycli.expressions.functions import IMPLEMENTATIONS
-from deliverycli.expressions.looking_back import LOOK_BACKS
+from deliverycli.expressions.spans import LOOK_BACKS
 from deliverycli.expressions.syntax import parse
 from deliverycli.expressions.types import FUNCTIONS
 

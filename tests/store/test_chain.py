@@ -11,7 +11,7 @@ import pytest
 import deliverycli
 from deliverycli.errors import UsageError
 from deliverycli.store.archive import kept_chains
-from deliverycli.store.hashing import value_sha256
+from deliverycli.store.manifest import value_sha256
 from deliverycli.store.steps import Step
 from tests.harness import FUZZ_SCALE, Project
 

@@ -6,7 +6,7 @@ import sys
 
 SCRIPT = """
 import numpy as np
-from deliverycli.evaluation.loss import Loss
+from deliverycli.evaluation.metrics import Loss
 from deliverycli.models.trees.boosting import fit_boosting
 from deliverycli.models.trees.coding import code_columns, find_bins
 from deliverycli.models.trees.ensemble import Trees

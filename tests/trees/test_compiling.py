@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from numba.core.compiler_lock import global_compiler_lock
 
-from deliverycli.models import stopwatch
+from deliverycli.models.runtime import stopwatch
+from deliverycli.models.runtime.workers import seconds_of, timed
 from deliverycli.models.trees.coding import measure_steps
 from deliverycli.models.trees.grower import grow_trees
-from deliverycli.models.workers import seconds_of, timed
 from tests.harness import run_process
 
 

@@ -13,9 +13,9 @@ from deliverycli.steps.status import Status
 from deliverycli.wording import count
 
 _FORMS: dict[InputType, str] = {
-    "number": "A number is a double, and a gap is NaN.",
-    "datetime": "A date is a double of seconds since 1970, and a gap is NaN.",
-    "category": "A category is a string, spelled as in the study and in the same case, and a gap is empty.",
+    "number": "A number is a double, and a missing value is NaN.",
+    "datetime": "A date is a double of seconds since 1970, and a missing value is NaN.",
+    "category": "A category is a string, spelled and cased as in the study, and a missing value is empty.",
 }
 
 
@@ -38,8 +38,8 @@ def onnx(done: OnnxExport) -> Parts:
         paragraph(" ".join(["Each input holds one value for each row.", *(_FORMS[type] for type in types)])),
         paragraph(f"The outputs are prediction, and low and high, {ends}. There is no out-of-range flag."),
         paragraph(
-            f"onnxruntime agrees with the frozen model on {count(done.checked_rows, 'row')}, with gaps and "
-            f"unseen values among them. The largest difference is {done.largest_difference:.2g}."
+            f"onnxruntime agrees with the frozen model on {count(done.checked_rows, 'row')}, with "
+            f"missing and unseen values among them. The largest difference is {done.largest_difference:.2g}."
         ),
         unbroken("Written:", done.file),
     ]

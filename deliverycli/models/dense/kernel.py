@@ -17,10 +17,10 @@ from typing import Any, Self
 import numpy as np
 
 from deliverycli.arrays import Arrays, Floats, Ints
-from deliverycli.evaluation.loss import Loss
-from deliverycli.models.compiling import kernel, part
+from deliverycli.evaluation.metrics import Loss
 from deliverycli.models.dense.algebra import Cholesky, product
 from deliverycli.models.dense.scaling import GRID, Scaling, learn_scaling, on_grid, standardised
+from deliverycli.models.runtime.compiling import kernel, part
 from deliverycli.protocol.candidates import Kernel
 from deliverycli.store.arrays import require, stored
 from deliverycli.threads import in_threads, spans

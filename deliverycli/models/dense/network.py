@@ -22,10 +22,10 @@ from numpy.typing import NDArray
 from deliverycli.arrays import Arrays, Bools, Floats, Ints
 from deliverycli.data.folds import parts_of
 from deliverycli.data.rows import Rows
-from deliverycli.evaluation.loss import Loss, pinball
-from deliverycli.models.compiling import kernel, part
+from deliverycli.evaluation.metrics import Loss, pinball
 from deliverycli.models.dense.algebra import TILE_ROWS, add_product, aligned, padded, whole
 from deliverycli.models.dense.scaling import Scaling, learn_scaling, on_grid, standardised
+from deliverycli.models.runtime.compiling import kernel, part
 from deliverycli.protocol.candidates import Network
 from deliverycli.store.arrays import require, stored
 from deliverycli.threads import in_threads, spans

@@ -13,8 +13,7 @@ from typing import Self
 import numpy as np
 
 from deliverycli.arrays import Arrays, Floats, Ints
-from deliverycli.models.encoding import one_hot_widths
-from deliverycli.models.screening import most_telling
+from deliverycli.models.encoding import most_telling, one_hot_widths
 from deliverycli.store.arrays import require, stored
 
 BOUND = 3.0

@@ -12,9 +12,8 @@ from numpy import uint64 as unsigned  # An unsigned index spares numba's check f
 from numpy.typing import NDArray
 
 from deliverycli.arrays import Bools, Floats, Ints
-from deliverycli.models.compiling import kernel, part
-from deliverycli.models.trees.categories import Bytes
-from deliverycli.models.trees.coding import MAX_BINS, CodeArray, Coded, CodedRows
+from deliverycli.models.runtime.compiling import kernel, part
+from deliverycli.models.trees.coding import MAX_BINS, Bytes, CodeArray, Coded, CodedRows
 from deliverycli.models.trees.nodes import (
     BINNED,
     BY_CUT,

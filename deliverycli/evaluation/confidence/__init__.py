@@ -1,0 +1,1 @@
+"""How sure a score is: confidence intervals, and the power of the test."""

@@ -1,0 +1,46 @@
+"""Moves the worse end of a score's interval out, where the test rows tell too little.
+
+A few groups or periods that happen to be easy also agree with each other, so they give a narrow interval
+just when it flatters. And new rows follow the latest test rows, not the average one.
+"""
+
+import numpy as np
+
+from deliverycli.arrays import Floats, Ints
+from deliverycli.evaluation.confidence.tails import unit_effects
+from deliverycli.evaluation.metrics import Loss, score
+from deliverycli.evaluation.records import FEW, Estimate, Resampling
+from deliverycli.protocol.metrics import METRICS
+
+_FAR_WIDER = 3  # times; the held-out rows then have large errors of a kind that the test happens to lack
+_LATEST = 0.2  # of the test rows
+_FEWEST_ROWS = 30  # the score of fewer is mostly noise
+# The rest are set against the rows' own spread or level, which a short stretch does not show.
+_MEANS_OF_ROWS = ("mae", "rmse", "mape", "rmsle", "pinball")
+
+
+def with_worse_end(
+    name: str, found: Estimate, how: Resampling, foreseen_width: float | None, latest: float | None
+) -> Estimate:
+    """At least as far out as held-out rows foretold, and as the `latest` score."""
+    if found.estimate is None or found.low is None or found.high is None:
+        return found
+    width = foreseen_width or 0
+    has_few_clusters = how.by != "row" and how.units < FEW
+    reach = width / 2 if has_few_clusters or width > _FAR_WIDER * (found.high - found.low) else 0
+    latest = found.estimate if latest is None else latest
+    if METRICS[name].better == "higher":
+        return found.model_copy(update={"low": min(found.low, found.estimate - reach, latest)})
+    return found.model_copy(update={"high": max(found.high, found.estimate + reach, latest)})
+
+
+def latest_score(name: str, observed: Floats, predicted: Floats, blocks: Ints, loss: Loss) -> float | None:
+    """Of the last blocks of time, less one standard error. None for a metric that depends on the stretch."""
+    rows = blocks >= np.quantile(blocks, 1 - _LATEST, method="higher")
+    if np.count_nonzero(rows) < _FEWEST_ROWS or name not in _MEANS_OF_ROWS:
+        return None
+    observed, predicted, loss = observed[rows], predicted[rows], loss.take(rows)
+    if (value := score(name, observed, predicted, loss)) is None:
+        return None
+    effects = unit_effects(name, observed, [predicted], np.arange(len(observed)), loss)
+    return value - float(np.hypot.reduce(effects[0]))

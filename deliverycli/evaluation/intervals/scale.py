@@ -1,0 +1,263 @@
+"""Each row's typical error, from its prediction, its inputs, and the time since the last fitted row.
+
+Its logarithm is a sum of terms, fitted as if errors were exponential. Each term has a value for each of a few
+cells, and a prior that keeps them near each other, so that a hundred rows give a gentle shape and ten
+thousand a detailed one.
+"""
+
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from deliverycli.arrays import Bools, Floats, Ints
+from deliverycli.data.rows import AnyFrame, Values, band_of, levels_of, numbers_of
+from deliverycli.evaluation.records import Distance, Factor, Growth
+
+_RISES = np.array([0, 0.1, 0.25, 0.5, 1, 2, 4])  # of the squared error, over the longest lead that was seen
+
+
+def growth_at(growth: Growth, frame: AnyFrame) -> Floats:
+    """Each row's multiplier. Squared errors grow in proportion to the lead, as those of a random walk do."""
+    name = growth.column
+    times = numbers_of(frame[name]) if name and name in frame else np.full(len(frame), np.nan)
+    lead = np.where(np.isnan(times), growth.usual_lead, np.maximum(times - growth.origin, 0))
+    return np.sqrt(1 + growth.rate * lead)
+
+
+def leads(times: Floats, windows: Ints) -> Floats:
+    """The time since the start of each row's window, where its fit ended."""
+    starts = np.full(windows.max() + 1, np.inf)
+    np.fmin.at(starts, windows, times)
+    return np.nan_to_num(times - starts[windows])
+
+
+def learn_rate(errors: Floats, lead: Floats, windows: Ints) -> float:
+    """The likeliest rate, if the errors are exponential and each window has a scale of its own."""
+    if not lead.any():
+        return 0.0
+
+    def misfit(rate: float) -> float:
+        scale = np.sqrt(1 + rate * lead)
+        totals = np.bincount(windows, errors / scale)[windows]
+        return np.sum(np.log(totals * scale, out=np.zeros(len(scale)), where=totals > 0))
+
+    return float(min(_RISES / lead.max(), key=misfit))
+
+
+FARTHEST = 100.0  # in any one column's spreads, so that a wild value still gets a finite width
+
+
+def product(factors: tuple[Factor, ...], frame: AnyFrame) -> Floats:
+    """Each row's multiplier."""
+    result = np.ones(len(frame))
+    for factor in factors:
+        result *= np.array(factor.values)[cells_of(factor, frame[factor.column])]
+    return result
+
+
+def cells_of(factor: Factor, values: "pd.Series[Any] | Values") -> Ints:
+    """Each value's place in `factor.values`."""
+    if factor.levels is None:
+        numbers = numbers_of(values)
+        return np.where(np.isnan(numbers), len(factor.edges) + 1, band_of(factor.edges, numbers))
+    text, places = levels_of(values), factor.places
+    found = [places.get(level, len(places)) for level in text.categories.tolist()]
+    return np.array([*found, len(places) + 1])[text.codes]
+
+
+def remoteness(distance: Distance, frame: AnyFrame) -> Floats:
+    """1 plus each row's squared distance from the centre. A gap lies at the centre."""
+    steps = np.array([numbers_of(frame[column]) for column in distance.columns])
+    with np.errstate(over="ignore"):
+        steps -= np.array(distance.centres)[:, None]
+        steps /= np.array(distance.spreads)[:, None]
+        steps *= steps
+    steps[np.isnan(steps)] = 0
+    # Column by column, since numpy would sum a single row in another order than many.
+    return 1 + reduce(np.add, np.minimum(steps, FARTHEST**2, out=steps))
+
+
+_MOST_COLUMNS = 8  # with a factor, and in the distance; each adds to the time of every prediction
+_PREDICTION_EDGES = np.array([0.04, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.96])
+_INPUT_EDGES, _DISTANCE_EDGES = np.arange(1, 10) / 10, np.arange(1, 32) / 32
+_MOST_LEVELS, _FEWEST_IN_LEVEL = 64, 10
+
+# Prior standard deviations, in the logarithm of the error.
+_TREND = 0.3  # for one standard deviation of the prediction, or of the distance
+_BENDS = 0.6  # from the lowest prediction to the highest, beyond that trend
+_INPUTS = 0.35  # of all the factors together
+
+_USUAL_DISTANCE = 3.0  # the mean squared distance; rows within 1 of the centre are about equally usual
+_PRIOR_ROWS = 30  # by which a cell is padded when columns are ranked, so that a few rows decide nothing
+_LEAST_ERROR = 0.01  # of the mean one
+_LARGEST_RATIO = 8  # to the typical error; beyond it, one wild row would decide a cell
+_SWEEPS = 6
+
+
+class _Term(NamedTuple):
+    cells: Ints  # of each row
+    basis: Floats  # (cells, coefficients), each of which has a standard normal prior
+
+
+class Scale(NamedTuple):
+    at: Floats
+    typical: Floats
+    """The typical error `at` some predictions, before the factors and the distance."""
+    factors: tuple[Factor, ...]
+    distance: Distance | None
+    of_rows: Floats
+    """With them, for all the rows, whether or not they were learned from."""
+
+
+@dataclass(frozen=True)
+class CutRows:
+    """Some rows, cut into cells without sight of their errors."""
+
+    predicted: Floats
+    at: Floats  # the middle prediction of each of its cells
+    of_prediction: _Term
+    of_inputs: list[tuple[Factor, _Term]]
+    distance: Distance | None
+    remoteness: Floats
+
+    @classmethod
+    def of(cls, predicted: Floats, inputs: pd.DataFrame) -> Self:
+        """Dates are left out, since new rows lie beyond every band of them."""
+        cells, at = _bands(predicted, _PREDICTION_EDGES)
+        trend = _standardised(np.log(at) if at[0] > 0 else np.arange(len(at), dtype=np.float64), cells)
+        of_prediction = _Term(cells, np.column_stack([_TREND * trend, _BENDS * _walk(len(at))]))
+        of_inputs = [_cut(name, inputs[name]) for name in inputs.columns if inputs[name].dtype.kind != "M"]
+        distance = _distance(predicted, inputs, of_inputs)
+        far = remoteness(distance, inputs) if distance else np.ones(len(predicted))
+        return cls(predicted, at, of_prediction, of_inputs, distance, far)
+
+    def learn(self, errors: Floats, units: Ints, used: Bools) -> Scale:
+        """From the `used` rows' errors alone. Some error must be above 0."""
+        own = np.maximum(errors, _LEAST_ERROR * errors.mean())[used]
+        excess = _fit([self.of_prediction], own, used, 1.0)[1]
+        # Rows that err together say less, so the priors count for more.
+        firmness = max(1.0, np.sum(np.bincount(units[used], excess) ** 2) / (np.sum(excess**2) or 1))
+        chosen = sorted(self.of_inputs, key=lambda cut: -_explained(cut[1].cells[used], excess))
+        chosen = chosen[:_MOST_COLUMNS]
+        share = _INPUTS / ((len(chosen) * len(self.of_inputs)) ** 0.25 or 1)
+        cells, middles = _bands(np.log(self.remoteness), _DISTANCE_EDGES)
+        of_distance = _Term(cells, _TREND * _standardised(middles, cells)[:, None])
+        terms = [self.of_prediction, of_distance, *(_Term(t.cells, share * t.basis) for _, t in chosen)]
+        (typical, by_distance, *values), _ = _fit(terms, own, used, firmness)
+
+        # An unusual row never gets a narrower interval for it.
+        power = max(0.0, (by_distance[-1] - by_distance[0]) / (np.ptp(middles) or 1))
+        of_rows = width_at(self.at, np.exp(typical), self.predicted) * self.remoteness**power
+        factors = []
+        for (blank, term), logarithms in zip(chosen, values, strict=True):
+            of_rows *= np.exp(logarithms)[term.cells]
+            factors.append(blank.model_copy(update={"values": tuple(np.exp(logarithms).tolist())}))
+        distance = self.distance.model_copy(update={"power": power}) if self.distance and power else None
+        size = np.mean(own / of_rows[used])
+        return Scale(self.at, size * np.exp(typical), tuple(factors), distance, size * of_rows)
+
+
+def _fit(terms: list[_Term], errors: Floats, used: Bools, firmness: float) -> tuple[list[Floats], Floats]:
+    """Each term's values, by backfitting, and by what share each error is then above its typical one."""
+    cells = [term.cells[used] for term in terms]
+    rows = [np.bincount(own, minlength=len(term.basis)) for own, term in zip(cells, terms, strict=True)]
+    smoothers = [_smoother(term.basis, counts, firmness) for term, counts in zip(terms, rows, strict=True)]
+    values, ratios = [np.zeros(len(counts)) for counts in rows], errors.copy()
+    for _ in range(_SWEEPS):
+        for own, counts, smoother, value in zip(cells, rows, smoothers, values, strict=True):
+            step = smoother @ (np.bincount(own, _excess(ratios), len(counts)) + counts * value) - value
+            step /= max(1.0, np.abs(step).max())  # A longer one could overshoot.
+            value += step
+            ratios /= np.exp(step)[own]
+    return values, _excess(ratios)
+
+
+def _smoother(basis: Floats, rows: Ints, firmness: float) -> Floats:
+    """From the cells' sums to their ridge estimates, with a mean of 0 over the rows."""
+    centred = basis - np.average(basis, axis=0, weights=rows)
+    precision = (centred.T * rows) @ centred + firmness * np.eye(basis.shape[1])
+    return centred @ np.linalg.solve(precision, centred.T)
+
+
+def _excess(ratios: Floats) -> Floats:
+    capped = np.minimum(ratios, _LARGEST_RATIO * ratios.mean())
+    return capped / capped.mean() - 1
+
+
+def _explained(cells: Ints, centred: Floats) -> float:
+    """How much of the values' variance the cells explain beyond chance, in units of chi-square."""
+    rows = np.bincount(cells)
+    squares = np.bincount(cells, centred) ** 2 / (np.mean(centred**2) or 1)
+    return float(np.sum((squares - rows) / (rows + _PRIOR_ROWS)))
+
+
+def _distance(predicted: Floats, inputs: pd.DataFrame, cuts: list[tuple[Factor, _Term]]) -> Distance | None:
+    """In the numbers that the prediction follows most, each counting by how far it does."""
+    if not np.ptp(predicted):  # centring a constant leaves rounding error, which differs between machines
+        return None
+    centred = _standardised(predicted, np.arange(len(predicted)))
+    explained = pd.Series({blank.column: _explained(t.cells, centred) for blank, t in cuts if blank.edges})
+    with np.errstate(all="ignore"):
+        deviations = inputs[explained.index].std()
+    weights = explained[(explained > 0) & deviations.between(0, np.inf, "neither")]
+    if not len(weights):
+        return None
+    weights = weights.nlargest(_MOST_COLUMNS)
+    spreads = deviations[weights.index] / np.sqrt(_USUAL_DISTANCE * weights / weights.sum())
+    centres = inputs[weights.index].mean()
+    return Distance(columns=tuple(weights.index), centres=tuple(centres), spreads=tuple(spreads), power=0)
+
+
+def _cut(name: str, values: "pd.Series[Any]") -> tuple[Factor, _Term]:
+    """The column's cells, as a factor without values, and as a term."""
+    known = values.dropna()
+    if values.dtype.kind == "f":
+        edges = _edges(known.to_numpy(), _INPUT_EDGES)
+        blank = Factor(column=name, edges=tuple(edges), values=())
+        # Its ends lie about as far apart as the extremes of several levels. A gap goes its own way.
+        basis = np.pad(2 * _walk(len(edges) + 1), ((0, 1), (0, 1)))
+        basis[-1] = np.append(basis[:-1, :-1].mean(axis=0), 1)
+    else:
+        counts = known.astype(object).value_counts().sort_index().nlargest(_MOST_LEVELS)
+        levels = tuple(counts.index[counts >= _FEWEST_IN_LEVEL])
+        blank, basis = Factor(column=name, levels=levels, values=()), np.eye(len(levels) + 2)
+    return blank, _Term(cells_of(blank, values), basis)
+
+
+def _edges(values: Floats, shares: Floats) -> Floats:
+    """Quantiles with a value above each, so that no band is empty."""
+    lower = values[values < values.max(initial=-np.inf)]
+    if not len(lower):
+        return lower
+    return np.unique(np.minimum(np.quantile(values, shares, method="lower"), lower.max()))
+
+
+def _bands(values: Floats, shares: Floats) -> tuple[Ints, Floats]:
+    """Each value's band, and each band's middle value."""
+    cells = np.searchsorted(_edges(values, shares), values)
+    rows = np.bincount(cells)
+    return cells, np.sort(values)[np.cumsum(rows) - rows // 2 - 1]
+
+
+def _walk(cells: int) -> Floats:
+    """The basis of a random walk that has a standard deviation of 1 from the first cell to the last."""
+    return np.tri(cells, cells - 1, -1) / np.sqrt(max(cells - 1, 1))
+
+
+def _standardised(values: Floats, cells: Ints) -> Floats:
+    shrunk = values / (np.abs(values).max() or 1)  # so that no square overflows
+    centred = shrunk - shrunk[cells].mean()
+    return centred / (centred[cells].std() or 1)
+
+
+def width_at(at: Floats, widths: Floats, predicted: Floats) -> Floats:
+    """The width at each prediction, by linear interpolation. Beyond the knots it never shrinks."""
+    result: Floats = np.interp(predicted, at, widths)
+    for end, inner in ((0, len(at) // 2), (len(at) - 1, (len(at) - 1) // 2)):
+        if widths[end] > widths[inner]:
+            beyond = np.maximum((predicted - at[end]) / (at[end] - at[inner]), 0)
+            result += beyond * (widths[end] - widths[inner])
+    return result

@@ -1,1 +1,0 @@
-"""Rows unlike any that a model was fitted on."""

@@ -1,0 +1,108 @@
+"""What freeze adds to the plan from development rows alone: slices, and what the test should show."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from deliverycli.arrays import Floats
+from deliverycli.data.columns import refuse_other_zones
+from deliverycli.evaluation.confidence.power import PowerAnalysis, SplitSize
+from deliverycli.evaluation.evaluate import Predictions
+from deliverycli.evaluation.intervals.conformal import bounds
+from deliverycli.evaluation.metrics import Loss, gain, pinball
+from deliverycli.evaluation.range import counts_time
+from deliverycli.evaluation.records import BASELINE, FixedSlices, Intervals, Outlook
+from deliverycli.evaluation.segments import partition, weak_segments
+from deliverycli.expressions.evaluate import check_truths
+from deliverycli.expressions.types import CONDITION
+from deliverycli.models.held_out import held_out_predictions, held_out_rows
+from deliverycli.models.kinds import Predictor
+from deliverycli.models.records import Leaderboard
+from deliverycli.protocol.schema import Protocol
+from deliverycli.store.splits import column_kinds, load_development, load_fitted, load_split, load_summary
+from deliverycli.store.steps import Step
+from deliverycli.store.study import Study
+
+_CONTENDERS = 8  # further down a leaderboard, a candidate seldom wins a resample
+_FEW_ROWS = 5_000  # in groups or over time, the winner on fewer owes some of its steadiness to luck
+
+
+def outlook(
+    study: Study, median: Callable[[], Predictor], intervals: Intervals, baseline: str
+) -> Outlook | None:
+    """None after a select of format 1, which kept only its winner's predictions.
+
+    `median` gives the frozen baseline if that is no candidate, and `baseline` names the test's.
+    """
+    if study.chain.manifest(Step.SELECT).format == 1:
+        return None
+    protocol, rows = study.protocol, held_out_rows(study)
+    observed, predicted = held_out_predictions(study)
+    named = {name: rival.candidate for name, rival in protocol.rivals.items() if rival.candidate}
+    if protocol.baseline in protocol.candidates:
+        to_beat = held_out_predictions(study, protocol.baseline.name)[1]
+    else:
+        to_beat = np.full(len(rows), median().predict(rows.frame[:1], 1)[0])
+    rivals = {BASELINE: to_beat} | {name: held_out_predictions(study, one)[1] for name, one in named.items()}
+    covered = None
+    if protocol.test.require and intervals.half_widths:
+        low, high = bounds(intervals, predicted, rows.frame)
+        covered = (low <= observed) & (observed <= high)
+    test = load_summary(study).splits["test"]
+    is_lucky = len(rows) < _FEW_ROWS and bool(protocol.with_role("time", "group"))
+    analysis = PowerAnalysis(
+        protocol,
+        Predictions(rows, predicted, rivals),
+        SplitSize(test.rows, test.units),
+        _contenders(study) if protocol.test.require or is_lucky else (),
+        covered,
+        has_stand_in=baseline != protocol.baseline.name,
+    )
+    return analysis.outlook(protocol.baseline.name)
+
+
+def _contenders(study: Study) -> list[Floats]:
+    board = study.result(Step.SELECT, Leaderboard)
+    losers = [one for one in board.candidates if one.score is not None and one != board.winner]
+    closest = sorted(losers, key=lambda one: gain(board.metric, 0.0, one.score))[:_CONTENDERS]
+    return [held_out_predictions(study, one.name)[1] for one in closest]
+
+
+_COLUMNS_SEARCHED = 20
+
+
+def fix_slices(study: Study) -> FixedSlices:
+    protocol, kinds = study.protocol, column_kinds(study)
+    by = {
+        name: dict(partition(name, load_development(study).frame[name], kinds[name]))
+        for name in protocol.test.slices_by or ()
+    }
+    rows, (observed, predicted) = held_out_rows(study), held_out_predictions(study)
+    ranked = [one.column for one in study.result(Step.SELECT, Leaderboard).importance]
+    names = [name for name in dict.fromkeys([*ranked, *protocol.features]) if kinds[name] != "text"]
+    fitted = load_fitted(study).frame
+    searched = {
+        name: kinds[name] for name in names[:_COLUMNS_SEARCHED] if not counts_time(protocol, name, fitted)
+    }
+    errors, weights = _errors(protocol, observed, predicted), Loss.of(protocol, rows.frame).weights
+    return FixedSlices(by=by, weak=dict(weak_segments(rows, searched, errors, weights)))
+
+
+def check_slices(study: Study) -> None:
+    """Only the data step finds a column's zone and type, and slices are no part of that step."""
+    protocol, summary = study.protocol, load_summary(study)
+    if not summary.reading(protocol.data).is_format_1:
+        conditions = [*protocol.test.slices.values(), *protocol.explore.slices.values()]
+        refuse_other_zones(summary.resolved(protocol.columns), conditions)
+        for condition in conditions:
+            check_truths(condition, load_split(study, "train").frame, CONDITION)
+
+
+def _errors(protocol: Protocol, observed: Floats, predicted: Floats) -> Floats:
+    with np.errstate(all="ignore"):
+        if protocol.quantile:
+            return pinball(predicted - observed, protocol.quantile)
+        if protocol.selection.metric == "rmsle":
+            return np.abs(np.log1p(predicted) - np.log1p(observed))
+        errors = np.abs(predicted - observed)
+        return errors / np.abs(observed) if protocol.selection.metric == "mape" else errors

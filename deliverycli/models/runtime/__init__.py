@@ -1,0 +1,1 @@
+"""Where and how fits run: compiling, threads and clusters."""
