@@ -416,7 +416,7 @@ def used_tractors(generator: Generator) -> Sample:
         "tyres_pct": generator.integers(2, 20, count)[tractor] * 5,
         TARGET: (price[tractor] * _scatter(generator, 0.015, rows)).round(-1),
     }
-    return _sample(columns, tractor < 330, shuffle=generator)
+    return _sample(columns, tractor < 330, new=("hp", "age_years", "hours", "tyres_pct"), shuffle=generator)
 
 
 def house_moves(generator: Generator) -> Sample:

@@ -20,7 +20,7 @@ from deliverycli.data.history import series_of
 from deliverycli.data.rows import Rows
 from deliverycli.profiling.leaks import Leak, leaks_in
 from deliverycli.profiling.probe import Comparison, Probe
-from deliverycli.profiling.statistics import FEWEST_ROWS
+from deliverycli.profiling.statistics import FEWEST_ROWS, is_number, rank_correlation
 from deliverycli.profiling.structures import Structure
 from deliverycli.profiling.table import MOST_INPUTS, Table
 from deliverycli.protocol.schema import Answers, Protocol
@@ -28,6 +28,7 @@ from deliverycli.wording import listing
 
 _MOST_LEADING = 12  # inputs in one question, which someone has to read
 _MOST_ALONE = 4  # of them are left out singly, since each costs a forest
+_ALIKE = 0.6  # a rank correlation at which one input can largely stand in for another
 _WEIGHTY = 0.05  # of the median's error: an input that moves it less is not one that the score rests on
 
 
@@ -146,19 +147,31 @@ class Inquiry:
         sets = (leading[:size] for size in range(1, len(leading) + 1))
         fewest = next((names for names in sets if probe.without(names).ratio > MATTERS), leading[:1])
         measured = probe.without(fewest)
-        yield Doubt(None, limit_of("after", fewest, measured))
-        for name in first[len(fewest) : _MOST_ALONE]:
-            if (alone := probe.without((name,))).ratio > MATTERS:
-                yield Doubt(None, limit_of("after", (name,), alone))
+        families = [self._correlated(probe.table, name) for name in first[:_MOST_ALONE]]
+        stated = {fewest: measured}
+        for names in (*((name,) for name in first[:_MOST_ALONE]), *families, first[:2]):
+            # A larger set is worth stating only if it is clearly worse than its parts.
+            parts = [stated[part].other for part in stated if set(part) <= set(names)]
+            if (found := probe.without(names)).other > MATTERS * max(parts, default=found.tested):
+                stated[names] = found
+        yield from (Doubt(None, limit_of("after", names, found)) for names, found in stated.items())
+        leading += tuple(name for names in stated for name in names)
         settled = {*self.answers.known, *protocol.with_role("time", "target")}
         sources = dict.fromkeys(source for name in leading for source in protocol.sources_of([name]))
         if columns := tuple(name for name in sources if name not in settled):
             text = (
-                f"The score rests on {listing(columns, most=_MOST_LEADING)}. A model is about "
+                f"The score rests on {listing(columns, most=len(columns))}. A model is about "
                 f"{amount(protocol, measured.tested)} off, and {amount(protocol, measured.other)} without "
                 f"{listing(fewest)}. {_which_are_late(columns)}"
             )
             yield Doubt(question_about(protocol, "after", Structure(columns), text, is_open=False), None)
+
+    def _correlated(self, table: Table, name: str) -> tuple[str, ...]:
+        """A numeric input with those that say much the same, as several tallies of one job's work do."""
+        numbers = {n: table.frame[n].to_numpy() for n in table.inputs if is_number(table.frame[n])}
+        others = (n for n in numbers if name in numbers and n != name and n in self.suspects)
+        alike = [n for n in others if abs(rank_correlation(numbers[name], numbers[n])) > _ALIKE]
+        return (name, *alike[:_MOST_ALONE])
 
     def _leading_inputs(self, probe: Probe) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """The inputs that the score rests on with those that would take their place, and without those."""

@@ -115,7 +115,9 @@ class RelatedRows:
         is_recognised = set(structure.columns) <= set(sample.inputs) or 2 * told_apart > group.codes.max()
         table = self.whole.take(self.whole.sampled(codes)) if has_few_rows else sample
         codes = structure.codes(table)
-        measured = Probe(table, codes if is_recognised or is_betrayed else None).new_groups(codes)
+        is_a_category = structure.written in sample.inputs and is_text(column)
+        needs_label = (is_recognised or is_betrayed) and not is_a_category
+        measured = Probe(table, codes if needs_label else None).new_groups(codes)
         if structure.written in (*protocol.with_role("group"), *protocol.series):
             return Doubt(None, limit_of("group", structure.columns, measured))
 
@@ -131,7 +133,9 @@ class RelatedRows:
         is_open = (is_an_id or is_an_entity) and (has_few_rows or not table.time)
         if set(structure.columns) <= set(self._coordinates):
             return self._place(measured, is_open)
-        if is_a_label and not structure.formula:
+        # A number that other inputs go with may be no name, and only one more trait.
+        is_its_name = is_text(column) or names_an_id(name) or (is_a_label and not (traits or is_betrayed))
+        if is_its_name and not structure.formula:
             text = self._errors(
                 measured, f"on these {values:,} values of {name}", "on one that it has never seen"
             )

@@ -177,14 +177,17 @@ def _serial_correlation(table: Table, order: Structure, suspects: list[Suspect],
     _, starts, ticks, sizes = np.unique(
         moments[rows], return_index=True, return_inverse=True, return_counts=True
     )
-    residuals = _partial_residuals(table, order)
+    views = [_partial_residuals(table, order)]
     if order == FILE_ORDER:
-        residuals = residuals - level_means(moments.astype(np.int64), residuals)
-    if not keeps_trend:
+        # Inputs that move down the file explain the target there, and still make later rows harder.
+        views = [
+            view - level_means(moments.astype(np.int64), view) for view in (table.residuals, table.scores)
+        ]
+    elif not keeps_trend:
         # A number's curve is out of the residuals already, and a category's levels are not yet in them.
-        residuals = residuals if is_text(table.frame[order.columns[0]]) else table.residuals
+        residuals = views[0] if is_text(table.frame[order.columns[0]]) else table.residuals
         # In ranks, a few steps that the curve misses count for little.
-        residuals = rank_scores(_detrended(residuals, moments, len(sizes) // (2 * BLOCKS)))
+        views = [rank_scores(_detrended(residuals, moments, len(sizes) // (2 * BLOCKS)))]
     others = (each.codes for each in suspects if each.structure.columns != order.columns)
     groups, earlier = next(others, np.arange(len(table))), np.arange(int(starts[-1]))
     following = ticks[earlier] + 1
@@ -192,7 +195,7 @@ def _serial_correlation(table: Table, order: Structure, suspects: list[Suspect],
     are_apart = (groups[own] != groups[later]) & (table.units[own] != table.units[later])
     # The rows of one moment or group may err together, so a few large ones are few pairs.
     pairs = min(sizes.sum() ** 2 / (sizes @ sizes), groups.max() + 1)
-    return neighbour_correlation(residuals, own[are_apart], later[are_apart], pairs)
+    return max(neighbour_correlation(view, own[are_apart], later[are_apart], pairs) for view in views)
 
 
 def within_sorted_runs(table: Table) -> Floats:

@@ -115,6 +115,8 @@ def _follows(column: pd.Series, order: Ints, levels: Ints, table: Table) -> bool
     order = order[column.notna().to_numpy()[order]]
     # Copies of a row would tell nothing.
     are_paired = (np.diff(levels[order]) == 0) & (np.diff(table.units[order]) != 0)
+    if len(np.unique(table.observed)) > 2 * MANY_ROWS:  # Equal targets are then of one thing, repeated.
+        are_paired &= np.diff(table.observed[order]) != 0
     if np.count_nonzero(are_paired) < FEWEST_ROWS / 2:
         return False
     is_category = is_text(column) or column.dtype.kind == "b"
@@ -262,6 +264,8 @@ def _echoes(table: Table, names: list[str], _: Ints) -> Iterator[Leak]:
     closeness = {name: correlation(values, table.scores) ** 2 for name, values in scores.items()}
     by_chance = STANDARD_ERRORS / np.sqrt(len(table))
     for name in (name for name in names if closeness.get(name, 0) > 1 - 1 / _NEEDED):
+        if is_text(table.frame[name]) and name not in _categories(table):
+            continue  # A label of a few rows tells their target whether or not it is made from it.
         # Two echoes would vouch for each other, so each is judged without the inputs that are as close.
         others = [other for other in scores if closeness[other] < NEARLY_ALL * closeness[name]]
         if len(others) < 2:
