@@ -67,6 +67,8 @@ _WORTH_THREADS = 20_000  # rows; with fewer, the checks mostly wait for the inte
 
 
 def audit(evidence: Evidence, jobs: int = 1) -> AuditResult:
+    """Runs every check, and sorts the findings by severity."""
+
     def attempt(check: Check) -> list[Finding] | SkippedCheck:
         try:
             return list(check.run(evidence))
@@ -96,7 +98,7 @@ def audit(evidence: Evidence, jobs: int = 1) -> AuditResult:
 
 
 def _answered(finding: Finding, check: Check, excuse: str | None) -> Finding:
-    """An excuse lowers the severity by one step; an error without one says how to give it."""
+    """The finding under its check: one step less severe if accepted, or else saying how to accept it."""
     excuse = excuse or finding.accepted
     update = {"check": check.name, "accepted": excuse}
     if excuse:

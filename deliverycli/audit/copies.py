@@ -8,7 +8,8 @@ from deliverycli.audit.evidence import Evidence, Findings, finding
 from deliverycli.audit.splits import SPLIT_LABELS
 from deliverycli.wording import count, figure, listing
 
-_GROSS_SHARE, _GROSS_ROWS = 0.02, 3  # of a split: so many copies move its score; but not a pair by chance
+_GROSS_SHARE = 0.02  # of a split: so many copies move its score
+_GROSS_ROWS = 3  # fewer may be a pair by chance
 _OTHER_TARGETS = 0.25  # of the rows with another's features; mistaken copies have none
 _HEAP_REPEATS = 3  # mistaken copies come in pairs, and a kind of case again and again
 _LEEWAY = 2  # a heap's share varies from split to split

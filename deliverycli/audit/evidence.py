@@ -21,7 +21,7 @@ Findings = Iterator[Finding]
 
 
 def finding(severity: Severity, columns: Iterable[str], message: str, remedy: str) -> Finding:
-    """The checklist adds the check's name, and the user's answer."""
+    """A finding, to which the checklist adds the check's name and the user's reason."""
     return Finding(check="", severity=severity, columns=tuple(columns), message=message, remedy=remedy)
 
 

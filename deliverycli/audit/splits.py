@@ -23,7 +23,7 @@ _UNGROUPED_SHARES = (0.05, 0.5)  # of the rows: a few guests are usual, and half
 
 
 def rows_by_split(amounts: dict[SplitName, int]) -> str:
-    """`8 training rows and 1 test row`."""
+    """Counts of rows in words, as in `8 training rows and 1 test row`."""
     return listing(count(rows, f"{SPLIT_LABELS[split]} row") for split, rows in amounts.items() if rows)
 
 
@@ -132,7 +132,7 @@ def group_spellings(evidence: Evidence) -> Findings:
 
 
 def _bare(labels: pd.Series) -> pd.Series:
-    """Marks before a digit stay, since 1-12 is not 11-2."""
+    """The labels in lower case, without spaces or signs. One before a digit stays: 1-12 is not 11-2."""
     return labels.str.lower().str.replace(r"[\s.,'_-]+([^\s\d.,'_-]|$)", r"\1", regex=True)
 
 

@@ -39,9 +39,10 @@ from deliverycli.profiling.values import (
 )
 from deliverycli.wording import count, listing
 
-_FAR_MORE_GAPS = 0.5  # of a split's rows: the column has all but stopped being recorded
+_FAR_MORE_MISSING = 0.5  # of a split's rows: the column has all but stopped being recorded
 _NOTICEABLE = 0.01  # of a split's rows; fewer hardly move its score
-_WILD_SHARE, _FEWEST_WILD = 0.05, 2  # more rows are a kind of case, and a lone one is a stray
+_WILD_SHARE = 0.05  # of the rows; more are a kind of case
+_FEWEST_WILD = 2  # a lone one is a stray
 
 
 def ranges(evidence: Evidence) -> Findings:
@@ -90,14 +91,14 @@ def gaps(evidence: Evidence) -> Findings:
         splits = "training and validation"
         for by_split in counts.values():
             del by_split["test"]
-    if gappy := [name for name in counts if counts[name]["train"]]:
-        gappy.sort(key=lambda name: -counts[name]["train"])
+    if incomplete := [name for name in counts if counts[name]["train"]]:
+        incomplete.sort(key=lambda name: -counts[name]["train"])
         shown = listing(
-            (f"{name} ({', '.join(f'{n:,}' for n in counts[name].values())})" for name in gappy), most=6
+            (f"{name} ({', '.join(f'{n:,}' for n in counts[name].values())})" for name in incomplete), most=6
         )
         yield finding(
             "note",
-            gappy,
+            incomplete,
             f"Missing values in {splits} rows: {shown}.",
             "They are filled from training rows alone."
             + ("" if evidence.protocol.task.missingness else " Say how they arise under task.missingness."),
@@ -111,7 +112,9 @@ def new_gaps(evidence: Evidence) -> Findings:
         name: max(gaps[split] / rows[split] for split in rows) - gaps["train"] / rows["train"]
         for name, gaps in counts.items()
     }
-    if names := [name for name in counts if growth[name] > (_FAR_MORE_GAPS if counts[name]["train"] else 0)]:
+    if names := [
+        name for name in counts if growth[name] > (_FAR_MORE_MISSING if counts[name]["train"] else 0)
+    ]:
         names.sort(key=lambda name: -growth[name])
         shown = listing((f"{name} ({rows_by_split(counts[name])})" for name in names), most=4)
         yield finding(

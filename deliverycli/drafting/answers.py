@@ -42,7 +42,7 @@ class Given:
     assume: str | None = None
 
     def with_flags(self, flags: Sequence[str]) -> "Given":
-        """With the answers of these arguments, each a flag followed by its value."""
+        """These answers and those of the arguments, each a flag followed by its value."""
         given = self
         for flag, value in zip(flags[::2], flags[1::2], strict=True):
             for field in _LISTS.get(flag, ()):
@@ -53,7 +53,7 @@ class Given:
         return given
 
     def with_plain(self, question: Question, columns: Iterable[str]) -> "Given":
-        """With the plain answer about some of its columns. Unlike `--feature`, it says no more."""
+        """These answers and the plain one about some of the columns. Unlike `--feature`, it says no more."""
         if question.kind in _PLAIN_LISTS:
             return self.with_more(_PLAIN_LISTS[question.kind], columns)
         return self.with_flags(question.plain)

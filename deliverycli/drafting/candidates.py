@@ -18,14 +18,18 @@ from deliverycli.profiling.statistics import codes_of, is_date, standardised
 from deliverycli.wording import figure, listing
 
 _MANY_ROWS = 100_000  # from here a full forest takes minutes
-_MANY_FEATURES, _WIDE_BINS = 500, 64  # where they outnumber the rows, more bins cost much and gain little
+_MANY_FEATURES = 500  # from here, if they outnumber the rows, full bins cost much and gain little
+_WIDE_BINS = 64  # which such a file gets
 _NOISY_ROWS = 10_000  # with fewer training rows, chance often puts a simple model above the blend
-_FEW_UNITS, _FOLDS = 300, 5  # fewer training units leave under 100 to validate on
-_WINDOWS = 3  # one stretch of time may be a freak, and each further one costs a fit of every candidate
+_FEW_UNITS = 300  # fewer training units leave under 100 to validate on
+_FOLDS = 5  # which such a file gets
+_WINDOWS = 3  # one period may be a freak, and each further one costs a fit of every candidate
 _SKEWED = 1.0  # the usual bound for a marked skewness
-_MOST_LEVELS, _MOST_BY = 300, 3  # a rule that someone could keep in a spreadsheet
+_MOST_LEVELS = 300  # of a column in a rule that someone could keep in a spreadsheet
+_MOST_BY = 3  # columns in such a rule
 _MOST_COMPARED = 20  # columns that are tried beside the first; bounds the time on wide files
-_CLEARLY_BETTER, _WORTH_A_COLUMN = 0.9, 0.95  # ratios of errors; smaller gains come by chance
+_CLEARLY_BETTER = 0.9  # of the median's error; a smaller gain comes by chance
+_WORTH_A_COLUMN = 0.95  # of the error without it, likewise
 _FEWEST_TO_COMPARE = 100  # rows, which leaves 25 to score a rule on in each fold
 _SEASONS = pd.Timedelta(days=365)  # within it, a rise may be a season, which a line would carry on for ever
 _AUTO = "a blend of several kinds of model; in a hurry, add effort: quick"
@@ -37,6 +41,7 @@ _IN_USE_TODAY = (
 def propose_candidates(
     draft: Draft, train: Rows, sample: Rows, trend: str | None, naive: NaiveRule | None
 ) -> None:
+    """Lists the candidates, names the baseline, and sets the rule for choosing among them."""
     draft.candidates = [Line({"name": "median", "model": "median"})]
     draft.test = Line({"baseline": "median"}, question=_IN_USE_TODAY)
     if len(sample) >= _FEWEST_TO_COMPARE and _parts(draft, sample) > _WINDOWS:
@@ -121,13 +126,14 @@ def _models(target: Floats, features: int) -> list[Line]:
 
 
 def _of_the_change(target: Floats, level: str) -> Line:
+    """Boosting that learns the target's change from its recent level."""
     scale = {"transform": "log"} if target.min() > 0 else {"loss": "absolute"}
     settings = {"name": "boosting-change", "model": "boosting", **scale, "offset": level}
     return Line(settings, "learns the change from the recent level, so it can follow that anywhere")
 
 
 def _steady_models(draft: Draft, trend: str) -> list[Line]:
-    """In a first year the month rises with the trend, so a ridge that has both fails in January."""
+    """A ridge on the trend without the month, which a first year cannot tell from the trend."""
     features, month = draft.with_role("feature"), f"month({in_formula(draft.time or trend)})"
     kept = [name for name in features if draft.columns[name].settings.get("formula") != month]
     if not 1 < len(kept) < len(features):
@@ -193,6 +199,7 @@ def _best_medians(
 
 
 def _errors_of_medians(cells: Ints, target: Floats, folds: list[Fold]) -> Floats:
+    """Each fold's summed absolute error of the medians within the cells."""
     errors = []
     for fitted, held in folds:
         medians = pd.Series(target[fitted]).groupby(cells[fitted], sort=False).median()
@@ -202,6 +209,7 @@ def _errors_of_medians(cells: Ints, target: Floats, folds: list[Fold]) -> Floats
 
 
 def _errors_of_line(times: Floats, target: Floats, folds: list[Fold]) -> Floats:
+    """Each fold's summed absolute error of a least-squares line through time."""
     terms = np.column_stack([np.ones(len(times)), standardised(times)])
     lines = [np.linalg.lstsq(terms[fitted], target[fitted])[0] for fitted, _ in folds]
     return np.array(

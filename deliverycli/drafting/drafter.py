@@ -25,7 +25,7 @@ from deliverycli.drafting.roles import (
 from deliverycli.drafting.series import NaiveRule, propose_lags
 from deliverycli.drafting.split import propose_key, propose_sizes, split_again
 from deliverycli.drafting.times import propose_time, propose_trend
-from deliverycli.drafting.values import describe_values, first_line, propose_categories, propose_marks
+from deliverycli.drafting.values import describe_values, first_line, propose_categories, propose_missing_codes
 from deliverycli.errors import SealError
 from deliverycli.expressions.functions import as_text
 from deliverycli.expressions.syntax import names_in
@@ -89,6 +89,7 @@ class Drafter:
         return draft
 
     def _interview(self, given: Given, questions: list[Question], ask: Ask) -> tuple[Given, list[Question]]:
+        """Puts each question in turn, and measures again whenever an answer changes the study."""
         asked = set()
         while question := next((q for q in questions if (q.kind, q.columns) not in asked), None):
             asked.add((question.kind, question.columns))
@@ -119,11 +120,11 @@ class Drafter:
         return given, questions
 
     def _read(self, given: Given) -> _Reading:
-        """The split is settled first, so that all the rest is judged on its training rows."""
+        """The draft up to its lags. The split comes first, so that the rest is judged on training rows."""
         draft = self._structure(given)
         dataset = self._split(draft)
         train, positions = self._training(draft, dataset)
-        if propose_marks(draft, train.frame):
+        if propose_missing_codes(draft, train.frame):
             dataset = split_again(draft, self._split, seen=positions)
             train, _ = self._training(draft, dataset)
         propose_known(draft, given)
@@ -133,7 +134,7 @@ class Drafter:
         return _Reading(draft, dataset, train, trend, naive)
 
     def _structure(self, given: Given) -> Draft:
-        """What names, types, repeats and dates say, which alone are read from the whole file."""
+        """The draft that names, types, repeats and dates give, which alone are read from the whole file."""
         found, frame = self.found, self.found.frame
         behind_target = names_in(self.formula) if self.formula else [found.target]
         columns = {

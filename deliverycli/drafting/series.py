@@ -42,7 +42,7 @@ class NaiveRule(NamedTuple):
     settings: dict[str, str]
     lag: str
     level: str  # the feature that holds the target's recent mean
-    predicted: Floats  # for the usual sample of training rows; a gap where it has no history
+    predicted: Floats  # for the usual sample of training rows; missing where it has no history
 
 
 _WITHIN_A_DAY = _Spans(("1d", "2d", "7d", "14d"), ("1d", "7d"))
@@ -158,7 +158,7 @@ def _namings(draft: Draft, rows: pd.DataFrame, time: str) -> Iterator[tuple[str,
 
 
 def _spans(rows: pd.DataFrame, time: str, names: tuple[str, ...]) -> _Spans | None:
-    """Those that suit the series' step; None unless each has one row at a time, mostly one step apart."""
+    """The lags and windows that suit the series' step; None unless each has one row at regular steps."""
     steps = rows[time].sort_values().groupby(pd.Series(series_of(rows, names), rows.index)).diff().dropna()
     if steps.empty or np.mean(steps == 0 * steps.iloc[0]) > _MOST_REPEATS:
         return None
@@ -186,6 +186,7 @@ def _is_long_enough(times: Times, horizon: str) -> bool:
 
 
 def _derive(draft: Draft, function: str, span: str) -> str:
+    """Adds a lag or a window of the target to the draft, and returns its name."""
     stem = re.sub(r"[\W_]+", "_", f"{draft.target}_{function.removeprefix('rolling_')}_{span}").strip("_")
     written = f'"{span}"' if span[-1].isalpha() else span
     reason = "missing where no row has that time" if function == "lag" else "the window ends one horizon back"
@@ -193,5 +194,5 @@ def _derive(draft: Draft, function: str, span: str) -> str:
 
 
 def _plain(span: str) -> str | float:
-    """As YAML writes it without quotes."""
+    """A span as a value that YAML writes without quotes."""
     return span if span[-1].isalpha() else int(span) if span.isdigit() else float(span)

@@ -20,7 +20,7 @@ _KEY_CHANCE = CHANCE_REPEATS / 100  # so that the split never takes copies for c
 
 
 def propose_key(draft: Draft, frame: pd.DataFrame) -> None:
-    """Written down once, so that no later edit to the features or to the file's columns moves a row."""
+    """Writes down the columns that tell rows apart, so that no later edit to the features moves a row."""
     if draft.time:
         return
     protocol = draft.trial()
@@ -36,7 +36,7 @@ def propose_key(draft: Draft, frame: pd.DataFrame) -> None:
 
 
 def _telling_apart(frame: pd.DataFrame, names: list[str]) -> list[str]:
-    """The first columns, until rows will not agree in them by chance; then those that part rows which do."""
+    """The first columns, until rows will not agree in them by chance, and any that parts rows which do."""
     if len(names) <= _KEY_COLUMNS:
         return names
     needed: list[str] = []
@@ -59,7 +59,7 @@ def propose_sizes(draft: Draft, train_percent: int = TRAIN_PERCENT, reason: str 
 
 
 def split_again(draft: Draft, split: Callable[[Draft], Dataset], seen: Ints) -> Dataset:
-    """Rows whose target is a mark leave, which moves the cuts: training grows to hold all `seen`."""
+    """The split once rows with a missing code as their target have left, with all `seen` rows in training."""
     dataset = split(draft)
     train, *held_out = (np.isin(dataset.positions(name), seen) for name in SPLITS)
     percent = math.ceil(100 * np.concatenate([train, *held_out]).mean())

@@ -41,7 +41,7 @@ _IN_STEP = 0.8  # leaves room for delays between dates that belong together
 _TRENDING = 0.5  # a rank correlation that chance seldom gives on _FEWEST_FOR_A_TREND rows
 _FEWEST_FOR_A_TREND = 20
 _LASTING = 0.1  # of the variance, as a steady drift that correlates by 0.3 gives
-_STRETCHES = 10  # of time, whose levels are compared
+_PERIODS = 10  # of time, whose levels are compared
 _FAR_DAYS = 20 * 365  # beyond all other dates, and beyond their span: a missing code such as 9999-12-31
 _WHY_TIME = "the split follows it, so that the model is scored on later rows"
 # A part helps only where the training rows see its whole cycle.
@@ -52,7 +52,11 @@ _DAYS_TO_MEET_EVERY_MONTH = 450  # the last fifth is the test
 def propose_time(draft: Draft, frame: pd.DataFrame, given: Given) -> None:
     """Makes the time of what was given or, unasked, of the date at which each row arose."""
     free = draft.with_role("feature")
-    marked = {name: _without_marks(draft.columns[name], frame[name]) for name in free if is_date(frame[name])}
+    marked = {
+        name: _without_missing_codes(draft.columns[name], frame[name])
+        for name in free
+        if is_date(frame[name])
+    }
     frame = frame.assign(**marked).iloc[sample_of(len(frame))].reset_index(drop=True)
     clocks = [name for name in free if is_time_of_day(frame[name])]
     for first in clocks[:1]:
@@ -132,7 +136,7 @@ def _follow(draft: Draft, frame: pd.DataFrame, date: Date, clocks: list[str]) ->
 
 
 def propose_trend(draft: Draft, train: pd.DataFrame) -> str | None:
-    """The time as a feature, but only where the target needs it: else a model carries on a chance level."""
+    """Adds the time as a feature if the target moves with it, and returns its name."""
     for time in draft.with_role("time"):
         moments, target = numbers_of(train[time]), train[draft.target].to_numpy()
         # Strong features can drown a steady drift, which later rows feel all the same.
@@ -152,17 +156,17 @@ def propose_trend(draft: Draft, train: pd.DataFrame) -> str | None:
 
 
 def _keeps_its_level(moments: Floats, values: Floats) -> bool:
-    """Whether the last stretch of time foretells the next clearly better than all the earlier ones do."""
+    """Whether the last period foretells the next clearly better than all the earlier ones do."""
     if len(values) < FEWEST_ROWS:
         return False
-    stretches = np.array_split(rank_scores(values)[np.argsort(moments, kind="stable")], _STRETCHES)
-    levels = np.array([stretch.mean() for stretch in stretches])
-    by_all = levels[2:] - (np.cumsum(levels) / np.arange(1, _STRETCHES + 1))[1:-1]
+    periods = np.array_split(rank_scores(values)[np.argsort(moments, kind="stable")], _PERIODS)
+    levels = np.array([period.mean() for period in periods])
+    by_all = levels[2:] - (np.cumsum(levels) / np.arange(1, _PERIODS + 1))[1:-1]
     return bool(np.mean(by_all**2) - np.mean(np.diff(levels[1:]) ** 2) >= _LASTING)
 
 
-def _without_marks(line: Line, dates: pd.Series) -> pd.Series:
-    """Declares as a gap the first or last date, if it recurs far from all others."""
+def _without_missing_codes(line: Line, dates: pd.Series) -> pd.Series:
+    """The dates without a first or last one that recurs far from the others, which is declared missing."""
     for end in dates.dropna().agg(["min", "max"]).dropna().unique():
         rest = dates[dates != end]
         if not rest.count() or (dates == end).sum() < 2:
@@ -178,7 +182,7 @@ def _without_marks(line: Line, dates: pd.Series) -> pd.Series:
             line.propose(
                 f"{mark} recurs far from the other dates", missing=[*line.settings.get("missing", ()), mark]
             )
-            return _without_marks(line, dates.mask(dates == end))
+            return _without_missing_codes(line, dates.mask(dates == end))
     return dates
 
 
@@ -198,6 +202,7 @@ def _set_later_dates_aside(draft: Draft, frame: pd.DataFrame, time: str) -> None
 
 
 def _make_time(draft: Draft, frame: pd.DataFrame, name: str, moments: pd.Series) -> None:
+    """Gives a date the role of time, and derives the calendar features that can be learned."""
     draft.columns[name].propose(_WHY_TIME, role="time")
     for part in list(_useful_parts(frame[draft.features_in(frame)], moments)):
         draft.derive(part, f"{part}({in_formula(name)})", "the time column is not an input itself")

@@ -1,4 +1,4 @@
-"""Proposes how values are read: types from the whole file, and marks and codes from the training rows."""
+"""Proposes how values are read: their types, missing codes and categories."""
 
 import re
 from collections import defaultdict
@@ -24,14 +24,14 @@ from deliverycli.profiling.statistics import (
 from deliverycli.profiling.values import odd_extremes, spelled
 from deliverycli.wording import count, listing
 
-_GAP_WORD = re.compile(
+_MISSING_WORD = re.compile(
     r"\W+|\W*(unknown|unk|missing|none|nil|n\.?[ad]|not \w+|no data|tb[cd])\W*", re.IGNORECASE
 )
 _IF_MISREAD: dict[str | None, str] = {
     "versions": "Are these dates, and no versions? Then use type: datetime and give their format.",
     "amounts": "Are these amounts? Then write them as plain numbers in one unit, and run init again.",
 }
-_FEWEST_MARKS = 5  # a word that recurs so often is a convention, and no one row's value
+_FEWEST_CODED = 5  # a word that recurs so often is a convention, and no one row's value
 _FEWEST_CODES = 8  # trees part fewer values as easily in any order
 _ROWS_PER_CODE = 20  # enough for each value's mean
 _LEAST_EFFECT = 0.1  # of the target's variance; with less, the type hardly matters
@@ -39,6 +39,7 @@ _JAGGED = 0.5  # halfway from a smooth curve, 0, to levels in random order, 1
 
 
 def first_line(surveyed: Surveyed, column: pd.Series, is_target: bool) -> Line:
+    """A column's type, unit and missing codes, as the whole file shows them."""
     line = Line()
     if surveyed.digits == "codes":
         line.propose("digits that a number would not keep, such as leading zeros", type="category")
@@ -75,16 +76,19 @@ def _ask_about_dates(line: Line, surveyed: Surveyed) -> None:
 
 
 def _answer_stray_words(line: Line, surveyed: Surveyed, is_target: bool) -> None:
-    """Only a mark for a gap or another unit is named: any other word may be a test row's value."""
+    """Declares the missing codes and other units among a column's words, and asks about the rest.
+
+    No other word is quoted, since it may be a test row's value.
+    """
     strays = surveyed.stray_words
     marks = {
         word: word
         for word, rows in strays.items()
-        if _GAP_WORD.fullmatch(word) or (rows >= _FEWEST_MARKS and not re.search(r"\d", word))
+        if _MISSING_WORD.fullmatch(word) or (rows >= _FEWEST_CODED and not re.search(r"\d", word))
     }
     if marks:
         question = (
-            "" if all(map(_GAP_WORD.fullmatch, marks)) else "Does each word mean that nothing is known?"
+            "" if all(map(_MISSING_WORD.fullmatch, marks)) else "Does each word mean that nothing is known?"
         )
         line.propose(f"not a {surveyed.type}, and reads like a missing code", question, missing=list(marks))
     if (unit := surveyed.settings.get("unit")) and not is_target:
@@ -114,15 +118,15 @@ def _answer_stray_words(line: Line, surveyed: Surveyed, is_target: bool) -> None
         line.meanwhile["invalid"] = "missing"
 
 
-def propose_marks(draft: Draft, train: pd.DataFrame) -> bool:
-    """Says whether it added any, since a row whose target is a mark leaves the study."""
+def propose_missing_codes(draft: Draft, train: pd.DataFrame) -> bool:
+    """Declares the missing codes among the numbers, and returns whether there were any."""
     read = [
         name for name in draft.with_role("target", "feature") if "formula" not in draft.columns[name].settings
     ]
     numbers = {name: train[name].to_numpy() for name in read if is_number(train[name])}
     marked = defaultdict(list)
     for name, values in numbers.items():
-        for mark in _marks(draft.columns[name], values):
+        for mark in _missing_codes(draft.columns[name], values):
             marked[mark].append(name)
     for mark, names in marked.items():
         reason = f"{spelled(mark)} recurs far from the other values"
@@ -139,17 +143,18 @@ def propose_marks(draft: Draft, train: pd.DataFrame) -> bool:
     return bool(marked)
 
 
-def _marks(line: Line, values: Floats) -> list[float]:
-    """The customary marks among the values; it asks about the others."""
+def _missing_codes(line: Line, values: Floats) -> list[float]:
+    """The customary missing codes among the values; it asks about the others."""
     sentinels = [extreme for extreme in odd_extremes(values) if extreme.is_sentinel]
     for mark in (spelled(extreme.value) for extreme in sentinels if not extreme.is_customary):
         line.ask(f"Does {mark}, far from the rest, mean that a value is missing? Then add missing: [{mark}].")
     marks = [extreme.value for extreme in sentinels if extreme.is_customary]
-    # One mark can hide another, as -999 hides -99.
-    return [*marks, *_marks(line, values[~np.isin(values, marks)])] if marks else []
+    # One code can hide another, as -999 hides -99.
+    return [*marks, *_missing_codes(line, values[~np.isin(values, marks)])] if marks else []
 
 
 def propose_categories(draft: Draft, train: Rows) -> None:
+    """Makes categories of whole numbers that are named as codes, or behave as codes do."""
     # The rows of one group would make any of its traits look like a code.
     frame = train.frame[~pd.Index(train.units).duplicated()]
     target = rank_scores(frame[draft.target].to_numpy())
@@ -177,7 +182,7 @@ def _is_jagged(values: Floats, target: Floats) -> bool:
 
 
 def describe_values(draft: Draft, train: pd.DataFrame) -> None:
-    """A declared range binds every row, so the training range is only shown, for the user to judge."""
+    """Notes each column's training range for its comment. A declared range would bind every row."""
     for name in train.columns.intersection(draft.with_role("target", "feature")):
         column, line = train[name], draft.columns[name]
         if column.count() and is_text(column):

@@ -122,12 +122,12 @@ def summary(draft: Draft, path: str) -> Drafted:
 
 
 def _in_order(draft: Draft) -> list[str]:
-    """What decides the study comes first, and the features last, in the file's order."""
+    """The columns' names: first those that decide the study, and then the features in the file's order."""
     return sorted(draft.columns, key=lambda name: _ORDER.index(draft.columns[name].role))
 
 
 def _gist(settings: dict[str, Any]) -> dict[str, Any]:
-    """The target's role was given, so its reason speaks of something else."""
+    """The settings that a line's reason speaks of: its role, unless that is the target's."""
     if settings.get("role") == "target" and len(settings) > 1:
         return {key: value for key, value in settings.items() if key != "role"}
     return {"role": settings["role"]} if "role" in settings else settings
@@ -165,5 +165,5 @@ def _asking(question: str, lead: str) -> list[str]:
 
 
 def _harmless(comment: str) -> str:
-    """A line break in a column's name must not end the comment."""
+    """The comment without line breaks, which would end it."""
     return "".join(character if character.isprintable() else " " for character in comment)

@@ -15,7 +15,8 @@ from deliverycli.profiling.statistics import correlation, is_number, normal_scor
 from deliverycli.profiling.structures import BLOCKS, Structure, can_split, grid
 from deliverycli.profiling.table import MANY_ROWS, Table
 
-_COMPARED, _ASKED = 2_000, 300  # rows, and those of them whose neighbours are sought; both bound the time
+_COMPARED = 2_000  # rows, which bounds the time
+_ASKED = 300  # of them have their neighbours sought: enough to give a correlation to 0.06
 _MOST = 0.6  # of the neighbours; some rows have none, and their nearest is a stranger
 _CLUMP = 10  # rows: neighbours lie nearer than the tenth row would if rows were scattered
 _BETTER = 0.01  # a gain in correlation for which a column is dropped; chance gives less

@@ -12,7 +12,8 @@ from deliverycli.profiling.names import names_a_code
 from deliverycli.profiling.statistics import is_text, sample_of
 
 _MANY_VALUES = 200  # fewer, if each recurs, do as well as levels
-_FEWEST_VALUES, _FEW_REPEATS = 30, 5  # a level with fewer rows is hard to learn
+_FEWEST_VALUES = 30  # fewer are levels, however rare each is
+_FEW_REPEATS = 5  # a level with fewer rows is hard to learn
 _JUDGED = 1_000  # values or rows: enough to give a share to within 3 points
 _SPELLED_OUT = 0.25  # of the rows, beyond chance
 _TWO_WORDS = r"(^|\s)[\pL\pM]{3,}\pP*\s(.*[\s\pP])?[\pL\pM]{3,}($|[\s\pP])"  # which ids and codes lack

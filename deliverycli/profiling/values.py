@@ -11,14 +11,23 @@ from deliverycli.arrays import Floats, Ints
 from deliverycli.profiling.statistics import FEWEST_ROWS, present, sample_of, standardised
 
 _FEWEST_REPEATS = 5  # a rarer value may be a typing error, but is no convention
-_FEWEST_OTHERS = 100  # among fewer, a long tail looks like a stray
 _FEWEST_STEPS = 5  # a scale with fewer has no ordinary step
-_TYPICAL_ROWS = 2_000  # enough for quartiles
-# A mark that is not customary must stand out in every way: a cap, or the end of a scale, does not.
-_HEAP_SPREADS, _HEAP_STEPS, _HEAP_TIMES = 0.75, 3, 10
-_ENDS_OF_TYPES = {-(2**15), 2**15 - 1, 2**16 - 1, -(2**31), 2**31 - 1, 2**32 - 1}
-_ENORMOUS = 1e30  # programs fill gaps with this and beyond, up to the largest number that a float holds
+_FINE = 50  # distinct targets; on a shorter scale the middle is often the commonest
+_HEAP_TIMES = 10  # as many rows as the values beside it have, which no smooth distribution gives
+_HEAP_SHARE = 0.1  # of the rows; fewer hardly flatter
+_APART = 0.75  # of the interquartile range: a cap, or the end of a scale, lies closer to the rest
+_STEPS_APART = 3  # ordinary steps between values, for the same reason
+_ENORMOUS = 1e30  # programs write this and beyond for a missing value
 _BEYOND_MEASURE = 1e12  # times the typical value; no measurement ranges so widely
+_STANDARD_ERRORS = 3  # between a heap and the mean, which was worked out from other rows than these too
+_LATEST = 0.2  # of the rows: the end in which open outcomes are sought
+_GROWN = 0.3  # of those rows: how much more of them a heap must fill
+_CORNERS = 0.02  # of the rows, as months are of days
+_STRAIGHT = 20  # times the usual bend, which rounding alone makes
+_STRAYS = 0.01  # of the rows: so many may pass a floor, and a cut at the 99th percentile leaves so many
+_COPY = 0.95  # of the rows; a column that equals the target more often is a copy of it
+_ROUND_DIGITS = 3  # people choose limits with no more
+_ENDS_OF_TYPES = {-(2**15), 2**15 - 1, 2**16 - 1, -(2**31), 2**31 - 1, 2**32 - 1}
 _NINES = re.compile(r"-1|-9|-?9{2,}[78]?(\.9+)?")
 
 
@@ -27,11 +36,11 @@ class Extreme:
     value: float
     rows: int
     neighbour: float  # the nearest other value
-    is_sentinel: bool  # else a stray: too rare to be a mark, and further off than the rest are wide
+    is_sentinel: bool  # else a stray: too rare to be a missing code, and further off than the rest are wide
 
     @property
     def is_customary(self) -> bool:
-        """Whether people often write this for a gap: nines, a type's end, or a lone negative number."""
+        """Whether it is a usual missing code: nines, a type's end, or a lone negative number."""
         return _is_a_filler(self.value) or self.value < 0 <= self.neighbour
 
 
@@ -45,6 +54,7 @@ def _is_a_filler(value: float) -> bool:
 
 
 def odd_extremes(values: Floats) -> Iterator[Extreme]:
+    """The lowest and highest value, where either lies apart as a missing code or a slip does."""
     values = present(values)
     if not len(values):
         return
@@ -52,7 +62,7 @@ def odd_extremes(values: Floats) -> Iterator[Extreme]:
     inner = values[(values > low) & (values < high)]
     if not len(inner):
         return
-    typical = np.sort(inner[sample_of(len(inner), _TYPICAL_ROWS)])
+    typical = np.sort(inner[sample_of(len(inner))])
     steps = np.diff(np.unique(typical))
     if not len(steps):
         return
@@ -68,30 +78,16 @@ def odd_extremes(values: Floats) -> Iterator[Extreme]:
             yield Extreme(value, rows, neighbour, is_sentinel=True)
             continue
         if rows < _FEWEST_REPEATS:
-            if is_far and len(inner) >= _FEWEST_OTHERS and len(steps) >= _FEWEST_STEPS:
+            if is_far and len(inner) >= FEWEST_ROWS and len(steps) >= _FEWEST_STEPS:
                 yield Extreme(value, rows, neighbour, is_sentinel=False)
             continue
         # A scale's own end, such as the 1 of ratings from 1 to 5, lies one ordinary step away.
         step = np.median(steps)
-        is_apart = distance >= _HEAP_SPREADS * spread and distance > _HEAP_STEPS * step
+        is_apart = distance >= _APART * spread and distance > _STEPS_APART * step
         is_heap = is_apart and rows >= _HEAP_TIMES * np.count_nonzero(inner == neighbour)
         is_lone_negative = value < 0 <= neighbour and distance > step and len(steps) >= _FEWEST_STEPS
         if is_heap or (_is_a_filler(value) and (is_far or is_lone_negative)):
             yield Extreme(value, rows, neighbour, is_sentinel=True)
-
-
-_HEAP_SHARE, _MADE_UP_HEAP_TIMES = (
-    0.1,
-    10,
-)  # of the rows, since fewer hardly flatter; and of the next commonest value
-_MADE_UP_FEWEST_OTHERS = 50  # distinct targets; on a short scale the middle is often the commonest
-_STANDARD_ERRORS = 3  # since the filler was worked out from other rows than these too
-_LATEST, _GROWN = 0.2, 0.3  # shares of rows: the end that is judged, and how much more of it a heap must fill
-_CORNERS, _STRAIGHT = 0.02, 20  # of the rows, as months are of days; and times the usual bend, from rounding
-_BEYOND = 0.01  # of the rows; a few may pass any floor or ceiling
-_CAPPED = 0.01  # of the rows, as a cut at the 99th percentile leaves
-_ROUND_DIGITS = 3
-_MOST = (0.5, 0.95)  # of the rows; a column that equals the target more often is a copy of it
 
 
 def stand_ins(frame: pd.DataFrame, target: Floats) -> dict[str, float]:
@@ -100,8 +96,7 @@ def stand_ins(frame: pd.DataFrame, target: Floats) -> dict[str, float]:
     return {
         name: share
         for name, share in shares.items()
-        if min(_MOST) < share < max(_MOST)
-        and len(np.unique(target[frame[name] == target])) > _MADE_UP_FEWEST_OTHERS
+        if 0.5 < share < _COPY and len(np.unique(target[frame[name] == target])) > _FINE
     }
 
 
@@ -126,9 +121,9 @@ def _central_heap(target: Floats) -> float | None:
 
 def majority_heap(target: Floats) -> float | None:
     """A value that most rows share, though it is neither 0, nor a floor, nor a ceiling."""
-    if not (heap := _heap(target)) or np.mean(target == heap) <= min(_MOST):
+    if not (heap := _heap(target)) or np.mean(target == heap) <= 0.5:
         return None
-    return heap if min(np.mean(target < heap), np.mean(target > heap)) >= _BEYOND else None
+    return heap if min(np.mean(target < heap), np.mean(target > heap)) >= _STRAYS else None
 
 
 def late_heap(target: Floats) -> float | None:
@@ -142,17 +137,15 @@ def late_heap(target: Floats) -> float | None:
 def ceiling(target: Floats) -> float | None:
     """The highest value, if far more rows have it than any of those just below."""
     values, rows = np.unique(target, return_counts=True)
-    if len(values) <= _MADE_UP_FEWEST_OTHERS:
+    if len(values) <= _FINE:
         return None
-    below = rows[-_MADE_UP_FEWEST_OTHERS // 2 : -1]
-    is_a_heap = rows[-1] >= max(
-        _CAPPED * len(target), _MADE_UP_HEAP_TIMES * np.median(below), 2 * below.max()
-    )
+    below = rows[-_FINE // 2 : -1]
+    is_a_heap = rows[-1] >= max(_STRAYS * len(target), _HEAP_TIMES * np.median(below), 2 * below.max())
     return float(values[-1]) if is_a_heap else None
 
 
 def is_round(value: float) -> bool:
-    """As a limit that someone chose is, such as 365, 1299 or 500001. One worked out from the rows is not."""
+    """Whether a value looks like a limit that someone chose, such as 365, 1299 or 500001."""
     digits = f"{abs(value):.9e}".partition("e")[0].replace(".", "").rstrip("0")
     return len(digits) <= _ROUND_DIGITS or "00" in digits or "99" in digits
 
@@ -168,9 +161,10 @@ def is_interpolated(target: Floats, series: Ints) -> bool:
 
 
 def _heap(target: Floats) -> float | None:
+    """The commonest value of a finely measured target, if far more rows have it than have any other."""
     values, rows = np.unique(target, return_counts=True)
-    if len(values) <= _MADE_UP_FEWEST_OTHERS:
+    if len(values) <= _FINE:
         return None
     second, first = np.sort(rows)[-2:]
-    is_a_heap = first >= max(_HEAP_SHARE * len(target), _MADE_UP_HEAP_TIMES * second)
+    is_a_heap = first >= max(_HEAP_SHARE * len(target), _HEAP_TIMES * second)
     return float(values[rows.argmax()]) if is_a_heap else None
