@@ -16,7 +16,6 @@ from deliverycli.arrays import Ints
 from deliverycli.audit.doubts import MATTERS, Doubt, amount, limit_of, question_about
 from deliverycli.audit.records import Limit, Question
 from deliverycli.audit.related import RelatedRows
-from deliverycli.data.history import series_of
 from deliverycli.data.rows import Rows
 from deliverycli.profiling.leaks import Leak, leaks_in
 from deliverycli.profiling.probe import Comparison, Probe
@@ -80,7 +79,7 @@ class Inquiry:
         (train, unlisted, positions), protocol = self._given, self.protocol
         frame = pd.concat([train.frame, unlisted.drop(columns=[*protocol.columns], errors="ignore")], axis=1)
         units = train.units if protocol.new_groups or not protocol.time else np.arange(len(train))
-        table = Table(frame, protocol.target, [], units, protocol.time, positions)
+        table = Table(frame, protocol.target, [], units, protocol.time, positions, protocol.series)
         if positions is None and not protocol.time:
             return table
         return table.take(np.argsort(frame[protocol.time] if positions is None else positions, kind="stable"))
@@ -99,7 +98,7 @@ class Inquiry:
         ranked = self._all_inputs.inputs[:MOST_INPUTS]
         table = replace(self._all_inputs, inputs=[name for name in self.protocol.columns if name in ranked])
         names = [name for name in table.inputs if name in self.suspects]
-        return leaks_in(table, names, series_of(table.frame, self.protocol.series))
+        return leaks_in(table, names)
 
     @cached_property
     def _doubts(self) -> list[Doubt]:

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Bools, Floats, Ints
+from deliverycli.data.history import series_of
 from deliverycli.data.rows import numbers_of
 from deliverycli.profiling.dependence import NOTICEABLE, neighbour_correlation, pairs_within
 from deliverycli.profiling.prose import is_prose, spells_out
@@ -50,14 +51,11 @@ class Leak:
     is_noisy: bool = False  # they give the target away only roughly
 
 
-def leaks_in(table: Table, names: list[str], series: Ints) -> list[Leak]:
-    """The leaks among the named inputs. Each is set aside before the search goes on, so none hides another.
-
-    `series` numbers each row's series, within which the rows are in order.
-    """
+def leaks_in(table: Table, names: list[str]) -> list[Leak]:
+    """The leaks among the named inputs. Each is set aside as it is found, so that none hides another."""
     found: list[Leak] = []
     for search in (_functions_of_target, _identities, _other_rows, _echoes):
-        while names and (leaks := list(search(table, names, series))):
+        while names and (leaks := list(search(table, names))):
             found += leaks
             names = [name for name in names if not any(name in leak.columns for leak in leaks)]
     return found + list(_repeats(table, names, found))
@@ -68,14 +66,14 @@ def _repeats(table: Table, names: list[str], leaks: list[Leak]) -> Iterator[Leak
     numbers = {name: numbers_of(table.frame[name]) for name in table.inputs if not is_text(table.frame[name])}
     for leak in leaks:
         for name, leaked in product(names, leak.columns):
-            if {name, leaked} <= set(numbers) and rank_correlation(
-                numbers[name], numbers[leaked]
-            ) ** 2 > NEARLY_ALL:
+            if not {name, leaked} <= set(numbers):
+                continue
+            if rank_correlation(numbers[name], numbers[leaked]) ** 2 > NEARLY_ALL:
                 yield replace(leak, columns=(name,), evidence=f"{name} nearly repeats {leaked}")
                 del numbers[name]
 
 
-def _functions_of_target(table: Table, names: list[str], _: Ints) -> Iterator[Leak]:
+def _functions_of_target(table: Table, names: list[str]) -> Iterator[Leak]:
     """Inputs that are the same as in the row with the nearest target, in all or within a category."""
     within = _categories(table)
     # Whatever decides that there is no amount at all, as a closed shop does, may as well be a cause.
@@ -137,7 +135,7 @@ def _follows(column: pd.Series, order: Ints, levels: Ints, table: Table) -> bool
     return bool(np.mean(np.square(steps, dtype=float)) < least and np.count_nonzero(by_chance) > MANY_ROWS)
 
 
-def _identities(table: Table, names: list[str], _: Ints) -> Iterator[Leak]:
+def _identities(table: Table, names: list[str]) -> Iterator[Leak]:
     """The fewest inputs that form a weighted sum with the target, or a product of powers."""
     numbers = {name: numbers_of(table.frame[name]) for name in names if not is_text(table.frame[name])}
     for form, scale, most in (("linear", np.asarray, _UNEXPLAINED), ("log-log", _logarithm, _EXACT)):
@@ -212,8 +210,9 @@ def _best_fitting_rows(scaled: Floats) -> Bools:
     return rows
 
 
-def _other_rows(table: Table, names: list[str], series: Ints) -> Iterator[Leak]:
+def _other_rows(table: Table, names: list[str]) -> Iterator[Leak]:
     """Inputs that hold later rows' targets, or a mean of targets with the row's own among them."""
+    series = series_of(table.frame, table.series)
     # Where a time has several rows and no series is declared, any category may name one.
     is_a_panel = table.time and not series.any() and not table.frame[table.time].is_unique
     windows = [_windows(table, codes) for codes in (_categories(table).values() if is_a_panel else [series])]
@@ -254,7 +253,7 @@ def _needs_later_targets(values: Floats, windows: Floats) -> bool:
     return bool(with_all < _UNEXPLAINED and min(with_part) > _NEEDED * with_all + _EXACT)
 
 
-def _echoes(table: Table, names: list[str], _: Ints) -> Iterator[Leak]:
+def _echoes(table: Table, names: list[str]) -> Iterator[Leak]:
     """Inputs that are the target with noise, by partial correlation.
 
     Given the target, a cause or an estimate still goes with the other causes, and an effect does not. Where

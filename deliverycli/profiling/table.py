@@ -39,6 +39,8 @@ class Table:
     time: str | None = None
     positions: Ints | None = None
     """Where the rows stand in their file, if they come from one."""
+    series: tuple[str, ...] = ()
+    """The columns that name a series."""
 
     def __len__(self) -> int:
         return len(self.frame)

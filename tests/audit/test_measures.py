@@ -47,7 +47,7 @@ def test_the_largest_gap_is_the_kolmogorov_smirnov_distance(random):
 
 def relations(target, **columns):
     table = Table(pd.DataFrame(columns).assign(y=target), "y", list(columns), np.arange(len(target)))
-    return [sorted(leak.columns) for leak in leaks_in(table, table.inputs, np.zeros(len(target), int))]
+    return [sorted(leak.columns) for leak in leaks_in(table, table.inputs)]
 
 
 @pytest.mark.parametrize(("memory", "expected"), [(0.6, 0.6), (0.0, 0.0)])

@@ -211,7 +211,7 @@ def test_the_audit_tells_a_declared_lag_from_a_later_target(project):
     frame["ahead"] = frame.groupby("store").sales.shift(-9)
     columns |= {"ahead": {"role": "after"}, "slip": {"formula": 'lag(ahead, "7d")'}}
     result = study(project, frame, columns=columns).cli("run")
-    assert result.exit_code == 1 and "slip holds the sales of later rows" in result.stdout
+    assert result.exit_code == 1 and "derived_from_target: slip holds" in result.stdout
 
 
 @pytest.mark.parametrize("transform", [None, "log"])
