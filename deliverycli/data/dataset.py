@@ -220,8 +220,7 @@ def _part(
         where=where_of(protocol),
         before=before,
     )
-    if not protocol.is_format_1:
-        _check_truths(protocol, typed)
+    _check_truths(protocol, typed)
     part = part_of(protocol, typed, jobs)
     if not len(part.kept):
         _refuse_wrong_types(protocol, part, shown=[])
@@ -292,7 +291,7 @@ def _worked_out(protocol: Protocol, main: SourceRows, key: str) -> dict[str, Any
 
 
 def _notices(protocol: Protocol, main: SourceRows) -> Iterator[str]:
-    if isinstance(protocol.data, Files) and not protocol.is_format_1:
+    if isinstance(protocol.data, Files):
         yield from size_notices(protocol.data.sizes, len(main.kept))
     for name, spelling in _worked_out(protocol, main, "format").items():
         if first := _FIRST_FIELDS.get(order_of(spelling)):

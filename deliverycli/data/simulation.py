@@ -22,7 +22,7 @@ def simulate(
     generator = np.random.default_rng(seed)
     drawn: dict[str, Any] = {}
     for name, draw in simulation.draw.items():
-        if draw.formula and not protocol.is_format_1:
+        if draw.formula:
             check_truths(draw.formula, frame_of({used: drawn[used] for used in names_in(draw.formula)}, rows))
         drawn[name] = _drawn(draw, generator, drawn, rows)
     for name, chance in simulation.hide.items():

@@ -33,8 +33,7 @@ def cut_part(
     kept, file = part.kept, part.typed.source.name
     if splits == ["train"]:
         return {"train": kept}
-    if not protocol.is_format_1:
-        _refuse_percentages(files.sizes, len(kept))
+    _refuse_percentages(files.sizes, len(kept))
     if protocol.time:
         return _cut_by_time(files, part, protocol.time, splits)
     rank = hash_rows([(f"seed {files.seed}", part.keys[kept])], len(kept))

@@ -41,7 +41,7 @@ def ranged_inputs(protocol: Protocol, candidate: str, frame: pd.DataFrame) -> li
 def counts_time(protocol: Protocol, name: str, frame: pd.DataFrame) -> bool:
     """Whether the column follows from the time alone, and will never come round again."""
     time, formula = protocol.time, protocol.columns[name].formula
-    if not time or protocol.is_format_1:
+    if not time:
         return False
     if formula and names_in(formula) == [time]:
         return _never_returns(formula, time, frame)

@@ -3,7 +3,7 @@
 import re
 from functools import cached_property
 from graphlib import TopologicalSorter
-from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
@@ -209,8 +209,6 @@ def _local_is_empty(value: Any) -> Any:
 class Protocol(Section):
     """A regression study."""
 
-    is_format_1: ClassVar[bool] = False
-
     version: Literal[1]
     """The protocol's format."""
     name: StudyName
@@ -327,7 +325,7 @@ class Protocol(Section):
     def floor(self, least_observed: float) -> float | None:
         """A target that was never negative cannot be, unless its declared range says that it can."""
         least_allowed = (self.columns[self.target].range or (0, 0))[0] or 0
-        return 0.0 if min(least_observed, least_allowed) >= 0 and not self.is_format_1 else None
+        return 0.0 if min(least_observed, least_allowed) >= 0 else None
 
     @cached_property
     def derived(self) -> list[str]:
