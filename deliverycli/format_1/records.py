@@ -8,7 +8,8 @@ from deliverycli.records import Record
 
 MANTISSA_BITS = 23
 KEY_RANGE = 2**64
-RELEASE = "deliverycli 0.1.0"
+RELEASES = {1: "deliverycli 0.1.0", 2: "deliverycli 0.2.0"}  # by the format that each wrote
+RELEASE = RELEASES[1]
 
 _Share = Annotated[float, Field(ge=0, le=1)]
 

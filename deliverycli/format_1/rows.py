@@ -2,7 +2,8 @@
 
 import hashlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,12 @@ from numpy.typing import NDArray
 
 from deliverycli.arrays import Arrays
 from deliverycli.data.cells import Cells
+from deliverycli.data.dataset import make_dataset
 from deliverycli.data.hashing import Hashes, hash_texts, mix, one_spelling
-from deliverycli.data.records import DataSummary, SplitName
-from deliverycli.data.rows import rows_from_parquet
+from deliverycli.data.records import SPLITS, DataSummary, SplitName
+from deliverycli.data.rows import Rows, rows_from_parquet
 from deliverycli.data.source import SplitRows
+from deliverycli.errors import DataError
 from deliverycli.format_1.records import (
     KEY_RANGE,
     MANTISSA_BITS,
@@ -27,10 +30,12 @@ from deliverycli.format_1.records import (
     ViewSketch,
 )
 from deliverycli.protocol.schema import Protocol
+from deliverycli.protocol.sources import Files
 from deliverycli.store.chain import Chain
 from deliverycli.store.manifest import Damaged, Manifest, sha256, value_sha256
 from deliverycli.store.splits import FILES
 from deliverycli.store.steps import Step
+from deliverycli.store.study import Study
 
 _GAP = 0x7FC00000
 _HALF = np.uint64(32)
@@ -130,8 +135,36 @@ class Format1Rows:
         return max(shares[True], default=0.0), next(iter(shares[False]), 0.0)
 
 
-def positions_of(stored: Hashes, source: Hashes) -> NDArray[np.intp]:
-    """Where a stored split's rows stand in their source, given a hash of each row of both."""
+def find_splits(
+    study: Study, stored: Sequence[Rows], hashed: Callable[[pd.DataFrame, list[str]], Hashes]
+) -> dict[SplitName, SplitRows]:
+    """Where the `stored` training, validation and test rows stand in their source, by `hashed` rows."""
+    protocol = study.protocol
+    try:
+        splits = make_dataset(protocol, study.base.joinpath, study.jobs).selections
+    except DataError:
+        splits = make_dataset(_only_reading(protocol), study.base.joinpath, study.jobs).selections
+    names = protocol.sources_of(list(protocol.columns))
+    for split, rows in zip(SPLITS, stored, strict=True):
+        part = splits[split].part
+        source = part.typed.frame(names).iloc[part.kept]
+        if len(found := _positions_of(hashed(rows.frame, names), hashed(source, names))):
+            splits[split] = replace(splits[split], positions=part.kept[found])
+    return splits
+
+
+def _only_reading(protocol: Protocol) -> Protocol:
+    """The protocol without the filter, sizes and derived features, which today's checks may refuse."""
+    values = protocol.model_dump(by_alias=True, include={"version", "name", "columns"})
+    needed = protocol.ancestry(protocol.with_role("target", "id", "group", "time"))
+    columns = {name: one for name, one in values["columns"].items() if name in needed or not one["formula"]}
+    data = protocol.data.model_dump(exclude={"where", "sizes"} if isinstance(protocol.data, Files) else None)
+    candidates = [{"name": "median", "model": "median"}]
+    return Protocol.model_validate(values | {"columns": columns, "data": data, "candidates": candidates})
+
+
+def _positions_of(stored: Hashes, source: Hashes) -> NDArray[np.intp]:
+    """The position in `source` of each stored hash that it holds. Equal hashes are paired in order."""
 
     def numbered(hashes: Hashes) -> pd.MultiIndex:
         return pd.MultiIndex.from_arrays([hashes, pd.Series(hashes).groupby(hashes).cumcount()])

@@ -9,6 +9,7 @@ from typing import Annotated
 from pydantic import Field, ValidationError
 
 from deliverycli.errors import LedgerError
+from deliverycli.format_1.records import RELEASES
 from deliverycli.ledger.records import Claim, Earlier, Headline, Look, Result, Sealing, Start
 from deliverycli.records import Record
 from deliverycli.store.manifest import sha256
@@ -34,6 +35,7 @@ class _Stored(Record):
 
 @dataclass(frozen=True)
 class Entry:
+    format: int
     number: int
     digest: str
     previous: str | None
@@ -72,7 +74,9 @@ def decode(content: bytes, place: str) -> Entry:
         where = ".".join(map(str, error.errors()[0]["loc"]))[:80]
         raise damaged(f"{place} cannot be read{where and f' at {where}'}") from None
     digest = opening[1].decode()
-    return Entry(stored.number, digest, stored.previous, stored.ledger or digest, stored.body, content)
+    return Entry(
+        stored.format, stored.number, digest, stored.previous, stored.ledger or digest, stored.body, content
+    )
 
 
 def decode_next(content: bytes, last: Entry | None, place: str) -> Entry:
@@ -102,6 +106,11 @@ class Scoring:
     @property
     def headline(self) -> Headline | None:
         return self.result.headline if self.result else None
+
+    @property
+    def older_release(self) -> str | None:
+        """The release that made the claim, if it wrote an earlier format."""
+        return RELEASES.get(1 if self.claim.is_format_1 else self.entry.format)
 
     def as_earlier(self, same_rows: bool) -> Earlier:
         return Earlier(

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from deliverycli.errors import ChainError, Failure, SealError
 from deliverycli.evaluation.records import Evaluation
-from deliverycli.format_1.records import RELEASE, Format1Fingerprints
+from deliverycli.format_1.records import Format1Fingerprints
 from deliverycli.format_1.rows import may_hold
 from deliverycli.ledger.entries import Entry, Scoring, scorings
 from deliverycli.ledger.local_state import LocalState
@@ -77,9 +77,7 @@ class Claimant:
     def record(self, scoring: Scoring, headline: Headline, shown: Evaluation) -> Entry:
         """The entry with the claim's result. A replay finds it there, and writes nothing."""
         if scoring.headline and not scoring.headline.agrees_with(headline):
-            raise self._spent(
-                scoring, ["its predictions of the test rows"], self._matcher.keys.rows.test.rows
-            )
+            raise self._spent(scoring, ["its figures on the test rows"], self._matcher.keys.rows.test.rows)
         previous = previous_digest(self._study)
         result = scoring.result or Result(
             date=now(),
@@ -242,8 +240,10 @@ class Claimant:
             lines.append(f"That test differs in {listing(changed)}.")
         else:
             lines.append(f"That study held about {shared:,} of these {own.rows:,} test rows.")
-        if isinstance(theirs, Format1Fingerprints):
-            lines.append(f"It was made by {RELEASE}; CHANGELOG.md says what has changed since.")
+        if first.older_release:
+            lines.append(
+                f"It was made by {first.older_release}: if the study is unchanged, replay it with that."
+            )
         if first.headline is None:
             lines.append("Only the claimed model can finish it: restore its protocol and run it.")
         command = self._study.command(Step.TEST, "--exploratory")

@@ -8,12 +8,11 @@ import pandas as pd
 
 from deliverycli.data.dataset import Dataset, make_dataset
 from deliverycli.data.hashing import Hashes, mix
-from deliverycli.data.records import SPLITS, SplitName
+from deliverycli.data.records import SplitName
 from deliverycli.data.rows import Rows, rows_from_parquet, rows_to_parquet
 from deliverycli.data.source import SplitRows
 from deliverycli.errors import SealError
-from deliverycli.format_1.protocol import as_format_1
-from deliverycli.format_1.rows import positions_of
+from deliverycli.format_1.rows import find_splits
 from deliverycli.ledger.records import Claim, Fingerprints, Procedure
 from deliverycli.ledger.rule import SMALL_SHARE
 from deliverycli.models.rivals import id_keys
@@ -34,11 +33,11 @@ from deliverycli.store.arrays import pack, unpack
 from deliverycli.store.manifest import sha256
 from deliverycli.store.publishing import Output
 from deliverycli.store.splits import load_split
-from deliverycli.store.steps import Step
+from deliverycli.store.steps import SEALED, Step
 from deliverycli.store.study import Study
 from deliverycli.wording import listing
 
-_SEALED, _KEYS = "test.sealed.parquet", "fingerprints.npz"
+_KEYS = "fingerprints.npz"
 _SAMPLE = 10_000  # training rows, to measure how often inputs recur
 
 Splits = Mapping[SplitName, SplitRows]
@@ -93,7 +92,7 @@ def seal(study: Study, dataset: Dataset, output: Output) -> tuple[SealedKeys, Se
         keys = SealedKeys(header, np.zeros(0, np.uint64))
     else:
         keys = SealedKeys.of(study.protocol, dataset.selections)
-        output.write(_SEALED, rows_to_parquet(dataset.rows("test")))
+        output.write(SEALED, rows_to_parquet(dataset.rows("test")))
     stored = np.frombuffer(keys.header.to_json(), np.uint8)
     output.write(_KEYS, pack({"header": stored, "input_runs": keys.input_runs}))
     return keys, record
@@ -127,7 +126,7 @@ def sealed_inputs(study: Study, columns: list[str]) -> pd.DataFrame:
 def _test_rows(study: Study) -> Rows:
     if study.has_custodian:
         return unlock(study).dataset.rows("test")
-    return rows_from_parquet(study.read(Step.DATA, _SEALED))
+    return rows_from_parquet(study.read(Step.DATA, SEALED))
 
 
 def unlocked_keys(study: Study) -> SealedKeys:
@@ -154,12 +153,5 @@ def splits_in_source(study: Study) -> Splits:
         return unlock(study).dataset.selections
     if study.chain.manifest(Step.DATA).format > 1:
         return make_dataset(study.protocol, study.base.joinpath, study.jobs).selections
-    splits = make_dataset(as_format_1(study.protocol), study.base.joinpath, study.jobs).selections
-    names = study.protocol.sources_of(list(study.protocol.columns))
     stored = (load_split(study, "train"), load_split(study, "validation"), _test_rows(study))
-    for split, rows in zip(SPLITS, stored, strict=True):
-        part = splits[split].part
-        source = frame_hashes(part.typed.frame(names), names)[part.kept]
-        if len(found := positions_of(frame_hashes(rows.frame, names), source)):
-            splits[split] = replace(splits[split], positions=part.kept[found])
-    return splits
+    return find_splits(study, stored, frame_hashes)

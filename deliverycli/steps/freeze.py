@@ -1,6 +1,5 @@
 """Fix the model, its preprocessing, the baseline and the analysis plan under one hash."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -15,8 +14,6 @@ from deliverycli.evaluation.range import learn_range, ranged_inputs
 from deliverycli.evaluation.records import Intervals
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.expressions.syntax import in_formula, names_in
-from deliverycli.format_1.protocol import as_format_1
-from deliverycli.format_1.replay import is_format_1
 from deliverycli.models.estimator.user_code import declared_sources, recording_own_files
 from deliverycli.models.fit import FAMILY_WORK, fit_predictor, training_median
 from deliverycli.models.frozen import BACKGROUND, BASELINE, MODEL, RECIPE, Recipe, background_file
@@ -49,8 +46,6 @@ def run(study: Study, replayed: Study | None = None) -> Freezing:
     for candidate in frozen:
         _refuse_unfilled_rule(candidate, rows, summary)
     check_slices(study)
-    is_older = is_format_1((replayed or study).chain, Step.SELECT)
-    as_selected = replace(study, protocol=as_format_1(protocol)) if is_older else study
 
     with study.publish(Step.FREEZE) as output, recording_own_files(study, frozen, output) as own:
         if _runs_own_code(study, *frozen):
@@ -63,16 +58,16 @@ def run(study: Study, replayed: Study | None = None) -> Freezing:
             for place, rival in enumerate(protocol.rivals.values(), 1)
             if not rival.candidate
         }
-        refitted = fit(as_selected, winner, rows) if refit else None
+        refitted = fit(study, winner, rows) if refit else None
         model, model_bytes = store(study, refitted, rows) if refitted else _as_selected(study)
         output.write(MODEL, model_bytes)
         stored = {winner.name: (model, model_bytes)}
         for candidate in (protocol.baseline, *losers):
             if candidate.name not in stored:
-                stored[candidate.name] = store(study, fit(as_selected, candidate, rows), rows)
+                stored[candidate.name] = store(study, fit(study, candidate, rows), rows)
         for candidate in {one.name: one for one in frozen}.values():
             if _runs_own_code(study, candidate) and not replayed:
-                _refuse_unrepeatable(as_selected, candidate, *stored[candidate.name], rows)
+                _refuse_unrepeatable(study, candidate, *stored[candidate.name], rows)
         baseline, baseline_bytes = stored[protocol.baseline.name]
         output.write(BASELINE, baseline_bytes)
         rivals = [

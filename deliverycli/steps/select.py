@@ -11,7 +11,6 @@ from deliverycli.evaluation.explain import effects, permutation_importance
 from deliverycli.evaluation.metrics import Loss
 from deliverycli.evaluation.records import Effects, Importance
 from deliverycli.expressions.evaluate import check_truths
-from deliverycli.format_1.replay import is_format_1
 from deliverycli.models.estimator.user_code import OwnFiles, recording_own_files
 from deliverycli.models.fit import FAMILY_WORK, families, fit_predictor, require_positive
 from deliverycli.models.frozen import MODEL, RECIPE
@@ -55,7 +54,7 @@ def run(study: Study, scheduler: str | None = None) -> Leaderboard:
         for candidate in protocol.candidates:
             kind_of(candidate).check(candidate, study.base)
             require_positive(protocol, candidate, train)
-            if isinstance(candidate, Formula) and not is_format_1(study.chain, Step.DATA):
+            if isinstance(candidate, Formula):
                 check_truths(candidate.formula, load_development(study).frame)
         with (
             _workers(study, scheduler, own) as workers,

@@ -81,7 +81,7 @@ def evaluate_claim(study: Study, scoring: Scoring, predicted: Predicted) -> tupl
     If the previous model's files are lost, the evaluation is the ledger's, and only the score is computed.
     """
     if not study.result(Step.FREEZE, Freezing).recorded_rival:
-        evaluation = predicted.evaluate(study, widen=not scoring.claim.is_format_1)
+        evaluation = predicted.evaluate(study)
         return evaluation, headline_of(evaluation)
     assert scoring.result and scoring.result.previous, "freeze found the record there"
     protocol, recorded = study.protocol, scoring.result.previous.evaluation

@@ -65,7 +65,10 @@ def run(study: Study, replay: bool = False, signers: Path | None = None) -> Veri
         # Imported only now, as it alone needs the heavy libraries.
         from deliverycli.steps.replay import replay as replayed
 
-        checks += replayed(study)
+        checks += [
+            Verified(subject=f"replay {step}", state=state, details=details, hint=hint)
+            for step, state, details, hint in replayed(study)
+        ]
     receipt = study.result(Step.TEST, TestResult).receipt if study.is_done(Step.TEST) else None
     return Verification(checks=tuple(checks), receipt=receipt)
 

@@ -15,20 +15,21 @@ _ORDERED = (("columns",), ("data", "draw"))
 
 
 def resolved_sections(protocol: Protocol) -> dict[str, Any]:
-    """Each section as plain values, defaults included. An unset key is left out, so a release can add one."""
+    """Each section as plain values, with defaults filled in and None left out."""
     values = protocol.model_dump(mode="json", by_alias=True, exclude_none=True)
     # The audit looks at these, and at nothing else of the candidates.
     values["side_inputs"] = protocol.side_inputs
     if protocol.ledger.git:
         values["ledger"]["git"] = redacted(protocol.ledger.git)
-    return {name: _canonical(section, (name,)) for name, section in values.items()}
+    return {name: canonical(section, (name,)) for name, section in values.items()}
 
 
-def _canonical(value: Any, key: Key) -> Any:
+def canonical(value: Any, key: Key) -> Any:
+    """The value at `key` with its mappings sorted, except those whose order shapes a result."""
     if isinstance(value, dict):
         names = value if key in _ORDERED or key[-1] == "choice" else sorted(value)
-        return {name: _canonical(value[name], (*key, name)) for name in names}
-    return [_canonical(item, (*key, 0)) for item in value] if isinstance(value, list) else value
+        return {name: canonical(value[name], (*key, name)) for name in names}
+    return [canonical(item, (*key, 0)) for item in value] if isinstance(value, list) else value
 
 
 def differences(was: Any, now: Any, key: Key) -> Iterator[tuple[Key, Any, Any]]:

@@ -6,10 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from deliverycli.errors import ChainError
-from deliverycli.records import Record
+from deliverycli.records import Record, if_set
 from deliverycli.store.steps import Step
 
+FORMAT = 3
+MANIFEST = "manifest.json"
+RESULT = "result.json"
+
 Content = bytes | memoryview
+Defaults = dict[str, dict[str, Any]]  # by kind of mapping, such as "candidates.boosting", and then by key
 
 
 def sha256(content: Content) -> str:
@@ -39,18 +44,12 @@ def value_sha256(value: Any) -> str:
     return sha256(json.dumps(value, separators=(",", ":")).encode())
 
 
-FORMAT = 3
-MANIFEST = "manifest.json"
-RESULT = "result.json"
-
-
 class UsedSection(Record):
+    """A section of the protocol, as a step used it."""
+
     sha256: str
     values: Any  # kept so that an error can name the key that changed
-
-    @classmethod
-    def of(cls, values: Any) -> "UsedSection":
-        return cls(sha256=value_sha256(values), values=values)
+    defaults: Defaults | None = if_set()  # of the release that resolved it; None before format 3
 
 
 class Manifest(Record):

@@ -25,7 +25,7 @@ class Output:
         self._files: dict[str, Future[str]] = {}
         self._writes: list[Future[None]] = []
         self._sources: dict[str, Callable[[], str]] = {}
-        self.versions = dict(_library_versions())
+        self.versions = dict(library_versions())
 
     def write(self, name: str, content: Content) -> None:
         self._files[name] = self._background.submit(sha256, content)
@@ -69,5 +69,5 @@ def _signature(path: Path) -> tuple[int, int, int]:
 
 
 @cache
-def _library_versions() -> dict[str, str]:
+def library_versions() -> dict[str, str]:
     return {"python": platform.python_version(), **{name: metadata.version(name) for name in _LIBRARIES}}

@@ -3,6 +3,8 @@
 from enum import StrEnum
 from typing import NamedTuple
 
+SEALED = "test.sealed.parquet"  # the data step's file of test rows
+
 
 class Step(StrEnum):
     """In running order; a step's value is its folder's name."""

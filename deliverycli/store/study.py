@@ -4,7 +4,7 @@ import os
 import shlex
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -18,6 +18,7 @@ from deliverycli.protocol.yaml import Document
 from deliverycli.store.archive import SCORED, keep_scored_chain, kept_chains
 from deliverycli.store.chain import Chain, Link, R
 from deliverycli.store.changes import describe_changes, resolved_sections
+from deliverycli.store.defaults import defaults_of, with_recorded_defaults
 from deliverycli.store.disk import replacing_file, replacing_folder, sweep, write_synced
 from deliverycli.store.manifest import (
     MANIFEST,
@@ -52,6 +53,7 @@ class Study:
     jobs: int
     progress: Progress
     key: Path | None = None  # a custodian's private one
+    older_sections: dict[str, UsedSection] = field(default_factory=dict)  # which keep an earlier default
     _lock_held: bool = False
     _memory: dict[Hashable, tuple[str, Any]] = field(default_factory=dict)
     _kept: dict[Path, Chain] = field(default_factory=dict)
@@ -62,7 +64,15 @@ class Study:
     ) -> "Study":
         if jobs is not None and jobs < 1:
             raise UsageError(f"jobs must be 1 or more, and is {jobs}.", "Leave it out to use all cores.")
-        return cls(path, *load_with_document(path), runs, jobs or usable_cores(), progress or Progress())
+        protocol, document = load_with_document(path)
+        protocol, older = with_recorded_defaults(protocol, runs / protocol.name)
+        return cls(
+            path, protocol, document, runs, jobs or usable_cores(), progress or Progress(), None, older
+        )
+
+    def moved_to(self, runs: Path) -> "Study":
+        """The same protocol with another folder of runs."""
+        return replace(self, runs=runs, _lock_held=False, _memory={}, _kept={})
 
     @property
     def base(self) -> Path:
@@ -75,7 +85,10 @@ class Study:
 
     @cached_property
     def sections(self) -> dict[str, Any]:
-        return resolved_sections(self.protocol)
+        """The protocol's sections as plain values, which is how manifests and claims know them."""
+        return resolved_sections(self.protocol) | {
+            name: used.values for name, used in self.older_sections.items()
+        }
 
     @cached_property
     def chain(self) -> Chain:
@@ -187,16 +200,18 @@ class Study:
                     files=files,
                     parents=self.chain.parents_for(step),
                     sources=sources,
-                    sections={
-                        name: UsedSection.of(self.sections[name])
-                        for name in step.sections
-                        if name in self.sections
-                    },
+                    sections={name: self._used(name) for name in step.sections if name in self.sections},
                     versions=output.versions,
                 ).with_digest()
                 write_synced(folder / MANIFEST, manifest.to_json())
                 keep_scored_chain(self.chain, manifest)
             self.chain.published(manifest)
+
+    def _used(self, section: str) -> UsedSection:
+        values = self.sections[section]
+        return self.older_sections.get(section) or UsedSection(
+            sha256=value_sha256(values), values=values, defaults=defaults_of(self.protocol, section)
+        )
 
     def _prepare_folder(self) -> None:
         self.chain.forget()

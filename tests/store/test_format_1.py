@@ -18,6 +18,8 @@ FIXTURES = {"first": ROOT / "tests" / "format_1"} | {
     for name in ("time", "group", "estimator", "git", "no_id", "simulation", "frozen", "counts")
 }
 SCORED = [name for name in FIXTURES if name not in ("frozen", "counts")]
+# Today's release gives these a wider confidence interval or, without an id, another split.
+COMPUTED_OTHERWISE = ("first", "group", "no_id")
 
 
 @pytest.fixture
@@ -84,7 +86,7 @@ def test_the_ledger_still_knows_the_rows(study):
     assert "spent" in refused.stderr
 
 
-@on(*(name for name in SCORED if name != "no_id"))
+@on(*(name for name in SCORED if name not in COMPUTED_OTHERWISE))
 def test_a_fresh_clone_replays(study):
     recorded = recorded_test(study)
     keep_only_the_ledger(study)
@@ -93,8 +95,8 @@ def test_a_fresh_clone_replays(study):
     assert again["model"]["mae"] == pytest.approx(recorded["model"]["mae"], rel=1e-9)
 
 
-@on("no_id")
-def test_rows_without_an_id_are_split_anew_and_so_are_spent(study):
+@on(*COMPUTED_OTHERWISE)
+def test_a_fresh_clone_that_would_differ_is_spent_and_names_the_release(study):
     keep_only_the_ledger(study)
     refused = study.cli("run", "--final")
     assert refused.exit_code == 4
@@ -104,9 +106,10 @@ def test_rows_without_an_id_are_split_anew_and_so_are_spent(study):
 @on(*FIXTURES)
 def test_a_replay_never_says_that_files_were_rewritten(study):
     found = {check["subject"]: check for check in study.ok("verify", "--replay")["checks"]}
-    assert found["replay freeze"]["state"] == "ok"
-    if found["replay data"]["state"] != "ok":
-        assert "made by deliverycli 0.1.0" in found["replay data"]["details"][0]
+    assert "replay freeze" in found
+    for subject, check in found.items():
+        if subject.startswith("replay") and check["state"] != "ok":
+            assert "made by deliverycli 0.1.0" in check["details"][0]
 
 
 @on("frozen")

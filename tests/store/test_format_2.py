@@ -7,6 +7,7 @@ import shutil
 import pandas as pd
 import pytest
 
+from deliverycli.errors import ProtocolError
 from tests.harness import ROOT
 
 
@@ -35,3 +36,21 @@ def test_the_ledger_still_knows_the_rows(released):
     shutil.rmtree(released.root / "runs")
     released.write(name="renamed", candidates=[{"model": "ridge"}], selection={}, test={})
     assert released.cli("run", "--final").exit_code == 4
+
+
+def test_a_replay_that_differs_names_the_release_and_goes_on(released, monkeypatch):
+    monkeypatch.setattr("deliverycli.steps.audit._check_accepted_names", refuse)
+    found = {check["subject"]: check for check in released.ok("verify", "--replay")["checks"]}
+    assert found["replay audit"]["state"] == "note"
+    assert "made by deliverycli 0.2.0" in found["replay audit"]["details"][0]
+    assert found["replay data"]["state"] == "ok"
+    assert "replay refit" in found
+
+
+def test_a_replay_still_needs_the_source(released):
+    (released.root / "rows.csv").unlink()
+    assert released.cli("verify", "--replay").exit_code == 2
+
+
+def refuse(_):
+    raise ProtocolError("a later release has a stricter check.", "")
