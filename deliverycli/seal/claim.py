@@ -1,9 +1,21 @@
-"""Takes a test through the ledger: first its claim, then its result."""
+"""Taking a test through the ledger: first its claim, then its result.
+
+`Claimant._next_claim` decides what the ledger gets, by these rules:
+
+1. If this ledger has a claim with the same procedure, nothing is written, and the test is a replay.
+2. Otherwise the test rows are compared with every known test and look (`seal.reuse`).
+3. The same claim in another ledger is copied, unless this ledger gave the rows to another model.
+4. Rows that are spent or in doubt are refused, unless the command's flags allow them (`ledger.rule`).
+5. Fresh rows are not spent against the caller's objection.
+6. The rival that was frozen as `previous` must still be the live model.
+7. The new claim records its standing, and the grounds for it.
+"""
 
 import base64
 import secrets
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from deliverycli.errors import ChainError, Failure, SealError
 from deliverycli.evaluation.records import Evaluation
@@ -41,12 +53,28 @@ from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 from deliverycli.wording import listing
 
-_MOST_LISTED = 10
+_MOST_LISTED = 10  # earlier results, doubts or overlaps in one claim
 _STANDINGS: dict[Decision, Standing] = {
     Decision.CONFIRMATORY: "confirmatory",
     Decision.QUALIFIED: "qualified",
     Decision.EXPLORATORY: "exploratory",
 }
+
+
+class _Past(NamedTuple):
+    """The earlier tests and looks, compared with the test rows."""
+
+    tests: list[tuple[Scoring, PriorUse]]
+    looks: list[Look]
+    uses: list[PriorUse]  # of both
+
+    @property
+    def spent(self) -> list[tuple[Scoring, PriorUse]]:
+        return [(scoring, use) for scoring, use in self.tests if use.reuse is Reuse.SPENT]
+
+    @property
+    def worst(self) -> Reuse:
+        return max((use.reuse for use in self.uses), default=Reuse.NONE)
 
 
 class Claimant:
@@ -75,7 +103,7 @@ class Claimant:
         return own
 
     def record(self, scoring: Scoring, headline: Headline, shown: Evaluation) -> Entry:
-        """The entry with the claim's result. A replay finds it there, and writes nothing."""
+        """Appends the claim's result and returns its entry. A replay finds it there, and writes nothing."""
         if scoring.headline and not scoring.headline.agrees_with(headline):
             raise self._spent(scoring, ["its figures on the test rows"], self._matcher.keys.rows.test.rows)
         previous = previous_digest(self._study)
@@ -109,9 +137,8 @@ class Claimant:
             }
             return theirs.model_copy(update=known)
         # Format 1 took the digest of the splits in another way.
-        if not isinstance(claim.rows, Format1Fingerprints) or not may_hold(
-            claim.rows.sketch, self._matcher.keys.header.columns
-        ):
+        columns = self._matcher.keys.header.columns
+        if not isinstance(claim.rows, Format1Fingerprints) or not may_hold(claim.rows.sketch, columns):
             return self._procedure
         splits = self._matcher.format_1_rows.splits_digest(load_summary(self._study))
         return self._procedure.model_copy(update={"splits": splits})
@@ -127,7 +154,7 @@ class Claimant:
         return claim.procedure.files == self.procedure_as_in(claim).files
 
     def _own(self, history: Sequence[Scoring], asked: Ruling) -> Scoring | None:
-        """An earlier claim with the same procedure; one in the protocol's ledger if there is one."""
+        """An earlier claim with the same procedure, preferring one in the protocol's ledger."""
         same = [scoring for scoring in history if not self._differences(scoring.claim)]
         exact = [scoring for scoring in same if self._has_same_files(scoring.claim)]
         # Other bytes may hide another model, so whoever asks for the label exploratory gets a claim for it.
@@ -137,43 +164,48 @@ class Claimant:
     def _next_claim(
         self, ledger: Sequence[Entry], elsewhere: Sequence[Entry], asked: Ruling, objection: Failure | None
     ) -> Claim | None:
+        """The claim to append, by the module's rules in their order; None if there is none to write."""
         history = scorings(ledger, elsewhere)
         own = self._own(history, asked)
-        if own and own.in_ledger:  # then nothing else can matter, so nothing is compared
-            tests, looks, looked_at = [], [], []
-        else:
-            tests = [(scoring, self._matcher.scored(scoring.claim)) for scoring in history]
-            looks = read_looks(self._study, [*ledger, *elsewhere])
-            looked_at = list(self._matcher.looked_at(looks))
-        uses = [use for _, use in tests] + looked_at
-        spent = [(scoring, use) for scoring, use in tests if use.reuse is Reuse.SPENT]
-
-        worst = max((use.reuse for use in uses), default=Reuse.NONE)
-        decision = decide(_precedent(own, [scoring for scoring, _ in spent]), worst, asked.standing)
-        match decision:
-            case Decision.REPLAY:
-                return None
-            case Decision.CARRY_OVER:
-                return own.claim if own else None
-            case Decision.REFUSE_AS_SPENT:
-                first, use = spent[0]
-                raise self._spent(first, self._differences(first.claim), use.overlap.rows)
-            case Decision.REFUSE_AS_DOUBTFUL:
-                raise self._in_doubt(uses)
-        if objection and not spent:
+        if own and own.in_ledger:
+            return None
+        past = self._compare(history, [*ledger, *elsewhere])
+        decision = decide(_precedent(own, past), past.worst, asked.standing)
+        if own and decision is Decision.CARRY_OVER:
+            return own.claim
+        self._refuse_used_rows(decision, past)
+        if objection and not past.spent:
             raise objection
+        self._refuse_outdated_rival(history)
+        return self._new_claim(self._ruling(_STANDINGS[decision], asked, past))
+
+    def _compare(self, history: Sequence[Scoring], entries: Sequence[Entry]) -> _Past:
+        tests = [(scoring, self._matcher.scored(scoring.claim)) for scoring in history]
+        looks = read_looks(self._study, entries)
+        return _Past(tests, looks, [*(use for _, use in tests), *self._matcher.looked_at(looks)])
+
+    def _refuse_used_rows(self, decision: Decision, past: _Past) -> None:
+        if decision is Decision.REFUSE_AS_SPENT:
+            first, use = past.spent[0]
+            raise self._spent(first, self._differences(first.claim), use.overlap.rows)
+        if decision is Decision.REFUSE_AS_DOUBTFUL:
+            raise self._in_doubt(past.uses)
+
+    def _refuse_outdated_rival(self, history: Sequence[Scoring]) -> None:
         if is_previous_outdated(self._study, history):
             raise ChainError(
                 "the model that was frozen as `previous` is not the live one, or its files are missing.",
                 f"Restore {self._study.folder} if it was lost, and then: {self._study.command(Step.FREEZE)}",
             )
+
+    def _new_claim(self, ruling: Ruling) -> Claim:
         return Claim(
             date=now(),
             nonce=secrets.token_hex(16),
             study=self._study.protocol.name,
             candidate=self._study.result(Step.FREEZE, Freezing).model,
             procedure=self._procedure,
-            ruling=self._ruling(_STANDINGS[decision], asked, tests, uses, looks),
+            ruling=ruling,
             rows=sealed_keys(self._study).rows,
             encrypted_rows=self._encrypted_keys(),
         )
@@ -185,7 +217,8 @@ class Claimant:
         return base64.b64encode(age.encrypt(unlocked.rows.to_json(), unlocked.record.key))
 
     def _check_sealing(self, entries: Sequence[Entry]) -> None:
-        """Anyone can encrypt rows to a public key. Where sealings to it are known, these must be one."""
+        """Refuses encrypted rows that are not among the known sealings to their key."""
+        # Anyone can encrypt rows to a public key.
         key, digest = unlock(self._study).record.key, sealed_keys(self._study).header.order
         sealed = [e.body.rows for e in entries if isinstance(e.body, Sealing) and e.body.key == key]
         if sealed and digest not in sealed:
@@ -198,17 +231,12 @@ class Claimant:
                 f"No ledger here knows this seal: check that `seal` printed {digest[:12]}."
             )
 
-    def _ruling(
-        self,
-        standing: Standing,
-        asked: Ruling,
-        tests: list[tuple[Scoring, PriorUse]],
-        uses: list[PriorUse],
-        looks: list[Look],
-    ) -> Ruling:
+    def _ruling(self, standing: Standing, asked: Ruling, past: _Past) -> Ruling:
+        """The standing with its grounds: earlier results, doubts, small overlaps and the models tried."""
+        uses = past.uses
         earlier = [
             scoring.as_earlier(same_rows=use.reuse is Reuse.SPENT)
-            for scoring, use in tests
+            for scoring, use in past.tests
             if use.reuse > Reuse.SMALL
             or scoring.claim.study.casefold() == self._study.protocol.name.casefold()
             or self._matcher.builds_on(scoring.claim)
@@ -227,7 +255,7 @@ class Claimant:
             candidates_compared=compared,
             models_frozen=frozen,
             monitored=max(monitored, key=lambda found: found.rows, default=None),
-            exported=self._matcher.exported(looks),
+            exported=self._matcher.exported(past.looks),
         )
 
     def _spent(self, first: Scoring, changed: list[str], shared: int) -> SealError:
@@ -270,7 +298,7 @@ class Claimant:
 
 
 def _new_rows(study: Study) -> str:
-    """How this kind of study gets a fresh test."""
+    """The advice on how this kind of study gets fresh test rows."""
     data = study.protocol.data
     if isinstance(data, Simulation):
         return "draw new test rows with another data.seeds.test"
@@ -282,14 +310,13 @@ def _new_rows(study: Study) -> str:
     return f"bring new rows that played no part, as data.test_path{later}"
 
 
-def _precedent(own: Scoring | None, on_these_rows: list[Scoring]) -> Precedent:
+def _precedent(own: Scoring | None, past: _Past) -> Precedent:
+    """Whether a claim with this procedure stands in another ledger, and may be copied from there."""
     if own is None:
         return Precedent.NOWHERE
-    if own.in_ledger:
-        return Precedent.THIS_LEDGER
     rivals = [
         scoring.claim
-        for scoring in on_these_rows
+        for scoring, _ in past.spent
         if scoring.in_ledger
         and (scoring.claim.ruling.standing != "exploratory" or scoring.claim.date < own.claim.date)
     ]
@@ -304,7 +331,7 @@ def _doubts(uses: list[PriorUse]) -> tuple[str, ...]:
 
 
 def _small_overlaps(uses: list[PriorUse]) -> tuple[Overlap, ...]:
-    """The largest for each study, as its selects and its tests hold much the same rows."""
+    """The largest small overlap with each study, whose selects and tests hold much the same rows."""
     small = [use.overlap for use in uses if use.reuse is Reuse.SMALL and use.overlap.rows]
     largest = {found.study: found for found in sorted(small, key=lambda found: found.rows)}
     return tuple(largest.values())[:_MOST_LISTED]

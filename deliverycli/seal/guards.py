@@ -1,4 +1,15 @@
-"""What keeps the commands before and beside `test` away from rows that they must not use."""
+"""Keeping the commands other than `test` away from rows that they must not use.
+
+The file follows this list, and ends with the counting that the rules share.
+
+    split    refuses validation rows that are test rows, an edit that puts used rows into the test, and a
+             `test_last` that a stray date has shrunk
+    stress   refuses test rows, and leaves out development rows
+    predict  refuses sealed rows without a reason; from Python it warns. Either way the look is noted.
+    monitor  leaves out rows that the model has met, and refuses those that it cannot single out, a
+             custodian's unreleased rows, and the sealed rows of any study beside it
+    init     reads no row that a study beside it has sealed
+"""
 
 import warnings
 from collections.abc import Collection, Iterable, Iterator
@@ -25,19 +36,13 @@ from deliverycli.errors import DataError, Failure, SealError
 from deliverycli.format_1.records import RELEASE, Format1Fingerprints
 from deliverycli.ledger.entries import scorings
 from deliverycli.ledger.local_state import LocalState, is_shared
-from deliverycli.ledger.records import Sketch
+from deliverycli.ledger.records import Look, Sketch
 from deliverycli.ledger.rule import SMALL_SHARE, Reuse
 from deliverycli.models.frozen import Frozen
 from deliverycli.progress import Progress
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Files
-from deliverycli.seal.keys import (
-    COVERED,
-    WITH_TARGET,
-    frame_hashes,
-    input_runs,
-    sketch_of,
-)
+from deliverycli.seal.keys import COVERED, WITH_TARGET, frame_hashes, input_runs, sketch_of
 from deliverycli.seal.looks import note_look, noted_keys, read_looks, split_changes, split_settings
 from deliverycli.seal.overlap import among, exact_matches, keys_of, overlap
 from deliverycli.seal.records import TestResult
@@ -58,14 +63,17 @@ _STRAY_SHARE = 0.1  # of a usual test, as when a whole day's rows are misdated
 
 
 def check_split(study: Study, keys: SealedKeys, splits: Splits, is_meant: bool) -> None:
-    """Refuses validation rows that are test rows, and an edit that puts used rows into the test."""
+    """Refuses validation rows that are test rows and, unless it `is_meant`, used rows in the test."""
     data = study.protocol.data
     if isinstance(data, Files) and (data.validation_path or data.test_path):
         what = f"the validation rows ({data.validation_path or data.path})"
         _refuse_test_rows(keys, sketch_of(study.protocol, splits["validation"]), what)
 
-    if is_meant:
-        return
+    if not is_meant:
+        _refuse_used_rows(study, keys, splits)
+
+
+def _refuse_used_rows(study: Study, keys: SealedKeys, splits: Splits) -> None:
     ledger, elsewhere = LocalState().known(study) if is_shared(study) else ([], [])
     looks = read_looks(study, [*ledger, *elsewhere])
     # Once a selection has been made beside these test rows, there is nothing left to save by stopping.
@@ -75,17 +83,20 @@ def check_split(study: Study, keys: SealedKeys, splits: Splits, is_meant: bool) 
     avoidable = [look for look in looks if look.step != "monitor"]
     for use in Matcher(study, keys, lambda: splits).looked_at(avoidable):
         if use.reuse is Reuse.DOUBTFUL:
-            back = f"see CHANGELOG.md: {RELEASE} split them."
-            if use.look:
-                was = use.look.settings
-                changes = split_changes(study, was, split_settings(study, keys)) if was else ()
-                back = "\n  ".join(["go back to its split.", *changes])
             raise SealError(
                 f"this split would put used rows into the test: {use.overlap}. Nothing was changed.",
-                f"To keep the test confirmatory, {back}\n"
+                f"To keep the test confirmatory, {_way_back(study, keys, use.look)}\n"
                 f'To go on: {study.command("run")} --disclose "REASON"\n'
                 "The test then needs a reason too, and is qualified.",
             )
+
+
+def _way_back(study: Study, keys: SealedKeys, look: Look | None) -> str:
+    """The advice on restoring the split that a look had. `look` is None for one of format 1."""
+    if look is None:
+        return f"see CHANGELOG.md: {RELEASE} split them."
+    changes = split_changes(study, look.settings, split_settings(study, keys)) if look.settings else ()
+    return "\n  ".join(["go back to its split.", *changes])
 
 
 def refuse_stray_dates(protocol: Protocol, splits: Splits) -> None:
@@ -132,14 +143,7 @@ def screen_population(
     keys, what = sealed_keys(study), f"the stress population {name!r}"
     _refuse_test_rows(keys, sketch_of(study.protocol, population), what)
 
-    columns = study.protocol.sources_of([*study.protocol.features, study.protocol.target])
-    train, validation = (
-        frame_hashes(load_split(study, split).frame, columns) for split in ("train", "validation")
-    )
-    own = frame_hashes(population.rows().frame, columns)
-    usual = float(among(validation, np.sort(train)).mean())
-    known = np.concatenate([train, validation])
-    is_known = exact_matches(own, known, usual, len(known), keys.rows.development.input_ties)
+    is_known = _is_development_row(study, population)
     rest = replace(population, positions=population.positions[~is_known])
 
     # Rows that were saved another way, or are too coarse, can be counted and not singled out.
@@ -148,39 +152,82 @@ def screen_population(
     if left is None or share > SMALL_SHARE:
         met = int(is_known.sum()) + round(share * len(rest.positions))
         raise DataError(
-            f"about {met:,} of the {count(len(own), 'row')} in {what} are training or validation rows.",
+            f"about {met:,} of the {count(len(is_known), 'row')} in {what} are training or validation rows.",
             "A model flatters itself on rows that it has met: take them out, or use other rows.",
         )
     if is_look:  # so that it cannot later pass for fresh test rows
         note_look(study, "stress", left)
-    if not is_known.any():
-        return rest, []
-    reason = "they are training or validation rows"
-    return rest, [
-        LeftOut(
-            rule="development", column=None, reason=reason, rows=int(is_known.sum()), looks_at_target=False
-        )
-    ]
+    return rest, _left_out("they are training or validation rows", is_known)
 
 
-def is_sealed(study: Study) -> bool:
-    """Whether the study's folder has test rows that no ledger on this machine knows to have been scored."""
-    data = study.chain.alone(Step.DATA)
-    if data.state == "altered" or data.manifest is None or study.is_done(Step.TEST):
-        return False
-    history = scorings(kept_entries(study), LocalState().entries_beside())
-    scored = [scoring.claim for scoring in history if scoring.headline]
-    if data.manifest.format == 1:
-        # Its keys are worked out from the source, and its claims are known by the study's name.
-        has_source = all((study.base / source).is_file() for source in data.manifest.sources)
-        return has_source and all(claim.study != study.protocol.name for claim in scored)
-    digest = sealed_keys(study).rows.test.digest
-    return all(
-        isinstance(claim.rows, Format1Fingerprints) or claim.rows.test.digest != digest for claim in scored
+def _is_development_row(study: Study, population: SplitRows) -> Bools:
+    """Whether each row has the features and target of a training or validation row, beyond chance."""
+    columns = study.protocol.sources_of([*study.protocol.features, study.protocol.target])
+    train, validation = (
+        frame_hashes(load_split(study, split).frame, columns) for split in ("train", "validation")
     )
+    own, known = frame_hashes(population.rows().frame, columns), np.concatenate([train, validation])
+    usual = float(among(validation, np.sort(train)).mean())
+    return exact_matches(own, known, usual, len(known), sealed_keys(study).rows.development.input_ties)
 
 
-def sealed_rows_in(study: Study, frames: Iterable[pd.DataFrame]) -> int:
+def check_prediction(study: Study, data: Path, needed: Collection[str], disclosure: str | None) -> None:
+    """Refuses to predict sealed test rows without a `disclosure`; with one, notes it for the claim.
+
+    The rows are known as the data step last read them, which may be by other columns than a model `needed`.
+    """
+    chain = study.chain if study.chain.root == study.folder else Chain(study.folder)
+    if not (manifest := chain.alone(Step.DATA).manifest):
+        return
+    stored = StoredStudy.of(chain, manifest, study.path, study.jobs, study.progress)
+    study = replace(stored, protocol=stored.protocol.model_copy(update={"ledger": study.protocol.ledger}))
+    if not is_sealed(study):
+        return
+    if not (found := _sealed_rows_in_file(study, data, needed)):
+        return
+    if disclosure is None:
+        raise SealError(
+            f"{data} holds about {count(found, 'sealed test row')}, and the test has not been run.",
+            "To see how the model does, read the report, or its validation predictions: "
+            f"{study.folder / Step.SELECT / 'predictions.csv'}\n"
+            'Or run the test first, or add --disclose "REASON", and the test will be qualified.',
+        )
+    note_look(study, "predict", sealed_keys(study).rows.test, disclosure)
+
+
+def _sealed_rows_in_file(study: Study, data: Path, needed: Collection[str]) -> int:
+    protocol, summary, names = study.protocol, load_summary(study), input_columns(study.protocol)
+    columns = with_levels(summary.resolved(protocol.columns), load_development(study).frame)
+    frames = read_inputs(data, {name: columns[name] for name in names}, summary.reading(protocol.data))
+    try:
+        return _sealed_rows_in(study, frames)
+    except DataError:
+        if set(names) <= set(needed):
+            raise
+        return 0  # a file that was made for an older model need not have the newer columns
+
+
+def watched(study: Study, frozen: Frozen) -> Frozen:
+    """The model for Python's callers, which warns and notes a look when it meets sealed rows."""
+    return _WatchedModel(frozen.recipe, frozen.read, frozen.base, study) if is_sealed(study) else frozen
+
+
+@dataclass(frozen=True, repr=False)
+class _WatchedModel(Frozen):
+    study: Study
+
+    def outputs(self, typed: AnyFrame, jobs: int) -> dict[str, Any]:
+        if _sealed_rows_in(self.study, [as_frame(typed)]):
+            self.study.chain.forget()  # the test may have been run since the model was loaded
+            if is_sealed(self.study):
+                note_look(self.study, "predict", sealed_keys(self.study).rows.test)
+                warnings.warn(
+                    "These rows include sealed test rows, so the test will need --disclose.", stacklevel=3
+                )
+        return super().outputs(typed, jobs)
+
+
+def _sealed_rows_in(study: Study, frames: Iterable[pd.DataFrame]) -> int:
     """About how many of the rows to predict are test rows."""
     keys, columns = sealed_keys(study), input_columns(study.protocol)
     hashes = np.concatenate([np.zeros(0, np.uint64), *(frame_hashes(frame, columns) for frame in frames)])
@@ -194,94 +241,17 @@ def sealed_rows_in(study: Study, frames: Iterable[pd.DataFrame]) -> int:
     return min(test.rows, int(by_run.sum() or by_inputs.sum()))
 
 
-def check_prediction(study: Study, data: Path, needed: Collection[str], disclosure: str | None) -> None:
-    """Predictions of test rows are a test in all but name, so they need a reason, which the claim quotes.
-
-    The rows are known as the data step last read them, which may be by other columns than a model `needed`.
-    """
-    chain = study.chain if study.chain.root == study.folder else Chain(study.folder)
-    if not (manifest := chain.alone(Step.DATA).manifest):
-        return
-    stored = StoredStudy.of(chain, manifest, study.path, study.jobs, study.progress)
-    study = replace(stored, protocol=stored.protocol.model_copy(update={"ledger": study.protocol.ledger}))
-    if not is_sealed(study):
-        return
-    protocol, summary, names = study.protocol, load_summary(study), input_columns(study.protocol)
-    columns = with_levels(summary.resolved(protocol.columns), load_development(study).frame)
-    frames = read_inputs(data, {name: columns[name] for name in names}, summary.reading(protocol.data))
-    try:
-        found = sealed_rows_in(study, frames)
-    except DataError:
-        if set(names) <= set(needed):
-            raise
-        return  # a file that was made for an older model need not have the newer columns
-    if not found:
-        return
-    if disclosure is None:
-        raise SealError(
-            f"{data} holds about {count(found, 'sealed test row')}, and the test has not been run.",
-            "To see how the model does, read the report, or its validation predictions: "
-            f"{study.folder / Step.SELECT / 'predictions.csv'}\n"
-            'Or run the test first, or add --disclose "REASON", and the test will be qualified.',
-        )
-    note_look(study, "predict", sealed_keys(study).rows.test, disclosure)
-
-
-def watched(study: Study, frozen: Frozen) -> Frozen:
-    """The model for Python's callers. It refuses nothing, and notes a look when it meets sealed rows."""
-    return _WatchedModel(frozen.recipe, frozen.read, frozen.base, study) if is_sealed(study) else frozen
-
-
-@dataclass(frozen=True, repr=False)
-class _WatchedModel(Frozen):
-    study: Study
-
-    def outputs(self, typed: AnyFrame, jobs: int) -> dict[str, Any]:
-        if sealed_rows_in(self.study, [as_frame(typed)]):
-            self.study.chain.forget()  # the test may have been run since the model was loaded
-            if is_sealed(self.study):
-                note_look(self.study, "predict", sealed_keys(self.study).rows.test)
-                warnings.warn(
-                    "These rows include sealed test rows, so the test will need --disclose.", stacklevel=3
-                )
-        return super().outputs(typed, jobs)
-
-
-def _test_matches(keys: SealedKeys, inputs: Hashes, bits: np.uint64) -> Bools:
-    test, development = keys.rows.test, keys.rows.development
-    seen, ties = test.rows + development.samples["inputs"].rows, min(test.input_ties, development.input_ties)
-    return exact_matches(inputs & bits, keys_of(test, "inputs") & bits, keys.header.usual, seen, ties)
-
-
-def count_test_rows(keys: SealedKeys, others: Sketch) -> tuple[int, bool]:
-    """How many of the other rows are test rows, and whether that is exact."""
-    test = keys.rows.test
-    exact = int(_test_matches(keys, keys_of(others, "inputs"), WITH_TARGET).sum())
-    share = overlap([test], [others]).same_target
-    shared = min(test.rows, max(exact, round(share * test.rows) if share > SMALL_SHARE else 0))
-    return shared, shared == exact
-
-
-def _refuse_test_rows(keys: SealedKeys, others: Sketch, what: str) -> None:
-    shared, is_exact = count_test_rows(keys, others)
-    if shared:
-        about = "" if is_exact else "about "
-        raise DataError(
-            f"there {'is' if shared == 1 else 'are'} {about}{count(shared, 'test row')} in {what}.",
-            "Scoring them there would show the test's answer early: take them out, or use other rows.",
-        )
-
-
 def unmet_rows(tested: Study, given: SplitRows, met: pd.DataFrame) -> tuple[SplitRows, list[LeftOut]]:
-    """The rows that are new to the model, oldest first. It has `met` those of its study."""
+    """The given rows that are new to the model, oldest first, and counts of those left out.
+
+    `met` holds the rows of the model's own study.
+    """
     protocol, frame, name = tested.protocol, given.rows().frame, given.part.typed.source.name
-    is_new, left_out = np.ones(len(frame), bool), []
+    is_new = np.ones(len(frame), bool)
+    left_out: list[LeftOut] = []
     for reason, is_old in _old_rows(protocol, frame, met):
-        if rows := int(np.count_nonzero(is_new & is_old)):
-            left_out.append(
-                LeftOut(rule="development", column=None, reason=reason, rows=rows, looks_at_target=False)
-            )
-            is_new &= ~is_old
+        left_out += _left_out(reason, is_new & is_old)
+        is_new &= ~is_old
     if not is_new.any():
         reasons = listing(f"{count(left.rows, 'row')} because {left.reason}" for left in left_out)
         raise DataError(
@@ -299,25 +269,9 @@ def unmet_rows(tested: Study, given: SplitRows, met: pd.DataFrame) -> tuple[Spli
     return new, left_out
 
 
-def refuse_sealed(tested: Study, name: str, rows: Sketch) -> None:
-    """Those of any study in the same folder of runs, or one's model could show what another's test holds."""
-    for folder in dict.fromkeys([tested.folder, *study_folders(tested.runs)]):
-        data = (chain := Chain(folder)).alone(Step.DATA)
-        # Format 1 kept no keys of its test rows. The note of the look still reaches its test.
-        if data.state != "done" or chain.manifest(Step.DATA).format == 1:
-            continue
-        study = StoredStudy.of(chain, chain.manifest(Step.DATA), None, tested.jobs, tested.progress)
-        if is_sealed(study) and (found := count_test_rows(sealed_keys(study), rows)[0]):
-            raise SealError(
-                f"{name} holds about {count(found, 'sealed test row')} of {folder}, "
-                "whose test has not been run. Nothing was scored.",
-                "Run that test, where `frozen: previous` under test.compare scores the live model too.\n"
-                "Next time, monitor new rows before `run` seals them.",
-            )
-
-
 def _old_rows(protocol: Protocol, frame: pd.DataFrame, met: pd.DataFrame) -> Iterator[tuple[str, Bools]]:
-    yield "the model was fitted, chosen or tested on them", _repeats(protocol, frame, met)
+    """Each reason for which a row is not new to the model, with the rows that it holds for."""
+    yield "the model was fitted, chosen or tested on them", _is_met(protocol, frame, met)
     if time := protocol.time:
         yield "they are earlier than rows that it has met", (frame[time] < met[time].max()).to_numpy()
     elif groups := protocol.with_role("group"):
@@ -326,7 +280,8 @@ def _old_rows(protocol: Protocol, frame: pd.DataFrame, met: pd.DataFrame) -> Ite
         yield f"it has met their {listing(groups)}, and was tested on new ones", is_known & is_named
 
 
-def _repeats(protocol: Protocol, frame: pd.DataFrame, met: pd.DataFrame) -> Bools:
+def _is_met(protocol: Protocol, frame: pd.DataFrame, met: pd.DataFrame) -> Bools:
+    """Whether each row is one of the `met` rows, by its inputs and either its target or its id."""
     inputs = protocol.sources_of(protocol.with_role("feature", "time"))
     columns = list(dict.fromkeys([*inputs, *protocol.sources_of([protocol.target])]))
     own, known = hash_columns(frame, columns), hash_columns(met, columns)
@@ -348,7 +303,8 @@ def _occurrences(keys: Hashes) -> Ints:
 
 
 def _refuse_kept_back(tested: Study, new: SplitRows) -> None:
-    """A custodian's test rows are not new, and a look would put their keys and errors in the study."""
+    """Refuses test rows that a custodian has not released."""
+    # Monitoring them would put their keys and errors in the analyst's study.
     if (keys := noted_keys(claim_in(tested.chain))) is None:
         tested.progress.notice("The custodian's test rows are unknown here, so leave them out yourself.")
         return
@@ -362,7 +318,7 @@ def _refuse_kept_back(tested: Study, new: SplitRows) -> None:
 
 
 def _refuse_disguised(tested: Study, new: SplitRows) -> None:
-    """Rows that were saved another way can be counted, and not singled out."""
+    """Refuses the study's own rows with changed values, which can be counted but not singled out."""
     known = claim_in(tested.chain).rows
     if isinstance(known, Format1Fingerprints):
         return
@@ -375,6 +331,23 @@ def _refuse_disguised(tested: Study, new: SplitRows) -> None:
             f"that look new in {new.part.typed.source.name} are rows of the study, with some values changed.",
             "A model flatters itself on rows that it has met: give a file of the new rows alone.",
         )
+
+
+def refuse_sealed(tested: Study, name: str, rows: Sketch) -> None:
+    """Refuses the sealed rows of any study in the same folder of runs, whose test they would show."""
+    for folder in dict.fromkeys([tested.folder, *study_folders(tested.runs)]):
+        data = (chain := Chain(folder)).alone(Step.DATA)
+        # Format 1 kept no keys of its test rows. The note of the look still reaches its test.
+        if data.state != "done" or chain.manifest(Step.DATA).format == 1:
+            continue
+        study = StoredStudy.of(chain, chain.manifest(Step.DATA), None, tested.jobs, tested.progress)
+        if is_sealed(study) and (found := _count_test_rows(sealed_keys(study), rows)[0]):
+            raise SealError(
+                f"{name} holds about {count(found, 'sealed test row')} of {folder}, "
+                "whose test has not been run. Nothing was scored.",
+                "Run that test, where `frozen: previous` under test.compare scores the live model too.\n"
+                "Next time, monitor new rows before `run` seals them.",
+            )
 
 
 def sealed_beside(found: Survey, runs: Iterable[Path]) -> Bools:
@@ -397,6 +370,7 @@ def sealed_beside(found: Survey, runs: Iterable[Path]) -> Bools:
 
 
 def _test_rows(found: Survey, study: Study, inputs: list[str]) -> Bools:
+    """Whether each of the file's rows is a test row of the study."""
     protocol, test = study.protocol, sealed_keys(study).rows.test
     columns = load_summary(study).resolved(protocol.columns)
     typed = apply_columns(found.source, {name: columns[name] for name in inputs}, gap_marks(protocol))
@@ -405,3 +379,52 @@ def _test_rows(found: Survey, study: Study, inputs: list[str]) -> Bools:
     if np.count_nonzero(is_test) > test.rows and load_summary(study).method != "files":
         is_test &= np.isin(np.arange(len(is_test)), found.split(protocol).positions("test"))
     return is_test
+
+
+def is_sealed(study: Study) -> bool:
+    """Whether the study's folder has test rows that no ledger on this machine knows to have been scored."""
+    data = study.chain.alone(Step.DATA)
+    if data.state == "altered" or data.manifest is None or study.is_done(Step.TEST):
+        return False
+    history = scorings(kept_entries(study), LocalState().entries_beside())
+    scored = [scoring.claim for scoring in history if scoring.headline]
+    if data.manifest.format == 1:
+        # Its keys are worked out from the source, and its claims are known by the study's name.
+        has_source = all((study.base / source).is_file() for source in data.manifest.sources)
+        return has_source and all(claim.study != study.protocol.name for claim in scored)
+    digest = sealed_keys(study).rows.test.digest
+    return all(
+        isinstance(claim.rows, Format1Fingerprints) or claim.rows.test.digest != digest for claim in scored
+    )
+
+
+def _refuse_test_rows(keys: SealedKeys, others: Sketch, what: str) -> None:
+    shared, is_exact = _count_test_rows(keys, others)
+    if shared:
+        about = "" if is_exact else "about "
+        raise DataError(
+            f"there {'is' if shared == 1 else 'are'} {about}{count(shared, 'test row')} in {what}.",
+            "Scoring them there would show the test's answer early: take them out, or use other rows.",
+        )
+
+
+def _count_test_rows(keys: SealedKeys, others: Sketch) -> tuple[int, bool]:
+    """How many of the other rows are test rows, and whether that is exact."""
+    test = keys.rows.test
+    exact = int(_test_matches(keys, keys_of(others, "inputs"), WITH_TARGET).sum())
+    share = overlap([test], [others]).same_target
+    shared = min(test.rows, max(exact, round(share * test.rows) if share > SMALL_SHARE else 0))
+    return shared, shared == exact
+
+
+def _test_matches(keys: SealedKeys, inputs: Hashes, bits: np.uint64) -> Bools:
+    """Whether each `inputs` key matches a test row's in these bits; all false if chance explains them."""
+    test, development = keys.rows.test, keys.rows.development
+    seen, ties = test.rows + development.samples["inputs"].rows, min(test.input_ties, development.input_ties)
+    return exact_matches(inputs & bits, keys_of(test, "inputs") & bits, keys.header.usual, seen, ties)
+
+
+def _left_out(reason: str, which: Bools) -> list[LeftOut]:
+    rows = int(np.count_nonzero(which))
+    entry = LeftOut(rule="development", column=None, reason=reason, rows=rows, looks_at_target=False)
+    return [entry] if rows else []

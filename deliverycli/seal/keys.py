@@ -39,15 +39,15 @@ PARTS = ("part 0", "part 1", "part 2", "part 3")
 
 _TEST_SAMPLE = 40_000  # rows, beyond which only the row, inputs and id of each test row are kept
 _SAMPLE = 10_000  # of other rows, or a hundredth of them: enough to see a twentieth of any test
-_RUN = 6  # amounts tell a place in a file by then
-_PATTERN = 20  # grades and counts need this many
+_RUN = 6  # targets in a run: enough for amounts to identify a place in a file
+_PATTERN = 20  # targets in a pattern, as grades and counts need more
 _REACH = 3  # each target is compared with so many above it
-_RANKS = 16
+_RANKS = 16  # quantile bands of the target
 _DROPPED_BITS = 15  # of single precision's 23, which leaves steps of 0.2 to 0.4%
 
 
 def _input_hashes(inputs: Mapping[str, Values], rows: int) -> Hashes:
-    """What `inputs` keys cover."""
+    """A hash of each row's named values: the upper bits of an `inputs` key."""
     return mix(hash_rows(((name, _codes(values)) for name, values in inputs.items()), rows)) & COVERED
 
 
@@ -56,7 +56,7 @@ def frame_hashes(frame: pd.DataFrame, columns: Iterable[str]) -> Hashes:
 
 
 def run_hashes(codes: Hashes, ends: Ints, length: int = _RUN) -> Hashes:
-    """A hash of the codes up to each of the `ends`; 0 where there are too few."""
+    """A rolling hash of the `length` codes up to each of the `ends`; 0 where there are too few."""
     hashes = np.zeros(len(ends), np.uint64)
     for back in range(length):
         hashes = mix(hashes + codes.take(ends - back, mode="clip")) + GOLDEN
@@ -77,12 +77,13 @@ KeyedSplits = Mapping[SplitName, KeyedRows]
 
 
 def keyed(protocol: Protocol, splits: Mapping[SplitName, SplitRows]) -> KeyedSplits:
-    """Splits of one source share what is worked out from it."""
+    """The splits, ready to be keyed. Those of one source share one `KeyedSource`."""
     sources = {id(split.part): KeyedSource(protocol, split.part) for split in splits.values()}
     return {name: KeyedRows(sources[id(split.part)], split.positions) for name, split in splits.items()}
 
 
 def fingerprint(splits: KeyedSplits) -> Fingerprints:
+    """The sketches and column sums by which a ledger knows all of a study's rows."""
     train, validation, test = every = [splits[name] for name in SPLITS]
     names = [name for name in train.source.others if all(name in split.source.others for split in every)]
     sums = [source.column_sums(names, rows) for source, rows in every]
@@ -96,7 +97,7 @@ def fingerprint(splits: KeyedSplits) -> Fingerprints:
 
 
 def without_test(splits: KeyedSplits, rows: int, digest: str) -> Fingerprints:
-    """Of a study whose test rows a custodian holds: it knows their count and their file's digest."""
+    """The fingerprints of a study under a custodian's seal, which has no keys of its test rows."""
     test = Sketch(rows=rows, digest=digest[:16], ties=0, input_ties=1, samples={})
     development = sketch([splits["train"], splits["validation"]])
     return Fingerprints(test=test, development=development, test_sums=(), sums=(), sums_by_rank=())
@@ -106,18 +107,18 @@ def sketch_of(protocol: Protocol, rows: SplitRows, complete: bool = True) -> Ske
     return sketch([KeyedRows(KeyedSource(protocol, rows.part), rows.positions)], complete)
 
 
-def sketch(stretches: list[KeyedRows], complete: bool = False) -> Sketch:
-    """Of some rows of one or more sources. A `complete` one knows every row, however many there are."""
-    total = sum(len(rows) for _, rows in stretches)
+def sketch(selections: list[KeyedRows], complete: bool = False) -> Sketch:
+    """The keys of an even sample of some rows. A `complete` sketch has the exact keys of every row."""
+    total = sum(len(rows) for _, rows in selections)
     step = -(-total // max(_TEST_SAMPLE if complete else _SAMPLE, total // 100))
     found: dict[str, list[Hashes]] = {}
-    for source, rows in stretches:
+    for source, rows in selections:
         keys = source.exact_keys(rows if complete else rows[::step]) | source.forgiving_keys(rows[::step])
         for kind, own in keys.items():
             found.setdefault(kind, []).append(own)
     pooled = {kind: np.sort(np.concatenate(keys)) for kind, keys in found.items()}
-    digest = sum(int(mix(source.target_codes[rows] + GOLDEN).sum()) for source, rows in stretches) % 2**64
-    first = stretches[0].source
+    digest = sum(int(mix(source.target_codes[rows] + GOLDEN).sum()) for source, rows in selections) % 2**64
+    first = selections[0].source
     return Sketch(
         rows=total,
         digest=f"{digest:016x}",
@@ -130,7 +131,7 @@ def sketch(stretches: list[KeyedRows], complete: bool = False) -> Sketch:
     )
 
 
-class _Course(NamedTuple):
+class _Moves(NamedTuple):
     """How the target moves from row to row of a source."""
 
     labelled: Ints  # the rows that have one
@@ -159,7 +160,7 @@ class KeyedSource:
 
     @cached_property
     def others(self) -> dict[str, Cells]:
-        """Every column but the target's."""
+        """The cells of every column that the target is not made from."""
         targets = {
             self.part.typed.header.get(name) for name in self.protocol.sources_of([self.protocol.target])
         }
@@ -173,9 +174,11 @@ class KeyedSource:
         return _input_hashes(self._inputs(rows), len(rows))
 
     def input_ties(self) -> float:
+        """How often two rows would have the same inputs, were the columns independent."""
         return float(np.prod([_tie_rate(_codes(v)) for v in self._inputs(self.sample).values()]))
 
     def exact_keys(self, rows: Ints) -> dict[str, Hashes]:
+        """The `row`, `inputs` and `id` keys of these rows."""
         whole = np.zeros(len(rows), np.uint64)
         for cells in self.part.cells.values():
             whole += mix(cells.take(rows).codes() + GOLDEN)
@@ -183,12 +186,13 @@ class KeyedSource:
         return self._keys(covered | self._named("id", rows), rows)
 
     def forgiving_keys(self, rows: Ints) -> dict[str, Hashes]:
+        """The `time`, `part`, `run` and `pattern` keys of these rows, which survive more edits."""
         return self._keys(self._named("time", rows) | self._parts(rows) | self._runs(rows), rows)
 
     def column_sums(self, names: list[str], rows: Ints) -> Hashes:
-        """Of shape (2, columns): each column's cells summed against the target's values, and its ranks."""
+        """Each column's hashes, summed with weights from the target's value and rank; shape (2, columns)."""
         rows = np.sort(rows)
-        weights = np.stack([mix(check + GOLDEN) | np.uint64(1) for check in self._checks(rows)])
+        weights = np.stack([mix(check + GOLDEN) | np.uint64(1) for check in self._target_codes_of(rows)])
         sums = [weights @ mix(self.part.cells[name].take(rows).codes() + GOLDEN) for name in names]
         return np.array(sums, np.uint64).reshape(-1, 2).T
 
@@ -196,12 +200,14 @@ class KeyedSource:
     def _rank_edges(self) -> Floats:
         return np.quantile(self.target[self.part.kept], np.arange(1, _RANKS) / _RANKS, method="lower")
 
-    def _checks(self, rows: Ints) -> tuple[Hashes, Hashes]:
+    def _target_codes_of(self, rows: Ints) -> tuple[Hashes, Hashes]:
+        """Each row's rounded target, and the number of its quantile band."""
         target = self.target[rows]
         return _rounded(target), band_of(self._rank_edges, target).astype(np.uint64)
 
     def _keys(self, covered: dict[str, Hashes], rows: Ints) -> dict[str, Hashes]:
-        value, rank = self._checks(rows)
+        """Whole keys: each hash in the upper bits, and its mix with the row's target in the lower ones."""
+        value, rank = self._target_codes_of(rows)
         keys = {}
         for kind, hashes in covered.items():
             upper = hashes & COVERED
@@ -223,17 +229,17 @@ class KeyedSource:
         return dict(zip(PARTS, mix(sums), strict=True))
 
     @cached_property
-    def _course(self) -> _Course:
+    def _moves(self) -> _Moves:
         labelled = np.flatnonzero(~np.isnan(self.target))
         target, steps = self.target[labelled], np.zeros(len(labelled), np.uint8)
         for back in range(_REACH, 0, -1):
             later, earlier = target[back:], target[:-back]
             steps[back:] = steps[back:] * 4 + (later > earlier) + 2 * (later < earlier).astype(np.uint8)
-        return _Course(labelled, steps, [np.cumsum(steps & 3 == way, dtype=np.int32) for way in (1, 2)])
+        return _Moves(labelled, steps, [np.cumsum(steps & 3 == way, dtype=np.int32) for way in (1, 2)])
 
     def _runs(self, rows: Ints) -> dict[str, Hashes]:
-        """Runs pass over rows without a target, and not over those that a filter leaves out."""
-        labelled, steps, turns = self._course
+        """The `run` and `pattern` hashes. A run skips rows without a target, but not filtered ones."""
+        labelled, steps, turns = self._moves
         ends = labelled.searchsorted(rows)
 
         # Any two files that are sorted by their target share runs, so one must both rise and fall.
@@ -252,19 +258,21 @@ def _codes(values: Values) -> Hashes:
 
 
 def _rounded(numbers: Floats) -> Hashes:
+    """A code for each number that is the same for numbers that agree to about three digits."""
     # The shift by a third of a step keeps round numbers away from the steps' edges.
     single = number_codes(numbers) & np.uint64(0xFFFF_FFFF)
     return (single + np.uint64((1 << _DROPPED_BITS) // 3)) >> np.uint64(_DROPPED_BITS)
 
 
 def _rounded_cells(cells: Cells) -> Hashes:
-    """0 for a gap."""
+    """A hash of each cell, with numbers rounded; 0 for a missing value."""
     is_number = ~np.isnan(cells.numbers)
     return mix(np.where(is_number, _rounded(cells.numbers) + GOLDEN, cells.words))
 
 
 def _tie_rate(codes: Hashes) -> float:
     """How often two different rows have the same code. Half a tie is added, as none may have been seen."""
+    # Ledgers hold this figure, so it cannot become `chance_of_agreeing`, which draws with replacement.
     counts = np.unique(codes, return_counts=True)[1]
     return float(counts @ (counts - 1) + 1) / (len(codes) * (len(codes) - 1) + 1)
 

@@ -1,7 +1,12 @@
-"""A study's live model: the last that passed a test that was not exploratory, or its refit.
+"""Finding a study's live model. The ledger says which model it is, and the study's folder holds its files.
 
-The ledger says which model that is, and the study's folder holds its files. Only telling apart two studies
-of one name needs a heavy library.
+1. A study's tests are those in its folder, and others with its name and some of its rows (`own_scorings`).
+2. The live test is the last of them that passed and was not exploratory (`last_passed`).
+3. A result that was altered may be that one, so it stops the search (`_refuse_altered_results`).
+4. The live model is that test's frozen model, or its refit if there is one (`model_of`).
+5. If its files are gone, no older model takes its place.
+
+Only telling apart two studies of one name needs a heavy library.
 """
 
 from collections.abc import Iterable, Sequence
@@ -27,6 +32,8 @@ if TYPE_CHECKING:
 
 
 class TestedModel(NamedTuple):
+    """A model's folder, with the chain of the test that scored it or the model that it refits."""
+
     chain: Chain  # of the test
     folder: Path  # of the model: that chain's `freeze`, or a `refit`
 
@@ -65,18 +72,18 @@ def own_scorings(study: Study, known: Sequence[Scoring]) -> list[Scoring]:
 def last_passed(study: Study, history: Sequence[Scoring]) -> Scoring | None:
     """The latest of these tests that passed and was not exploratory."""
     _refuse_altered_results(study, history)
-    for scoring in reversed(history):
-        if scoring.result is None or scoring.claim.ruling.standing == "exploratory":
-            continue
-        passed = scoring.result.passed
-        if passed is None:  # which ledgers did not record before format 3
-            chains = _chains_of(study, scoring.claim)
-            if not chains:
-                raise _missing(study, scoring, "the test that may have made a model live")
-            passed = chains[-1].result(Step.TEST, TestResult).evaluation.passed
-        if passed:
-            return scoring
-    return None
+    return next((scoring for scoring in reversed(history) if _went_live(study, scoring)), None)
+
+
+def _went_live(study: Study, scoring: Scoring) -> bool:
+    if scoring.result is None or scoring.claim.ruling.standing == "exploratory":
+        return False
+    if scoring.result.passed is not None:
+        return scoring.result.passed
+    # Before format 3, only the study's folder recorded whether a test passed.
+    if not (chains := _chains_of(study, scoring.claim)):
+        raise _missing(study, scoring, "the test that may have made a model live")
+    return chains[-1].result(Step.TEST, TestResult).evaluation.passed
 
 
 def model_of(study: Study, scoring: Scoring) -> TestedModel:
@@ -125,7 +132,7 @@ def tested_model(folder: Path, model: Manifest) -> TestedModel | None:
 
 
 def labelled(frozen: "Frozen", folder: Path, model: Manifest) -> "Frozen":
-    """The model of a `freeze` or `refit` folder, marked if its study shows an exploratory test of it."""
+    """The model of a `freeze` or `refit` folder, labelled exploratory if its study shows such a test."""
     for chain in filter(_is_of_its_test, chains_behind(folder, model)):
         if chain.result(Step.TEST, TestResult).receipt.standing == "exploratory":
             return replace(frozen, recipe=frozen.recipe.model_copy(update={"exploratory": True}))
@@ -171,13 +178,13 @@ def _is_of_its_test(chain: Chain) -> bool:
 
 
 def _with_tested_model(chains: Iterable[Chain]) -> list[Chain]:
-    """Those that hold a test and the model that it scored, intact. Any that also hold its rows come last."""
+    """The chains that hold a test and its model intact. Those that also hold its rows come last."""
     holding = [chain for chain in filter(_is_of_its_test, chains) if chain.alone(Step.FREEZE).state == "done"]
     return sorted(holding, key=lambda chain: chain.link(Step.TEST).state == "done")
 
 
 def _refuse_altered_results(study: Study, history: Sequence[Scoring]) -> None:
-    """A result that cannot be read may be the live model's, if no later one in the folder passed."""
+    """Raises `ChainError` for an altered result, unless a later one in the folder went live."""
     counted = {scoring.claim.nonce for scoring in history}
     for chain in (study.chain, *reversed(study.kept)):
         _refuse_altered(chain, Step.TEST)

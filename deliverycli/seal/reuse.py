@@ -1,4 +1,13 @@
-"""What each earlier test and look means for a study's test rows."""
+"""Judging what each earlier test and look means for a study's test rows. `ledger.rule` then decides.
+
+1. A test counts by the share of these test rows that were in any of its splits.
+2. A blind export of test inputs does not count, and is only stated.
+3. The study's own select and export do not count, as its split kept their rows apart from the test. A select
+   does count if the test rows came ready-made.
+4. The study's own `predict` of sealed rows counts for all of them.
+5. Any other look counts by the share of the test rows that it held.
+6. A look by `monitor` is harmless unless a choice has changed since, or its rows have been deleted.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -25,6 +34,8 @@ from deliverycli.wording import listing
 
 @dataclass(frozen=True)
 class PriorUse:
+    """An earlier test or look, with what it means for these test rows."""
+
     reuse: Reuse
     overlap: Overlap
     look: Look | None = None
@@ -41,6 +52,8 @@ class PriorUse:
 
 @dataclass
 class Matcher:
+    """Compares one study's rows with earlier tests and looks."""
+
     study: Study
     keys: SealedKeys
     splits: Callable[[], Splits]  # called only if something of format 1 has to be compared
@@ -50,6 +63,7 @@ class Matcher:
         return Format1Rows(self.study.protocol, self.splits())
 
     def scored(self, earlier: Claim) -> PriorUse:
+        """Rule 1: what an earlier claim means for the test rows."""
         data = self.study.protocol.data
         is_random = isinstance(data, Files) and not data.test_path and not self.study.protocol.time
         if not isinstance(earlier.rows, Format1Fingerprints):
@@ -71,39 +85,58 @@ class Matcher:
         return overlap([self.keys.rows.development], known).any_target > SMALL_SHARE
 
     def looked_at(self, looks: Iterable[Look]) -> Iterator[PriorUse]:
-        """A study's own development rows count only if its test rows came ready-made."""
-        test, data = self.keys.rows.test, self.study.protocol.data
-        is_ready_made = isinstance(data, Files) and bool(data.test_path)
-        for look in looks:
-            is_own = look.beside == test.digest
-            if look.step == "blind" or (is_own and look.step == "export"):
-                continue
-            if is_own and look.step == "select" and not is_ready_made:
-                continue
-            is_same = is_own and look.step == "predict"
-            share = 1.0 if is_same else overlap([test], [look.sketch]).any_target
+        """What each look that counts means for the test rows, including those that format 1 noted."""
+        for look in filter(self._counts, looks):
+            share = self._share_seen(look)
             found = Overlap(study=look.study, date=look.date, rows=self._rows(share), step=look.step)
             if look.choices is None:
                 yield PriorUse(reuse_by_look(share, disclosed=look.disclosure is not None), found, look)
             elif share:
-                changed = tuple(changed_since(look, self.study))
-                if not changed and look.as_declared and self._lacks_rows_of(look):
-                    changed = ("the set of monitored rows in the data",)
+                changed = self._chosen_since(look)
                 yield PriorUse(reuse_by_monitoring(share, bool(changed)), found, look, changed)
-        # An analyst has no test rows to compare with what format 1 noted.
-        for use in LocalState().format_1_looks() if test.samples else ():
-            if may_hold(use.sketch, self.keys.header.columns):
-                share = self.format_1_rows.looked_at(use.sketch, is_ready_made)
-                found = Overlap(study=use.study, date=use.date, rows=self._rows(share), step=use.step)
-                yield PriorUse(reuse_by_look(share, disclosed=False), found)
+        yield from self._format_1_looks()
 
     def exported(self, looks: Iterable[Look]) -> str | None:
-        """When these test rows' inputs first went to an outsider, which costs no standing."""
+        """The date on which these test rows' inputs first went to an outsider, if they did."""
         test = self.keys.rows.test
         for look in (look for look in looks if look.step == "blind"):
             if look.beside == test.digest or overlap([test], [look.sketch]).any_target > SMALL_SHARE:
                 return look.date
         return None
+
+    @property
+    def _is_ready_made(self) -> bool:
+        return isinstance(self.study.protocol.data, Files) and bool(self.study.protocol.data.test_path)
+
+    def _counts(self, look: Look) -> bool:
+        """Rules 2 and 3: whether a look can cost the test anything."""
+        if look.beside != self.keys.rows.test.digest:
+            return look.step != "blind"
+        return self._is_ready_made if look.step == "select" else look.step not in ("blind", "export")
+
+    def _share_seen(self, look: Look) -> float:
+        """Rules 4 and 5: the share of the test rows that a look held."""
+        test = self.keys.rows.test
+        is_own_prediction = look.step == "predict" and look.beside == test.digest
+        return 1.0 if is_own_prediction else overlap([test], [look.sketch]).any_target
+
+    def _chosen_since(self, look: Look) -> tuple[str, ...]:
+        """Rule 6: the names of the choices that were made after a look by `monitor`."""
+        if changed := changed_since(look, self.study):
+            return tuple(changed)
+        return (
+            ("the set of monitored rows in the data",)
+            if look.as_declared and self._lacks_rows_of(look)
+            else ()
+        )
+
+    def _format_1_looks(self) -> Iterator[PriorUse]:
+        # Under a custodian's seal, the analyst has no test rows to compare.
+        for look in LocalState().format_1_looks() if self.keys.rows.test.samples else ():
+            if may_hold(look.sketch, self.keys.header.columns):
+                share = self.format_1_rows.looked_at(look.sketch, self._is_ready_made)
+                found = Overlap(study=look.study, date=look.date, rows=self._rows(share), step=look.step)
+                yield PriorUse(reuse_by_look(share, disclosed=False), found)
 
     def _lacks_rows_of(self, look: Look) -> bool:
         """Whether over `SMALL_SHARE` of a look's rows are in no split, as when bad days were deleted."""
@@ -117,7 +150,7 @@ class Matcher:
         return int(np.count_nonzero(~among(sought, known))) > SMALL_SHARE * len(sought)
 
     def _all_keys(self, earlier: Claim) -> Fingerprints | None:
-        """Those of a custodian's claim: from this machine's note if it made the claim, else by the key."""
+        """The full keys of a custodian's claim, from this machine's note or by decrypting; else None."""
         if earlier.encrypted_rows is None:
             return None
         if noted := noted_keys(earlier):
