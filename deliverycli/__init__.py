@@ -46,7 +46,8 @@ def run(
     exploratory: bool = False,
     disclose: str | None = None,
 ) -> "NotebookReport":
-    """As `deliverycli run`, and returns the report. `final` also scores the test rows, once.
+    """Runs a study as `deliverycli run` does, and returns the report. `final` also scores the test rows,
+    once.
 
     Where the command would not exit with 0, it raises a `deliverycli.errors.Failure`. That of a failed audit
     or requirement has the report as its `report`.

@@ -20,9 +20,9 @@ from deliverycli.errors import Bug, DiskError, Failure, UsageError
 if TYPE_CHECKING:
     from multiprocessing.process import BaseProcess
 
-INTERRUPTED = 130
-READER_GONE = 141
-SECONDS_TO_TIDY = 1
+INTERRUPTED = 130  # as a shell reports SIGINT
+READER_GONE = 141  # and SIGPIPE
+SECONDS_TO_TIDY = 1  # after an interrupt, before the process is ended
 
 
 def execute(arguments: Sequence[str]) -> int:
@@ -102,7 +102,7 @@ def _workers() -> list["BaseProcess"]:
 
 
 def _reserve_standard_output() -> None:
-    """Whatever a library or a user's estimator prints goes to standard error, even from C."""
+    """Sends whatever a library or an estimator prints, even from C, to standard error."""
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:  # closed, as by some daemons
             setattr(sys, name, Path(os.devnull).open("w"))  # noqa: SIM115
@@ -112,7 +112,7 @@ def _reserve_standard_output() -> None:
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
-    """Every write is safe against a kill, so there is no need to wait for a thread that is busy."""
+    """Raises `KeyboardInterrupt`, and soon ends the process anyway, as every write is safe from a kill."""
     threading.Timer(SECONDS_TO_TIDY, _abandon).start()
     raise KeyboardInterrupt
 

@@ -208,7 +208,7 @@ class Session:
         return gather(self.study).model_dump(mode="json")
 
     def _name_next(self, by_steps: bool = True) -> None:
-        """`run --final` follows `run`: it also reports, and spares the rows if the baseline won."""
+        """Shows the next command. After `run` that is `run --final`, unless the user goes `by_steps`."""
         if self.terminal.as_json or not (command := status.next_command(self.study)):
             return
         from deliverycli.cli.layout import unbroken

@@ -127,7 +127,7 @@ def bar(console: "Console", label: str, total: int | None) -> Iterator[Advance]:
 
 @contextmanager
 def log_lines(log: TextIO, label: str, total: int | None) -> Iterator[Advance]:
-    """A plain line now and then, and none for quick work."""
+    """Reports progress by a plain line now and then, and by none for quick work."""
     amounts: list[int] = []
     started, finished = time.monotonic(), threading.Event()
 

@@ -63,13 +63,11 @@ def evaluate(
     intervals: Intervals,
     fitted_range: Range,
     jobs: int,
-    widen: bool = True,
     fixed: FixedSlices | None = None,
     foreseen_width: float | None = None,
 ) -> Evaluation:
     """Everything that the protocol's `test` section declares; `explore` is no part of it.
 
-    Without `widen`, the confidence intervals make no allowance for heavy tails, as in format 1.
     `foreseen_width` is that of the score's interval, by the outlook.
     """
     rows, observed, predicted = predictions.rows, predictions.observed(protocol), predictions.predicted
@@ -88,7 +86,7 @@ def evaluate(
 
     with ThreadPoolExecutor(jobs) as pool:
         everyone = [predicted, *predictions.rivals.values()]
-        resampled = pool.submit(spreads, metric, observed, everyone, units, plan, widen, loss)
+        resampled = pool.submit(spreads, metric, observed, everyone, units, plan, loss=loss)
         measured = pool.submit(measure, intervals, observed, predicted, rows.frame, loss)
         sliced = pool.submit(lambda: (slicer.declared(fixed), slicer.score(fixed.weak)))
         whole, inside_range, outside_range = pool.map(
@@ -114,9 +112,8 @@ def evaluate(
     slices, weak_segments = sliced.result()
 
     own = estimate(whole[metric], whole.undefined.get(metric), scores, resampling)
-    if widen:
-        latest = latest_score(metric, observed, predicted, units, loss) if by == "time block" else None
-        own = with_worse_end(metric, own, resampling, foreseen_width, latest)
+    latest = latest_score(metric, observed, predicted, units, loss) if by == "time block" else None
+    own = with_worse_end(metric, own, resampling, foreseen_width, latest)
 
     evaluation = Evaluation(
         n=len(rows),

@@ -22,7 +22,7 @@ class Rounding(Record):
 
 
 class View(Record):
-    """A way to give each row a key. Several views, each blind to some edit, together know a re-saved row."""
+    """A way to give each row a key. Each view ignores some edit, so together they know a re-saved row."""
 
     columns: Annotated[tuple[str, ...], Field(min_length=1)]
     has_target: bool

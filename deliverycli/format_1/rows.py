@@ -37,14 +37,15 @@ from deliverycli.store.splits import FILES
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
-_GAP = 0x7FC00000
+_MISSING = 0x7FC00000  # the bits of a single-precision NaN
 _HALF = np.uint64(32)
 _STRAY_WORDS = 0.1  # a column with no more than this share of words was one of numbers
 _TRUTHS = hash_texts(pa.array(["true", "yes", "t", "y", "false", "no", "f", "n"])).astype(np.uint32)
-_STANDARD_ERRORS = 4
-_USELESS_CHANCE = 0.9
-_FEWEST_SEEN = 10
-_TEST_CELLS, _FEWEST_ROWS = 4_000_000, 2_000  # the order of the test rows was taken from an even sample
+_STANDARD_ERRORS = 4  # by which matches must exceed chance
+_USELESS_CHANCE = 0.9  # a view that unrelated rows match more often tells nothing
+_FEWEST_SEEN = 10  # test rows that a sketch must be expected to hold
+_TEST_CELLS = 4_000_000  # the order of the test rows was taken from an even sample of this size
+_FEWEST_ROWS = 2_000  # and of at least this many rows
 
 
 def may_hold(sketch: ViewSketch, columns: Sequence[str]) -> bool:
@@ -110,7 +111,7 @@ class Format1Rows:
         return max(self._shares(sketch, "test"))
 
     def splits_digest(self, summary: DataSummary) -> str:
-        """What a claim's procedure held under `splits`."""
+        """The digest of the splits, as a claim of format 1 holds it."""
         test = self._splits["test"]
         total, most = _rows(test), max(_FEWEST_ROWS, _TEST_CELLS // len(test))
         picked = np.arange(min(total, most)) * total // min(total, most)
@@ -123,7 +124,7 @@ class Format1Rows:
         return next((_digest(view, pairs, *(self._splits[name] for name in splits)) for view in whole), None)
 
     def _shares(self, sketch: ViewSketch, split: SplitName) -> tuple[float, float]:
-        """Under the best view with the target, and under the most exacting one without."""
+        """The share of a split found by the best view with the target, and by the strictest one without."""
         pairs = _paired(sketch.columns, self._columns)
         shares: dict[bool, list[float]] = {True: [], False: []}
         for sample in sketch.samples:
@@ -174,6 +175,7 @@ def _positions_of(stored: Hashes, source: Hashes) -> NDArray[np.intp]:
 
 
 def _beyond_chance(sought: NDArray[np.uint32], known: NDArray[np.uint32], chance: float) -> float:
+    """The share of sought keys that are known, less chance; 0 unless a z-test finds it significant."""
     if not len(sought) or not len(known):
         return 0.0
     excess = float(np.isin(sought, known).mean()) - chance
@@ -197,6 +199,7 @@ def _paired(earlier: Sequence[str], current: Sequence[str]) -> dict[str, str]:
 
 
 def _coded(cells: Cells) -> NDArray[Any]:
+    """A column as format 1 coded it: single precision for numbers and truths, else 32-bit hashes."""
     with np.errstate(over="ignore"):
         numbers = one_spelling(cells.numbers.astype(np.float32))
     is_word, is_number = cells.words != 0, ~np.isnan(numbers) & (cells.words == 0)
@@ -218,6 +221,7 @@ def _digest(view: View, pairs: dict[str, str], *splits: Arrays) -> str | None:
 
 
 def _keys(view: View, pairs: dict[str, str], cells: Arrays) -> Hashes:
+    """A multiply-and-xorshift hash of each row's cells under a view."""
     roundings = {position: rounding for rounding, positions in view.roundings for position in positions}
     keys = np.full(_rows(cells), _multiplier(-1))
     for position, name in enumerate(view.columns):
@@ -234,6 +238,7 @@ def _multiplier(position: int) -> np.uint64:
 
 
 def _codes(values: NDArray[Any], rounding: Rounding | None) -> NDArray[np.uint32]:
+    """The bits of each value, rounded if the view asks for that."""
     if values.dtype != np.float32:
         return values
     codes = values.view(np.int32)
@@ -243,7 +248,7 @@ def _codes(values: NDArray[Any], rounding: Rounding | None) -> NDArray[np.uint32
             (np.abs(values) + floor).view(np.int32) + np.int32((1 << dropped) // 3) - floor.view(np.int32)
         )
         codes = (shifted >> dropped) * ((codes >> 31) | 1)
-    return np.where(np.isnan(values), np.int32(_GAP), codes).view(np.uint32)
+    return np.where(np.isnan(values), np.int32(_MISSING), codes).view(np.uint32)
 
 
 def development_frames(freeze_folder: Path, freeze: Manifest) -> list[pd.DataFrame] | None:

@@ -57,7 +57,7 @@ def encode(body: Body, last: Entry | None) -> bytes:
 
 
 def decode(content: bytes, place: str) -> Entry:
-    """Raises `LedgerError` unless every byte is as it was written. `place` names the file."""
+    """Parses an entry, or raises `LedgerError` if any byte has changed. `place` names the file."""
     opening = _OPENING.match(content)
     if not opening or len(content) > MAX_BYTES:
         raise damaged(f"{place} is not a ledger entry")
@@ -80,6 +80,7 @@ def decode(content: bytes, place: str) -> Entry:
 
 
 def decode_next(content: bytes, last: Entry | None, place: str) -> Entry:
+    """Parses an entry that must follow `last` in the hash chain."""
     entry = decode(content, place)
     expected = (last.number + 1, last.digest) if last else (0, None)
     if (entry.number, entry.previous) != expected or isinstance(entry.body, Start) != (last is None):
@@ -125,7 +126,7 @@ class Scoring:
 
 
 def scorings(ledger: Sequence[Entry], elsewhere: Sequence[Entry] = ()) -> list[Scoring]:
-    """Oldest first. A claim that stands in several ledgers counts once."""
+    """The claims in these entries with their results, oldest first and each once."""
     entries = [*ledger, *elsewhere]
     results = {e.body.claim: e.body for e in reversed(entries) if isinstance(e.body, Result)}
     found: dict[str, Scoring] = {}

@@ -26,7 +26,7 @@ def as_ledger_error(action: str, path: Path) -> Iterator[None]:
 
 
 def expanded(path: str) -> Path:
-    """With the home folder that a leading `~` stands for."""
+    """The path with a leading `~` replaced by the home folder."""
     try:
         return Path(path).expanduser()
     except RuntimeError:
@@ -45,7 +45,7 @@ def _link_unless_taken(scratch: Path, path: Path) -> None:
 
 
 def _make_folder(path: Path) -> None:
-    """A new folder is open to those who may use its parent, whatever the umask."""
+    """Creates a folder that is open to those who may use its parent, whatever the umask."""
     try:
         path.mkdir(parents=True)
     except FileExistsError:
@@ -61,7 +61,7 @@ def _make_folder(path: Path) -> None:
 
 
 def _share_with_readers(file: Path) -> None:
-    """Leaves it to the folder to keep people out, since its readers need not be in the file's group."""
+    """Lets all who can read the folder read the file, as they need not be in its group."""
     folder = file.parent.stat().st_mode
     if folder & (stat.S_IRGRP | stat.S_IROTH):
         others_only_pass = folder & stat.S_IXOTH and not folder & stat.S_IROTH

@@ -24,7 +24,9 @@ TIMEOUT_SECONDS = 300
 GitConfig = list[tuple[str, str]]
 
 _REMOTE = "deliverycli"
-_THEIRS, _OURS, _OFFERED = f"refs/heads/{BRANCH}", f"refs/remotes/{_REMOTE}/{BRANCH}", "refs/heads/offered"
+_THEIRS = f"refs/heads/{BRANCH}"  # the ledger, at the remote
+_OURS = f"refs/remotes/{_REMOTE}/{BRANCH}"  # the cache's copy of it
+_OFFERED = "refs/heads/offered"  # the commit that is about to be pushed
 _HASHES = {40: "sha1", 64: "sha256"}  # by the length of an object's name
 _OVERRIDES = {
     f"remote.{_REMOTE}.fetch": f"+{_THEIRS}:{_OURS}",
@@ -115,7 +117,7 @@ class GitBranch:
 
     @cached_property
     def _identity(self) -> list[str]:
-        """A commit's lines for whoever would commit in the checkout. A CI job may have nobody."""
+        """The author and committer lines of whoever would commit in the checkout. A CI job may have nobody."""
         author, committer = (
             _output("-C", str(self._base), "var", f"GIT_{role}_IDENT").rpartition(">")[0]
             for role in ("AUTHOR", "COMMITTER")
@@ -130,7 +132,7 @@ class GitBranch:
     @cached_property
     def _added_config(self) -> GitConfig:
         own = [*((f"remote.{_REMOTE}.{key}", value) for key, value in self._remote), *_OVERRIDES.items()]
-        lent = _beyond(self._checkout_config, _config(f"--git-dir={self._cache}", added=own))
+        lent = _not_yet_read(self._checkout_config, _config(f"--git-dir={self._cache}", added=own))
         return [*(setting for setting in lent if _TRANSPORT.match(setting[0])), *own]
 
     def _prepare_cache(self) -> None:
@@ -185,8 +187,8 @@ def _config(*place: str, added: GitConfig | None = None) -> GitConfig:
     return [(key, value if has_value else "true") for key, has_value, value in parts]
 
 
-def _beyond(config: GitConfig, already_read: GitConfig) -> Iterator[tuple[str, str]]:
-    """Each key's values from the first that git has not read: a header given twice would be sent twice."""
+def _not_yet_read(config: GitConfig, already_read: GitConfig) -> Iterator[tuple[str, str]]:
+    """The settings that git has not read already, since a header given twice would be sent twice."""
     read = defaultdict(list)
     for key, value in already_read:
         read[key].append(value)
@@ -205,7 +207,7 @@ def _output(*arguments: str, added: GitConfig | None = None) -> str:
 def _run(
     *arguments: str, stdin: bytes = b"", added: GitConfig | None = None
 ) -> subprocess.CompletedProcess[bytes]:
-    """`added` goes through the environment, which unlike a command line shows no token to other users."""
+    """Runs git. The `added` settings go through the environment, which hides a token from other users."""
     env = {name: value for name, value in os.environ.items() if not _CHECKOUT_VARIABLES.fullmatch(name)}
     env["GIT_TERMINAL_PROMPT"] = "0"
     if added is not None:

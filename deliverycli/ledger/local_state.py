@@ -41,6 +41,8 @@ R = TypeVar("R", bound=Record)
 
 
 class LocalState:
+    """This machine's folder of ledgers and notes."""
+
     def __init__(self) -> None:
         named = os.environ.get(HOME_VARIABLE)
         self.path = expanded(named).absolute() if named else platformdirs.user_state_path("deliverycli")
@@ -48,7 +50,7 @@ class LocalState:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """One command at a time decides here, whichever ledgers they name."""
+        """Holds the machine's lock, so that one command at a time decides, whichever ledger it names."""
         from filelock import FileLock
 
         lock = FileLock(self.path / ".lock")
@@ -73,7 +75,7 @@ class LocalState:
         return Log(storage, Folder(self._folder_for("copies", storage)), study.command("ledger create"))
 
     def read(self, study: Study, log: Log) -> list[Entry]:
-        """Reading a shared ledger updates this machine's copy; the local one may be read-only."""
+        """A ledger's entries. Only a shared one takes the lock, since reading it updates this machine's copy."""
         with self.locked() if is_shared(study) else nullcontext():
             return log.read()
 
@@ -138,7 +140,7 @@ def _cause(failure: LedgerError) -> str:
 
 
 def write_note(folder: Path, name: str, note: Record) -> None:
-    """The first note of a name stands."""
+    """Writes a note, unless one of that name exists."""
     if not (path := folder / f"{name}.json").exists():
         with as_ledger_error("write to", folder):
             folder.mkdir(parents=True, exist_ok=True)

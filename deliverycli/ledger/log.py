@@ -140,10 +140,10 @@ def _place(name: str, storage: Storage) -> str:
 
 
 def _entry_names(storage: Storage) -> list[str]:
-    # A folder's listing can skip a file that is added meanwhile, so a gap is believed the second time.
+    # A folder's listing can skip a file that is added meanwhile, so a hole is believed the second time.
     for _ in range(2):
         names = sorted(filter(ENTRY_NAME.fullmatch, storage.names()))
-        gaps = [entry_name(number) for number, name in enumerate(names) if name != entry_name(number)]
-        if not gaps:
+        absent = [entry_name(number) for number, name in enumerate(names) if name != entry_name(number)]
+        if not absent:
             return names
-    raise damaged(f"{_place(gaps[0], storage)} is missing")
+    raise damaged(f"{_place(absent[0], storage)} is missing")

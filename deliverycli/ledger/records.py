@@ -104,6 +104,7 @@ class Procedure(Record):
     tolerance: float
 
     def differences(self, other: "Procedure") -> list[str]:
+        """The names of what differs between two procedures; none if they are one result."""
         sections = self.settings | other.settings
         found = [f"`{name}`" for name in sections if self.settings.get(name) != other.settings.get(name)]
         if self.splits != other.splits:
@@ -114,8 +115,8 @@ class Procedure(Record):
 
     def _predicts_as(self, other: "Procedure") -> bool:
         tolerance = min(self.tolerance, other.tolerance)
-        gaps = (abs(mine - theirs) for mine, theirs in zip(self.checksums, other.checksums, strict=True))
-        return len(self.checksums) == len(other.checksums) and all(gap <= tolerance for gap in gaps)
+        errors = (abs(mine - theirs) for mine, theirs in zip(self.checksums, other.checksums, strict=True))
+        return len(self.checksums) == len(other.checksums) and all(error <= tolerance for error in errors)
 
 
 class Headline(Record):
@@ -130,7 +131,7 @@ class Headline(Record):
     compare: dict[str, tuple[float | None, float | None]] | None = if_set()
 
     def agrees_with(self, other: "Headline") -> bool:
-        """To within the last digits, which differ between machines."""
+        """Whether the figures are equal but for the last digits, which differ between machines."""
         mine, theirs = self._figures(), other._figures()
         slack = TOLERANCE * max(abs(value or 0.0) for value in mine)
         return (self.metric, self.n, len(mine)) == (other.metric, other.n, len(theirs)) and all(
@@ -198,6 +199,8 @@ class Ruling(Record):
 
 
 class Receipt(Ruling):
+    """A ruling, with the entry and ledger that hold it."""
+
     replay: bool = False  # the ledger already held this result
     date: str  # of the claim, such as "2025-03-31 14:05 UTC"
     entry: str  # the digest of the claim's entry
@@ -213,7 +216,7 @@ class Start(Record):
 
 
 class Claim(Record):
-    """Written before a test row is opened."""
+    """The entry that fixes a procedure for some test rows, written before any of them is opened."""
 
     kind: Literal["claim"] = "claim"
     date: str
@@ -237,7 +240,7 @@ class Claim(Record):
 
 
 class Sealing(Record):
-    """Written when a custodian seals test rows."""
+    """The entry that is written when a custodian seals test rows."""
 
     kind: Literal["sealing"] = "sealing"
     date: str
@@ -254,7 +257,7 @@ class AgainstPrevious(Record):
 
 
 class Result(Record):
-    """Written before the result is shown."""
+    """The entry with a claim's outcome, written before that is shown."""
 
     kind: Literal["result"] = "result"
     date: str

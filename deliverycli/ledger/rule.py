@@ -38,7 +38,7 @@ class Decision(Enum):
 
 
 def decide(precedent: Precedent, reuse: Reuse, asked: Standing) -> Decision:
-    """`reuse` is the worst of all earlier tests and looks; `asked` is what the command's flags ask for."""
+    """What a test may do, given the worst `reuse` of its rows and the standing that its flags ask for."""
     if precedent is Precedent.THIS_LEDGER:
         return Decision.REPLAY
     if precedent is Precedent.ANOTHER_LEDGER:
@@ -55,12 +55,12 @@ def decide(precedent: Precedent, reuse: Reuse, asked: Standing) -> Decision:
 
 
 def reuse_by_test(same_target: float, any_target: float) -> Reuse:
-    """From the shares of the test rows that a scored study held: with this target, and with any."""
+    """The reuse, from the shares of the test rows that a scored study held with this target and any."""
     return Reuse.SPENT if same_target > SMALL_SHARE else reuse_by_look(any_target, disclosed=False)
 
 
 def reuse_by_monitoring(share: float, chose_since: bool) -> Reuse:
-    """What was seen can flatter a test only through a choice that was made afterwards."""
+    """The reuse by `monitor`, which can flatter a test only through a later choice."""
     reuse = reuse_by_look(share, disclosed=False)
     return Reuse.MONITORED if reuse is Reuse.DOUBTFUL and not chose_since else reuse
 

@@ -79,7 +79,7 @@ class Predicted(Predictions):
     def baseline(self) -> Floats:
         return self.rivals[BASELINE]
 
-    def evaluate(self, study: Study, plan: Protocol | None = None, widen: bool = True) -> Evaluation:
+    def evaluate(self, study: Study, plan: Protocol | None = None) -> Evaluation:
         """By the study's own protocol, unless another `plan` is given."""
         frozen, freezing = load_frozen(study), study.result(Step.FREEZE, Freezing)
         width = freezing.outlook.width if freezing.outlook and plan is None else None
@@ -89,7 +89,6 @@ class Predicted(Predictions):
             frozen.intervals,
             frozen.range,
             study.jobs,
-            widen,
             freezing.fixed_slices,
             width,
         )

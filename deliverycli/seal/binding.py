@@ -16,9 +16,9 @@ from deliverycli.wording import listing
 
 
 def plan_digests(chain: Chain) -> dict[str, str]:
-    """Of the protocol's sections, and of what was frozen of each rival from outside the study."""
+    """A digest of each section of the frozen plan, and one of the rivals from outside the study."""
     freeze = chain.manifest(Step.FREEZE)
-    sections = {name: used.values for name, used in freeze.sections.items()}
+    sections = freeze.section_values
     outside = {name: digest for name, digest in freeze.files.items() if name.startswith(OUTSIDE)}
     is_bound = sections["test"].get("compare") and not chain.result(Step.FREEZE, Freezing).recorded_rival
     rivals = {"test.compare": value_sha256(outside)} if is_bound else {}
@@ -26,7 +26,7 @@ def plan_digests(chain: Chain) -> dict[str, str]:
 
 
 def section_digests(sections: Mapping[str, Any]) -> dict[str, str]:
-    """Leaves out what moves no number. What `data` does is seen in the values of the splits."""
+    """A digest of each section that can move a score. `data` is left to the digest of the splits."""
     plan: dict[str, Any] = {
         name: sections[name] for name in ("objective", "candidates", "selection", "test") if name in sections
     }
@@ -44,11 +44,12 @@ def without_units(columns: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def files_digest(chain: Chain) -> str:
+    """A digest of the files of the data and freeze steps."""
     return value_sha256([chain.manifest(step).files for step in (Step.DATA, Step.FREEZE)])
 
 
 def code_digest(chain: Chain, base: Path) -> str:
-    """Of the user's files that the frozen model and its rivals rest on, without line ends and comments."""
+    """A digest of the user's files that the model and its rivals rest on; `ChainError` if one is absent."""
     names = code_files(chain)
     if absent := [name for name in names if not (base / name).is_file()]:
         raise ChainError(
@@ -59,14 +60,15 @@ def code_digest(chain: Chain, base: Path) -> str:
 
 
 def essence_digest(base: Path, names: list[str]) -> str:
-    return value_sha256({name: sha256(_essence(base / name)) for name in names})
+    """A digest of the named files that ignores line ends, and Python's comments and blank lines."""
+    return value_sha256({name: sha256(_without_comments(base / name)) for name in names})
 
 
 def code_files(chain: Chain) -> list[str]:
     return chain.result(Step.FREEZE, Freezing).code(chain.manifest(Step.FREEZE))
 
 
-def _essence(path: Path) -> bytes:
+def _without_comments(path: Path) -> bytes:
     content = path.read_bytes().replace(b"\r\n", b"\n")
     if path.suffix != ".py":
         return content

@@ -26,7 +26,7 @@ def refuse_unless_blind(study: Study) -> None:
 
 
 def known_beforehand(protocol: Protocol) -> list[str]:
-    """What names a row and what a candidate may use. A column that is ignored might hold the outcome."""
+    """The columns to export: those that name a row or feed a candidate, and hold no outcome."""
     named = [*protocol.with_role("id", "group", "time", "feature"), *protocol.series, *protocol.side_inputs]
     # A target with a formula is given away by its terms, unless the candidates draw on them too.
     terms = set(protocol.ancestry([protocol.target])) - set(
@@ -37,7 +37,7 @@ def known_beforehand(protocol: Protocol) -> list[str]:
 
 
 def blind_inputs(study: Study) -> pd.DataFrame:
-    """Notes the export first. The rows lose their file's order, which may be that of the target."""
+    """Notes the export, then returns the test inputs, shuffled in case the file is sorted by target."""
     protocol, rows = study.protocol, sealed_keys(study).rows
     note_look(study, "blind", rows.test)
     note_look(study, "export", rows.development)

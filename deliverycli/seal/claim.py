@@ -116,9 +116,8 @@ class Claimant:
         )
 
         def recorded() -> list[Entry]:
-            return [
-                e for e in self._log.entries if isinstance(e.body, Result) and e.body.claim == result.claim
-            ]
+            entries = self._log.entries
+            return [e for e in entries if isinstance(e.body, Result) and e.body.claim == result.claim]
 
         if not recorded():
             with self._state.locked():
@@ -167,10 +166,11 @@ class Claimant:
         """The claim to append, by the module's rules in their order; None if there is none to write."""
         history = scorings(ledger, elsewhere)
         own = self._own(history, asked)
-        if own and own.in_ledger:
-            return None
-        past = self._compare(history, [*ledger, *elsewhere])
+        # Nothing else can matter to a replay, so nothing is compared.
+        past = _Past([], [], []) if own and own.in_ledger else self._compare(history, [*ledger, *elsewhere])
         decision = decide(_precedent(own, past), past.worst, asked.standing)
+        if decision is Decision.REPLAY:
+            return None
         if own and decision is Decision.CARRY_OVER:
             return own.claim
         self._refuse_used_rows(decision, past)
@@ -311,9 +311,11 @@ def _new_rows(study: Study) -> str:
 
 
 def _precedent(own: Scoring | None, past: _Past) -> Precedent:
-    """Whether a claim with this procedure stands in another ledger, and may be copied from there."""
+    """Where a claim with this very procedure stands already."""
     if own is None:
         return Precedent.NOWHERE
+    if own.in_ledger:
+        return Precedent.THIS_LEDGER
     rivals = [
         scoring.claim
         for scoring, _ in past.spent

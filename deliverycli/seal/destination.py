@@ -15,7 +15,7 @@ from deliverycli.store.study import Study
 
 
 def check_destination(study: Study, option: str, output: Path, hint: str, *inputs: Path) -> None:
-    """`inputs` are further files or folders that the command reads."""
+    """Raises `UsageError` if the output would lie in a study or a ledger, or over any of `inputs`."""
     studies = [study.folder, *study_folders(study.runs)]
     protected = [folder / name for folder in studies for name in (*Step, SCORED, LOOKS, TRIED)]
     protected += filter(None, [LocalState().path, shared_folder(study)])
@@ -27,7 +27,7 @@ def check_destination(study: Study, option: str, output: Path, hint: str, *input
 
 
 def _sources(study: Study) -> Iterator[str | None]:
-    """Those that the steps have read, and the data of steps that may not have run."""
+    """The paths of the files that the steps have read, or will read."""
     for step in Step:
         with suppress(Damaged):
             yield from read_manifest(study.folder / step).sources

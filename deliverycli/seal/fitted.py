@@ -32,7 +32,7 @@ class FittedRows(Record):
 
     @classmethod
     def from_frames(cls, frames: list[pd.DataFrame], columns: list[str]) -> "FittedRows":
-        """Any study that the model can be a rival in must have the `columns`."""
+        """The exact keys of two frames, by `columns` that any study with the model as a rival must have."""
         train, validation = (frame_hashes(frame, columns) for frame in frames)
         keys = np.sort(np.concatenate([train, validation]))
         sample = KeySample(rows=len(keys), keys=keys.astype("<u8").tobytes())
@@ -40,6 +40,7 @@ class FittedRows(Record):
         return cls(exact=_ExactKeys(columns=tuple(columns), sample=sample, usual=usual))
 
     def share_of_test_rows(self, study: Study) -> float:
+        """The share of a study's test rows that are among these rows."""
         if (exact := self.exact) is None:
             return overlap([unlocked_keys(study).rows.test], self.sketches).any_target
         own = sealed_hashes(study, exact.columns)

@@ -21,7 +21,7 @@ from deliverycli.ledger.records import Claim, Fingerprints
 from deliverycli.seal.records import TestResult
 from deliverycli.seal.results import claim_in, kept_entries, scored_chains
 from deliverycli.store.archive import kept_chains
-from deliverycli.store.chain import Chain
+from deliverycli.store.chain import RESTORE, Chain
 from deliverycli.store.manifest import Damaged, Manifest, read_manifest
 from deliverycli.store.steps import Step
 from deliverycli.store.stored import study_folder
@@ -195,10 +195,7 @@ def _refuse_altered_results(study: Study, history: Sequence[Scoring]) -> None:
 
 def _refuse_altered(chain: Chain, step: Step) -> None:
     if (link := chain.alone(step)).state == "altered":
-        raise ChainError(
-            "\n  ".join([f"the {step} step was altered.", *link.reasons]),
-            "Restore the study's files from a backup or from version control.",
-        )
+        raise ChainError("\n  ".join([f"the {step} step was altered.", *link.reasons]), RESTORE)
 
 
 def _missing(study: Study, scoring: Scoring, what: str) -> ChainError:

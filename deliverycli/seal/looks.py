@@ -1,4 +1,4 @@
-"""Noting what a study has seen and tried before its test, so that the claim can count it.
+"""Noting a study's looks (rows whose scores it saw without a test) and the models it tried, for the claim.
 
 Notes go to this machine's state, where they outlive `runs/`. Those that only the study itself needs go to
 its folder too, and travel with it. A shared ledger gets every look, so that other machines know of it.
@@ -24,7 +24,8 @@ from deliverycli.store.manifest import value_sha256
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
-LOOKS, TRIED = "looks", "tried"
+LOOKS = "looks"
+TRIED = "tried"
 
 _SPLIT_KEYS = ("sizes", "seed", "seeds", "key", "where", "test_from", "test_last", "path", "test_path")
 # A file's name changes no score. Which of the monitored rows it holds is checked by their keys.
@@ -63,7 +64,7 @@ def note_look(study: Study, step: LookStep, sketch: Sketch, disclosure: str | No
 
 
 def note_monitoring(study: Study, tested: Study, sketch: Sketch) -> None:
-    """Notes the study's plan at a look at these rows, which were read as the `tested` model's study did."""
+    """Notes that `monitor` scored these rows, with the choices that the study had made by then."""
     made, then = choices(study), choices(tested)
     look = Look(
         study=study.protocol.name,
@@ -147,6 +148,7 @@ def _tried_folders(study: Study) -> tuple[Path, Path]:
 
 
 def _identity(study: Study, candidate: Candidate) -> str:
+    """A digest of what a candidate is, whatever its name: its settings, columns and code."""
     protocol = study.protocol
     used = protocol.ancestry([*protocol.inputs_of(candidate), *protocol.with_role("target", "weight")])
     columns = without_units({name: study.sections["columns"][name] for name in used})
@@ -159,6 +161,7 @@ def _identity(study: Study, candidate: Candidate) -> str:
 
 
 def split_settings(study: Study, keys: SealedKeys) -> SplitSettings:
+    """The settings and roles that decide the study's split."""
     protocol, data = study.protocol, study.sections["data"]
     key: Sequence[str] = ()
     if isinstance(protocol.data, Files) and not protocol.data.key and not protocol.with_role("group", "time"):
@@ -171,7 +174,7 @@ def split_settings(study: Study, keys: SealedKeys) -> SplitSettings:
 
 
 def split_changes(study: Study, was: SplitSettings, now: SplitSettings) -> Iterator[str]:
-    """What to put back in order to get an earlier split again."""
+    """The lines that say what to put back in order to get an earlier split again."""
     if was.data != now.data:
         yield from describe_changes("data", was.data, now.data, study.document)
     for name, role in (now.roles | was.roles).items():

@@ -19,7 +19,7 @@ CHECKSUMS = 3  # of each predictor, the model's first
 
 
 def rehearse(study: Study) -> Procedure:
-    """A dry run of the test on validation rows, so that a fault shows before anything is claimed."""
+    """The study's procedure, from a dry run of the test on validation rows that shows any fault early."""
     validation = load_split(study, "validation")
     rows = validation.take(slice(None, None, -(-len(validation) // _ROWS)))
     sample = Predicted.of(study, rows, ("candidate", "frozen"))
@@ -42,6 +42,7 @@ def rehearse(study: Study) -> Procedure:
 
 
 def splits_digest(study: Study) -> str:
+    """A digest of the values in all three splits, or of a simulation's rules."""
     # Machines draw the same simulated rows but for their last bits, so those are known by their rules.
     if isinstance(study.protocol.data, Simulation):
         return value_sha256(study.sections["data"])
@@ -50,7 +51,7 @@ def splits_digest(study: Study) -> str:
 
 
 def _checksums(values: Floats) -> list[float]:
-    """Any one prediction moves every sum, and the sums are too few to give any away."""
+    """Fixed random projections of the predictions: any one moves them all, and none can be recovered."""
     stream = hashlib.shake_256(b"deliverycli probes").digest(CHECKSUMS * len(values))
     weights = np.frombuffer(stream, np.uint8).reshape(CHECKSUMS, -1) / 127.5 - 1
     return [float(total) for total in (weights * values).sum(axis=1)]

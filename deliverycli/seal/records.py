@@ -7,13 +7,15 @@ from deliverycli.evaluation.records import MEDIAN, Evaluation
 from deliverycli.ledger.records import Headline, Receipt
 from deliverycli.records import Record, stored_as
 
-CLAIM_ENTRY, RESULT_ENTRY = "ledger-claim.json", "ledger-result.json"
-ENCRYPTED, SEAL_RECORD = "test.sealed.age", "seal.json"
+CLAIM_ENTRY = "ledger-claim.json"
+RESULT_ENTRY = "ledger-result.json"
+ENCRYPTED = "test.sealed.age"
+SEAL_RECORD = "seal.json"
 FEWEST_SHOWN = 20  # rows behind any figure that goes back from a custodian
 
 
 class SealRecord(Record):
-    """Stands in the open for the analyst, and again inside the encrypted file, where it cannot be edited."""
+    """A custodian's terms, kept in the open for the analyst and again inside the encrypted file."""
 
     format: Literal[2] = 2
     key: str  # the custodian's public one

@@ -9,7 +9,7 @@ from deliverycli.store.study import Study
 
 
 def scored_chains(study: Study) -> list[Chain]:
-    """Those whose test step is intact, stale or not; oldest first."""
+    """The study's chains whose test step is intact, stale or not; oldest first."""
     chains = (*study.kept, study.chain)
     return [chain for chain in chains if chain.alone(Step.TEST).state in ("done", "stale")]
 

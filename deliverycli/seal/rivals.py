@@ -48,7 +48,7 @@ from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 from deliverycli.wording import count, listing
 
-_ROWS_TO_TRY = 1000
+_ROWS_TO_TRY = 1000  # validation rows, on which a frozen rival must work before it is accepted
 
 Kept = tuple[FixedRival, dict[str, bytes]]
 
@@ -71,7 +71,7 @@ def take_in(study: Study, rival: Rival, place: int, output: Output, own: OwnFile
 
 
 def take_again(original: Study, place: int, output: Output, own: OwnFiles) -> FixedRival:
-    """For a reviewer's replay: the study's own copy, which the claim binds."""
+    """Copies a rival from the original study's freeze step, for a reviewer's replay."""
     fixed = (original.result(Step.FREEZE, Freezing).rivals or ())[place - 1]
     own.add(fixed.code)
     for name in original.chain.manifest(Step.FREEZE).files:
@@ -81,7 +81,7 @@ def take_again(original: Study, place: int, output: Output, own: OwnFiles) -> Fi
 
 
 def check_rivals(study: Study) -> None:
-    """Before the claim. Under a custodian's seal it is the first time that the test rows are at hand."""
+    """Checks each outside rival against the test rows, which a custodian's seal hides until the test."""
     for rival in study.result(Step.FREEZE, Freezing).outside_rivals:
         if not rival.is_recorded:
             _check(study, rival, partial(read_kept, study, rival))
@@ -107,7 +107,7 @@ def is_previous_outdated(study: Study, known: Sequence[Scoring]) -> bool:
 
 
 def _previous(study: Study, fixed: FixedRival) -> Kept:
-    """The live model. For a test that is claimed already, it is the one that was live before that."""
+    """The live model as a rival. For a test that is claimed already, the one that was live before it."""
     known = known_scorings(study)
     claimed = _claimed(study, known)
     earlier = list(takewhile(lambda scoring: scoring is not claimed, own_scorings(study, known)))
@@ -169,6 +169,7 @@ def _named(study: Study, fixed: FixedRival, output: Output) -> Kept:
 
 
 def _frozen(study: Study, fixed: FixedRival, folder: Path) -> Kept:
+    """A rival and its files from a `freeze` or `refit` folder, once it has predicted some validation rows."""
     try:
         manifest = read_manifest(folder)
         if manifest.step not in (Step.FREEZE, Step.REFIT):
@@ -205,7 +206,7 @@ def _frozen(study: Study, fixed: FixedRival, folder: Path) -> Kept:
 
 
 def _has_met_test_rows(study: Study, refit: Path) -> bool:
-    """Until new rows come, it is the scored model that a study can be compared with, and not its refit."""
+    """Whether a refit was fitted on the study's test rows, so that the scored model must stand in."""
     try:
         met = FittedRows.model_validate_json(read_verified(refit, read_manifest(refit), FITTED))
     except Damaged:  # which is worded when the rival is read
@@ -230,7 +231,7 @@ def _folder_of(study: Study, fixed: FixedRival) -> Path:
 
 
 def _code_folder(study: Study, fixed: FixedRival, folder: Path, code: dict[str, str]) -> str:
-    """Where an estimator's modules and files lie as they were: beside this protocol, or beside its own."""
+    """The folder with an estimator's unchanged modules and files: this protocol's, or its own."""
     for base in (study.base, *folder.resolve().parents[2:3]):
         if all((base / name).is_file() and is_unchanged(base / name, code[name]) for name in code):
             return Path(os.path.relpath(base, study.base)).as_posix()
@@ -243,6 +244,7 @@ def _code_folder(study: Study, fixed: FixedRival, folder: Path, code: dict[str, 
 def _fitted_beside(
     study: Study, fixed: FixedRival, folder: Path, manifest: Manifest, recipe: Recipe
 ) -> FittedRows:
+    """The rows behind a model of format 1, which only the study around it can tell."""
     if (frames := development_frames(folder, manifest)) is None:
         raise DataError(
             f"the rival {fixed.name!r} was frozen by {RELEASE}, and does not say which rows it has met.",
@@ -254,6 +256,7 @@ def _fitted_beside(
 
 
 def _check(study: Study, rival: FixedRival, read: Callable[[str], bytes]) -> None:
+    """Refuses predictions with the wrong ids, and a model that was fitted or chosen on the test rows."""
     if rival.kind == "predictions":
         _check_ids(study, rival, unpack(read(PREDICTIONS))["ids"])
         return
@@ -271,7 +274,7 @@ def _check(study: Study, rival: FixedRival, read: Callable[[str], bytes]) -> Non
 
 
 def _check_ids(study: Study, rival: FixedRival, given: Hashes) -> None:
-    """Counts alone are told, since a test row's id is one of its values."""
+    """Refuses ids that are not exactly the test rows'. It gives only counts, as an id is a test value."""
     name = study.protocol.id
     wanted = sealed_id_keys(study)
     if repeats := len(wanted) - len(np.unique(wanted)):

@@ -119,7 +119,7 @@ def sealed_id_keys(study: Study) -> Hashes:
 
 
 def sealed_inputs(study: Study, columns: list[str]) -> pd.DataFrame:
-    """For a blind export alone, once it is noted."""
+    """The test rows' values in these columns. Only a blind export may call it, once that is noted."""
     return _test_rows(study).frame[columns]
 
 
@@ -138,6 +138,8 @@ def unlocked_keys(study: Study) -> SealedKeys:
 
 
 def sealed_keys(study: Study) -> SealedKeys:
+    """The keys that the data step stored. For format 1 they are worked out from the source."""
+
     def parse(content: bytes) -> SealedKeys:
         if study.chain.manifest(Step.DATA).format == 1:
             return SealedKeys.of(study.protocol, splits_in_source(study))
@@ -148,7 +150,7 @@ def sealed_keys(study: Study) -> SealedKeys:
 
 
 def splits_in_source(study: Study) -> Splits:
-    """The stored splits, found again in their source. Only format 1 needs more keys than a study keeps."""
+    """The stored splits, found again in their source, for comparing with what format 1 recorded."""
     if study.has_custodian:
         return unlock(study).dataset.selections
     if study.chain.manifest(Step.DATA).format > 1:

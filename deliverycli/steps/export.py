@@ -20,7 +20,7 @@ _NEW_FOLDER = "Name a new folder."
 
 
 def blind(study: Study, folder: Path) -> BlindExport:
-    """The development rows with their target, and the test rows without."""
+    """Writes the development rows with their target, and the test rows without."""
     protocol = study.protocol
     refuse_unless_blind(study)
     check_destination(study, "--blind", folder, _NEW_FOLDER)

@@ -22,7 +22,7 @@ _SIGNATURE_BYTES = 64
 
 
 def run(study: Study, file: Path, folder: Path | None = None) -> OnnxExport:
-    """The model in `folder`, or else the study's frozen one."""
+    """Exports the model in `folder`, or else the study's frozen one."""
     if not (find_spec("onnx") and find_spec("onnxruntime")):
         raise UsageError("--onnx needs an optional part of deliverycli.", how_to_install("onnx"))
     from deliverycli.exporting.inputs import OUTPUTS, Inputs, describe

@@ -14,7 +14,7 @@ from deliverycli.evaluation.range import learn_range, ranged_inputs
 from deliverycli.evaluation.records import Intervals
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.expressions.syntax import in_formula, names_in
-from deliverycli.models.estimator.user_code import declared_sources, recording_own_files
+from deliverycli.models.estimator.user_code import OwnFiles, declared_sources, recording_own_files
 from deliverycli.models.fit import FAMILY_WORK, fit_predictor, training_median
 from deliverycli.models.frozen import BACKGROUND, BASELINE, MODEL, RECIPE, Recipe, background_file
 from deliverycli.models.held_out import validation_predictions, winner_intervals
@@ -32,11 +32,11 @@ from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 from deliverycli.wording import count
 
-_ROWS_TO_COMPARE = 1000
+_ROWS_TO_COMPARE = 1000  # enough to tell two models apart by their predictions
 
 
 def run(study: Study, replayed: Study | None = None) -> Freezing:
-    """In a reviewer's replay, the outside rivals and the slices are those of the `replayed` study."""
+    """Writes the freeze step. A replay takes the outside rivals and the slices from the `replayed` study."""
     protocol, refit = study.protocol, study.protocol.selection.refit
     winner = protocol.candidate(study.result(Step.SELECT, Leaderboard).selected)
     rows = load_fitted(study, refit)
@@ -50,14 +50,7 @@ def run(study: Study, replayed: Study | None = None) -> Freezing:
     with study.publish(Step.FREEZE) as output, recording_own_files(study, frozen, output) as own:
         if _runs_own_code(study, *frozen):
             own.add(_read_while_selecting(study))
-        # Before any fit, so that a rival that is refused costs no time.
-        outside = {
-            rival.name: take_again(replayed, place, output, own)
-            if replayed
-            else take_in(study, rival, place, output, own)
-            for place, rival in enumerate(protocol.rivals.values(), 1)
-            if not rival.candidate
-        }
+        outside = _outside_rivals(study, replayed, output, own)  # first, so that a refusal costs no fit
         refitted = fit(study, winner, rows) if refit else None
         model, model_bytes = store(study, refitted, rows) if refitted else _as_selected(study)
         output.write(MODEL, model_bytes)
@@ -71,7 +64,7 @@ def run(study: Study, replayed: Study | None = None) -> Freezing:
         baseline, baseline_bytes = stored[protocol.baseline.name]
         output.write(BASELINE, baseline_bytes)
         rivals = [
-            outside.get(rival.name) or _kept(rival, place, *stored[rival.source], output)
+            outside.get(rival.name) or _write_rival(rival, place, *stored[rival.source], output)
             for place, rival in enumerate(protocol.rivals.values(), 1)
         ]
         output.write(FITTED, FittedRows.of(study).to_json())
@@ -81,6 +74,8 @@ def run(study: Study, replayed: Study | None = None) -> Freezing:
         output.write(RECIPE, recipe.to_json())
         baseline_name = _baseline_name(protocol, outside)
         median = partial(Predictor.from_bytes, bytes(baseline_bytes), baseline, study.base)
+        # On another CPU, two segments that are nearly as weak could change places.
+        slices = replayed.result(Step.FREEZE, Freezing).fixed_slices if replayed else fix_slices(study)
         freezing = Freezing(
             model=winner.name,
             baseline=baseline_name,
@@ -89,10 +84,7 @@ def run(study: Study, replayed: Study | None = None) -> Freezing:
             refit=refit,
             slices=tuple(protocol.test.slices),
             require=protocol.test.require,
-            # On another CPU, two segments that are nearly as weak could change places.
-            fixed_slices=replayed.result(Step.FREEZE, Freezing).fixed_slices
-            if replayed
-            else fix_slices(study),
+            fixed_slices=slices,
             rivals=tuple(rivals) or None,
             outlook=outlook(study, median, recipe.intervals, baseline_name),
             median=_plain_median(study, rows, baseline_name),
@@ -104,7 +96,7 @@ def run(study: Study, replayed: Study | None = None) -> Freezing:
 def recipe_of(
     study: Study, rows: Rows, model: Description, baseline: Description, intervals: Intervals
 ) -> Recipe:
-    """Of a model that was fitted on these rows."""
+    """The recipe of a model that was fitted on these rows: its columns, intervals and range."""
     protocol, summary = study.protocol, load_summary(study)
     inputs = protocol.watched_inputs(protocol.candidate(model.candidate.name))
     columns = with_levels(summary.resolved(protocol.columns), rows.frame)
@@ -121,15 +113,31 @@ def recipe_of(
     )
 
 
+def _outside_rivals(
+    study: Study, replayed: Study | None, output: Output, own: OwnFiles
+) -> dict[str, FixedRival]:
+    """Copies in the rivals that are not candidates, and returns them by name."""
+    outside = {
+        place: rival for place, rival in enumerate(study.protocol.rivals.values(), 1) if not rival.candidate
+    }
+    if replayed:
+        return {rival.name: take_again(replayed, place, output, own) for place, rival in outside.items()}
+    return {rival.name: take_in(study, rival, place, output, own) for place, rival in outside.items()}
+
+
 def _refuse_unfilled_rule(candidate: Candidate, rows: Rows, summary: DataSummary) -> None:
-    """A gap is filled from the fitted rows. With none to fill it from, any model would beat the rule."""
+    """Refuses a formula that needs a missing value filled, where no fitted row has a value."""
     if not isinstance(candidate, Formula):
         return
     for name in names_in(candidate.formula):
-        gaps = summary.splits["test"].columns[name].gaps
-        may_have_gaps = gaps or summary.custodian  # whose test rows cannot be counted here
-        if may_have_gaps and not rows.frame[name].count() and evaluate(candidate.formula, rows.frame).hasnans:
-            which = count(gaps, "test row") if gaps else "some rows"
+        missing = summary.splits["test"].columns[name].gaps
+        may_be_missing = missing or summary.custodian  # whose test rows cannot be counted here
+        if (
+            may_be_missing
+            and not rows.frame[name].count()
+            and evaluate(candidate.formula, rows.frame).hasnans
+        ):
+            which = count(missing, "test row") if missing else "some rows"
             raise CandidateError(
                 f"candidate {candidate.name!r} has no answer for {which}: they have a missing value, "
                 f"and no fitted row has a value for {name} to fill it with.",
@@ -138,8 +146,9 @@ def _refuse_unfilled_rule(candidate: Candidate, rows: Rows, summary: DataSummary
 
 
 def _plain_median(study: Study, rows: Rows, baseline: str) -> float | None:
-    """A rule that did well so far may fail on the test rows, and beating it would then mean little."""
+    """The training median to score as a second baseline; None if it is the baseline, or not listed."""
     protocol = study.protocol
+    # A rule that did well so far may fail on the test rows, and beating it would then mean little.
     plain = [
         each for each in (protocol.baseline, *protocol.candidates) if isinstance(each, Median) and not each.by
     ]
@@ -152,7 +161,9 @@ def _runs_own_code(study: Study, *candidates: Candidate) -> bool:
     return any(kind_of(part).runs_own_code for part in study.protocol.with_parts(*candidates))
 
 
-def _kept(rival: Rival, place: int, description: Description, content: Content, output: Output) -> FixedRival:
+def _write_rival(
+    rival: Rival, place: int, description: Description, content: Content, output: Output
+) -> FixedRival:
     fixed = FixedRival(name=rival.name, kind=rival.kind, source=rival.source, place=place)
     output.write(fixed.file(RECIPE), description.to_json())
     output.write(fixed.file(MODEL), content)
@@ -165,12 +176,14 @@ def _baseline_name(protocol: Protocol, outside: dict[str, FixedRival]) -> str:
 
 
 def _read_while_selecting(study: Study) -> list[str]:
-    """By any estimator: code that keeps what it has read lets one candidate read a file for another."""
+    """The files, other than modules, that any estimator read during selection."""
+    # Code that keeps what it has read lets one candidate read a file for another.
     modules = {name for name in declared_sources(study, study.protocol.candidates) if name.endswith(".py")}
     return [name for name in study.chain.manifest(Step.SELECT).sources if name not in modules]
 
 
 def _as_selected(study: Study) -> tuple[Description, Content]:
+    """The winner as the select step stored it."""
     description = Description.model_validate_json(study.read(Step.SELECT, RECIPE))
     content = study.read(Step.SELECT, MODEL)
     if _runs_own_code(study, description.candidate):
@@ -186,6 +199,7 @@ def fit(study: Study, candidate: Candidate, rows: Rows) -> Predictor:
 
 
 def store(study: Study, predictor: Predictor, rows: Rows) -> tuple[Description, Content]:
+    """A predictor's description and bytes, checked by reloading if it runs the user's code."""
     content = predictor.to_bytes()
     if _runs_own_code(study, predictor.candidate):
         sample = rows.take(slice(_ROWS_TO_COMPARE))
@@ -198,7 +212,7 @@ def store(study: Study, predictor: Predictor, rows: Rows) -> tuple[Description, 
 def _check_reload(
     study: Study, description: Description, content: Content, rows: Rows, expected: Floats
 ) -> None:
-    """Some objects save but do not load, or load without part of their state."""
+    """Refuses an estimator that predicts differently once it is stored and loaded."""
     reloaded = Predictor.from_bytes(bytes(content), description, study.base).predict(rows.frame, study.jobs)
     if not _agree(reloaded, expected):
         raise CandidateError(
@@ -213,11 +227,13 @@ def _refuse_unrepeatable(
     """Fits a user's estimator again, since a result could never be replayed if that gave another model."""
     sample = load_split(study, "validation").take(slice(_ROWS_TO_COMPARE)).frame
     first = Predictor.from_bytes(bytes(content), description, study.base).predict(sample, study.jobs)
-    second = fit(study, candidate, rows).predict(sample, study.jobs)
+
+    def fitted_again() -> Floats:
+        return fit(study, candidate, rows).predict(sample, study.jobs)
+
+    second = fitted_again()
     # A cluster may have made the first fit, with other arithmetic, so two made here settle a difference.
-    if not _agree(second, first) and not _agree(
-        fit(study, candidate, rows).predict(sample, study.jobs), second
-    ):
+    if not _agree(second, first) and not _agree(fitted_again(), second):
         raise CandidateError(
             f"candidate {candidate.name!r} gives another model each time it is fitted on the same rows, "
             "so its test could not be replayed.",

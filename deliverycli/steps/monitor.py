@@ -55,7 +55,7 @@ _ROUNDING = 1e-9  # of the target's size; smaller errors are arithmetic's, and t
 
 
 def run(model: Path, data: Path, runs: Path, jobs: int | None, progress: Progress) -> Monitoring:
-    """`model` is a protocol or a study's folder, for the live model; or a `freeze` or `refit` folder."""
+    """Scores new rows. `model` is a protocol or study's folder, for the live model, or a model's own folder."""
     if not model.exists():
         raise UsageError(
             f"there is no file or folder {model}.",
@@ -94,7 +94,7 @@ def _model_at(study: Study, path: Path) -> TestedModel:
 def _new_rows(
     study: Study, tested: Study, frozen: Frozen, test: Predictions | None, data: Path
 ) -> tuple[Rows, list[LeftOut]]:
-    """The look is noted before anything is computed from them, so that a crash hides none."""
+    """The file's rows that the model has not met, and counts of those left out."""
     protocol, recipe = tested.protocol, frozen.recipe
     met = stacked([load_development(tested).frame, *([test.rows.frame] if test else [])])
     columns = load_summary(tested).resolved(protocol.columns) | recipe.columns
@@ -102,6 +102,7 @@ def _new_rows(
     given = read_labelled(protocol, data, columns, recipe.reading, tested.jobs, history)
     new, left_out = unmet_rows(tested, given, met)
     refuse_sealed(tested, str(data), sketch_of(tested.protocol, new))
+    # Before anything is computed from the rows, so that a crash cannot hide that they were seen.
     note_monitoring(study, tested, sketch_of(tested.protocol, new, complete=False))
     return new.rows(), [*given.part.left_out, *left_out]
 
@@ -114,10 +115,11 @@ def _judge(
     new: Predictions,
     left_out: list[LeftOut],
 ) -> Monitoring:
+    """Compares the errors on the new rows with those in the test, overall and by period."""
     protocol, frame, result = tested.protocol, new.rows.frame, live.result
     evaluation, earlier = result.evaluation, test.rows.frame if test else load_development(tested).frame
     floor = _ROUNDING * (float(np.abs(earlier[protocol.target]).mean()) or 1)
-    errors_of = partial(_errors, protocol, frozen.intervals, floor)
+    errors_of = partial(_row_errors, protocol, frozen.intervals, floor)
     is_series = protocol.time is not None
 
     backtests = errors_of(Predictions(held_out_rows(tested), held_out_predictions(tested)[1], {}))
@@ -173,7 +175,9 @@ def _judge(
     )
 
 
-def _errors(protocol: Protocol, intervals: Intervals, floor: float, predictions: Predictions) -> RowErrors:
+def _row_errors(
+    protocol: Protocol, intervals: Intervals, floor: float, predictions: Predictions
+) -> RowErrors:
     """Each row's error, in the order of time, or else of the rows' units."""
     frame, predicted, observed = predictions.rows.frame, predictions.predicted, predictions.observed(protocol)
     residuals = predicted - observed

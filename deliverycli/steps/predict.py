@@ -26,14 +26,14 @@ from deliverycli.store.steps import Step
 from deliverycli.store.stored import StoredStudy
 from deliverycli.store.study import Study, usable_cores
 
-_BATCH_CELLS = 2_500_000
+_BATCH_CELLS = 2_500_000  # large trees predict much faster for many rows at a time
 
 Outputs = dict[str, Any]
 Sink = Callable[[Outputs], object]
 
 
 def study_around(folder: Path, jobs: int | None, progress: Progress) -> Study:
-    """Of a model's folder, which may also be a copy with no study around it."""
+    """The study that a model's folder records, even if the folder is a copy that stands alone."""
     manifest, own = open_at(folder)[1], model_folder(folder).resolve()
     chain = Chain(own.parent if own.name == manifest.step else own)
     return StoredStudy.of(chain, manifest, None, jobs or usable_cores(), progress)
@@ -47,9 +47,9 @@ def run(
     explain: bool = False,
     folder: Path | None = None,
 ) -> Predicting:
-    """With the model in `folder`, or else the study's frozen one.
+    """Predicts a file's rows with the model in `folder`, or else the study's frozen one.
 
-    `output` is a CSV or Parquet file, which appears whole or not at all, or takes each batch itself.
+    `output` is a CSV or Parquet file, which appears whole or not at all, or a function that takes each batch.
     """
     if folder:
         frozen, manifest = open_at(folder, study.base)
@@ -92,7 +92,7 @@ def csv_sink(file: BinaryIO) -> Sink:
 
 
 def record_sink(records: list[dict[Any, Any]]) -> Sink:
-    """Collects one mapping for each row, with None for a gap."""
+    """Collects one mapping for each row, with None for a missing value."""
 
     def write(batch: Outputs) -> None:
         frame = pd.DataFrame(batch).astype(object)
@@ -116,7 +116,7 @@ def _batches(study: Study, frozen: Frozen, data: Path, explain: bool) -> Iterato
 
 
 def _gathered(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-    """Large trees predict much faster for many rows at a time than for the few that are read at a time."""
+    """The frames, joined into batches of about `_BATCH_CELLS`."""
     held, cells = [], 0
     for frame in frames:
         held.append(frame)

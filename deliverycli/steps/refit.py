@@ -66,7 +66,7 @@ def _opened(study: Study) -> Predictions:
 
 
 def _intervals(study: Study, test: Predictions, rows: Rows, predictor: Predictor) -> Intervals:
-    """From every error that was made on unseen rows: the selection's, and the test's as one more fold."""
+    """Prediction intervals from all held-out errors: the selection's, and the test's as one more fold."""
     folds, protocol = selection_folds(study), study.protocol
     held_out = joined(folds.held_out, test.rows)
     predicted = np.append(held_out_predictions(study)[1], test.predicted)
@@ -76,6 +76,7 @@ def _intervals(study: Study, test: Predictions, rows: Rows, predictor: Predictor
 
 
 def _met(study: Study, recipe: Recipe, development: Rows, test: Rows) -> FittedRows:
+    """The keys of all the rows that the refit was fitted on."""
     if study.has_custodian:  # whose study keeps no keys of the test rows
         return FittedRows.from_frames([development.frame, test.frame], read_by(recipe))
     keys = sealed_keys(study).rows

@@ -156,6 +156,7 @@ def _predict_alike(stored: Floats, fresh: Floats) -> bool:
 
 
 def _figure_differences(study: Study, stored: Any, fresh: Any, step: Step) -> list[str]:
+    """A line for each figure that differs beyond the last digits."""
     # The last bits of simulated rows differ between machines, and so does their digest.
     is_simulated = isinstance(study.protocol.data, Simulation)
     is_older = _other_release(study, step)  # so it may not have recorded every figure
@@ -181,6 +182,7 @@ def _is_close(stored: Any, fresh: Any) -> bool:
 
 
 def _hint(study: Study, again: Study, step: Step) -> str:
+    """The likely cause of a difference: other versions of libraries, or else rewritten files."""
     then = study.chain.manifest(step)
     now = again.chain.manifest(Step.FREEZE if step == Step.TEST else step).versions
     if changed := [

@@ -30,7 +30,7 @@ class Options:
 
     @property
     def is_replay(self) -> bool:
-        """A replay is no look, and stops at no reuse."""
+        """Whether this is a reviewer's replay, which leaves no note and stops at no reuse."""
         return self.replayed is not None
 
     @property
@@ -60,7 +60,7 @@ def disclosure_from(text: str | None) -> str | None:
 
 
 def execute(study: Study, step: Step, options: Options) -> None:
-    """Each step is imported only now, since one that is up to date needs no heavy library."""
+    """Runs a step. Its module is imported only now, since one that is up to date needs no heavy library."""
     if step in (Step.AUDIT, Step.SELECT):
         FIRST_RUN.expect_fits(study.jobs)
     match step:
@@ -120,7 +120,7 @@ def ensure(study: Study, step: Step, options: Options) -> StepOutcome:
 
 
 def run_study(study: Study, final: bool, options: Options) -> Iterator[StepOutcome]:
-    """Every step up to freeze, or to the end if `final`. A failed audit or a refused test is reported too."""
+    """Runs each step up to freeze, or to the end if `final`, and then the report, even after a refusal."""
     steps = [step for step in study.steps if step in STUDY_STEPS] if final else Step.TEST.needs
     stop = None
     for step in steps:
@@ -141,6 +141,7 @@ def run_study(study: Study, final: bool, options: Options) -> Iterator[StepOutco
 
 
 def _baseline_won(study: Study) -> CheckFailed | None:
+    """The objection to spending the test rows, if the selected model is the baseline itself."""
     frozen, protocol = study.result(Step.FREEZE, Freezing), study.protocol
     # A lone candidate was asked for and not selected, even if it repeats the default baseline.
     was_selected = len(protocol.candidates) > 1 and not frozen.has_outside_baseline
@@ -203,7 +204,7 @@ def _check_ancestry(study: Study, step: Step) -> None:
 
 
 def _refuse_altered(study: Study) -> None:
-    """Only a step's own command writes over files that were changed by hand."""
+    """Raises `ChainError` for files that were changed by hand, which only their own step rewrites."""
     if _altered(study):
         with study.locked():  # another command may have been replacing a step
             if altered := _altered(study):

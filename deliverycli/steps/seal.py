@@ -126,7 +126,7 @@ def _handed_protocol(study: Study, ledger: dict[str, str]) -> str:
 
 
 def _copy_modules(study: Study, folder: Path) -> None:
-    """Estimators' modules go along. Their other files may have been made from the source, so they do not."""
+    """Copies estimators' modules, but not their other files, which may be made from the source."""
     for name in declared_sources(study, study.protocol.candidates):
         if name.endswith(".py") and ".." not in Path(name).parts and not Path(name).is_absolute():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -134,7 +134,7 @@ def _copy_modules(study: Study, folder: Path) -> None:
 
 
 def _enter(study: Study, sealing: Sealing) -> None:
-    """Anyone can encrypt to a public key, so the ledger notes which rows the custodian sealed."""
+    """Records the sealing in the ledger, since anyone can encrypt other rows to a public key."""
     state = LocalState()
     log = state.log(study)
     with state.locked():

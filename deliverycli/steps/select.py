@@ -131,7 +131,7 @@ def _importance(study: Study, winner: Predictor, validation: Rows) -> list[Impor
 def _effects(
     study: Study, winner: Predictor, importance: list[Importance], train: Rows, validation: Rows
 ) -> Effects:
-    """Of the inputs that matter, then of those that validation rows cannot rank, having one value in them."""
+    """Effect curves of the inputs that matter, then of those with one value in the validation rows."""
     protocol, frame = study.protocol, validation.frame[study.protocol.inputs_of(winner.candidate)]
     names = [one.column for one in importance if one.loss > 0]
     names += [one.column for one in importance if not one.loss and has_one_value(frame[one.column])]

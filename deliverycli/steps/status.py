@@ -40,32 +40,26 @@ class Status(Record):
 
 
 def run(study: Study) -> Status:
-    steps = []
-    for step in study.steps:
-        link = study.chain.link(step)
-        failure = failed_check(study, step) if link.state == "done" else None
-        steps.append(
-            StepStatus(
-                step=step,
-                state=link.state,
-                reasons=link.reasons,
-                failure=failure.message if failure else None,
-                standing=_standing(study, step) if link.state == "done" else None,
-                digest=link.digest,
-            )
-        )
+    steps = tuple(_step_status(study, step) for step in study.steps)
     kept = tuple(str(chain.root) for chain in kept_chains(study.folder))
     try:
         live, problem = _live(study), None
     except (ChainError, LedgerError) as failure:
         live, problem = None, str(failure)
-    return Status(
-        name=study.protocol.name,
-        steps=tuple(steps),
-        kept=kept,
-        live=live,
-        live_problem=problem,
-        next=next_command(study),
+    name, command = study.protocol.name, next_command(study)
+    return Status(name=name, steps=steps, kept=kept, live=live, live_problem=problem, next=command)
+
+
+def _step_status(study: Study, step: Step) -> StepStatus:
+    link = study.chain.link(step)
+    failure = failed_check(study, step) if link.state == "done" else None
+    return StepStatus(
+        step=step,
+        state=link.state,
+        reasons=link.reasons,
+        failure=failure.message if failure else None,
+        standing=_standing(study, step) if link.state == "done" else None,
+        digest=link.digest,
     )
 
 

@@ -16,7 +16,7 @@ from deliverycli.store.study import Study
 
 
 def run(study: Study, is_look: bool = True) -> Stress:
-    """`is_look` is false for a reviewer's replay, which leaves no note."""
+    """Scores each population. `is_look` is false for a reviewer's replay, which leaves no note."""
     with study.publish(Step.STRESS) as output:
         scores = {name: _score(study, name, output, is_look) for name in study.protocol.stress}
         output.result(stress := Stress(populations=scores))
@@ -40,7 +40,7 @@ def _score(study: Study, name: str, output: Output, is_look: bool) -> Stressed:
 
 
 def _as_it_applies(protocol: Protocol, columns: set[Hashable]) -> Protocol:
-    """Requirements bind the test rows alone, and a population need not have every slice's columns."""
+    """The protocol without its requirements, and without slices whose columns the population lacks."""
     slices = {name: text for name, text in protocol.test.slices.items() if columns.issuperset(names_in(text))}
     plan = protocol.test.model_copy(update={"slices": slices, "require": ()})
     return protocol.model_copy(update={"test": plan})

@@ -17,13 +17,11 @@ from deliverycli.seal.custody.statement import check_statement
 from deliverycli.seal.records import TestResult, headline_of
 from deliverycli.seal.results import claim_in, entries_in, scored_chains
 from deliverycli.store.archive import BESIDE_TEST, kept_chains
-from deliverycli.store.chain import Chain
+from deliverycli.store.chain import RESTORE, Chain
 from deliverycli.store.manifest import RESULT
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 from deliverycli.wording import count
-
-_RESTORE = "Restore the study's files from a backup or from version control."
 
 
 class Verified(Record):
@@ -50,7 +48,7 @@ class Verification(Record):
 
     @property
     def failure(self) -> Failure | None:
-        """For the first check that failed."""
+        """The failure of the first check that failed, if any did."""
         for check in self.checks:
             if check.state == "failed":
                 kind = LedgerError if check.blames_ledger else ChainError
@@ -74,13 +72,13 @@ def run(study: Study, replay: bool = False, signers: Path | None = None) -> Veri
 
 
 def _steps(study: Study) -> Iterator[Verified]:
-    """A step that was never run is no fault, unless it is the first."""
+    """Checks each step's hashes. One that was never run is no fault, unless it is the first."""
     for step in study.steps:
         link = study.chain.link(step)
         if link.state == "done":
             said = UNTESTED if step == Step.REFIT else study.chain.manifest(step).digest
             yield Verified(subject=step, state="ok", details=(said,))
-        elif link.state == "stale" and _only_lags(study, step):
+        elif link.state == "stale" and _may_be_stale(study, step):
             yield Verified(subject=step, state="note", details=("is stale", *link.reasons))
         elif link.state != "missing" or step == Step.DATA:
             yield Verified.failing(step, study.chain_error(link))
@@ -88,11 +86,8 @@ def _steps(study: Study) -> Iterator[Verified]:
             yield Verified(subject=step, state="note", details=("has not been run",))
 
 
-def _only_lags(study: Study, step: Step) -> bool:
-    """No output shows the stress of a model that was replaced, and a report can be written at any time.
-
-    A refit stays in use until the next one is made.
-    """
+def _may_be_stale(study: Study, step: Step) -> bool:
+    """Whether being stale is no fault: for a report, a refit, or the stress of a replaced model."""
     return step in (Step.REPORT, Step.REFIT) or (
         step == Step.STRESS and study.chain.alone(step).state == "done"
     )
@@ -111,7 +106,7 @@ def _kept_chain(chain: Chain) -> Verified:
         link = chain.link(step)
         if link.state != "done" and not (link.state == "missing" and step in BESIDE_TEST):
             problem = "\n".join([f"the {step} step in {chain.root} is {link.state}.", *link.reasons])
-            return Verified.failing(subject, ChainError(problem, _RESTORE))
+            return Verified.failing(subject, ChainError(problem, RESTORE))
     return Verified(subject=subject, state="ok", details=(chain.manifest(Step.TEST).digest,))
 
 
@@ -152,11 +147,12 @@ def _ledger(study: Study) -> Iterator[Verified]:
 
 
 def _entry_check(subject: str, chain: Chain, ledger: list[Entry], must_hold: bool) -> Verified:
+    """Checks that a stored result is the one in its entries, and that the ledger holds those."""
     claim, result = own = entries_in(chain)
     stored = chain.result(Step.TEST, TestResult)
     if not _agree(stored, claim, result):
         raise ChainError(
-            f"{chain.root / Step.TEST / RESULT} is not the result that the ledger recorded.", _RESTORE
+            f"{chain.root / Step.TEST / RESULT} is not the result that the ledger recorded.", RESTORE
         )
     said = f"entry {claim.digest[:12]} of {stored.receipt.date}, {stored.receipt.standing}"
     if {entry.digest for entry in own} <= {entry.digest for entry in ledger}:
@@ -173,7 +169,7 @@ def _entry_check(subject: str, chain: Chain, ledger: list[Entry], must_hold: boo
 
 
 def _check_binding(study: Study, chain: Chain) -> None:
-    """The plan, code and model beside a result must be those that its claim names."""
+    """Raises `ChainError` unless the plan, code and model beside a result are those of its claim."""
     if chain.link(Step.TEST).state != "done":
         return
     claimed, is_current = claim_in(chain).procedure, chain is study.chain
@@ -197,7 +193,7 @@ def _check_binding(study: Study, chain: Chain) -> None:
             changed = ["its files differ"]
     if changed:
         problem = f"the frozen model in {chain.root} is not the one that the ledger's claim names."
-        raise ChainError("\n".join([problem, *changed]), _RESTORE)
+        raise ChainError("\n".join([problem, *changed]), RESTORE)
 
 
 def _agree(stored: TestResult, claim: Entry, result: Entry) -> bool:
@@ -213,10 +209,9 @@ def _agree(stored: TestResult, claim: Entry, result: Entry) -> bool:
 
 
 def _other_results(study: Study, chains: list[Chain], ledger: list[Entry]) -> Iterator[Verified]:
-    """A reviewer should learn of results that the study's folder does not show."""
-    shown = {
-        entry.body.nonce for chain in chains for entry in entries_in(chain) if isinstance(entry.body, Claim)
-    }
+    """Notes the study's results in the ledger that its folder does not show."""
+    bodies = (entry.body for chain in chains for entry in entries_in(chain))
+    shown = {body.nonce for body in bodies if isinstance(body, Claim)}
     claims = (scoring.claim for scoring in scorings(ledger))
     if others := sum(claim.study == study.protocol.name and claim.nonce not in shown for claim in claims):
         detail = f"holds {count(others, 'other result')} of this study: {study.command('ledger show')}"

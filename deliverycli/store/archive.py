@@ -48,6 +48,7 @@ def keep_scored_chain(chain: Chain, replacement: Manifest) -> None:
 
 
 def _beside(chain: Chain, scored: Manifest) -> list[Manifest]:
+    """The manifests of the stress and refit steps, if they are of the scored model."""
     manifests = (chain.alone(step).manifest for step in BESIDE_TEST)
     return [manifest for manifest in manifests if manifest and manifest.parents == scored.parents]
 

@@ -12,14 +12,14 @@ from deliverycli.arrays import Arrays
 
 
 def pack(arrays: Arrays) -> memoryview:
-    """The same arrays always give the same bytes."""
+    """The arrays as an uncompressed `.npz` file, with the same bytes for the same arrays."""
     buffer = io.BytesIO()
     np.savez(buffer, **arrays)  # type: ignore[arg-type]
     return buffer.getbuffer()
 
 
 def unpack(content: bytes) -> Arrays:
-    """Raises ValueError for anything that `pack` did not write."""
+    """The arrays of an `.npz` file. Raises `ValueError` for anything that `pack` did not write."""
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             if sum(member.file_size for member in archive.infolist()) > len(content):

@@ -17,12 +17,16 @@ from deliverycli.store.manifest import (
 )
 from deliverycli.store.steps import STUDY_STEPS, Step
 
+RESTORE = "Restore the study's files from a backup or from version control."
+
 State = Literal["done", "missing", "stale", "altered"]
 R = TypeVar("R", bound=Record)
 
 
 @dataclass(frozen=True)
 class Link:
+    """One step's state, with the reasons if it is stale or altered."""
+
     step: Step
     state: State
     reasons: tuple[str, ...] = ()
@@ -96,7 +100,7 @@ class Chain:
         self._alone[manifest.step] = Link(manifest.step, "done", (), manifest)
 
     def forget(self) -> None:
-        """Another process may have run, so examine again each step whose manifest is no longer the same."""
+        """Drops what is known of each step that another process may have changed since."""
         for step, link in list(self._alone.items()):
             try:
                 unchanged = link.state == "done" and read_manifest(self.root / step) == link.manifest

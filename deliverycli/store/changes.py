@@ -45,7 +45,7 @@ def differences(was: Any, now: Any, key: Key) -> Iterator[tuple[Key, Any, Any]]:
 
 
 def describe_changes(section: str, was: Any, now: Any, document: Document) -> list[str]:
-    """Such as `candidates[4].max_depth was 6 and is now 8 (delivery.yaml, line 35)`."""
+    """A line for each change in a section, such as `candidates[4].max_depth was 6 and is now 8`."""
     found = list(differences(was, now, (section,)))
     # Another kind of model or source has other settings, most of them defaults that nobody wrote.
     replaced = {key[:-1] for key, *_ in found if _is_kind(key)}
@@ -86,7 +86,7 @@ def _shown(value: Any) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """The schema makes 30.0 of a user's 30."""
+    """The value with whole floats as integers, since the schema makes 30.0 of a user's 30."""
     if isinstance(value, dict):
         return {name: _plain(item) for name, item in value.items()}
     if isinstance(value, list):

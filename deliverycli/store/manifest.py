@@ -40,7 +40,7 @@ def is_unchanged(path: Path, digest: str) -> bool:
 
 
 def value_sha256(value: Any) -> str:
-    """The order of keys counts, as the order of columns and draws shapes a study."""
+    """The digest of a value as JSON. The order of keys counts, as that of columns shapes a study."""
     return sha256(json.dumps(value, separators=(",", ":")).encode())
 
 
@@ -53,7 +53,7 @@ class UsedSection(Record):
 
 
 class Manifest(Record):
-    """Holds no time and no absolute path, so the same inputs give the same digest anywhere."""
+    """What a step read and wrote. With no time or absolute path, it has the same digest anywhere."""
 
     format: int = FORMAT
     step: Step
@@ -63,6 +63,10 @@ class Manifest(Record):
     sections: dict[str, UsedSection]
     versions: dict[str, str]
     digest: str = ""
+
+    @property
+    def section_values(self) -> dict[str, Any]:
+        return {name: used.values for name, used in self.sections.items()}
 
     def with_digest(self) -> "Manifest":
         return self.model_copy(

@@ -32,7 +32,7 @@ class Output:
         self._writes.append(self._background.submit(write_synced, self._folder / name, content))
 
     def result(self, record: Record) -> None:
-        """The record that an up-to-date step repeats."""
+        """Writes the step's result, which is shown again whenever the step is up to date."""
         self.write(RESULT, record.to_json())
 
     def source(self, declared: str) -> Path:

@@ -13,7 +13,8 @@ from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
 FILES: dict[SplitName, str] = {"train": "train.parquet", "validation": "validation.parquet"}
-UNLISTED, POSITIONS = "unlisted.parquet", "positions.parquet"
+UNLISTED = "unlisted.parquet"
+POSITIONS = "positions.parquet"
 
 
 def load_summary(study: Study) -> DataSummary:

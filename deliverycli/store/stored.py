@@ -22,6 +22,8 @@ _REQUIRED = {"version": 1, "name": "study", "candidates": [{"name": "median", "m
 
 @dataclass(kw_only=True)
 class StoredStudy(Study):
+    """A study whose protocol is rebuilt from one of its manifests."""
+
     stored: Chain
     manifest: Manifest  # which gave the protocol
 
@@ -29,14 +31,13 @@ class StoredStudy(Study):
     def of(
         cls, chain: Chain, manifest: Manifest, path: Path | None, jobs: int, progress: Progress
     ) -> "StoredStudy":
-        """Without the protocol's `path`, it is taken to lie beside the folder of runs."""
+        """The study as a manifest records it. Without a `path`, its protocol lies beside the folder of runs."""
         home = study_folder(chain.root)
-        protocol = Protocol.model_validate(_REQUIRED | _sections(manifest))
+        protocol = Protocol.model_validate(_REQUIRED | manifest.section_values)
         protocol = protocol.model_copy(update={"name": home.resolve().name})
         path = path or home.resolve().parent.parent / "PROTOCOL"
-        return cls(
-            path, protocol, Document(str(path)), home.parent, jobs, progress, stored=chain, manifest=manifest
-        )
+        document = Document(str(path))
+        return cls(path, protocol, document, home.parent, jobs, progress, stored=chain, manifest=manifest)
 
     @classmethod
     def latest(cls, folder: Path, jobs: int, progress: Progress) -> "StoredStudy":
@@ -64,10 +65,10 @@ class StoredStudy(Study):
 
     @cached_property
     def sections(self) -> dict[str, Any]:
-        return _sections(self.manifest)
+        return self.manifest.section_values
 
     def _prepare_folder(self) -> None:
-        """What holds a copy of a study's folder may be no folder of runs, so nothing is written there."""
+        # What holds a copy of a study's folder may be no folder of runs, so nothing is written there.
         sweep(self.folder)
 
 
@@ -84,9 +85,5 @@ def study_folders(runs: Path) -> list[Path]:
 
 
 def study_folder(root: Path) -> Path:
-    """That of the study whose chain, current or kept, lies in `root`."""
+    """The folder of the study whose chain, current or kept, lies in `root`."""
     return root.parent.parent if root.parent.name == SCORED else root
-
-
-def _sections(manifest: Manifest) -> dict[str, Any]:
-    return {name: used.values for name, used in manifest.sections.items()}

@@ -46,6 +46,8 @@ def usable_cores() -> int:
 
 @dataclass
 class Study:
+    """A protocol, the chain of steps in its folder, and the means to read and publish them."""
+
     path: Path
     protocol: Protocol
     document: Document
@@ -108,10 +110,7 @@ class Study:
 
     @property
     def steps(self) -> list[Step]:
-        """Stress counts only in a study that declares it, or whose folder for it was altered.
-
-        A refit counts once there is one.
-        """
+        """The steps that apply: stress only if it is declared or was altered, and refit once there is one."""
         stressed = self.protocol.stress or self.chain.alone(Step.STRESS).state == "altered"
         counts = {Step.STRESS: stressed, Step.REFIT: (self.folder / Step.REFIT).exists()}
         return [step for step in Step if counts.get(step, True)]
@@ -185,7 +184,7 @@ class Study:
 
     @contextmanager
     def publish(self, step: Step) -> Iterator["Output"]:
-        """The step's files appear together, with their manifest, if the block ends well."""
+        """Gives an `Output`, whose files appear together with their manifest if the block ends well."""
         from concurrent.futures import ThreadPoolExecutor
 
         from deliverycli.store.publishing import Output
@@ -223,6 +222,7 @@ class Study:
                 file.write(b"* -text\n")
 
     def _outside_changes(self, manifest: Manifest) -> list[str]:
+        """How the protocol and the source files differ from those that a manifest records."""
         changes = []
         for name, used in manifest.sections.items():
             if used.sha256 != value_sha256(now := self.sections.get(name)):

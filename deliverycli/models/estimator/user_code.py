@@ -22,10 +22,10 @@ from deliverycli.protocol.candidates import Candidate, Estimator
 from deliverycli.protocol.sources import Files
 from deliverycli.store.manifest import Manifest, file_sha256, is_unchanged
 from deliverycli.store.publishing import Output
+from deliverycli.store.steps import SEALED
 from deliverycli.store.study import Study
 
 _PACKAGE = Path(__file__).parents[1]
-_SEALED = "test.sealed.parquet"
 _SYSTEM_FOLDERS = ("/dev", "/etc", "/lib", "/proc", "/run", "/sys", "/usr", "/var", "/Library", "/System")
 _WRITING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
 _INSTALLED_PATH = tuple(sys.path)  # before the user's code can add folders of its own
@@ -181,7 +181,7 @@ class FileWatch:
                 file = file.parent.resolve() / file.name
             is_users = next((owners[folder] for folder in file.parents if folder in owners), True)
             is_generated = file.parent.name.endswith(("__pycache__", ".egg-info"))
-            if (is_users and not is_generated) or file.resolve().name == _SEALED:
+            if (is_users and not is_generated) or file.resolve().name == SEALED:
                 read[given] = file
         return read
 
@@ -233,7 +233,7 @@ class OwnFiles:
         """Records files by their paths from the protocol's folder."""
         for name in names:
             file = (self.base / name).resolve()
-            if file.name == _SEALED or (self._holds_test_rows and file == self._holds_test_rows.resolve()):
+            if file.name == SEALED or (self._holds_test_rows and file == self._holds_test_rows.resolve()):
                 raise CandidateError(
                     f"an estimator reads {name}, which holds the test rows.",
                     "Let it learn from the rows that it is given, and put other inputs in their own file.",

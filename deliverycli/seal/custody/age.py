@@ -8,6 +8,9 @@ import pyrage
 
 from deliverycli.errors import UsageError
 
+_PUBLIC = "Give an ssh-ed25519, ssh-rsa or age1... public key, or its file, such as custodian.pub."
+_PRIVATE = "Give the file of an SSH or age private key that has no passphrase."
+
 
 def public_key(given: str) -> str:
     """The key in the named file, or the text itself, without its comment."""
@@ -29,7 +32,7 @@ def encrypt(content: bytes, key: str) -> bytes:
 
 
 def decrypt(content: bytes, key_file: Path) -> bytes | None:
-    """None if it was encrypted to another key, or has been changed."""
+    """The plain content, or None if it was encrypted to another key or has been changed."""
     try:
         return bytes(pyrage.decrypt(content, _identities(key_file)))
     except pyrage.DecryptError:
@@ -59,7 +62,3 @@ def _identities(key_file: Path) -> list[Any]:
 
 def _lines(text: str) -> list[str]:
     return [line.strip() for line in text.splitlines() if line.strip() and not line.startswith("#")]
-
-
-_PUBLIC = "Give an ssh-ed25519, ssh-rsa or age1... public key, or its file, such as custodian.pub."
-_PRIVATE = "Give the file of an SSH or age private key that has no passphrase."

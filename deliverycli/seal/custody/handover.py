@@ -45,7 +45,7 @@ class Unlocked:
 
 
 def terms_of(study: Study) -> dict[str, Any]:
-    """The target, the weights, what is known only afterwards, and whatever could drop a test row."""
+    """What a seal fixes: the target, weights, ids, groups and time, and whatever could drop a test row."""
     protocol, columns = study.protocol, study.sections["columns"]
     where = getattr(protocol.data, "where", None)
     dropping = [name for name, column in protocol.columns.items() if column.invalid == "drop"]
@@ -65,26 +65,27 @@ def terms_of(study: Study) -> dict[str, Any]:
 
 
 def as_table(dataset: Dataset, split: SplitName) -> bytes:
-    """Every column of the source, so that the analyst can add features."""
+    """A split as Parquet, with every column of the source so that the analyst can add features."""
     own = dataset.selections[split]
     rows = replace(own, positions=np.append(own.positions, history_rows(dataset, split)))
-    typed, values, marks = own.part.typed, rows.values(), gap_marks(dataset.protocol)
+    typed, values, codes = own.part.typed, rows.values(), gap_marks(dataset.protocol)
     declared = {name: values[name] for name in typed.header}
     unlisted = {
-        name: taken(_as_handed(raw, marks), rows.positions) for name, raw in typed.source.columns.items()
+        name: taken(_as_handed(raw, codes), rows.positions) for name, raw in typed.source.columns.items()
     }
     return bytes(frame_to_parquet(frame_of(declared | unlisted, len(rows.positions))))
 
 
-def _as_handed(raw: RawColumn, marks: tuple[str, ...]) -> Values:
-    """Once the analyst declares a category, 007 is not 7 and NA is no gap."""
+def _as_handed(raw: RawColumn, codes: tuple[str, ...]) -> Values:
+    """An unlisted column's values, as text if it may be a category."""
+    # Once the analyst declares a category, 007 is not 7 and NA is not missing.
     if has_codes(raw) or infer(raw).type == "category":
-        return cast(raw, Column(type="category"), marks).values
-    return inferred(raw, marks)
+        return cast(raw, Column(type="category"), codes).values
+    return inferred(raw, codes)
 
 
 def history_rows(dataset: Dataset, split: SplitName) -> Ints:
-    """The left-out rows of the split's time, which lags look back on. The terms keep them unscored."""
+    """The positions of the left-out rows in a split's period, which lags look back on."""
     protocol, part = dataset.protocol, dataset.selections[split].part
     if not (protocol.horizon or protocol.timeline) or not (time := protocol.time):
         return np.zeros(0, np.int64)
@@ -96,7 +97,7 @@ def history_rows(dataset: Dataset, split: SplitName) -> Ints:
     if split != "test":
         wanted &= times < spans["test"].min()
     wanted[part.kept] = False
-    # An unreadable value is handed over as a gap, which would drop its row no more.
+    # An unreadable value is handed over as missing, which would no longer drop its row.
     for name, rows in part.typed.wrong_type.items():
         if protocol.columns[name].invalid == "drop":
             wanted[rows] = False
@@ -104,13 +105,14 @@ def history_rows(dataset: Dataset, split: SplitName) -> Ints:
 
 
 def lock(table: bytes, record: SealRecord, rows: Fingerprints) -> bytes:
+    """Encrypts the test rows together with the seal's record and the rows' keys."""
     parts = {"table": table, "record": record.to_json(), "rows": rows.to_json()}
     packed = pack({name: np.frombuffer(content, np.uint8) for name, content in parts.items()})
     return age.encrypt(bytes(packed), record.key)
 
 
 def receive(study: Study, output: Output) -> tuple[SealRecord, bytes]:
-    """For the data step: the seal's record and the encrypted rows, which it keeps as they came."""
+    """Copies the seal's record and the encrypted rows into the data step, and returns them."""
     data = study.protocol.data
     assert isinstance(data, Files) and data.seal and data.test_path
     try:
@@ -180,6 +182,7 @@ def _unlocked(study: Study, encrypted: bytes) -> Unlocked:
 
 
 def _check_terms(study: Study, record: SealRecord) -> None:
+    """Raises `ProtocolError` if the protocol has changed anything that the seal fixes."""
     now, columns = terms_of(study), study.protocol.columns
     changes = [
         change
@@ -198,6 +201,7 @@ def _check_terms(study: Study, record: SealRecord) -> None:
 
 
 def _dataset(study: Study, record: SealRecord, frame: pd.DataFrame) -> Dataset:
+    """The study's splits with the decrypted rows as the test, all of which must be kept."""
     protocol = study.protocol
     inputs = protocol.ancestry([*protocol.features, *protocol.side_inputs])
     # A rule on any other column could ask a question of the target, and be answered with no claim.

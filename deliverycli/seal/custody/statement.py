@@ -12,14 +12,15 @@ from deliverycli.store.chain import Chain
 from deliverycli.store.manifest import RESULT, sha256, value_sha256
 from deliverycli.store.steps import Step
 
-STATEMENT, SIGNATURE = "statement.json", "statement.json.sig"
+STATEMENT = "statement.json"
+SIGNATURE = "statement.json.sig"
 NAMESPACE = "deliverycli"  # so that a signature made for anything else does not pass
 
 _RESTORE = "Ask the custodian for the study's files again, and do not rely on these."
 
 
 def statement_of(chain: Chain, result: bytes) -> bytes:
-    """Names the model, the plan, the rows and the result by their digests. `result` is its file's content."""
+    """The in-toto statement that names the model, plan, rows and `result` file by their digests."""
     data, freeze = chain.manifest(Step.DATA), chain.manifest(Step.FREEZE)
     files = {
         **{f"{Step.FREEZE}/{name}": digest for name, digest in freeze.files.items()},

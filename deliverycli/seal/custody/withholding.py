@@ -28,9 +28,11 @@ _REASON = f"it is withheld, as it would single out fewer than {FEWEST_SHOWN} row
 _OF_SINGLE_ROWS = ("max_absolute_error", "median_absolute_error", "mae_by_range", "rmse_by_range")
 
 
-class _Shown:
-    """The sets of rows whose figures are shown. Sums over two that differ in one row would give it away,
-    so a set is admitted only while no row's leverage among them all exceeds that in a set of the least size.
+class _ShownSets:
+    """The sets of rows whose figures are shown, guarded against differencing.
+
+    Sums over two sets that differ in one row would give that row away. So a set is admitted only while no
+    row's leverage, in a regression on all the sets' indicators, exceeds that in one set of `FEWEST_SHOWN`.
     """
 
     def __init__(self, rows: int) -> None:
@@ -39,6 +41,7 @@ class _Shown:
         self.admits(np.ones(rows, bool))
 
     def admits(self, rows: Bools) -> bool:
+        """Adds a set by a Gram-Schmidt step if it is safe to show, and returns whether it was."""
         new = rows.astype(np.float64)
         for known in self._basis:
             new -= (known @ new) * known
@@ -57,13 +60,13 @@ def withheld(study: Study, claim: Claim, evaluation: Evaluation, predictions: Pr
     if study.result(Step.FREEZE, Freezing).recorded_rival:  # the ledger holds it as it was first shown
         return evaluation
     protocol, fitted = study.protocol, load_frozen(study).range
-    frame, shown = predictions.rows.frame, _Shown(evaluation.n)
+    frame, shown = predictions.rows.frame, _ShownSets(evaluation.n)
     blank = _blank(evaluation.all_rows)
     # Only the files' digest binds the slices that freeze works out. Others would be new questions.
     is_as_claimed = claim.procedure.files == files_digest(study.chain)
 
     def screened(slices: dict[str, Slice], declared: Collection[str] = ()) -> dict[str, Slice]:
-        """One that the protocol does not name is left out, so that its absence cannot tell if it has rows."""
+        """The slices that are safe to show. An unsafe one is blanked if declared, and otherwise left out."""
         kept = {}
         for name, part in slices.items():
             may_show = name in declared or (is_as_claimed and part.n)
@@ -91,7 +94,8 @@ def withheld(study: Study, claim: Claim, evaluation: Evaluation, predictions: Pr
 
 
 def _with_round_ends(fifths: tuple[Fifth, ...]) -> tuple[Fifth, ...]:
-    """An end is one row's prediction, which for a rule is that row's input or an earlier row's target."""
+    """The fifths with their ends rounded to about a tenth of the whole range."""
+    # An end is one row's prediction, which for a rule is that row's input or an earlier row's target.
     if not fifths or not (tenth := fifths[-1].high / 10 - fifths[0].low / 10):
         return fifths
     digits = -math.floor(math.log10(tenth))
@@ -102,7 +106,7 @@ def _with_round_ends(fifths: tuple[Fifth, ...]) -> tuple[Fifth, ...]:
 
 
 def _without(metrics: list[str], value: Any) -> Any:
-    """With these metrics withheld wherever they stand: for the model and each rival, in every subset."""
+    """A copy of a record with these metrics withheld at any depth."""
     if isinstance(value, dict):
         return {name: _without(metrics, part) for name, part in value.items()}
     if not isinstance(value, Record):
