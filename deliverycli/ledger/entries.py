@@ -9,6 +9,7 @@ from typing import Annotated
 from pydantic import Field, ValidationError
 
 from deliverycli.errors import LedgerError
+from deliverycli.format_1.records import RELEASES
 from deliverycli.ledger.records import Claim, Earlier, Headline, Look, Result, Sealing, Start
 from deliverycli.records import Record
 from deliverycli.store.manifest import sha256
@@ -34,6 +35,7 @@ class _Stored(Record):
 
 @dataclass(frozen=True)
 class Entry:
+    format: int
     number: int
     digest: str
     previous: str | None
@@ -55,7 +57,7 @@ def encode(body: Body, last: Entry | None) -> bytes:
 
 
 def decode(content: bytes, place: str) -> Entry:
-    """Raises `LedgerError` unless every byte is as it was written. `place` names the file."""
+    """Parses an entry, or raises `LedgerError` if any byte has changed. `place` names the file."""
     opening = _OPENING.match(content)
     if not opening or len(content) > MAX_BYTES:
         raise damaged(f"{place} is not a ledger entry")
@@ -72,10 +74,13 @@ def decode(content: bytes, place: str) -> Entry:
         where = ".".join(map(str, error.errors()[0]["loc"]))[:80]
         raise damaged(f"{place} cannot be read{where and f' at {where}'}") from None
     digest = opening[1].decode()
-    return Entry(stored.number, digest, stored.previous, stored.ledger or digest, stored.body, content)
+    return Entry(
+        stored.format, stored.number, digest, stored.previous, stored.ledger or digest, stored.body, content
+    )
 
 
 def decode_next(content: bytes, last: Entry | None, place: str) -> Entry:
+    """Parses an entry that must follow `last` in the hash chain."""
     entry = decode(content, place)
     expected = (last.number + 1, last.digest) if last else (0, None)
     if (entry.number, entry.previous) != expected or isinstance(entry.body, Start) != (last is None):
@@ -103,6 +108,11 @@ class Scoring:
     def headline(self) -> Headline | None:
         return self.result.headline if self.result else None
 
+    @property
+    def older_release(self) -> str | None:
+        """The release that made the claim, if it wrote an earlier format."""
+        return RELEASES.get(1 if self.claim.is_format_1 else self.entry.format)
+
     def as_earlier(self, same_rows: bool) -> Earlier:
         return Earlier(
             study=self.claim.study,
@@ -116,7 +126,7 @@ class Scoring:
 
 
 def scorings(ledger: Sequence[Entry], elsewhere: Sequence[Entry] = ()) -> list[Scoring]:
-    """Oldest first. A claim that stands in several ledgers counts once."""
+    """The claims in these entries with their results, oldest first and each once."""
     entries = [*ledger, *elsewhere]
     results = {e.body.claim: e.body for e in reversed(entries) if isinstance(e.body, Result)}
     found: dict[str, Scoring] = {}

@@ -11,7 +11,6 @@ from deliverycli.evaluation.explain import effects, permutation_importance
 from deliverycli.evaluation.metrics import Loss
 from deliverycli.evaluation.records import Effects, Importance
 from deliverycli.expressions.evaluate import check_truths
-from deliverycli.format_1.replay import is_format_1
 from deliverycli.models.estimator.user_code import OwnFiles, recording_own_files
 from deliverycli.models.fit import FAMILY_WORK, families, fit_predictor, require_positive
 from deliverycli.models.frozen import MODEL, RECIPE
@@ -55,7 +54,7 @@ def run(study: Study, scheduler: str | None = None) -> Leaderboard:
         for candidate in protocol.candidates:
             kind_of(candidate).check(candidate, study.base)
             require_positive(protocol, candidate, train)
-            if isinstance(candidate, Formula) and not is_format_1(study.chain, Step.DATA):
+            if isinstance(candidate, Formula):
                 check_truths(candidate.formula, load_development(study).frame)
         with (
             _workers(study, scheduler, own) as workers,
@@ -132,7 +131,7 @@ def _importance(study: Study, winner: Predictor, validation: Rows) -> list[Impor
 def _effects(
     study: Study, winner: Predictor, importance: list[Importance], train: Rows, validation: Rows
 ) -> Effects:
-    """Of the inputs that matter, then of those that validation rows cannot rank, having one value in them."""
+    """Effect curves of the inputs that matter, then of those with one value in the validation rows."""
     protocol, frame = study.protocol, validation.frame[study.protocol.inputs_of(winner.candidate)]
     names = [one.column for one in importance if one.loss > 0]
     names += [one.column for one in importance if not one.loss and has_one_value(frame[one.column])]

@@ -15,20 +15,21 @@ _ORDERED = (("columns",), ("data", "draw"))
 
 
 def resolved_sections(protocol: Protocol) -> dict[str, Any]:
-    """Each section as plain values, defaults included. An unset key is left out, so a release can add one."""
+    """Each section as plain values, with defaults filled in and None left out."""
     values = protocol.model_dump(mode="json", by_alias=True, exclude_none=True)
     # The audit looks at these, and at nothing else of the candidates.
     values["side_inputs"] = protocol.side_inputs
     if protocol.ledger.git:
         values["ledger"]["git"] = redacted(protocol.ledger.git)
-    return {name: _canonical(section, (name,)) for name, section in values.items()}
+    return {name: canonical(section, (name,)) for name, section in values.items()}
 
 
-def _canonical(value: Any, key: Key) -> Any:
+def canonical(value: Any, key: Key) -> Any:
+    """The value at `key` with its mappings sorted, except those whose order shapes a result."""
     if isinstance(value, dict):
         names = value if key in _ORDERED or key[-1] == "choice" else sorted(value)
-        return {name: _canonical(value[name], (*key, name)) for name in names}
-    return [_canonical(item, (*key, 0)) for item in value] if isinstance(value, list) else value
+        return {name: canonical(value[name], (*key, name)) for name in names}
+    return [canonical(item, (*key, 0)) for item in value] if isinstance(value, list) else value
 
 
 def differences(was: Any, now: Any, key: Key) -> Iterator[tuple[Key, Any, Any]]:
@@ -44,7 +45,7 @@ def differences(was: Any, now: Any, key: Key) -> Iterator[tuple[Key, Any, Any]]:
 
 
 def describe_changes(section: str, was: Any, now: Any, document: Document) -> list[str]:
-    """Such as `candidates[4].max_depth was 6 and is now 8 (delivery.yaml, line 35)`."""
+    """A line for each change in a section, such as `candidates[4].max_depth was 6 and is now 8`."""
     found = list(differences(was, now, (section,)))
     # Another kind of model or source has other settings, most of them defaults that nobody wrote.
     replaced = {key[:-1] for key, *_ in found if _is_kind(key)}
@@ -85,7 +86,7 @@ def _shown(value: Any) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """The schema makes 30.0 of a user's 30."""
+    """The value with whole floats as integers, since the schema makes 30.0 of a user's 30."""
     if isinstance(value, dict):
         return {name: _plain(item) for name, item in value.items()}
     if isinstance(value, list):

@@ -6,10 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from deliverycli.errors import ChainError
-from deliverycli.records import Record
+from deliverycli.records import Record, if_set
 from deliverycli.store.steps import Step
 
+FORMAT = 3
+MANIFEST = "manifest.json"
+RESULT = "result.json"
+
 Content = bytes | memoryview
+Defaults = dict[str, dict[str, Any]]  # by kind of mapping, such as "candidates.boosting", and then by key
 
 
 def sha256(content: Content) -> str:
@@ -35,26 +40,20 @@ def is_unchanged(path: Path, digest: str) -> bool:
 
 
 def value_sha256(value: Any) -> str:
-    """The order of keys counts, as the order of columns and draws shapes a study."""
+    """The digest of a value as JSON. The order of keys counts, as that of columns shapes a study."""
     return sha256(json.dumps(value, separators=(",", ":")).encode())
 
 
-FORMAT = 3
-MANIFEST = "manifest.json"
-RESULT = "result.json"
-
-
 class UsedSection(Record):
+    """A section of the protocol, as a step used it."""
+
     sha256: str
     values: Any  # kept so that an error can name the key that changed
-
-    @classmethod
-    def of(cls, values: Any) -> "UsedSection":
-        return cls(sha256=value_sha256(values), values=values)
+    defaults: Defaults | None = if_set()  # of the release that resolved it; None before format 3
 
 
 class Manifest(Record):
-    """Holds no time and no absolute path, so the same inputs give the same digest anywhere."""
+    """What a step read and wrote. With no time or absolute path, it has the same digest anywhere."""
 
     format: int = FORMAT
     step: Step
@@ -64,6 +63,10 @@ class Manifest(Record):
     sections: dict[str, UsedSection]
     versions: dict[str, str]
     digest: str = ""
+
+    @property
+    def section_values(self) -> dict[str, Any]:
+        return {name: used.values for name, used in self.sections.items()}
 
     def with_digest(self) -> "Manifest":
         return self.model_copy(
