@@ -1,14 +1,16 @@
-"""The table of model kinds, and the predictor that each of them makes of a candidate.
+"""The table of model kinds, and the `Predictor` that each of them makes of a candidate.
 
-Trees and estimators bring heavy libraries, so their modules are imported only when they are met.
+First come `Predictor` and the `Kind` interface, then one class for each kind, then the table `KINDS`. To add
+a kind, put its settings in `protocol/candidates.py`, and its class and entry here. Kinds that bring numba or
+scikit-learn import their modules only when they are met.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -17,12 +19,17 @@ from deliverycli.data.folds import Fold, Purging, hold_out, purged
 from deliverycli.data.rows import AnyFrame
 from deliverycli.errors import CandidateError
 from deliverycli.expressions.evaluate import evaluate
+from deliverycli.models.blend.auto import plan_blend, without_outliers
+from deliverycli.models.blend.predictor import Blended
+from deliverycli.models.blend.weights import fit_blend
 from deliverycli.models.calibration import calibration_folds
 from deliverycli.models.encoding import EncodedFrame, Encoding, Numeric
 from deliverycli.models.median import Medians, fit_medians
-from deliverycli.models.offset import from_changes
 from deliverycli.models.records import Part
 from deliverycli.models.ridge import Linear, fit_ridges
+from deliverycli.models.runtime.workers import seconds_of, timed
+from deliverycli.models.target import from_changes
+from deliverycli.models.training import FAMILY_WORK, TrainingSet
 from deliverycli.progress import Advance
 from deliverycli.protocol.candidates import (
     Auto,
@@ -39,11 +46,8 @@ from deliverycli.records import Record, if_set
 from deliverycli.store.arrays import pack, stored, unpack, within
 from deliverycli.wording import count
 
-if TYPE_CHECKING:
-    from deliverycli.models.fit import TrainingSet
-
 LARGEST = 1e150
-"""Of a model of the logarithm. One wild input would else overflow, and spend a test for no result."""
+"""The most that a model of the logarithm predicts. An overflow would spend a test for no result."""
 
 
 class Description(Record):
@@ -71,7 +75,7 @@ class Predictor:
         return self.predict_encoded(EncodedFrame(frame), jobs)
 
     def predict_encoded(self, rows: EncodedFrame, jobs: int) -> Floats:
-        """A prediction that is no number stops the step."""
+        """One prediction for each row. Raises `CandidateError` if any is NaN or infinite."""
         if not len(rows):
             return np.empty(0)
         with np.errstate(all="ignore"):
@@ -92,6 +96,7 @@ class Predictor:
         return predicted if self.floor is None else np.maximum(predicted, self.floor)
 
     def _fill(self, name: str) -> float:
+        """The training median of a numeric input."""
         return next(
             each.fill for each in self.encoding.inputs if isinstance(each, Numeric) and each.column == name
         )
@@ -101,7 +106,7 @@ class Predictor:
 
     @classmethod
     def from_bytes(cls, content: bytes, description: Description, base: Path | None) -> Self:
-        """Raises ValueError if the arrays are damaged. An estimator's module may be in `base`."""
+        """Load what `to_bytes` gave, or raise ValueError. An estimator's module may be in `base`."""
         return cls._loaded(unpack(content), description, base)
 
     def to_namespace(self, name: str) -> Arrays:
@@ -132,14 +137,12 @@ class PendingFit(NamedTuple):
 StagedFit = Callable[[Advance], Any]
 """A fit whose later tasks depend on its earlier ones. It hands them out itself, and returns the model."""
 
+StartedFit = PendingFit | StagedFit
+
 
 class Kind(ABC):
-    """What the candidates with one value of `model:` take as inputs, and how they are fitted and stored."""
+    """How the candidates with one value of `model:` are fitted, stored and made to predict."""
 
-    numbers_as_levels = False
-    """Whether numbers and dates among the inputs are encoded as categories."""
-    reads_text = True
-    """Whether a text column is more to it than a category."""
     runs_own_code = False
     """Whether the user's code takes part, so that nothing can be assumed of the stored model."""
 
@@ -147,33 +150,31 @@ class Kind(ABC):
         """The settings in which candidates may differ and still be a *family*, which one fit serves."""
         return set()
 
-    def takes_frame(self, candidate: Any) -> bool:
-        return False
-
     def check(self, candidate: Any, base: Path) -> None:  # noqa: B027 - most have nothing to check
-        """Raises now what would otherwise wait for the fits of the candidates above."""
+        """Raise before any fit what this candidate's own fit would raise later."""
 
     @abstractmethod
-    def fit(self, training: "TrainingSet", family: list[Any]) -> PendingFit | StagedFit: ...
+    def fit(self, training: TrainingSet, family: list[Any]) -> StartedFit:
+        """Start fitting one model for each candidate of a family."""
 
     def predict(self, predictor: Predictor, rows: EncodedFrame, jobs: int) -> Floats:
+        """Predict the transformed target; `Predictor` undoes the `transform` and `offset`."""
         return predictor.model.predict(rows.matrix(predictor.encoding), jobs)
 
     def parts(self, model: Any) -> tuple[Part, ...]:
+        """The shares of the models that this one is blended from, for the leaderboard."""
         return ()
 
     def save(self, model: Any) -> Arrays:
         return model.to_arrays()
 
     @abstractmethod
-    def load(self, arrays: Arrays, description: Description, base: Path | None) -> Any: ...
+    def load(self, arrays: Arrays, description: Description, base: Path | None) -> Any:
+        """Rebuild a model from what `save` gave. Raises ValueError if the arrays are damaged."""
 
 
 class _MedianKind(Kind):
-    numbers_as_levels = True
-    reads_text = False
-
-    def fit(self, training: "TrainingSet", family: list[Any]) -> PendingFit:
+    def fit(self, training: TrainingSet, family: list[Any]) -> PendingFit:
         matrix, target = training.matrix(family[0]), training.target(family[0])
         return PendingFit([training.workers.submit(fit_medians, matrix, target, training.loss())])
 
@@ -182,16 +183,14 @@ class _MedianKind(Kind):
 
 
 class _FormulaKind(Kind):
-    """Its model is the training median, which stands in where the formula gives nothing."""
+    """A rule that is not fitted. Its model is the training median, for rows on which the rule fails."""
 
-    reads_text = False
-
-    def fit(self, training: "TrainingSet", family: list[Any]) -> PendingFit:
+    def fit(self, training: TrainingSet, family: list[Any]) -> PendingFit:
         target = training.target(family[0])
         return PendingFit([training.workers.submit(fit_medians, np.empty((0, 0)), target, training.loss())])
 
     def predict(self, predictor: Predictor, rows: EncodedFrame, jobs: int) -> Floats:
-        """The formula on the rows as they are; where a gap stops it, with the gaps filled."""
+        """The formula's values, with missing inputs filled only in the rows where they leave it none."""
         formula, inputs = predictor.candidate.formula, predictor.encoding.inputs
         rule = evaluate(formula, rows.frame)
         if rule.hasnans:
@@ -203,7 +202,8 @@ class _FormulaKind(Kind):
         return Medians.from_arrays(arrays, 0)
 
 
-def _quantile_folds(training: "TrainingSet") -> list[Fold]:
+def _quantile_folds(training: TrainingSet) -> list[Fold]:
+    """The folds on which a quantile objective is calibrated; none under any other objective."""
     protocol = training.protocol
     return calibration_folds(training.rows, protocol.time, Purging.of(protocol)) if protocol.quantile else []
 
@@ -212,10 +212,9 @@ class _RidgeKind(Kind):
     def free_settings(self, candidate: Ridge) -> set[str]:
         return {"name", "penalty"}
 
-    def fit(self, training: "TrainingSet", family: list[Ridge]) -> PendingFit:
-        first, penalties = family[0], [ridge.penalty for ridge in family]
-        matrix, levels = training.matrix(first), training.encoding(first).levels
-        target, loss, folds = training.target(first), training.loss(), _quantile_folds(training)
+    def fit(self, training: TrainingSet, family: list[Ridge]) -> PendingFit:
+        matrix, levels, target, loss = training.task_inputs(family[0])
+        penalties, folds = [ridge.penalty for ridge in family], _quantile_folds(training)
         task = training.workers.submit(fit_ridges, matrix, levels, target, penalties, loss, folds)
         return PendingFit([task], lambda results: results[0])
 
@@ -231,11 +230,13 @@ class _TreeKind(Kind):
 
 
 class _ForestKind(_TreeKind):
+    """A family is grown once, as its largest and deepest forest, and the others are cut from that."""
+
     def free_settings(self, candidate: Forest) -> set[str]:
         can_be_cut = candidate.draws == "keyed" and not candidate.samples
         return {"name", "trees", "max_depth"} if can_be_cut else set()
 
-    def fit(self, training: "TrainingSet", family: list[Forest]) -> PendingFit:
+    def fit(self, training: TrainingSet, family: list[Forest]) -> PendingFit:
         from deliverycli.models.trees.ensemble import Trees
         from deliverycli.models.trees.forest import batches, grow_forest
         from deliverycli.models.trees.quantiles import Calibration, forest_quantile
@@ -263,23 +264,33 @@ class _ForestKind(_TreeKind):
 
 
 class _BoostingKind(_TreeKind):
-    def fit(self, training: "TrainingSet", family: list[Boosting]) -> PendingFit | StagedFit:
-        from deliverycli.models.trees.start import fit_corrected
-
-        boost = partial(self._boost, training, settings := family[0])
-        if settings.start:
-            return partial(fit_corrected, training, settings, boost)
-        return PendingFit([boost(training.target(settings))])
+    def fit(self, training: TrainingSet, family: list[Boosting]) -> StartedFit:
+        if (settings := family[0]).start:
+            return partial(self._fit_on_residuals, training, settings)
+        return PendingFit([self._boost(training, settings, training.target(settings))])
 
     def load(self, arrays: Arrays, description: Description, base: Path | None) -> Any:
-        from deliverycli.models.trees.start import Corrected
+        from deliverycli.models.trees.start import ResidualBoosting, first_candidate
 
         assert isinstance(description.candidate, Boosting)
-        if description.candidate.start:
-            return Corrected.from_arrays(arrays, description)
-        return super().load(arrays, description, base)
+        if not description.candidate.start:
+            return super().load(arrays, description, base)
+        first = Description(candidate=first_candidate(description.candidate), encoding=description.encoding)
+        load_first = partial(kind_of(first.candidate).load, description=first, base=base)
+        return ResidualBoosting.from_arrays(arrays, description.encoding.levels, load_first)
 
-    def _boost(self, training: "TrainingSet", settings: Boosting, target: Any) -> Any:
+    def _fit_on_residuals(self, training: TrainingSet, settings: Boosting, advance: Advance) -> Any:
+        from deliverycli.models.trees.start import TRUST, ResidualBoosting, first_candidate, left_for_trees
+
+        first, workers = fit_together(training, [first_candidate(settings)])[0].model, training.workers
+        given = first, training.matrix(settings), training.target(settings), workers.threads
+        rest = workers.wait(workers.submit(left_for_trees, *given)).value
+        trees = workers.wait(self._boost(training, settings, rest)).value
+        advance(FAMILY_WORK)
+        return ResidualBoosting(first, TRUST, trees)
+
+    def _boost(self, training: TrainingSet, settings: Boosting, target: Any) -> Any:
+        """Submit the task that boosts trees on this target."""
         from deliverycli.models.trees.boosting import STOPPING_PARTS, directions_of, fit_boosting
         from deliverycli.models.trees.quantiles import Calibration, boosting_quantile
 
@@ -295,13 +306,10 @@ class _BoostingKind(_TreeKind):
 
 
 class _KernelKind(Kind):
-    def fit(self, training: "TrainingSet", family: list[Kernel]) -> PendingFit:
+    def fit(self, training: TrainingSet, family: list[Kernel]) -> PendingFit:
         from deliverycli.models.dense.kernel import fit_kernel
 
-        settings = family[0]
-        matrix, levels = training.matrix(settings), training.encoding(settings).levels
-        target, loss = training.target(settings), training.loss()
-        return PendingFit([training.workers.submit(fit_kernel, matrix, levels, target, loss, settings)])
+        return PendingFit([training.workers.submit(fit_kernel, *training.task_inputs(family[0]), family[0])])
 
     def load(self, arrays: Arrays, description: Description, base: Path | None) -> Any:
         from deliverycli.models.dense.kernel import KernelModel
@@ -310,14 +318,12 @@ class _KernelKind(Kind):
 
 
 class _NetworkKind(Kind):
-    def fit(self, training: "TrainingSet", family: list[Network]) -> PendingFit:
+    def fit(self, training: TrainingSet, family: list[Network]) -> PendingFit:
         from deliverycli.models.dense.network import NetworkModel, fit_member, stopping_rows
 
-        settings = family[0]
-        matrix, levels = training.matrix(settings), training.encoding(settings).levels
-        target, loss, submit = training.target(settings), training.loss(), training.workers.submit
+        settings, inputs = family[0], training.task_inputs(family[0])
         tasks = [
-            submit(fit_member, matrix, levels, target, loss, settings, number, stopping)
+            training.workers.submit(fit_member, *inputs, settings, number, stopping)
             for number, stopping in enumerate(stopping_rows(training.rows, settings.members))
         ]
         return PendingFit(tasks, lambda members: [NetworkModel.join(members)])
@@ -330,12 +336,9 @@ class _NetworkKind(Kind):
 
 
 class _BlendKind(Kind):
-    def fit(self, training: "TrainingSet", family: list[Auto | Blend]) -> StagedFit:
-        from deliverycli.models.blend.auto import plan, without_wild_rows
-        from deliverycli.models.blend.weights import fit_blend
-
-        training = without_wild_rows(training, family[0])
-        return partial(fit_blend, training, *plan(training, family[0]))
+    def fit(self, training: TrainingSet, family: list[Auto | Blend]) -> StagedFit:
+        training = without_outliers(training, family[0])
+        return partial(fit_blend, training, *plan_blend(training, family[0]), fit_together)
 
     def predict(self, predictor: Predictor, rows: EncodedFrame, jobs: int) -> Floats:
         return predictor.model.predict(rows, jobs)
@@ -344,16 +347,18 @@ class _BlendKind(Kind):
         return model.shares
 
     def load(self, arrays: Arrays, description: Description, base: Path | None) -> Any:
-        from deliverycli.models.blend.predictor import Blended
+        encodings: dict[bytes, Encoding] = {}
 
-        return Blended.from_arrays(arrays, base)
+        def load_part(name: str) -> Predictor:
+            part = Predictor.from_namespace(arrays, name, base)
+            # Parts that share an encoding share one matrix of the rows.
+            return replace(part, encoding=encodings.setdefault(part.encoding.to_json(), part.encoding))
+
+        return Blended.from_arrays(arrays, load_part)
 
 
 class _EstimatorKind(Kind):
     runs_own_code = True
-
-    def takes_frame(self, candidate: Estimator) -> bool:
-        return candidate.input == "frame"
 
     def predict(self, predictor: Predictor, rows: EncodedFrame, jobs: int) -> Floats:
         encoding, model = predictor.encoding, predictor.model
@@ -365,13 +370,10 @@ class _EstimatorKind(Kind):
 
         build(candidate, base)
 
-    def fit(self, training: "TrainingSet", family: list[Estimator]) -> PendingFit:
+    def fit(self, training: TrainingSet, family: list[Estimator]) -> PendingFit:
         from deliverycli.models.estimator.adapter import fit_estimator
 
-        settings = family[0]
-        matrix, levels = training.matrix(settings), training.encoding(settings).levels
-        target, loss = training.target(settings), training.loss()
-        task = training.workers.submit_own_code(fit_estimator, matrix, levels, target, loss, settings)
+        task = training.workers.submit_own_code(fit_estimator, *training.task_inputs(family[0]), family[0])
         return PendingFit([task])
 
     def load(self, arrays: Arrays, description: Description, base: Path | None) -> Any:
@@ -397,3 +399,32 @@ KINDS: dict[str, Kind] = {
 
 def kind_of(candidate: Candidate) -> Kind:
     return KINDS[candidate.model]
+
+
+def finish_fit(
+    training: TrainingSet, family: list[Candidate], started: StartedFit, advance: Advance
+) -> tuple[Iterator[Predictor], float]:
+    """Wait for a fit, and return a predictor for each candidate of its family, and the seconds it took."""
+    if isinstance(started, PendingFit):
+        done = []
+        for share in np.diff(np.linspace(0, FAMILY_WORK, len(started.tasks) + 1, dtype=int)):
+            done.append(training.workers.wait(started.tasks.pop(0)))
+            advance(int(share))
+        models = started.finish([task.value for task in done])
+    else:
+        done = [timed(started, advance)]
+        models = [done[0].value]
+    predictors = (
+        Predictor(candidate, training.encoding(candidate), model, training.floor(candidate))
+        for candidate, model in zip(family, models, strict=True)
+    )
+    return predictors, seconds_of(done)
+
+
+def fit_together(training: TrainingSet, candidates: Sequence[Candidate]) -> list[Predictor]:
+    """Fit the parts of another model. All start at once, so that fits of one thread fill the workers."""
+    started = [kind_of(candidate).fit(training, [candidate]) for candidate in candidates]
+    return [
+        next(finish_fit(training, [candidate], fit, lambda amount: None)[0])
+        for candidate, fit in zip(candidates, started, strict=True)
+    ]

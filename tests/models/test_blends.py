@@ -10,8 +10,9 @@ import pandas as pd
 import pytest
 from numpy._core._multiarray_umath import __cpu_dispatch__
 
+import deliverycli
 from deliverycli.data.rows import Rows
-from deliverycli.models.blend import weights as weighing
+from deliverycli.models.blend.weights import Budget, _folds
 from deliverycli.models.fit import fit_predictor
 from deliverycli.models.kinds import Predictor
 from deliverycli.protocol.load import protocol_from
@@ -100,9 +101,7 @@ def test_a_part_that_cannot_follow_a_trend_loses_when_time_is_declared():
 def test_no_fold_learns_from_the_units_or_the_times_that_it_holds_out(count, time):
     units = np.random.default_rng(0).integers(0, count // 3, count)
     rows = Rows(pd.DataFrame({"t": units * 1.0}), units)
-    folds = list(
-        weighing._folds(rows, SimpleNamespace(time=time, horizon=None), weighing.Trials(1000, 10, 150))
-    )
+    folds = list(_folds(rows, SimpleNamespace(time=time, horizon=None), Budget(1000, 10, 150)))
     assert len(folds) == (2 if count > 100 else 5 if time else 10)
     for fitted_rows, held in folds:
         assert not set(units[fitted_rows]) & set(units[held])
@@ -276,3 +275,22 @@ def test_on_a_wide_table_auto_keeps_the_columns_that_tell_and_is_not_fooled_by_t
         assert {"x7", "x500"} <= used
         assert len(used) == (600 if part.candidate.model == "ridge" else 100)
     assert np.abs(auto.predict(new, 1) - new["y"]).mean() < 0.3
+
+
+def test_parts_with_equal_encodings_load_and_share_one(project):
+    generator = np.random.default_rng(0)
+    rows = pd.DataFrame(generator.random((400, 3)), columns=["a", "b", "y"])
+    rows["y"] = 2 * rows.a + 2 * (rows.b > 0.5) + generator.normal(0, 0.05, 400)
+    rows.to_csv(project.root / "rows.csv", index=False)
+    parts = [
+        {"name": "line", "model": "ridge"},
+        {"name": "steps", "model": "forest", "max_depth": 2, "features_per_split": 2},
+    ]
+    project.write(
+        columns={"a": {}, "b": {}, "y": {"role": "target"}},
+        data={"path": "rows.csv"},
+        candidates=[*parts, {"name": "both", "model": "blend", "of": ["line", "steps"]}],
+    )
+    assert project.freeze()["selection"]["selected"] == "both"
+    first, second = deliverycli.load(project.folder / "freeze").model.model.parts
+    assert first.encoding is second.encoding

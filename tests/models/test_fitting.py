@@ -3,17 +3,20 @@ import random
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import skew
 from sklearn.linear_model import LinearRegression
 
 from deliverycli.data.folds import hold_out, make_folds
 from deliverycli.data.rows import Rows
 from deliverycli.errors import CandidateError, DataError, ProtocolError
 from deliverycli.models.encoding import EncodedFrame, learn_encoding
-from deliverycli.models.fit import TrainingSet, families, fit_all, fit_predictor
+from deliverycli.models.fit import families, fit_all, fit_predictor
 from deliverycli.models.held_out import held_out_predictions
 from deliverycli.models.kinds import KINDS, Kind, PendingFit, Predictor
 from deliverycli.models.runtime.workers import local_workers
 from deliverycli.models.select import in_folds, on_validation_rows, rank_candidates
+from deliverycli.models.target import suits_log
+from deliverycli.models.training import TrainingSet
 from deliverycli.protocol.load import protocol_from
 from deliverycli.store.arrays import pack, unpack
 from deliverycli.store.study import Study
@@ -271,3 +274,13 @@ def test_every_candidates_held_out_predictions_are_kept(project, selection):
     for candidate in ranked:
         observed, predicted = held_out_predictions(study, candidate["name"])
         assert np.abs(predicted - observed).mean() == pytest.approx(candidate["score"], rel=1e-7)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1, 1e200])
+def test_the_log_suits_a_positive_target_with_a_skewness_over_one(unit):
+    targets = [np.random.default_rng(0).gamma(shape, size=500) for shape in (1, 2, 3, 5, 8)]
+    expected = [skew(target) > 1 for target in targets]
+    assert [suits_log(unit * target) for target in targets] == expected
+    assert set(expected) == {True, False}
+    assert not suits_log(np.append(targets[0], 0))
+    assert not suits_log(np.full(7, 0.1))

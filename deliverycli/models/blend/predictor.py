@@ -5,27 +5,41 @@
 `part1/`, `part2/` and so on: each part, as `Predictor.to_namespace` gives it
 """
 
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Self
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from deliverycli.arrays import Arrays, Floats
-from deliverycli.models.encoding import EncodedFrame, Encoding
-from deliverycli.models.kinds import Predictor
+from deliverycli.models.encoding import EncodedFrame
 from deliverycli.models.records import Part
 from deliverycli.store.arrays import require, stored
 
 
-def limits_for(part: Predictor, limits: Floats) -> Floats:
-    """An offset is there to follow a level that leaves the fitted range, so such a part is not held back."""
+class FittedPart(Protocol):
+    """What a blend needs of a `kinds.Predictor`, which it cannot import since it is one of the kinds."""
+
+    @property
+    def candidate(self) -> Any: ...
+
+    def predict_encoded(self, rows: EncodedFrame, jobs: int) -> Floats: ...
+
+    def to_namespace(self, name: str) -> Arrays: ...
+
+
+def limits_for(part: FittedPart, limits: Floats) -> Floats:
+    """The limits of a part's predictions. One with an offset has none, so that it can follow a drift."""
     return np.array([-np.inf, np.inf]) if part.candidate.offset else limits
+
+
+def predict_clipped(part: FittedPart, rows: EncodedFrame, limits: Floats, jobs: int) -> Floats:
+    return np.clip(part.predict_encoded(rows, jobs), *limits_for(part, limits))
 
 
 @dataclass(frozen=True)
 class Blended:
-    parts: list[Predictor]
+    parts: Sequence[FittedPart]
     weights: Floats
     limits: Floats
 
@@ -40,7 +54,7 @@ class Blended:
     def predict(self, rows: EncodedFrame, jobs: int) -> Floats:
         total = np.zeros(len(rows))
         for part, weight in zip(self.parts, self.weights, strict=True):
-            total += weight * np.clip(part.predict_encoded(rows, jobs), *limits_for(part, self.limits))
+            total += weight * predict_clipped(part, rows, self.limits, jobs)
         return total
 
     def to_arrays(self) -> Arrays:
@@ -50,13 +64,8 @@ class Blended:
         return arrays
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays, base: Path | None) -> Self:
+    def from_arrays(cls, arrays: Arrays, load_part: Callable[[str], FittedPart]) -> Self:
         weights = stored(arrays, "weights", np.float64)
         require(len(weights) > 0, "weights")
-        parts: list[Predictor] = []
-        encodings: dict[bytes, Encoding] = {}
-        for number in range(1, len(weights) + 1):
-            part = Predictor.from_namespace(arrays, f"part{number}", base)
-            # Parts that share an encoding share one matrix of the rows.
-            parts.append(replace(part, encoding=encodings.setdefault(part.encoding.to_json(), part.encoding)))
+        parts = [load_part(f"part{number}") for number in range(1, len(weights) + 1)]
         return cls(parts, weights, stored(arrays, "limits", np.float64, 2))

@@ -1,6 +1,8 @@
-"""Fitting a blend: its parts are tried on rows that they have not seen, weighed by that, and fitted again.
+"""Fitting a blend by bagged ensemble selection on out-of-fold predictions.
 
-All of it happens inside the blend's own training rows, so the rows that score the blend chose nothing.
+The parts are fitted fold by fold, and those that fall clearly behind are dropped on the way. Greedy forward
+selection with replacement gives the weights, and the parts that have any are fitted again on all the rows.
+The folds lie inside the blend's own training rows, so the rows that score the blend chose nothing.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -15,40 +17,36 @@ from deliverycli.data.folds import Purging, make_folds
 from deliverycli.data.rows import Rows
 from deliverycli.errors import DataError
 from deliverycli.evaluation.metrics import Loss, pinball
-from deliverycli.models.blend.predictor import Blended, limits_for
+from deliverycli.models.blend.predictor import Blended, FittedPart, predict_clipped
+from deliverycli.models.calibration import AMPLE_ROWS, FOLDS
 from deliverycli.models.encoding import EncodedFrame
-from deliverycli.models.fit import FAMILY_WORK, TrainingSet, fit_together
-from deliverycli.models.kinds import Predictor
+from deliverycli.models.training import FAMILY_WORK, TrainingSet
 from deliverycli.progress import Advance
 from deliverycli.protocol.candidates import Candidate
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.protocol.schema import Protocol
 
-FOLDS = 5
-AMPLE_ROWS = 20_000
-"""Held-out rows past which more would not change the weights."""
-LARGE_ROWS, SCREENING_ROWS = FOLDS * AMPLE_ROWS, 30_000
-"""A large table has one fold, and the parts are first tried on a sample of it."""
-LITTLE = 0.05
-"""A share of the rows that is not worth fitting again for."""
+LARGE_ROWS = FOLDS * AMPLE_ROWS  # a table with more has one fold
+_SAMPLED_ROWS = 30_000  # of a large table, on which the parts are tried first
+_NEARLY_ALL = 0.95  # of the rows; parts that were fitted on so many are not fitted again
+_FEWEST_TO_DROP = 50  # held-out rows, below which a standard error is too unsure to drop a part by
+_CLEARLY_BEHIND = 2.0  # standard errors
+_SHUFFLES = 4  # times that the held-out units are dealt into bags
+_BAGS = 5  # small bags spread the weight over parts that are nearly as good, which holds better on new rows
+_PICKS = 16  # steps of the selection in each bag
+_LEAST_SHARE = 0.04  # a part with less is not worth its time
 
-FEWEST_TO_DROP, PLAINLY = 50, 2.0
-"""A part is dropped if it has no weight and, on at least so many rows, is so many standard errors behind."""
-SHUFFLES, PIECES, PICKS = 4, 5, 16
-"""Weights count the picks of a greedy search on each piece of the held-out units, shuffle after shuffle.
-Small pieces spread the weight over parts that are nearly as good, which holds better on new rows."""
-LEAST_SHARE = 0.04
-"""A part with less is not worth its time."""
+FitParts = Callable[[TrainingSet, Sequence[Candidate]], Sequence[FittedPart]]
 
 
-class Trials(NamedTuple):
+class Budget(NamedTuple):
     """How much work goes into the weights."""
 
     rows: int  # no further fold is begun once so many are held out
     folds: int  # at most
     repeated_below: int  # a table with fewer rows is cut into folds again, if `folds` allows
     seed: int = 0
-    narrowed: Callable[[TrainingSet, list[Candidate]], list[Candidate]] = lambda _, parts: parts
+    screen: Callable[[TrainingSet, list[Candidate]], list[Candidate]] = lambda _, parts: parts
     """Chooses the parts' features. It sees only the fitted rows, or its choice would flatter them."""
 
 
@@ -65,49 +63,54 @@ class _Fold(NamedTuple):
 
 
 def fit_blend(
-    training: TrainingSet, entrants: Sequence[Entrant], trials: Trials, advance: Advance
+    training: TrainingSet, entrants: Sequence[Entrant], budget: Budget, fit_parts: FitParts, advance: Advance
 ) -> Blended:
+    """Find the entrants' blend weights, and return the blend of those that have any, largest first."""
     protocol, rows = training.protocol, training.rows
-    evidence = _Evidence(protocol, rows, list(entrants))
-    folds = list(_folds(rows, protocol, trials))
+    out_of_fold = _OutOfFold(training, list(entrants))
+    folds = list(_folds(rows, protocol, budget))
     share = FAMILY_WORK // (len(folds) + 2)
     for fold in folds:
         if len(rows) > LARGE_ROWS:
-            evidence.forget()  # A sample favours the parts that could not use more rows.
-        tried = [entrant.tried for entrant in evidence.entrants]
+            out_of_fold.forget()  # A sample favours the parts that could not use more rows.
+        tried = [entrant.tried for entrant in out_of_fold.entrants]
         own = TrainingSet(protocol, rows.take(fold.fitted), training.workers)
-        fitted = fit_together(own, trials.narrowed(own, tried))
-        parts = dict(zip((entrant.final.name for entrant in evidence.entrants), fitted, strict=True))
-        evidence.add(fold.held, fitted)
-        evidence.drop_unsuited()
+        fitted = fit_parts(own, budget.screen(own, tried))
+        parts = dict(zip((entrant.final.name for entrant in out_of_fold.entrants), fitted, strict=True))
+        out_of_fold.add(fold.held, fitted)
+        out_of_fold.drop_losers()
         advance(share)
-    weights = evidence.weights()
+    weights = out_of_fold.weights()
     order = [place for place in np.argsort(-weights, kind="stable") if weights[place]]
-    chosen = [evidence.entrants[place].final for place in order]
-    if folds and not protocol.time and len(folds[-1].fitted) >= (1 - LITTLE) * len(rows):
+    chosen = [out_of_fold.entrants[place].final for place in order]
+    if folds and not protocol.time and len(folds[-1].fitted) >= _NEARLY_ALL * len(rows):
         fitted = [parts[candidate.name] for candidate in chosen]
     else:
-        fitted = fit_together(training, trials.narrowed(training, chosen))
+        fitted = fit_parts(training, budget.screen(training, chosen))
     advance(FAMILY_WORK - share * len(folds))
-    return Blended(fitted, weights[order], evidence.limits)
+    return Blended(fitted, weights[order], out_of_fold.limits)
 
 
-def _folds(rows: Rows, protocol: Protocol, trials: Trials) -> Iterator[_Fold]:
-    """Whole units, or the latest stretch first. There are none if the rows cannot be parted."""
-    generator = np.random.default_rng([trials.seed, 1])  # The stream of `make_folds` would undo its shuffle.
+def _folds(rows: Rows, protocol: Protocol, budget: Budget) -> Iterator[_Fold]:
+    """The folds that the budget allows: of whole units, or in time with the latest period first.
+
+    A large table gives one fold twice, first with a sample of its fitted rows. There are none if the rows
+    cannot be parted.
+    """
+    generator = np.random.default_rng([budget.seed, 1])  # The stream of `make_folds` would undo its shuffle.
     if len(rows) > LARGE_ROWS:
-        for fitted, held in _parted(rows, protocol, len(rows) // AMPLE_ROWS, generator, 1):
-            yield _Fold(np.sort(generator.choice(fitted, min(SCREENING_ROWS, len(fitted)), False)), held)
+        for fitted, held in _shuffled_folds(rows, protocol, len(rows) // AMPLE_ROWS, generator, 1):
+            yield _Fold(np.sort(generator.choice(fitted, min(_SAMPLED_ROWS, len(fitted)), False)), held)
             yield _Fold(fitted, held)
         return
-    wanted = min(ceil(FOLDS * trials.rows / len(rows)), trials.folds)
-    if protocol.time or len(rows) >= trials.repeated_below:
+    wanted = min(ceil(FOLDS * budget.rows / len(rows)), budget.folds)
+    if protocol.time or len(rows) >= budget.repeated_below:
         wanted = min(wanted, FOLDS)
     for done in range(0, wanted, FOLDS):
-        yield from _parted(rows, protocol, FOLDS, generator, wanted - done)
+        yield from _shuffled_folds(rows, protocol, FOLDS, generator, wanted - done)
 
 
-def _parted(
+def _shuffled_folds(
     rows: Rows, protocol: Protocol, count: int, generator: np.random.Generator, most: int
 ) -> list[_Fold]:
     """The last `most` of `count` folds, or of as many as there are units for."""
@@ -120,54 +123,68 @@ def _parted(
     return []
 
 
-class _Evidence:
-    """What the entrants that are still in have predicted for held-out rows."""
+class _OutOfFold:
+    """The remaining entrants' out-of-fold predictions, of shape (entrants, held-out rows)."""
 
-    def __init__(self, protocol: Protocol, rows: Rows, entrants: list[Entrant]) -> None:
-        self._protocol, self._rows, self.entrants = protocol, rows, entrants
-        self._observed = rows.frame[protocol.target].to_numpy(np.float64)
-        self._loss = Loss.of(protocol, rows.frame).normalised()
-        self.limits = _limits(self._observed, protocol.floor(self._observed.min()))
+    def __init__(self, training: TrainingSet, entrants: list[Entrant]) -> None:
+        self._rows, self._observed, self._loss = training.rows, training.observed, training.own_loss
+        self._metric_loss = METRICS[training.protocol.selection.metric].loss
+        self.entrants = entrants
+        self.limits = _limits(self._observed, training.protocol.floor(self._observed.min()))
         self.forget()
 
     def forget(self) -> None:
         self._held, self._predicted = np.empty(0, np.int64), np.empty((len(self.entrants), 0))
 
-    def add(self, held: Ints, parts: list[Predictor]) -> None:
+    def add(self, held: Ints, parts: Sequence[FittedPart]) -> None:
         rows = EncodedFrame(self._rows.frame.iloc[held])
-        predicted = [np.clip(part.predict_encoded(rows, 1), *limits_for(part, self.limits)) for part in parts]
+        predicted = [predict_clipped(part, rows, self.limits, 1) for part in parts]
         self._held, self._predicted = np.append(self._held, held), np.hstack([self._predicted, predicted])
 
-    def drop_unsuited(self) -> None:
+    def drop_losers(self) -> None:
+        """Drop each entrant that has no weight and trails the best by two paired standard errors."""
         units = np.unique(self._rows.units[self._held], return_inverse=True)[1]
-        if len(self._held) < FEWEST_TO_DROP:
+        if len(self._held) < _FEWEST_TO_DROP:
             return
-        losses = self._losses(self._held)(self._predicted * self._factors()[:, None])
+        losses = self._loss_function(self._held)(self._predicted * self._bias_corrections()[:, None])
         by_unit = np.array([np.bincount(units, own) for own in losses])
         behind = by_unit - by_unit[np.argmin(by_unit.sum(axis=1))]
-        is_behind = behind.mean(axis=1) > PLAINLY * behind.std(axis=1) / np.sqrt(behind.shape[1])
+        is_behind = behind.mean(axis=1) > _CLEARLY_BEHIND * behind.std(axis=1) / np.sqrt(behind.shape[1])
         kept = np.flatnonzero(~is_behind | (self.weights() > 0))
         self.entrants, self._predicted = [self.entrants[place] for place in kept], self._predicted[kept]
 
     def weights(self) -> Floats:
-        """One for each entrant. As counts of picks, they ignore the last digits of the predictions."""
+        """The blend weights: each entrant's share of the picks in all bags, times its bias correction.
+
+        As counts, the picks ignore the predictions' last digits. Without held-out rows the weights are equal.
+        """
         if not len(self._held):
             return np.full(len(self.entrants), 1 / len(self.entrants))
-        generator, picks, factors = np.random.default_rng(0), np.zeros(len(self.entrants)), self._factors()
+        generator, picks, factors = (
+            np.random.default_rng(0),
+            np.zeros(len(self.entrants)),
+            self._bias_corrections(),
+        )
         units = np.unique(self._rows.units[self._held], return_inverse=True)[1]
-        for _ in range(SHUFFLES):
-            pieces = generator.permutation(units.max() + 1)[units] % PIECES
-            for piece in np.unique(pieces):
-                own = pieces == piece
-                picks += _picks(self._predicted[:, own] * factors[:, None], self._losses(self._held[own]))
-        picks[picks < min(LEAST_SHARE * picks.sum(), picks.max())] = 0
+        for _ in range(_SHUFFLES):
+            bags = generator.permutation(units.max() + 1)[units] % _BAGS
+            for bag in np.unique(bags):
+                own = bags == bag
+                picks += _ensemble_selection(
+                    self._predicted[:, own] * factors[:, None], self._loss_function(self._held[own])
+                )
+        picks[picks < min(_LEAST_SHARE * picks.sum(), picks.max())] = 0
         return factors * picks / picks.sum()
 
-    def _factors(self) -> Floats:
-        """A fit to the logarithm runs below the mean, and any fit above what a relative error asks for."""
+    def _bias_corrections(self) -> Floats:
+        """A factor for each entrant's predictions that removes the bias which the metric would punish.
+
+        Under a squared error, a fit to the logarithm is scaled up to the mean. Under a relative error, every
+        fit is scaled by the weighted median ratio. Otherwise the factor is 1.
+        """
         factors, loss = np.ones(len(self.entrants)), self._loss.take(self._held)
         observed = self._observed[self._held]
-        wanted = None if loss.quantile else METRICS[self._protocol.selection.metric].loss
+        wanted = None if loss.quantile else self._metric_loss
         for place, (entrant, predicted) in enumerate(zip(self.entrants, self._predicted, strict=True)):
             if wanted == "squared" and entrant.tried.transform:
                 factors[place] = min(max(loss.mean(observed) / loss.mean(predicted), 1), 2)
@@ -176,14 +193,13 @@ class _Evidence:
                 factors[place] = Loss(weights=loss.take(alike).weighted(ratios)).median(1 / ratios)
         return factors
 
-    def _losses(self, held: Ints) -> Callable[[Floats], Floats]:
-        """What turns predictions of these rows into each row's weighted loss, in a unit of its own."""
+    def _loss_function(self, held: Ints) -> Callable[[Floats], Floats]:
+        """A function from predictions of these rows to each row's weighted loss, up to a common scale."""
         observed, loss = self._observed[held], self._loss.take(held)
-        wanted = METRICS[self._protocol.selection.metric].loss
+        wanted = self._metric_loss
         size = float(self.limits[1] / 2 - self.limits[0] / 2) or 1.0
         weights = 1.0 if loss.weights is None else loss.weights
-        if loss.quantile:
-            quantile = loss.quantile
+        if quantile := loss.quantile:
             return lambda predicted: weights * pinball((predicted - observed) / size, quantile)
         if wanted == "logarithmic" and self.limits[0] >= 0:
             return lambda predicted: weights * np.square(np.log1p(predicted) - np.log1p(observed))
@@ -194,10 +210,13 @@ class _Evidence:
         return lambda predicted: weights * np.abs((predicted - observed) / size)
 
 
-def _picks(predicted: Floats, losses: Callable[[Floats], Floats]) -> Floats:
-    """How often each row of `predicted` is the best one to add to a growing mean."""
+def _ensemble_selection(predicted: Floats, losses: Callable[[Floats], Floats]) -> Floats:
+    """How often greedy forward selection with replacement picks each model for a growing mean.
+
+    `predicted` has the shape (models, rows).
+    """
     picks, total = np.zeros(len(predicted)), np.zeros(predicted.shape[1])
-    for count in range(1, PICKS + 1):
+    for count in range(1, _PICKS + 1):
         totals = losses((total + predicted) / count).sum(axis=1)
         best = np.argmax(totals <= totals.min() * (1 + 1e-9) + 1e-14)  # Ties go to the first.
         total += predicted[best]
@@ -206,7 +225,7 @@ def _picks(predicted: Floats, losses: Callable[[Floats], Floats]) -> Floats:
 
 
 def _limits(observed: Floats, floor: float | None) -> Floats:
-    """The targets' range, and as much again on each side, so that no part runs away."""
+    """The targets' range, widened by its own length on each side, and cut off at the floor."""
     low, high = float(observed.min()), float(observed.max())
     lowest, highest = low - (high - low), high + (high - low)
     return np.nan_to_num([lowest if floor is None else max(lowest, floor), highest])

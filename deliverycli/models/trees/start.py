@@ -1,9 +1,9 @@
-"""Boosting with a `start`: a ridge or a small network draws the smooth shape, and trees correct it.
+"""Boosting with a `start`: a ridge or a small network is fitted first, and trees fit its residuals.
 
-The trees are stored as ever. Beside them:
+The trees are stored as those of any boosting. Beside them:
 
 `start/`  the first model's arrays
-`trust`   the share of its prediction that the trees' is added to
+`trust`   the factor by which its prediction is shrunk
 """
 
 from collections.abc import Callable
@@ -12,20 +12,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from deliverycli.arrays import Arrays, Floats
-from deliverycli.models.fit import FAMILY_WORK, TrainingSet, fit_together
-from deliverycli.models.kinds import Description, kind_of
+from deliverycli.arrays import Arrays, Floats, Ints
 from deliverycli.models.trees.ensemble import Trees
-from deliverycli.progress import Advance
 from deliverycli.protocol.candidates import Boosting, Network, Ridge
 from deliverycli.store.arrays import stored, within
 
-TRUST = 0.8
-"""The trees learn the rest, which makes the sum steadier than either model."""
+TRUST = 0.8  # the trees learn the rest, which makes the sum steadier than either model
 
 
 @dataclass(frozen=True)
-class Corrected:
+class ResidualBoosting:
+    """A first model, shrunk by `trust`, plus trees that were boosted on its residuals."""
+
     first: Any
     trust: float
     trees: Trees
@@ -38,36 +36,22 @@ class Corrected:
         return self.trees.to_arrays() | start | {"trust": np.array([self.trust])}
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays, description: Description) -> Self:
-        start, encoding = start_of(description.candidate), description.encoding
-        first = kind_of(start).load(
-            within(arrays, "start"), Description(candidate=start, encoding=encoding), None
-        )
+    def from_arrays(cls, arrays: Arrays, levels: Ints, load_first: Callable[[Arrays], Any]) -> Self:
         trust = float(stored(arrays, "trust", np.float64, 1)[0])
-        return cls(first, trust, Trees.from_arrays(arrays, encoding.levels))
+        return cls(load_first(within(arrays, "start")), trust, Trees.from_arrays(arrays, levels))
 
 
-def start_of(settings: Any) -> Ridge | Network:
-    """The network costs about as much as the trees. Stored models rely on its width."""
+def first_candidate(settings: Boosting) -> Ridge | Network:
+    """The settings of the model that is fitted first."""
     shared = settings.model_dump(include={"name", "transform", "offset", "features"})
     if settings.start == "ridge":
         return Ridge(model="ridge", **shared)
+    # It costs about as much as the trees. Stored models rely on its width.
     return Network(
         model="network", members=3, width=32, epochs=100, loss=settings.loss, seed=settings.seed, **shared
     )
 
 
-def fit_corrected(
-    training: TrainingSet, settings: Boosting, boost: Callable[[Floats], Any], advance: Advance
-) -> Corrected:
-    """`boost` hands out the task that fits trees to a target."""
-    first, workers = fit_together(training, [start_of(settings)])[0].model, training.workers
-    given = first, training.matrix(settings), training.target(settings), workers.threads
-    rest = workers.wait(workers.submit(_left_over, *given)).value
-    trees = workers.wait(boost(rest)).value
-    advance(FAMILY_WORK)
-    return Corrected(first, TRUST, trees)
-
-
-def _left_over(first: Any, matrix: Floats, target: Floats, jobs: int) -> Floats:
+def left_for_trees(first: Any, matrix: Floats, target: Floats, jobs: int) -> Floats:
+    """The target less the first model's shrunk predictions."""
     return target - TRUST * first.predict(matrix, jobs)
