@@ -20,6 +20,7 @@ def load(path: str | PathLike[str], runs: str | PathLike[str] = "runs") -> "Froz
     The model that `refit` made is loaded by its own folder, and has `recipe.untested` set.
     Raises a `deliverycli.errors.Failure` if there is no intact model.
     """
+    from deliverycli.models.estimator.user_code import keeping_modules
     from deliverycli.models.frozen import frozen_in, model_folder, open_at
     from deliverycli.seal.guards import watched
     from deliverycli.seal.live import labelled
@@ -33,7 +34,8 @@ def load(path: str | PathLike[str], runs: str | PathLike[str] = "runs") -> "Froz
     else:
         frozen, manifest = open_at(Path(path))
         frozen = labelled(frozen, model_folder(Path(path)), manifest)
-    frozen.model  # noqa: B018 - a service should fail as it starts, not on its first request
+    with keeping_modules():
+        frozen.model  # noqa: B018 - a service should fail as it starts, not on its first request
     return frozen
 
 

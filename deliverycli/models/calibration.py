@@ -1,4 +1,4 @@
-"""How a model's errors on new rows are foreseen from folds, since those on its own rows are too small."""
+"""Estimating a model's errors on new rows from folds, since those on its own rows are too small."""
 
 from math import ceil
 
@@ -19,7 +19,10 @@ _FASTEST_LEARNING = 1.5  # as a power of the rows; reached only where each row t
 
 
 def calibration_folds(rows: Rows, time: str | None, purging: Purging) -> list[Fold]:
-    """Two or more. If the rows cannot be parted so often, each fold holds all of them on both sides."""
+    """Two or more folds for calibrating a quantile: of whole units, or the latest periods in time.
+
+    If the rows cannot be parted so often, each fold holds all of them on both sides.
+    """
     units = len(pd.unique(rows.frame[time] if time else rows.units))
     # In time, the first half of the folds have learned from too little to stand for the final model.
     parts = min(units, 2 * FOLDS if time else FOLDS)
@@ -32,7 +35,7 @@ def calibration_folds(rows: Rows, time: str | None, purging: Purging) -> list[Fo
 
 
 def shrinkage(observed: Floats, held_out: Floats, final: Floats, share: float) -> float:
-    """The error of a model of all the rows, over that of one of a `share` of them, without a further fit.
+    """Extrapolate the learning curve: the error with all the rows, over the error with a `share` of them.
 
     `held_out` are the smaller model's predictions, and `final` those of the larger, which has seen these
     rows. More rows help only a model that does better on the rows that it has seen, and only so far as the

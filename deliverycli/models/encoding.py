@@ -1,8 +1,12 @@
-"""From typed rows to a matrix of numbers, by rules that are learned from the fitted rows alone."""
+"""From typed rows to a matrix of numbers, by rules that are learned from the fitted rows alone.
+
+First come the stored rules and `EncodedFrame`, which applies them, then the functions that learn them, and
+last the screening of columns.
+"""
 
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -13,34 +17,15 @@ from deliverycli.expressions.functions import as_text, date_part
 from deliverycli.models.text import Embedded, learn_text
 from deliverycli.records import Record
 
-AMPLE_ROWS, BANDS = 20_000, 8
-
-
-def most_telling(matrix: Floats, columns: Iterable[int], target: Floats, most: int) -> list[int]:
-    """The `columns` that, each by itself, explain most of a target with mean 0 and deviation 1; in order."""
-    rows = sample_of(len(target), AMPLE_ROWS)
-    told = {column: _explained(matrix[rows, column], target[rows]) for column in columns}
-    return sorted(sorted(told, key=told.__getitem__)[-most:])
-
-
-def _explained(values: Floats, target: Floats) -> float:
-    """The sum of squares between bands of the values, less chance; or along them, if that is more telling."""
-    bands = np.searchsorted(np.sort(values)[np.arange(1, BANDS) * len(values) // BANDS], values)
-    rows, sums = np.bincount(bands), np.bincount(bands, target)
-    between = np.sum(np.square(sums) / np.maximum(rows, 1)) - np.count_nonzero(rows)
-    places = np.arange(len(rows)) - np.mean(bands)
-    along = np.square(np.sum(places * sums)) / max(np.sum(np.square(places) * rows), 1e-9)
-    return float(max(between, along))
-
-
-MAX_LEVELS = 100_000
+MAX_LEVELS = 100_000  # of a category; rarer ones count as unseen
+_SCREENED_ROWS = 20_000  # more would not change which columns are kept
+_BINS = 8  # of equal counts, into which screening cuts a column
 
 DatePart = Literal["elapsed", "month", "day", "weekday", "time_of_day"]
-_DATE_PARTS: tuple[DatePart, ...] = ("elapsed", "month", "day", "weekday", "time_of_day")
 
 
 class Numeric(Record):
-    """A number, or one part of a date, with its gaps filled."""
+    """A number, or one part of a date, with `fill` in place of a missing value."""
 
     column: str
     fill: float
@@ -52,12 +37,12 @@ class Numeric(Record):
 
     def values(self, source: Values) -> Floats:
         numbers = _numbers(source, self.part)
-        gaps = np.isnan(numbers)
-        return np.where(gaps, self.fill, numbers) if gaps.any() else numbers
+        missing = np.isnan(numbers)
+        return np.where(missing, self.fill, numbers) if missing.any() else numbers
 
 
 class Leveled(Record):
-    """A level's position, commonest first. None is a gap; any other level comes one past the end."""
+    """A category as its level's position, commonest first. None is missing; an unseen level comes last."""
 
     column: str
     levels: tuple[str | None, ...]
@@ -76,6 +61,7 @@ class Leveled(Record):
         return self.levels[0]
 
     def categories(self, source: "pd.Series[Any]", new_levels: bool) -> "pd.Series[Any]":
+        """The column with the fitted levels, then any new ones or else the commonest in their place."""
         known = sorted(level for level in self.levels if level is not None)
         new = sorted(set(source.dropna().unique()).difference(known))
         column = source.astype("category").cat.set_categories([*known, *new])
@@ -83,7 +69,7 @@ class Leveled(Record):
 
 
 class Encoding(Record):
-    """The model's columns: inputs in declared order, a 0/1 indicator for each that had gaps, then texts."""
+    """The model's columns: inputs in declared order, 0/1 indicators of missing values, then texts."""
 
     inputs: tuple[Numeric | Leveled, ...]
     indicators: tuple[str, ...]
@@ -102,11 +88,11 @@ class Encoding(Record):
         counts = [len(entry.levels) + 1 if isinstance(entry, Leveled) else 0 for entry in self.inputs]
         return np.array(counts + [0] * (len(self.sources) - len(counts)), np.int64)
 
-    def frame(self, rows: pd.DataFrame, new_levels: bool = True, new_gaps: bool = True) -> pd.DataFrame:
+    def frame(self, rows: pd.DataFrame, new_levels: bool = True, new_missing: bool = True) -> pd.DataFrame:
         """The `named` columns, with text as Python strings.
 
         A category has the fitted rows' levels, sorted, and then any others that these rows hold. So a level
-        keeps its code, and a fit learns nothing of other rows. Without `new_levels`, or `new_gaps` in a
+        keeps its code, and a fit learns nothing of other rows. Without `new_levels`, or `new_missing` in a
         column that had none, the commonest level, the median or an empty text stands in.
         """
         frame = rows[list(self.named)].reset_index(drop=True)
@@ -117,7 +103,7 @@ class Encoding(Record):
                 column = rule.categories(column, new_levels)
             elif rule is None:
                 column = column.astype(object)
-            is_filled = not new_gaps and name not in self.indicators
+            is_filled = not new_missing and name not in self.indicators
             frame[name] = column.fillna(rule.usual if rule else "") if is_filled else column
         return frame
 
@@ -146,7 +132,7 @@ class EncodedFrame:
         weights: Floats | None,
         all_levels: bool,
     ) -> Encoding:
-        """An encoding to fit on these rows with. Its matrix must come from this object, which cross-fits."""
+        """Learn an encoding from these rows. Take their matrix from this object, which cross-fits texts."""
         embedded = [name for name in columns if name in texts]
         for name in embedded:
             if name not in self._learned:
@@ -159,7 +145,7 @@ class EncodedFrame:
         )
 
     def matrix(self, encoding: Encoding) -> Floats:
-        """Of shape (rows, model columns), with each column contiguous."""
+        """The encoded rows, of shape (rows, model columns), with each column contiguous."""
         if id(encoding) not in self._made:
             matrix = np.empty((len(self), len(encoding.levels)), order="F")
             for position, values in enumerate(self._columns(encoding)):
@@ -176,7 +162,7 @@ class EncodedFrame:
 
 
 def learn_encoding(frame: pd.DataFrame, columns: list[str], all_levels: bool = False) -> Encoding:
-    """With `all_levels`, numbers and dates are treated as levels too."""
+    """Learn each column's median or levels. With `all_levels`, numbers and dates become levels too."""
     inputs: list[Numeric | Leveled] = []
     indicators: list[str] = []
     for column in columns:
@@ -184,7 +170,7 @@ def learn_encoding(frame: pd.DataFrame, columns: list[str], all_levels: bool = F
         if all_levels or source.dtype.kind not in "fM":
             inputs.append(Leveled(column=column, levels=_commonest_levels(source)))
             continue
-        for part in _DATE_PARTS if source.dtype.kind == "M" else (None,):
+        for part in get_args(DatePart) if source.dtype.kind == "M" else (None,):
             numbers = _numbers(source, part)
             known = numbers[~np.isnan(numbers)]
             # A date without times, say, has no time of day to learn from.
@@ -196,6 +182,7 @@ def learn_encoding(frame: pd.DataFrame, columns: list[str], all_levels: bool = F
 
 
 def learn_frame_encoding(frame: pd.DataFrame, columns: list[str], texts: Collection[str]) -> Encoding:
+    """Learn the levels and stand-in values for an estimator that takes a frame."""
     return Encoding(
         inputs=learn_encoding(frame, [name for name in columns if name not in texts]).inputs,
         indicators=tuple(name for name in columns if frame[name].hasnans),
@@ -204,7 +191,7 @@ def learn_frame_encoding(frame: pd.DataFrame, columns: list[str], texts: Collect
 
 
 def median(values: Floats) -> float:
-    """As `numpy.median`, with one partition in place of its three."""
+    """The median, as `numpy.median` gives it but with one partition in place of three."""
     middle = len(values) // 2
     parted = np.partition(values, middle)
     return float(parted[middle] if len(values) % 2 else parted[:middle].max() / 2 + parted[middle] / 2)
@@ -243,3 +230,26 @@ def _commonest_levels(source: Values) -> tuple[str | None, ...]:
     ]
     seen.sort(key=lambda entry: (-entry[1], entry[0] or ""))
     return tuple(level for level, _ in seen[:MAX_LEVELS])
+
+
+def most_telling(matrix: Floats, columns: Iterable[int], target: Floats, most: int) -> list[int]:
+    """Univariate screening: the `most` columns that each explain most of the target, in their own order.
+
+    The target must have a mean of 0 and a standard deviation of 1.
+    """
+    rows = sample_of(len(target), _SCREENED_ROWS)
+    explained = {column: _explained_squares(matrix[rows, column], target[rows]) for column in columns}
+    return sorted(sorted(explained, key=explained.__getitem__)[-most:])
+
+
+def _explained_squares(values: Floats, target: Floats) -> float:
+    """The target's sum of squares between quantile bins of the values, less what chance gives.
+
+    If a linear trend across the bins explains more, it is that trend's sum of squares.
+    """
+    bins = np.searchsorted(np.sort(values)[np.arange(1, _BINS) * len(values) // _BINS], values)
+    rows, sums = np.bincount(bins), np.bincount(bins, target)
+    between = np.sum(np.square(sums) / np.maximum(rows, 1)) - np.count_nonzero(rows)
+    places = np.arange(len(rows)) - np.mean(bins)
+    along = np.square(np.sum(places * sums)) / max(np.sum(np.square(places) * rows), 1e-9)
+    return float(max(between, along))

@@ -29,13 +29,17 @@ from deliverycli.store.steps import Step
 from deliverycli.store.study import Study, usable_cores
 from deliverycli.wording import listing
 
-RECIPE, MODEL, BASELINE = "model.json", "model.npz", "baseline.npz"
+RECIPE = "model.json"
+MODEL = "model.npz"
+BASELINE = "baseline.npz"
 BACKGROUND = "background.parquet"  # the rows that effects are measured from
 
 NewRows = pd.DataFrame | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 
 class Recipe(Record):
+    """All of a frozen model but its arrays, as model.json holds it."""
+
     target: str
     id: str | None
     columns: dict[str, Column]  # the inputs, and those that they are derived from
@@ -45,9 +49,7 @@ class Recipe(Record):
     intervals: Intervals
     range: Range
     untested: bool | None = if_set()  # it is a refit, which has learned from the test rows
-    exploratory: bool | None = (
-        if_set()
-    )  # its test was; stored in a refit, and set as a frozen model is opened
+    exploratory: bool | None = if_set()  # its test was; stored only in a refit, and else set on opening
 
     @property
     def label(self) -> str:
@@ -56,6 +58,8 @@ class Recipe(Record):
 
 @dataclass(frozen=True, repr=False)
 class Frozen:
+    """A frozen model and its baseline, each of which is loaded when it is first used."""
+
     recipe: Recipe
     read: Callable[[str], bytes]  # the verified bytes of one of the freeze step's files
     base: Path | None  # where an estimator's module may lie
@@ -111,6 +115,7 @@ class Frozen:
         return flag_short_history(typed, self.recipe.columns, inputs, outputs["out_of_range"])
 
     def outputs(self, typed: AnyFrame, jobs: int) -> dict[str, Any]:
+        """The columns that `predict` returns, for rows that are already typed."""
         predicted = self.predicted(typed, jobs)
         low, high = bounds(self.intervals, predicted, typed)
         return {
@@ -145,6 +150,7 @@ class Frozen:
 
 
 def _user_frame(rows: NewRows, columns: Iterable[str]) -> pd.DataFrame:
+    """A frame from what a caller gave: a frame, one row as a dict, a dict of columns or a list of rows."""
     if isinstance(rows, Sized) and not isinstance(rows, str) and not len(rows):
         return pd.DataFrame(columns=list(columns))  # an empty batch names no columns, and lacks none
     if isinstance(rows, pd.DataFrame):
@@ -160,6 +166,7 @@ def _user_frame(rows: NewRows, columns: Iterable[str]) -> pd.DataFrame:
 
 
 def background_file(inputs: pd.DataFrame) -> memoryview:
+    """The sample of fitted inputs that Shapley effects are measured from, as Parquet."""
     background = background_of(inputs)
     return rows_to_parquet(Rows(background, np.arange(len(background))))
 
@@ -198,7 +205,7 @@ def frozen_in(study: Study) -> Frozen:
 
 
 def mention_refit(study: Study) -> None:
-    """A protocol stands for its frozen model, where a user may have meant the refit."""
+    """Tell the user that a protocol stands for its frozen model, if the study also has a refit."""
     if (study.folder / Step.REFIT).exists():
         study.progress.notice("This is the frozen model. For the live model, or its refit, add --live.")
 

@@ -22,7 +22,10 @@ from deliverycli.store.splits import load_development, load_fitted, load_split
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
-_MOST_ROWS, _MOST_CELLS = 30_000, 2_000_000  # more would move the coverage by under 0.2 points
+PREDICTIONS = "predictions.npz"
+
+_MOST_ROWS = 30_000  # more would move the coverage by under 0.2 points
+_MOST_CELLS = 2_000_000  # of the inputs that the widths may depend on, which bounds the time
 _GAIN_TRUSTED = 2 / 3  # of what a refit should gain; with all, trees that learn noise cover too little
 _RECENCY = 3  # the power of a window's number that is its weight
 
@@ -35,7 +38,12 @@ def learn_intervals(
     fitted: Rows,
     refitted: Predictor | None = None,
 ) -> Intervals:
-    """For a model of the `fitted` rows. `predicted` holds the winner's predictions of the held-out rows."""
+    """Calibrate split conformal intervals for a model of the `fitted` rows.
+
+    `predicted` holds the winner's predictions of the held-out rows. Under a time split, the intervals widen
+    with the time since the fit. Otherwise a `refitted` model's are narrowed by what its further rows should
+    gain.
+    """
     chosen = sample_of(len(predicted), _MOST_ROWS)
     rows, predicted = folds.held_out.take(chosen), predicted[chosen]
     observed = numbers_of(rows.frame[protocol.target])
@@ -50,7 +58,7 @@ def learn_intervals(
     growth = None
     if protocol.time:
         windows = np.searchsorted(folds.ends, chosen, side="right")
-        held, growth = _ahead_in_time(held, rows, windows, fitted, protocol.time)
+        held, growth = _remove_growth(held, rows, windows, fitted, protocol.time)
         if protocol.time in protocol.ancestry(inputs):
             growth = growth.model_copy(update={"column": protocol.time})
     elif refitted:
@@ -64,10 +72,10 @@ def learn_intervals(
     return intervals.model_copy(update={"growth": growth, "floor": floor})
 
 
-def _ahead_in_time(
+def _remove_growth(
     held: HeldOut, rows: Rows, windows: Ints, fitted: Rows, time: str
 ) -> tuple[HeldOut, Growth]:
-    """The errors as they would be just after a fit, and how they grow from there."""
+    """The errors scaled to what they would be just after a fit, and the rate at which they grow from there."""
     times, origin = numbers_of(rows.frame[time]), np.nanmax(numbers_of(fitted.frame[time]))
     lead = leads(times, windows)
     rate = learn_rate(np.abs(held.residuals), lead, windows)
@@ -78,10 +86,8 @@ def _ahead_in_time(
     return replace(held, residuals=residuals, weights=weights, is_in_time=True), growth
 
 
-PREDICTIONS = "predictions.npz"
-
-
 def selection_folds(study: Study) -> Folds:
+    """The folds on which the study ranks its candidates, or the one fold of its validation rows."""
     if count := study.protocol.selection.folds:
         return in_folds(load_development(study), study.protocol.time, count, Purging.of(study.protocol))
     return on_validation_rows(load_fitted(study), load_split(study, "validation"))
@@ -117,11 +123,11 @@ def held_out_predictions(study: Study, name: str | None = None) -> tuple[Floats,
 
 
 def residuals_file(study: Study, name: str) -> str:
-    """A file for each candidate, so that none waits in memory and each can be read alone."""
+    """The name of a candidate's own file of residuals, which spares holding them all in memory."""
     return f"residuals-{[candidate.name for candidate in study.protocol.candidates].index(name) + 1}.npz"
 
 
 def packed_residuals(residuals: Floats) -> memoryview:
-    """Single precision halves the disk. Unlike predictions, residuals lose nothing to a large offset."""
+    """Residuals in single precision, which unlike predictions lose nothing to a large offset."""
     scale = np.abs(residuals).max() or 1.0
     return pack({"residuals": (residuals / scale).astype(np.float32), "scale": np.array([scale])})

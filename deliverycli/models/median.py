@@ -39,7 +39,10 @@ class Medians:
 
 
 def fit_medians(matrix: Floats, target: Floats, loss: Loss = PLAIN) -> Medians:
-    """`matrix` holds the levels as numbers, in shape (rows, columns). It may have no column."""
+    """The target's weighted median or quantile, overall and for each distinct row of `matrix`.
+
+    `matrix` holds the levels as numbers, in shape (rows, columns). It may have no column.
+    """
     share, is_plain = loss.quantile or 0.5, loss.quantile is None and loss.weights is None
     overall = median(target) if is_plain else loss.quantile_of(target, share)
     if not matrix.shape[1]:

@@ -17,10 +17,11 @@ MAX_CHARACTERS = 5_000  # of one text; the rest is not read
 
 Buckets = NDArray[np.int32]
 
-_SHORTEST_RUN, _LONGEST_RUN = 3, 4
+_SHORTEST_RUN = 3  # characters, counting the spaces around a word
+_LONGEST_RUN = 4
 _MOST_PER_CHARACTER = 4  # two runs start at it, and at most a word and a pair end there
 _SPACE = ord(" ")
-# The marks that stay tell products apart, as in "S9+".
+# The signs that stay tell products apart, as in "S9+".
 _SEPARATORS = str.maketrans(dict.fromkeys(set(string.punctuation) - set("+#%"), " "))
 # Thai, Lao, Myanmar, Khmer, kana and Chinese characters. Their words have no spaces, so each counts as one.
 _UNSPACED = re.compile("([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff])")
@@ -34,20 +35,23 @@ class Bags(NamedTuple):
     weights: Floats
 
     def times(self, loadings: Floats) -> Floats:
-        """From (grams, columns) to (texts, columns)."""
+        """This matrix times `loadings`, from the shape (grams, columns) to (texts, columns)."""
         product = np.zeros((len(self.starts) - 1, loadings.shape[1]))
         _multiply(self.starts, self.grams, self.weights, np.ascontiguousarray(loadings), product, False)
         return product
 
     def transposed_times(self, values: Floats) -> Floats:
-        """From (texts, columns) to (grams, columns)."""
+        """Its transpose times `values`, from the shape (texts, columns) to (grams, columns)."""
         product = np.zeros((len(self.weights), values.shape[1]))
         _multiply(self.starts, self.grams, self.weights, np.ascontiguousarray(values), product, True)
         return product
 
 
 def find_grams(texts: Sequence[str], places: Buckets) -> tuple[Ints, Buckets]:
-    """`Bags.starts` and `Bags.grams`. `places` has each bucket's place, or -1 to leave it out."""
+    """Hash the texts' n-grams into `Bags.starts` and `Bags.grams`.
+
+    `places` has each bucket's place in the vocabulary, or -1 to leave it out.
+    """
     padded = [f" {' '.join(_words(text))} " for text in texts]
     characters = np.frombuffer("".join(padded).encode("utf-32-le", "replace"), "<u4")
     ends = np.cumsum([0, *map(len, padded)])
@@ -73,6 +77,7 @@ def _add(characters: NDArray[Any], first: int, end: int, places: Buckets, grams:
 
 @kernel
 def _find(characters: NDArray[Any], ends: Ints, places: Buckets, starts: Ints, grams: Buckets) -> None:
+    """Fill `starts` and `grams` from the texts' code points, where each word lies between two spaces."""
     found = 0
     for text in range(len(ends) - 1):
         found = _add(characters, ends[text], ends[text + 1], places, grams, found)
@@ -94,6 +99,7 @@ def _find(characters: NDArray[Any], ends: Ints, places: Buckets, starts: Ints, g
 def _multiply(
     starts: Ints, grams: Buckets, weights: Floats, given: Floats, product: Floats, transposed: bool
 ) -> None:
+    """Add to `product` the sparse matrix, or its transpose, times `given`."""
     for text in range(len(starts) - 1):
         own, squares = grams[starts[text] : starts[text + 1]], 0.0
         for gram in own:

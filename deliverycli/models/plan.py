@@ -25,14 +25,16 @@ from deliverycli.store.study import Study
 
 _CONTENDERS = 8  # further down a leaderboard, a candidate seldom wins a resample
 _FEW_ROWS = 5_000  # in groups or over time, the winner on fewer owes some of its steadiness to luck
+_COLUMNS_SEARCHED = 20  # for weak segments, the most important first
 
 
 def outlook(
     study: Study, median: Callable[[], Predictor], intervals: Intervals, baseline: str
 ) -> Outlook | None:
-    """None after a select of format 1, which kept only its winner's predictions.
+    """The power analysis of the coming test, from the held-out predictions.
 
-    `median` gives the frozen baseline if that is no candidate, and `baseline` names the test's.
+    `median` gives the frozen baseline if that is no candidate, and `baseline` names the test's. Returns None
+    after a select of format 1, which stored only its winner's predictions.
     """
     if study.chain.manifest(Step.SELECT).format == 1:
         return None
@@ -62,16 +64,15 @@ def outlook(
 
 
 def _contenders(study: Study) -> list[Floats]:
+    """The held-out predictions of the candidates that came closest to the winner."""
     board = study.result(Step.SELECT, Leaderboard)
     losers = [one for one in board.candidates if one.score is not None and one != board.winner]
     closest = sorted(losers, key=lambda one: gain(board.metric, 0.0, one.score))[:_CONTENDERS]
     return [held_out_predictions(study, one.name)[1] for one in closest]
 
 
-_COLUMNS_SEARCHED = 20
-
-
 def fix_slices(study: Study) -> FixedSlices:
+    """The slices of `test.slices_by`, and the segments in which the winner's held-out errors are largest."""
     protocol, kinds = study.protocol, column_kinds(study)
     by = {
         name: dict(partition(name, load_development(study).frame[name], kinds[name]))
@@ -89,16 +90,16 @@ def fix_slices(study: Study) -> FixedSlices:
 
 
 def check_slices(study: Study) -> None:
-    """Only the data step finds a column's zone and type, and slices are no part of that step."""
+    """Refuse a slice whose condition does not suit the time zones and types that the data step found."""
     protocol, summary = study.protocol, load_summary(study)
-    if not summary.reading(protocol.data).is_format_1:
-        conditions = [*protocol.test.slices.values(), *protocol.explore.slices.values()]
-        refuse_other_zones(summary.resolved(protocol.columns), conditions)
-        for condition in conditions:
-            check_truths(condition, load_split(study, "train").frame, CONDITION)
+    conditions = [*protocol.test.slices.values(), *protocol.explore.slices.values()]
+    refuse_other_zones(summary.resolved(protocol.columns), conditions)
+    for condition in conditions:
+        check_truths(condition, load_split(study, "train").frame, CONDITION)
 
 
 def _errors(protocol: Protocol, observed: Floats, predicted: Floats) -> Floats:
+    """Each row's error, of the sort that the selection metric averages."""
     with np.errstate(all="ignore"):
         if protocol.quantile:
             return pinball(predicted - observed, protocol.quantile)

@@ -9,7 +9,8 @@ from deliverycli.store.manifest import Manifest
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
-TIMINGS, EFFECTS = "timings.json", "effects.json"
+TIMINGS = "timings.json"
+EFFECTS = "effects.json"
 UNTESTED = "untested itself"  # said of a refit wherever it is shown
 EXPLORATORY = "exploratory"  # said of a model whose test was, and of its refit
 OUTSIDE = "outside-"  # begins the name of each file that is kept of a rival from outside the study
@@ -37,7 +38,7 @@ class Ranked(Record):
 
 
 class Window(Record):
-    """The winner's score on one stretch of held-out time."""
+    """The winner's score on one period of the held-out rows."""
 
     start: str  # the first row's time, and the last's
     end: str
@@ -49,6 +50,8 @@ class Window(Record):
 
 
 class Leaderboard(Record):
+    """The result of the select step."""
+
     metric: str
     selected: str
     candidates: tuple[Ranked, ...]  # in declared order
@@ -56,7 +59,7 @@ class Leaderboard(Record):
     folds: int | None
     tolerance: float  # what counted as a tie
     importance: tuple[Importance, ...]  # the winner's, on validation rows, largest first
-    windows: tuple[Window, ...] = ()  # under a time split: the folds, or stretches of the validation rows
+    windows: tuple[Window, ...] = ()  # under a time split: the folds, or periods of the validation rows
     notices: tuple[str, ...] = ()
 
     @property
@@ -64,7 +67,7 @@ class Leaderboard(Record):
         return next(candidate for candidate in self.candidates if candidate.name == self.selected)
 
     def against(self, baseline: str) -> "Leaderboard":
-        """With the baseline's score in each window. Select cannot store it, as `test` names the baseline."""
+        """A copy with the baseline's score in each window. Select does not know the test's baseline."""
         windows = (one.model_copy(update={"baseline": one.candidates.get(baseline)}) for one in self.windows)
         return self.model_copy(update={"windows": tuple(windows)})
 
@@ -90,6 +93,8 @@ class FixedRival(Record):
 
 
 class Freezing(Record):
+    """The result of the freeze step."""
+
     model: str
     baseline: str
     metric: str
@@ -127,7 +132,7 @@ class Freezing(Record):
         return any(rival.name == self.baseline for rival in self.outside_rivals)
 
     def code(self, manifest: Manifest) -> list[str]:
-        """Those of the step's sources that are the user's code, or what it reads."""
+        """The step's sources that are the user's code, or files that it reads."""
         copied = {name for rival in self.outside_rivals for name in rival.files}
         return sorted(set(manifest.sources) - copied)
 
@@ -164,7 +169,7 @@ class Timings(Record):
 
 
 def candidate_seconds(study: Study) -> dict[str, float]:
-    """Empty if the times were lost, which harms no result."""
+    """Each candidate's time to fit, or nothing if the times were lost, which harms no result."""
     try:
         timings = Timings.model_validate_json((study.folder / TIMINGS).read_bytes())
     except (OSError, ValueError):

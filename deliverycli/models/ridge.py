@@ -19,14 +19,15 @@ from deliverycli.evaluation.metrics import PLAIN, Loss
 from deliverycli.models.encoding import one_hot_widths
 from deliverycli.store.arrays import stored
 
-MAX_LEVEL_COLUMNS = 2000
+MAX_LEVEL_COLUMNS = 2000  # 0/1 columns in all; the fit's time grows as their cube
 
 _EPSILON = np.finfo(np.float64).eps
-_BLOCK_CELLS = 500_000
+_BLOCK_CELLS = 500_000  # scaled at once, which bounds the memory
 _BLAS = threading.Lock()
 _PINBALL_UNIT = 4
 """In mean absolute errors. The pinball loss of normal errors then bends about as their squares do."""
-_MOST_STEPS, _SETTLED = 300, 2e-4
+_MOST_STEPS = 300  # of ADMM
+_SETTLED = 2e-4  # the mean change, in that unit, at which ADMM stops
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ def fit_ridges(
 
 
 class _Factors(NamedTuple):
-    """Of the scaled columns."""
+    """The principal components of the scaled columns."""
 
     variances: Floats  # along the principal `directions`
     directions: Floats  # of shape (columns, directions)
@@ -119,20 +120,21 @@ class _Design:
         )
         self.rescale = np.concatenate([self.scales[numbers], np.ones(widths.sum())])
 
-        factors = self._from_rows() if len(self.places) > len(target) else self._from_moments()
+        factors = self._svd_factors() if len(self.places) > len(target) else self._eigen_factors()
         variances, directions, self.means, self.covariances = factors
         real = variances > 4 * _EPSILON * max(len(self.places), 25) * max(variances.max(initial=0), 1)
         self.variances, self.directions = variances[real], directions[:, real]
 
-    def _from_moments(self) -> _Factors:
+    def _eigen_factors(self) -> _Factors:
+        """Factorise by an eigendecomposition of the covariance matrix."""
         products, means = self._moments()
         covariance, target = products - np.outer(means, means), len(self.numbers)
         inputs = np.delete(np.arange(len(means)), target)
         variances, directions = np.linalg.eigh(covariance[np.ix_(inputs, inputs)])
         return _Factors(variances, directions, means[inputs], covariance[inputs, target])
 
-    def _from_rows(self) -> _Factors:
-        """With fewer rows than columns, the cost is then in proportion to the columns, not to their cube."""
+    def _svd_factors(self) -> _Factors:
+        """Factorise by an SVD of the rows, whose cost is linear in the columns if the rows are fewer."""
         levels = [
             code == np.arange(width)[:, None] for code, width in zip(self.codes, self.widths, strict=True)
         ]
@@ -156,26 +158,27 @@ class _Design:
         models = [self._solve(mean, self.covariances, penalty) for penalty in penalties]
         if quantile is None:
             return models
-        return [self._to_quantile(*pair, quantile) for pair in zip(models, penalties, strict=True)]
+        return [self._quantile_regression(*pair, quantile) for pair in zip(models, penalties, strict=True)]
 
     def _solve(self, mean: float, covariances: Floats, penalty: float) -> Linear:
-        """For a target with this mean, and these covariances with the scaled columns."""
+        """The ridge solution for a target with this mean and these covariances with the scaled columns."""
         slopes = self.directions @ (self.directions.T @ covariances / (self.variances + penalty))
         weights = np.zeros(_starts(self.levels)[-1])
         weights[self.places] = slopes * self.rescale
         return Linear(self.levels, float(mean - np.sum(slopes * self.means)), self.centres, weights)
 
-    def _to_quantile(self, model: Linear, penalty: float, quantile: float) -> Linear:
-        """By ADMM, each step of which is a ridge fit to a new target, and needs no new factorisation."""
+    def _quantile_regression(self, model: Linear, penalty: float, quantile: float) -> Linear:
+        """Minimise the penalised pinball loss by ADMM, starting from the least-squares `model`.
+
+        Each step is a ridge fit to a new target, and needs no new factorisation.
+        """
         predicted = model.predict(self.matrix, 1)
         # The pinball loss is multiplied by this, so that the penalty has the same unit as with squares.
         unit = _PINBALL_UNIT * self.loss.mean(np.abs(self.target - predicted))
         dual = np.zeros(len(predicted))
         for _ in range(_MOST_STEPS):
-            earlier, dual = (
-                dual,
-                np.clip(self.target - predicted + dual, (quantile - 1) * unit, quantile * unit),
-            )
+            earlier = dual
+            dual = np.clip(self.target - predicted + dual, (quantile - 1) * unit, quantile * unit)
             aim = predicted + 2 * dual - earlier
             model = self._solve(mean := self.loss.mean(aim), self._covariances(aim - mean), penalty)
             before, predicted = predicted, model.predict(self.matrix, 1)
@@ -185,6 +188,7 @@ class _Design:
         return replace(model, intercept=model.intercept + shift)
 
     def _covariances(self, centred: Floats) -> Floats:
+        """The weighted covariance of each scaled column with a centred target."""
         weighted = self.loss.weighted(centred)
         of_numbers = [
             ((self.matrix[:, c] - self.centres[c]) * self.scales[c]) @ weighted for c in self.numbers
@@ -224,6 +228,7 @@ class _Design:
 
 
 def _starts(levels: Ints) -> Ints:
+    """Where each model column's weights start, and then their end."""
     return np.concatenate([[0], np.cumsum(np.maximum(levels, 1))])
 
 

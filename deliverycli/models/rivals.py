@@ -36,6 +36,7 @@ def read_kept(study: Study, rival: FixedRival, name: str) -> bytes:
 
 
 def rival_predictions(study: Study, rival: FixedRival, frame: pd.DataFrame) -> Floats:
+    """A rival's predictions of these rows, from the files that the freeze step kept."""
     read = partial(read_kept, study, rival)
     if rival.kind == "candidate":
         description = Description.model_validate_json(read(RECIPE))
@@ -51,7 +52,10 @@ def rival_predictions(study: Study, rival: FixedRival, frame: pd.DataFrame) -> F
 def frozen_predictions(
     study: Study, name: str, frozen: Frozen, frame: pd.DataFrame, is_strict: bool = False
 ) -> Floats:
-    """Of this study's rows by another's model. Unless `is_strict`, a value that it cannot read is a gap."""
+    """Predict this study's rows with another study's model.
+
+    Unless `is_strict`, a value that the model cannot read counts as missing.
+    """
     columns = _rivals_columns(study.protocol, name, frozen.recipe.columns)
     if not is_strict:  # as nothing may stop a test once it is claimed
         columns |= {
@@ -64,9 +68,10 @@ def frozen_predictions(
 
 
 def _rivals_columns(protocol: Protocol, name: str, theirs: dict[str, Column]) -> dict[str, Column]:
-    """Its columns, to be made from ours. One that both derive alike is taken as it is, with its history.
+    """A frozen rival's columns, as they are to be made from this study's.
 
-    The horizons may differ: the rival then gets what is known at ours, as it would in use.
+    One that both derive alike is taken as it is, with its history. The horizons may differ: the rival then
+    gets what is known at ours, as it would in use.
     """
     ours = protocol.columns
 
@@ -102,12 +107,12 @@ def _rivals_columns(protocol: Protocol, name: str, theirs: dict[str, Column]) ->
 
 
 def id_keys(ids: "pd.Series[str]") -> Hashes:
-    """An id is the same with or without the apostrophe that kept a spreadsheet from running it."""
+    """Hash ids, ignoring the apostrophe that keeps a spreadsheet from running one as a formula."""
     return value_bits(without_guard(ids))
 
 
 def read_predictions(protocol: Protocol, name: str, path: Path) -> bytes:
-    """A file of predictions as it is kept: by the keys of its ids, whatever its order and format."""
+    """Check a rival's file of predictions, and pack it in the order of its ids' keys."""
     assert protocol.id is not None
     columns = with_ids(protocol.id, Column(role="id"), {_PREDICTION: Column()})
     id_name, what = next(iter(columns)), f"{path}, the predictions of {name!r},"

@@ -23,7 +23,9 @@ from deliverycli.store.splits import load_fitted
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
-ROWS, PREDICTIONS, TABLE = "rows.parquet", "predictions.npz", "predictions.csv"
+ROWS = "rows.parquet"
+PREDICTIONS = "predictions.npz"
+TABLE = "predictions.csv"
 _RIVAL = "rival:"  # before a further rival's name, which might otherwise be that of another column
 
 _Predict = Callable[[pd.DataFrame], Floats]
@@ -80,7 +82,7 @@ class Predicted(Predictions):
         return self.rivals[BASELINE]
 
     def evaluate(self, study: Study, plan: Protocol | None = None, widen: bool = True) -> Evaluation:
-        """By the study's own protocol, unless another `plan` is given."""
+        """Score the predictions by the study's own protocol, or by another `plan`."""
         frozen, freezing = load_frozen(study), study.result(Step.FREEZE, Freezing)
         width = freezing.outlook.width if freezing.outlook and plan is None else None
         return evaluate(
@@ -95,6 +97,7 @@ class Predicted(Predictions):
         )
 
     def table(self, protocol: Protocol) -> bytes:
+        """A CSV file of each row's observation, predictions and residual."""
         observed = self.observed(protocol)
         figures = {
             "observed": observed,

@@ -24,9 +24,8 @@ from deliverycli.progress import Advance
 from deliverycli.protocol.candidates import Auto, Blend, Formula, Median
 from deliverycli.protocol.schema import Protocol
 
-TRAINING_SAMPLE = 10_000
-
-_ROUNDING = 1e-12
+_TRAINING_SAMPLE = 10_000  # fitted rows, at most, behind a training score
+_ROUNDING = 1e-12  # scores that differ by a smaller share are equal
 
 
 class Folds(NamedTuple):
@@ -95,7 +94,7 @@ def rank_candidates(
         if training is not current:
             current, span = training, slice(starts[fold], starts[fold + 1])
             held_out = EncodedFrame(folds.held_out.frame.iloc[span])
-            sample = EncodedFrame(training.rows.frame.iloc[:: -(-len(training.rows) // TRAINING_SAMPLE)])
+            sample = EncodedFrame(training.rows.frame.iloc[:: -(-len(training.rows) // _TRAINING_SAMPLE)])
         own.predicted.append(predictor.predict_encoded(held_out, jobs))
         own.fold_scores.append(score(metric, observed[span], own.predicted[-1], loss.take(span)))
         on_sample = predictor.predict_encoded(sample, jobs)
@@ -135,6 +134,7 @@ def _forget_losers(protocol: Protocol, scores: dict[str, _CandidateScores]) -> N
 
 
 def _choose(protocol: Protocol, held_out: Rows, scores: dict[str, _CandidateScores]) -> Ranking:
+    """Rank the candidates, mark those within the tolerance of the best as tied, and pick the winner."""
     rule = protocol.selection
     shortfalls = _shortfalls(rule.metric, scores)
     if not shortfalls:
@@ -168,21 +168,26 @@ def _choose(protocol: Protocol, held_out: Rows, scores: dict[str, _CandidateScor
 
 
 def _winner(protocol: Protocol, tied: list[str], shortfalls: dict[str, float]) -> str:
+    """The name of the tied candidate that `selection.ties` prefers."""
     if (ties := protocol.selection.ties) != "blend":
         return tied[0 if ties == "earlier" else -1]
     # A blend that did no better than a simple rule has earned no benefit of the doubt.
     rules = [
-        gap for name, gap in shortfalls.items() if isinstance(protocol.candidate(name), Median | Formula)
+        behind
+        for name, behind in shortfalls.items()
+        if isinstance(protocol.candidate(name), Median | Formula)
     ]
     blends = [
         name
         for name in tied
-        if isinstance(protocol.candidate(name), Auto | Blend) and all(shortfalls[name] < gap for gap in rules)
+        if isinstance(protocol.candidate(name), Auto | Blend)
+        and all(shortfalls[name] < rule for rule in rules)
     ]
     return min(blends or tied, key=shortfalls.__getitem__)
 
 
 def _mean_shares(parts: list[Part], folds: int) -> tuple[Part, ...]:
+    """Each part's share of a blend, averaged over the folds, largest first."""
     totals: defaultdict[tuple[str, str], float] = defaultdict(float)
     for part in parts:
         totals[part.name, part.model] += part.share
@@ -193,16 +198,17 @@ def _mean_shares(parts: list[Part], folds: int) -> tuple[Part, ...]:
 
 
 def _mean(scores: list[float | None]) -> float | None:
+    """The mean of the scores, or None if any is undefined."""
     defined = [value for value in scores if value is not None]
     return sum(defined) / len(defined) if len(defined) == len(scores) else None
 
 
 class Backtest:
-    """Scores each candidate as its predictions arrive, so that none of them waits in memory."""
+    """Each candidate's scores period by period, taken as its predictions arrive so that none is held."""
 
     def __init__(self, protocol: Protocol, folds: Folds) -> None:
         self._protocol, self._frame = protocol, folds.held_out.frame
-        self._places = _places(folds, protocol.time) if protocol.time else []
+        self._places = _window_rows(folds, protocol.time) if protocol.time else []
         self._scores: dict[str, list[float | None]] = {}
         self._signed_errors: dict[str, list[float | None]] = {}
 
@@ -229,15 +235,15 @@ class Backtest:
         )
 
     def _scored(self, metric: str, predicted: Floats) -> list[float | None]:
-        observed = self._frame[self._protocol.target].to_numpy(np.float64)
+        observed = _observed(self._protocol, self._frame)
         loss = Loss.of(self._protocol, self._frame)
         return [
             score(metric, observed[inside], predicted[inside], loss.take(inside)) for inside in self._places
         ]
 
 
-def _places(folds: Folds, time: str) -> list[Ints]:
-    """The rows of each window: one for each fold, or without folds a few stretches of the validation rows."""
+def _window_rows(folds: Folds, time: str) -> list[Ints]:
+    """The rows of each window: one for each fold, or without folds a few periods of the validation rows."""
     rows = folds.held_out
     if len(folds.ends) > 1:
         parts = np.searchsorted(folds.ends, np.arange(len(rows)), side="right")
@@ -247,7 +253,7 @@ def _places(folds: Folds, time: str) -> list[Ints]:
 
 
 def _spelled(times: "pd.Series[float]") -> np.ndarray:
-    """Dates alone, unless some have a time of day."""
+    """Times as text, with the time of day only if some have one."""
     if times.dtype.kind != "M":
         return np.array([f"{time:.12g}" for time in times], object)
     moments = pd.DatetimeIndex(times)

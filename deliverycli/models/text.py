@@ -1,4 +1,4 @@
-"""Free text as numbers: where it lies along its n-grams' main directions, and what it says of the target.
+"""Free text as numbers: TF-IDF n-grams, reduced by a truncated SVD and by cross-fitted ridge regression.
 
 Nothing here calls BLAS, so that any CPU learns the same numbers. The n-grams bring numba, so their module is
 imported only when a text is met.
@@ -18,22 +18,24 @@ from deliverycli.records import Record
 if TYPE_CHECKING:
     from deliverycli.models.ngrams import Bags, Buckets
 
-DIRECTIONS = 24
-FOLDS = 8
+DIRECTIONS = 24  # singular vectors that are kept
+FOLDS = 8  # of the cross-fitting
 MAX_GRAMS = 16_384  # keeps a column's record near a megabyte
-LEARNED_ROWS, LEARNED_CHARACTERS = 200_000, 2_000_000  # a larger column is learned from a sample
+LEARNED_ROWS = 200_000  # a longer column is learned from a sample
+LEARNED_CHARACTERS = 2_000_000  # and so is one whose distinct texts have more
 
 _BLOCK = 2_000  # texts whose n-grams are in memory at once
 _SWEEPS = 5  # of orthogonal iteration; the directions need not be exact
 _PENALTY = 0.3  # slight, since stopping early does most of the shrinking
-_MOST_STEPS, _PATIENCE = 60, 3
-_TAIL = 0.005  # of the targets at each end, which may be wild
-_ROUNDING = 1e-9
+_MOST_STEPS = 60  # of conjugate gradients
+_PATIENCE = 3  # steps without a gain, after which they stop
+_TAIL = 0.005  # of the targets at each end, which may be outliers
+_ROUNDING = 1e-9  # the share of a vector's length below which it adds no direction
 _GRAM = np.dtype([("bucket", "<i4"), ("rarity", "<f2")])
 
 
 class Embedded(Record):
-    """A text column's model columns: two estimates of the target, then one for each direction. A gap is 0."""
+    """A text's model columns: two estimates of the target, then its SVD scores. All are 0 if missing."""
 
     column: str
     width: int
@@ -47,12 +49,14 @@ class Embedded(Record):
         return _Vocabulary(grams), loadings.astype(np.float64)
 
     def values(self, source: "pd.Series[Any]") -> Floats:
-        """Of shape (rows, width). For the fitted rows themselves, use those that `learn_text` gave."""
+        """The columns of new rows, of shape (rows, width). Fitted rows use those that `learn_text` gave."""
         vocabulary, loadings = self._arrays
         return vocabulary.project(source, loadings)
 
 
 class _Vocabulary:
+    """The n-grams that a column keeps, each with its inverse document frequency."""
+
     def __init__(self, grams: NDArray[Any]) -> None:
         from deliverycli.models.ngrams import BUCKETS
 
@@ -66,6 +70,7 @@ class _Vocabulary:
         return Bags(*find_grams(texts, self._places), self.grams["rarity"].astype(np.float64))
 
     def project(self, source: "pd.Series[Any]", loadings: Floats) -> Floats:
+        """Each row's TF-IDF vector times the loadings; zeros for a missing text."""
         codes, texts = _distinct(source)
         blocks = [self.bags(texts[at : at + _BLOCK]).times(loadings) for at in range(0, len(texts), _BLOCK)]
         return np.concatenate([*blocks, np.zeros((1, loadings.shape[1]))])[codes]
@@ -74,10 +79,10 @@ class _Vocabulary:
 def learn_text(
     source: "pd.Series[Any]", target: Floats, units: Ints, weights: Floats | None = None
 ) -> tuple[Embedded, Floats]:
-    """The rule, and the fitted rows' own model columns.
+    """Learn a text column's embedding, and return it with the fitted rows' own model columns.
 
-    A fitted row's estimate comes from other units' targets alone, or a model would trust it too far.
-    Any `weights` have a mean of 1.
+    A fitted row's estimate comes from other units' targets alone, or a model would trust it too far. Any
+    `weights` have a mean of 1.
     """
     generator = np.random.default_rng(0)
     unit_numbers, distinct_units = pd.factorize(units)
@@ -87,8 +92,11 @@ def learn_text(
     vocabulary = _Vocabulary(_commonest_grams(texts, codes))
     bags = vocabulary.bags(texts)
     weights = np.ones(len(sample)) if weights is None else weights[sample]
-    ridges = [_ridges(bags, codes, form, weights, folds[sample]) for form in _forms(target[sample], weights)]
-    directions = _directions(bags, generator).astype("<f2")
+    ridges = [
+        _cross_fitted_ridge(bags, codes, form, weights, folds[sample])
+        for form in _ridge_targets(target[sample], weights)
+    ]
+    directions = _truncated_svd(bags, generator).astype("<f2")
     loadings = np.column_stack([*(slopes.mean(axis=1) for slopes in ridges), directions]).astype("<f2")
 
     projected = vocabulary.project(source, np.column_stack([*ridges, directions]).astype(np.float64))
@@ -100,7 +108,7 @@ def learn_text(
 
 
 def _distinct(source: "pd.Series[Any]") -> tuple[Ints, list[str]]:
-    """Each row's place among the texts that occur, or -1 for a gap."""
+    """Each row's place among the distinct texts, or -1 if it has none, and those texts."""
     codes, texts = pd.factorize(source)
     return codes, texts.astype(object).tolist()
 
@@ -131,8 +139,11 @@ def _commonest_grams(texts: list[str], codes: Ints) -> NDArray[Any]:
     return grams
 
 
-def _directions(bags: "Bags", generator: np.random.Generator) -> Floats:
-    """About the leading right singular vectors, as columns; fewer if the texts span fewer."""
+def _truncated_svd(bags: "Bags", generator: np.random.Generator) -> Floats:
+    """The leading right singular vectors as columns, roughly, by orthogonal iteration.
+
+    There are fewer than `DIRECTIONS` if the texts span fewer.
+    """
     directions = generator.random((len(bags.weights), DIRECTIONS)) - 0.5
     for _ in range(_SWEEPS):
         kept = np.empty((0, len(directions)))
@@ -146,18 +157,18 @@ def _directions(bags: "Bags", generator: np.random.Generator) -> Floats:
     return directions
 
 
-def _forms(target: Floats, weights: Floats) -> list[Floats]:
+def _ridge_targets(target: Floats, weights: Floats) -> list[Floats]:
     """The target and its rank, standardised. The rank serves a long tail, and `transform: log`."""
     values = pd.Series(target)
-    # One wild value would colour all its words, so none may lie further out than the others span.
+    # One outlier would colour all its words, so none may lie further out than the others span.
     low, high = values.quantile([_TAIL, 1 - _TAIL])
     forms = (values.clip(2 * low - high, 2 * high - low), values.rank())
     centred = (form - (form * weights).sum() / (weights.sum() or 1) for form in forms)
     return [np.asarray((form / form.std() if form.std() > 0 else 0 * form), np.float64) for form in centred]
 
 
-def _ridges(bags: "Bags", codes: Ints, target: Floats, weights: Floats, folds: Ints) -> Floats:
-    """Of shape (grams, folds): ridge slopes without each fold, by conjugate gradients on all at once.
+def _cross_fitted_ridge(bags: "Bags", codes: Ints, target: Floats, weights: Floats, folds: Ints) -> Floats:
+    """Ridge slopes without each fold, of shape (grams, folds), by conjugate gradients on all at once.
 
     They stop at the step that predicts the left-out rows best.
     """
@@ -168,21 +179,25 @@ def _ridges(bags: "Bags", codes: Ints, target: Floats, weights: Floats, folds: I
     rows, sums = (left.sum(axis=1, keepdims=True) - left for left in (left_rows, left_sums))
 
     best = slopes = np.zeros((len(bags.weights), FOLDS))
-    heading = slack = bags.transposed_times(sums)
+    direction = residual = bags.transposed_times(sums)
     predicted, errors = np.zeros(shape), [0.0]
     while len(errors) <= min(_MOST_STEPS, int(np.argmin(errors)) + _PATIENCE):
-        moved = bags.times(heading)
-        bent = bags.transposed_times(rows * moved) + _PENALTY * heading
-        step = _ratios(slack * slack, heading * bent)
-        slopes, predicted, left = slopes + step * heading, predicted + step * moved, slack - step * bent
-        heading, slack = left + _ratios(left * left, slack * slack) * heading, left
+        moved = bags.times(direction)
+        curved = bags.transposed_times(rows * moved) + _PENALTY * direction
+        step = _ratio_of_sums(residual * residual, direction * curved)
+        slopes, predicted, left = (
+            slopes + step * direction,
+            predicted + step * moved,
+            residual - step * curved,
+        )
+        direction, residual = left + _ratio_of_sums(left * left, residual * residual) * direction, left
         errors.append(float(np.sum(predicted * (left_rows * predicted - 2 * left_sums))))
         if errors[-1] < min(errors[:-1]):
             best = slopes
     return best
 
 
-def _ratios(above: Floats, below: Floats) -> Floats:
-    """Of the columns' sums; 0 for a fold that has converged."""
+def _ratio_of_sums(above: Floats, below: Floats) -> Floats:
+    """The ratio of two matrices' column sums, or 0 for a fold that has converged."""
     totals = below.sum(axis=0)
     return np.divide(above.sum(axis=0), totals, out=np.zeros(FOLDS), where=totals > 0)

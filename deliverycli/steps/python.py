@@ -3,10 +3,12 @@
 import html
 import sys
 from contextlib import redirect_stdout
+from functools import partial
 
 from pydantic import PrivateAttr
 
 from deliverycli.errors import CheckFailed
+from deliverycli.models.estimator.isolation import run_isolated
 from deliverycli.progress import Progress
 from deliverycli.report.records import REPORT, Report
 from deliverycli.steps.runner import Options, run_study
@@ -37,6 +39,10 @@ class NotebookReport(Report):
 
 
 def run(study: Study, final: bool, options: Options) -> NotebookReport:
+    return run_isolated(study, partial(_run, final=final, options=options))
+
+
+def _run(study: Study, final: bool, options: Options) -> NotebookReport:
     # Whatever a user's estimator prints is no result of ours.
     with redirect_stdout(sys.stderr):
         outcomes = list(run_study(study, final, options))

@@ -1,13 +1,19 @@
 import io
+import subprocess
+import sys
 from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
+import skops.io
+from scipy import sparse
 from sklearn.neighbors import KNeighborsRegressor
 
-from deliverycli.errors import CandidateError
+import deliverycli
+from deliverycli.errors import CandidateError, DiskError
 from deliverycli.models.estimator.adapter import FittedEstimator
+from deliverycli.models.estimator.archive import canonical_archive
 from deliverycli.protocol.candidates import Estimator
 
 OWN = """\
@@ -138,3 +144,59 @@ def test_a_stored_type_that_the_class_does_not_bring_is_not_opened(is_wrapped):
 
 class Stowaway:
     pass
+
+
+def test_equal_objects_have_one_archive_from_which_skops_loads_them():
+    def state(numbers, scalars):
+        shared = [np.arange(3.0)]
+        others = sparse.csr_matrix(np.eye(2)), b"abc", np.dtype("f4"), np.sqrt, float
+        return {"first": shared, "second": shared, "set": set(numbers), "scalars": scalars, "others": others}
+
+    # 0 and 8 collide in a small set, which then keeps the order in which they came.
+    states = state([0, 8], 2 * [np.float64(2)]), state([8, 0], [np.float64(2), np.float64(2)])
+    one, other = (canonical_archive(skops.io.dumps(each)) for each in states)
+    loaded = skops.io.loads(one, trusted=skops.io.get_untrusted_types(data=one))
+
+    assert one == other
+    assert loaded["first"] is loaded["second"]
+    assert (loaded["first"][0].tolist(), loaded["set"], loaded["scalars"]) == ([0, 1, 2], {0, 8}, [2, 2])
+    assert loaded["others"][0].toarray().tolist() == [[1, 0], [0, 1]]
+    assert loaded["others"][1:] == states[0]["others"][1:]
+
+
+NOTEBOOK = """
+import pathlib, sys
+import deliverycli, helping, own_model
+
+hooks = []
+sys.addaudithook(lambda event, _: hooks.append(event) if event == "sys.addaudithook" else None)
+pathlib.Path("helping.py").write_text("SHIFT = float(open('shift.txt').read())")
+pathlib.Path("shift.txt").write_text("1")
+
+report = deliverycli.run("study.yaml", final=True)
+model = deliverycli.load("study.yaml")
+
+assert not hooks
+assert sys.modules["own_model"] is own_model and sys.modules["helping"] is helping
+row = dict.fromkeys(model.recipe.columns, 1)
+print(report.test.model["signed_mean_error"], model.predict(row)["prediction"][0])
+"""
+
+
+def test_a_notebook_keeps_its_modules_and_gets_no_hook_while_the_claim_binds_the_files(own):
+    done = subprocess.run([sys.executable, "-c", NOTEBOOK], cwd=own.root, capture_output=True, text=True)
+    assert done.stdout == f"{17.5 - 19.5} 17.5\n", done.stderr
+    assert "fitting" in done.stderr
+
+    (own.root / "shift.txt").write_text("2")
+    assert own.cli("verify").exit_code == 3
+
+
+@pytest.mark.parametrize(
+    ("line", "failure", "words"),
+    [("1 / 0", CandidateError, "ZeroDivisionError"), ("import os; os._exit(0)", DiskError, "status 0")],
+)
+def test_an_estimators_failure_reaches_the_python_caller(own, line, failure, words):
+    rewrite(own.root / "own_model.py", 'print("fitting")', line)
+    with pytest.raises(failure, match=words):
+        deliverycli.run(own.protocol, runs=own.root / "runs")

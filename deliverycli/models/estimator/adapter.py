@@ -3,11 +3,8 @@
 import copy
 import errno
 import inspect
-import io
-import json
 import sys
 import warnings
-import zipfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
@@ -24,13 +21,13 @@ from deliverycli.arrays import Arrays, Floats, Ints
 from deliverycli.errors import CandidateError, DiskError, Failure
 from deliverycli.evaluation.metrics import Loss
 from deliverycli.models.encoding import one_hot_widths
+from deliverycli.models.estimator.archive import canonical_archive
 from deliverycli.models.estimator.user_code import import_beside, imports_in, own_traceback, running_own_code
 from deliverycli.protocol.candidates import Estimator
 from deliverycli.store.arrays import stored
-from deliverycli.store.manifest import sha256
 from deliverycli.wording import how_to_install, listing
 
-MAX_LEVEL_COLUMNS = 500
+MAX_LEVEL_COLUMNS = 500  # 0/1 columns in an estimator's array
 
 _NUMERICAL_PACKAGES = {"sklearn", "numpy", "scipy"}
 _PLAIN_TYPES = {
@@ -46,18 +43,19 @@ _STORABLE = (
 # The system is out of memory, disk space, files or processes, or a device failed.
 _EXHAUSTED = {errno.ENOMEM, errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.EIO}
 _NEW_LEVEL = "a level that no fitted row has"
-_IMMUTABLE_NODES = {"JsonNode", "TypeNode", "TupleNode", "DTypeNode", "BytesNode", "FunctionNode"}
 
 
 class Tolerance(NamedTuple):
     """Whether an estimator can predict from a frame that holds what the fitted rows did not."""
 
     new_levels: bool = True
-    new_gaps: bool = True
+    new_missing: bool = True
 
 
 @dataclass(frozen=True)
 class FittedEstimator:
+    """A user's fitted object, behind the interface of the built-in models."""
+
     settings: Estimator
     levels: Ints
     instance: Any
@@ -78,13 +76,14 @@ class FittedEstimator:
         import skops.io
 
         with _blaming(self.settings, "be stored with skops", _STORABLE):
-            arrays = {"skops": np.frombuffer(_repeatable(skops.io.dumps(self.instance)), np.uint8)}
+            arrays = {"skops": np.frombuffer(canonical_archive(skops.io.dumps(self.instance)), np.uint8)}
         if self.settings.input == "frame":
             arrays["tolerance"] = np.array(self.tolerance, np.uint8)
         return arrays
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, levels: Ints, settings: Estimator, base: Path | None) -> Self:
+        """Load the object, unless it holds a type from a package that its class does not bring."""
         declared = find_class(settings, base)
         import skops.io
 
@@ -117,16 +116,17 @@ def fit_estimator(
     settings: Estimator,
     base: Path | None,
 ) -> FittedEstimator:
+    """Build the candidate's object and fit it on copies of the inputs, with any row weights."""
     instance = build(settings, base)
     with _blaming(settings, "be fitted"):
         weights = {} if loss.weights is None else {_weights_keyword(instance): loss.weights.copy()}
         instance.fit(_own_copy(inputs, levels), target.copy(), **weights)
-    tolerance = _tolerance(instance, inputs) if isinstance(inputs, pd.DataFrame) else Tolerance()
+    tolerance = _probe_tolerance(instance, inputs) if isinstance(inputs, pd.DataFrame) else Tolerance()
     return FittedEstimator(settings, levels, instance, tolerance)
 
 
 def _weights_keyword(instance: Any) -> str:
-    """A pipeline takes them by its last step's name, also inside a search or a transformed target."""
+    """The keyword by which `fit` takes row weights, which in a pipeline names the last step."""
     from sklearn import get_config
     from sklearn.compose import TransformedTargetRegressor
     from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
@@ -142,16 +142,17 @@ def _weights_keyword(instance: Any) -> str:
     return "sample_weight"
 
 
-def _tolerance(instance: Any, fitted: pd.DataFrame) -> Tolerance:
-    """Found out now, since a test row that an estimator refused would spend the test for nothing."""
-    with_levels, with_gaps = fitted.head(2).copy(), fitted.head(2).copy()
-    is_first = np.arange(len(with_gaps)) == 0
-    for name, column in with_gaps.items():
+def _probe_tolerance(instance: Any, fitted: pd.DataFrame) -> Tolerance:
+    """Try whether a fitted estimator predicts rows with an unseen level, and with a new missing value."""
+    # A test row that it refused later would spend the test for nothing.
+    with_levels, with_missing = fitted.head(2).copy(), fitted.head(2).copy()
+    is_first = np.arange(len(with_missing)) == 0
+    for name, column in with_missing.items():
         if isinstance(column.dtype, pd.CategoricalDtype):
             with_levels[name] = column.cat.add_categories([_NEW_LEVEL]).mask(is_first, _NEW_LEVEL)
         if not fitted[name].hasnans:
-            with_gaps[name] = column.mask(is_first)
-    return Tolerance(_can_predict(instance, with_levels), _can_predict(instance, with_gaps))
+            with_missing[name] = column.mask(is_first)
+    return Tolerance(_can_predict(instance, with_levels), _can_predict(instance, with_missing))
 
 
 def _can_predict(instance: Any, frame: pd.DataFrame) -> bool:
@@ -164,7 +165,7 @@ def _can_predict(instance: Any, frame: pd.DataFrame) -> bool:
 
 
 def build(settings: Estimator, base: Path | None) -> Any:
-    """A new instance. Each `random_state` in it that is unset gets 0, so that a study can be replayed."""
+    """Make a new instance, with 0 for each unset `random_state` so that a study can be replayed."""
     declared, params = find_class(settings, base), copy.deepcopy(settings.params)
     with _blaming(settings, "be built from its params"):
         instance = declared(**params)
@@ -215,6 +216,7 @@ def _is_regressor(value: Any) -> bool:
 
 
 def find_class(settings: Estimator, base: Path | None) -> Callable[..., Any]:
+    """Import the class or function that the candidate's `class` names."""
     if not find_spec("skops"):
         raise CandidateError(
             f"candidate {settings.name!r} is an estimator, which needs an optional part of deliverycli.",
@@ -231,38 +233,8 @@ def find_class(settings: Estimator, base: Path | None) -> Callable[..., Any]:
     return declared
 
 
-def _repeatable(dumped: bytes) -> bytes:
-    """The same skops archive without its addresses, random names and times, so that a fit has one digest."""
-    numbers: dict[int, int] = {}
-    members: dict[str, bytes] = {}
-
-    def rewrite(node: dict[str, Any]) -> dict[str, Any]:
-        if not isinstance(loader := node.get("__loader__"), str):
-            return node
-        is_scalar = loader == "NdArrayNode" and node["__class__"] in np.sctypeDict
-        # Whether equal immutable values are one object is chance, and changes on the way from a worker.
-        if (address := node.pop("__id__", None)) and loader not in _IMMUTABLE_NODES and not is_scalar:
-            node["__id__"] = numbers.setdefault(address, len(numbers) + 1)
-        if "file" in node:
-            content = source.read(node["file"])
-            node["file"] = sha256(content) + Path(node["file"]).suffix
-            members[node["file"]] = content
-        if loader == "SetNode":
-            node["content"].sort(key=json.dumps)
-        return node
-
-    with zipfile.ZipFile(io.BytesIO(dumped)) as source:
-        members["schema.json"] = json.dumps(
-            json.loads(source.read("schema.json"), object_hook=rewrite)
-        ).encode()
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-        for name in sorted(members):
-            archive.writestr(zipfile.ZipInfo(name), members[name])
-    return buffer.getvalue()
-
-
 def _packages_brought_by(declared: Callable[..., Any]) -> set[str]:
-    """Its own package, those of a class's bases, and those that its module imports, bar Python's own."""
+    """The packages of a class, its bases and its module's imports, less the standard library."""
     module = sys.modules[declared.__module__]
     imported = vars(module).values()
     modules = [value.__name__ for value in imported if isinstance(value, ModuleType)]
@@ -277,7 +249,7 @@ def _packages_brought_by(declared: Callable[..., Any]) -> set[str]:
 
 
 def _own_copy(inputs: Floats | pd.DataFrame, levels: Ints) -> Floats | pd.DataFrame:
-    """One that the estimator is free to change. A matrix gets each category as 0/1 columns in its place."""
+    """A copy of the inputs that the estimator may change. In a matrix, categories become 0/1 columns."""
     if isinstance(inputs, pd.DataFrame):
         return inputs.copy()
     widths = one_hot_widths(levels, MAX_LEVEL_COLUMNS)

@@ -1,4 +1,8 @@
-"""The user's own code: importing its modules, and making them and the files it reads a step's sources."""
+"""The user's own code: importing its modules, and making them and the files it reads a step's sources.
+
+First comes importing from beside a protocol, then `FileWatch`, which sees the files that are opened, then
+`OwnFiles` and the functions that steps call. `isolation` keeps all this out of a notebook's process.
+"""
 
 import ast
 import importlib
@@ -24,7 +28,7 @@ from deliverycli.store.manifest import Manifest, file_sha256, is_unchanged
 from deliverycli.store.publishing import Output
 from deliverycli.store.study import Study
 
-_PACKAGE = Path(__file__).parents[1]
+_PACKAGE = Path(__file__).parents[2]
 _SEALED = "test.sealed.parquet"
 _SYSTEM_FOLDERS = ("/dev", "/etc", "/lib", "/proc", "/run", "/sys", "/usr", "/var", "/Library", "/System")
 _WRITING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
@@ -50,7 +54,7 @@ def own_modules(module: str, base: Path) -> list[Path]:
 
 
 def _files_of(module: str, base: Path) -> list[Path]:
-    """A package counts whole, as its modules may import each other by relative names."""
+    """The files under `base` that hold a module: all those of its package, for relative imports."""
     top = base / module.partition(".")[0]
     single = base.joinpath(*module.split(".")).with_suffix(".py")
     if top.name == "deliverycli":
@@ -61,6 +65,7 @@ def _files_of(module: str, base: Path) -> list[Path]:
 
 
 def imports_in(file: Path) -> list[str]:
+    """The modules that a file imports by absolute name, anywhere in it."""
     names = []
     with suppress(SyntaxError, ValueError):  # the import itself will say what is wrong
         for node in ast.walk(ast.parse(file.read_bytes())):
@@ -72,12 +77,12 @@ def imports_in(file: Path) -> list[str]:
 
 
 def import_beside(module: str, base: Path | None) -> ModuleType:
-    """Imports the module, looking in `base` first, and afresh if its files have changed or lie elsewhere."""
+    """Import a module, looking in `base` first, and afresh unless it is known to match its files."""
     if base is None or not (files := own_modules(module, base := base.resolve())):
         return importlib.import_module(module)
     found = {file.relative_to(base): (base, file_sha256(file)) for file in files}
     with _importing:
-        if any(_imported.get(file, version) != version for file, version in found.items()):
+        if any(_is_outdated(file, version) for file, version in found.items()):
             _forget_modules(base)
         _imported.update(found)
         sys.path[:] = [entry for entry in sys.path if entry in _INSTALLED_PATH or entry not in _folders]
@@ -95,25 +100,51 @@ def import_beside(module: str, base: Path | None) -> ModuleType:
             sys.path += [folder for folder in _folders if folder not in sys.path]
 
 
+def _is_outdated(file: Path, version: tuple[Path, str]) -> bool:
+    """Whether a module was imported from another version of this file, or by others from an unknown one."""
+    if file in _imported:
+        return _imported[file] != version
+    return ".".join(file.with_suffix("").parts).removesuffix(".__init__") in sys.modules
+
+
+def _beside_protocols(modules: dict[str, ModuleType], folders: Iterable[Path | str]) -> dict[str, ModuleType]:
+    """The modules that lie directly in one of these folders, or in a package that does."""
+    places = tuple(f"{folder}{os.sep}" for folder in folders)
+    own = {
+        top
+        for name, module in modules.items()
+        if (file := str(getattr(module, "__dict__", {}).get("__file__"))).startswith(places)
+        and (top := name.partition(".")[0]) != "deliverycli"
+        and file.startswith(tuple(place + top + end for place in places for end in (".py", os.sep)))
+    }
+    return {name: module for name, module in modules.items() if name.partition(".")[0] in own}
+
+
 def _forget_modules(base: Path) -> None:
-    """Has the modules beside any protocol run again, and read their files again, when next imported."""
-    places = tuple(f"{folder}{os.sep}" for folder in (base, *_folders))
+    """Have the modules beside any protocol run again, and read their files again, when next imported."""
     with _importing:
-        own = {
-            top
-            for name, module in list(sys.modules.items())
-            if (file := str(getattr(module, "__dict__", {}).get("__file__"))).startswith(places)
-            and (top := name.partition(".")[0]) != "deliverycli"
-            and file.startswith(tuple(place + top + end for place in places for end in (".py", os.sep)))
-        }
-        for name in [name for name in list(sys.modules) if name.partition(".")[0] in own]:
+        for name in _beside_protocols(sys.modules.copy(), [base, *_folders]):
             del sys.modules[name]
         _imported.clear()
 
 
 @contextmanager
+def keeping_modules() -> Iterator[None]:
+    """Put back after the block any module that was imported afresh in it, since the caller may hold it."""
+    before = sys.modules.copy()
+    try:
+        yield
+    finally:
+        with _importing:
+            own = _beside_protocols(before, _folders)
+            if any(sys.modules.get(name) is not module for name, module in own.items()):
+                sys.modules.update(own)
+                _imported.clear()
+
+
+@contextmanager
 def running_own_code() -> Iterator[None]:
-    """Files that any thread opens meanwhile are put down to the user's code, which may start threads."""
+    """Put the files that are opened in the block down to the user's code, in any thread it may start."""
     _running.append(None)
     try:
         yield
@@ -122,7 +153,7 @@ def running_own_code() -> Iterator[None]:
 
 
 def own_traceback(error: BaseException) -> str:
-    """To follow the error: where it arose, and the calls in the user's code that led there."""
+    """The text that follows an error's message: its line, and the user's calls that led there."""
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
@@ -168,7 +199,10 @@ class FileWatch:
             self._opened[given] = file
 
     def files_read(self) -> dict[str, Path]:
-        """Those of the user's, and any sealed file. A module counts by its source, never its bytecode."""
+        """The user's files that were read and not written, and any sealed file, by the path as given.
+
+        A module counts by its source, never its bytecode.
+        """
         owners, read = self._owners(), {}
         for given, file in list(self._opened.items()):
             if file.parent.name == "__pycache__" and file.suffix == ".pyc":
@@ -186,7 +220,7 @@ class FileWatch:
         return read
 
     def _owners(self) -> dict[Path, bool]:
-        """Whether a folder's files are the user's. The nearest decides, as each sort can hold the other."""
+        """Folders mapped to whether their files are the user's. The one nearest to a file decides."""
         others: list[str | Path] = [
             *_SYSTEM_FOLDERS,
             tempfile.gettempdir(),
@@ -204,7 +238,7 @@ class FileWatch:
 
 @cache
 def _add_audit_hook() -> None:
-    """A hook cannot be removed, so one serves every watch."""
+    """Report opened files to every watch, by a hook that is added once and idles outside the user's code."""
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
         if not _running or event not in ("open", "os.rename"):
@@ -230,7 +264,7 @@ class OwnFiles:
         )
 
     def add(self, names: Iterable[str]) -> None:
-        """Records files by their paths from the protocol's folder."""
+        """Record files by their paths from the protocol's folder, and refuse any that holds test rows."""
         for name in names:
             file = (self.base / name).resolve()
             if file.name == _SEALED or (self._holds_test_rows and file == self._holds_test_rows.resolve()):
@@ -243,14 +277,14 @@ class OwnFiles:
                 self._files[name] = file
 
     def so_far(self) -> list[str]:
-        """Records the files that were read until now, and names all the sources."""
+        """Record the files that were read until now, and return the names of all the sources."""
         known = set(self._files.values())
         read = [file for file in self.watch.files_read().values() if file.resolve() not in known]
         self.add(sorted(map(self._name_of, read)))
         return sorted(self._files)
 
     def _name_of(self, file: Path) -> str:
-        """The same wherever the project is copied to: a file in a tree of its own does not move with it."""
+        """A file's path from the protocol's folder, or in full if it would not move with the project."""
         moves_along = file.parts[:2] == self.base.parts[:2]
         return (Path(os.path.relpath(file, self.base)) if moves_along else file).as_posix()
 
@@ -265,7 +299,7 @@ def declared_sources(study: Study, candidates: Iterable[Candidate]) -> list[str]
 
 
 def refuse_changed_code(study: Study, model: Candidate, manifest: Manifest) -> None:
-    """For a model that is given by its folder, which no edit makes stale."""
+    """Raise if the code of a model that is given by its folder has changed since it was fitted."""
     for name in declared_sources(study, study.protocol.with_parts(model)):
         path = study.base / name
         if name in manifest.sources and path.is_file() and not is_unchanged(path, manifest.sources[name]):
@@ -277,7 +311,7 @@ def refuse_changed_code(study: Study, model: Candidate, manifest: Manifest) -> N
 
 @contextmanager
 def recording_own_files(study: Study, candidates: Sequence[Candidate], output: Output) -> Iterator[OwnFiles]:
-    """Makes the estimators' modules, and all that they read in the block, sources of the step."""
+    """Make the estimators' modules, and all that they read in the block, sources of the step."""
     own = OwnFiles(study, output, FileWatch(study.base.resolve(), study.runs))
     if not (estimators := _estimators(study.protocol.with_parts(*candidates))):
         yield own

@@ -22,8 +22,8 @@ from deliverycli.models.runtime.workers import Done, Workers, timed
 from deliverycli.store.manifest import file_sha256, is_unchanged
 from deliverycli.wording import how_to_install
 
-CONNECT_SECONDS = 5
-NO_WORKER_SECONDS = 30
+CONNECT_SECONDS = 5  # for the scheduler to answer
+NO_WORKER_SECONDS = 30  # for a worker to join, or come back
 
 _AGAIN = "Nothing was written. Check the cluster and run again, or leave out --scheduler."
 
@@ -31,12 +31,16 @@ _copying = threading.Lock()
 
 
 class _Copies(NamedTuple):
+    """The user's modules and files, as they are sent to the workers."""
+
     folder: str  # on each worker; no other command uses it
     original: Path  # the protocol's folder
     files: dict[str, bytes]  # by path from there
 
 
 class Cluster:
+    """`Workers` on a Dask cluster."""
+
     threads = 1  # a task takes one of a worker's slots
 
     def __init__(self, client: Any, own: OwnFiles) -> None:
@@ -75,7 +79,7 @@ class Cluster:
         return self.share(_Copies(self.folder, base, files))
 
     def _adopt(self, path: str, digest: str) -> None:
-        """A file that a worker read from its own disk is a source only if this machine has the same."""
+        """Record a file that a worker read from its own disk, or raise if this machine's differs."""
         if not (Path(path).is_file() and is_unchanged(Path(path), digest)):
             raise ClusterError(
                 f"an estimator read {path} on a worker, and this machine's file is missing or differs.",
@@ -84,6 +88,7 @@ class Cluster:
         self._own.watch.note(path, writes=False)
 
     def _await_workers(self) -> dict[str, int]:
+        """Wait until the cluster has a worker, and return each worker's number of threads."""
         deadline = time.monotonic() + NO_WORKER_SECONDS
         while not (threads := self._client.nthreads()):
             if time.monotonic() > deadline:
@@ -120,7 +125,7 @@ def cluster_workers(address: str, own: OwnFiles) -> Iterator[Workers]:
 
 
 def _check_versions(client: Any) -> None:
-    """Another release could fit another model."""
+    """Refuse a worker with another release, which could fit another model."""
     ours = metadata.version("deliverycli")
     for worker, theirs in client.run(metadata.version, "deliverycli", on_error="return").items():
         if theirs != ours:

@@ -7,18 +7,18 @@ import sys
 from deliverycli.threads import in_threads
 
 GROUPS = ("trees", "others")
-"""Of the fits in `warm_up`. They share no kernel, as two processes must not write one kernel's cache."""
+"""The groups of fits in `warm_up`. They share no kernel, as two processes must not write one's cache."""
 
 
 class FirstRun:
-    """numba calls on it under its one lock, so no two threads are here at once."""
+    """What a cache miss sets off. numba calls it under its lock, so no two threads are here at once."""
 
     def __init__(self) -> None:
         self._jobs: int | None = None
         self._is_announced = False
 
     def expect_fits(self, jobs: int) -> None:
-        """Without this, as in a service that only predicts, each kernel is compiled when it is needed."""
+        """Have the next cache miss compile every kernel. A process that only predicts compiles its own."""
         self._jobs = jobs
 
     def announce(self) -> None:
@@ -27,7 +27,7 @@ class FirstRun:
             logging.getLogger(__name__).info("Compiling the models. This takes some seconds, once.")
 
     def compile_all(self) -> bool:
-        """Whether it was tried, which happens once at most. It takes processes to use several cores."""
+        """Fill the cache from child processes, once and only if fits are expected. Returns whether it tried."""
         if self._jobs is None or self._is_announced:
             return False
         self.announce()
@@ -36,7 +36,8 @@ class FirstRun:
 
 
 def _warm_up(group: str) -> None:
-    """If it fails, the kernels are still compiled as they are needed. `-P` keeps the user's folder out."""
+    """Compile a group in a child process. If that fails, its kernels are compiled as they are needed."""
+    # `-P` keeps the user's folder off the import path.
     command = [sys.executable, "-P", "-m", "deliverycli.models.runtime.warm_up", group]
     subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
 

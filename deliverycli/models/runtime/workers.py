@@ -11,6 +11,8 @@ from deliverycli.models.runtime.stopwatch import COMPILING
 
 
 class Done(NamedTuple):
+    """A task's result, and when it ran."""
+
     value: Any
     started: float
     ended: float
@@ -26,7 +28,7 @@ def timed(work: Callable[..., Any], *arguments: Any) -> Done:
 
 
 def seconds_of(done: Sequence[Done]) -> float:
-    """From the first task's start to the last one's end, less the longest wait for the compiler."""
+    """The time from the first task's start to the last one's end, less the longest wait for the compiler."""
     span = max(task.ended for task in done) - min(task.started for task in done)
     return max(0.0, span - max(task.compiling for task in done))
 
@@ -49,6 +51,8 @@ class Workers(Protocol):
 
 
 class Threads:
+    """`Workers` on this machine."""
+
     ahead = 0  # one fit fills the cores, and a second would double the memory
 
     def __init__(self, pool: ThreadPoolExecutor, threads: int, base: Path | None) -> None:
