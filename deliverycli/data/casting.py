@@ -1,4 +1,8 @@
-"""A raw column in its type: the one declared, or one worked out with its unit and its dates' format."""
+"""Gives a raw column its type.
+
+`cast` reads cells as a known type, `infer` works a type out from the cells, and `with_type` chooses between
+that and what the protocol declares.
+"""
 
 import unicodedata
 from collections.abc import Collection
@@ -30,58 +34,81 @@ from deliverycli.files.numbers import (
 from deliverycli.files.raw import RawColumn, Source
 from deliverycli.protocol.columns import Column
 
-_TRUE, _FALSE = pa.array(["true", "yes", "t", "y"]), pa.array(["false", "no", "f", "n"])
+_TRUE = pa.array(["true", "yes", "t", "y"])
+_FALSE = pa.array(["false", "no", "f", "n"])
 TRUE_OR_FALSE = "(?i)^(true|false)$"
 # Programs write the ends of what they can hold for "no value" and "no end": 9999-12-31, or -1.797e308.
-_FIRST_DATE, _LAST_DATE = np.datetime64("0002-01-01", "us"), np.datetime64("2900-01-01", "us")
-_LARGEST_SINGLE, _LARGEST_DOUBLE = 3.4028e38, 1.797e308
+_FIRST_DATE = np.datetime64("0002-01-01", "us")
+_LAST_DATE = np.datetime64("2900-01-01", "us")
+_LARGEST_SINGLE = 3.4028e38
+_LARGEST_DOUBLE = 1.797e308
+
+_MOSTLY = 0.9  # a column is of a type if this share of its values are
+_MOST_WORDS = 50_000  # a sample of this many cells tells as much as all of them
+_SCALES = ("k", "K", "M", "mn", "B", "bn", "lakh", "cr")  # no units where 800 stands beside 1.5k
+_FEWEST_MEASURES = 10  # fewer distinct values with several endings are codes, as 1st and 2nd are
+_MANY_NUMBERS = 25  # fewer beside a word or two may be levels, as the 22 chromosomes beside X and Y are
+_AMOUNT = r"^[^\pL\d]{0,2}\d+([.,]\d+)?( ?[^\d\s.,:/-]\D{0,7}(m[23])?)?$"  # as 850 g, <0.5 and 12+ are
+
+Doubt = Literal["codes", "versions", "amounts"]
 
 
 @dataclass(frozen=True)
 class Cast:
-    values: Values  # a gap wherever `wrong` is true
+    values: Values  # missing wherever `wrong` is true
     wrong: Bools | None = None  # cells that hold something, but not of the type
     dates: Dates | None = None
 
 
-def cast(raw: RawColumn, column: Column, marks: tuple[str, ...] = (), source: Source | None = None) -> Cast:
-    """`marks` are the user's extra marks of a gap. Without a `source`, the column is of the study's own."""
+def cast(
+    raw: RawColumn, column: Column, missing_codes: tuple[str, ...] = (), source: Source | None = None
+) -> Cast:
+    """The cells in the column's declared type, and which of them do not fit it.
+
+    `missing_codes` are the user's extra spellings of a missing value. Without a `source`, the column counts
+    as the study's own.
+    """
     if column.declared_type == "category":
         spelled = raw.spelled()
         words, codes = canonical_text(spelled.words), spelled.codes
-        if marks:
-            listed = canonical_text(pa.array([mark.strip() for mark in marks], words.type))
+        if missing_codes:
+            listed = canonical_text(pa.array([code.strip() for code in missing_codes], words.type))
             codes = np.where(spelled.per_cell(as_mask(pc.is_in(words, listed)), False), -1, codes)
         if column.role == "id":
             return Cast(words.take(pa.array(codes, mask=codes < 0)).to_pandas().array)
         return Cast(categorical(codes, words))
-    keep_ends = source is not None and source.reading.is_format_1
+    keep_extremes = source is not None and source.reading.is_format_1
     if column.declared_type == "datetime":
         is_foreign = source is not None and source.is_foreign
         first_year = column.first_year or (USUAL_FIRST_YEAR if is_foreign else None)
-        return _as_dates(raw, raw.dates(column.format, first_year, is_foreign), column, marks, keep_ends)
+        return _as_dates(
+            raw, raw.dates(column.format, first_year, is_foreign), column, missing_codes, keep_extremes
+        )
     if raw.moments is not None:
         return Cast(np.full(len(raw), np.nan), ~raw.is_empty())
-    return _as_numbers(raw, column, marks, keep_ends)
+    return _as_numbers(raw, column, missing_codes, keep_extremes)
 
 
-def _as_numbers(raw: RawColumn, column: Column, marks: tuple[str, ...], keep_ends: bool) -> Cast:
+def _as_numbers(raw: RawColumn, column: Column, missing_codes: tuple[str, ...], keep_extremes: bool) -> Cast:
     numbers, is_boolean = raw.numbers, column.type == "boolean"
-    has_ends = not keep_ends and bool(((numbers >= _LARGEST_SINGLE) | (numbers <= -_LARGEST_SINGLE)).any())
-    if not (len(raw.words) or marks or is_boolean or has_ends):
+    has_extremes = not keep_extremes and bool(
+        ((numbers >= _LARGEST_SINGLE) | (numbers <= -_LARGEST_SINGLE)).any()
+    )
+    if not (len(raw.words) or missing_codes or is_boolean or has_extremes):
         return Cast(numbers)
     if len(raw.words) and not np.isnan(values := _numbers_in_words(raw, column)).all():
         numbers = np.where(np.isnan(numbers), raw.per_cell(values, np.nan), numbers)
-    gap = _is_gap(raw, numbers, marks, column.unit)
-    if has_ends:
+    missing = _is_missing(raw, numbers, missing_codes, column.unit)
+    if has_extremes:
         sizes = np.abs(numbers)
-        gap |= (sizes >= _LARGEST_DOUBLE) | np.isclose(sizes, _LARGEST_SINGLE, rtol=1e-4)
+        missing |= (sizes >= _LARGEST_DOUBLE) | np.isclose(sizes, _LARGEST_SINGLE, rtol=1e-4)
     sound = (numbers == 0) | (numbers == 1) if is_boolean else ~np.isnan(numbers)
-    unchanged = (sound & ~gap).sum() == np.count_nonzero(~np.isnan(numbers))
-    return Cast(numbers if unchanged else np.where(sound & ~gap, numbers, np.nan), ~sound & ~gap)
+    unchanged = (sound & ~missing).sum() == np.count_nonzero(~np.isnan(numbers))
+    return Cast(numbers if unchanged else np.where(sound & ~missing, numbers, np.nan), ~sound & ~missing)
 
 
 def _numbers_in_words(raw: RawColumn, column: Column) -> Floats:
+    """The number in each of the column's words, as a truth or a measure with its unit; else NaN."""
     values = truths_of(raw.words)
     if column.type != "boolean" and not np.isnan(values).all():
         # Programs write true and false for 1 and 0; yes and no are words unless a boolean was declared.
@@ -90,45 +117,55 @@ def _numbers_in_words(raw: RawColumn, column: Column) -> Floats:
 
 
 def truths_of(words: pa.Array) -> Floats:
+    """1 for each word that means true, 0 for false, and NaN for any other."""
     lower = pc.ascii_lower(words)
     return np.select([as_mask(pc.is_in(lower, _TRUE)), as_mask(pc.is_in(lower, _FALSE))], [1.0, 0.0], np.nan)
 
 
-def _is_gap(raw: RawColumn, numbers: Floats, marks: tuple[str, ...], unit: str | None = None) -> Bools:
-    """With a `unit`, so is that unit without a number, and a number in another unit that is a mark."""
-    gap = is_gap_word(raw.words)
-    if marks:
-        listed = pa.array([mark.strip().lower() for mark in marks], pa.string())
-        gap |= as_mask(pc.is_in(pc.utf8_lower(raw.words), listed))
-    if unit and len(raw.words) and (unread := np.isnan(raw.measures(unit)) & ~gap).any():
+def _is_missing(
+    raw: RawColumn, numbers: Floats, missing_codes: tuple[str, ...], unit: str | None = None
+) -> Bools:
+    """Which cells are empty, a usual word for a missing value, or one of the missing codes.
+
+    With a `unit`, so is that unit without a number, and a number whose own unit is a missing code.
+    """
+    missing = is_gap_word(raw.words)
+    if missing_codes:
+        listed = pa.array([code.strip().lower() for code in missing_codes], pa.string())
+        missing |= as_mask(pc.is_in(pc.utf8_lower(raw.words), listed))
+    if unit and len(raw.words) and (unread := np.isnan(raw.measures(unit)) & ~missing).any():
         words = raw.words.filter(unread)
-        gap[unread] = is_gap_word(without_unit(words, unit)) | units_of(words).isin(set(marks) - {""})
-    return raw.is_empty() | raw.per_cell(gap, False) | np.isin(numbers, _marked_numbers(marks))
+        missing[unread] = is_gap_word(without_unit(words, unit)) | units_of(words).isin(
+            set(missing_codes) - {""}
+        )
+    return raw.is_empty() | raw.per_cell(missing, False) | np.isin(numbers, _numeric_codes(missing_codes))
 
 
 @cache
-def _marked_numbers(marks: tuple[str, ...]) -> Floats:
-    """A mark may have either decimal mark, and a file may hold it in single precision."""
-    words = pa.array([mark.strip() for mark in marks], pa.string())
+def _numeric_codes(missing_codes: tuple[str, ...]) -> Floats:
+    """The missing codes as numbers, under either decimal mark and in single precision too."""
+    words = pa.array([code.strip() for code in missing_codes], pa.string())
     with_point = parse_numbers(words, Decimal.POINT)
     numbers = np.where(np.isnan(with_point), parse_numbers(words, Decimal.COMMA), with_point)
     with np.errstate(over="ignore"):
         return np.unique(np.append(numbers, numbers.astype(np.float32)))
 
 
-def _as_dates(raw: RawColumn, dates: Dates, column: Column, marks: tuple[str, ...], keep_ends: bool) -> Cast:
-    gap = _is_gap(raw, raw.numbers, marks)
-    for mark in marks:
-        gap |= dates.moments == read_dates(pa.array([mark]), dates.format, dates.first_year).moments[0]
-    if not keep_ends:
-        gap |= (dates.moments < _FIRST_DATE) | (dates.moments >= _LAST_DATE)
-        if (unread := np.isnat(dates.moments) & ~gap).any():  # pandas 2 ends in 2262
-            gap |= unread & raw.per_cell(having(raw.words, r"\b9999\b"), False)
-    moments = np.where(gap, NO_MOMENT, dates.moments)
+def _as_dates(
+    raw: RawColumn, dates: Dates, column: Column, missing_codes: tuple[str, ...], keep_extremes: bool
+) -> Cast:
+    missing = _is_missing(raw, raw.numbers, missing_codes)
+    for code in missing_codes:
+        missing |= dates.moments == read_dates(pa.array([code]), dates.format, dates.first_year).moments[0]
+    if not keep_extremes:
+        missing |= (dates.moments < _FIRST_DATE) | (dates.moments >= _LAST_DATE)
+        if (unread := np.isnat(dates.moments) & ~missing).any():  # pandas 2 ends in 2262
+            missing |= unread & raw.per_cell(having(raw.words, r"\b9999\b"), False)
+    moments = np.where(missing, NO_MOMENT, dates.moments)
     if column.timezone not in (None, "UTC"):
         local = pd.DatetimeIndex(moments[dates.zoned], tz="UTC").tz_convert(column.timezone)
         moments[dates.zoned] = local.tz_localize(None).to_numpy("datetime64[us]")
-    return Cast(moments, np.isnat(moments) & ~gap, dates)
+    return Cast(moments, np.isnat(moments) & ~missing, dates)
 
 
 def canonical_text(words: pa.Array) -> pa.Array:
@@ -161,16 +198,6 @@ def in_one_case(values: pd.Categorical, levels: Collection[str], quoted: Collect
     return categorical(values.codes, pc.if_else(pc.is_in(words, known), words, first))
 
 
-_MOSTLY = 0.9  # a column is of a type if this share of its values are
-_MOST_WORDS = 50_000  # a sample of this many cells tells as much as all of them
-_SCALES = ("k", "K", "M", "mn", "B", "bn", "lakh", "cr")  # no units where 800 stands beside 1.5k
-_FEWEST_MEASURES = 10  # fewer distinct values with several endings are codes, as 1st and 2nd are
-_MANY_NUMBERS = 25  # fewer beside a word or two may be levels, as the 22 chromosomes beside X and Y are
-_AMOUNT = r"^[^\pL\d]{0,2}\d+([.,]\d+)?( ?[^\d\s.,:/-]\D{0,7}(m[23])?)?$"  # as 850 g, <0.5 and 12+ are
-
-Doubt = Literal["codes", "versions", "amounts"]
-
-
 def infer(raw: RawColumn) -> Column:
     """The type that a column's cells have, and the unit that most of its numbers carry."""
     if raw.moments is not None:
@@ -182,7 +209,7 @@ def infer(raw: RawColumn) -> Column:
         drawn = np.random.default_rng(0).choice(len(words), _MOST_WORDS, p=counts / counts.sum())
         words, counts = words.take(drawn), np.diff(counts.sum() * np.arange(_MOST_WORDS + 1) // _MOST_WORDS)
     numbers = int(np.count_nonzero(~np.isnan(raw.numbers)))
-    # Such as ? and --, which stand for a gap.
+    # Such as ? and --, which stand for a missing value.
     is_sign = having(words, r"^[[:punct:]\x{2013}\x{2014}]{1,4}$")
     filled = numbers + counts[~is_sign].sum()
     if (like_dates := share_like_dates(words.filter(~is_sign))) > 1 / 2:
@@ -211,9 +238,9 @@ def infer(raw: RawColumn) -> Column:
 
 
 def infer_for_draft(raw: RawColumn) -> tuple[Column, Doubt | None]:
-    """A draft guesses more boldly, since it shows the user. Says why digits became a category."""
+    """A bolder guess than `infer`, for a draft that the user will read, and why digits became a category."""
     column = infer(raw)
-    if column.type == "category" and _are_marks(raw):
+    if column.type == "category" and _has_missing_words(raw):
         column = Column(type="number")
     if column.type == "number":
         if has_codes(raw):
@@ -229,30 +256,34 @@ def infer_for_draft(raw: RawColumn) -> tuple[Column, Doubt | None]:
     return column, "amounts" if amounts >= max(_MANY_NUMBERS, _MOSTLY * len(digits)) else None
 
 
-def _are_marks(raw: RawColumn) -> bool:
-    """Whether one or two words, in whatever language, stand for the gaps among many different numbers."""
+def _has_missing_words(raw: RawColumn) -> bool:
+    """Whether one or two words, in whatever language, stand for missing values among many numbers."""
     numbers = raw.numbers[~np.isnan(raw.numbers)]
     if len(np.unique(numbers[:_MOST_WORDS])) < _MANY_NUMBERS:
         return False
     words, counts = raw.other_words()
-    marks = pd.Series(counts).groupby(pc.utf8_lower(words).to_pandas().mask(having(words, r"\d"))).sum()
-    return bool(counts.sum() - marks.nlargest(2).sum() <= (1 - _MOSTLY) * len(numbers))
+    of_word = pd.Series(counts).groupby(pc.utf8_lower(words).to_pandas().mask(having(words, r"\d"))).sum()
+    return bool(counts.sum() - of_word.nlargest(2).sum() <= (1 - _MOSTLY) * len(numbers))
 
 
 def _are_seasons(words: pa.Array) -> bool:
+    """Whether every word is two years in a row, as 2023/24 is."""
     is_shaped = len(words) > 1 and having(words, r"^\d{4}[-/]\d\d$").all()
     return bool(is_shaped) and all((int(word[:4]) + 1) % 100 == int(word[5:]) for word in words.to_pylist())
 
 
 def _are_versions(words: pa.Array) -> bool:
-    """Such as 2.3.14. Dates would have a leading zero, a late day, or always the first of the month."""
+    """Whether the words are versions such as 2.3.14, and not dates.
+
+    Dates would have a leading zero, a late day, or always the first of the month.
+    """
     minor = "[1-9]?" if having(words, r"\.0\.").any() else "1?"  # no day is 0
     is_shaped = having(words, rf"^(\d|1[0-2])\.{minor}\d\.[1-9]?\d$").all()
     return bool(len(words) and is_shaped and not any(having(words, day).all() for day in (r"^1\.", r"\.1\.")))
 
 
 def _are_compact_dates(raw: RawColumn) -> bool:
-    """Such as 20141013. A larger number is an open end, as 99991231 is."""
+    """Whether the numbers are dates such as 20141013. A larger one is an open end, as 99991231 is."""
     numbers = raw.numbers[raw.numbers < 9999_00_00]
     if not len(numbers) or numbers.min() < 1900_01_01 or numbers.max() > 2100_12_31:
         return False
@@ -264,12 +295,12 @@ def has_codes(raw: RawColumn) -> bool:
     return bool(having(raw.words, r"^(0\d+|\d{16,})$").any())
 
 
-def inferred(raw: RawColumn, marks: tuple[str, ...] = ()) -> Values:
-    """A column that nobody declared: what does not fit its type is a gap."""
+def inferred(raw: RawColumn, missing_codes: tuple[str, ...] = ()) -> Values:
+    """The values of a column that nobody declared. What does not fit its inferred type is missing."""
     column = infer(raw)
     if column.type == "category":
-        marks = (*marks, *pc.unique(raw.words.filter(is_gap_word(raw.words))).to_pylist())
-    return cast(raw, column, marks).values
+        missing_codes = (*missing_codes, *pc.unique(raw.words.filter(is_gap_word(raw.words))).to_pylist())
+    return cast(raw, column, missing_codes).values
 
 
 def with_type(raw: RawColumn, column: Column, others: dict[str, Column], is_idle: bool) -> Column:
@@ -291,7 +322,7 @@ def _formula_type(column: Column, others: dict[str, Column]) -> ColumnType:
 
 
 def _open_type(raw: RawColumn, column: Column, is_idle: bool) -> ColumnType:
-    """For a column whose role leaves its type open."""
+    """The type of a column whose role leaves it open, from its cells."""
     kind = infer(raw).declared_type or "category"
     if column.role == "time":
         return "number" if kind == "number" else "datetime"
@@ -301,7 +332,7 @@ def _open_type(raw: RawColumn, column: Column, is_idle: bool) -> ColumnType:
 
 
 def with_date_settings(column: Column, dates: Dates, source: Source) -> Column:
-    """With the format, century and zone by which its dates were read. A doubtful format stays unset."""
+    """The column with the format, century and zone by which its dates were read, unless in doubt."""
     is_zoned = not source.is_foreign and 0 < dates.zoned.sum() == dates.found()
     found = {
         "format": None if dates.rivals else dates.format,

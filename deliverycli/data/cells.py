@@ -25,7 +25,7 @@ _FIRST_WORDS = 30  # enough to get past words for a missing value
 
 @dataclass(frozen=True)
 class Cells:
-    """One column. A cell that has neither a number nor a word is a gap."""
+    """One column. A cell that has neither a number nor a word is missing."""
 
     numbers: Floats  # NaN where the cell is none; true and false are 1 and 0
     words: NDArray[np.uint32]  # a hash of the date, or of the text in lower case; 0 where there is none
@@ -34,16 +34,18 @@ class Cells:
         return Cells(self.numbers[rows], self.words[rows])
 
     def codes(self) -> Hashes:
+        """One code for each cell: its number's, or else its word's."""
         codes = number_codes(self.numbers)
-        return (
-            np.where(np.isnan(self.numbers) & (self.words != 0), self.words, codes)
-            if self.words.any()
-            else codes
-        )
+        if not self.words.any():
+            return codes
+        return np.where(np.isnan(self.numbers) & (self.words != 0), self.words, codes)
 
 
 def number_codes(numbers: Floats) -> Hashes:
-    """Fractions count to about seven digits, which every format keeps. Whole numbers count in full."""
+    """A code for each number that is the same in every file format.
+
+    Fractions count to about seven digits, as in single precision. Whole numbers count in full.
+    """
     with np.errstate(over="ignore", invalid="ignore"):
         single = one_spelling(numbers.astype(np.float32))
         codes = single.view(np.uint32).astype(np.uint64)
@@ -54,7 +56,7 @@ def number_codes(numbers: Floats) -> Hashes:
 
 
 def cells_of(source: Source, jobs: int = 1) -> dict[str, Cells]:
-    """By the header's names. The numbers share the source's memory."""
+    """Each column's cells, by the header's names. The numbers share the source's memory."""
     return dict(zip(source.columns, in_threads(_cells, list(source.columns.values()), jobs), strict=True))
 
 

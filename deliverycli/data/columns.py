@@ -1,4 +1,7 @@
-"""Applying the protocol's columns to a source: types, marks of a gap, ranges and formulas."""
+"""Applies the protocol's columns to a source: types, missing codes, ranges and formulas.
+
+`apply_columns` does it. The rest of the file refuses values that could be read in more than one way.
+"""
 
 import ast
 import re
@@ -45,11 +48,11 @@ class Typed:
     out_of_range: dict[str, Ints] = field(default_factory=dict)
 
     def frame(self, names: Iterable[str]) -> pd.DataFrame:
-        """Those of the named columns that are there."""
+        """A frame of the named columns, without any that the source lacks."""
         return frame_of({name: self.values[name] for name in names if name in self.values}, len(self.source))
 
     def as_history(self, names: Iterable[str]) -> pd.DataFrame:
-        """As `frame`, with a gap for whatever rests on a value that `invalid: drop` rejects."""
+        """The `frame` that lags read: whatever rests on a value that `invalid: drop` rejects is missing."""
         frame = self.frame(names)
         for name in frame.select_dtypes("float").columns:
             if len(rejected := self._rejected(name)):
@@ -63,7 +66,7 @@ class Typed:
 
 
 def read_columns(columns: dict[str, Column]) -> dict[str, Column]:
-    """Those that are not derived."""
+    """The columns that are read from a file, and not derived by a formula."""
     return {name: column for name, column in columns.items() if not column.formula}
 
 
@@ -83,16 +86,16 @@ def _has_levels(column: Column) -> bool:
 def apply_columns(
     source: Source,
     columns: dict[str, Column],
-    marks: tuple[str, ...] = (),
+    missing_codes: tuple[str, ...] = (),
     optional: Collection[str] = (),
     idle: Collection[str] = (),
     where: str | None = None,
     before: pd.DataFrame | None = None,
 ) -> Typed:
-    """An `optional` column that the source lacks is left out, as is all that is derived from it.
+    """Reads or derives each column in its type, and notes the values that break its rules.
 
-    Nothing depends on an `idle` column, so whatever it holds is no reason to stop. The typed rows
-    `before` serve as history.
+    An `optional` column that the source lacks is left out, as is all that is derived from it. Nothing depends
+    on an `idle` column, so whatever it holds is no reason to stop. The typed rows `before` serve as history.
     """
     header = match_names(read_columns(columns), source.columns, source.name, source.repeated_names, optional)
     typed = Typed(source, dict(columns), header)
@@ -103,7 +106,7 @@ def apply_columns(
     for name in TopologicalSorter(uses).static_order():
         column = columns[name]
         if name in header:
-            raw, gap_marks = source.columns[header[name]], (*marks, *column.missing)
+            raw, own_codes = source.columns[header[name]], (*missing_codes, *column.missing)
         elif column.formula and all(used in typed.values for used in uses[name]):
             if column.timeline:
                 operands = typed.as_history(uses[name])
@@ -111,11 +114,11 @@ def apply_columns(
                 derived = recall.evaluate(column.formula, operands)
             else:
                 derived = evaluate(column.formula, typed.frame(uses[name]))
-            raw, gap_marks = from_series(derived, Decimal.POINT, keep_spelling=True), column.missing
+            raw, own_codes = from_series(derived, Decimal.POINT, keep_spelling=True), column.missing
         else:
             continue
         column = with_type(raw, column, typed.columns, name in idle)
-        result = cast(raw, column, gap_marks, source)
+        result = cast(raw, column, own_codes, source)
         typed.columns[name] = with_date_settings(column, result.dates, source) if result.dates else column
         if _has_levels(column) and not source.reading.is_format_1 and not source.is_simulated:
             levels = len(result.values.categories)
@@ -129,7 +132,7 @@ def apply_columns(
 
 
 def local_time(moment: datetime | float, timezone: str | None, place: str) -> datetime | float:
-    """As the times of a column in that zone are held."""
+    """The moment as a column in `timezone` holds it: local, and without a zone. `place` is for the error."""
     if not isinstance(moment, datetime) or not moment.tzinfo:
         return moment
     if not timezone:
@@ -141,7 +144,7 @@ def local_time(moment: datetime | float, timezone: str | None, place: str) -> da
 
 
 def refuse_other_zones(columns: dict[str, Column], expressions: list[str]) -> None:
-    """An expression takes a time as it is written, so an offset must be the column's own."""
+    """Refuses a quoted time whose offset is not its column's, since expressions take times as written."""
     for text in expressions:
         dates = [
             columns[name] for name in names_in(text) if name in columns and columns[name].type == "datetime"
@@ -157,12 +160,13 @@ def refuse_other_zones(columns: dict[str, Column], expressions: list[str]) -> No
 
 
 def _quoted(expression: str) -> set[str]:
+    """The text literals in an expression."""
     nodes = ast.walk(parse(expression))
     return {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
 
 
 def _refuse_doubtful_dates(typed: Typed, name: str, raw: RawColumn, dates: Dates) -> None:
-    """A value with two readings is not invalid, so no rule may make it a gap."""
+    """Refuses dates whose order or zone is in doubt, whatever the column's `invalid` says."""
     column, source = typed.columns[name], typed.source
     if dates.rivals:
         choices = listing((f'format: "{spelling}"' for spelling in dates.rivals), "or")
@@ -172,7 +176,7 @@ def _refuse_doubtful_dates(typed: Typed, name: str, raw: RawColumn, dates: Dates
             f"Give the column type: datetime and {choices}, or write its dates as 2024-01-31.",
         )
     if dates.zone_names and not source.reading.is_format_1:
-        _refuse_other_zones(typed, name, raw, dates.zone_names)
+        _refuse_unknown_zone_names(typed, name, raw, dates.zone_names)
     if dates.zoned.any() and not column.timezone:
         is_odd = dates.zoned if source.is_foreign else dates.zoned != (2 * dates.zoned.sum() > dates.found())
         row = int(np.argmax(is_odd & ~np.isnat(dates.moments)))
@@ -183,7 +187,7 @@ def _refuse_doubtful_dates(typed: Typed, name: str, raw: RawColumn, dates: Dates
         )
 
 
-def _refuse_other_zones(typed: Typed, name: str, raw: RawColumn, zones: tuple[str, ...]) -> None:
+def _refuse_unknown_zone_names(typed: Typed, name: str, raw: RawColumn, zones: tuple[str, ...]) -> None:
     column = typed.columns[name]
     local = [
         datetime(2020, month, 1, tzinfo=ZoneInfo(column.timezone)).tzname()
@@ -202,12 +206,12 @@ def _refuse_other_zones(typed: Typed, name: str, raw: RawColumn, zones: tuple[st
 
 
 def _all_year(zone: str) -> str:
-    """Summer time is the same zone's: CEST goes with CET, and EDT with EST."""
+    """A zone's name without its season, so that CEST goes with CET, and EDT with EST."""
     return re.sub("[DS]?T$", "", zone)
 
 
 def _refuse_doubtful_numbers(typed: Typed, name: str, raw: RawColumn, wrong: Bools, sound: int) -> None:
-    """Nor may a rule make gaps of numbers that have two readings, or that are mostly written another way."""
+    """Refuses numbers with two readings, or mostly in another unit or decimal mark, despite `invalid`."""
     unit, source = typed.columns[name].unit, typed.source
     bare, unread = without_unit(raw.words, unit) if unit else raw.words, wrong & np.isnan(raw.numbers)
     doubtful, numerals = (unread & raw.per_cell(having(bare, shape), False) for shape in (DOUBTFUL, NUMERAL))
@@ -229,6 +233,7 @@ def _refuse_doubtful_numbers(typed: Typed, name: str, raw: RawColumn, wrong: Boo
 
 
 def _checked(typed: Typed, name: str, raw: RawColumn, result: Cast) -> Values:
+    """The column's values after its rules. Notes in `typed` the rows that break them."""
     column, values = typed.columns[name], result.values
     if result.dates:
         _refuse_doubtful_dates(typed, name, raw, result.dates)

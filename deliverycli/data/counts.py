@@ -15,7 +15,7 @@ from deliverycli.data.history import known_by
 from deliverycli.data.records import ColumnCounts, LeftOut, SplitName, SplitOverlap, SplitSummary
 from deliverycli.data.rows import Values
 from deliverycli.data.source import SourceRows, SplitRows
-from deliverycli.data.units import content_columns, copies_among, named_keys
+from deliverycli.data.units import content_columns, copies_among, named_keys, repeats_in
 from deliverycli.errors import DataError
 from deliverycli.protocol.schema import Protocol
 
@@ -40,6 +40,7 @@ class Tally:
 def tally(
     protocol: Protocol, name: SplitName, selection: SplitRows, values: ValuesByName, units: int
 ) -> Tally:
+    """Counts one split's rows, repeats and missing values, and keeps its keys for `overlap`."""
     content = selection.part.content[selection.positions]
     ids, groups = (_sorted_keys(values, protocol.with_role(role)) for role in ("id", "group"))
     ordered, source = np.sort(content), selection.part.typed.source
@@ -48,9 +49,9 @@ def tally(
         units=units,
         file=None if source.is_simulated else source.name,
         columns=_column_counts(selection, values),
-        repeated_ids=_repeats(ids),
+        repeated_ids=len(repeats_in(ids)),
         empty_ids=len(content) - len(ids) if protocol.id else 0,
-        repeated_rows=_repeats(ordered),
+        repeated_rows=len(repeats_in(ordered)),
         digest=_digest(protocol, values, content),
     )
     times = values[protocol.time] if protocol.time else None
@@ -58,12 +59,13 @@ def tally(
 
 
 def _copies(protocol: Protocol, part: SourceRows, repeats: Hashes) -> Hashes:
-    """By the split's own rule, on the columns that make two rows the same to a model."""
+    """The repeated rows that count as copies by the split's own rule, judged on the features and target."""
     names = [part.typed.header.get(name) for name in protocol.sources_of(content_columns(protocol))]
     return copies_among(repeats, part.content, [part.cells[name] for name in names if name in part.cells])
 
 
 def overlap(earlier: Tally, later: Tally, horizon: str | None) -> SplitOverlap:
+    """Counts the ids, groups, rows and times that the later split shares with the earlier."""
     early = [] if earlier.times is None or later.times is None else later.times <= earlier.times.max()
     identical = _shared(earlier.content, later.content)
     return SplitOverlap(
@@ -79,6 +81,7 @@ def overlap(earlier: Tally, later: Tally, horizon: str | None) -> SplitOverlap:
 
 
 def _within_horizon(earlier: Tally, later: Tally, horizon: str | None) -> int:
+    """How many earlier rows' outcomes are unknown when the later split is first predicted."""
     if not horizon or earlier.times is None or later.times is None:
         return 0
     is_known = known_by(earlier.times, later.times.min(), horizon)
@@ -106,18 +109,18 @@ def _sorted_keys(values: ValuesByName, names: list[str]) -> Hashes:
     return np.sort(keys[is_named])
 
 
-def _repeats(ordered: Hashes) -> int:
-    return int(np.count_nonzero(ordered[1:] == ordered[:-1]))
-
-
 def _shared(earlier: Hashes, later: Hashes) -> Hashes:
+    """The `later` keys that are among the sorted `earlier` ones."""
     if not len(earlier):
         return earlier
     return np.asarray(later[earlier.take(np.searchsorted(earlier, later), mode="clip") == later])
 
 
 def _digest(protocol: Protocol, values: ValuesByName, content: Hashes) -> str:
-    """Leaves out derived columns: the protocol fixes them, and their last bits vary by machine."""
+    """A SHA-256 of the typed rows, in any order.
+
+    Derived columns are left out: the protocol fixes them, and their last bits vary by machine.
+    """
     hashed, derived = set(content_columns(protocol)), set(protocol.derived)
     # A row's hash is a sum over its columns, so `content` needs only correcting.
     added = hash_values(values, set(values) - hashed - derived, len(content))

@@ -1,4 +1,4 @@
-"""A protocol's three splits, in memory."""
+"""Makes a protocol's three splits in memory, from its files or its simulation, and summarises them."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -47,7 +47,7 @@ class Dataset:
     _tallies: dict[SplitName, Tally] = field(default_factory=dict)
 
     def rows(self, name: SplitName) -> Rows:
-        """A fresh copy on each call, so that only one split need be in memory."""
+        """A split's rows, as a fresh copy on each call so that only one split need be in memory."""
         selection, earlier = self.selections[name], SPLITS[: SPLITS.index(name)]
         values, units = selection.values(), selection.units()
         if name not in self._tallies:
@@ -63,8 +63,10 @@ class Dataset:
     def unlisted(self, name: SplitName = "train") -> pd.DataFrame:
         """A split's columns that the protocol does not name, typed by inference."""
         source, positions = self.selections[name].part.typed.source, self.positions(name)
-        marks = gap_marks(self.protocol)
-        values = {name: taken(inferred(raw, marks), positions) for name, raw in source.columns.items()}
+        missing_codes = gap_marks(self.protocol)
+        values = {
+            name: taken(inferred(raw, missing_codes), positions) for name, raw in source.columns.items()
+        }
         return frame_of(values, len(positions))
 
     @cached_property
@@ -108,6 +110,7 @@ def _parts(selections: dict[SplitName, SplitRows]) -> list[SourceRows]:
 
 
 def gap_marks(protocol: Protocol) -> tuple[str, ...]:
+    """The missing codes that apply to every column."""
     return protocol.data.missing if isinstance(protocol.data, Files) else ()
 
 
@@ -118,9 +121,10 @@ def make_dataset(
     sealed: Source | None = None,
     spells_unlisted: bool = False,
 ) -> Dataset:
-    """`locate` turns a path as the protocol gives it into the file's.
+    """Reads or simulates the protocol's rows, and splits them.
 
-    Under a custodian's seal there is no test split, unless its decrypted rows are given as `sealed`.
+    `locate` turns a path as the protocol gives it into the file's. Under a custodian's seal there is no test
+    split, unless its decrypted rows are given as `sealed`.
     """
     files = protocol.data
     if isinstance(files, Simulation):
@@ -142,6 +146,7 @@ def split_sources(
     jobs: int = 1,
     sealed: Source | None = None,
 ) -> Dataset:
+    """Cuts the main file into splits, and adds the ready-made ones. `read` opens a declared path."""
     main = _part(protocol, read(files.path), protocol.columns, jobs)
     ready_made = _ready_made(protocol)
     try:
@@ -212,6 +217,7 @@ def _part(
     jobs: int = 1,
     before: pd.DataFrame | None = None,
 ) -> SourceRows:
+    """A source's rows, typed and filtered. Refuses it if none is left."""
     typed = apply_columns(
         source,
         columns,
@@ -242,6 +248,7 @@ def _check_truths(protocol: Protocol, typed: Typed) -> None:
 
 
 def _whole(protocol: Protocol, name: SplitName, part: SourceRows) -> SplitRows:
+    """A split that takes all of a source's kept rows."""
     _refuse_wrong_types(protocol, part, shown=[] if name == "test" else [part.kept])
     return SplitRows(part.lightened(), part.kept)
 
@@ -249,6 +256,7 @@ def _whole(protocol: Protocol, name: SplitName, part: SourceRows) -> SplitRows:
 def _refuse_wrong_types(
     protocol: Protocol, part: SourceRows, shown: list[Ints], holds_test: bool = False
 ) -> None:
+    """Stops at an unreadable value, which is quoted only if its row is among those `shown`."""
     deciding = _deciding_columns(protocol)
     refuse_wrong_types(
         part.typed,
@@ -276,6 +284,7 @@ def _method(protocol: Protocol) -> Method:
 
 
 def _repeated_times(protocol: Protocol, main: SourceRows) -> Iterator[str]:
+    """Yields a notice if rows share their series and time."""
     if (timeline := protocol.timeline) and (
         repeats := History(main.typed.frame(timeline.columns), timeline).repeats
     ):
@@ -292,6 +301,7 @@ def _worked_out(protocol: Protocol, main: SourceRows, key: str) -> dict[str, Any
 
 
 def _notices(protocol: Protocol, main: SourceRows) -> Iterator[str]:
+    """Yields what the user should know of how the file was read."""
     if isinstance(protocol.data, Files) and not protocol.is_format_1:
         yield from size_notices(protocol.data.sizes, len(main.kept))
     for name, spelling in _worked_out(protocol, main, "format").items():

@@ -15,7 +15,7 @@ from deliverycli.wording import count
 Fold = tuple[Bools, Bools]  # the rows to fit on, and the rows held out
 
 FEWEST_SCORED = 30  # the score of fewer rows is mostly noise
-_MOST_STRETCHES = 6
+_MOST_PERIODS = 6  # enough to show a trend in a short table
 _HELD_ONE_IN = 3  # of the units that a fold by time shares with its past
 
 
@@ -34,7 +34,7 @@ NO_PURGING = Purging()
 
 
 def make_folds(rows: Rows, time: str | None, folds: int, purging: Purging = NO_PURGING) -> list[Fold]:
-    """Whole units are held out in turn; with a `time` column, each fold predicts what follows its rows."""
+    """Cross-validation folds: grouped k-fold by unit or, with a `time` column, an expanding window."""
     wanted = folds + 1 if time else folds
     parts = parts_of(rows, time, wanted)
     if parts.max() + 1 < wanted:
@@ -70,20 +70,21 @@ def purged(fold: Fold, rows: Rows, time: str | None, purging: Purging) -> Fold:
 
 
 def without_latest(rows: Rows, time: str | None, number: int) -> Rows:
+    """The rows without the latest `number` of them; all of them if there is no time."""
     if not time or not number:
         return rows
     return rows.take(np.sort(np.argsort(rows.frame[time].to_numpy())[:-number]))
 
 
 def hold_out(rows: Rows, time: str | None, one_in: int) -> Bools:
-    """About one row in `one_in`: whole units, or the latest. No row, if they cannot be parted."""
+    """Marks about one row in `one_in`: whole units, or the latest. Marks none if they cannot be parted."""
     parts = parts_of(rows, time, one_in)
     return parts == max(parts.max(), 1)
 
 
 def stretches_of(rows: Rows, time: str | None) -> Ints:
-    """Each row's place among a few even stretches to score apart: of time, or else of the rows' order."""
-    wanted = min(_MOST_STRETCHES, max(1, len(rows) // FEWEST_SCORED))
+    """Each row's period among a few of equal size, to score apart: by time, or else by the rows' order."""
+    wanted = min(_MOST_PERIODS, max(1, len(rows) // FEWEST_SCORED))
     return parts_of(rows, time, wanted) if time else np.arange(len(rows)) * wanted // len(rows)
 
 

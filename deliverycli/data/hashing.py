@@ -43,12 +43,13 @@ def hash_rows(columns: Iterable[tuple[str, NDArray[Any]]], rows: int) -> Hashes:
 
 
 def hash_texts(texts: pa.Array) -> Hashes:
-    """A hash of each text's UTF-8 bytes; 0 for a gap or an empty text."""
+    """A hash of each text's UTF-8 bytes; 0 for a missing or empty one."""
     blocks = [_hash_block(texts.slice(start, _BLOCK)) for start in range(0, len(texts), _BLOCK)]
     return np.concatenate([np.empty(0, np.uint64), *blocks])
 
 
 def _hash_block(texts: pa.Array) -> Hashes:
+    """Hashes each text as the sum of its mixed eight-byte words, salted by their places, and its length."""
     texts = texts.fill_null("").cast(pa.large_string())
     _, offset_buffer, data = texts.buffers()
     offsets = np.frombuffer(offset_buffer, np.int64)[texts.offset : texts.offset + len(texts) + 1]
@@ -84,7 +85,7 @@ def hash_columns(frame: pd.DataFrame, names: Iterable[str]) -> Hashes:
 
 
 def one_spelling(numbers: NDArray[Any]) -> NDArray[Any]:
-    """A copy with one pattern of bits for zero, and one for a gap."""
+    """A copy with one pattern of bits for zero, and one for NaN."""
     copy: NDArray[Any] = numbers + 0.0
     copy[np.isnan(copy)] = np.nan
     return copy

@@ -1,7 +1,7 @@
-"""Earlier values of each series, found by time and never by a row's place in its file.
+"""Lags and rolling windows: earlier values of each series, found by time and never by a row's place.
 
-Each stretch is put together from blocks of 1, 2, 4, ... values, so its result depends on its own values
-alone, to the last bit. Differences of running sums would carry the rounding of every value before it.
+Arithmetic on times comes first, then window statistics, then `History`, which finds each row's window, and
+last the check that rows to predict have history enough.
 """
 
 from collections.abc import Callable
@@ -22,15 +22,23 @@ from deliverycli.expressions.spans import span_of
 from deliverycli.protocol.columns import Column, Timeline, ancestry_in
 from deliverycli.wording import count, listing
 
-Times = NDArray[Any]  # datetime64[us] or float64, without gaps
+Times = NDArray[Any]  # datetime64[us] or float64, none missing
 
 _DECIMALS = 9  # so that 0.3 - 0.1 is 0.2
 _DAY = np.timedelta64(1, "D")
 _LAST_WEEK = 7 * _DAY  # a month's last trading day, or its last weekly row, lies within it
 
+_Statistics = tuple[Floats, ...]
+_Join = Callable[[_Statistics, _Statistics, Ints | int, int], _Statistics]  # two blocks, and their sizes
+
+# A full window has its first row one step after its start. The half allows for months of unequal length.
+_FIRST_STEPS = 1.5
+
+_TOO_SHORT = "history is too short"
+
 
 def comparable(times: Times) -> Times:
-    """The times, as `earlier` would give them."""
+    """The times, rounded as `earlier` rounds its results so that the two can be compared."""
     return times if times.dtype.kind == "M" else np.round(times, _DECIMALS)
 
 
@@ -66,7 +74,7 @@ def known_by(times: Times, moment: Times, horizon: str) -> NDArray[np.bool_]:
 
 
 def in_last(times: Times, written: str) -> NDArray[np.bool_]:
-    """Which times lie in the stretch that ends with the latest.
+    """Which times lie in the period of this length that ends with the latest.
 
     Months that end in a month's last week are calendar months, so that February takes no day of January.
     """
@@ -81,28 +89,31 @@ def _last_days(months: Times) -> Times:
     return np.asarray((months + np.timedelta64(1, "M")).astype("M8[D]") - _DAY)
 
 
-Summary = tuple[Floats, ...]
-Join = Callable[[Summary, Summary, Ints | int, int], Summary]  # of two neighbouring stretches and their sizes
-
-
 def window_statistic(function: str, values: Floats, starts: Ints, ends: Ints) -> Floats:
-    """Of each `values[start:end]`, which hold no gap. Too few values give a gap."""
+    """A rolling function of each `values[start:end]`; NaN for too few values. None may be missing."""
     sizes = ends - starts
     if function == "rolling_std":
-        _, squares = _summaries((values, np.zeros(len(values))), starts, sizes, _join_moments)
+        _, squares = _doubling_reduce((values, np.zeros(len(values))), starts, sizes, _join_moments)
         return np.sqrt(squares / np.where(sizes > 1, sizes - 1, np.nan))
     operation = {"rolling_mean": np.add, "rolling_min": np.minimum, "rolling_max": np.maximum}[function]
-    (found,) = _summaries((values,), starts, sizes, lambda a, b, *_: (operation(a[0], b[0]),))
+    (found,) = _doubling_reduce((values,), starts, sizes, lambda a, b, *_: (operation(a[0], b[0]),))
     return found / np.maximum(sizes, 1) if function == "rolling_mean" else found
 
 
-def _join_moments(first: Summary, second: Summary, first_size: Ints | int, second_size: int) -> Summary:
-    """The mean, and the sum of squared deviations from it."""
+def _join_moments(
+    first: _Statistics, second: _Statistics, first_size: Ints | int, second_size: int
+) -> _Statistics:
+    """The mean and the sum of squared deviations of two blocks together, by Chan's formula."""
     step, share = second[0] - first[0], second_size / (first_size + second_size)
     return first[0] + step * share, first[1] + second[1] + step * step * (first_size * share)
 
 
-def _summaries(blocks: Summary, starts: Ints, sizes: Ints, join: Join) -> Summary:
+def _doubling_reduce(blocks: _Statistics, starts: Ints, sizes: Ints, join: _Join) -> _Statistics:
+    """Each window's statistics, joined from blocks of 1, 2, 4, ... values.
+
+    So a result depends on its window's values alone, to the last bit. Differences of running sums would carry
+    the rounding of every value before it.
+    """
     totals = tuple(np.full(len(starts), np.nan) for _ in blocks)
     for power in range(int(sizes.max(initial=0)).bit_length()):
         width = 1 << power
@@ -115,10 +126,6 @@ def _summaries(blocks: Summary, starts: Ints, sizes: Ints, join: Join) -> Summar
         for total, alone, both in zip(totals, added, joined, strict=True):
             total[rows] = np.where(done > 0, both, alone)
     return totals
-
-
-# A full window has its first row one step after its start. The half allows for months of unequal length.
-_FIRST_STEPS = 1.5
 
 
 class History:
@@ -150,7 +157,7 @@ class History:
         )
 
     def look_back(self, function: str, values: Values, span: str) -> Values:
-        """A lag or a window's statistic for each row. Gaps count for nothing."""
+        """A lag or a window's statistic for each row. Missing values are skipped."""
         is_number = values.dtype.kind == "f"
         numbers = values if is_number else pd.factorize(values)[0].astype(np.float64)
         rows, spots = self._known(values)
@@ -185,6 +192,7 @@ class History:
         return np.asarray(self._in_own_order((begins == ends) | is_early | is_late, True))
 
     def _known(self, values: Values) -> tuple[Ints, Ints]:
+        """The positions and spots of the rows that have a value, in order of series and time."""
         kept = ~gaps(values)[self._rows]
         return self._rows[kept], self._spots[kept]
 
@@ -197,21 +205,24 @@ class History:
         return earlier(ends, span), ends
 
     def _find(self, spots: Ints, moments: Times, side: Literal["left", "right"]) -> Ints:
+        """For each row, where a moment falls among the `spots` of its own series."""
         return spots.searchsorted(self._bases + self._times.searchsorted(moments, side)[self._ranks])
 
     def _usual_step(self) -> Times:
+        """The median time from one row of a series to the next."""
         is_next = (np.diff(self._bases) == 0) & (np.diff(self._ranks) > 0)
         steps = np.diff(self._times[self._ranks])[is_next]
         return np.asarray(np.median(steps) if len(steps) else self._times[0] - self._times[0])
 
     def _in_own_order(self, found: Floats | Ints | Bools, otherwise: float) -> Values:
+        """The values back in the frame's order, with `otherwise` for rows without a series or time."""
         values = np.full(self._size, otherwise, found.dtype)
         values[self._rows] = found
         return values
 
 
 def series_of(frame: pd.DataFrame, names: tuple[str, ...]) -> Ints:
-    """Each row's series as a number from 0; -1 where all of the columns that name it are gaps."""
+    """Each row's series as a number from 0; -1 where all of the columns that name it are missing."""
     if not names:
         return np.zeros(len(frame), np.int64)
     keys = hash_columns(frame, names)
@@ -246,13 +257,13 @@ def _preceding(before: pd.DataFrame, own: pd.DataFrame, timeline: Timeline) -> p
     return before[(times < starts).to_numpy()[: len(before)]]
 
 
-REASON = "history is too short"
-
-
 def flag_short_history(
     rows: AnyFrame, columns: dict[str, Column], inputs: list[str], reasons: NDArray[Any]
 ) -> str | None:
-    """Adds to each such row's `reasons`. Returns a notice, unless they are all there as history alone."""
+    """Adds a reason to each row whose lags or windows reach beyond the rows given.
+
+    Returns a notice, unless all such rows are there only as history for others.
+    """
     lagged = {name: columns[name] for name in ancestry_in(columns, inputs) if columns[name].timeline}
     timeline = next((column.timeline for column in lagged.values()), None)
     if timeline is None or not len(rows):
@@ -262,7 +273,7 @@ def flag_short_history(
     short = {name: _short_rows(history, column.formula or "", frame) for name, column in lagged.items()}
     is_short = np.any(list(short.values()), axis=0)
     reasons[is_short & (reasons != "")] += "; "
-    reasons[is_short] += REASON
+    reasons[is_short] += _TOO_SHORT
 
     targets = [name for name, column in columns.items() if column.role == "target"]
     is_wanted = history.is_ahead(frame[targets[0]].to_numpy() if targets else np.zeros(len(frame)))
@@ -270,13 +281,14 @@ def flag_short_history(
     if not needs:
         return None
     return (
-        f"The {REASON} for {count(int(np.sum(is_short & is_wanted)), 'row')} to predict, so "
+        f"The {_TOO_SHORT} for {count(int(np.sum(is_short & is_wanted)), 'row')} to predict, so "
         f"{listing(needs, most=3)} had missing values or too few rows. They are marked in out_of_range. "
         "Give each series' earlier rows too, with their outcomes, and predict no further than the horizon."
     )
 
 
 def _short_rows(history: History, formula: str, frame: pd.DataFrame) -> Bools:
+    """Which rows lack history for any lag or window in the formula."""
     found = []
 
     def watch(function: str, values: Values, span: str) -> Values:

@@ -104,7 +104,7 @@ def read_labelled(
     jobs: int,
     before: pd.DataFrame | None,
 ) -> SplitRows:
-    """Read and filtered as the study's own rows were, so that their error compares with its test's.
+    """Reads and filters a file as the study's own rows were, so that its error compares with the test's.
 
     The file may lack the id, and any column that no model or filter draws on. The rows `before` are history.
     """
@@ -129,9 +129,10 @@ def read_population(
     frozen: dict[str, Column] | None = None,
     before: pd.DataFrame | None = None,
 ) -> SplitRows:
-    """Neither ranges nor `where` remove a row, since leaving them behind is what a population is for.
+    """Reads or simulates a stress population.
 
-    A file needs only the columns behind the target, weight and inputs; the rows lack what it lacks.
+    Neither ranges nor `where` remove a row, since leaving them behind is what a population is for. A file
+    needs only the columns behind the target, weight and inputs.
     """
     data, optional = protocol.data, _optional(protocol, also_needed=[])
     if isinstance(data, Simulation) and population.size and population.seed is not None:
@@ -144,7 +145,7 @@ def read_population(
         name, listed = population.path or "", read_columns(protocol.columns)
         request = Request(base / name, name, summary.reading(data), listed, optional, is_foreign=True)
         source = read_file(request, jobs)
-    columns = _unbound(protocol, summary.resolved(protocol.columns) | (frozen or {}))
+    columns = _without_ranges(protocol, summary.resolved(protocol.columns) | (frozen or {}))
     typed = apply_columns(
         source, columns, gap_marks(protocol), optional, idle_columns(protocol), before=before
     )
@@ -175,8 +176,8 @@ def _usable(protocol: Protocol, typed: Typed, jobs: int, only_needs_target: bool
     return SplitRows(part, part.kept)
 
 
-def _unbound(protocol: Protocol, columns: dict[str, Column]) -> dict[str, Column]:
-    """Only a range that makes an input a gap stays, as the model was fitted to inputs cleaned that way."""
+def _without_ranges(protocol: Protocol, columns: dict[str, Column]) -> dict[str, Column]:
+    """The columns without their ranges, except those that made an input missing when the model was fitted."""
     behind_target = protocol.ancestry([protocol.target])
     return {
         name: column

@@ -16,9 +16,9 @@ Rule = Literal["where", "invalid", "no_target", "no_time", "no_weight", "sizes",
 class ColumnCounts(Record):
     """One column in one split. Rows that `invalid: drop` removed are counted under `LeftOut` instead."""
 
-    gaps: int  # includes the values that `invalid: missing` made gaps
+    gaps: int  # missing values, with those that `invalid: missing` made so
     wrong_type: int = 0  # only under `invalid: missing`; under `fail` the data step stops
-    out_of_range: int = 0  # kept under `invalid: fail`, for the audit to refuse; gaps under `missing`
+    out_of_range: int = 0  # kept under `invalid: fail`, for the audit to refuse; else made missing
     places: tuple[str, ...] = ()  # the first few values that break a rule, as "sales.csv, line 7"
 
 
@@ -90,6 +90,7 @@ class DataSummary(Record):
         }
 
     def reading(self, data: DataSource) -> FrozenReading:
+        """The settings by which the study's file was read, for reading other files alike."""
         declared = {key: value for key, value in data if key in Reading.model_fields}
         if self.worked_out is None:
             return FrozenReading(**declared)

@@ -16,12 +16,16 @@ from deliverycli.arrays import Bools, Floats, Ints
 
 Values = Any  # a column of `Rows` without the frame: a numpy array, a `Categorical`, or pandas' array of text
 
+_UNITS = "(unit)"  # always the last column
+
+ColumnValues = Floats | pd.Categorical
+
 
 @dataclass(frozen=True)
 class Rows:
     """The declared columns of some rows, on a plain range index.
 
-    A number or boolean is float64 (0 or 1), with NaN for a gap and never infinite. A category or group is a
+    A number or boolean is float64 (0 or 1), NaN if missing and never infinite. A category or group is a
     `Categorical` of text, an id is text, and a datetime is `datetime64[us]` without a time zone.
     """
 
@@ -70,6 +74,7 @@ def frame_of(columns: dict[str, Values], rows: int) -> pd.DataFrame:
 
 
 def values_of(column: "pd.Series[Any] | Values") -> Values:
+    """A column's array without its index, and without a copy."""
     if not isinstance(column, pd.Series):
         return column
     return column.to_numpy() if column.dtype.kind in "fM" else column.array
@@ -81,7 +86,7 @@ def levels_of(column: "pd.Series[Any] | Values") -> pd.Categorical:
 
 
 def categorical(codes: NDArray[Any], words: pa.Array) -> pd.Categorical:
-    """Cells that point into `words` (-1 for a gap), with the levels that occur, sorted and each once."""
+    """Cells that point into `words` (-1 if missing), with the levels that occur, sorted and each once."""
     used = np.zeros(len(words) + 1, bool)
     used[codes] = True
     distinct = words.filter(used[:-1]).dictionary_encode()
@@ -119,9 +124,6 @@ def _end_to_end(parts: list["pd.Series[Any]"]) -> Values:
 
 def joined(earlier: Rows, later: Rows) -> Rows:
     return Rows(stacked([earlier.frame, later.frame]), np.concatenate([earlier.units, later.units]))
-
-
-_UNITS = "(unit)"  # always the last column
 
 
 def frame_to_parquet(frame: pd.DataFrame) -> memoryview:
@@ -181,20 +183,21 @@ def _values(column: pa.ChunkedArray) -> Values:
     array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if pa.types.is_dictionary(array.type):
         return categorical(array.indices.fill_null(-1).to_numpy(), array.dictionary)
-    return (
-        array.to_pandas().array
-        if pa.types.is_large_string(array.type)
-        else array.to_numpy(zero_copy_only=False)
-    )
+    if pa.types.is_large_string(array.type):
+        return array.to_pandas().array
+    return array.to_numpy(zero_copy_only=False)
 
 
 def ordered_by(first: NDArray[Any], *others: NDArray[Any]) -> Ints:
-    """As a stable sort by each key in turn, which is many times slower where ties are few. Gaps come last."""
+    """The order that sorts rows by each key in turn, stably, with missing values last.
+
+    Only rows that tie in the first key are sorted by the rest, which is many times faster than `np.lexsort`.
+    """
     order = np.argsort(first)
     values = first[order]
-    is_gap = values != values
+    is_missing = values != values
     tied = np.zeros(len(order) + 1, bool)
-    tied[1:-1] = (values[1:] == values[:-1]) | is_gap[:-1]
+    tied[1:-1] = (values[1:] == values[:-1]) | is_missing[:-1]
     spots = np.flatnonzero(tied[1:] | tied[:-1])
     rows = np.sort(order[spots])
     order[spots] = rows[np.lexsort([key[rows] for key in (*reversed(others), first)])]
@@ -207,11 +210,8 @@ def band_of(edges: ArrayLike, values: Floats) -> Ints:
     return len(limits) - (values <= limits[:, None]).sum(axis=0, dtype=np.uint8).astype(np.int64)
 
 
-ColumnValues = Floats | pd.Categorical
-
-
 def numbers_of(column: "pd.Series[Any] | Values") -> Floats:
-    """A number as it is, a date in microseconds since 1970 and text as codes, with NaN for a gap."""
+    """A number as it is, a date in microseconds since 1970 and text as codes, with NaN where missing."""
     values = values_of(column)
     if values.dtype.kind in "fiub":
         return np.asarray(values, np.float64)
@@ -227,6 +227,7 @@ def numbers_or_levels(column: "pd.Series[Any] | Values") -> ColumnValues:
 
 
 def spell(value: float, kind: str = "number") -> str:
+    """A number as short text, or as a date and time if `kind` is datetime."""
     if kind == "datetime":
         moment = np.datetime64(int(value), "us").astype("datetime64[s]")
         return str(moment).replace("T", " ").removesuffix(" 00:00:00")

@@ -18,7 +18,10 @@ from deliverycli.protocol.sources import Draw, Simulation
 def simulate(
     protocol: Protocol, simulation: Simulation, label: str, rows: int, seed: int, first_id: int
 ) -> Source:
-    """One generator takes one whole-column call for each entry of `draw`, then of `hide`, in order."""
+    """Draws a source of `rows` rows, with ids from `first_id`.
+
+    One generator takes one whole-column call for each entry of `draw`, then of `hide`, in order.
+    """
     generator = np.random.default_rng(seed)
     drawn: dict[str, Any] = {}
     for name, draw in simulation.draw.items():
@@ -55,6 +58,7 @@ def _drawn(draw: Draw, generator: np.random.Generator, above: dict[str, Any], ro
 
 
 def _chosen(choice: tuple[str, ...] | dict[str, float], generator: np.random.Generator, rows: int) -> Any:
+    """Draws among the choices: as numbers if all of them are, and otherwise as levels."""
     weights = np.array(list(choice.values())) / max(choice.values()) if isinstance(choice, dict) else None
     picks = generator.choice(len(choice), rows, p=None if weights is None else weights / weights.sum())
     words = pa.array(list(choice))

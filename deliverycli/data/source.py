@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -37,8 +38,9 @@ def idle_columns(protocol: Protocol) -> list[str]:
     ]
 
 
-@dataclass(frozen=True)
-class _Rule:
+class _Rule(NamedTuple):
+    """One reason to leave rows out."""
+
     kind: Rule
     column: str | None
     reason: str
@@ -46,32 +48,29 @@ class _Rule:
     removed: Bools
 
 
-def filter_rows(protocol: Protocol, typed: Typed, only_needs_target: bool) -> tuple[Bools, list[LeftOut]]:
-    """A value that must stop the study removes no row: it is refused once the row's split is known."""
+def _filter_rows(protocol: Protocol, typed: Typed, only_needs_target: bool) -> tuple[Bools, list[LeftOut]]:
+    """Which rows are kept, and how many each rule left out.
+
+    A value that must stop the study removes no row: it is refused once the row's split is known.
+    """
     kept = np.ones(len(typed.source), bool)
     left_out = []
-    for rule in _rules(protocol, typed, only_needs_target):
-        if rows := int(np.count_nonzero(kept & rule.removed)):
-            is_outcome = _is_outcome(protocol, rule.looks_at)
+    for kind, column, reason, looks_at, removed in _rules(protocol, typed, only_needs_target):
+        if rows := int(np.count_nonzero(kept & removed)):
+            by_target = _is_outcome(protocol, looks_at)
             left_out.append(
-                LeftOut(
-                    rule=rule.kind,
-                    column=rule.column,
-                    reason=rule.reason,
-                    rows=rows,
-                    looks_at_target=is_outcome,
-                )
+                LeftOut(rule=kind, column=column, reason=reason, rows=rows, looks_at_target=by_target)
             )
-            kept &= ~rule.removed
+            kept &= ~removed
     if protocol.weight:
         _refuse_bad_weights(protocol, typed, protocol.weight, kept)
     return kept, left_out
 
 
 def _refuse_bad_weights(protocol: Protocol, typed: Typed, name: str, kept: Bools) -> None:
-    """Gives counts and places but no value, as some of the rows may be test rows."""
+    """Refuses a missing or negative weight. It quotes no value, as some of the rows may be test rows."""
     for fault, is_bad, remedy in (
-        ("is missing", _gaps(protocol, typed, name), f"derive the weight with fill({name}, 1)"),
+        ("is missing", _is_missing(protocol, typed, name), f"derive the weight with fill({name}, 1)"),
         ("is below 0", typed.values[name] < 0, "give the column range: [0, null] and invalid: drop"),
     ):
         if len(rows := np.flatnonzero(is_bad & kept)):
@@ -93,12 +92,13 @@ def _meeting(condition: str, typed: Typed) -> Bools:
 
 
 def _rules(protocol: Protocol, typed: Typed, only_needs_target: bool) -> Iterator[_Rule]:
+    """Yields the rules that leave rows out, in the order in which they apply."""
     where, target, time = where_of(protocol), protocol.target, protocol.time
-    behind_target, no_target = protocol.ancestry([target]), _gaps(protocol, typed, target)
+    behind_target, no_target = protocol.ancestry([target]), _is_missing(protocol, typed, target)
     if where and not only_needs_target:
         yield _Rule("where", None, f"they do not meet `{where}`", names_in(where), ~_meeting(where, typed))
     for name, column in typed.columns.items():
-        # A gap that leaves the target without a value removes the row as surely as a drop.
+        # A missing value that leaves the target without a value removes the row as surely as a drop.
         if column.invalid == "drop" or (column.invalid == "missing" and name in behind_target):
             broken = _mask(typed, typed.wrong_type.get(name), typed.out_of_range.get(name))
             removed = broken if column.invalid == "drop" else broken & no_target
@@ -115,11 +115,11 @@ def _rules(protocol: Protocol, typed: Typed, only_needs_target: bool) -> Iterato
     if weight := protocol.weight:
         yield _Rule("no_weight", weight, f"their weight, {weight}, is 0", [weight], typed.values[weight] == 0)
     if time and not only_needs_target:
-        yield _Rule("no_time", time, f"they have no {time}", [], _gaps(protocol, typed, time))
+        yield _Rule("no_time", time, f"they have no {time}", [], _is_missing(protocol, typed, time))
 
 
-def _gaps(protocol: Protocol, typed: Typed, name: str) -> Bools:
-    """Apart from those left by a value that must stop the study."""
+def _is_missing(protocol: Protocol, typed: Typed, name: str) -> Bools:
+    """Which rows lack a value, not counting an unreadable one that must stop the study."""
     strict = (source for source in protocol.ancestry([name]) if typed.columns[source].invalid == "fail")
     return np.asarray(pd.isna(typed.values[name]) & ~_mask(typed, *map(typed.wrong_type.get, strict)))
 
@@ -134,13 +134,13 @@ def _mask(typed: Typed, *positions: Ints | None) -> Bools:
 
 def _is_outcome(protocol: Protocol, names: list[str]) -> bool:
     """Whether the columns draw on the target, or on a part of it that is not known beforehand."""
-    known_before = protocol.recent_ancestry(protocol.with_role("feature", "time", "group", "id"))
-    outcome = set(protocol.ancestry([protocol.target])) - set(known_before)
-    return not outcome.isdisjoint(protocol.recent_ancestry(names))
+    return not protocol.outcome_columns.isdisjoint(protocol.recent_ancestry(names))
 
 
 @dataclass(frozen=True)
 class SourceRows:
+    """All the typed rows of one source, and the positions of those that are kept."""
+
     typed: Typed
     cells: dict[str, Cells]
     kept: Ints
@@ -149,14 +149,15 @@ class SourceRows:
     keys: Hashes  # of each row's unit
 
     def lightened(self) -> "SourceRows":
-        """Without the raw form of the declared columns, which only a message about a bad value needs."""
+        """A copy without the declared columns' raw cells, which only a message about a bad value needs."""
         source, listed = self.typed.source, set(self.typed.header.values())
         unlisted = {name: raw for name, raw in source.columns.items() if name not in listed}
         return replace(self, typed=replace(self.typed, source=replace(source, columns=unlisted)))
 
 
 def part_of(protocol: Protocol, typed: Typed, jobs: int = 1, only_needs_target: bool = False) -> SourceRows:
-    kept, left_out = filter_rows(protocol, typed, only_needs_target)
+    """Filters a typed source's rows, and hashes each one's content and unit."""
+    kept, left_out = _filter_rows(protocol, typed, only_needs_target)
     cells = cells_of(typed.source, jobs)
     content = hash_values(typed.values, content_columns(protocol), len(typed.source))
     # Simulated rows are drawn independently, however alike they turn out.
@@ -175,7 +176,7 @@ class SplitRows:
     positions: Ints
 
     def units(self) -> Ints:
-        """Numbered from 0 as they appear."""
+        """Each row's unit, numbered from 0 as they appear."""
         keys = self.part.keys[self.positions]
         runs = np.append(True, keys[1:] != keys[:-1])
         ordered = np.sort(keys[runs])
@@ -184,7 +185,7 @@ class SplitRows:
         return np.asarray(np.cumsum(runs) - 1 if is_in_runs else pd.factorize(keys)[0], np.int64)
 
     def values(self) -> dict[str, Values]:
-        """In declared order."""
+        """The rows' values in each column, in declared order."""
         typed = self.part.typed
         return {
             name: taken(typed.values[name], self.positions) for name in typed.columns if name in typed.values

@@ -40,8 +40,8 @@ def cut_part(
     rank = hash_rows([(f"seed {files.seed}", part.keys[kept])], len(kept))
     order = ordered_by(rank, part.content[kept])
     what = "groups" if protocol.with_role("group") else "distinct rows"
-    stretches = _cut(rank[order], _wanted_rows(files.sizes, splits, len(kept), file), what, file)
-    return {name: kept[order[stretch]] for name, stretch in stretches.items()}
+    slices = _cut(rank[order], _wanted_rows(files.sizes, splits, len(kept), file), what, file)
+    return {name: kept[order[span]] for name, span in slices.items()}
 
 
 def with_new_groups(
@@ -80,6 +80,7 @@ def _like_percentages(sizes: Sizes, rows: int) -> dict[str, int]:
 
 
 def _refuse_percentages(sizes: Sizes, rows: int) -> None:
+    """Refuses counts of rows that add up to 100."""
     counts = _like_percentages(sizes, rows)
     if len(counts) < 2 or sum(counts.values()) < 100:
         return
@@ -95,12 +96,14 @@ def _refuse_percentages(sizes: Sizes, rows: int) -> None:
 
 
 def size_notices(sizes: Sizes, rows: int) -> Iterator[str]:
+    """Yields a notice if a count of rows may have been meant as a percentage."""
     for name, size in list(_like_percentages(sizes, rows).items())[-1:]:
         if 1 < size < 100:
             yield f"data.sizes counts rows. For {size}% of them, write {name}: {size / 100:g}."
 
 
 def _cut_by_time(files: Files, part: SourceRows, time: str, splits: list[SplitName]) -> dict[SplitName, Ints]:
+    """The positions of each split's rows, oldest first, with the latest rows as the test."""
     kept, file = part.kept, part.typed.source.name
     times = part.typed.values[time]
     sortable = times.view(np.int64) if times.dtype.kind == "M" else times
@@ -109,8 +112,8 @@ def _cut_by_time(files: Files, part: SourceRows, time: str, splits: list[SplitNa
     if later := _declared_test_rows(files, times[kept], time, part.typed.columns[time].timezone, file):
         cuts["test"], latest_first = latest_first[:later], latest_first[later:]
     wanted = _wanted_rows(files.sizes, [name for name in splits if name not in cuts], len(latest_first), file)
-    stretches = _cut(sortable[latest_first], wanted, f"distinct values of {time}", file)
-    cuts |= {name: latest_first[stretch] for name, stretch in stretches.items()}
+    slices = _cut(sortable[latest_first], wanted, f"distinct values of {time}", file)
+    cuts |= {name: latest_first[span] for name, span in slices.items()}
     return {name: positions[::-1] for name, positions in cuts.items()}
 
 
@@ -136,6 +139,7 @@ def _declared_test_rows(files: Files, times: Times, time: str, timezone: str | N
 
 
 def _like_times(start: datetime | float, times: Times, time: str) -> np.datetime64 | float:
+    """`test_from` in the type of the times. Refuses a date for numbers, or a number for dates."""
     if isinstance(start, datetime) != (times.dtype.kind == "M"):
         given, held = ("date", "numbers") if isinstance(start, datetime) else ("number", "dates")
         raise DataError(
@@ -176,7 +180,7 @@ def _wanted_rows(sizes: Sizes, splits: list[SplitName], rows: int, file: str) ->
 def _cut(
     values: NDArray[Any], wanted: dict[SplitName, float], what: str, file: str
 ) -> dict[SplitName, slice]:
-    """Consecutive stretches of ordered values, test first, that keep equal values together.
+    """Consecutive slices of ordered values, test first, that keep equal values together.
 
     With the test rows first, they stay the same when only the other sizes change.
     """
@@ -187,11 +191,11 @@ def _cut(
             f"{file} has too few {what} to split: {found}, for {listing(reversed(names))} rows.",
             "Bring more rows, or check the columns that have the roles group, id and time.",
         )
-    stretches, previous, goal = {}, 0, 0.0
+    slices, previous, goal = {}, 0, 0.0
     for position, name in enumerate(names):
         goal += wanted[name]
         above = min(int(np.searchsorted(bounds, goal)), found)
         nearest = above - int(goal - bounds[above - 1] < bounds[above] - goal)
         end = min(max(nearest, previous + 1), found - (len(names) - position - 1))
-        stretches[name], previous = slice(bounds[previous], bounds[end]), end
-    return stretches
+        slices[name], previous = slice(bounds[previous], bounds[end]), end
+    return slices

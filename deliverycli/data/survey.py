@@ -1,4 +1,4 @@
-"""A first look at a file that has no protocol yet."""
+"""Reads and types a file that has no protocol yet, for `init` to draft one."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class Surveyed:
     settings: dict[str, Any]  # what else a protocol should declare, such as its unit or format
     doubtful_formats: tuple[str, ...]  # the user must choose; the values follow the first
     digits: Doubt | None  # what the digits of a category look like
-    stray_words: dict[str, int]  # what does not fit the type, commonest first; gaps in the values
+    stray_words: dict[str, int]  # what does not fit the type, commonest first; missing in the values
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,7 @@ class Survey:
 
 
 def survey(path: Path, reading: Reading, target: str, jobs: int = 1) -> Survey:
+    """Reads every column of the file, in the type that its cells suggest."""
     source = read_file(Request(path, str(path), reading, {target: Column()}, is_survey=True), jobs)
     columns, values = {}, {}
     for name, raw in source.columns.items():

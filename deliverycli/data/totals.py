@@ -10,12 +10,13 @@ from deliverycli.files.numbers import having
 
 _LABEL = r"(?i)\b((sub|grand)?tota(ls?|le|al)|sum|(zwischen)?summe|gesamt(ergebnis)?|average|avg|mean)\b"
 _FEWEST_SUMMED = 5  # in fewer rows, one may be the sum of the others by chance
-_EXACT, _ROUNDED = 1e-6, 5e-3  # a total may have been computed before its terms were rounded
+_EXACT = 1e-6  # the relative error of a sum that was saved with seven digits
+_ROUNDED = 5e-3  # a total may have been computed before its terms were rounded
 _MOST_FOUND = 20  # bounds the time; a user who is shown a few knows the rest
 
 
 def places_of_totals(part: SourceRows) -> tuple[str, ...]:
-    """Of the first few that no rule has left out."""
+    """The file and line of the first few totals rows that no rule has left out."""
     with np.errstate(all="ignore"):
         return tuple(part.typed.source.place(row) for row in _totals(part.typed) if row in part.kept)
 
@@ -36,7 +37,7 @@ def _totals(typed: Typed) -> Ints:
             labelled |= raw.per_cell(is_label, False)
 
     def is_total(row: int, start: int, stop: int) -> bool:
-        """One sum may be chance, so it needs a label or two other signs."""
+        """Whether the row sums those from `start` to `stop`. One sum needs a label or two other signs."""
         is_term = ~found[start:stop]
         is_term[row - start : row - start + 1] = False
         if not labelled[row] and not _is_sum(target[row], target[start:stop][is_term], _ROUNDED):
@@ -51,8 +52,8 @@ def _totals(typed: Typed) -> Ints:
             is_summary = ((len(means) > 0 and all(means)) or is_large) and row in edges
             is_summary = is_summary and labelled.sum() <= len(edges)
             return bool(sums or is_summary or _is_sum(target[row], target[start:stop][is_term], _ROUNDED))
-        has_gap = any(raw.is_empty()[row] for raw in typed.source.columns.values())
-        return sum([sums > 1, 2 * sums > len(filled), has_gap]) >= 2
+        has_empty_cell = any(raw.is_empty()[row] for raw in typed.source.columns.values())
+        return sum([sums > 1, 2 * sums > len(filled), has_empty_cell]) >= 2
 
     start, edges = 0, [0, *range(max(rows - 3, 0), rows)]
     for _ in range(_MOST_FOUND):
@@ -70,7 +71,7 @@ def _totals(typed: Typed) -> Ints:
 
 
 def _is_sum(value: float, terms: Floats, tolerance: float) -> bool:
-    """A sum that is no larger than its terms may well be chance, and does little harm."""
+    """Whether the value is the sum of enough terms, and larger than each; a smaller one may be chance."""
     if not np.isclose(value, np.nansum(terms), tolerance, 0):
         return False
     sizes = np.abs(terms)

@@ -9,7 +9,7 @@ from deliverycli.errors import DataError
 from deliverycli.wording import count, listing
 
 _NOUNS: dict[str | None, str] = {"number": "a number", "boolean": "true or false", "datetime": "a date"}
-_MARK_REPEATS = 3  # a word that is this common is a mark, not some row's value
+_CODE_REPEATS = 3  # a word that is this common is a missing code, not some row's value
 
 
 def refuse_wrong_types(
@@ -35,7 +35,7 @@ def refuse_wrong_types(
     row, others = int(found[name][0]), len(found[name]) - 1
     raw = typed.source.columns[typed.header[name]] if name in typed.header else None
     word, *later_words = raw.texts_at(found[name][:100]) if raw else [""]
-    is_shown = word and may_show(row) and (not may_move(name) or later_words.count(word) >= _MARK_REPEATS - 1)
+    is_shown = word and may_show(row) and (not may_move(name) or later_words.count(word) >= _CODE_REPEATS - 1)
     shown = word[:60] if is_shown else None
     is_heading = sum(rows[0] == row for rows in found.values()) > 1 and not others
     more = f", like {count(others, 'other')} in the column" if others else ""
@@ -51,6 +51,7 @@ def refuse_wrong_types(
 
 
 def _remedy(typed: Typed, name: str, word: str, shown: str | None, is_usual: bool) -> str:
+    """The likeliest remedy for an unreadable word. `is_usual` if half of the column is unreadable."""
     column = typed.columns[name]
     if column.type == "datetime":
         if re.fullmatch(r"(\d{5}|\d{9,})(\.\d*)?", word):
@@ -69,5 +70,5 @@ def _remedy(typed: Typed, name: str, word: str, shown: str | None, is_usual: boo
         return "The target must be a number. Choose another, or derive one with a formula."
     if is_usual:
         return "If the column holds words or dates, give it type: category or type: datetime."
-    mark = f'"{shown}"' if shown and shown.isprintable() and not set(shown) & set('"\\') else "MARK"
-    return f"Correct it, or give the column missing: [{mark}], invalid: missing or invalid: drop."
+    code = f'"{shown}"' if shown and shown.isprintable() and not set(shown) & set('"\\') else "CODE"
+    return f"Correct it, or give the column missing: [{code}], invalid: missing or invalid: drop."

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from deliverycli.arrays import Bools, Ints
+from deliverycli.arrays import Bools
 from deliverycli.data.casting import inferred
 from deliverycli.data.cells import Cells, hash_cells
 from deliverycli.data.columns import Typed
@@ -16,6 +16,9 @@ from deliverycli.data.rows import Values, categorical, texts_of
 from deliverycli.files.table import match_names
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Files
+from deliverycli.stats import collision_probability
+
+chance_of_agreeing = collision_probability
 
 _SAMPLE = 20_000  # rows, which are enough to tell how coarse the columns are
 _MOST_COPIES = 10  # a row that is more common, and over 1% of the file, is a kind of case and no mistake
@@ -43,7 +46,7 @@ def input_columns(protocol: Protocol) -> list[str]:
 
 
 def content_columns(protocol: Protocol) -> list[str]:
-    """What makes two rows the same to a model."""
+    """The columns that make two rows the same to a model: the features and the target."""
     return protocol.with_role("feature", "target")
 
 
@@ -76,8 +79,8 @@ def unit_keys(protocol: Protocol, typed: Typed, cells: dict[str, Cells]) -> Hash
     if not is_named.all():
         is_whole = _key_is_content(protocol) or len(compared) == len(cells)
         rows = content if is_whole else hash_cells(cells, cells, len(source))
-        keys = np.where(is_named, keys, _spread(rows, is_copy))
-    return keys if groups else _joined(keys, content, is_copy)
+        keys = np.where(is_named, keys, _separate_chance_repeats(rows, is_copy))
+    return keys if groups else _join_copies(keys, content, is_copy)
 
 
 def _key(protocol: Protocol) -> list[str]:
@@ -85,33 +88,35 @@ def _key(protocol: Protocol) -> list[str]:
 
 
 def _key_is_content(protocol: Protocol) -> bool:
-    """A key that holds the target describes a row. Any other is a name, which several rows may share."""
+    """Whether `data.key` holds the target, and so describes a row. Any other key is a name for rows."""
     return set(protocol.sources_of([protocol.target])) <= set(_key(protocol))
 
 
 def caseless(values: Values) -> Values:
-    """If Ann and ann are one driver, parting them leaks; if they are two, joining them does no harm."""
+    """The levels in lower case, so that Ann and ann are one group.
+
+    If they are one driver, parting them leaks; if they are two, joining them does no harm.
+    """
     if not isinstance(values, pd.Categorical):
         return values
     return categorical(values.codes, pc.utf8_lower(texts_of(values.categories)))
 
 
-def _repeats(keys: Hashes) -> Hashes:
-    """Each key, once for every row that repeats it."""
-    ordered = np.sort(keys)
+def repeats_in(ordered: Hashes) -> Hashes:
+    """Each of the sorted keys, once for every row that repeats it."""
     return ordered[1:][ordered[1:] == ordered[:-1]]
 
 
 def _copies(content: Hashes, columns: list[Cells]) -> Bools:
     """The rows that repeat another where chance does not explain it."""
-    return pd.Series(content).isin(copies_among(_repeats(content), content, columns)).to_numpy()
+    return pd.Series(content).isin(copies_among(repeats_in(np.sort(content)), content, columns)).to_numpy()
 
 
 def copies_among(repeats: Hashes, content: Hashes, columns: list[Cells]) -> Hashes:
-    """Those of the `repeats` that are no separate cases, judging by a source's rows and their `columns`."""
+    """The `repeats` that are copies and no separate cases, judging by a source's rows and `columns`."""
     if not len(repeats) or _repeat_by_chance(content, columns):
         return repeats[:0]
-    distinct, times = np.unique(_repeats(content), return_counts=True)
+    distinct, times = np.unique(repeats_in(np.sort(content)), return_counts=True)
     return repeats[~np.isin(repeats, distinct[times >= max(_MOST_COPIES, len(content) // 100)])]
 
 
@@ -119,25 +124,20 @@ def _repeat_by_chance(content: Hashes, columns: list[Cells]) -> bool:
     """Whether the columns are so coarse that separate cases will often agree in them all."""
     # Chosen by hash, so that the rows' order is of no account.
     sample = np.flatnonzero(content <= np.uint64(min(2**64 * _SAMPLE // len(content), 2**64 - 1)))
-    chance = np.prod([chance_of_agreeing(column.take(sample).codes()) for column in columns])
+    chance = np.prod([collision_probability(column.take(sample).codes()) for column in columns])
     return bool(chance * len(content) > CHANCE_REPEATS)
 
 
-def chance_of_agreeing(codes: Hashes | Ints) -> float:
-    """How often two rows drawn at random have the same code."""
-    return float(np.sum((np.unique(codes, return_counts=True)[1] / len(codes)) ** 2)) if len(codes) else 1.0
-
-
-def _spread(rows: Hashes, is_copy: Bools) -> Hashes:
-    """Rows that are equal by chance are separate cases, so each goes its own way, as if it had an id."""
-    if not len(_repeats(rows[~is_copy])):
+def _separate_chance_repeats(rows: Hashes, is_copy: Bools) -> Hashes:
+    """The rows' hashes, made distinct where rows are equal by chance, since those are separate cases."""
+    if not len(repeats_in(np.sort(rows[~is_copy]))):
         return rows
     earlier = pd.Series(rows).groupby(rows, sort=False).cumcount().to_numpy()
     return rows + mix(np.where(is_copy, 0, earlier).astype(np.uint64))
 
 
-def _joined(keys: Hashes, content: Hashes, is_copy: Bools) -> Hashes:
-    """A row number must not part a row from its copies, or a model would be tested on what it has learnt."""
+def _join_copies(keys: Hashes, content: Hashes, is_copy: Bools) -> Hashes:
+    """The keys, with copies given the least of theirs, so that a row number cannot part them."""
     if not is_copy.any():
         return keys
     least = pd.Series(keys[is_copy]).groupby(content[is_copy]).transform("min").groupby(keys[is_copy]).min()

@@ -67,10 +67,10 @@ def evaluate(
     fixed: FixedSlices | None = None,
     foreseen_width: float | None = None,
 ) -> Evaluation:
-    """Everything that the protocol's `test` section declares; `explore` is no part of it.
+    """Scores the predictions as the protocol's `test` section declares; `explore` is no part of it.
 
     Without `widen`, the confidence intervals make no allowance for heavy tails, as in format 1.
-    `foreseen_width` is that of the score's interval, by the outlook.
+    `foreseen_width` is the width that the held-out rows foretold for the score's interval.
     """
     rows, observed, predicted = predictions.rows, predictions.observed(protocol), predictions.predicted
     metric, plan = protocol.selection.metric, protocol.test.bootstrap
@@ -149,7 +149,10 @@ def evaluate(
 
 
 def confidence_levels(protocol: Protocol, rivals: Collection[str]) -> dict[str, float]:
-    """Of the improvement over each. Those of `test.compare` share one chance of a miss (Bonferroni)."""
+    """The confidence level of the improvement over each rival.
+
+    Those of `test.compare` share one chance of a miss, by Bonferroni's correction.
+    """
     level, compared = protocol.test.bootstrap.level, [name for name in rivals if name in protocol.rivals]
     joint = 1 - (1 - level) / len(compared) if len(compared) > 1 else level
     if protocol.test.baseline in compared:
@@ -166,7 +169,7 @@ class Slicer:
     intervals: Intervals
 
     def declared(self, fixed: FixedSlices) -> dict[str, Slice]:
-        """Those of `test.slices`, then each of `test.slices_by` that has rows."""
+        """Scores the slices of `test.slices`, then each of `test.slices_by` that has rows."""
         slices = self.score(self.protocol.test.slices)
         for column, conditions in fixed.by.items():
             for name, part in self.score(conditions, by=column).items():
@@ -177,7 +180,7 @@ class Slicer:
     def score(
         self, conditions: Mapping[str, str], exploratory: bool = False, by: str | None = None
     ) -> dict[str, Slice]:
-        """Leaves out any whose columns the rows lack, as a stress population may."""
+        """Scores each named condition's rows, unless they lack its columns, as a stress population may."""
         frame, slices = self.predictions.rows.frame, {}
         observed, loss = self.predictions.observed(self.protocol), Loss.of(self.protocol, frame)
         for name, condition in conditions.items():
@@ -199,7 +202,7 @@ class Slicer:
 
 
 def resampling_units(protocol: Protocol, rows: Rows, predicted: Floats) -> tuple[ResampledBy, Ints]:
-    """What is drawn as a whole: the same structure as the split's."""
+    """What the bootstrap draws whole, as the split does, and each row's number among those units."""
     if protocol.time is not None and protocol.time in rows.frame:
         errors = np.abs(predicted - numbers_of(rows.frame[protocol.target]))
         return "time block", time_blocks(rows.frame[protocol.time], errors)
@@ -220,6 +223,7 @@ def _score_subset(
 def _improvement(
     metric: str, whole: SubsetMetrics, rival: str, gains: Spread, resampling: Resampling
 ) -> Estimate:
+    """The model's gain over a rival with its confidence interval, or the reason why there is none."""
     theirs = whole.rivals[rival]
     for owner, metrics in (("model", whole), (rival if rival == BASELINE else f"rival {rival}", theirs)):
         if reason := metrics.undefined.get(metric):

@@ -1,8 +1,4 @@
-"""What a model leans on: permutation importance, partial dependence and Shapley values.
-
-An input's effect is how far the prediction moves when it takes the row's value in place of a background
-row's, averaged over the background and over the orders in which the inputs can be switched.
-"""
+"""What a model leans on: permutation importance, partial dependence and Shapley values, in that order."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -18,10 +14,24 @@ from deliverycli.evaluation.metrics import PLAIN, Loss, gain, score
 from deliverycli.evaluation.records import Effect, Importance
 
 _PREDICTIONS = 20_000  # in all, so that the cost stays small for a slow model
-_FEWEST_ROWS, _MOST_ROWS = 200, 2_000
-_MOST_SHUFFLES = 5
-_MOST_COLUMNS, _GROUPS = 100, 40  # of more columns, only the busiest are measured one by one
-_CELLS = 10_000_000  # in one call of `predict`
+_FEWEST_SHUFFLED = 200  # rows; with fewer, the order of the columns is noise
+_MOST_SHUFFLED = 2_000  # rows; more would hardly change that order
+_MOST_SHUFFLES = 5  # of a table with fewer rows than that
+_MOST_COLUMNS = 100  # of more, only the most important are measured one by one
+_GROUPS = 40  # of columns, shuffled together to find those
+_SHUFFLED_CELLS = 10_000_000  # in one call of `predict`
+
+_MOST_CURVES = 6
+_FITTED_ROWS = 50_000  # enough to place the values to try
+_CURVE_ROWS = 60  # they are the same at every value, so the curve's shape is far surer than its height
+_MOST_VALUES = 24  # a number with more is tried at its quantiles
+_MOST_LEVELS = 5  # the commonest, as many as a small chart can label
+_CURVE_QUANTILES = np.linspace(0.02, 0.98, 15)
+
+_BACKGROUND_ROWS = 32  # each costs two predictions an input for every row that is explained
+_MOST_EXACT = 5  # inputs, up to which trying every subset costs at most three times as much
+_BACKGROUND_SAMPLE = 20_000  # rows that the background is made from
+_SHAPLEY_CELLS = 4_000_000  # predicted at a time
 
 
 def permutation_importance(
@@ -32,11 +42,14 @@ def permutation_importance(
     metric: str,
     loss: Loss = PLAIN,
 ) -> list[Importance]:
-    """Each column's loss on a sample of the rows, largest first; one that is undefined is left out."""
+    """How much the metric worsens when each column is shuffled, on a sample of the rows, largest first.
+
+    A column for which the metric is undefined is left out.
+    """
     if not columns:
         return []
     generator = np.random.default_rng(0)
-    budget = min(max(_PREDICTIONS // len(columns), _FEWEST_ROWS), _MOST_ROWS)
+    budget = min(max(_PREDICTIONS // len(columns), _FEWEST_SHUFFLED), _MOST_SHUFFLED)
     sample = np.sort(generator.choice(len(frame), min(budget, len(frame)), replace=False))
     shuffles = min(budget // len(sample), _MOST_SHUFFLES)
     kept = np.tile(sample, shuffles)
@@ -45,9 +58,9 @@ def permutation_importance(
     values = {str(name): values_of(column) for name, column in frame.items()}
 
     def losses(groups: list[list[str]]) -> list[float | None]:
-        """Of shuffling each group of columns together."""
+        """How much the metric worsens when each group of columns is shuffled together."""
         trials = [[], *groups]
-        together = max(1, _CELLS // (len(kept) * frame.shape[1]))
+        together = max(1, _SHUFFLED_CELLS // (len(kept) * frame.shape[1]))
         scores: list[float | None] = []
         for start in range(0, len(trials), together):
             batch = trials[start : start + together]
@@ -73,13 +86,6 @@ def permutation_importance(
     return sorted(found, key=lambda importance: -importance.loss)
 
 
-MOST_EFFECTS = 6
-_FITTED_ROWS = 50_000  # enough to place the values to try
-_ROWS = 60  # they are the same at every value, so the curve's shape is far surer than its height
-_MOST_VALUES, _MOST_LEVELS = 24, 5
-_SHARES = np.linspace(0.02, 0.98, 15)
-
-
 def effects(
     predict: Callable[[BareFrame], Floats],
     frame: pd.DataFrame,
@@ -87,13 +93,16 @@ def effects(
     kinds: Mapping[str, str],
     loss: Loss,
 ) -> list[Effect]:
-    """For the first columns in `kinds` that move it: the mean prediction of `frame` at `fitted` values."""
-    sample = sample_of(len(frame), _ROWS)
+    """Partial dependence curves: the mean prediction of `frame` as one input takes values seen in `fitted`.
+
+    Only the first few columns of `kinds` are tried. Text columns and flat curves are left out.
+    """
+    sample = sample_of(len(frame), _CURVE_ROWS)
     weights, found = loss.take(sample).normalised().weights, []
     fitted = fitted.iloc[:: len(fitted) // _FITTED_ROWS + 1]
     columns = {str(name): values_of(column).take(sample) for name, column in frame.items()}
-    for name in [name for name, kind in kinds.items() if kind != "text"][:MOST_EFFECTS]:
-        values = fitted[name].iloc[_places(fitted[name])]
+    for name in [name for name, kind in kinds.items() if kind != "text"][:_MOST_CURVES]:
+        values = fitted[name].iloc[_grid_rows(fitted[name])]
         if len(values) < 2:
             continue
         rows = np.tile(np.arange(len(sample)), len(values))
@@ -107,26 +116,20 @@ def effects(
     return found
 
 
-def _places(values: "pd.Series[Any]") -> Ints:
-    """Rows that hold the values to try: the commonest levels, or numbers in order."""
+def _grid_rows(values: "pd.Series[Any]") -> Ints:
+    """The positions of the values at which to draw a curve: the commonest levels, or numbers in order."""
     numbers = numbers_of(values)
     given = np.flatnonzero(~np.isnan(numbers))
     distinct, first, counts = np.unique(numbers[given], return_index=True, return_counts=True)
     if values.dtype.kind not in "fiubM":
         return given[first[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]]]
     if len(distinct) > _MOST_VALUES:
-        first = first[np.unique(np.searchsorted(np.cumsum(counts), _SHARES * len(given)))]
+        first = first[np.unique(np.searchsorted(np.cumsum(counts), _CURVE_QUANTILES * len(given)))]
     return given[first]
 
 
 def _shown(values: "pd.Series[Any]") -> tuple[float | str, ...]:
     return tuple(values.tolist() if values.dtype.kind in "fiub" else map(str, values))
-
-
-BACKGROUND_ROWS = 32  # each costs two predictions an input for every row that is explained
-_MOST_EXACT = 5  # inputs, up to which trying every subset costs at most three times as much
-_SAMPLE = 20_000  # rows that the background is made from
-_SHAPLEY_CELLS = 4_000_000  # predicted at a time
 
 
 class _Design(NamedTuple):
@@ -137,16 +140,18 @@ class _Design(NamedTuple):
 
 
 def background_of(frame: pd.DataFrame) -> pd.DataFrame:
-    """A few rows that stand for all. Their numbers are the means of equal shares of each column, in the
-    order of the rows that were picked, so a linear model's effects are measured from the true mean.
+    """The background rows for Shapley values: a few that stand for all.
+
+    Their numbers are the means of equal shares of each column, in the order of the rows that were picked, so
+    a linear model's effects are measured from the true mean.
     """
-    frame = frame.iloc[:: len(frame) // _SAMPLE + 1]
-    picked = np.linspace(0, len(frame) - 1, min(len(frame), BACKGROUND_ROWS)).round().astype(np.int64)
+    frame = frame.iloc[:: len(frame) // _BACKGROUND_SAMPLE + 1]
+    picked = np.linspace(0, len(frame) - 1, min(len(frame), _BACKGROUND_ROWS)).round().astype(np.int64)
     columns = {}
     for name, column in frame.items():
         values = taken(values_of(column), picked)
         # A mean of codes, grades or flags is a value that never occurs.
-        if column.dtype.kind == "f" and len(np.unique(ordered := _known_in_order(column))) > BACKGROUND_ROWS:
+        if column.dtype.kind == "f" and len(np.unique(ordered := _known_in_order(column))) > _BACKGROUND_ROWS:
             known = np.flatnonzero(~np.isnan(values))
             values[known[np.argsort(values[known], kind="stable")]] = _share_means(ordered, len(known))
         columns[str(name)] = values
@@ -159,6 +164,7 @@ def _known_in_order(column: "pd.Series[float]") -> Floats:
 
 
 def _share_means(ordered: Floats, shares: int) -> Floats:
+    """The mean of each of `shares` equal parts of the sorted values."""
     ends = np.linspace(0, len(ordered), shares + 1)
     totals = np.append(0, np.cumsum(ordered / len(ordered)))
     return np.diff(np.interp(ends, np.arange(len(totals)), totals)) * shares
@@ -167,7 +173,12 @@ def _share_means(ordered: Floats, shares: int) -> Floats:
 def shapley_effects(
     predict: Callable[[pd.DataFrame], Floats], frame: pd.DataFrame, background: pd.DataFrame
 ) -> tuple[float, Floats]:
-    """The background's mean prediction, and the effects as (rows, inputs). They sum to the prediction."""
+    """The background's mean prediction, and interventional Shapley values as (rows, inputs).
+
+    An input's value is how far the prediction moves when it takes the row's value in place of a background
+    row's, averaged over the background and the orders of switching. With the mean, they sum to the
+    prediction.
+    """
     names, base, predicted = list(background.columns), predict(background), predict(frame)
     effects = np.zeros((len(frame), len(names)))
     if not names or not len(frame):
@@ -175,7 +186,7 @@ def shapley_effects(
     both = stacked([frame[names], background])
     for place, start in enumerate(base):
         is_own, weights = (
-            _every_subset(len(names)) if len(names) <= _MOST_EXACT else _two_orders(len(names), place)
+            _every_subset(len(names)) if len(names) <= _MOST_EXACT else _antithetic_orders(len(names), place)
         )
         # The first trial is the background row and the last the row itself, whose predictions are known.
         effects += start * weights[0] + predicted[:, None] * weights[-1]
@@ -193,14 +204,15 @@ def shapley_effects(
 
 
 def _every_subset(inputs: int) -> _Design:
+    """The design of exact Shapley values, which tries every subset of the inputs."""
     is_own = (np.arange(2**inputs)[:, None] >> np.arange(inputs) & 1).astype(bool)
     others = is_own.sum(axis=1, keepdims=True) - is_own
     ways = np.array([inputs * math.comb(inputs - 1, size) for size in range(inputs)])
     return _Design(is_own, np.where(is_own, 1, -1) / ways[others])
 
 
-def _two_orders(inputs: int, seed: int) -> _Design:
-    """An order and its reverse, which together are exact wherever inputs act alone or in pairs."""
+def _antithetic_orders(inputs: int, seed: int) -> _Design:
+    """The design of one random order and its reverse, exact wherever inputs act alone or in pairs."""
     place = np.argsort(np.argsort(mix(np.arange(inputs, dtype=np.uint64) + np.uint64((seed + 1) << 32))))
     switched = np.arange(inputs + 1)[:, None]
     forwards, step = place < switched, (place + 1 == switched).astype(float) - (place == switched)

@@ -1,4 +1,7 @@
-"""Each metric's formula, written once for the rows as they are and for their resamples."""
+"""Each metric's formula, written once for the rows as they are and for their resamples.
+
+To add a metric, describe it in `protocol/metrics.py` and give it a line in `FORMULAS`.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -13,18 +16,21 @@ from deliverycli.arrays import Bools, Floats, Ints
 from deliverycli.evaluation.records import Metrics
 from deliverycli.protocol.metrics import METRICS, metric_names
 from deliverycli.protocol.schema import Protocol
+from deliverycli.stats import centred_ranks as centred_ranks
+from deliverycli.stats import effective_sample_size
 from deliverycli.wording import count
 
-_ROUNDING = 1e-12
-"""A running weight within this share of the total from a quantile's own is level with it."""
+_ROUNDING = 1e-12  # of the total weight; a running weight so near to a quantile's own is level with it
+
+Statistic = Any  # one number, or one for each resample
 
 
 @dataclass(frozen=True)
 class Loss:
-    quantile: float | None = None
-    """The protocol's objective. Without one, each kind predicts the centre that it always does."""
-    weights: Floats | None = None
-    """One for each row, all above 0, since the data step leaves out the rest. None if rows count alike."""
+    """What fits and scores aim at: the protocol's quantile, if any, and the rows' weights."""
+
+    quantile: float | None = None  # without one, each kind predicts the centre that it always does
+    weights: Floats | None = None  # all above 0, since the data step leaves out the rest; None if equal
 
     @classmethod
     def of(cls, protocol: Protocol, frame: pd.DataFrame) -> "Loss":
@@ -35,7 +41,7 @@ class Loss:
         return self if self.weights is None else replace(self, weights=self.weights[which])
 
     def normalised(self) -> "Loss":
-        """With a mean weight of 1, so that a setting in rows means the same whatever the weights' unit."""
+        """The loss with a mean weight of 1, so that a setting in rows means the same at any scale."""
         if self.weights is None:
             return self
         shrunk = self.weights / self.weights.max()
@@ -49,8 +55,7 @@ class Loss:
 
     def effective_count(self, units: Ints) -> float:
         """How many units of equal weight would give as sure a mean (Kish's formula)."""
-        totals = np.bincount(pd.factorize(units)[0], self.normalised().weights)
-        return float(totals.sum() ** 2 / np.square(totals).sum())
+        return effective_sample_size(np.bincount(pd.factorize(units)[0], self.normalised().weights))
 
     def weighted(self, values: Floats) -> Floats:
         return values if self.weights is None else values * self.weights
@@ -64,12 +69,12 @@ class Loss:
         return float(self.quantiles_by(np.zeros(len(values), np.uint8), 1, values, share)[0])
 
     def quantiles_by(self, groups: NDArray[Any], count: int, values: Floats, share: float) -> Floats:
-        """`quantile_of` the values in each of `count` groups, numbered from 0; 0 for an empty one."""
+        """The weighted quantile in each of `count` groups, numbered from 0; 0 for an empty one."""
         order = np.argsort(values)
         return self.take(order).ranked_quantiles_by(groups[order], count, values[order], share)
 
     def ranked_quantiles_by(self, groups: NDArray[Any], count: int, values: Floats, share: float) -> Floats:
-        """As `quantiles_by`, for values in increasing order."""
+        """The result of `quantiles_by`, for values that are already in increasing order."""
         order = np.argsort(groups, kind="stable")
         running = np.arange(1.0, len(order) + 1) if self.weights is None else np.cumsum(self.weights[order])
         sizes = np.bincount(groups, minlength=count)
@@ -89,11 +94,12 @@ def pinball(residuals: Floats, quantile: float) -> Floats:
     return np.maximum((1 - quantile) * residuals, -quantile * residuals)
 
 
-Statistic = Any  # one number, or one for each resample
-
-
 class Residuals:
-    """Observations and predictions, with the four summaries that every metric is made of."""
+    """Observations and predictions, with the summaries that every metric is made of.
+
+    The bootstrap and the jackknife override `mean`, `largest`, `median` and `spearman`, so a formula that is
+    built from those gets its confidence interval with no more code.
+    """
 
     def __init__(self, observed: Floats, predicted: Floats, loss: Loss = PLAIN) -> None:
         self.observed = observed
@@ -169,17 +175,6 @@ def _if_positive(value: Statistic) -> Statistic:
     return np.where(value > 0, value, np.nan)
 
 
-def centred_ranks(values: Floats, weights: Floats | None = None) -> Floats:
-    """For each value, half the weight of the smaller values minus half that of the larger.
-
-    Without weights these are the ranks minus their mean, and equal values share one.
-    """
-    _, place = np.unique(values, return_inverse=True)
-    tied = np.bincount(place, weights)
-    below_middle: Floats = np.cumsum(tied) - (tied + tied.sum()) / 2
-    return below_middle[place]
-
-
 FORMULAS: dict[str, Callable[[Residuals], Statistic]] = {
     "pinball": lambda e: e.pinball,
     "met": lambda e: e.mean((e.observed <= e.predicted).astype(np.float64)),
@@ -201,7 +196,6 @@ FORMULAS: dict[str, Callable[[Residuals], Statistic]] = {
     "ss_total": lambda e: e.total_weight * e.observed_variance,
     "ss_regression": lambda e: e.ss_regression,
 }
-_NEED_SPREAD = ("r2", "explained_variance", "spearman", "mae_by_range", "rmse_by_range")
 
 
 def score(name: str, observed: Floats, predicted: Floats, loss: Loss = PLAIN) -> float | None:
@@ -210,6 +204,7 @@ def score(name: str, observed: Floats, predicted: Floats, loss: Loss = PLAIN) ->
 
 
 def score_all(observed: Floats, predicted: Floats, loss: Loss = PLAIN) -> Metrics:
+    """Every metric that the objective admits, with a reason for each that is undefined."""
     errors = Residuals(observed, predicted, loss)
     values = {name: _value(name, errors) for name in metric_names(loss.quantile)}
     undefined = {
@@ -237,7 +232,7 @@ def why_undefined(name: str, observed: Floats, predicted: Floats, loss: Loss = P
         return "there are no rows"
     if unusable := np.count_nonzero(~np.isfinite(predicted)):
         return f"there is no finite prediction for {count(int(unusable), 'row')}"
-    if name in _NEED_SPREAD and observed.min() == observed.max():
+    if METRICS[name].relative_to == "spread" and observed.min() == observed.max():
         return "every observed value is the same"
     if name == "spearman":
         return "every prediction is the same"
@@ -246,6 +241,6 @@ def why_undefined(name: str, observed: Floats, predicted: Floats, loss: Loss = P
     if name == "rmsle":
         below = np.count_nonzero(np.minimum(observed, predicted) <= -1)
         return f"the observed or predicted value is -1 or less in {count(int(below), 'row')}"
-    if name.endswith("_by_mean") and loss.mean(observed) <= 0:
+    if METRICS[name].relative_to == "mean" and loss.mean(observed) <= 0:
         return "the observed mean is not above 0"
     return "the values are too large or too small to compute it"

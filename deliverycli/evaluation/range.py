@@ -1,6 +1,8 @@
-"""Rows unlike any that the model was fitted on: in one input, or in a combination of two.
+"""Finds rows unlike any that the model was fitted on: in one input, or in a combination of two.
 
-Each empty rectangle is widened until it touches a row. The rows that alone hold a side back would have
+The file chooses the inputs to watch, searches each pair for holes, learns the range, and then applies it.
+
+A hole is an empty rectangle, widened until it touches a row. The rows that alone hold a side back would have
 been flagged had they been new, so their share estimates the false alarms, and it is kept within a budget.
 """
 
@@ -29,11 +31,26 @@ _LEAPS = 8  # more than there are weekdays
 _YEAR = 365 * 86_400e6  # microseconds
 _WEEKS = 53  # within one year, a count up to this may be the week, the month or the season
 _IN_STEP = 0.99999  # a correlation with time that no measured quantity has
-_ROWS_COMPARED = 5_000
+_ROWS_COMPARED = 5_000  # enough to see whether a column follows the time
+
+_MOST_PAIRED = 100  # only the first are paired
+_MOST_HOLES = 80  # each adds to the time of every prediction
+_FALSE_ALARMS = 0.009  # of new rows: under one in a hundred
+_PLAIN = 0.6  # the sharpness from which a first hole is kept whatever it costs
+_LEAST_COST = 0.5  # in rows: even a hole that no single row bounds may be merely rare
+_SAMPLE = 8_000  # rows that set the bins, and on which all pairs are screened
+_SCREENING_BINS = 10  # of a number; coarse, since every pair is screened
+_BINS = 28  # of a number, in the pairs that pass; the search grows with their fourth power
+_LEVELS = 64  # the commonest of a category
+_PAIRS = 48  # searched on all rows
+_MOST_IN_PAIR = 16  # rectangles, enough to trace a diagonal or a disc
+_LEAST_NEW_ROWS = 3  # expected in what a rectangle adds to the earlier ones of its pair
+
+BinsByColumn = dict[str, NDArray[np.uint16]]
 
 
 def ranged_inputs(protocol: Protocol, candidate: str, frame: pd.DataFrame) -> list[str]:
-    """Those of a candidate's inputs whose range in the fitted rows is worth keeping."""
+    """A candidate's inputs whose range is worth keeping: all but those that only count time."""
     inputs = protocol.watched_inputs(protocol.candidate(candidate))
     return [name for name in inputs if not counts_time(protocol, name, frame)]
 
@@ -46,11 +63,11 @@ def counts_time(protocol: Protocol, name: str, frame: pd.DataFrame) -> bool:
     if formula and names_in(formula) == [time]:
         return _never_returns(formula, time, frame)
     # The level of a growing target may rise at every step, and a model cannot follow it.
-    return name not in protocol.lagged_outcomes and _keeps_pace(frame[name], frame[time])
+    return name not in protocol.lagged_outcomes and _is_monotone_in_time(frame[name], frame[time])
 
 
-def _keeps_pace(column: "pd.Series[Any]", times: "pd.Series[Any]") -> bool:
-    """Such as a year, a row's number or the days since a start."""
+def _is_monotone_in_time(column: "pd.Series[Any]", times: "pd.Series[Any]") -> bool:
+    """Whether the column counts time one way, as a year, a row's number or the days since a start do."""
     if column.dtype.kind not in "fM" or column.hasnans or column.min() == column.max():
         return False
     values, moments = numbers_of(column), numbers_of(times)
@@ -65,28 +82,16 @@ def _keeps_pace(column: "pd.Series[Any]", times: "pd.Series[Any]") -> bool:
 
 
 def _never_returns(formula: str, time: str, frame: pd.DataFrame) -> bool:
+    """Whether a formula of the time keeps rising over the coming decades, as no calendar cycle does."""
     ahead, times = _LEAP * np.arange(_LEAPS), frame[time].to_numpy()
     later = times.max() + (ahead.astype("timedelta64[D]") if times.dtype.kind == "M" else ahead)
     values = evaluate(formula, pd.DataFrame({time: later}))
     return values.dtype.kind in "fM" and values.is_monotonic_increasing and values.is_unique
 
 
-MAX_COLUMNS = 100  # only the first are paired
-_MOST_HOLES = 80
-_FALSE_ALARMS = 0.009  # of new rows: under one in a hundred
-_PLAIN = 0.6  # in sharpness
-_LEAST_COST = 0.5  # in rows: even a hole that no single row bounds may be merely rare
-_SAMPLE = 8_000  # rows that set the bins, and on which all pairs are screened
-_SCREENING_BINS, _BINS = 10, 28
-_LEVELS = 64  # the commonest of a category
-_PAIRS = 48  # searched on all rows
-_MOST_IN_PAIR = 16
-_LEAST_NEW_ROWS = 3  # expected in what a rectangle adds to the earlier ones of its pair
-
-BinsByColumn = dict[str, NDArray[np.uint16]]
-
-
 class Rectangle(NamedTuple):
+    """A region of two columns that holds no fitted row."""
+
     first: HoleSide
     second: HoleSide
     expected: float  # rows, were the columns unrelated, that no earlier rectangle of the pair covers
@@ -107,7 +112,7 @@ class BinnedColumn:
     spans: Floats  # (spans, bins): 1 where the span holds the bin
 
     def codes(self, rows: Ints | slice) -> NDArray[np.uint16]:
-        """Each row's bin; one past the last for a gap or a rare level."""
+        """Each row's bin; one past the last for a missing value or a rare level."""
         values, other = self.values[rows], len(self.labels)
         if isinstance(values, pd.Categorical):
             bins = np.append(pd.Index(self.labels).get_indexer(values.categories), -1)
@@ -129,9 +134,10 @@ class BinnedColumn:
 
 
 def find_holes(columns: dict[str, ColumnValues], extents: dict[str, Extent], rows: int) -> list[Hole]:
+    """The empty rectangles worth flagging, taken best first while the budget of false alarms lasts."""
     holes: list[Hole] = []
     budget = _FALSE_ALARMS * rows
-    paired = dict(islice(columns.items(), MAX_COLUMNS))
+    paired = dict(islice(columns.items(), _MOST_PAIRED))
     for first, second, _, sharpness in islice(_empty_rectangles(paired, rows), _MOST_HOLES):
         first, holding_first = _widen(first, columns[first.column], second, columns[second.column])
         second, holding_second = _widen(second, columns[second.column], first, columns[first.column])
@@ -141,12 +147,15 @@ def find_holes(columns: dict[str, ColumnValues], extents: dict[str, Extent], row
         # A few hundred rows cannot pay for even one hole, but a plain one must not go unseen.
         if cost <= budget or (not holes and sharpness > _PLAIN):
             budget -= cost
-            wording = [_word(side, columns[side.column], extents[side.column]) for side in (first, second)]
+            wording = [
+                _describe_side(side, columns[side.column], extents[side.column]) for side in (first, second)
+            ]
             holes.append(Hole(sides=(first, second), reason=f"no training row had {' with '.join(wording)}"))
     return holes
 
 
 def on_side(side: HoleSide, values: ColumnValues) -> Bools:
+    """Which values lie within one side of a hole."""
     if isinstance(values, pd.Categorical):
         if side.level not in values.categories:
             return np.zeros(len(values), bool)
@@ -171,7 +180,7 @@ def _widen(
     return HoleSide(column=side.column, above=ends[0], below=ends[1]), holding
 
 
-def _word(side: HoleSide, values: ColumnValues, extent: Extent) -> str:
+def _describe_side(side: HoleSide, values: ColumnValues, extent: Extent) -> str:
     if isinstance(values, pd.Categorical):
         return f"{side.column} = {side.level}"
     inside = values[on_side(side, values)]
@@ -183,7 +192,7 @@ def _word(side: HoleSide, values: ColumnValues, extent: Extent) -> str:
 
 
 def _empty_rectangles(columns: dict[str, ColumnValues], rows: int) -> Iterator[Rectangle]:
-    """Those that chance would not leave empty, the worthiest first."""
+    """Yields the rectangles that chance would not leave empty, the worthiest first."""
     sample = sample_of(rows, _SAMPLE)
     pairs = list(combinations(columns, 2))
     # Chance leaves a rectangle empty with a probability of e to the minus its expected rows.
@@ -193,7 +202,7 @@ def _empty_rectangles(columns: dict[str, ColumnValues], rows: int) -> Iterator[R
         names = {name for pair in pairs for name in pair}
         axes = {name: _binned(name, columns[name], sample, bins) for name in names}
         codes = {name: axis.codes(among) for name, axis in axes.items()}
-        return [_cover(axes[first], axes[second], codes, least) for first, second in pairs]
+        return [_greedy_cover(axes[first], axes[second], codes, least) for first, second in pairs]
 
     if len(pairs) > _PAIRS:
         best = {
@@ -207,6 +216,7 @@ def _empty_rectangles(columns: dict[str, ColumnValues], rows: int) -> Iterator[R
 
 
 def _binned(name: str, values: ColumnValues, sample: Ints, most: int) -> BinnedColumn:
+    """The column in at most `most` quantile bins of the sampled rows, or in its commonest levels."""
     if isinstance(values, pd.Categorical):
         sizes = values[sample].value_counts().sort_index().sort_values(ascending=False, kind="stable")
         levels = sizes[sizes > 0].index[:_LEVELS].tolist()
@@ -221,7 +231,7 @@ def _binned(name: str, values: ColumnValues, sample: Ints, most: int) -> BinnedC
     return BinnedColumn(name, values, edges.tolist(), spans.astype(np.float64))
 
 
-def _cover(
+def _greedy_cover(
     first: BinnedColumn, second: BinnedColumn, codes: BinsByColumn, least: float
 ) -> Iterator[Rectangle]:
     """Empty rectangles in turn, each the one that newly covers the most expected rows.
@@ -232,11 +242,14 @@ def _cover(
     cells = np.bincount(codes[first.name] * width + codes[second.name], minlength=height * width)
     table = cells.reshape(height, width)[:-1, :-1].astype(np.float64)
     rows = table.sum()
-    missing = np.outer(table.sum(axis=1), table.sum(axis=0)) * (table == 0)
-    if not rows or missing.sum() < least * rows:
+    deficit = np.outer(table.sum(axis=1), table.sum(axis=0)) * (table == 0)
+    if not rows or deficit.sum() < least * rows:
         return
-    tall, wide = _promising(first, table, missing, least), _promising(second, table.T, missing.T, least)
-    expected = first.spans[tall] @ missing @ second.spans[wide].T
+    tall, wide = (
+        _promising_spans(first, table, deficit, least),
+        _promising_spans(second, table.T, deficit.T, least),
+    )
+    expected = first.spans[tall] @ deficit @ second.spans[wide].T
     is_empty = first.spans[tall] @ table @ second.spans[wide].T == 0
     places = np.nonzero(is_empty & (expected >= least * rows))
     tall, wide, gains = tall[places[0]], wide[places[1]], expected[places]
@@ -245,20 +258,20 @@ def _cover(
         best = gains.argmax()
         sharpness = sharpness or _sharpness(table, across[best], down[best])
         yield Rectangle(first.side(tall[best]), second.side(wide[best]), gains[best] / rows, sharpness)
-        missing *= 1 - np.outer(across[best], down[best])
-        gains = ((first.spans @ missing)[tall] * down).sum(axis=1)
+        deficit *= 1 - np.outer(across[best], down[best])
+        gains = ((first.spans @ deficit)[tall] * down).sum(axis=1)
 
 
-def _promising(column: BinnedColumn, table: Floats, missing: Floats, least: float) -> Ints:
+def _promising_spans(column: BinnedColumn, table: Floats, deficit: Floats, least: float) -> Ints:
     """The spans that would lack `least` rows if all their empty bins of the other column lay together."""
-    most = (column.spans @ missing * (column.spans @ table == 0)).sum(axis=1)
+    most = (column.spans @ deficit * (column.spans @ table == 0)).sum(axis=1)
     return np.flatnonzero(most >= least * table.sum())
 
 
 def _sharpness(table: Floats, across: Floats, down: Floats) -> float:
     """The share of the pair's chi-squared that one empty rectangle explains.
 
-    It is near 1 for a gap in otherwise unrelated columns, and low for a corner that a correlation empties.
+    It is near 1 for a hole in otherwise unrelated columns, and low for a corner that a correlation empties.
     """
     rows, height, width = table.sum(), across @ table.sum(axis=1), down @ table.sum(axis=0)
     own = rows * height * width / ((rows - height) * (rows - width))
@@ -327,7 +340,7 @@ def _departures(fitted: Range, frame: AnyFrame) -> Iterator[Departure]:
     values = {name: numbers_or_levels(frame[name]) for name in names}
     flagged = np.zeros(len(frame), bool)
     for name, column in values.items():
-        for departure in _of_column(name, column, fitted):
+        for departure in _column_departures(name, column, fitted):
             flagged |= departure.rows
             yield departure
     # A row needs one combination at most, and none if a value of its own is new.
@@ -338,7 +351,7 @@ def _departures(fitted: Range, frame: AnyFrame) -> Iterator[Departure]:
             yield Departure(hole.reason, rows)
 
 
-def _of_column(name: str, values: ColumnValues, fitted: Range) -> Iterator[Departure]:
+def _column_departures(name: str, values: ColumnValues, fitted: Range) -> Iterator[Departure]:
     extent = fitted.extents.get(name)
     if extent and not extent.gaps and (gaps := pd.isna(values)).any():
         yield Departure(f"{name} is missing, which it never was in training", gaps)
@@ -347,10 +360,10 @@ def _of_column(name: str, values: ColumnValues, fitted: Range) -> Iterator[Depar
         if (rows := np.array([*is_new, False])[values.codes]).any():
             yield Departure(f"{name} has a level that training never had", rows, values)
     if not isinstance(values, pd.Categorical):
-        yield from _beyond(name, values, extent, fitted.declared.get(name, (None, None)))
+        yield from _beyond_ends(name, values, extent, fitted.declared.get(name, (None, None)))
 
 
-def _beyond(
+def _beyond_ends(
     name: str, values: Floats, extent: Extent | None, declared: tuple[float | None, float | None]
 ) -> Iterator[Departure]:
     if extent and extent.low is None and (rows := ~np.isnan(values)).any():

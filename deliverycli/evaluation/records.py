@@ -1,9 +1,9 @@
 """What an evaluation finds, and what a frozen model keeps for it."""
 
 from functools import cached_property
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from pydantic import Field
+from pydantic import Field, create_model
 
 from deliverycli.data.records import LeftOut
 from deliverycli.protocol.metrics import METRICS
@@ -14,33 +14,28 @@ TOO_FEW = 10  # rows or units, below which nothing can be concluded
 FEW = 50  # units, below which a percentile interval is noticeably too narrow
 BASELINE = "baseline"  # its name among the rivals
 MEDIAN = "median"  # the rival that stands beside any other baseline
-_COMPARABLE = ("pinball", "mae", "rmse", "median_absolute_error", "mape", "rmsle")
 
 ResampledBy = Literal["row", "group", "time block"]
 
 
-class Metrics(Record):
-    """A metric that is None has its reason in `undefined`."""
+if TYPE_CHECKING:
 
-    mae: float | None
-    rmse: float | None
-    signed_mean_error: float | None
-    r2: float | None
-    explained_variance: float | None
-    spearman: float | None
-    median_absolute_error: float | None
-    max_absolute_error: float | None
-    mape: float | None
-    rmsle: float | None
-    mae_by_mean: float | None
-    mae_by_range: float | None
-    rmse_by_mean: float | None
-    rmse_by_range: float | None
-    ss_residual: float | None
-    ss_total: float | None
-    ss_regression: float | None
-    pinball: float | None = if_set()  # these two only with an objective
-    met: float | None = if_set()
+    class _MetricFields(Record):
+        def __getattr__(self, name: str) -> float | None: ...
+
+else:
+    # Each has a default, so that a study stored before a metric was added still opens.
+    _MetricFields = create_model(
+        "_MetricFields",
+        __base__=Record,
+        **{name: (float | None, None) for name, metric in METRICS.items() if not metric.needs_quantile},
+        **{name: (float | None, if_set()) for name, metric in METRICS.items() if metric.needs_quantile},
+    )
+
+
+class Metrics(_MetricFields):
+    """A field for each of `METRICS`. One that is None has its reason in `undefined`."""
+
     undefined: dict[str, str]
 
     @property
@@ -86,7 +81,7 @@ class Estimate(Record):
     low: float | None = None
     high: float | None = None
     undefined: str | None = None
-    unsteady: bool = False  # a few units decide it, and the truth may well lie beyond the worse end
+    unsteady: bool = False  # a few units decide it, and the truth may well lie beyond the interval
 
 
 class Comparison(Record):
@@ -188,7 +183,7 @@ class Evaluation(Record):
 
     @property
     def incomplete(self) -> list[FailedPredictor]:
-        """Those of the model and the baseline whose predictions were partly filled in."""
+        """The model and the baseline, if their predictions were partly filled in."""
         return [one for one in self.failed or () if one.role != "rival"]
 
     @property
@@ -205,8 +200,8 @@ class Evaluation(Record):
 
     @property
     def error_metric(self) -> str:
-        """What compares one set of rows with another: not R² and its like, which move with their spread."""
-        return self.metric if self.metric in _COMPARABLE else self.plain_error
+        """The metric by which to compare two sets of rows: never R², which moves with their spread."""
+        return self.metric if METRICS[self.metric].is_comparable else self.plain_error
 
     @property
     def all_rows(self) -> SubsetMetrics:
@@ -227,7 +222,7 @@ class Stress(Record):
 
 
 class Chance(Record):
-    """That a `require` line passes in the test; `undefined` says why it is None."""
+    """The chance that a `require` line passes in the test; `undefined` says why it is None."""
 
     condition: str
     chance: float | None = None
@@ -276,7 +271,7 @@ class Factor(Record):
     column: str
     edges: tuple[float, ...] = ()  # of a number's bands; a value on an edge is in the lower band
     levels: tuple[str, ...] | None = None  # of a category
-    values: tuple[float, ...]  # for each edge or level, then for any other value, then for a gap
+    values: tuple[float, ...]  # for each edge or level, then for any other value, then for a missing one
 
     @cached_property
     def places(self) -> dict[str, int]:
@@ -302,12 +297,12 @@ class Growth(Record):
 
 
 class Intervals(Record):
-    """Half the width of a prediction interval at some predictions; empty if `rows` were too few."""
+    """A model's prediction intervals, as `evaluation.intervals` learns them; empty if `rows` were too few."""
 
     level: float
     rows: int
     predictions: tuple[float, ...] = ()
-    half_widths: tuple[float, ...] = ()
+    half_widths: tuple[float, ...] = ()  # at each of `predictions`, before the multipliers below
     factors: tuple[Factor, ...] = ()
     distance: Distance | None = if_set()
     growth: Growth | None = None
@@ -320,7 +315,7 @@ class Extent(Record):
     """What one column held in the fitted rows. A date is in microseconds since 1970."""
 
     kind: Literal["number", "datetime", "category", "text"]
-    gaps: bool
+    gaps: bool  # whether any value was missing
     low: float | None = None
     high: float | None = None
     levels: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""The `require` lines."""
+"""Checks the protocol's `require` lines against an evaluation."""
 
 import pandas as pd
 
@@ -24,28 +24,29 @@ def requirable_values(evaluation: Evaluation) -> dict[str, float | None]:
         "out_of_range": evaluation.out_of_range,
         f"{evaluation.metric}_low": score.low,
         f"{evaluation.metric}_high": score.high,
-        **_improvement("", evaluation.improvement),
-        **_named("", evaluation.all_rows),
+        **_improvement_values("", evaluation.improvement),
+        **_subset_values("", evaluation.all_rows),
     }
     if evaluation.met:
         values |= {"met_low": evaluation.met.low, "met_high": evaluation.met.high}
     for name, rival in evaluation.compare.items():
-        values |= _improvement(f"compare.{name}.", rival.improvement)
+        values |= _improvement_values(f"compare.{name}.", rival.improvement)
     for name, subset in evaluation.slices.items():
-        values |= _named(f"slices.{name}.", subset) | {f"slices.{name}.coverage": subset.coverage}
+        values |= _subset_values(f"slices.{name}.", subset) | {f"slices.{name}.coverage": subset.coverage}
     return values
 
 
 def _steady(found: Estimate) -> Estimate:
+    """The estimate, without its interval if that is unsteady."""
     return Estimate(estimate=found.estimate) if found.unsteady else found
 
 
-def _improvement(prefix: str, found: Estimate) -> dict[str, float | None]:
+def _improvement_values(prefix: str, found: Estimate) -> dict[str, float | None]:
     gain, name = _steady(found), f"{prefix}improvement"
     return {name: gain.estimate, f"{name}_low": gain.low, f"{name}_high": gain.high}
 
 
-def _named(prefix: str, subset: SubsetMetrics) -> dict[str, float | None]:
+def _subset_values(prefix: str, subset: SubsetMetrics) -> dict[str, float | None]:
     owners = {prefix: subset, f"{prefix}baseline.": subset.baseline}
     owners |= {f"{prefix}compare.{name}.": rival for name, rival in subset.compare.items()}
     scores = {owner + name: metrics[name] for owner, metrics in owners.items() for name in metrics.names}
@@ -53,6 +54,7 @@ def _named(prefix: str, subset: SubsetMetrics) -> dict[str, float | None]:
 
 
 def _check(condition: str, known: dict[str, float | None]) -> Requirement | None:
+    """One line's outcome, which an undefined value fails. Returns None if it hangs on an absent rival."""
     values = {name: known.get(name) for name in names_in(condition)}
     frame = pd.DataFrame(values, index=[0], dtype="float64")
     truth = evaluate(condition, frame).iloc[0]

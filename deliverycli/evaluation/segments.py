@@ -12,21 +12,26 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Bools, Floats
+from deliverycli.data.folds import FEWEST_SCORED
 from deliverycli.data.rows import Rows, numbers_of, sample_of, spell
 from deliverycli.evaluation.records import TOO_FEW
 from deliverycli.expressions.evaluate import matches
 from deliverycli.expressions.syntax import in_formula
 
-_MOST_LEVELS, _LONGEST_LEVEL = 100, 150  # so that the list of them all is still an expression
+_MOST_LEVELS = 100  # so that the list of them all is still an expression
+_LONGEST_LEVEL = 150  # characters, for the same reason
 _MOST_VALUES = 12  # a number with more is cut into bands
-_FIFTHS, _TAILS = (0.2, 0.4, 0.6, 0.8), (0.1, 0.25, 0.5, 0.75, 0.9)
+_FIFTHS = (0.2, 0.4, 0.6, 0.8)  # the edges of `slices_by`
+_TAILS = (0.1, 0.25, 0.5, 0.75, 0.9)  # the edges that are searched, since errors often lie at an end
 _DAY = 86_400e6  # microseconds
 
-_ROWS_SEARCHED, _LEVELS_SEARCHED, _PAIRED = 10_000, 12, 4
-_FEWEST_ROWS, _LEAST_SHARE = 30, 0.05
+_ROWS_SEARCHED = 10_000  # enough to measure the smallest segment
+_LEVELS_SEARCHED = 12  # the commonest; a rarer one would seldom have rows enough
+_PAIRED = 4  # the worst segments, which are crossed with the others
+_LEAST_SHARE = 0.05  # of the rows; a smaller segment matters little
 _LEAST_RATIO = 1.25  # of a segment's error to the overall, and of a pair's to that of its worse half
 _LEAST_Z = 3.5  # among a few hundred segments of even errors, chance seldom reaches it
-_MOST_FOUND = 3
+_MOST_FOUND = 3  # as many as a reader will act on
 
 
 class Segment(NamedTuple):
@@ -35,7 +40,7 @@ class Segment(NamedTuple):
 
 
 def partition(name: str, values: "pd.Series[Any]", kind: str) -> list[Segment]:
-    """Any row, seen or not, is in exactly one of them."""
+    """Segments by one column's levels or fifths. Any row, seen or not, is in exactly one of them."""
     column = in_formula(name)
     if kind == "boolean":
         parts = _truths(name)
@@ -45,14 +50,17 @@ def partition(name: str, values: "pd.Series[Any]", kind: str) -> list[Segment]:
         levels = sorted(_commonest(values, _MOST_LEVELS))
         rest = f"{column} not in {levels!r}" if levels else f"not missing({column})"
         parts = [*(_level(name, level) for level in levels), Segment(f"{name} has another value", rest)]
-    return [*parts, _gap(name)]
+    return [*parts, _missing(name)]
 
 
 def weak_segments(
     rows: Rows, kinds: Mapping[str, str], errors: Floats, weights: Floats | None
 ) -> list[Segment]:
-    """Of one or two of the columns in `kinds`, by mean error, the worst first. No two are much alike."""
-    if len(rows) < 2 * _FEWEST_ROWS or not np.isfinite(errors).all() or not errors.any():
+    """The segments with the largest mean error, the worst first, each by one or two columns of `kinds`.
+
+    Each is beyond chance, and shares at most half of its rows with an earlier one.
+    """
+    if len(rows) < 2 * FEWEST_SCORED or not np.isfinite(errors).all() or not errors.any():
         return []
     sample = sample_of(len(rows), _ROWS_SEARCHED)
     frame = rows.take(sample).frame
@@ -60,7 +68,7 @@ def weak_segments(
     singles = search.ranked(
         (segment, {name}, matches(segment.condition, frame))
         for name, kind in kinds.items()
-        for segment in _sides(name, frame[name], kind)
+        for segment in _candidate_segments(name, frame[name], kind)
     )
     pairs = search.ranked(
         (
@@ -91,12 +99,14 @@ class _Scored(NamedTuple):
 
 
 class _Search:
+    """Measures segments' errors against the mean error of all the rows."""
+
     def __init__(self, errors: Floats, weights: Floats | None, units: Any) -> None:
         self._weights = np.ones(len(errors)) if weights is None else weights / weights.max()
         errors = errors / (errors.max() or 1)
         self._errors = errors / (np.average(errors, weights=self._weights) or 1)
         self._units = pd.factorize(units)[0]
-        self._fewest = max(_FEWEST_ROWS, _LEAST_SHARE * len(errors))
+        self._fewest = max(FEWEST_SCORED, _LEAST_SHARE * len(errors))
 
     def ratio(self, rows: Bools) -> float:
         """The mean error over the overall; 0 for too few rows. Rounded, so that CPUs agree on the order."""
@@ -109,14 +119,15 @@ class _Search:
         return sorted((one for one in scored if one.ratio), key=lambda one: -one.ratio)
 
     def stands_out(self, rows: Bools) -> bool:
-        """Whether the excess is beyond chance, with the rows of a unit counted as one."""
+        """Whether the rows' excess error is beyond chance, by a z-test that is clustered by unit."""
         if len(np.unique(self._units[rows])) < TOO_FEW:
             return False
         excess = np.bincount(self._units[rows], ((self._errors - 1) * self._weights)[rows])
         return bool(excess.sum() > _LEAST_Z * np.sqrt(np.square(excess).sum()))
 
 
-def _sides(name: str, values: "pd.Series[Any]", kind: str) -> Iterator[Segment]:
+def _candidate_segments(name: str, values: "pd.Series[Any]", kind: str) -> Iterator[Segment]:
+    """Yields the segments of one column that are searched. They overlap."""
     if kind == "boolean":
         yield from _truths(name)
     elif values.dtype.kind in "fM":
@@ -126,7 +137,7 @@ def _sides(name: str, values: "pd.Series[Any]", kind: str) -> Iterator[Segment]:
         yield from _bands(name, edges)[1:-1]
     else:
         yield from (_level(name, level) for level in _commonest(values, _LEVELS_SEARCHED))
-    yield _gap(name)
+    yield _missing(name)
 
 
 def _truths(name: str) -> list[Segment]:
@@ -134,7 +145,7 @@ def _truths(name: str) -> list[Segment]:
     return [Segment(f"{name} is false", f"not {column}"), Segment(f"{name} is true", column)]
 
 
-def _gap(name: str) -> Segment:
+def _missing(name: str) -> Segment:
     return Segment(f"{name} is missing", f"missing({in_formula(name)})")
 
 
@@ -167,7 +178,7 @@ def _edges(values: "pd.Series[Any]", shares: tuple[float, ...]) -> list[str | fl
 
 
 def _bands(name: str, edges: list[str | float]) -> list[Segment]:
-    """A value on an edge is in the lower band."""
+    """The segments below, between and above the edges. A value on an edge is in the lower one."""
     column = in_formula(name)
     if not edges:
         return [Segment(f"{name} has a value", f"not missing({column})")]
@@ -184,5 +195,5 @@ def _bands(name: str, edges: list[str | float]) -> list[Segment]:
 
 
 def _said(edge: float) -> str:
-    """A year gets no comma."""
+    """An edge as text, with thousands separators unless it could be a year."""
     return f"{edge:,}" if abs(edge) >= 1e4 else repr(edge)

@@ -1,1 +1,1 @@
-"""The protocol: its schema, its loading and its expression language."""
+"""The protocol: its schema, its loading and its checks."""

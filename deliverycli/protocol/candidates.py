@@ -20,7 +20,8 @@ from deliverycli.protocol.yaml import python_value
 from deliverycli.records import if_set
 
 MAX_TREES = 100_000
-MAX_KERNEL_ROWS, MAX_MEMBERS = 20_000, 100
+MAX_KERNEL_ROWS = 20_000  # its matrix then takes gigabytes
+MAX_MEMBERS = 100
 
 TreeCount = Annotated[Count, Field(le=MAX_TREES)]
 Sample = Annotated[tuple[Count, ...], Field(min_length=1)]
@@ -140,7 +141,7 @@ class Network(Named):
     epochs: Count = 400
     """Most passes over a small table. A large one gets fewer."""
     bands: Count = 8
-    """Stretches of each number that get an input of their own, for sharp effects. 1 gives none."""
+    """Bands of each number that get an input of their own, for sharp effects. 1 gives none."""
     loss: Literal["squared", "absolute"] = "squared"
     """The error that training reduces."""
     seed: Seed = 0
@@ -173,7 +174,7 @@ class Estimator(Named):
     """A class with scikit-learn's `fit` and `predict`, or a function that returns such an object.
     Its module may lie beside the protocol."""
     input: Literal["array", "frame"] | None = None
-    """`frame` hands over named columns with categories, text and gaps intact. Default: an array."""
+    """`frame` hands over named columns with categories, text and missing values intact. Default: an array."""
     params: Annotated[dict[str, Any], AfterValidator(python_value)] = Field(default_factory=dict)
     """Passed to the class or function as they are."""
     grid: dict[str, list[Any]] | None = None

@@ -1,4 +1,8 @@
-"""Mistakes that lie between a protocol's sections, where the schema cannot see them."""
+"""Mistakes that lie between a protocol's sections, where the schema cannot see them.
+
+`cross_check` lists the checks. Each of the other functions yields the mistakes in the part that it is named
+for.
+"""
 
 from collections.abc import Generator, Iterable
 from graphlib import CycleError
@@ -35,11 +39,66 @@ from deliverycli.protocol.sources import Draw, Files, Simulation
 from deliverycli.protocol.yaml import Key, Mistake, Mistakes
 from deliverycli.wording import did_you_mean, listing
 
-LIST_IT = " For another column of the file, list it under columns with role: ignore."
+_LIST_IT = " For another column of the file, list it under columns with role: ignore."
+
+# What a formula may give, by the type of the column that it fills.
+_FORMULA_RESULTS: dict[ValueType, Accepted] = {
+    None: STORABLE,
+    "number": NUMBER,
+    "boolean": NUMBER,
+    "category": ("category", *NUMBER),
+    "datetime": ("datetime",),
+}
 
 
-def expression_mistakes(
-    key: Key, text: str, types: Types, accepted: Accepted, advice: str = LIST_IT
+def cross_check(protocol: Protocol, unsound: set[str]) -> Mistakes:
+    """Yields the mistakes between sections.
+
+    A check is skipped if it needs an `unsound` section, whose stand-ins would raise false alarms.
+    """
+    try:
+        derived = protocol.derived
+    except CycleError as error:
+        cycle = error.args[1]
+        problem = f"formulas use each other in a circle: {' → '.join(cycle)}"
+        remedy = "Give a derived column a new name, and list the file's column with role: ignore."
+        yield Mistake(("columns", cycle[0], "formula"), problem, remedy)
+        return
+    types: dict[str, ValueType] = dict(protocol.declared_types)
+    for name in derived:
+        column = protocol.columns[name]
+        accepted = _FORMULA_RESULTS[
+            column.declared_type or ("number" if column.role in ("target", "weight") else None)
+        ]
+        if column.role == "time" and is_file_order(column.formula):
+            types[name] = "number"
+            yield from _file_order(protocol, name)
+            continue
+        found = yield from _expression(("columns", name, "formula"), column.formula or "", types, accepted)
+        types[name] = column.declared_type or found
+    # Without its data section a protocol has no horizon, and every lag would seem to leak.
+    if "data" not in unsound or not protocol.timeline:
+        yield from _features(protocol)
+        yield from _candidates(protocol, types)
+    if unsound.isdisjoint(("columns", "data")):
+        yield from lag_mistakes(protocol)
+    yield from _slices(protocol, types)
+    if "columns" not in unsound:
+        yield from _roles(protocol)
+    if "candidates" not in unsound:
+        yield from _baseline(protocol)
+        yield from _rivals(protocol, "columns" not in unsound)
+    if unsound.isdisjoint(("objective", "selection", "test")):
+        yield from _metric(protocol)
+        yield from _requirements(protocol)
+    if isinstance(protocol.data, Simulation):
+        yield from _simulation(protocol, protocol.data)
+    elif "data" not in unsound:
+        yield from _files(protocol, protocol.data, types)
+
+
+def _expression(
+    key: Key, text: str, types: Types, accepted: Accepted, advice: str = _LIST_IT
 ) -> Generator[Mistake, None, ValueType]:
     """Yields the expression's mistake, or returns its type."""
     if is_file_order(text):
@@ -53,14 +112,14 @@ def expression_mistakes(
         return None
 
 
-def unknown_name(key: Key, name: str, known: Iterable[str], advice: str = "") -> Mistakes:
+def _unknown_name(key: Key, name: str, known: Iterable[str], advice: str = "") -> Mistakes:
     if name not in known:
         problem, remedy = UnknownName(name, known).args
         yield Mistake(key, problem, remedy + advice)
 
 
-def leaks(protocol: Protocol, key: Key, names: list[str]) -> Mistakes:
-    """A prediction may draw on nothing that is known only afterwards."""
+def _leaks(protocol: Protocol, key: Key, names: list[str]) -> Mistakes:
+    """Yields a mistake if the named columns draw on what is known only after the prediction."""
     recent, horizon = protocol.recent_ancestry(names), protocol.horizon
     if not (late := listing(name for name in recent if protocol.columns[name].role in ("target", "after"))):
         return
@@ -78,7 +137,7 @@ def leaks(protocol: Protocol, key: Key, names: list[str]) -> Mistakes:
         )
 
 
-def candidate_mistakes(protocol: Protocol, types: Types) -> Mistakes:
+def _candidates(protocol: Protocol, types: Types) -> Mistakes:
     names = [candidate.name for candidate in protocol.candidates]
     for position, candidate in enumerate(protocol.candidates):
         key: Key = ("candidates", position)
@@ -92,16 +151,16 @@ def candidate_mistakes(protocol: Protocol, types: Types) -> Mistakes:
             problem = "each part of a blend has its own transform"
             yield Mistake((*key, "transform"), problem, "Remove transform here.")
         if isinstance(candidate, Blend):
-            yield from _parts((*key, "of"), candidate, names[:position])
+            yield from _blend_parts((*key, "of"), candidate, names[:position])
         elif isinstance(candidate, Formula):
-            yield from expression_mistakes((*key, "formula"), candidate.formula, types, NUMBER)
-            yield from leaks(protocol, (*key, "formula"), names_in(candidate.formula))
+            yield from _expression((*key, "formula"), candidate.formula, types, NUMBER)
+            yield from _leaks(protocol, (*key, "formula"), names_in(candidate.formula))
             if candidate.transform:
                 yield Mistake((*key, "transform"), "a formula is not fitted", "Remove transform.")
         elif isinstance(candidate, Median):
             for name in candidate.by:
-                yield from unknown_name((*key, "by"), name, types, LIST_IT)
-            yield from leaks(protocol, (*key, "by"), list(candidate.by))
+                yield from _unknown_name((*key, "by"), name, types, _LIST_IT)
+            yield from _leaks(protocol, (*key, "by"), list(candidate.by))
         elif isinstance(candidate, Boosting):
             for name in candidate.monotone or ():
                 yield from _monotone(protocol, (*key, "monotone", name), name, candidate, types)
@@ -116,7 +175,7 @@ def candidate_mistakes(protocol: Protocol, types: Types) -> Mistakes:
 def _monotone(protocol: Protocol, key: Key, name: str, candidate: Boosting, types: Types) -> Mistakes:
     inputs = protocol.inputs_of(candidate)
     if name not in protocol.columns:
-        yield from unknown_name(key, name, protocol.columns)
+        yield from _unknown_name(key, name, protocol.columns)
     elif name not in inputs:
         yield Mistake(key, f"{name!r} is no input of this candidate", "Make it a feature, or remove it here.")
     elif types[name] not in (None, *NUMBER):
@@ -127,7 +186,7 @@ def _monotone(protocol: Protocol, key: Key, name: str, candidate: Boosting, type
         yield Mistake(key, problem, f"List this candidate's features without {listing(others)}.")
 
 
-def _parts(key: Key, blend: Blend, above: list[str]) -> Mistakes:
+def _blend_parts(key: Key, blend: Blend, above: list[str]) -> Mistakes:
     remedy = f"Above it are {listing(above)}." if above else "List its parts first."
     for name in dict.fromkeys(blend.of):
         if name not in above:
@@ -150,24 +209,24 @@ def _offset(protocol: Protocol, key: Key, candidate: Candidate, kind: ValueType)
 
 
 def _own_features(protocol: Protocol, key: Key, candidate: Candidate) -> Mistakes:
-    """They are chosen among the study's features, which the audit and the seal watch."""
+    """Checks that a candidate's features are among the study's, which the audit and the seal watch."""
     if not candidate.features:
         return
     for name in candidate.features:
-        yield from unknown_name(key, name, protocol.columns, " List it under columns first.")
+        yield from _unknown_name(key, name, protocol.columns, " List it under columns first.")
         if name in protocol.columns and (role := protocol.columns[name].role) != "feature":
             yield Mistake(key, f"{name!r} has role: {role}, so it is no feature", "Remove it here.")
     if others := [name for name in protocol.inputs_of(candidate) if name not in candidate.features]:
         yield Mistake(key, f"the candidate also reads {listing(others)}", "Add that, or remove features.")
 
 
-def baseline_mistakes(protocol: Protocol) -> Mistakes:
+def _baseline(protocol: Protocol) -> Mistakes:
     names = [*(candidate.name for candidate in protocol.candidates), *protocol.rivals]
     if (baseline := protocol.test.baseline or "median") != "median":
-        yield from _named(("test", "baseline"), baseline, names)
+        yield from _candidate_name(("test", "baseline"), baseline, names)
 
 
-def _named(key: Key, wanted: str, names: list[str]) -> Mistakes:
+def _candidate_name(key: Key, wanted: str, names: list[str]) -> Mistakes:
     if wanted not in names:
         in_grid = [name for name in names if name.startswith(f"{wanted} ")]
         guess = did_you_mean(in_grid[0] if in_grid else wanted, names)
@@ -175,7 +234,7 @@ def _named(key: Key, wanted: str, names: list[str]) -> Mistakes:
         yield Mistake(key, f"no candidate is named {wanted!r}", remedy)
 
 
-def rival_mistakes(protocol: Protocol, has_columns: bool) -> Mistakes:
+def _rivals(protocol: Protocol, has_columns: bool) -> Mistakes:
     candidates, taken = [candidate.name for candidate in protocol.candidates], {"baseline"}
     plain = [one.name for one in protocol.candidates if isinstance(one, Median) and not one.by]
     for position, rival in enumerate(protocol.test.compare or ()):
@@ -191,78 +250,20 @@ def rival_mistakes(protocol: Protocol, has_columns: bool) -> Mistakes:
             yield Mistake((*key, "name"), problem, "Give it a name of its own.")
         taken.add(rival.name)
         if rival.candidate is not None:
-            yield from _named((*key, "candidate"), rival.candidate, candidates)
+            yield from _candidate_name((*key, "candidate"), rival.candidate, candidates)
         if rival.predictions and has_columns and not protocol.id:
             problem = "predictions are matched to the test rows by id, and no column is the id"
             yield Mistake((*key, "predictions"), problem, "Give role: id to the column that names each row.")
 
 
-# What a formula may give, by the type of the column that it fills.
-_FORMULA_RESULTS: dict[ValueType, Accepted] = {
-    None: STORABLE,
-    "number": NUMBER,
-    "boolean": NUMBER,
-    "category": ("category", *NUMBER),
-    "datetime": ("datetime",),
-}
-
-
-def cross_check(protocol: Protocol, unsound: set[str]) -> Mistakes:
-    """Runs each check whose sections are sound: the others hold stand-ins, which would raise false alarms."""
-    try:
-        derived = protocol.derived
-    except CycleError as error:
-        cycle = error.args[1]
-        problem = f"formulas use each other in a circle: {' → '.join(cycle)}"
-        remedy = "Give a derived column a new name, and list the file's column with role: ignore."
-        yield Mistake(("columns", cycle[0], "formula"), problem, remedy)
-        return
-    types: dict[str, ValueType] = dict(protocol.declared_types)
-    for name in derived:
-        column = protocol.columns[name]
-        accepted = _FORMULA_RESULTS[
-            column.declared_type or ("number" if column.role in ("target", "weight") else None)
-        ]
-        if column.role == "time" and is_file_order(column.formula):
-            types[name] = "number"
-            yield from _file_order(protocol, name)
-            continue
-        found = yield from expression_mistakes(
-            ("columns", name, "formula"), column.formula or "", types, accepted
-        )
-        types[name] = column.declared_type or found
-    # Without its data section a protocol has no horizon, and every lag would seem to leak.
-    if "data" not in unsound or not protocol.timeline:
-        yield from _features(protocol)
-        yield from candidate_mistakes(protocol, types)
-    if unsound.isdisjoint(("columns", "data")):
-        yield from lag_mistakes(protocol)
-    yield from _slices(protocol, types)
-    if "columns" not in unsound:
-        yield from _roles(protocol)
-    if "candidates" not in unsound:
-        yield from baseline_mistakes(protocol)
-        yield from rival_mistakes(protocol, "columns" not in unsound)
-    if unsound.isdisjoint(("objective", "selection", "test")):
-        yield from _metric(protocol)
-        yield from _requirements(protocol)
-    if isinstance(protocol.data, Simulation):
-        yield from _simulation(protocol, protocol.data)
-    elif "data" not in unsound:
-        yield from _files(protocol, protocol.data, types)
-
-
 def _file_order(protocol: Protocol, time: str) -> Mistakes:
-    """A row's place means something only within the one file that is split."""
+    """Checks a time that is a row's place, which means something only within the one file that is split."""
     key, data = ("columns", time, "formula"), protocol.data
     if not isinstance(data, Files) or data.validation_path or data.test_path:
         yield Mistake(key, "the rows do not come from one file", "Remove this column, or name a real time.")
     if time in protocol.ancestry([*protocol.features, *protocol.side_inputs]):
-        yield Mistake(
-            key,
-            "a candidate draws on it, and new rows have no place in the file",
-            "Use it for the split alone.",
-        )
+        problem = "a candidate draws on it, and new rows have no place in the file"
+        yield Mistake(key, problem, "Use it for the split alone.")
 
 
 def _roles(protocol: Protocol) -> Mistakes:
@@ -288,7 +289,7 @@ def _roles(protocol: Protocol) -> Mistakes:
 def _features(protocol: Protocol) -> Mistakes:
     for name in protocol.features:
         if protocol.columns[name].formula:
-            yield from leaks(protocol, ("columns", name, "formula"), [name])
+            yield from _leaks(protocol, ("columns", name, "formula"), [name])
     inputs = [*protocol.features, *protocol.side_inputs]
     for target in protocol.with_role("target")[:1]:
         sources = protocol.sources_of([target])
@@ -301,7 +302,7 @@ def _features(protocol: Protocol) -> Mistakes:
 def _slices(protocol: Protocol, types: Types) -> Mistakes:
     for section, slices in (("test", protocol.test.slices), ("explore", protocol.explore.slices)):
         for name, condition in slices.items():
-            yield from expression_mistakes((section, "slices", name), condition, types, CONDITION)
+            yield from _expression((section, "slices", name), condition, types, CONDITION)
     for place, name in enumerate(protocol.test.slices_by or ()):
         key: Key = ("test", "slices_by", place)
         if name not in protocol.columns:
@@ -329,7 +330,7 @@ def _requirements(protocol: Protocol) -> Mistakes:
     advice = ' A slice\'s figure is slices.NAME.mae, or col("slices.odd name.mae").'
     for position, line in enumerate(protocol.test.require):
         key: Key = ("test", "require", position)
-        yield from expression_mistakes(key, line, figures, CONDITION, advice)
+        yield from _expression(key, line, figures, CONDITION, advice)
         if not names_in(line):
             yield Mistake(key, "this looks at no result", "Write a condition such as mae <= 2.5.")
 
@@ -340,9 +341,7 @@ def _draws(key: Key, draws: dict[str, Draw]) -> Mistakes:
         found: ValueType = None if draw.choice else "number" if draw.bernoulli is None else "boolean"
         if draw.formula:
             advice = " Only names drawn above can be used."
-            found = yield from expression_mistakes(
-                (*key, name, "formula"), draw.formula, drawn, STORABLE, advice
-            )
+            found = yield from _expression((*key, name, "formula"), draw.formula, drawn, STORABLE, advice)
         drawn[name] = found
 
 
@@ -353,21 +352,21 @@ def _simulation(protocol: Protocol, simulation: Simulation) -> Mistakes:
         if name not in simulation.draw and not column.formula and column.role != "id":
             yield Mistake(("columns", name), "nothing draws this column", f"Add {name} under data.draw.")
     for name in simulation.hide:
-        yield from unknown_name(("data", "hide", name), name, protocol.columns)
+        yield from _unknown_name(("data", "hide", name), name, protocol.columns)
     for label, population in protocol.stress.items():
         key: Key = ("stress", label, "draw")
         for name in population.draw:
-            yield from unknown_name((*key, name), name, simulation.draw)
+            yield from _unknown_name((*key, name), name, simulation.draw)
         if not own:
             yield from _draws(key, simulation.draw | population.draw)
 
 
 def _files(protocol: Protocol, files: Files, types: Types) -> Mistakes:
     if files.where:
-        yield from expression_mistakes(("data", "where"), files.where, types, CONDITION)
+        yield from _expression(("data", "where"), files.where, types, CONDITION)
     for name in protocol.series:
-        yield from unknown_name(("data", "series"), name, protocol.columns, LIST_IT)
-    yield from leaks(protocol, ("data", "series"), list(protocol.series))
+        yield from _unknown_name(("data", "series"), name, protocol.columns, _LIST_IT)
+    yield from _leaks(protocol, ("data", "series"), list(protocol.series))
     for label, population in protocol.stress.items():
         if not population.path:
             problem = "only a simulated study can simulate rows"

@@ -13,6 +13,8 @@ from deliverycli.protocol.section import Derivation, Number, Section, SpanText, 
 
 Role = Literal["feature", "target", "id", "group", "time", "weight", "after", "ignore"]
 
+_End = Annotated[Number | None, BeforeValidator(lambda end: None if str(end).lstrip("+-.") == "inf" else end)]
+
 
 def _date_format(text: str) -> str:
     codes = re.findall("%(.?)", text.replace("%%", ""))
@@ -30,9 +32,6 @@ def _time_zone(name: str) -> str:
     except (KeyError, ValueError, OSError):
         raise ValueError(f"{name!r} is no time zone", "Name one such as UTC or America/New_York.") from None
     return name
-
-
-_End = Annotated[Number | None, BeforeValidator(lambda end: None if str(end).lstrip("+-.") == "inf" else end)]
 
 
 class Timeline(Section):
@@ -58,7 +57,7 @@ class Column(Section):
     range: tuple[_End, _End] | None = None
     """The lowest and highest plausible value, both included; `null` or `.inf` leaves an end open."""
     missing: Texts = ()
-    """Extra marks of a gap, such as -200."""
+    """Extra codes for a missing value, such as -200."""
     format: Annotated[Text, AfterValidator(_date_format)] | None = None
     """How dates are spelled, such as "%d/%m/%Y"."""
     first_year: Annotated[Whole, Field(ge=1700, le=2100)] | None = None
@@ -70,7 +69,7 @@ class Column(Section):
     levels: Texts | None = None
     """Spellings of levels to keep. Any other that differs only in letter case is read as one of them."""
     invalid: Literal["fail", "missing", "drop"] = "fail"
-    """What a value outside the type or range does: stop the study, become a gap, or drop its row."""
+    """What a value outside the type or range does: stop the study, become missing, or drop its row."""
     formula: Derivation | None = None
     """Derives the column from other columns."""
     # The loader sets it where the formula looks back, so that a frozen model's columns need nothing else.

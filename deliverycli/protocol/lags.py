@@ -12,13 +12,16 @@ DECLARE_HORIZON = "Say how far ahead predictions are made, under data, as in hor
 
 
 def with_timelines(protocol: Protocol) -> Protocol:
-    """A candidate's formula that looks back becomes a column, since only the data step has the history."""
+    """The protocol with a `Timeline` on each column that looks back.
+
+    A candidate's formula that looks back becomes a column, since only the data step has the history.
+    """
     columns, candidates = dict(protocol.columns), list(protocol.candidates)
     for position, candidate in enumerate(candidates):
         if isinstance(candidate, Formula) and look_backs_in(text := candidate.formula):
             columns[text] = Column(role="ignore", formula=text)
             candidates[position] = candidate.model_copy(update={"formula": in_formula(text)})
-    time = next(iter(protocol.with_role("time")), None)
+    time = protocol.time
     timeline = Timeline(time=time, series=protocol.series, horizon=protocol.horizon) if time else None
     # A column that places rows cannot look back, which `lag_mistakes` says better than a circle would.
     placing = protocol.ancestry(timeline.columns) if timeline else []
@@ -30,13 +33,13 @@ def with_timelines(protocol: Protocol) -> Protocol:
 
 
 def as_written(protocol: Protocol, candidate: Candidate) -> Candidate:
-    """With the formula that `with_timelines` moved into a column."""
+    """The candidate with the formula that `with_timelines` moved into a column put back."""
     text = _moved_formula(protocol, candidate)
     return candidate.model_copy(update={"formula": text}) if text else candidate
 
 
 def at_its_source(protocol: Protocol, mistake: Mistake) -> Mistake:
-    """A mistake in such a column is one in the candidate that it was made from."""
+    """The mistake, moved to the candidate if it lies in a column that was made from its formula."""
     for position, candidate in enumerate(protocol.candidates):
         if (text := _moved_formula(protocol, candidate)) and mistake.key == ("columns", text, "formula"):
             return mistake._replace(key=("candidates", position, "formula"))
@@ -44,12 +47,13 @@ def at_its_source(protocol: Protocol, mistake: Mistake) -> Mistake:
 
 
 def _moved_formula(protocol: Protocol, candidate: Candidate) -> str | None:
-    """Its column is named by its text."""
+    """The candidate's own formula if it was moved into a column, which is named by its text; else None."""
     names = names_in(candidate.formula) if isinstance(candidate, Formula) else []
     return next((n for n in names if n in protocol.columns and protocol.columns[n].formula == n), None)
 
 
 def lag_mistakes(protocol: Protocol) -> Mistakes:
+    """Yields the mistakes in lags, windows and spans of time."""
     spans: list[tuple[Key, Span]] = [
         (("data", key), span_of(written))
         for key in ("horizon", "test_last")

@@ -1,4 +1,7 @@
-"""The metrics that a protocol can name."""
+"""The metrics that a protocol can name, and all that the rest of the package must know of each.
+
+To add a metric, describe it in `METRICS` and give it a line in `FORMULAS`, in `evaluation/metrics.py`.
+"""
 
 import ast
 from collections.abc import Collection
@@ -10,32 +13,110 @@ from deliverycli.expressions.syntax import parse
 class Metric(NamedTuple):
     label: str
     better: Literal["lower", "higher"] | None  # None: it cannot rank candidates
+    meaning: str = ""  # in plain words, for one that can
     in_target_unit: bool = False
     is_share: bool = False  # stored as a fraction, and shown as a percentage
     needs_quantile: bool = False
     loss: Literal["squared", "absolute", "relative", "logarithmic"] = "squared"  # what a blend reduces for it
+    relative_to: Literal["mean", "spread"] | None = None  # of the observed values
+    grows_with_rows: bool = False  # as a sum or a maximum does
+    rests_on_single_rows: bool = False  # as a median or a range does
+
+    @property
+    def is_comparable(self) -> bool:
+        """Whether it can compare two sets of rows, whatever their number, level and spread."""
+        return bool(self.better) and not self.relative_to and not self.grows_with_rows
+
+    @property
+    def is_mean_loss(self) -> bool:
+        """Whether it is the mean of a loss for each row, or the root of one."""
+        return self.is_comparable and not self.rests_on_single_rows
+
+    @property
+    def squares_errors(self) -> bool:
+        """Whether it ranks by the mean squared error, which a heavy tail moves most."""
+        return (
+            self.loss == "squared" and bool(self.better) and not (self.needs_quantile or self.grows_with_rows)
+        )
 
 
 METRICS = {
-    "pinball": Metric("Pinball loss", "lower", in_target_unit=True, needs_quantile=True),
+    "pinball": Metric(
+        "Pinball loss",
+        "lower",
+        "the average miss, with one on the side that should be rare counting more",
+        in_target_unit=True,
+        needs_quantile=True,
+    ),
     "met": Metric("Met", None, is_share=True, needs_quantile=True),
-    "mae": Metric("MAE", "lower", in_target_unit=True, loss="absolute"),
-    "rmse": Metric("RMSE", "lower", in_target_unit=True),
+    "mae": Metric("MAE", "lower", "the average size of a miss", in_target_unit=True, loss="absolute"),
+    "rmse": Metric("RMSE", "lower", "the size of a miss, with large ones counting more", in_target_unit=True),
     "signed_mean_error": Metric("Signed mean error", None, in_target_unit=True),
-    "r2": Metric("R²", "higher"),
-    "explained_variance": Metric("Explained variance", "higher"),
-    "spearman": Metric("Spearman", "higher", loss="absolute"),
-    "median_absolute_error": Metric("Median absolute error", "lower", in_target_unit=True, loss="absolute"),
-    "max_absolute_error": Metric("Largest absolute error", "lower", in_target_unit=True),
-    "mape": Metric("MAPE", "lower", is_share=True, loss="relative"),
-    "rmsle": Metric("RMSLE", "lower", loss="logarithmic"),
-    "mae_by_mean": Metric("MAE / mean", "lower", is_share=True, loss="absolute"),
-    "mae_by_range": Metric("MAE / range", "lower", is_share=True, loss="absolute"),
-    "rmse_by_mean": Metric("RMSE / mean", "lower", is_share=True),
-    "rmse_by_range": Metric("RMSE / range", "lower", is_share=True),
-    "ss_residual": Metric("Residual sum of squares", None),
-    "ss_total": Metric("Total sum of squares", None),
-    "ss_regression": Metric("Regression sum of squares", None),
+    "r2": Metric("R²", "higher", "the share of the variation that is predicted", relative_to="spread"),
+    "explained_variance": Metric(
+        "Explained variance",
+        "higher",
+        "the share of the variation that is predicted, leaving any bias aside",
+        relative_to="spread",
+    ),
+    "spearman": Metric(
+        "Spearman", "higher", "how well rows are put in order, up to 1", loss="absolute", relative_to="spread"
+    ),
+    "median_absolute_error": Metric(
+        "Median absolute error",
+        "lower",
+        "the size that half of the misses stay within",
+        in_target_unit=True,
+        loss="absolute",
+        rests_on_single_rows=True,
+    ),
+    "max_absolute_error": Metric(
+        "Largest absolute error",
+        "lower",
+        "the size of the worst miss",
+        in_target_unit=True,
+        grows_with_rows=True,
+        rests_on_single_rows=True,
+    ),
+    "mape": Metric(
+        "MAPE", "lower", "the average miss as a share of the observed value", is_share=True, loss="relative"
+    ),
+    "rmsle": Metric("RMSLE", "lower", "the size of a miss on a scale of ratios", loss="logarithmic"),
+    "mae_by_mean": Metric(
+        "MAE / mean",
+        "lower",
+        "the average miss as a share of the average value",
+        is_share=True,
+        loss="absolute",
+        relative_to="mean",
+    ),
+    "mae_by_range": Metric(
+        "MAE / range",
+        "lower",
+        "the average miss as a share of the values' range",
+        is_share=True,
+        loss="absolute",
+        relative_to="spread",
+        rests_on_single_rows=True,
+    ),
+    "rmse_by_mean": Metric(
+        "RMSE / mean",
+        "lower",
+        "the root mean squared miss as a share of the average value",
+        is_share=True,
+        relative_to="mean",
+    ),
+    "rmse_by_range": Metric(
+        "RMSE / range",
+        "lower",
+        "the root mean squared miss as a share of the values' range",
+        is_share=True,
+        relative_to="spread",
+        rests_on_single_rows=True,
+    ),
+    "ss_residual": Metric("Residual sum of squares", None, grows_with_rows=True),
+    "ss_total": Metric("Total sum of squares", None, grows_with_rows=True),
+    "ss_regression": Metric("Regression sum of squares", None, grows_with_rows=True),
 }
 RANKING_METRICS = [name for name, metric in METRICS.items() if metric.better]
 

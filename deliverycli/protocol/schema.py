@@ -1,4 +1,4 @@
-"""A whole protocol."""
+"""The schema of a whole protocol, and the questions that the rest of the package asks of one."""
 
 import re
 from functools import cached_property
@@ -298,15 +298,19 @@ class Protocol(Section):
 
     @cached_property
     def timeline(self) -> Timeline | None:
-        """None unless a column looks back."""
+        """The time, series and horizon that lags follow; None unless a column looks back."""
         return next((column.timeline for column in self.columns.values() if column.timeline), None)
+
+    @property
+    def outcome_columns(self) -> set[str]:
+        """The target, and the columns behind it that are not known beforehand."""
+        known = self.recent_ancestry(self.with_role("feature", "time", "group", "id"))
+        return set(self.ancestry([self.target])) - set(known)
 
     @cached_property
     def lagged_outcomes(self) -> list[str]:
         """Columns that are known beforehand, and hold earlier rows' targets or `after` values."""
-        inputs = self.with_role("feature", "time", "group", "id")
-        outcomes = {*self.ancestry([self.target])} - {*self.recent_ancestry(inputs)}
-        outcomes |= {*self.with_role("target", "after")}
+        outcomes = self.outcome_columns | {*self.with_role("target", "after")}
         lagged = {
             name
             for name, column in self.columns.items()
@@ -325,7 +329,7 @@ class Protocol(Section):
         return self.objective.quantile if self.objective else None
 
     def floor(self, least_observed: float) -> float | None:
-        """A target that was never negative cannot be, unless its declared range says that it can."""
+        """The least prediction: 0 if the target was never negative and its range agrees, else None."""
         least_allowed = (self.columns[self.target].range or (0, 0))[0] or 0
         return 0.0 if min(least_observed, least_allowed) >= 0 and not self.is_format_1 else None
 
@@ -345,7 +349,7 @@ class Protocol(Section):
 
     @cached_property
     def baseline(self) -> Candidate:
-        """A rival from outside is for the test alone, so on other rows the median stands in for it."""
+        """The candidate to beat. The median stands in for an outside rival, which only the test has."""
         rival = self.rivals.get(self.test.baseline or "")
         wanted = rival.candidate if rival else self.test.baseline
         named = (candidate for candidate in self.candidates if candidate.name == wanted)

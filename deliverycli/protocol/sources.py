@@ -167,7 +167,7 @@ class Reading(Section):
     """How a file is read."""
 
     missing: Texts = ()
-    """Extra marks of a gap, in every column."""
+    """Extra codes for a missing value, in every column."""
     encoding: Annotated[Text, AfterValidator(_text_encoding)] = "utf-8"
     """The text's encoding, such as cp1252 or utf-16."""
     separator: Annotated[str, BeforeValidator(_as_separator)] | None = None
@@ -208,7 +208,7 @@ class Files(Reading):
     ) = None
     """Rows from this date (or number) on, by the `time` column, are the test rows."""
     test_last: SpanText | None = None
-    """The last stretch of the `time` column, such as 30d or 1mo, is the test."""
+    """The last period of the `time` column, such as 30d or 1mo, is the test."""
     series: Texts | None = None
     """The columns that name one series, such as a store. Lags and windows stay within it."""
     horizon: SpanText | None = None

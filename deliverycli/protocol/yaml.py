@@ -55,6 +55,8 @@ Mistakes = Iterator[Mistake]
 
 @dataclass(frozen=True)
 class Document:
+    """Where each key of a protocol stands in its file."""
+
     name: str
     lines: dict[Key, int] = field(default_factory=dict)
     # Grids expand, so a candidate's position can differ from the one at which it was declared.
@@ -68,12 +70,12 @@ class Document:
         return self.lines.get(key, 1)
 
     def spell(self, key: Key) -> str:
-        """`candidates[4].max_depth`"""
+        """The key as messages write it, such as `candidates[4].max_depth`."""
         parts = (f"[{part}]" if isinstance(part, int) else f".{part}" for part in self._as_declared(key))
         return "".join(parts).removeprefix(".")
 
     def place(self, key: Key) -> str:
-        """`delivery.yaml, line 35`"""
+        """The key's file and line, such as `delivery.yaml, line 35`."""
         return f"{self.name}, line {self.line(key)}"
 
     def _as_declared(self, key: Key) -> Key:
@@ -121,7 +123,10 @@ class _YamlReader:
         return root and self._value(root, (), 0)
 
     def _check_events(self, events: Any) -> None:
-        """Before composing, which would overflow the stack on deep nesting, and drop the ! of `! busy`."""
+        """Refuses tags, deep nesting and aliases that expand too far.
+
+        This comes before composing, which would overflow the stack, and drop the ! of `! busy`.
+        """
         size = 0
         sizes: dict[str | None, int] = {}  # of what each anchor names
         parents: list[tuple[str | None, int]] = []

@@ -4,7 +4,7 @@ import pytest
 
 import deliverycli
 from deliverycli.evaluation.intervals import conformal
-from deliverycli.evaluation.intervals.scale import product
+from deliverycli.evaluation.intervals.scale import input_multipliers
 from deliverycli.evaluation.records import Factor, Intervals
 
 
@@ -78,7 +78,7 @@ def test_a_factor_is_looked_up_by_band_level_and_gap():
     frame = pd.DataFrame({"x": [1.0, 1.5, 9, np.nan], "kind": pd.Categorical(["b", "new", None, "a"])})
     of_number = Factor(column="x", edges=(1, 2), values=(2, 3, 5, 7))
     of_level = Factor(column="kind", levels=("a", "b"), values=(1, 10, 100, 1000))
-    assert product((of_number, of_level), frame).tolist() == [20, 300, 5000, 7]
+    assert input_multipliers((of_number, of_level), frame).tolist() == [20, 300, 5000, 7]
 
 
 def useless(rows, seed):

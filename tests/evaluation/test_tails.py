@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from deliverycli.evaluation.confidence.bootstrap import estimate, spreads
-from deliverycli.evaluation.confidence.tails import unit_effects
+from deliverycli.evaluation.confidence.tails import jackknife_influence
 from deliverycli.evaluation.metrics import score
 from deliverycli.evaluation.records import Resampling
 from deliverycli.protocol.schema import Bootstrap
@@ -24,7 +24,7 @@ def test_an_effect_is_what_leaving_the_unit_out_changes(name):
     units = np.sqrt(np.arange(30)).astype(int)
     without = [score(name, observed[units != unit], predicted[units != unit]) for unit in range(6)]
     expected = score(name, observed, predicted) - np.array(without)
-    assert unit_effects(name, observed, [predicted], units)[0] == pytest.approx(expected)
+    assert jackknife_influence(name, observed, [predicted], units)[0] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,6 @@ show the first, and the second is the same, scaled by the root of how many more 
 
 from collections.abc import Sequence
 from functools import cache, cached_property
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -21,14 +20,15 @@ from deliverycli.expressions.evaluate import matches
 from deliverycli.expressions.syntax import names_in
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.protocol.schema import Bootstrap, Protocol
+from deliverycli.stats import normal_quantile
 
-LIKELY = 0.8  # the usual power
-SETTLED = 0.9  # a line is close until one outcome has this chance
+_POWER = 0.8  # the usual power
+_SETTLED = 0.9  # a line is close until one outcome has this chance
 
 _RESAMPLES = 1000  # which leave a chance unsure by under 2 points, and a width by 3%
 _GROWTH = 1.1 ** np.arange(49)  # the sizes tried for settling a line: up to about 100 times the test's
 # These grow with the number of rows, or with how the next rows differ, and resamples show neither.
-_UNFORESEEN = ("max_absolute_error", "ss_residual", "ss_total", "ss_regression", "out_of_range")
+_UNFORESEEN = ("out_of_range", *(name for name, metric in METRICS.items() if metric.grows_with_rows))
 
 
 class SplitSize(NamedTuple):
@@ -37,7 +37,7 @@ class SplitSize(NamedTuple):
 
 
 class _Figure(NamedTuple):
-    """A name in a `require` line, for a test as large as the held-out rows."""
+    """The bootstrap distribution of a name in a `require` line, for a test as large as the held-out rows."""
 
     centre: float
     deviations: Floats
@@ -50,7 +50,7 @@ class _Unforeseen(Exception):
 
 
 class PowerAnalysis:
-    """Works from rows that no candidate was fitted on, with the rivals that have predicted them.
+    """Forecasts the test's intervals and `require` lines from rows that no candidate was fitted on.
 
     `contenders` are the predictions of the candidates that came closest to winning, and `covered` marks the
     rows within their prediction intervals. With `has_stand_in`, the test's baseline is not the one here.
@@ -83,16 +83,17 @@ class PowerAnalysis:
         self._resampled, self._spreads = cache(self._resample), cache(self._spread)
 
     def outlook(self, baseline: str) -> Outlook:
+        """The expected widths, the least detectable improvement, and each `require` line's chance."""
         metric, lines = self.protocol.selection.metric, self.protocol.test.require
         found = Outlook(rows=self.test.rows, held_out=len(self._observed), by=self._how.by, baseline=baseline)
         try:
-            low, high = self._reach(metric, BASELINE)
+            low, high = self._margins(metric, BASELINE)
             noise = self._spreads(metric)[BASELINE].resampled.std()
-            scale = float(self._heavier.mean()) * self._ratio**0.5
+            scale = float(self._student_scales.mean()) * self._ratio**0.5
             widths = {
-                "width": self._width(None) * self._luck,
+                "width": self._width(None) * self._winners_curse,
                 "improvement_width": self._width(BASELINE),
-                "detectable": (NormalDist().inv_cdf(LIKELY) * noise - low) * scale if low < high else None,
+                "detectable": (normal_quantile(_POWER) * noise - low) * scale if low < high else None,
             }
             found = found.model_copy(update=widths)
         except _Unforeseen as reason:
@@ -100,17 +101,19 @@ class PowerAnalysis:
         return found.model_copy(update={"requirements": tuple(map(self._chance, lines))})
 
     def _width(self, rival: str | None) -> float:
-        low, high = self._reach(self.protocol.selection.metric, rival)
+        """The expected width of the test's interval: of the score, or of the improvement over `rival`."""
+        low, high = self._margins(self.protocol.selection.metric, rival)
         return float((high - low) * self._ratio**0.5)
 
     def _chance(self, condition: str) -> Chance:
+        """The chance that a `require` line passes and, if it is close, how many more rows would settle it."""
         try:
             figures = {name: self._figure(name) for name in names_in(condition)}
         except _Unforeseen as reason:
             return Chance(condition=condition, undefined=str(reason))
 
         def passes(growth: float, doubt: float) -> float:
-            """`doubt` is 0 to take the held-out figures for the truth, and 1 to allow for their chance."""
+            """The chance in a test `growth` times as large. A `doubt` of 0 takes held-out rows as exact."""
             ratio, rows = self._ratio / growth, self.test.rows * growth
             drawn = {
                 name: (one.centre + one.deviations * (ratio + doubt) ** 0.5 + one.reach * ratio**0.5)
@@ -120,18 +123,19 @@ class PowerAnalysis:
             return float(matches(condition, pd.DataFrame(drawn)).mean())
 
         chance = passes(1, doubt=1)
-        if max(chance, 1 - chance) >= SETTLED:
+        if max(chance, 1 - chance) >= _SETTLED:
             return Chance(condition=condition, chance=chance)
         in_the_end = round(passes(1e12, doubt=0))
-        enough = (growth for growth in _GROWTH if abs(passes(growth, doubt=0) - in_the_end) <= 1 - SETTLED)
+        enough = (growth for growth in _GROWTH if abs(passes(growth, doubt=0) - in_the_end) <= 1 - _SETTLED)
         growth = next(enough, None)
         more = None if growth is None else int(float(f"{self.test.rows * (growth - 1):.2g}"))
         return Chance(condition=condition, chance=chance, is_close=True, more_rows=more)
 
     def _figure(self, name: str) -> _Figure:
-        part, name = _prefix(name, {f"slices.{part}.": part for part in self.protocol.test.slices})
+        """The distribution of a name such as `mae_high`, `baseline.rmse` or `slices.busy.n`."""
+        part, name = _split_prefix(name, {f"slices.{part}.": part for part in self.protocol.test.slices})
         owners = {f"compare.{rival}.": rival for rival in self.protocol.rivals}
-        rival, name = _prefix(name, {f"{BASELINE}.": BASELINE} | owners)
+        rival, name = _split_prefix(name, {f"{BASELINE}.": BASELINE} | owners)
         if name == "n":
             share = self._share(self._rows_of(part), Loss()) if part else _Figure(1.0, np.zeros(_RESAMPLES))
             return share._replace(is_count=True)
@@ -147,11 +151,9 @@ class PowerAnalysis:
         if rival and (rival not in self.predictions.rivals or (rival == BASELINE and self.has_stand_in)):
             raise _Unforeseen("a rival from outside has predicted no held-out row")
         figure = self._gain(metric, rival) if is_gain and rival else self._score(metric, rival, part)
-        return (
-            figure._replace(reach=self._reach(metric, rival, must_be_steady=True)[end == "high"])
-            if end
-            else figure
-        )
+        if not end:
+            return figure
+        return figure._replace(reach=self._margins(metric, rival, must_be_steady=True)[end == "high"])
 
     def _gain(self, metric: str, rival: str) -> _Figure:
         if np.array_equal(self.predictions.predicted, self.predictions.rivals[rival]):
@@ -162,6 +164,7 @@ class PowerAnalysis:
         )
 
     def _score(self, metric: str, rival: str | None, part: str | None) -> _Figure:
+        """The distribution of the model's or a rival's metric, on a slice or on all rows."""
         values, resampled = self._resampled(metric, part)
         place = 0 if rival is None else 1 + len(self.contenders) + list(self.predictions.rivals).index(rival)
         deviations = resampled - resampled.mean(axis=1, keepdims=True)
@@ -170,24 +173,22 @@ class PowerAnalysis:
         # The winner was chosen on these rows. Choosing again in each resample shows how that flatters;
         # among equals, too little by the root of 2, as the rows' own luck decides half of that choice.
         is_flattered = rival is None and part is None
-        flattery = np.nanmean(deviations[self._winners, np.arange(_RESAMPLES)]) if is_flattered else 0.0
-        return _Figure(values[place] - 2**0.5 * flattery, deviations[place] * self._heavier)
+        selection_bias = np.nanmean(deviations[self._winners, np.arange(_RESAMPLES)]) if is_flattered else 0.0
+        return _Figure(values[place] - 2**0.5 * selection_bias, deviations[place] * self._student_scales)
 
     def _share(self, rows: Bools, loss: Loss) -> _Figure:
+        """The distribution of the share of rows that are true in `rows`."""
         flags = rows.astype(np.float64)
         shares = resample("mae", np.zeros(len(flags)), [flags], self._units, self._plan, loss)[0]
-        return _Figure(loss.mean(flags), (shares - shares.mean()) * self._heavier)
+        return _Figure(loss.mean(flags), (shares - shares.mean()) * self._student_scales)
 
     def _resample(self, metric: str, part: str | None) -> tuple[Floats, Floats]:
         """The metric of the model, each contender and each rival; as it is, and as (those, resamples)."""
         rows = self._rows_of(part)
         self._require_enough(metric, len(pd.unique(self._units[rows])))
         everyone = [self.predictions.predicted, *self.contenders, *self.predictions.rivals.values()]
-        observed, everyone, loss = (
-            self._observed[rows],
-            [each[rows] for each in everyone],
-            self._loss.take(rows),
-        )
+        everyone = [each[rows] for each in everyone]
+        observed, loss = self._observed[rows], self._loss.take(rows)
         values = np.array([score(metric, observed, each, loss) for each in everyone], np.float64)
         return values, resample(metric, observed, everyone, self._units[rows], self._plan, loss)
 
@@ -197,12 +198,10 @@ class PowerAnalysis:
         found = spreads(metric, self._observed, everyone, self._units, self._plan, True, self._loss)
         return dict(zip([None, *self.predictions.rivals], found, strict=True))
 
-    def _reach(self, metric: str, rival: str | None, must_be_steady: bool = False) -> tuple[float, float]:
-        """From the model's score, or its improvement over a rival, to each end of the interval."""
-        spread, levels = (
-            self._spreads(metric)[rival],
-            confidence_levels(self.protocol, [BASELINE, *self.protocol.rivals]),
-        )
+    def _margins(self, metric: str, rival: str | None, must_be_steady: bool = False) -> tuple[float, float]:
+        """The signed distances from the score, or the improvement over a rival, to its interval's ends."""
+        spread = self._spreads(metric)[rival]
+        levels = confidence_levels(self.protocol, [BASELINE, *self.protocol.rivals])
         how = self._how.model_copy(update={"level": levels[rival]}) if rival else self._how
         middle = float(np.median(spread.resampled))
         found = estimate(middle if np.isfinite(middle) else None, "the metric is undefined", spread, how)
@@ -224,7 +223,7 @@ class PowerAnalysis:
 
     @cached_property
     def _winners(self) -> Ints:
-        """In each resample: 0 for the model, or a contender's place."""
+        """Which candidate wins each resample: 0 for the model, or a contender's place from 1."""
         metric = self.protocol.selection.metric
         if not self.contenders or metric in _UNFORESEEN:
             return np.zeros(_RESAMPLES, np.int64)
@@ -232,7 +231,7 @@ class PowerAnalysis:
         return np.asarray(np.nan_to_num(gain(metric, scores, 0.0), nan=-np.inf).argmax(axis=0))
 
     @cached_property
-    def _luck(self) -> float:
+    def _winners_curse(self) -> float:
         """The winner's true error over the one seen. Errors that were small by luck also vary too little."""
         metric = self.protocol.selection.metric
         if not self.contenders or self._by == "row":
@@ -242,13 +241,13 @@ class PowerAnalysis:
         return max(1.0, float((self._score(metric, None, None).centre - perfect) / seen)) if seen else 1.0
 
     @cached_property
-    def _heavier(self) -> Floats:
-        """Few units leave the spread itself unsure, as in Student's t."""
+    def _student_scales(self) -> Floats:
+        """A random scale for each resample that turns normal deviations into Student's, for few units."""
         units = max(self._unit_count, 2)
         return np.sqrt(units / np.random.default_rng(0).chisquare(units - 1, _RESAMPLES))
 
 
-def _prefix(name: str, owners: dict[str, str]) -> tuple[str | None, str]:
+def _split_prefix(name: str, owners: dict[str, str]) -> tuple[str | None, str]:
     """The owner whose prefix the name has, if any, and the rest of the name."""
     found = max((prefix for prefix in owners if name.startswith(prefix)), key=len, default="")
     return owners.get(found), name.removeprefix(found)

@@ -1,13 +1,13 @@
-"""Moves the worse end of a score's interval out, where the test rows tell too little.
+"""Widens a score's confidence interval on its pessimistic side, where the test rows tell too little.
 
-A few groups or periods that happen to be easy also agree with each other, so they give a narrow interval
-just when it flatters. And new rows follow the latest test rows, not the average one.
+A few groups or periods that happen to be easy also agree with each other, so they give a narrow interval just
+when it flatters. And new rows follow the latest test rows, not the average one.
 """
 
 import numpy as np
 
 from deliverycli.arrays import Floats, Ints
-from deliverycli.evaluation.confidence.tails import unit_effects
+from deliverycli.evaluation.confidence.tails import jackknife_influence
 from deliverycli.evaluation.metrics import Loss, score
 from deliverycli.evaluation.records import FEW, Estimate, Resampling
 from deliverycli.protocol.metrics import METRICS
@@ -15,14 +15,16 @@ from deliverycli.protocol.metrics import METRICS
 _FAR_WIDER = 3  # times; the held-out rows then have large errors of a kind that the test happens to lack
 _LATEST = 0.2  # of the test rows
 _FEWEST_ROWS = 30  # the score of fewer is mostly noise
-# The rest are set against the rows' own spread or level, which a short stretch does not show.
-_MEANS_OF_ROWS = ("mae", "rmse", "mape", "rmsle", "pinball")
 
 
 def with_worse_end(
     name: str, found: Estimate, how: Resampling, foreseen_width: float | None, latest: float | None
 ) -> Estimate:
-    """At least as far out as held-out rows foretold, and as the `latest` score."""
+    """The estimate with its pessimistic end moved out to the `latest` score, if that is worse.
+
+    With few clusters, or an interval far narrower than held-out rows foretold, that end is also at least half
+    of `foreseen_width` from the estimate.
+    """
     if found.estimate is None or found.low is None or found.high is None:
         return found
     width = foreseen_width or 0
@@ -35,12 +37,16 @@ def with_worse_end(
 
 
 def latest_score(name: str, observed: Floats, predicted: Floats, blocks: Ints, loss: Loss) -> float | None:
-    """Of the last blocks of time, less one standard error. None for a metric that depends on the stretch."""
+    """The score of the last fifth of the time blocks, less one jackknife standard error.
+
+    Returns None for too few rows, and for a metric that is no mean loss, since a short period does not show
+    the target's spread or level.
+    """
     rows = blocks >= np.quantile(blocks, 1 - _LATEST, method="higher")
-    if np.count_nonzero(rows) < _FEWEST_ROWS or name not in _MEANS_OF_ROWS:
+    if np.count_nonzero(rows) < _FEWEST_ROWS or not METRICS[name].is_mean_loss:
         return None
     observed, predicted, loss = observed[rows], predicted[rows], loss.take(rows)
     if (value := score(name, observed, predicted, loss)) is None:
         return None
-    effects = unit_effects(name, observed, [predicted], np.arange(len(observed)), loss)
+    effects = jackknife_influence(name, observed, [predicted], np.arange(len(observed)), loss)
     return value - float(np.hypot.reduce(effects[0]))

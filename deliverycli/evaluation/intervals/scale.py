@@ -1,8 +1,9 @@
-"""Each row's typical error, from its prediction, its inputs, and the time since the last fitted row.
+"""The scale of a prediction interval: each row's typical error.
 
-Its logarithm is a sum of terms, fitted as if errors were exponential. Each term has a value for each of a few
-cells, and a prior that keeps them near each other, so that a hundred rows give a gentle shape and ten
-thousand a detailed one.
+Its logarithm is a generalised additive model of the prediction, the inputs and their distance from the
+centre, fitted by backfitting as if errors were exponential. Each term has a value for each of a few cells,
+and a prior that keeps them near each other, so that a hundred rows give a gentle shape and ten thousand a
+detailed one. Growth with time is fitted apart, and comes first in this file.
 """
 
 from dataclasses import dataclass
@@ -16,11 +17,33 @@ from deliverycli.arrays import Bools, Floats, Ints
 from deliverycli.data.rows import AnyFrame, Values, band_of, levels_of, numbers_of
 from deliverycli.evaluation.records import Distance, Factor, Growth
 
-_RISES = np.array([0, 0.1, 0.25, 0.5, 1, 2, 4])  # of the squared error, over the longest lead that was seen
+_GROWTH_GRID = np.array(
+    [0, 0.1, 0.25, 0.5, 1, 2, 4]
+)  # of the squared error, over the longest lead that was seen
+
+FARTHEST = 100.0  # in any one column's spreads, so that an outlier still gets a finite width
+
+_MOST_COLUMNS = 8  # with a factor, and in the distance; each adds to the time of every prediction
+_PREDICTION_EDGES = np.array([0.04, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.96])
+_INPUT_EDGES = np.arange(1, 10) / 10  # deciles
+_DISTANCE_EDGES = np.arange(1, 32) / 32  # fine, since only one slope is fitted to them
+_MOST_LEVELS = 64  # of a category; the rarer ones share a cell
+_FEWEST_IN_LEVEL = 10  # rows, for a cell of its own
+
+# Prior standard deviations, in the logarithm of the error.
+_TREND = 0.3  # for one standard deviation of the prediction, or of the distance
+_BENDS = 0.6  # from the lowest prediction to the highest, beyond that trend
+_INPUTS = 0.35  # of all the factors together
+
+_USUAL_DISTANCE = 3.0  # the mean squared distance; rows within 1 of the centre are about equally usual
+_PRIOR_ROWS = 30  # by which a cell is padded when columns are ranked, so that a few rows decide nothing
+_LEAST_ERROR = 0.01  # of the mean one
+_LARGEST_RATIO = 8  # to the typical error; beyond it, one outlier would decide a cell
+_SWEEPS = 6  # of backfitting
 
 
 def growth_at(growth: Growth, frame: AnyFrame) -> Floats:
-    """Each row's multiplier. Squared errors grow in proportion to the lead, as those of a random walk do."""
+    """Each row's multiplier for the time since the fit. Its square grows linearly, as in a random walk."""
     name = growth.column
     times = numbers_of(frame[name]) if name and name in frame else np.full(len(frame), np.nan)
     lead = np.where(np.isnan(times), growth.usual_lead, np.maximum(times - growth.origin, 0))
@@ -35,7 +58,7 @@ def leads(times: Floats, windows: Ints) -> Floats:
 
 
 def learn_rate(errors: Floats, lead: Floats, windows: Ints) -> float:
-    """The likeliest rate, if the errors are exponential and each window has a scale of its own."""
+    """The maximum-likelihood `Growth.rate` on a grid, for exponential errors with a scale for each window."""
     if not lead.any():
         return 0.0
 
@@ -44,14 +67,11 @@ def learn_rate(errors: Floats, lead: Floats, windows: Ints) -> float:
         totals = np.bincount(windows, errors / scale)[windows]
         return np.sum(np.log(totals * scale, out=np.zeros(len(scale)), where=totals > 0))
 
-    return float(min(_RISES / lead.max(), key=misfit))
+    return float(min(_GROWTH_GRID / lead.max(), key=misfit))
 
 
-FARTHEST = 100.0  # in any one column's spreads, so that a wild value still gets a finite width
-
-
-def product(factors: tuple[Factor, ...], frame: AnyFrame) -> Floats:
-    """Each row's multiplier."""
+def input_multipliers(factors: tuple[Factor, ...], frame: AnyFrame) -> Floats:
+    """The product, for each row, of the multipliers of its inputs' cells."""
     result = np.ones(len(frame))
     for factor in factors:
         result *= np.array(factor.values)[cells_of(factor, frame[factor.column])]
@@ -68,8 +88,8 @@ def cells_of(factor: Factor, values: "pd.Series[Any] | Values") -> Ints:
     return np.array([*found, len(places) + 1])[text.codes]
 
 
-def remoteness(distance: Distance, frame: AnyFrame) -> Floats:
-    """1 plus each row's squared distance from the centre. A gap lies at the centre."""
+def distance_base(distance: Distance, frame: AnyFrame) -> Floats:
+    """1 plus each row's squared standardised distance from the centre, where a missing value lies."""
     steps = np.array([numbers_of(frame[column]) for column in distance.columns])
     with np.errstate(over="ignore"):
         steps -= np.array(distance.centres)[:, None]
@@ -80,77 +100,62 @@ def remoteness(distance: Distance, frame: AnyFrame) -> Floats:
     return 1 + reduce(np.add, np.minimum(steps, FARTHEST**2, out=steps))
 
 
-_MOST_COLUMNS = 8  # with a factor, and in the distance; each adds to the time of every prediction
-_PREDICTION_EDGES = np.array([0.04, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.96])
-_INPUT_EDGES, _DISTANCE_EDGES = np.arange(1, 10) / 10, np.arange(1, 32) / 32
-_MOST_LEVELS, _FEWEST_IN_LEVEL = 64, 10
-
-# Prior standard deviations, in the logarithm of the error.
-_TREND = 0.3  # for one standard deviation of the prediction, or of the distance
-_BENDS = 0.6  # from the lowest prediction to the highest, beyond that trend
-_INPUTS = 0.35  # of all the factors together
-
-_USUAL_DISTANCE = 3.0  # the mean squared distance; rows within 1 of the centre are about equally usual
-_PRIOR_ROWS = 30  # by which a cell is padded when columns are ranked, so that a few rows decide nothing
-_LEAST_ERROR = 0.01  # of the mean one
-_LARGEST_RATIO = 8  # to the typical error; beyond it, one wild row would decide a cell
-_SWEEPS = 6
-
-
 class _Term(NamedTuple):
     cells: Ints  # of each row
     basis: Floats  # (cells, coefficients), each of which has a standard normal prior
 
 
 class Scale(NamedTuple):
-    at: Floats
-    typical: Floats
-    """The typical error `at` some predictions, before the factors and the distance."""
+    """A fitted model of the typical error."""
+
+    at: Floats  # some predictions
+    typical: Floats  # the error at each, before the inputs' multipliers and the distance
     factors: tuple[Factor, ...]
     distance: Distance | None
-    of_rows: Floats
-    """With them, for all the rows, whether or not they were learned from."""
+    of_rows: Floats  # the whole scale of each row, whether or not it was learned from
 
 
 @dataclass(frozen=True)
-class CutRows:
-    """Some rows, cut into cells without sight of their errors."""
+class BinnedRows:
+    """The calibration rows, binned without sight of their errors so that every fold can share the bins."""
 
     predicted: Floats
     at: Floats  # the middle prediction of each of its cells
     of_prediction: _Term
     of_inputs: list[tuple[Factor, _Term]]
     distance: Distance | None
-    remoteness: Floats
+    distance_base: Floats
 
     @classmethod
     def of(cls, predicted: Floats, inputs: pd.DataFrame) -> Self:
-        """Dates are left out, since new rows lie beyond every band of them."""
+        """Bins the prediction and each input but dates, since new rows lie beyond every band of those."""
         cells, at = _bands(predicted, _PREDICTION_EDGES)
         trend = _standardised(np.log(at) if at[0] > 0 else np.arange(len(at), dtype=np.float64), cells)
-        of_prediction = _Term(cells, np.column_stack([_TREND * trend, _BENDS * _walk(len(at))]))
-        of_inputs = [_cut(name, inputs[name]) for name in inputs.columns if inputs[name].dtype.kind != "M"]
-        distance = _distance(predicted, inputs, of_inputs)
-        far = remoteness(distance, inputs) if distance else np.ones(len(predicted))
+        of_prediction = _Term(cells, np.column_stack([_TREND * trend, _BENDS * _random_walk_basis(len(at))]))
+        of_inputs = [
+            _input_term(name, inputs[name]) for name in inputs.columns if inputs[name].dtype.kind != "M"
+        ]
+        distance = _learn_distance(predicted, inputs, of_inputs)
+        far = distance_base(distance, inputs) if distance else np.ones(len(predicted))
         return cls(predicted, at, of_prediction, of_inputs, distance, far)
 
     def learn(self, errors: Floats, units: Ints, used: Bools) -> Scale:
-        """From the `used` rows' errors alone. Some error must be above 0."""
+        """Fits the scale to the `used` rows' absolute errors, of which some must be above 0."""
         own = np.maximum(errors, _LEAST_ERROR * errors.mean())[used]
-        excess = _fit([self.of_prediction], own, used, 1.0)[1]
+        excess = _backfit([self.of_prediction], own, used, 1.0)[1]
         # Rows that err together say less, so the priors count for more.
-        firmness = max(1.0, np.sum(np.bincount(units[used], excess) ** 2) / (np.sum(excess**2) or 1))
-        chosen = sorted(self.of_inputs, key=lambda cut: -_explained(cut[1].cells[used], excess))
+        design_effect = max(1.0, np.sum(np.bincount(units[used], excess) ** 2) / (np.sum(excess**2) or 1))
+        chosen = sorted(self.of_inputs, key=lambda cut: -_chi_square_excess(cut[1].cells[used], excess))
         chosen = chosen[:_MOST_COLUMNS]
         share = _INPUTS / ((len(chosen) * len(self.of_inputs)) ** 0.25 or 1)
-        cells, middles = _bands(np.log(self.remoteness), _DISTANCE_EDGES)
+        cells, middles = _bands(np.log(self.distance_base), _DISTANCE_EDGES)
         of_distance = _Term(cells, _TREND * _standardised(middles, cells)[:, None])
         terms = [self.of_prediction, of_distance, *(_Term(t.cells, share * t.basis) for _, t in chosen)]
-        (typical, by_distance, *values), _ = _fit(terms, own, used, firmness)
+        (typical, by_distance, *values), _ = _backfit(terms, own, used, design_effect)
 
         # An unusual row never gets a narrower interval for it.
         power = max(0.0, (by_distance[-1] - by_distance[0]) / (np.ptp(middles) or 1))
-        of_rows = width_at(self.at, np.exp(typical), self.predicted) * self.remoteness**power
+        of_rows = width_at(self.at, np.exp(typical), self.predicted) * self.distance_base**power
         factors = []
         for (blank, term), logarithms in zip(chosen, values, strict=True):
             of_rows *= np.exp(logarithms)[term.cells]
@@ -160,46 +165,60 @@ class CutRows:
         return Scale(self.at, size * np.exp(typical), tuple(factors), distance, size * of_rows)
 
 
-def _fit(terms: list[_Term], errors: Floats, used: Bools, firmness: float) -> tuple[list[Floats], Floats]:
+def _backfit(
+    terms: list[_Term], errors: Floats, used: Bools, design_effect: float
+) -> tuple[list[Floats], Floats]:
     """Each term's values, by backfitting, and by what share each error is then above its typical one."""
     cells = [term.cells[used] for term in terms]
     rows = [np.bincount(own, minlength=len(term.basis)) for own, term in zip(cells, terms, strict=True)]
-    smoothers = [_smoother(term.basis, counts, firmness) for term, counts in zip(terms, rows, strict=True)]
+    smoothers = [
+        _ridge_smoother(term.basis, counts, design_effect) for term, counts in zip(terms, rows, strict=True)
+    ]
     values, ratios = [np.zeros(len(counts)) for counts in rows], errors.copy()
     for _ in range(_SWEEPS):
         for own, counts, smoother, value in zip(cells, rows, smoothers, values, strict=True):
-            step = smoother @ (np.bincount(own, _excess(ratios), len(counts)) + counts * value) - value
+            step = (
+                smoother @ (np.bincount(own, _relative_excess(ratios), len(counts)) + counts * value) - value
+            )
             step /= max(1.0, np.abs(step).max())  # A longer one could overshoot.
             value += step
             ratios /= np.exp(step)[own]
-    return values, _excess(ratios)
+    return values, _relative_excess(ratios)
 
 
-def _smoother(basis: Floats, rows: Ints, firmness: float) -> Floats:
-    """From the cells' sums to their ridge estimates, with a mean of 0 over the rows."""
+def _ridge_smoother(basis: Floats, rows: Ints, design_effect: float) -> Floats:
+    """The matrix that takes the cells' sums to their ridge estimates, with a mean of 0 over the rows."""
     centred = basis - np.average(basis, axis=0, weights=rows)
-    precision = (centred.T * rows) @ centred + firmness * np.eye(basis.shape[1])
+    precision = (centred.T * rows) @ centred + design_effect * np.eye(basis.shape[1])
     return centred @ np.linalg.solve(precision, centred.T)
 
 
-def _excess(ratios: Floats) -> Floats:
+def _relative_excess(ratios: Floats) -> Floats:
+    """Each ratio over their mean, minus 1, after the largest are capped."""
     capped = np.minimum(ratios, _LARGEST_RATIO * ratios.mean())
     return capped / capped.mean() - 1
 
 
-def _explained(cells: Ints, centred: Floats) -> float:
+def _chi_square_excess(cells: Ints, centred: Floats) -> float:
     """How much of the values' variance the cells explain beyond chance, in units of chi-square."""
     rows = np.bincount(cells)
     squares = np.bincount(cells, centred) ** 2 / (np.mean(centred**2) or 1)
     return float(np.sum((squares - rows) / (rows + _PRIOR_ROWS)))
 
 
-def _distance(predicted: Floats, inputs: pd.DataFrame, cuts: list[tuple[Factor, _Term]]) -> Distance | None:
-    """In the numbers that the prediction follows most, each counting by how far it does."""
+def _learn_distance(
+    predicted: Floats, inputs: pd.DataFrame, cuts: list[tuple[Factor, _Term]]
+) -> Distance | None:
+    """A distance in the numeric inputs, each weighted by how much of the prediction it explains.
+
+    Its power is left at 0. Returns None if no input explains any.
+    """
     if not np.ptp(predicted):  # centring a constant leaves rounding error, which differs between machines
         return None
     centred = _standardised(predicted, np.arange(len(predicted)))
-    explained = pd.Series({blank.column: _explained(t.cells, centred) for blank, t in cuts if blank.edges})
+    explained = pd.Series(
+        {blank.column: _chi_square_excess(t.cells, centred) for blank, t in cuts if blank.edges}
+    )
     with np.errstate(all="ignore"):
         deviations = inputs[explained.index].std()
     weights = explained[(explained > 0) & deviations.between(0, np.inf, "neither")]
@@ -211,14 +230,14 @@ def _distance(predicted: Floats, inputs: pd.DataFrame, cuts: list[tuple[Factor, 
     return Distance(columns=tuple(weights.index), centres=tuple(centres), spreads=tuple(spreads), power=0)
 
 
-def _cut(name: str, values: "pd.Series[Any]") -> tuple[Factor, _Term]:
+def _input_term(name: str, values: "pd.Series[Any]") -> tuple[Factor, _Term]:
     """The column's cells, as a factor without values, and as a term."""
     known = values.dropna()
     if values.dtype.kind == "f":
         edges = _edges(known.to_numpy(), _INPUT_EDGES)
         blank = Factor(column=name, edges=tuple(edges), values=())
-        # Its ends lie about as far apart as the extremes of several levels. A gap goes its own way.
-        basis = np.pad(2 * _walk(len(edges) + 1), ((0, 1), (0, 1)))
+        # Its ends lie about as far apart as the extremes of several levels. A missing value is free.
+        basis = np.pad(2 * _random_walk_basis(len(edges) + 1), ((0, 1), (0, 1)))
         basis[-1] = np.append(basis[:-1, :-1].mean(axis=0), 1)
     else:
         counts = known.astype(object).value_counts().sort_index().nlargest(_MOST_LEVELS)
@@ -242,12 +261,13 @@ def _bands(values: Floats, shares: Floats) -> tuple[Ints, Floats]:
     return cells, np.sort(values)[np.cumsum(rows) - rows // 2 - 1]
 
 
-def _walk(cells: int) -> Floats:
+def _random_walk_basis(cells: int) -> Floats:
     """The basis of a random walk that has a standard deviation of 1 from the first cell to the last."""
     return np.tri(cells, cells - 1, -1) / np.sqrt(max(cells - 1, 1))
 
 
 def _standardised(values: Floats, cells: Ints) -> Floats:
+    """The cells' values, scaled to mean 0 and standard deviation 1 over the rows that `cells` places."""
     shrunk = values / (np.abs(values).max() or 1)  # so that no square overflows
     centred = shrunk - shrunk[cells].mean()
     return centred / (centred[cells].std() or 1)

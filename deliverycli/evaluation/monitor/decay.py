@@ -7,15 +7,23 @@ false alarms and the rises that are caught.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
-from typing import Any, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
 from deliverycli.records import Record
+from deliverycli.stats import (
+    autocorrelation,
+    bernoulli_divergence,
+    effective_sample_size,
+    f_quantile,
+    normal_cdf,
+    student_quantile,
+)
 
 Status = Literal["steady", "decayed", "too_few_rows"]
 Sign = Literal["error", "scatter", "coverage"]
@@ -26,15 +34,15 @@ _WEIGHTS: dict[Sign, int] = {"error": 4, "scatter": 30, "coverage": 1}
 _DOUBLED = 2  # a model is steady only if the rows could show, and rule out, this multiple of its error
 _POWER = 2 / 3  # the chance of an alarm that counts as "could show"
 _RULED_OUT = 0.05  # the one-sided level at which it is ruled out
-_WAS_BETTER = 0.01  # the one-sided level at which a stretch of the backtests has a lower error
+_WAS_BETTER = 0.01  # the one-sided level at which a period of the backtests has a lower error
 _WAS_WORSE = 1e-4  # and a higher one: stricter, since a lucky test on its own would raise false alarms
-_MOST_STRETCHES = 12  # of the backtests, each as long as the test; more would add little
+_MOST_PERIODS = 12  # of the backtests, each as long as the test; more would add little
 _LATEST = 500  # rows, or a smaller test's, and four times as many, and so on, are judged apart
 _FEWEST_LATEST = 30  # rows, below which that would only use up the false-alarm rate
 _MOST_ERRATIC = 4  # times the reference's variance; were more allowed for, a failure would excuse itself
 _FEWEST_BATCHES = 8  # whose means can still give a variance
 _CORRELATED = 2  # standard errors of a lag-1 autocorrelation, beyond which batches are too short
-_MOST_MEMORY = 0.8  # an autocorrelation, beyond which its estimate would blow the variance up
+_MOST_AUTOCORRELATION = 0.8  # beyond which its estimate would blow the variance up
 _LEAST_VARIANCE = 1e-9  # so that errors that are all the same have a distribution
 _MOST_ROWS = 10**7  # beyond which more rows are no remedy
 _SAME_ONSET = 3  # the log-likelihood by which two change points cannot be told apart
@@ -92,38 +100,35 @@ class Judgement(NamedTuple):
 def summarise(errors: RowErrors, is_series: bool) -> Summary:
     """The mean of each sign that the rows can show. In a series, neighbouring clusters may be correlated."""
     codes = pd.factorize(errors.clusters)[0]
-    found: Summary = {"error": _mean(errors.losses, errors.weights, codes, is_series)}
+    found: Summary = {"error": _clustered_mean(errors.losses, errors.weights, codes, is_series)}
     if not np.isnan(errors.misses).any():
-        found["coverage"] = _mean(errors.misses, errors.weights, codes, is_series)
+        found["coverage"] = _clustered_mean(errors.misses, errors.weights, codes, is_series)
     sizes = np.bincount(codes)[codes]
     if is_series and (shared := sizes > 1).any():
         centres = np.bincount(codes, errors.weights * errors.residuals) / np.bincount(codes, errors.weights)
         bessel = np.sqrt(sizes[shared] / (sizes[shared] - 1))
         deviations = np.abs(errors.residuals - centres[codes])[shared] * bessel
         if deviations.any():
-            found["scatter"] = _mean(deviations, errors.weights[shared], codes[shared], is_series)
+            found["scatter"] = _clustered_mean(deviations, errors.weights[shared], codes[shared], is_series)
     return found
 
 
 def reference_of(test: Summary, backtests: RowErrors, is_series: bool) -> tuple[Summary, int]:
     """The test pooled with the latest backtest rows that agree with it, and the number of those rows.
 
-    The backtests are taken from the latest, in stretches as long as the test, until one has another error.
+    The backtests are taken from the latest, in periods as long as the test, until one has another error.
     """
     start, agreed = len(backtests), test["error"]
-    for _ in range(_MOST_STRETCHES):
+    for _ in range(_MOST_PERIODS):
         if not start:
             break
         before = backtests[:start].start_of_latest(math.ceil(test["error"].rows))
-        stretch = summarise(backtests[before:start], is_series)["error"]
-        ratio = stretch.value / agreed.value
-        if (
-            not 1 / _ratio_quantile(stretch, agreed, _WAS_BETTER)
-            <= ratio
-            <= _ratio_quantile(agreed, stretch, _WAS_WORSE)
-        ):
+        period = summarise(backtests[before:start], is_series)["error"]
+        ratio = period.value / agreed.value
+        lowest = 1 / _ratio_quantile(period, agreed, _WAS_BETTER)
+        if not lowest <= ratio <= _ratio_quantile(agreed, period, _WAS_WORSE):
             break
-        start, agreed = before, _pooled(agreed, stretch)
+        start, agreed = before, _pooled(agreed, period)
     if start == len(backtests):
         return test, 0
     earlier = summarise(backtests[start:], is_series)
@@ -132,7 +137,10 @@ def reference_of(test: Summary, backtests: RowErrors, is_series: bool) -> tuple[
 
 
 def judge(test: Mean, reference: Summary, new: RowErrors, is_series: bool) -> Judgement:
-    """Tests all the new rows, and the latest of them apart, since good months would hide a bad one."""
+    """Decides whether the model has decayed, is steady, or has too few new rows to tell.
+
+    It tests all the new rows, and the latest of them apart, since good months would hide a bad one.
+    """
     sizes, size = [len(new)], min(max(math.ceil(test.rows), _FEWEST_LATEST), _LATEST)
     while 2 * size <= len(new):
         sizes.insert(1, size)
@@ -165,8 +173,9 @@ def change_point(reference: Mean, new: RowErrors, preferred: Ints) -> int:
 
 
 def _rise(rows: int, test: Mean, reference: Summary, new: Summary, chance: float) -> Rise:
+    """Tests one set of new rows against the reference, at a false-alarm rate of `chance`."""
     error, usual = new["error"], reference["error"]
-    chances = _chances(reference, new, chance)
+    chances = _bonferroni_shares(reference, new, chance)
     signs = [sign for sign, share in chances.items() if _is_higher(sign, reference[sign], new[sign], share)]
     limit = _ratio_quantile(usual, error, chances["error"])
     return Rise(
@@ -179,13 +188,14 @@ def _rise(rows: int, test: Mean, reference: Summary, new: Summary, chance: float
     )
 
 
-def _chances(reference: Summary, new: Summary, chance: float) -> dict[Sign, float]:
+def _bonferroni_shares(reference: Summary, new: Summary, chance: float) -> dict[Sign, float]:
     """Each possible test's share of the false-alarm rate."""
     weights = {sign: _WEIGHTS[sign] for sign in new if sign in reference}
     return {sign: chance * weight / sum(weights.values()) for sign, weight in weights.items()}
 
 
 def _is_higher(sign: Sign, reference: Mean, new: Mean, chance: float) -> bool:
+    """Whether the new mean is above the reference's, by a one-sided test at the level `chance`."""
     if sign == "coverage":
         return _misses_more(reference, new, chance)
     return new.value / reference.value > _ratio_quantile(reference, new, chance)
@@ -196,7 +206,7 @@ def _is_steady(reference: Summary, new: Summary, chance: float) -> bool:
     detectable = min(
         _ratio_quantile(reference[sign], new[sign], share)
         * _ratio_quantile(new[sign], reference[sign], 1 - _POWER)
-        for sign, share in _chances(reference, new, chance).items()
+        for sign, share in _bonferroni_shares(reference, new, chance).items()
         if sign != "coverage"
     )
     usual, error = reference["error"], new["error"]
@@ -221,38 +231,26 @@ def _more_rows(rows: int, test: Mean, reference: Summary, new: Summary, chance: 
 
 def _ratio_quantile(reference: Mean, new: Mean, chance: float) -> float:
     """What the ratio of two means of one gamma distribution exceeds with this chance: a quantile of F."""
-    special = _special()
     variance, freedom = _common_variance(reference, new)
     if not freedom:
         return math.inf
     # The variance is an estimate, so the tail is moved out as far as Student's t lies beyond the normal.
-    tail = special.ndtr(special.stdtrit(freedom, chance))
-    shapes = 2 * reference.rows / variance, 2 * new.rows / variance
-    inverse = float(special.fdtri(*shapes, tail))
+    tail = normal_cdf(student_quantile(chance, freedom))
+    inverse = f_quantile(tail, 2 * reference.rows / variance, 2 * new.rows / variance)
     return 1 / inverse if inverse > 0 else math.inf
 
 
 def _misses_more(reference: Mean, new: Mean, chance: float) -> bool:
     """A one-sided G-test of two proportions, with Rao and Scott's correction for rows that miss together."""
-    special, both = _special(), (reference, new)
+    both = reference, new
     freedom = reference.freedom + new.freedom
     if new.value <= reference.value or not freedom:
         return False
     # A variance over that of independent rows is the design effect.
     effect = max([1.0, *(one.variance * one.value / (1 - one.value) for one in both if one.value < 1)])
     share = _pooled(reference, new).value
-    deviance = 2 * sum(
-        one.rows * (special.rel_entr(one.value, share) + special.rel_entr(1 - one.value, 1 - share))
-        for one in both
-    )
-    return bool(deviance / effect > special.stdtrit(freedom, chance) ** 2)
-
-
-def _special() -> Any:
-    """SciPy's distribution functions, loaded only when they are needed."""
-    from scipy import special
-
-    return special
+    deviance = 2 * sum(one.rows * bernoulli_divergence(one.value, share) for one in both)
+    return bool(deviance / effect > student_quantile(chance, freedom) ** 2)
 
 
 def _common_variance(reference: Mean, new: Mean) -> tuple[float, float]:
@@ -265,33 +263,29 @@ def _common_variance(reference: Mean, new: Mean) -> tuple[float, float]:
 
 
 def _pooled(first: Mean, second: Mean) -> Mean:
+    """The mean of both sets of rows, with their variances pooled by degrees of freedom."""
     rows, freedom = first.rows + second.rows, first.freedom + second.freedom
     value = (first.value * first.rows + second.value * second.rows) / rows
     variance = (first.variance * first.freedom + second.variance * second.freedom) / (freedom or 1)
     return Mean(value, rows, variance, freedom)
 
 
-def _mean(values: Floats, weights: Floats, clusters: Ints, is_series: bool) -> Mean:
+def _clustered_mean(values: Floats, weights: Floats, clusters: Ints, is_series: bool) -> Mean:
     """A weighted mean with its cluster-robust variance; in a series, by the method of batch means."""
     shares = weights / weights.sum()
-    mean, rows = float(np.average(values, weights=weights)), float(1 / np.square(shares).sum())
+    mean, rows = float(np.average(values, weights=weights)), effective_sample_size(shares)
     effects = _sums(pd.factorize(clusters)[0], shares * (values - mean) / (mean or 1))
     if len(effects) < 2:
         return Mean(mean, rows)
     inflation = 1.0
     if is_series:
-        effects = _uncorrelated(list(_batches(effects)))
+        effects = _uncorrelated_batches(effects)
         # What neighbouring batches still share, as a first-order autoregression would have it.
-        memory = min(max(_autocorrelation(effects), 0), _MOST_MEMORY)
-        inflation = (1 + memory) / (1 - memory)
+        correlation = min(max(autocorrelation(effects), 0), _MOST_AUTOCORRELATION)
+        inflation = (1 + correlation) / (1 - correlation)
     freedom = len(effects) - 1
     variance = inflation * np.square(effects).sum() * len(effects) / freedom
     return Mean(mean, rows, float(rows * variance), freedom)
-
-
-def _autocorrelation(effects: Floats) -> float:
-    """At lag 1, of values whose mean is 0."""
-    return float((effects[1:] * effects[:-1]).sum() / (np.square(effects).sum() or 1))
 
 
 def _batches(effects: Floats) -> Iterator[Floats]:
@@ -306,9 +300,10 @@ def _sums(codes: Ints, values: Floats) -> Floats:
     return np.asarray(np.bincount(codes, values), np.float64)
 
 
-def _uncorrelated(levels: Sequence[Floats]) -> Floats:
-    """Batches four times as long as the longest that follow their neighbours, or else the shortest."""
+def _uncorrelated_batches(effects: Floats) -> Floats:
+    """Sums over batches four times as long as the longest that are autocorrelated; else the effects."""
+    levels = list(_batches(effects))
     for level, sums in reversed(list(enumerate(levels))):
-        if _autocorrelation(sums) > _CORRELATED / math.sqrt(len(sums)):
+        if autocorrelation(sums) > _CORRELATED / math.sqrt(len(sums)):
             return levels[min(level + 2, len(levels) - 1)]
     return levels[0]

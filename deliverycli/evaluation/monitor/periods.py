@@ -27,7 +27,7 @@ class PeriodScores(Metrics):
 
 
 def periods_of(rows: Rows, time: str | None) -> Ints:
-    """Each row's period, from 0: days, weeks, months or longer, and without dates even stretches."""
+    """Each row's period, from 0: days, weeks, months or longer, and without dates equal parts."""
     if time is None or rows.frame[time].dtype.kind != "M":
         return stretches_of(rows, time)
     enough = max(1, len(rows) // FEWEST_SCORED)
@@ -45,6 +45,7 @@ def month_starts(times: "pd.Series[float]") -> Ints:
 
 
 def ends_of(frame: pd.DataFrame, time: str | None) -> tuple[str, str]:
+    """The first and last time as text, or the first and last row's number if there is no time."""
     if time is None:
         return f"row {frame.index[0] + 1:,}", f"row {frame.index[-1] + 1:,}"
     times, kind = numbers_of(frame[time]), "datetime" if frame[time].dtype.kind == "M" else "number"
@@ -54,6 +55,7 @@ def ends_of(frame: pd.DataFrame, time: str | None) -> tuple[str, str]:
 def score_period(
     protocol: Protocol, frame: pd.DataFrame, predicted: Floats, intervals: Intervals, fitted: Range
 ) -> PeriodScores:
+    """The metrics, coverage and count of out-of-range rows of one period."""
     observed, loss = numbers_of(frame[protocol.target]), Loss.of(protocol, frame)
     start, end = ends_of(frame, protocol.time)
     frame = frame.reset_index(drop=True)

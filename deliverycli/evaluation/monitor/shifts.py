@@ -1,18 +1,18 @@
-"""Which inputs are spread differently in new rows than in earlier ones."""
+"""Shift: which inputs have another distribution in new rows than in earlier ones."""
 
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from deliverycli.arrays import Floats, Ints
-from deliverycli.data.rows import band_of, numbers_of, spell
+from deliverycli.arrays import Ints
+from deliverycli.data.rows import numbers_of, spell
 from deliverycli.records import Record
+from deliverycli.stats import distribution_shift, quantile_bins, rank_biserial
 from deliverycli.wording import figure
 
 MISSING = "missing"
 
-_BANDS = 10
 _NOTABLE = 0.1  # of the rows; with many rows, far smaller shifts are beyond chance and of no use
 _SURE = 1.2  # about four standard deviations of a chance shift, in units of the root of 1/n + 1/m
 _SURE_RANKS = 3.5  # standard deviations of the Mann-Whitney statistic, which sees a move up or down sooner
@@ -31,7 +31,7 @@ class Shift(Record):
 
 
 def shifts(before: pd.DataFrame, after: pd.DataFrame, columns: list[str]) -> list[Shift]:
-    """The largest first."""
+    """The columns that shifted notably and beyond chance, the largest shift first."""
     found = (_shift(name, before[name], after[name]) for name in columns)
     return sorted(filter(None, found), key=lambda shift: -shift.moved)
 
@@ -39,16 +39,13 @@ def shifts(before: pd.DataFrame, after: pd.DataFrame, columns: list[str]) -> lis
 def _shift(name: str, before: "pd.Series[float]", after: "pd.Series[float]") -> Shift | None:
     is_number = before.dtype.kind in "fM"
     codes, labels = _bands(before, after) if is_number else _levels(before, after)
-    was, now, both = (
-        np.bincount(part, minlength=len(labels)) / len(part)
-        for part in (*np.split(codes, [len(before)]), codes)
-    )
+    old, new = np.split(codes, [len(before)])
     noise = np.sqrt(1 / len(before) + 1 / len(after))
-    by_chance = noise * np.sqrt(2 * both * (1 - both) / np.pi).sum()
-    moved = (np.abs(now - was).sum() - by_chance) / 2
-    lean = _rank_biserial(before, after) if is_number else 0.0
+    moved = distribution_shift(old, new, noise)
+    lean = _significant_lean(before, after) if is_number else 0.0
     if moved < max(_NOTABLE, _SURE * noise) and not lean:
         return None
+    was, now = (np.bincount(part, minlength=len(labels)) / len(part) for part in (old, new))
     most = int(np.argmax(now - was))
     shift = Shift(column=name, moved=max(moved, 0), values=labels[most], before=was[most], after=now[most])
     if not lean:
@@ -57,12 +54,12 @@ def _shift(name: str, before: "pd.Series[float]", after: "pd.Series[float]") -> 
     return shift.model_copy(update={"direction": "rose" if lean > 0 else "fell", "means": means})
 
 
-def _rank_biserial(before: "pd.Series[float]", after: "pd.Series[float]") -> float:
-    """How much more often a later value is above an earlier one than below; 0 unless notable and sure."""
-    old, new = np.sort(numbers_of(before.dropna())), np.sort(numbers_of(after.dropna()))
+def _significant_lean(before: "pd.Series[float]", after: "pd.Series[float]") -> float:
+    """The rank-biserial correlation, above 0 if values rose; 0 unless it is notable and beyond chance."""
+    old, new = numbers_of(before.dropna()), numbers_of(after.dropna())
     if not (len(old) and len(new)):
         return 0.0
-    lean = float((old.searchsorted(new) + old.searchsorted(new, side="right")).mean() / len(old) - 1)
+    lean = rank_biserial(old, new)
     by_chance = np.sqrt((1 / len(old) + 1 / len(new)) / 3)
     return lean if abs(lean) > max(2 * _NOTABLE, _SURE_RANKS * by_chance) else 0.0
 
@@ -72,20 +69,14 @@ def _spelled(mean: float, values: "pd.Series[float]") -> str:
 
 
 def _levels(before: "pd.Series[float]", after: "pd.Series[float]") -> tuple[Ints, list[str]]:
+    """The level code of each row of both samples, 0 if it is missing, and each code's label."""
     codes, levels = pd.factorize(pd.concat([before.astype(object), after.astype(object)]))
     return codes + 1, [MISSING, *map(str, levels)]
 
 
 def _bands(before: "pd.Series[float]", after: "pd.Series[float]") -> tuple[Ints, list[str]]:
-    """Of about equal size in all the rows. A value on an edge is in the lower band."""
+    """The decile of each row of both samples, 0 if it is missing, and each code's label."""
     values = np.append(numbers_of(before), numbers_of(after))
-    given: Floats = np.sort(values[~np.isnan(values)])
-    if not len(given):
-        return np.zeros(len(values), np.int64), [MISSING]
-    highs = np.unique(np.quantile(given, np.arange(1, _BANDS + 1) / _BANDS, method="lower"))
-    lows = given[np.append(0, given.searchsorted(highs[:-1], side="right"))]
-    kind = "datetime" if before.dtype.kind == "M" else "number"
-    labels = [
-        " to ".join(dict.fromkeys(spell(end, kind) for end in ends)) for ends in zip(lows, highs, strict=True)
-    ]
-    return np.where(np.isnan(values), 0, band_of(highs, values) + 1), [MISSING, *labels]
+    codes, kind = quantile_bins(values), "datetime" if before.dtype.kind == "M" else "number"
+    ends = pd.Series(values).groupby(codes).agg(["min", "max"]).dropna().to_numpy()
+    return codes, [MISSING, *(" to ".join(dict.fromkeys(spell(end, kind) for end in pair)) for pair in ends)]

@@ -26,6 +26,10 @@ def test_five_groups_get_students_interval_though_it_passes_the_worst_of_them():
     )
 
 
+def test_two_groups_get_the_whole_of_students_t_with_one_degree_of_freedom():
+    assert interval(np.array([99.0, 101]), "group") == pytest.approx((100 - 12.706, 100 + 12.706), abs=0.3)
+
+
 def test_blocks_that_follow_each_other_widen_it():
     errors = 10 + np.sin(np.arange(20) / 3)
     mixed = errors[np.argsort(errors)[np.r_[0:10, 19:9:-1].reshape(2, 10).T.ravel()]]
