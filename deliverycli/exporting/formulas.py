@@ -1,4 +1,7 @@
-"""A `formula` candidate's expression as a graph, with the gaps that `expressions.evaluate` gives."""
+"""A `formula` candidate's expression as a graph.
+
+Each function here mirrors the one of the same name in `expressions.evaluate` or `expressions.functions`.
+"""
 
 import ast
 import math
@@ -24,11 +27,13 @@ _ORDERS = {ast.Lt: "Less", ast.LtE: "LessOrEqual", ast.Gt: "Greater", ast.GtE: "
 
 
 def formula(text: str, graph: Graph, columns: dict[str, Value]) -> Tensor:
-    """A single number, if the formula names no column."""
+    """The formula's value; a scalar if it names no column. Mirrors `expressions.evaluate.evaluate`."""
     return _Translator(graph, columns).value(parse(text)).tensor
 
 
 class _Translator:
+    """Turns a parsed expression into nodes. Mirrors `expressions.evaluate._Evaluator`."""
+
     def __init__(self, graph: Graph, columns: dict[str, Value]) -> None:
         self.graph, self.columns = graph, columns
 
@@ -46,10 +51,10 @@ class _Translator:
                 return _arithmetic(self.value(left), sign, self.value(right))
             case ast.BoolOp(joint, operands):
                 truths = (self.value(operand).tensor for operand in operands)
-                return Value(reduce(_both if isinstance(joint, ast.And) else _either, truths))
+                return Value(reduce(_kleene_and if isinstance(joint, ast.And) else _kleene_or, truths))
             case ast.Compare(left, signs, others):
                 pairs = zip(signs, pairwise([left, *others]), strict=True)
-                return Value(reduce(_both, (self._compare(a, sign, b) for sign, (a, b) in pairs)))
+                return Value(reduce(_kleene_and, (self._compare(a, sign, b) for sign, (a, b) in pairs)))
             case ast.IfExp(condition, chosen, otherwise):
                 return _choose(self.value(condition), self.value(chosen), self.value(otherwise))
             case ast.Call(ast.Name(name), arguments):
@@ -58,15 +63,17 @@ class _Translator:
 
     def _compare(self, left: ast.expr, sign: ast.cmpop, right: ast.expr) -> Tensor:
         if isinstance(right, ast.List | ast.Tuple):
-            found = reduce(_either, (self._compare(left, ast.Eq(), item) for item in right.elts))
+            found = reduce(_kleene_or, (self._compare(left, ast.Eq(), item) for item in right.elts))
             return found if isinstance(sign, ast.In) else 1 - found
         subject, other = self.value(left), self.value(right)
-        subject, other = self._like(left, subject, other), self._like(right, other, subject)
+        subject, other = self._coerced(left, subject, other), self._coerced(right, other, subject)
         holds = subject.tensor.op(_ORDERS.get(type(sign), "Equal"), other.tensor).cast()
-        return (subject.gaps() | other.gaps()).choose(np.nan, 1 - holds if type(sign) is ast.NotEq else holds)
+        return (subject.is_missing() | other.is_missing()).choose(
+            np.nan, 1 - holds if type(sign) is ast.NotEq else holds
+        )
 
-    def _like(self, node: ast.expr, value: Value, other: Value) -> Value:
-        """A constant takes the type of what it is compared with."""
+    def _coerced(self, node: ast.expr, value: Value, other: Value) -> Value:
+        """The value, in the type of the `other` that it is compared with if it is a constant."""
         if not isinstance(node, ast.Constant):
             return value
         if other.type == "datetime":
@@ -86,12 +93,15 @@ def _arithmetic(left: Value, sign: ast.operator, right: Value) -> Value:
 
 def _choose(condition: Value, chosen: Value, otherwise: Value) -> Value:
     result = condition.tensor.equals(1).choose(chosen.tensor, otherwise.tensor)
-    return Value(condition.gaps().choose("" if chosen.type == "category" else np.nan, result), chosen.type)
+    return Value(
+        condition.is_missing().choose("" if chosen.type == "category" else np.nan, result), chosen.type
+    )
 
 
 def _call(name: str, arguments: list[Value]) -> Value:
+    """A call of one of the language's functions. Mirrors `expressions.functions.IMPLEMENTATIONS`."""
     if name == "missing":
-        return Value(arguments[0].gaps().cast())
+        return Value(arguments[0].is_missing().cast())
     if name == "combine":
         day, (time, type) = dates.date(arguments[0].tensor), arguments[1]
         since = dates.time_of_day(time) if type == "datetime" else (time * dates.HOUR).op("Round")
@@ -105,22 +115,22 @@ def _call(name: str, arguments: list[Value]) -> Value:
     return Value(result, "datetime" if FUNCTIONS[name].gives == "datetime" else "number")
 
 
-def _either(left: Tensor, right: Tensor) -> Tensor:
+def _kleene_or(left: Tensor, right: Tensor) -> Tensor:
     return (left.equals(1) | right.equals(1)).choose(1, left + right)
 
 
-def _both(left: Tensor, right: Tensor) -> Tensor:
+def _kleene_and(left: Tensor, right: Tensor) -> Tensor:
     return (left.equals(0) | right.equals(0)).choose(0, left * right)
 
 
-def _keeping_gaps(operator: str, *values: Tensor) -> Tensor:
-    """For the operators that may let a gap vanish."""
+def _propagating_nan(operator: str, *values: Tensor) -> Tensor:
+    """An operator's result, made NaN where any operand is, which ONNX does not promise."""
     unknown = reduce(or_, (value.op("IsNaN") for value in values))
     return unknown.choose(np.nan, values[0].op(operator, *values[1:]))
 
 
 def _remainder(left: Tensor, right: Tensor) -> Tensor:
-    """With the divisor's sign. For doubles, ONNX has only the one with the dividend's."""
+    """Python's `%`, which has the divisor's sign. For doubles, ONNX has only the dividend's."""
     rest = left.op("Mod", right, fmod=1)
     return (rest * right.op("Sign") < 0).choose(rest + right, rest)
 
@@ -131,20 +141,20 @@ def _round(values: Tensor, digits: Tensor | None = None) -> Tensor:
 
 
 def _log10(values: Tensor) -> Tensor:
-    """Exact at the powers of ten, as `floor(log10(x))` needs."""
+    """The logarithm to base 10, exact at the powers of ten, as `floor(log10(x))` needs."""
     logarithm = values.op("Log") / math.log(10)
     nearest = logarithm.op("Round")
     return values.graph.op("Pow", 10, nearest).equals(values).choose(nearest, logarithm)
 
 
 def _log1p(values: Tensor) -> Tensor:
-    """The ratio makes up for what `1 + values` rounds away."""
+    """`log(1 + values)`, corrected by a ratio for what the sum rounds away."""
     kept = (1 + values) - 1
     return kept.equals(0).choose(values, (1 + values).op("Log") * (values / kept))
 
 
 def _cos(angles: Tensor) -> Tensor:
-    """onnxruntime 1.23 has a sine of doubles, and no cosine."""
+    """The cosine by the half-angle formula: for doubles, onnxruntime 1.23 has only a sine."""
     sine = (angles / 2).op("Sin")
     return 1 - 2 * sine * sine
 
@@ -180,7 +190,7 @@ _BINARY: dict[type, Callable[[Tensor, Tensor], Tensor]] = {
     ast.Div: _operator("Div"),
     ast.FloorDiv: lambda left, right: ((left - _remainder(left, right)) / right).op("Round"),
     ast.Mod: _remainder,
-    ast.Pow: partial(_keeping_gaps, "Pow"),
+    ast.Pow: partial(_propagating_nan, "Pow"),
 }
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: _operator(name.title()) for name in ("log", "exp", "sqrt", "abs", "floor", "ceil", "sin")},
@@ -190,9 +200,9 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "log10": _log10,
     "log1p": _log1p,
     "round": _round,
-    "min": partial(_keeping_gaps, "Min"),
-    "max": partial(_keeping_gaps, "Max"),
-    "clip": lambda values, low, high: _keeping_gaps("Min", _keeping_gaps("Max", values, low), high),
+    "min": partial(_propagating_nan, "Min"),
+    "max": partial(_propagating_nan, "Max"),
+    "clip": lambda values, low, high: _propagating_nan("Min", _propagating_nan("Max", values, low), high),
     "fill": Tensor.filled,
     "haversine": _haversine,
     "date": dates.date,

@@ -12,18 +12,22 @@ from deliverycli.arrays import Floats
 
 ML = "ai.onnx.ml"
 ROWS = "rows"  # the name of the first dimension
-DOUBLE, SINGLE, WHOLE, STRING = TensorProto.DOUBLE, TensorProto.FLOAT, TensorProto.INT64, TensorProto.STRING
+DOUBLE = TensorProto.DOUBLE
+SINGLE = TensorProto.FLOAT
+WHOLE = TensorProto.INT64
+STRING = TensorProto.STRING
 
 
 class Graph:
+    """The nodes and constants of a graph in the making, under names that avoid the `taken` ones."""
+
     def __init__(self, taken: Collection[str]) -> None:
-        """No name that it makes is among the `taken`."""
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
         self._names = (name for number in count() if (name := f"t{number}") not in taken)
 
     def op(self, operator: str, *operands: Any, domain: str = "", **attributes: Any) -> "Tensor":
-        """Arrays among the operands and the attributes are stored with their own types."""
+        """Add an operator's node, and return its output. Arrays among the arguments keep their own types."""
         inputs, name = [self.tensor(operand).name for operand in operands], next(self._names)
         stored = {
             key: numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
@@ -33,6 +37,7 @@ class Graph:
         return Tensor(self, name)
 
     def tensor(self, value: Any) -> "Tensor":
+        """The value if it is a tensor, and else a new constant that holds it."""
         if isinstance(value, Tensor):
             return value
         array = np.array(value, np.float64) if isinstance(value, int | float) else np.asarray(value)
@@ -40,7 +45,7 @@ class Graph:
         return Tensor(self, self.constants[-1].name)
 
     def stack(self, columns: Sequence["Tensor"]) -> "Tensor":
-        """Of shape (rows, columns)."""
+        """The columns side by side, of shape (rows, columns)."""
         return self.op("Concat", *(column.as_column() for column in columns), axis=1)
 
     def sum_over(self, start: "Tensor", term: Callable[..., "Tensor"], *arrays: Floats) -> "Tensor":
@@ -66,6 +71,8 @@ def _binary(operator: str, is_reflected: bool = False) -> Callable[["Tensor", An
 
 @dataclass(frozen=True, eq=False)
 class Tensor:
+    """A value in a graph. Python's operators on it add nodes."""
+
     graph: Graph
     name: str
 
@@ -86,13 +93,15 @@ class Tensor:
         return self.op("Cast", to=to)
 
     def choose(self, chosen: Any, otherwise: Any) -> "Tensor":
+        """`np.where(self, chosen, otherwise)`."""
         return self.op("Where", chosen, otherwise)
 
     def filled(self, filling: Any) -> "Tensor":
+        """The values, with `filling` in place of NaN."""
         return self.op("IsNaN").choose(filling, self)
 
     def finite(self) -> "Tensor":
-        """With a gap in place of infinity."""
+        """The values, with NaN in place of infinity."""
         return self.op("IsInf").choose(np.nan, self)
 
     def as_column(self) -> "Tensor":
@@ -102,11 +111,11 @@ class Tensor:
         return self.op("ReduceSum", [1], keepdims=0)
 
     def pick(self, table: Any) -> "Tensor":
-        """The table's entry, or row, at each of these places."""
+        """`table[self]`."""
         return self.graph.op("Gather", table, self)
 
     def place_in(self, keys: Any) -> "Tensor":
-        """Each value's place among the keys, or else their number. Keys of text come as a list."""
+        """Each value's position among `keys`, or `len(keys)` if it is absent. Keys of text come as a list."""
         if not len(keys):
             return self.op("Shape").op("ConstantOfShape", value=np.zeros(1, np.int64))
         # The attribute for a list of numbers holds singles.

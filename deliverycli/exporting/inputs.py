@@ -1,7 +1,7 @@
 """The graph's inputs, what the caller must do to them, and the model columns that they give.
 
 Each input holds one value for each row. A number is a double, a date is a double of seconds since 1970, and
-NaN is their gap. A category is a string, and the empty one is its gap.
+either is NaN where it is missing. A category is a string, which is empty where it is missing.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -29,13 +29,14 @@ class Value(NamedTuple):
     tensor: Tensor
     type: InputType = "number"
 
-    def gaps(self) -> Tensor:
+    def is_missing(self) -> Tensor:
         return self.tensor.equals("") if self.type == "category" else self.tensor.op("IsNaN")
 
 
 class Inputs:
+    """A new graph, with one input for each column of some typed rows."""
+
     def __init__(self, frame: pd.DataFrame) -> None:
-        """One input for each column of these typed rows."""
         self.types = {str(name): _type_of(values) for name, values in frame.items()}
         self.names = {column: _free_name(column, self.types) for column in self.types}
         self.graph = Graph(self.names.values())
@@ -43,6 +44,7 @@ class Inputs:
         self._made: dict[Numeric | Leveled, Tensor] = {}
 
     def declared(self) -> list[ValueInfoProto]:
+        """The inputs' names, types and shapes, as ONNX declares them."""
         return [
             helper.make_tensor_value_info(
                 self.names[column], STRING if type == "category" else DOUBLE, [ROWS]
@@ -55,18 +57,19 @@ class Inputs:
         return {name: _fed(frame[column]) for column, name in self.names.items()}
 
     def for_each_row(self, value: Any) -> Tensor:
+        """A single value, repeated for each row."""
         return self.graph.op("Expand", value, next(iter(self.values.values())).tensor.op("Shape"))
 
     def model_columns(self, encoding: Encoding) -> list[Tensor]:
-        """Doubles, except that a level's position is a whole number."""
+        """The model columns, with levels as integers. Mirrors `models.encoding.EncodedFrame.matrix`."""
         for entry in encoding.inputs:
             if entry not in self._made:
                 self._made[entry] = self._encoded(entry)
-        indicators = [self.values[column].gaps().cast() for column in encoding.indicators]
+        indicators = [self.values[column].is_missing().cast() for column in encoding.indicators]
         return [*(self._made[entry] for entry in encoding.inputs), *indicators]
 
     def place_among(self, column: str, levels: Sequence[str | None]) -> Tensor:
-        """None is a gap, and any other level comes one past the end."""
+        """Each value's position in `levels`, or one past the end. Mirrors `models.encoding.Leveled`."""
         values, type = self.values[column]
         if type == "category":
             return values.place_in([level or "" for level in levels])
@@ -81,6 +84,7 @@ class Inputs:
         return Value(given.finite() if type == "number" else given, type)
 
     def _encoded(self, entry: Numeric | Leveled) -> Tensor:
+        """One model column. For a number or a date's part, it mirrors `models.encoding.Numeric`."""
         if isinstance(entry, Leveled):
             return self.place_among(entry.column, entry.levels)
         values = self.values[entry.column].tensor
@@ -92,7 +96,7 @@ def _type_of(values: "pd.Series[Any]") -> InputType:
 
 
 def _free_name(column: str, columns: Collection[str]) -> str:
-    """A graph may use a name only once, and a table of prices may well have a column `low`."""
+    """The column's name in the graph, which must differ from the outputs': prices may well have a `low`."""
     name = column
     while name in OUTPUTS or (name != column and name in columns):
         name += "_input"
@@ -106,29 +110,33 @@ def _fed(values: "pd.Series[Any]") -> Any:
 
 
 def describe(recipe: Recipe, inputs: Inputs) -> tuple[OnnxInput, ...]:
+    """Each input, with what the caller must do to its values."""
     return tuple(
         OnnxInput(
-            name=name, column=column, type=inputs.types[column], caller=(*_duties(recipe, inputs, column),)
+            name=name,
+            column=column,
+            type=inputs.types[column],
+            caller=(*_caller_duties(recipe, inputs, column),),
         )
         for column, name in inputs.names.items()
     )
 
 
-def _duties(recipe: Recipe, inputs: Inputs, name: str) -> Iterator[str]:
+def _caller_duties(recipe: Recipe, inputs: Inputs, name: str) -> Iterator[str]:
     column = recipe.columns[name]
     if inputs.names[name] != name:
         yield f"Give it the column {name}, whose name an output has."
     if column.formula:
         yield f"Compute it as {_derivation(column)}."
-    if gaps := _gaps(recipe, column):
-        yield f"Give a missing value for {gaps}."
+    if cases := _missing_cases(recipe, column):
+        yield f"Give a missing value for {cases}."
     for source in _sources(recipe, column):
         if source not in inputs.names:
             used = recipe.columns[source]
             if used.formula:
                 yield f"{source} is {_derivation(used)}."
-            if gaps := _gaps(recipe, used):
-                yield f"{source} is missing where it is {gaps}."
+            if cases := _missing_cases(recipe, used):
+                yield f"{source} is missing where it is {cases}."
     if column.type == "boolean":
         yield "Give 1 for true and 0 for false."
     if column.timezone not in (None, "UTC"):
@@ -136,12 +144,13 @@ def _duties(recipe: Recipe, inputs: Inputs, name: str) -> Iterator[str]:
 
 
 def _sources(recipe: Recipe, column: Column) -> list[str]:
-    """All that it is derived from, directly or not."""
+    """The columns that this one is derived from, directly or not."""
     found = [[name, *_sources(recipe, recipe.columns[name])] for name in column.uses]
     return list(dict.fromkeys(name for names in found for name in names))
 
 
 def _derivation(column: Column) -> str:
+    """A derived column's formula and timeline, in words."""
     words = [column.formula or ""]
     if timeline := column.timeline:
         words.append(f"looking back along {timeline.time}")
@@ -152,9 +161,10 @@ def _derivation(column: Column) -> str:
     return ", ".join(words)
 
 
-def _gaps(recipe: Recipe, column: Column) -> str:
-    marks = column.missing if column.formula else (*recipe.reading.missing, *column.missing)
-    cases = [repr(mark) for mark in dict.fromkeys(marks) if mark]
+def _missing_cases(recipe: Recipe, column: Column) -> str:
+    """The missing codes and out-of-range values that make a column missing, in words; "" if none."""
+    codes = column.missing if column.formula else (*recipe.reading.missing, *column.missing)
+    cases = [repr(code) for code in dict.fromkeys(codes) if code]
     if column.range and column.invalid == "missing":
         ends = zip(("below", "above"), column.range, strict=True)
         cases += [f"a value {side} {end:.15g}" for side, end in ends if end is not None]

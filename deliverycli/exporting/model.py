@@ -1,4 +1,7 @@
-"""The frozen model as the bytes of an ONNX file, checked against our own predictions."""
+"""The frozen model as the bytes of an ONNX file, checked against our own predictions.
+
+`onnx_bytes` comes first, then the graph of the prediction intervals, and then the check.
+"""
 
 import json
 from typing import Any
@@ -19,72 +22,21 @@ from deliverycli.exporting.predictors import predicted
 from deliverycli.models.frozen import Frozen, Recipe
 from deliverycli.wording import count
 
-
-def bounds(intervals: Intervals, predicted: Tensor, inputs: Inputs) -> tuple[Tensor, Tensor]:
-    if not intervals.half_widths:
-        return inputs.for_each_row(np.nan), inputs.for_each_row(np.nan)
-    half = _half_widths(intervals, predicted)
-    for factor in intervals.factors:
-        half *= _cells(factor, inputs).pick(np.array(factor.values))
-    if intervals.distance:
-        half *= _remoteness(intervals.distance, inputs).op("Pow", intervals.distance.power)
-    if intervals.growth:
-        half *= _growth(intervals.growth, inputs)
-    low, high = predicted - half * (1 - intervals.shift), predicted + half * (1 + intervals.shift)
-    if intervals.never_negative:
-        low = low.at_least(predicted.at_most(0))
-    if intervals.floor is not None:
-        low, high = low.at_least(intervals.floor), high.at_least(intervals.floor)
-    return low, high
-
-
-def _half_widths(intervals: Intervals, predicted: Tensor) -> Tensor:
-    """A broken line, whose first and last stretch go on without end."""
-    knots = np.array(intervals.predictions)
-    reach = np.ptp(knots) or max(abs(knots[0]), 1)
-    at = np.concatenate([[knots[0] - reach], knots, [knots[-1] + reach]])
-    widths = width_at(knots, np.array(intervals.half_widths), at)
-    stretch = _count_below(knots, predicted)
-    slopes = np.diff(widths) / np.diff(at)
-    return stretch.pick(widths[:-1]) + (predicted - stretch.pick(at[:-1])) * stretch.pick(slopes)
-
-
-def _cells(factor: Factor, inputs: Inputs) -> Tensor:
-    value = inputs.values[factor.column]
-    if factor.levels is None:
-        cells = _count_below(np.array(factor.edges), value.tensor)
-    else:
-        cells = inputs.place_among(factor.column, factor.levels)
-    return value.gaps().choose(np.int64(len(factor.values) - 1), cells)
-
-
-def _remoteness(distance: Distance, inputs: Inputs) -> Tensor:
-    numbers = inputs.graph.stack([inputs.values[column].tensor for column in distance.columns])
-    steps = ((numbers - np.array(distance.centres)) / np.array(distance.spreads)).filled(0)
-    return 1 + (steps * steps).at_most(FARTHEST**2).row_sums()
-
-
-def _growth(growth: Growth, inputs: Inputs) -> Tensor:
-    times = inputs.values[growth.column].tensor if growth.column in inputs.values else None
-    lead = inputs.graph.tensor(growth.usual_lead)
-    if times:
-        lead = times.op("IsNaN").choose(lead, (times - growth.origin).at_least(0))
-    return (1 + growth.rate * lead).op("Sqrt")
-
-
-def _count_below(edges: np.ndarray, values: Tensor) -> Tensor:
-    return (values.as_column() > np.append(edges, np.inf)).cast(WHOLE).row_sums()
-
-
 PRODUCER = "deliverycli"
-
-# Those of ONNX 1.16, the first whose trees take and give doubles.
-_IR_VERSION, _OPSETS = 10, {"": 21, ML: 5}
+_IR_VERSION = 10  # that of ONNX 1.16, the first whose trees take and give doubles
+_OPSETS = {"": 21, ML: 5}  # likewise
 _LARGEST_GRAPH = 2e9  # in bytes, a little less than protobuf can hold
+
+_TRIAL_ROWS = 2_000  # most real rows on which the graph is checked, and about as many altered ones
+_ROWS_FOR_EACH_ODDITY = 8
+_TOLERANCE = 1e-4  # of the target's spread; a network's single precision leaves about a hundredth of this
+_ROUNDING = 1e-12  # of the value itself, for a target that hardly varies
+_UNSEEN = "a level that no row had"
+_ONLY_ERRORS = 3  # onnxruntime's log level
 
 
 def input_columns(recipe: Recipe) -> list[str]:
-    """Every feature, so that the caller's code outlasts a change of winner, and whatever else is read."""
+    """The graph's inputs: every feature, so that a caller outlasts a new winner, and all else it reads."""
     intervals = recipe.intervals
     used = {*recipe.model.encoding.sources, *(factor.column for factor in intervals.factors)}
     if intervals.distance:
@@ -101,10 +53,13 @@ def input_columns(recipe: Recipe) -> list[str]:
 
 
 def onnx_bytes(frozen: Frozen, inputs: Inputs, digest: str) -> bytes:
-    """`digest` names the step that wrote it, so that a reviewer can tell which model the file came from."""
+    """The serialised graph, with its metadata. Mirrors `models.frozen.Frozen.outputs`, without the flags.
+
+    `digest` names the step that froze the model, so that a reviewer can tell which one the file came from.
+    """
     recipe, graph, prediction = frozen.recipe, inputs.graph, predicted(frozen.model, inputs)
     for name, values in zip(
-        OUTPUTS, (prediction, *bounds(recipe.intervals, prediction, inputs)), strict=True
+        OUTPUTS, (prediction, *_bounds(recipe.intervals, prediction, inputs)), strict=True
     ):
         graph.nodes.append(helper.make_node("Identity", [values.name], [name]))
     size = sum(node.ByteSize() for node in graph.nodes) + sum(array.ByteSize() for array in graph.constants)
@@ -138,29 +93,83 @@ def onnx_bytes(frozen: Frozen, inputs: Inputs, digest: str) -> bytes:
     return content
 
 
+def _bounds(intervals: Intervals, predicted: Tensor, inputs: Inputs) -> tuple[Tensor, Tensor]:
+    """The low and high ends of each prediction interval. Mirrors `evaluation.intervals.conformal.bounds`."""
+    if not intervals.half_widths:
+        return inputs.for_each_row(np.nan), inputs.for_each_row(np.nan)
+    half = _half_widths(intervals, predicted)
+    for factor in intervals.factors:
+        half *= _cells(factor, inputs).pick(np.array(factor.values))
+    if intervals.distance:
+        half *= _remoteness(intervals.distance, inputs).op("Pow", intervals.distance.power)
+    if intervals.growth:
+        half *= _growth(intervals.growth, inputs)
+    low, high = predicted - half * (1 - intervals.shift), predicted + half * (1 + intervals.shift)
+    if intervals.never_negative:
+        low = low.at_least(predicted.at_most(0))
+    if intervals.floor is not None:
+        low, high = low.at_least(intervals.floor), high.at_least(intervals.floor)
+    return low, high
+
+
+def _half_widths(intervals: Intervals, predicted: Tensor) -> Tensor:
+    """The piecewise linear half-width at each prediction. Mirrors `evaluation.intervals.scale.width_at`."""
+    knots = np.array(intervals.predictions)
+    reach = np.ptp(knots) or max(abs(knots[0]), 1)
+    at = np.concatenate([[knots[0] - reach], knots, [knots[-1] + reach]])
+    widths = width_at(knots, np.array(intervals.half_widths), at)
+    segment = _count_below(knots, predicted)
+    slopes = np.diff(widths) / np.diff(at)
+    return segment.pick(widths[:-1]) + (predicted - segment.pick(at[:-1])) * segment.pick(slopes)
+
+
+def _cells(factor: Factor, inputs: Inputs) -> Tensor:
+    """Each row's place among a factor's values. Mirrors `evaluation.intervals.scale.cells_of`."""
+    value = inputs.values[factor.column]
+    if factor.levels is None:
+        cells = _count_below(np.array(factor.edges), value.tensor)
+    else:
+        cells = inputs.place_among(factor.column, factor.levels)
+    return value.is_missing().choose(np.int64(len(factor.values) - 1), cells)
+
+
+def _remoteness(distance: Distance, inputs: Inputs) -> Tensor:
+    """One plus the squared distance from the centre. Mirrors `evaluation.intervals.scale.remoteness`."""
+    numbers = inputs.graph.stack([inputs.values[column].tensor for column in distance.columns])
+    steps = ((numbers - np.array(distance.centres)) / np.array(distance.spreads)).filled(0)
+    return 1 + (steps * steps).at_most(FARTHEST**2).row_sums()
+
+
+def _growth(growth: Growth, inputs: Inputs) -> Tensor:
+    """The factor by which intervals widen with time. Mirrors `evaluation.intervals.scale.growth_at`."""
+    times = inputs.values[growth.column].tensor if growth.column in inputs.values else None
+    lead = inputs.graph.tensor(growth.usual_lead)
+    if times:
+        lead = times.op("IsNaN").choose(lead, (times - growth.origin).at_least(0))
+    return (1 + growth.rate * lead).op("Sqrt")
+
+
+def _count_below(edges: np.ndarray, values: Tensor) -> Tensor:
+    """How many of `edges` are below each value, as `np.searchsorted` gives."""
+    return (values.as_column() > np.append(edges, np.inf)).cast(WHOLE).row_sums()
+
+
 def is_export(start: bytes) -> bool:
-    """Whether a file that starts so is one of these."""
+    """Whether a file that starts with these bytes was written by `onnx_bytes`."""
     return start.startswith(
         onnx.ModelProto(ir_version=_IR_VERSION, producer_name=PRODUCER).SerializeToString()
     )
 
 
-_REAL_ROWS, _ROWS_FOR_EACH_ODDITY, _ODD_ROWS = 2_000, 8, 2_000
-_TOLERANCE = 1e-4  # of the target's spread; a network's single precision leaves about a hundredth of this
-_ROUNDING = 1e-12  # of the value itself, for a target that hardly varies
-_UNSEEN = "a level that no row had"
-_ONLY_ERRORS = 3  # onnxruntime's log level
-
-
 def trial_rows(development: pd.DataFrame, inputs: Inputs) -> pd.DataFrame:
-    """A sample of the rows; then some with a gap or an unseen value in one input, and in all at once."""
+    """Rows to check the graph on: a sample, then some with a missing or unseen value in one input or all."""
     generator = np.random.default_rng(0)
-    oddities = [{name: _gap(type)} for name, type in inputs.types.items()]
+    oddities = [{name: _missing(type)} for name, type in inputs.types.items()]
     oddities += [{name: _unseen(development[name], type)} for name, type in inputs.types.items()]
     halves = oddities[: len(inputs.types)], oddities[len(inputs.types) :]
     oddities += [{name: value for oddity in half for name, value in oddity.items()} for half in halves]
-    each = int(np.clip(_ODD_ROWS // len(oddities), 1, _ROWS_FOR_EACH_ODDITY))
-    real = generator.permutation(len(development))[:_REAL_ROWS]
+    each = int(np.clip(_TRIAL_ROWS // len(oddities), 1, _ROWS_FOR_EACH_ODDITY))
+    real = generator.permutation(len(development))[:_TRIAL_ROWS]
     rows = development.iloc[np.append(real, generator.choice(real, each * len(oddities)))]
     columns = {str(name): np.array(values) for name, values in rows.items()}
     for number, oddity in enumerate(oddities):
@@ -172,7 +181,10 @@ def trial_rows(development: pd.DataFrame, inputs: Inputs) -> pd.DataFrame:
 def largest_difference(
     content: bytes, frozen: Frozen, inputs: Inputs, rows: pd.DataFrame, observed: Floats, jobs: int
 ) -> float:
-    """Raises if it is more than rounding explains, for a target whose values are `observed`."""
+    """The largest difference between onnxruntime's outputs and ours on `rows`.
+
+    Raises if it is more than rounding explains, for a target whose values are `observed`.
+    """
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = jobs, _ONLY_ERRORS
     session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
@@ -194,7 +206,7 @@ def largest_difference(
     return float(differences.max())
 
 
-def _gap(type: str) -> Any:
+def _missing(type: str) -> Any:
     return np.datetime64("NaT", "us") if type == "datetime" else np.nan
 
 

@@ -1,8 +1,4 @@
-"""A predictor of any built-in kind as a graph.
-
-A split by subset becomes a threshold on a 0/1 column of its own. The operator has a test of membership, but
-onnxruntime unfolds it into one test for each member, and large subsets then make loading very slow.
-"""
+"""A predictor of any built-in kind as a graph: `predicted`, and then one function for each of `_KINDS`."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,31 +11,131 @@ from deliverycli.errors import CandidateError
 from deliverycli.exporting.formulas import formula
 from deliverycli.exporting.graph import ML, SINGLE, Tensor
 from deliverycli.exporting.inputs import Inputs, Value
-from deliverycli.models.blend.predictor import limits_for
-from deliverycli.models.dense.kernel import KernelModel, decay
-from deliverycli.models.dense.network import LAYERS, NetworkModel
-from deliverycli.models.dense.scaling import BOUND, Scaling
-from deliverycli.models.encoding import Numeric
-from deliverycli.models.kinds import LARGEST, Description, Predictor
 from deliverycli.models.trees.coding import Coding
 from deliverycli.models.trees.ensemble import Trees
 from deliverycli.models.trees.nodes import BY_CUT, BY_SUBSET, LEAF, NodeTable
+from deliverycli.models.blend.predictor import limits_for
+from deliverycli.models.dense.kernel import exp_minus
+from deliverycli.models.dense.network import LAYERS
+from deliverycli.models.dense.scaling import BOUND, Scaling
+from deliverycli.models.encoding import Numeric
+from deliverycli.models.kinds import LARGEST, Description, Predictor
 from deliverycli.wording import listing
 
 _POINTS_AT_ONCE = 128  # fitted rows, which bounds a large batch's memory
+_SUBSETS_AT_ONCE = 256  # about so many 0/1 columns go to one operator, for the same reason
+_AT_OR_BELOW = 0  # the tree operator's BRANCH_LEQ
+_SUM = 1  # and its SUM
 
 
-def kernel(model: KernelModel, columns: list[Tensor], zeros: Tensor) -> Tensor:
+def refuse_unless_exportable(description: Description) -> None:
+    """Refuse an estimator, or a model that reads text."""
+    name, texts = description.candidate.name, [text.column for text in description.encoding.texts]
+    if description.candidate.model not in _KINDS:
+        raise CandidateError(
+            f"candidate {name!r} is an estimator, whose code cannot be exported to ONNX.",
+            "Use its own library's converter, or freeze a built-in model such as auto.",
+        )
+    if texts:
+        raise CandidateError(
+            f"candidate {name!r} reads the text in {listing(map(repr, texts))}, "
+            "and ONNX has no operator that takes words apart into letters.",
+            "Leave the text out of the candidate's features, or give it type: category, and freeze again.",
+        )
+
+
+def predicted(predictor: Predictor, inputs: Inputs) -> Tensor:
+    """The prediction in the target's unit. Mirrors `models.kinds.Predictor.predict_encoded`."""
+    refuse_unless_exportable(predictor.description)
+    candidate, floor = predictor.candidate, predictor.floor
+    values, is_log = _KINDS[candidate.model](predictor, inputs), candidate.transform == "log"
+    if is_log:
+        values = values.op("Exp")
+    if candidate.offset:
+        offsets, fill = inputs.values[candidate.offset].tensor, _fills(predictor)[candidate.offset]
+        values = values * (offsets > 0).choose(offsets, fill) if is_log else values + offsets.filled(fill)
+    if is_log:
+        values = values.at_most(LARGEST)
+    return values if floor is None else (values < floor).choose(floor, values)
+
+
+def _fills(predictor: Predictor) -> dict[str, float]:
+    """What stands in for a missing value in each numeric input."""
+    entries = predictor.encoding.inputs
+    return {entry.column: entry.fill for entry in entries if isinstance(entry, Numeric) and not entry.part}
+
+
+def _median(predictor: Predictor, inputs: Inputs) -> Tensor:
+    """The median of each row's combination of levels. Mirrors `models.median.Medians.predict`."""
+    model, encoding = predictor.model, predictor.encoding
+    if not model.combinations.size:
+        return inputs.for_each_row(model.medians[-1])
+    # Combinations are numbered again after each column, so that their numbers cannot overflow.
+    asked, known = inputs.for_each_row(np.int64(0)), np.zeros(len(model.combinations), np.int64)
+    columns = zip(inputs.model_columns(encoding), model.combinations.T, encoding.levels, strict=True)
+    for column, positions, levels in columns:
+        keys, known = np.unique(known * levels + positions.astype(np.int64), return_inverse=True)
+        asked = (asked * levels + column).place_in(keys)
+    return asked.pick(np.append(model.medians[np.argsort(known)], model.medians[-1]))
+
+
+def _formula(predictor: Predictor, inputs: Inputs) -> Tensor:
+    """The formula, else with missing inputs filled, else the median. Mirrors `models.kinds._FormulaKind`."""
+    filled = {
+        name: Value(inputs.values[name].tensor.filled(fill)) for name, fill in _fills(predictor).items()
+    }
+    rule, with_fills = (
+        formula(predictor.candidate.formula, inputs.graph, columns)
+        for columns in (inputs.values, inputs.values | filled)
+    )
+    return inputs.for_each_row(rule.filled(with_fills).filled(predictor.model.medians[-1]))
+
+
+def _ridge(predictor: Predictor, inputs: Inputs) -> Tensor:
+    """The linear prediction. Mirrors `models.ridge.Linear.predict`."""
+    model, columns = predictor.model, inputs.model_columns(predictor.encoding)
+    total, weights = inputs.for_each_row(model.intercept), model.weights
+    for column, levels, centre in zip(columns, model.levels, model.centres, strict=True):
+        own, weights = np.split(weights, [max(levels, 1)])
+        total += column.pick(own) if levels else (column - centre) * own[0]
+    return total
+
+
+def _forest(predictor: Predictor, inputs: Inputs) -> Tensor:
+    return _trees(predictor.model, inputs.model_columns(predictor.encoding))
+
+
+def _boosting(predictor: Predictor, inputs: Inputs) -> Tensor:
+    """Boosted trees, added to any `start` model. Mirrors `models.trees.start.Corrected.predict`."""
+    model, columns = predictor.model, inputs.model_columns(predictor.encoding)
+    if not predictor.candidate.start:
+        return _trees(model, columns)
+    first = _KINDS[predictor.candidate.start](replace(predictor, model=model.first), inputs)
+    return first * model.trust + _trees(model.trees, columns)
+
+
+def _blend(predictor: Predictor, inputs: Inputs) -> Tensor:
+    """The weighted sum of the parts, each within limits. Mirrors `models.blend.predictor.Blended.predict`."""
+    model, total = predictor.model, inputs.for_each_row(0)
+    for part, weight in zip(model.parts, model.weights, strict=True):
+        low, high = limits_for(part, model.limits)
+        total += predicted(part, inputs).at_least(low).at_most(high) * weight
+    return total
+
+
+def _kernel(predictor: Predictor, inputs: Inputs) -> Tensor:
+    """The Gaussian process's posterior mean. Mirrors `models.dense.kernel.KernelModel.predict`."""
+    model, zeros = predictor.model, inputs.for_each_row(0)
     a, b, c = model.shape
     if not model.metric.size:
         return zeros + (model.offset + a * model.coefficients.sum())
-    points = _signals(model.scaling, columns, zeros) @ model.metric
+    points = _signals(model.scaling, inputs.model_columns(predictor.encoding), zeros) @ model.metric
     lengths = (points * points).row_sums().as_column()
 
     def gains(doubled: Tensor, fitted_lengths: Tensor, coefficients: Tensor) -> Tensor:
         r = (fitted_lengths + lengths - points @ doubled).at_least(0).at_most(1e4).op("Sqrt")
         # The coefficients can be huge, and cancel only with the very exponential that they were fitted to.
-        return (decay(r) * (a + r * (b + r * c)) * coefficients).row_sums()
+        return (exp_minus(r) * (a + r * (b + r * c)) * coefficients).row_sums()
 
     spare = -len(model.points) % _POINTS_AT_ONCE
     fitted = np.pad(model.points, ((0, spare), (0, 0))).reshape(-1, _POINTS_AT_ONCE, model.points.shape[1])
@@ -48,9 +144,11 @@ def kernel(model: KernelModel, columns: list[Tensor], zeros: Tensor) -> Tensor:
     return zeros.graph.sum_over(zeros + model.offset, gains, *arrays)
 
 
-def network(model: NetworkModel, columns: list[Tensor], zeros: Tensor) -> Tensor:
-    """In single precision, as it was fitted, but only once the signals are centred and scaled."""
-    signals, total = _signals(model.scaling, columns, zeros).cast(SINGLE), zeros + model.offsets.sum()
+def _network(predictor: Predictor, inputs: Inputs) -> Tensor:
+    """The members' mean, in single precision. Mirrors `models.dense.network.NetworkModel.predict`."""
+    model, zeros = predictor.model, inputs.for_each_row(0)
+    signals = _signals(model.scaling, inputs.model_columns(predictor.encoding), zeros).cast(SINGLE)
+    total = zeros + model.offsets.sum()
     half, one, two = np.array([0.5, 1, 2], np.float32)
     for member in model.weights:
         tops = len(model.scaling) + member.shape[1] * np.arange(LAYERS)
@@ -64,6 +162,7 @@ def network(model: NetworkModel, columns: list[Tensor], zeros: Tensor) -> Tensor
 
 
 def _signals(scaling: Scaling, columns: list[Tensor], zeros: Tensor) -> Tensor:
+    """The signals, of shape (rows, signals). Mirrors `models.dense.scaling.Scaling.apply`."""
     matrix = zeros.graph.stack([column.cast() for column in columns] or [zeros])
     values = matrix.op("Gather", scaling.columns, axis=1)
     far = ((values - scaling.centres) * scaling.scales).at_least(-1e100).at_most(1e100)
@@ -72,25 +171,23 @@ def _signals(scaling: Scaling, columns: list[Tensor], zeros: Tensor) -> Tensor:
     return is_level.choose(values.equals(scaling.centres).cast(), far / (1 + share * share).op("Sqrt"))
 
 
-_SUBSETS_AT_ONCE = 256  # about so many 0/1 columns go to one operator, which bounds a large batch's memory
-_AT_OR_BELOW, _SUM = 0, 1  # the operator's BRANCH_LEQ and SUM
-
-
-def trees(model: Trees, columns: list[Tensor]) -> Tensor:
+def _trees(model: Trees, columns: list[Tensor]) -> Tensor:
+    """The mean or the sum of the trees' leaves. Mirrors `models.trees.ensemble.Trees.predict`."""
     coding, table = model.coding, model.table
     level_codes = np.split(coding.level_codes.astype(np.int64), np.cumsum(coding.levels)[:-1])
     coded = [c.pick(codes) if len(codes) else c for c, codes in zip(columns, level_codes, strict=True)]
     matrix = coded[0].graph.stack([column.cast() for column in coded])
     firsts = np.unique(table.starts[:-1, 1] // _SUBSETS_AT_ONCE, return_index=True)[1]
     sums = [
-        _sum_of_leaves(_some(table, first, end), coding, matrix, coded, level_codes)
+        _sum_of_leaves(_slice_of(table, first, end), coding, matrix, coded, level_codes)
         for first, end in pairwise([*firsts, len(model)])
     ]
     total = sum(sums[1:], sums[0])
     return total / len(model) if model.offset is None else total + model.offset
 
 
-def _some(table: NodeTable, first: int, end: int) -> NodeTable:
+def _slice_of(table: NodeTable, first: int, end: int) -> NodeTable:
+    """The trees from `first` up to `end`, as a table of their own."""
     starts = table.starts[first : end + 1]
     nodes, subsets = (slice(*ends) for ends in starts[[0, -1]].T)
     return NodeTable(table.nodes[nodes], table.values[nodes], table.subsets[subsets], starts - starts[0])
@@ -99,6 +196,11 @@ def _some(table: NodeTable, first: int, end: int) -> NodeTable:
 def _sum_of_leaves(
     table: NodeTable, coding: Coding, matrix: Tensor, coded: list[Tensor], level_codes: list[np.ndarray]
 ) -> Tensor:
+    """One TreeEnsemble operator. Mirrors `models.trees.nodes.NodeTable.add_leaves`.
+
+    A split by subset becomes a threshold on a 0/1 column of its own. The operator has a test of membership,
+    but onnxruntime unfolds it into one test for each member, and large subsets then make loading very slow.
+    """
     nodes, roots = table.nodes, table.starts[:-1, 0]
     root, first_subset = np.repeat(table.starts[:-1], np.diff(table.starts[:, 0]), axis=0).T
     features, thresholds = nodes["column"].astype(np.int64), _thresholds(table, coding)
@@ -140,109 +242,11 @@ def _sum_of_leaves(
 
 
 def _thresholds(table: NodeTable, coding: Coding) -> Floats:
-    """The highest value that goes left, which is a bin's upper edge; for a 0/1 column, a half."""
+    """The highest value that goes left at each node: a bin's upper edge, or a half for a 0/1 column."""
     thresholds, by_cut = np.full(len(table.nodes), 0.5), table.nodes["kind"] == BY_CUT
     cuts, columns = table.nodes["cut"][by_cut], table.nodes["column"][by_cut]
     thresholds[by_cut] = cuts if coding.edges is None else coding.edges[columns, cuts]
     return thresholds
-
-
-def refuse_unless_exportable(description: Description) -> None:
-    name, texts = description.candidate.name, [text.column for text in description.encoding.texts]
-    if description.candidate.model not in _KINDS:
-        raise CandidateError(
-            f"candidate {name!r} is an estimator, whose code cannot be exported to ONNX.",
-            "Use its own library's converter, or freeze a built-in model such as auto.",
-        )
-    if texts:
-        raise CandidateError(
-            f"candidate {name!r} reads the text in {listing(map(repr, texts))}, "
-            "and ONNX has no operator that takes words apart into letters.",
-            "Leave the text out of the candidate's features, or give it type: category, and freeze again.",
-        )
-
-
-def predicted(predictor: Predictor, inputs: Inputs) -> Tensor:
-    refuse_unless_exportable(predictor.description)
-    values, floor = _unfloored(predictor, inputs), predictor.floor
-    if predictor.candidate.transform == "log":
-        values = values.at_most(LARGEST)
-    return values if floor is None else (values < floor).choose(floor, values)
-
-
-def _unfloored(predictor: Predictor, inputs: Inputs) -> Tensor:
-    values = _KINDS[predictor.candidate.model](predictor, inputs)
-    is_log, name = predictor.candidate.transform == "log", predictor.candidate.offset
-    if not name:
-        return values.op("Exp") if is_log else values
-    offsets, fill = inputs.values[name].tensor, _fills(predictor)[name]
-    return values.op("Exp") * (offsets > 0).choose(offsets, fill) if is_log else values + offsets.filled(fill)
-
-
-def _fills(predictor: Predictor) -> dict[str, float]:
-    entries = predictor.encoding.inputs
-    return {entry.column: entry.fill for entry in entries if isinstance(entry, Numeric) and not entry.part}
-
-
-def _median(predictor: Predictor, inputs: Inputs) -> Tensor:
-    """Combinations are numbered again after each column, so that their numbers cannot overflow."""
-    model, encoding = predictor.model, predictor.encoding
-    if not model.combinations.size:
-        return inputs.for_each_row(model.medians[-1])
-    asked, known = inputs.for_each_row(np.int64(0)), np.zeros(len(model.combinations), np.int64)
-    columns = zip(inputs.model_columns(encoding), model.combinations.T, encoding.levels, strict=True)
-    for column, positions, levels in columns:
-        keys, known = np.unique(known * levels + positions.astype(np.int64), return_inverse=True)
-        asked = (asked * levels + column).place_in(keys)
-    return asked.pick(np.append(model.medians[np.argsort(known)], model.medians[-1]))
-
-
-def _formula(predictor: Predictor, inputs: Inputs) -> Tensor:
-    filled = {
-        name: Value(inputs.values[name].tensor.filled(fill)) for name, fill in _fills(predictor).items()
-    }
-    rule, with_fills = (
-        formula(predictor.candidate.formula, inputs.graph, columns)
-        for columns in (inputs.values, inputs.values | filled)
-    )
-    return inputs.for_each_row(rule.filled(with_fills).filled(predictor.model.medians[-1]))
-
-
-def _ridge(predictor: Predictor, inputs: Inputs) -> Tensor:
-    model, columns = predictor.model, inputs.model_columns(predictor.encoding)
-    total, weights = inputs.for_each_row(model.intercept), model.weights
-    for column, levels, centre in zip(columns, model.levels, model.centres, strict=True):
-        own, weights = np.split(weights, [max(levels, 1)])
-        total += column.pick(own) if levels else (column - centre) * own[0]
-    return total
-
-
-def _forest(predictor: Predictor, inputs: Inputs) -> Tensor:
-    return trees(predictor.model, inputs.model_columns(predictor.encoding))
-
-
-def _boosting(predictor: Predictor, inputs: Inputs) -> Tensor:
-    model, columns = predictor.model, inputs.model_columns(predictor.encoding)
-    if not predictor.candidate.start:
-        return trees(model, columns)
-    first = _KINDS[predictor.candidate.start](replace(predictor, model=model.first), inputs)
-    return first * model.trust + trees(model.trees, columns)
-
-
-def _kernel(predictor: Predictor, inputs: Inputs) -> Tensor:
-    return kernel(predictor.model, inputs.model_columns(predictor.encoding), inputs.for_each_row(0))
-
-
-def _network(predictor: Predictor, inputs: Inputs) -> Tensor:
-    return network(predictor.model, inputs.model_columns(predictor.encoding), inputs.for_each_row(0))
-
-
-def _blend(predictor: Predictor, inputs: Inputs) -> Tensor:
-    model, total = predictor.model, inputs.for_each_row(0)
-    for part, weight in zip(model.parts, model.weights, strict=True):
-        low, high = limits_for(part, model.limits)
-        total += predicted(part, inputs).at_least(low).at_most(high) * weight
-    return total
 
 
 _KINDS: dict[str, Callable[[Predictor, Inputs], Tensor]] = {

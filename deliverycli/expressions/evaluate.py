@@ -1,7 +1,7 @@
 """Evaluating the expression language over rows.
 
-A gap in gives a gap out, as does a result that is not finite. Truth is 1, 0 or a gap, and `and` and `or`
-decide wherever the gap cannot matter.
+A result is missing if an operand is, or if it is not finite. A truth is 1, 0 or NaN, under Kleene's
+three-valued logic: `and` and `or` decide wherever the missing value cannot matter.
 """
 
 import ast
@@ -62,7 +62,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 
 
 def evaluate(text: str, frame: pd.DataFrame, look_back: LookBack | None = None) -> "pd.Series[Any]":
-    """One value for each row, typed as in `Rows`."""
+    """The expression's value for each row, typed as in `Rows`. Lags and windows need `look_back`."""
     if is_file_order(text):
         return pd.Series(
             np.arange(1.0, len(frame) + 1) * (1 if text == ROW_NUMBER else -1), index=frame.index
@@ -79,12 +79,12 @@ def evaluate(text: str, frame: pd.DataFrame, look_back: LookBack | None = None) 
 
 
 def matches(text: str, frame: pd.DataFrame) -> Bools:
-    """Where a condition is true; a gap is not."""
+    """The rows in which a condition is true, and so neither false nor missing."""
     return np.asarray(evaluate(text, frame).to_numpy() == 1)
 
 
 def check_truths(text: str, frame: pd.DataFrame, accepted: Accepted = (*STORABLE, *DURATION)) -> None:
-    """Refuses a number in place of a truth, which no declared type gave away. Only its 1s would be true.
+    """Refuse a column of numbers that is used as a condition, in which only its 1s would be true.
 
     `evaluate` lets it pass, since a model that is frozen must go on predicting the same.
     """
@@ -99,7 +99,7 @@ def check_truths(text: str, frame: pd.DataFrame, accepted: Accepted = (*STORABLE
 
 @contextmanager
 def as_data_error(text: str) -> Iterator[None]:
-    """For a mistake in an expression that only the file's own types show."""
+    """Report `ValueError(problem, remedy)` as a `DataError`: a mistake that only a file's types show."""
     try:
         yield
     except ValueError as error:
@@ -125,11 +125,11 @@ def _finite(values: Operand) -> Operand:
     return values
 
 
-def _either(left: Floats, right: Floats) -> Floats:
+def _kleene_or(left: Floats, right: Floats) -> Floats:
     return np.where((left == 1) | (right == 1), 1.0, left + right)
 
 
-def _both(left: Floats, right: Floats) -> Floats:
+def _kleene_and(left: Floats, right: Floats) -> Floats:
     return np.where((left == 0) | (right == 0), 0.0, left * right)
 
 
@@ -139,6 +139,8 @@ def _on_common_levels(*texts: pd.Categorical) -> list[pd.Categorical]:
 
 
 class _Evaluator:
+    """Computes a parsed expression whose types have been checked, one whole column at a time."""
+
     def __init__(self, columns: dict[str, Operand], rows: int, look_back: LookBack | None) -> None:
         self.columns = columns
         self.rows = rows
@@ -157,10 +159,12 @@ class _Evaluator:
             case ast.BinOp(left, sign, right):
                 return self._arithmetic(self.value(left), sign, self.value(right))
             case ast.BoolOp(joint, operands):
-                return reduce(_both if isinstance(joint, ast.And) else _either, map(self.value, operands))
+                return reduce(
+                    _kleene_and if isinstance(joint, ast.And) else _kleene_or, map(self.value, operands)
+                )
             case ast.Compare(left, signs, others):
                 pairs = zip(signs, pairwise([left, *others]), strict=True)
-                return reduce(_both, (self._compare(a, sign, b) for sign, (a, b) in pairs))
+                return reduce(_kleene_and, (self._compare(a, sign, b) for sign, (a, b) in pairs))
             case ast.IfExp(condition, chosen, otherwise):
                 return self._choose(self.value(condition), self.value(chosen), self.value(otherwise))
             case ast.Call(ast.Name(name), [operand, ast.Constant(span)]) if (
@@ -175,26 +179,27 @@ class _Evaluator:
         if isinstance(sign, ast.Add) and is_moment(left) and is_moment(right):
             return combine(left, right)
         result = _finite(_OPERATORS[type(sign)](left, right))
-        # IEEE arithmetic lets a gap vanish from gap ** 0 and 1 ** gap.
+        # IEEE arithmetic lets NaN vanish from NaN ** 0 and 1 ** NaN.
         return np.where(gaps(left) | gaps(right), np.nan, result) if isinstance(sign, ast.Pow) else result
 
     def _compare(self, left: ast.expr, sign: ast.cmpop, right: ast.expr) -> Floats:
         subject = self.value(left)
         if isinstance(right, ast.List | ast.Tuple):
-            found = reduce(_either, (self._relate(left, subject, ast.Eq(), item) for item in right.elts))
+            found = reduce(_kleene_or, (self._relate(left, subject, ast.Eq(), item) for item in right.elts))
             return found if isinstance(sign, ast.In) else 1 - found
         return self._relate(left, subject, sign, right)
 
     def _relate(self, left: ast.expr, subject: Operand, sign: ast.cmpop, right: ast.expr) -> Floats:
+        """One comparison of `left`, whose value is `subject`, with `right`."""
         other = self.value(right)
-        subject, other = self._like(left, subject, other), self._like(right, other, subject)
+        subject, other = self._coerced(left, subject, other), self._coerced(right, other, subject)
         unknown = gaps(subject) | gaps(other)
         if isinstance(subject, pd.Categorical):
             subject, other = (text.codes for text in _on_common_levels(subject, other))
         return truth(_OPERATORS[type(sign)](subject, other), unknown)
 
-    def _like(self, node: ast.expr, values: Operand, other: Operand) -> Operand:
-        """A constant takes the type of what it is compared with: "2024-03-31" a date's, 98178 a code's."""
+    def _coerced(self, node: ast.expr, values: Operand, other: Operand) -> Operand:
+        """The values, in `other`'s type if they are a constant: "2024-03-31" a date, 98178 a code."""
         if isinstance(node, ast.Constant) and is_moment(other):
             moment = datetime.fromisoformat(str(node.value)).replace(tzinfo=None)
             return np.full(self.rows, np.datetime64(moment, "us"))

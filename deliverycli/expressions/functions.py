@@ -31,6 +31,7 @@ def is_moment(values: Operand) -> bool:
 
 
 def truth(holds: Bools, unknown: Bools) -> Floats:
+    """A condition as 1 or 0, with NaN where it is `unknown`."""
     return np.where(unknown, np.nan, holds)
 
 
@@ -38,11 +39,11 @@ def as_text(values: Operand) -> pd.Categorical:
     """Text as it is, and numbers as people write them: 7, not 7.0."""
     if isinstance(values, pd.Categorical):
         return values
-    return _relevelled(pd.Categorical(values + 0.0), lambda number: repr(number).removesuffix(".0"))
+    return _map_levels(pd.Categorical(values + 0.0), lambda number: repr(number).removesuffix(".0"))
 
 
 def date_part(part: str, moments: Operand) -> Floats:
-    """Weekdays run from Monday, 0; weeks are ISO weeks."""
+    """One of `DATE_PARTS` of each moment. Weekdays run from Monday, 0; weeks are ISO weeks."""
     found = pc.call_function(_ARROW_NAMES.get(part, part), [pa.array(moments)])
     return np.asarray(found.to_numpy(zero_copy_only=False), np.float64)
 
@@ -60,6 +61,7 @@ def _date(moments: Operand) -> Operand:
 
 
 def _make_date(year: Floats, month: Floats, day: Floats) -> Operand:
+    """Midnight of each day, or NaT if the calendar has no such day."""
     parts = {"year": (year, 9999), "month": (month, 12), "day": (day, 31)}
     sound = np.all([(part >= 1) & (part <= most) & (part % 1 == 0) for part, most in parts.values()], axis=0)
     months = np.where(sound, (year - 1970) * 12 + month - 1, np.nan).astype("timedelta64[M]")
@@ -79,19 +81,19 @@ def _round(values: Floats, digits: Floats | None = None) -> Floats:
 
 
 def _haversine(*degrees: Floats) -> Floats:
-    """Kilometres along the Earth's surface."""
+    """The great-circle distance in kilometres between two points, each a latitude and a longitude."""
     lat1, lon1, lat2, lon2 = map(np.radians, degrees)
     chord = np.sin((lat2 - lat1) / 2) ** 2 + np.cos(lat1) * np.cos(lat2) * np.sin((lon2 - lon1) / 2) ** 2
     return np.asarray(2 * EARTH_RADIUS_KM * np.arcsin(np.sqrt(np.minimum(chord, 1))))
 
 
-def _relevelled(text: pd.Categorical, change: Callable[[Any], str]) -> pd.Categorical:
+def _map_levels(text: pd.Categorical, change: Callable[[Any], str]) -> pd.Categorical:
     levels = pd.Categorical([change(level) for level in text.categories.tolist()])
     return pd.Categorical.from_codes(np.append(levels.codes, -1)[text.codes], levels.categories)
 
 
-def _by_pair(left: pd.Categorical, right: pd.Categorical, join: Callable[[str, str], Any]) -> Any:
-    """Calls `join` once for each pair of levels that occurs; a gap on either side gives None."""
+def _map_pairs(left: pd.Categorical, right: pd.Categorical, join: Callable[[str, str], Any]) -> Any:
+    """`join` of each row's two texts, or None if either is missing. It is called once for each pair."""
     width = len(right.categories)
     unknown = gaps(left) | gaps(right)
     which, pairs = pd.factorize(np.where(unknown, -1, left.codes.astype(np.int64) * width + right.codes))
@@ -101,17 +103,17 @@ def _by_pair(left: pd.Categorical, right: pd.Categorical, join: Callable[[str, s
 
 
 def _concat(*parts: Operand) -> pd.Categorical:
-    return reduce(lambda a, b: pd.Categorical(_by_pair(a, b, "{} {}".format)), map(as_text, parts))
+    return reduce(lambda a, b: pd.Categorical(_map_pairs(a, b, "{} {}".format)), map(as_text, parts))
 
 
-def _cut(piece: Callable[[str, int], str], text: pd.Categorical, characters: Floats) -> pd.Categorical:
-    """A negative count is of the characters to leave out."""
-    return pd.Categorical(_by_pair(text, as_text(characters), lambda a, count: piece(a, int(float(count)))))
+def _substring(piece: Callable[[str, int], str], text: pd.Categorical, characters: Floats) -> pd.Categorical:
+    """The `piece` of each text with so many `characters`; a negative count is of those to leave out."""
+    return pd.Categorical(_map_pairs(text, as_text(characters), lambda a, count: piece(a, int(float(count)))))
 
 
 def _before(text: pd.Categorical, part: pd.Categorical) -> pd.Categorical:
-    """Up to the part's last place, or all of a text that lacks it."""
-    return pd.Categorical(_by_pair(text, part, lambda a, b: a.rsplit(b, 1)[0] if b else a))
+    """Each text up to the last occurrence of `part`, or all of a text that lacks it."""
+    return pd.Categorical(_map_pairs(text, part, lambda a, b: a.rsplit(b, 1)[0] if b else a))
 
 
 def _number(text: str, place: str) -> float | None:
@@ -134,11 +136,11 @@ IMPLEMENTATIONS: dict[str, Callable[..., Operand]] = {
     "date": _date,
     "make_date": _make_date,
     "combine": combine,
-    "lower": lambda text: _relevelled(text, str.lower),
-    "contains": lambda text, part: _by_pair(text, part, str.__contains__).astype(np.float64),
-    "left": partial(_cut, lambda text, count: text[:count]),
-    "right": partial(_cut, lambda text, count: text[-count:] if count else ""),
+    "lower": lambda text: _map_levels(text, str.lower),
+    "contains": lambda text, part: _map_pairs(text, part, str.__contains__).astype(np.float64),
+    "left": partial(_substring, lambda text, count: text[:count]),
+    "right": partial(_substring, lambda text, count: text[-count:] if count else ""),
     "before": _before,
-    "number": lambda text, place: _by_pair(text, as_text(place), _number).astype(np.float64),
+    "number": lambda text, place: _map_pairs(text, as_text(place), _number).astype(np.float64),
     "concat": _concat,
 }

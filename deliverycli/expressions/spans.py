@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 from deliverycli.expressions.syntax import parse
 
+WINDOWS = ("rolling_mean", "rolling_min", "rolling_max", "rolling_std")
+LOOK_BACKS = ("lag", *WINDOWS)
+
 _MINUTES = {"min": 1, "h": 60, "d": 24 * 60, "w": 7 * 24 * 60}
 _SPELLING = re.compile(r"(\d{1,12}(?:\.\d{1,9})?) ?(min|h|d|w|mo|)", re.ASCII)
 _MONTH_DAYS = (31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
@@ -36,7 +39,7 @@ class Span(NamedTuple):
 
 
 def span_of(written: object) -> Span:
-    """Raises `ValueError(problem, remedy)`."""
+    """Parse a span such as "7d", "1mo" or 3. Raises `ValueError(problem, remedy)`."""
     if not (found := _SPELLING.fullmatch(str(written).strip())) or not float(found[1]):
         raise ValueError(f"{written!r} is not a span of time above 0", _REMEDY)
     amount, unit = float(found[1]), found[2]
@@ -51,23 +54,19 @@ def span_of(written: object) -> Span:
 
 
 def _days_in(months: int, leap: int) -> list[int]:
-    """How long so many months last, starting from each of the twelve."""
+    """The days in so many months, starting from each of the twelve. `leap` adds a day to every February."""
     years, rest = divmod(months, 12)
     lengths = [days + leap if days == 28 else days for days in _MONTH_DAYS] * 2
     return [years * (365 + leap) + sum(lengths[first : first + rest]) for first in range(12)]
 
 
-WINDOWS = ("rolling_mean", "rolling_min", "rolling_max", "rolling_std")
-LOOK_BACKS = ("lag", *WINDOWS)
-
-
 def look_backs_in(text: str | None) -> list[tuple[str, Span]]:
-    """Each such function in an expression, with its span. Raises `ValueError(problem, remedy)`."""
+    """The name and span of each lag or window in an expression. Raises `ValueError(problem, remedy)`."""
     return [found for node in ast.walk(parse(text)) if (found := _as_look_back(node))] if text else []
 
 
 def within_its_row(text: str) -> str:
-    """The text, where there is no history to look back on. Raises `ValueError(problem, remedy)`."""
+    """The text, if it has no lag or window. Otherwise raises `ValueError(problem, remedy)`."""
     if calls := look_backs_in(text):
         raise ValueError(
             f"{calls[0][0]} reads other rows, which only the formula of a column or a candidate may",

@@ -9,8 +9,8 @@ import warnings
 from collections.abc import Iterator
 from functools import lru_cache
 
-MAX_LENGTH = 20_000
-MAX_DEPTH = 200
+MAX_LENGTH = 20_000  # characters
+MAX_DEPTH = 200  # far within Python's limit on recursion
 
 _ODD_NAME = 'Write a column whose name is not a plain word as col("its name").'
 _SHORTEN = "Move parts of it into derived columns."
@@ -70,6 +70,7 @@ def in_formula(name: str) -> str:
 
 
 def _remedy_for(text: str) -> str:
+    """The likeliest remedy for a text that Python cannot parse."""
     if text.count("(") > text.count(")"):
         return 'Inside { } or [ ], YAML ends a value at a comma: put it in quotes, as in "min(a, b)".'
     if re.search(r"\d ?%\s*($|and |or )", text):
@@ -78,6 +79,7 @@ def _remedy_for(text: str) -> str:
 
 
 def _walk(tree: ast.AST) -> Iterator[tuple[ast.AST, int]]:
+    """Each node with its depth, in pre-order and without recursion."""
     waiting = [(tree, 0)]
     while waiting:
         node, depth = waiting.pop()

@@ -14,6 +14,7 @@ from deliverycli.wording import did_you_mean, listing
 ColumnType = Literal["number", "boolean", "category", "datetime"]
 ValueType = ColumnType | Literal["duration"] | None
 Accepted = tuple[ValueType, ...]
+Types = Mapping[str, ValueType]
 
 NUMBER: Accepted = ("number", "boolean")
 TEXT: Accepted = ("category",)
@@ -67,8 +68,6 @@ FUNCTIONS = {
 }
 
 
-Types = Mapping[str, ValueType]
-
 _NOUNS: dict[ValueType, str] = {
     "number": "a number",
     "boolean": "true or false",
@@ -98,15 +97,20 @@ class UnknownName(ValueError):
 
 
 def type_of(text: str, types: Types, accepted: Accepted = STORABLE) -> ValueType:
-    """The type of an expression over names of the given types, which must be one of `accepted`."""
+    """The type of an expression over names of the given types; None if it depends on an unknown one.
+
+    Raises `ValueError(problem, remedy)` if the expression mixes types, or its own is not among `accepted`.
+    """
     return "number" if is_file_order(text) else _expect(parse(text), types, accepted)
 
 
 def is_file_order(formula: str | None) -> bool:
+    """Whether a formula is `row_number()` or its negative."""
     return formula in (ROW_NUMBER, f"-{ROW_NUMBER}")
 
 
 def _expect(node: ast.expr, types: Types, accepted: Accepted) -> ValueType:
+    """The node's type, which must be unknown or among `accepted`."""
     found = _type(node, types)
     if found is not None and found not in accepted:
         raise ValueError(
@@ -143,7 +147,7 @@ def _type(node: ast.expr, types: Types) -> ValueType:
         case ast.IfExp(condition, chosen, otherwise):
             _expect(condition, types, CONDITION)
             first = _type(chosen, types)
-            second = _expect(otherwise, types, _like(first)) if first else _type(otherwise, types)
+            second = _expect(otherwise, types, _compatible(first)) if first else _type(otherwise, types)
             if first is None or second is None:
                 return None
             return first if first == second else "number"
@@ -152,7 +156,8 @@ def _type(node: ast.expr, types: Types) -> ValueType:
     raise ValueError("a list can only follow `in`", 'Write x in [1, 2] or zone in ["a", "b"].')
 
 
-def _like(found: ValueType) -> Accepted:
+def _compatible(found: ValueType) -> Accepted:
+    """The types that may stand beside `found`: numbers and truths mix, and no others do."""
     return NUMBER if found in NUMBER else (found,)
 
 
@@ -180,11 +185,14 @@ def _comparison(node: ast.Compare, types: Types) -> ValueType:
         for other in others:
             if left_type == "category" and isinstance(other, ast.Name) and other.id not in types:
                 raise ValueError(f"{other.id!r} is not declared", f'Put text in quotes, as in "{other.id}".')
-            _comparable((left, left_type), (other, _type(other, types)), ordered)
+            _check_comparable((left, left_type), (other, _type(other, types)), ordered)
     return "boolean"
 
 
-def _comparable(left: tuple[ast.expr, ValueType], right: tuple[ast.expr, ValueType], ordered: bool) -> None:
+def _check_comparable(
+    left: tuple[ast.expr, ValueType], right: tuple[ast.expr, ValueType], ordered: bool
+) -> None:
+    """Refuse to compare two typed nodes that are unlike, or to ask for the order of text."""
     if isinstance(left[0], ast.Constant):
         left, right = right, left
     (subject, subject_type), (other, other_type) = left, right
@@ -197,7 +205,7 @@ def _comparable(left: tuple[ast.expr, ValueType], right: tuple[ast.expr, ValueTy
             raise ValueError(f"{other.value!r} is not a date", 'Write it as "2024-03-31".') from None
     elif subject_type == "category" and ordered:
         raise ValueError(f"{ast.unparse(subject)} is text, which has no order", "Use ==, != or in.")
-    elif other_type not in _like(subject_type) and not (
+    elif other_type not in _compatible(subject_type) and not (
         subject_type == "category" and isinstance(other, ast.Constant)  # a code, as in zipcode == 98178
     ):
         raise ValueError(
@@ -208,6 +216,7 @@ def _comparable(left: tuple[ast.expr, ValueType], right: tuple[ast.expr, ValueTy
 
 
 def _call(name: str, arguments: list[ast.expr], types: Types) -> ValueType:
+    """The type that a function gives, once its name and arguments have been checked."""
     if f"{name}()" == ROW_NUMBER:
         raise ValueError(*MISPLACED_ROW_NUMBER)
     if name not in FUNCTIONS:

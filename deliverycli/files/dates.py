@@ -1,4 +1,7 @@
-"""Dates and times: reading a column by its one format, and working that format out."""
+"""Dates and times: reading a column by its one format, and working that format out.
+
+`read_dates` is the way in. Parsing by a known format follows it, and then inferring one.
+"""
 
 import re
 from collections.abc import Sequence
@@ -20,7 +23,7 @@ Moments = NDArray[np.datetime64]
 NO_MOMENT = np.datetime64("NaT", "us")
 USUAL_FIRST_YEAR = 1969  # of two-digit years, in POSIX
 _LATEST_MIDDLE = 2040  # two-digit years that centre later than this are a century older
-_SAMPLE = 100
+_SAMPLE = 100  # texts from which formats are proposed
 _DAYS_IN_EVERY_MONTH = 28
 _DAYS_OF_MONTHLY_ROWS = (1, 15, 28, 29, 30, 31)
 
@@ -72,6 +75,8 @@ _ORDERS = {
 
 @dataclass(frozen=True)
 class Dates:
+    """A column read as dates, and how it was read."""
+
     moments: Moments  # NaT where a text is no date; a time alone falls on 1900-01-01
     zoned: Bools  # these came with a zone or an offset, and are in UTC
     format: str | None = None  # None for ISO 8601
@@ -80,18 +85,22 @@ class Dates:
     zone_names: tuple[str, ...] = ()  # such as CET; too many zones share a name for these to be converted
 
     def found(self) -> int:
+        """The number of texts that were read as dates."""
         return int(np.count_nonzero(~np.isnat(self.moments)))
 
 
 def read_dates(
     words: pa.Array, format: str | None = None, first_year: int | None = None, any_spelling: bool = False
 ) -> Dates:
-    """Reads trimmed texts. What is not given is worked out from them."""
+    """Parse trimmed texts as dates, inferring the format and the century unless they are given.
+
+    With `any_spelling`, texts that the format leaves are read by other formats that agree with it.
+    """
     if _admits_iso(format) and (plain := _plain_iso(words)):
         return plain
     encoded = words.dictionary_encode()
-    texts, cells = _tidied(encoded.dictionary), encoded.indices.to_numpy()
-    dates = _parse(texts, format, first_year) if format or any_spelling else _best_reading(texts, first_year)
+    texts, cells = _simplified(encoded.dictionary), encoded.indices.to_numpy()
+    dates = _parse(texts, format, first_year) if format or any_spelling else _infer_format(texts, first_year)
     if any_spelling and order_of(format or "") != "Ydm":
         dates = _with_other_spellings(dates, texts, first_year)
     named = pc.extract_regex(encoded.dictionary.filter(pc.ends_with(encoded.dictionary, "T")), _ZONE_NAME)
@@ -100,24 +109,24 @@ def read_dates(
 
 
 def share_like_dates(words: pa.Array) -> float:
-    """A quick look at a few texts, which spares most columns of words the parsing."""
-    sample = _tidied(_spread(words)).to_pylist()
+    """The share of a sample that has a date's shape: a quick screen before any parsing."""
+    sample = _simplified(_sample(words)).to_pylist()
     return sum(bool(_formats_of(text)) for text in sample) / max(len(sample), 1)
 
 
 @lru_cache(4096)
 def order_of(format: str) -> str:
-    """Such as dmy: the fields of the date, without the weekday and the time."""
+    """The order of a format's date fields, such as "dmy", without the weekday and the time."""
     return "".join(re.findall("%([YymdbBqVW])", format)).replace("B", "b")
 
 
 def _admits_iso(format: str | None) -> bool:
-    """A workbook's own dates arrive in ISO 8601, so it fits any format that it is not mistaken for."""
+    """Whether ISO 8601, in which a workbook's own dates arrive, is safe to read beside this format."""
     return not format or order_of(format) not in ("", "Ydm")
 
 
 def _plain_iso(words: pa.Array) -> Dates | None:
-    """The quick way, for nothing but ISO 8601 and gaps."""
+    """The dates by one quick cast, or None unless all are ISO 8601 or missing."""
     words = pc.if_else(is_gap_word(words), None, words)
     for zone in (None, "UTC"):
         try:
@@ -129,33 +138,35 @@ def _plain_iso(words: pa.Array) -> Dates | None:
     return None
 
 
-def _tidied(texts: pa.Array) -> pa.Array:
-    """Without what no format can say: 4th's th, 10:30 CET's zone, and 2024-01-01/2024-01-07's end."""
+def _simplified(texts: pa.Array) -> pa.Array:
+    """The texts without what no format can say: 4th's th, 10:30 CET's zone, and a period's end."""
     texts = pc.replace_substring_regex(texts, _ZONE_NAME, r"\1")
     texts = pc.replace_substring_regex(texts, r"(\d)(st|nd|rd|th)\b", r"\1")
     return pc.replace_substring_regex(texts, r"^(\d{4}-\d\d-\d\d)(/| - | to )\d{4}-\d\d-\d\d$", r"\1")
 
 
 def _parse(texts: pa.Array, format: str | None, first_year: int | None) -> Dates:
+    """Parse texts by one format, and the rest as ISO 8601 where the format admits that."""
     moments, zoned = np.full(len(texts), NO_MOMENT), having(texts, _ZONED) & having(texts, r":|\dT\d")
-    for spelling in _with_any_clock(format) if format else ():
+    for spelling in _clock_variants(format) if format else ():
         rows = np.isnat(moments)
         moments[rows] = _strptime(texts.filter(rows), spelling)
     if is_short := "%y" in (format or "") and "%Y" not in (format or ""):
         years = _years(moments[~np.isnat(moments)])
-        first_year = first_year or _first_year(np.unique(years % 100))
+        first_year = first_year or infer_first_year(np.unique(years % 100))
         moments[~np.isnat(moments)] = _in_century(moments[~np.isnat(moments)], years, first_year)
     is_iso = np.isnat(moments) & having(texts, r"^\d{4}-\d\d-\d\d")
     # Apart, since pandas lends a time's offset to the next one that has none.
     for rows in (is_iso & zoned, is_iso & ~zoned) if _admits_iso(format) else ():
-        moments[rows] = _pandas(
+        moments[rows] = _to_datetime(
             pc.replace_substring_regex(texts.filter(rows), " ?(UTC|GMT)$", "Z"), "ISO8601"
         )
     return Dates(moments, zoned & ~np.isnat(moments), format, first_year if is_short else None)
 
 
-def _with_any_clock(format: str) -> list[str]:
-    """Programs leave out seconds that are zero, and midnight altogether."""
+def _clock_variants(format: str) -> list[str]:
+    """The format, then its day with each usual way to write a time, or with none."""
+    # Programs leave out seconds that are zero, and midnight altogether.
     day = re.sub("[ T,:_]*%[HI].*", "", format)
     if "%d" not in day and day:
         return [format]
@@ -164,26 +175,28 @@ def _with_any_clock(format: str) -> list[str]:
 
 
 def _strptime(texts: pa.Array, format: str) -> Moments:
+    """Parse by a strptime format, extended to foreign months, quarters (%q), weeks and seasons."""
     if re.search("%[bB]", format):
         for month, names in _MONTHS.items():
             name = f"(?:{names.replace('(', '(?:')})"
             texts = pc.replace_substring_regex(texts, rf"(?i)(^|\PL){name}\.?(\PL|$)", rf"\1{month}\2")
         format = re.sub(r"%[bB]\.?", "%b", format)
     if re.fullmatch("%Y.%y", format):  # a season, such as 1998/99, is its first year
-        return _pandas(pc.replace_substring_regex(texts, r"^(\d{4})\D\d\d$", r"\1"), "%Y")
+        return _to_datetime(pc.replace_substring_regex(texts, r"^(\d{4})\D\d\d$", r"\1"), "%Y")
     if "%q" in format:
-        moments = _pandas(texts, format.replace("%q", "%m"))
+        moments = _to_datetime(texts, format.replace("%q", "%m"))
         years = moments.astype("datetime64[Y]")
         quarters = moments.astype("datetime64[M]") - years
         return np.where(quarters < np.timedelta64(4, "M"), years + 3 * quarters, NO_MOMENT)
     format = format.replace("%Y", "%G") if "%V" in format else format
     if re.search("%[UVW]", format) and not re.search("%[aAuw]", format):
         texts, format = pc.replace_substring_regex(texts, "(.)$", r"\1 1"), f"{format} %w"  # its Monday
-    return _pandas(texts, format)
+    return _to_datetime(texts, format)
 
 
-def _pandas(texts: pa.Array, format: str) -> Moments:
-    # It would read "today" and "now".
+def _to_datetime(texts: pa.Array, format: str) -> Moments:
+    """Parse with pandas, to UTC; NaT where a text does not fit."""
+    # pandas would read "today" and "now".
     cells = pc.if_else(having(texts, r"\d"), texts, None).to_numpy(zero_copy_only=False)
     try:
         parsed = pd.to_datetime(cells, format=format, errors="coerce", utc=True, cache=False)
@@ -196,8 +209,11 @@ def _years(moments: Moments) -> Ints:
     return moments.astype("datetime64[Y]").astype(np.int64) + 1970
 
 
-def _first_year(years: Ints) -> int:
-    """Of a century around the sorted two-digit years, whose run starts after their longest break."""
+def infer_first_year(years: Ints) -> int:
+    """The first of the hundred years that two-digit `years`, sorted and distinct, stand for.
+
+    The years are taken to start after their longest break, and the century is centred on them.
+    """
     if not len(years):
         return USUAL_FIRST_YEAR
     breaks = np.diff(years, prepend=years[-1] - 100)
@@ -208,20 +224,21 @@ def _first_year(years: Ints) -> int:
 
 
 def _in_century(moments: Moments, years: Ints, first_year: int) -> Moments:
+    """Move moments, whose `years` are given, by whole centuries into the one from `first_year`."""
     months = moments.astype("datetime64[M]")
     shift = 12 * (first_year + (years - first_year) % 100 - years)
     return np.asarray(months + shift.astype("timedelta64[M]") + (moments - months))
 
 
-def _spread(texts: pa.Array) -> pa.Array:
+def _sample(texts: pa.Array) -> pa.Array:
     return texts.take(np.arange(0, len(texts), len(texts) // _SAMPLE + 1))
 
 
 def _with_other_spellings(dates: Dates, texts: pa.Array, first_year: int | None) -> Dates:
-    """Reads what the format left, so that a date is read alike whatever other dates come with it."""
+    """Fill in the dates that the format left, so that each is read alike in any company."""
     used = [dates.format or "%Y"]  # ISO 8601 says no more than that there is a date
     while (unread := np.isnat(dates.moments) & having(texts, r"\d")).any() and not dates.rivals:
-        rest = _best_reading(texts.filter(unread), first_year, agreeing=used)
+        rest = _infer_format(texts.filter(unread), first_year, agreeing=used)
         if not rest.found():
             break
         dates = replace(dates, format=dates.format or rest.format, rivals=rest.rivals)
@@ -231,15 +248,15 @@ def _with_other_spellings(dates: Dates, texts: pa.Array, first_year: int | None)
 
 
 def _agrees(format: str, known: str) -> bool:
-    """Whether it says as much as the known format, and cannot swap its day, month and year."""
+    """Whether a format says as much as the known one, and cannot swap its day, month and year."""
     ours, theirs = (re.sub("Y$", "y", order_of(spelling)) for spelling in (format, known))
     is_swapped = ours != theirs and {ours, theirs} <= {"dmy", "mdy", "ymd"}
     return bool(ours) == bool(theirs) and ("d" in ours or "d" not in theirs) and not is_swapped
 
 
-def _best_reading(texts: pa.Array, first_year: int | None, agreeing: Sequence[str] = ()) -> Dates:
-    """By the format that reads the most."""
-    sample = _spread(texts)
+def _infer_format(texts: pa.Array, first_year: int | None, agreeing: Sequence[str] = ()) -> Dates:
+    """The dates by the format that reads the most texts, of those that agree with all of `agreeing`."""
+    sample = _sample(texts)
     shapes = dict.fromkeys(format for text in sample.to_pylist() for format in _formats_of(text))
     formats = [format for format in shapes if all(_agrees(format, known) for known in agreeing)]
     fits = {format: _parse(sample, format, first_year).found() for format in [None, *formats]}
@@ -256,6 +273,7 @@ def _best_reading(texts: pa.Array, first_year: int | None, agreeing: Sequence[st
 
 
 def _takes_days_for_years(dates: Dates) -> bool:
+    """Whether the two-digit years run from about 1 to 31, and so are likelier days."""
     if not dates.first_year:
         return False
     years = np.unique(_years(dates.moments[~np.isnat(dates.moments)]) % 100)
@@ -263,6 +281,7 @@ def _takes_days_for_years(dates: Dates) -> bool:
 
 
 def _is_rival(other: Dates, best: Dates) -> bool:
+    """Whether another plausible reading fits as many texts as the best, and gives other dates."""
     disagree = (other.moments < best.moments) | (other.moments > best.moments)
     if other.found() < best.found() or not disagree.any():
         return False
@@ -298,11 +317,13 @@ def _formats_of(text: str) -> list[str]:
 
 @lru_cache(4096)
 def _fields_of(part: str) -> list[str]:
+    """The format codes that one number or word of a date may stand for."""
     fitting = (fields for pattern, fields in _FIELDS.items() if re.fullmatch(pattern, part, re.I))
     return [part] if re.fullmatch(_FILLERS, part, re.I) else next(fitting, [])
 
 
 def _clock_format(clock: re.Match[str]) -> str:
+    """The format of a time of day that `_CLOCK` matched."""
     codes = iter(["%I" if clock["half"] else "%H", "%M", "%S"])
     format = re.sub(
         r"\d\d?", lambda _: next(codes), clock[0][: len(clock[0]) - len("".join(clock.groups("")))]

@@ -1,4 +1,7 @@
-"""Numbers as people write them, with or without a unit of measure: 1.234,5, $1,200, 35% or 2h 50m."""
+"""Numbers as people write them, with or without a unit of measure: 1.234,5, $1,200, 35% or 2h 50m.
+
+The patterns come first, then finding the decimal mark, parsing numbers, and units of measure.
+"""
 
 import re
 from collections.abc import Callable
@@ -11,29 +14,50 @@ import pyarrow.compute as pc
 
 from deliverycli.arrays import Bools, Floats, Ints
 
-# What programs write for a gap. In a category these are levels like any other.
-_GAP_WORDS = pa.array(["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"])
-_LONGEST_GAP_WORD = 4
-_USUAL_GAP_WORDS = pa.array(["NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "\\N"])
+# What programs write for a missing value. In a category these are levels like any other.
+_MISSING_WORDS = pa.array(["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"])
+_LONGEST_MISSING_WORD = 4
+_USUAL_MISSING_WORDS = pa.array(["NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "\\N"])
 
-_SIGN, _EXPONENT = "[-+\u2212]?", r"([eE][-+]?\d+)?"
-_SPACES = " '\u00a0\u202f\u2019"
-
-
-def _pattern(mark: str, grouping: str) -> str:
-    grouped = rf"|[1-9]\d{{0,2}}(([{grouping}]\d{{3}})+|(,\d\d)+,\d{{3}})"
-    return rf"^{_SIGN}((\d+{grouped})([{mark}]\d*)?|[{mark}]\d+){_EXPONENT}$"
+_SIGN = "[-+\u2212]?"
+_SPACES = " '\u00a0\u202f\u2019"  # any of which may group digits
 
 
-_POINT, _COMMA = _pattern(".", "," + _SPACES), _pattern(",", "." + _SPACES).replace(r"|(,\d\d)+,\d{3}", "")
-# Units of measure that may stand before and after a number.
-BEFORE = r"[$€£¥₹%]|Rs\.?|R\$|USD|EUR|GBP|CHF|INR"
-AFTER = r"[$€£¥₹%]|sq\.? ?[a-z]+|[A-Za-z°µ][A-Za-z²³/]{0,7}"
-_UNIT = rf"^({_SIGN})(?:{BEFORE})[{_SPACES}]*|[{_SPACES}]*(?:{AFTER})$"
+def _numeral(mark: str, groups: str) -> str:
+    """The pattern of a number with this decimal mark, whose first digits may be followed by `groups`."""
+    return rf"^{_SIGN}((\d+|[1-9]\d{{0,2}}({groups}))([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?$"
+
+
+_POINT = _numeral(".", rf"([,{_SPACES}]\d{{3}})+|(,\d\d)+,\d{{3}}")  # India writes 1,20,000
+_COMMA = _numeral(",", rf"([.{_SPACES}]\d{{3}})+")
 NUMERAL = f"{_POINT}|{_COMMA}"
-DOUBTFUL = rf"^{_SIGN}[1-9]\d{{0,2}}[.,]\d{{3}}$"
-_HUNDREDS = r"^[^\d.,-]*([1-8]\d\d|9[0-8]\d)($|[^\d.,])"  # -200 and 999 are likelier marks of a gap
-_MOST_SETTLED = 10  # numbers that one telling cell may turn into thousands; a slip must not turn a column
+DOUBTFUL = rf"^{_SIGN}[1-9]\d{{0,2}}[.,]\d{{3}}$"  # 1.234 and 1,234, which either mark can read
+_BELOW_THOUSAND = r"^[^\d.,]{0,5}\d{1,3}[^\d.,]{0,9}$"  # a whole number, with room for a unit of measure
+_HUNDREDS = r"^[^\d.,-]*([1-8]\d\d|9[0-8]\d)($|[^\d.,])"  # -200 and 999 are likelier missing codes
+_MOST_SETTLED = 10  # numbers that one unambiguous cell may turn into thousands; a slip must not turn a column
+
+# Units of measure that may stand before and after a number.
+_BEFORE = r"[$€£¥₹%]|Rs\.?|R\$|USD|EUR|GBP|CHF|INR"
+_AFTER = r"[$€£¥₹%]|sq\.? ?[a-z]+|[A-Za-z°µ][A-Za-z²³/]{0,7}"
+_AFTER_WITH_DIGITS = r"(?:[A-Za-zµ$€£]{1,3}/)?(?:[ckm]?m|ft|in)\^?[23]|[A-Za-z]{1,3}/100 ?[a-z]{1,2}"
+_UNIT = rf"^({_SIGN})(?:{_BEFORE})[{_SPACES}]*|[{_SPACES}]*(?:{_AFTER})$"
+_CURRENCIES = {"USD": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
+_DIGITS = "[0-9](?:[0-9.,'\u2019 \u00a0\u202f]*[0-9])?"
+_SPACE = "[ \u00a0\u202f]*"
+
+
+def _measure(after: str) -> str:
+    """The pattern of a number with a unit of measure, which it captures."""
+    return rf"^{_SIGN}(?:(?P<before>{_BEFORE}){_SPACE}{_SIGN}{_DIGITS}|{_DIGITS}{_SPACE}(?P<after>{after}))$"
+
+
+_MEASURE = _measure(f"{_AFTER}|{_AFTER_WITH_DIGITS}")
+_KEYED_MEASURE = _measure(_AFTER)  # the keys of rows rest on it, so it must never match more
+_SECONDS_IN = {"d|days?": 86400, "h|hrs?|hours?": 3600, "m|mins?|minutes?": 60, "s|secs?|seconds?": 1}
+_PARTS = "".join(
+    rf"(?:(?P<p{size}>\d+(?:\.\d+)?) ?(?:{names})[, T]*)?" for names, size in _SECONDS_IN.items()
+)
+_DURATION = rf"(?i)^(?:PT?)?{_PARTS}(?:(?P<c3600>\d+):(?P<c60>\d\d):(?P<c1>\d\d(?:\.\d+)?))?$"
 
 
 class Decimal(Enum):
@@ -55,67 +79,82 @@ def having(texts: pa.Array, pattern: str) -> Bools:
 
 
 def as_mask(truths: pa.Array) -> Bools:
+    """Arrow's booleans as NumPy's, with False for null."""
     known = truths.fill_null(False) if truths.null_count else truths
     return np.asarray(known.to_numpy(zero_copy_only=False))
 
 
 def is_gap_word(words: pa.Array) -> Bools:
-    found: Bools = pc.binary_length(words).fill_null(0).to_numpy() <= _LONGEST_GAP_WORD
-    found[found] = as_mask(pc.is_in(pc.ascii_lower(words.filter(found)), _GAP_WORDS))
+    """Which words are a program's spelling of a missing value, such as NA or null, in any case."""
+    found: Bools = pc.binary_length(words).fill_null(0).to_numpy() <= _LONGEST_MISSING_WORD
+    found[found] = as_mask(pc.is_in(pc.ascii_lower(words.filter(found)), _MISSING_WORDS))
     return found
 
 
-def _counter(columns: list[pa.Array]) -> tuple[pa.Array, Callable[[Bools], Ints]]:
-    """All of their texts, and what counts some of those by column."""
+def _pooled(columns: list[pa.Array]) -> tuple[pa.Array, Callable[[Bools], Ints]]:
+    """The texts of all the columns, and a function that counts a mask of those by column."""
     owners = np.repeat(np.arange(len(columns)), [len(column) for column in columns])
     texts = pa.concat_arrays([pa.array([], pa.string()), *columns])
     return texts, lambda cells: np.bincount(owners[cells], minlength=len(columns))
 
 
-def decimal_mark(columns: list[pa.Array], usual: Decimal, may_group: bool) -> Decimal:
-    """The mark that most of the telling cells have, as 2,5 and 1,234.5 are; else the `usual` one.
+def decimal_mark(columns: list[pa.Array], usual: Decimal) -> Decimal | None:
+    """The decimal mark of most unambiguous cells, such as 2,5 and 1,234.5; None if there is no such cell.
 
-    If points `may_group` digits, 13.749 beside 842 is in doubt.
+    Where they are too few to settle the other cells, it is the `usual` one.
     """
-    texts, by_column = _counter(columns)
+    texts, by_column = _pooled(columns)
     texts = pc.replace_substring_regex(pc.utf8_trim_whitespace(texts), _UNIT, r"\1")
     point, comma = having(texts, _POINT), having(texts, _COMMA)
     is_numeric = 2 * by_column(point | comma) >= by_column(having(texts, r"\d"))
-    telling = {".": by_column(point & ~comma), ",": by_column(comma & ~point)}
-    doubtful = {mark: by_column(point & comma & having(texts, f"[{mark}]")) for mark in telling}
-    mark, other = sorted(telling, key=lambda mark: -telling[mark][is_numeric].sum())
-    if not (votes := telling[mark][is_numeric].sum()):
-        is_mixed = (doubtful["."] > 0) & (by_column(having(texts, r"^-?\d{1,3}$")) > 0) & is_numeric
-        return Decimal.UNKNOWN if may_group and is_mixed.any() else usual
+    unambiguous = {".": by_column(point & ~comma), ",": by_column(comma & ~point)}
+    doubtful = {mark: by_column(point & comma & having(texts, f"[{mark}]")) for mark in unambiguous}
+    mark, other = sorted(unambiguous, key=lambda mark: -unambiguous[mark][is_numeric].sum())
+    if not (votes := unambiguous[mark][is_numeric].sum()):
+        return None
     # Where points are usual, "1,5" in one column must not turn another's 1.234 into 1234.
-    is_lone = usual is Decimal.LIKELY_POINT and mark == "," and doubtful["."][telling[","] == 0].any()
+    is_lone = usual is Decimal.LIKELY_POINT and mark == "," and doubtful["."][unambiguous[","] == 0].any()
     return usual if is_lone or _MOST_SETTLED * votes < doubtful[other].sum() else Decimal(mark)
 
 
-def marks_in_doubt(columns: list[pa.Array], decimal: Decimal, is_comma_separated: bool) -> list[str]:
-    """For each column, any mark that its own cells belie: the comma beside 4.253, or the point beside 842."""
+def marks_in_doubt(
+    columns: list[pa.Array], decimal: Decimal, is_comma_separated: bool, is_guess: bool
+) -> list[str]:
+    """For each column of texts, the mark that its own cells put in doubt, or "".
+
+    The decimal mark is in doubt where it may group digits, as in 1.374 beside 842. The other mark is in doubt
+    where it may be decimal, as in 4,250 beside 4.253. If `decimal` `is_guess`, 97 counts as 842 does.
+    """
     mark, other = ",." if decimal is Decimal.COMMA else ".,"
-    texts, by_column = _counter([cells.unique() for cells in columns])
-    shapes = rf"[{mark}]\d", rf"[{mark}]\d{{3}}", rf"[{other}]\d{{3}}[.,]", _two_ways(mark), _HUNDREDS
-    fractions, fine, grouped, doubtful, hundreds = (by_column(having(texts, shape)) for shape in shapes)
-    # Decimals that are cut short give 4.25 far more often than 842, and where most have some, so has 4,250.
-    may_group = np.minimum(hundreds, doubtful) > _MOST_SETTLED * (fractions - doubtful)
-    may_group &= not is_comma_separated  # There, 312.457 beside 842 is likelier a mean that fills a gap.
-    may_part = ((fine > 0) | (2 * fractions > by_column(as_mask(texts.is_valid())))) & (grouped == 0)
-    return list(np.select([may_group, may_part], [mark, other], ""))
+    texts, by_column = _pooled([cells.unique() for cells in columns])
+
+    def count(pattern: str) -> Ints:
+        return by_column(having(texts, pattern))
+
+    fractions, ambiguous = count(rf"[{mark}]\d"), count(_ambiguous(mark))
+    # Decimals that are cut short give 4.25 far more often than 842.
+    wholes = count(_BELOW_THOUSAND if is_guess else _HUNDREDS)
+    may_group = np.minimum(wholes, ambiguous) > _MOST_SETTLED * (fractions - ambiguous)
+    may_group &= not is_comma_separated  # There, 312.457 beside 842 is likelier an imputed mean.
+    # Where some numbers have three decimals, or most have any, 4,250 may have them too.
+    has_decimals = (count(rf"[{mark}]\d{{3}}") > 0) | (2 * fractions > by_column(as_mask(texts.is_valid())))
+    may_be_decimal = has_decimals & (count(rf"[{other}]\d{{3}}[.,]") == 0)
+    return list(np.select([may_group, may_be_decimal], [mark, other], ""))
 
 
-def _two_ways(mark: str) -> str:
+def _ambiguous(mark: str) -> str:
+    """The pattern of a number, with any unit of measure, in which `mark` may be decimal or group digits."""
     return rf"^\D*[1-9]\d{{0,2}}[{mark}]\d{{3}}($|[^\d.,])"
 
 
 def rows_in_doubt(texts: pa.Array, mark: str) -> Ints:
+    """The positions of the texts in which `mark` may be decimal or group digits."""
     is_there = ord(mark) in np.frombuffer(texts.buffers()[2] or b"", np.uint8)  # spares most the search
-    return np.flatnonzero(is_there and having(texts, _two_ways(mark)))
+    return np.flatnonzero(is_there and having(texts, _ambiguous(mark)))
 
 
 def plain_numbers(texts: pa.Array, decimal: Decimal) -> Floats | None:
-    """The quick way, for a column of nothing but plain finite numbers and gaps; else None."""
+    """The texts as floats by one quick cast, or None unless all are plain finite numbers or missing."""
     # A cast is slow to fail, so a few values go first.
     if len(texts) > 1000 and plain_numbers(texts.slice(0, 32), decimal) is None:
         return None
@@ -125,7 +164,7 @@ def plain_numbers(texts: pa.Array, decimal: Decimal) -> Floats | None:
         texts = pc.replace_substring(texts, ",", ".")
     numbers = _cast(texts)
     if numbers is None:
-        numbers = _cast(pc.if_else(pc.is_in(texts, _USUAL_GAP_WORDS), None, texts))
+        numbers = _cast(pc.if_else(pc.is_in(texts, _USUAL_MISSING_WORDS), None, texts))
     return None if numbers is None or np.isinf(numbers).any() else numbers
 
 
@@ -164,35 +203,24 @@ def spell_numbers(numbers: Floats) -> pa.Array:
     return pc.replace_with_mask(whole, pa.array(~is_whole), pa.array(map(repr, numbers[~is_whole].tolist())))
 
 
-_CURRENCIES = {"USD": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
-_MINUS, _DIGITS, _SPACE = "[-+\u2212]?", "[0-9](?:[0-9.,'\u2019 \u00a0\u202f]*[0-9])?", "[ \u00a0\u202f]*"
-_WITH_DIGITS = r"(?:[A-Za-zµ$€£]{1,3}/)?(?:[ckm]?m|ft|in)\^?[23]|[A-Za-z]{1,3}/100 ?[a-z]{1,2}"
-_KEYED, _MEASURE = (
-    rf"^{_MINUS}(?:(?P<before>{BEFORE}){_SPACE}{_MINUS}{_DIGITS}|{_DIGITS}{_SPACE}(?P<after>{after}))$"
-    for after in (AFTER, f"{AFTER}|{_WITH_DIGITS}")
-)
-_SECONDS_IN = {"d|days?": 86400, "h|hrs?|hours?": 3600, "m|mins?|minutes?": 60, "s|secs?|seconds?": 1}
-_PARTS = "".join(
-    rf"(?:(?P<p{size}>\d+(?:\.\d+)?) ?(?:{names})[, T]*)?" for names, size in _SECONDS_IN.items()
-)
-_DURATION = rf"(?i)^(?:PT?)?{_PARTS}(?:(?P<c3600>\d+):(?P<c60>\d\d):(?P<c1>\d\d(?:\.\d+)?))?$"
-
-
 def units_of(words: pa.Array) -> "pd.Series[str]":
-    """What is written beside each word's number; empty where nothing is, or it is no number."""
+    """The unit of measure beside each word's number; empty where there is none, or no number."""
     sides = pc.extract_regex(words.cast(pa.string()), _MEASURE).flatten()
     units: pd.Series[str] = pc.binary_join_element_wise(*sides, "").fill_null("").to_pandas()
     return units
 
 
 def has_unit(words: pa.Array, unit: str) -> Bools:
-    """Which words are a number with that very unit. Rows' keys rest on it, so it must not widen."""
+    """Which words are a number with exactly this unit of measure."""
     sign, number = re.escape(unit), "[-+\u22120-9.,' \u00a0\u202f]+"
-    return having(words, _KEYED) & having(words, f"^({_MINUS}{sign}{number}|{number}{sign})$")
+    return having(words, _KEYED_MEASURE) & having(words, f"^({_SIGN}{sign}{number}|{number}{sign})$")
 
 
 def count_units(words: pa.Array, counts: Ints) -> dict[str, int]:
-    """The cells that have each unit, commonest first. Durations in several units count as minutes."""
+    """The number of cells with each unit of measure, commonest first, given the `counts` of each word.
+
+    Durations in several units, such as 2h 50m, count as minutes.
+    """
     cells = pd.Series(counts).groupby(units_of(words)).sum().drop("", errors="ignore")
     found: dict[str, int] = {}
     for unit in cells.sort_values(ascending=False, kind="stable").index[:20]:
@@ -203,16 +231,16 @@ def count_units(words: pa.Array, counts: Ints) -> dict[str, int]:
 
 
 def _spellings(unit: str) -> str:
-    """In any letter case and in the plural, except that mW is not MW, nor ms the plural of m."""
+    """The pattern of a unit in any case and in the plural, except that mW is not MW, nor ms a plural of m."""
     stem = re.escape(unit.removesuffix("s")) + "s?" if len(unit.removesuffix("s")) > 1 else re.escape(unit)
     case = "" if len(unit) <= 2 and unit[0] in "mM" else "i"
     return f"(?{case}:{stem}|{re.escape(_CURRENCIES.get(unit, unit))})"
 
 
 def without_unit(words: pa.Array, unit: str) -> pa.Array:
-    """The numbers alone. A unit without a number leaves nothing, and any other word stays."""
+    """The words without this unit of measure. The unit alone becomes empty, and other words stay."""
     sign = f"{_SPACE}{_spellings(unit)}?{_SPACE}"
-    return pc.replace_substring_regex(words, rf"^({_MINUS}){sign}({_MINUS}{_DIGITS})?{sign}$", r"\1\2")
+    return pc.replace_substring_regex(words, rf"^({_SIGN}){sign}({_SIGN}{_DIGITS})?{sign}$", r"\1\2")
 
 
 def parse_measures(words: pa.Array, unit: str, decimal: Decimal) -> Floats:

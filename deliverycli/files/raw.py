@@ -30,7 +30,7 @@ _PADDING = " \t\r\n\v\f\0\u00a0\u200b\u202f\u3000\ufeff"
 
 @dataclass(frozen=True)
 class RawColumn:
-    """A cell is a number, a word, both (a number whose spelling was kept), a moment, or empty."""
+    """A column whose cells are each a number, a word, both (a spelling was kept), a moment, or empty."""
 
     numbers: Floats  # NaN where the cell is no finite number
     codes: Codes  # the cell's place in `words`, or -1
@@ -59,11 +59,12 @@ class RawColumn:
         return (self.words, counts) if counts.all() else (self.words.filter(counts > 0), counts[counts > 0])
 
     def other_words(self) -> tuple[pa.Array, Ints]:
-        """Those that are neither numbers nor a program's mark of a gap."""
+        """The words that are neither numbers nor spellings of a missing value, and their counts."""
         if not len(self.words):
             return self.words, np.zeros(0, np.int64)
         words, counts = self.words_in(np.isnan(self.numbers))
-        return (words.filter(~gap), counts[~gap]) if (gap := is_gap_word(words)).any() else (words, counts)
+        kept = ~is_gap_word(words)
+        return (words, counts) if kept.all() else (words.filter(kept), counts[kept])
 
     def spelled(self) -> "RawColumn":
         """The same column with a word for every cell that is not empty."""
@@ -80,7 +81,7 @@ class RawColumn:
         )
 
     def texts_at(self, rows: Ints) -> list[str]:
-        """Of cells that are not empty."""
+        """The text of the cells at `rows`, none of which may be empty."""
         spelled = self.spelled()
         return list(spelled.words.take(spelled.codes[rows]).to_pylist())
 
@@ -110,8 +111,8 @@ def _spell_moments(moments: Moments) -> pa.Array:
     return pc.replace_substring_regex(pa.array(moments).cast(pa.string()), r"( 00:00:00)?\.000000$", "")
 
 
-def _all(value: Any, rows: int) -> NDArray[Any]:
-    """Takes no memory."""
+def _constant(value: Any, rows: int) -> NDArray[Any]:
+    """A read-only array of one value, which takes no memory."""
     return np.broadcast_to(value, rows)
 
 
@@ -120,25 +121,26 @@ def trimmed(texts: pa.Array) -> pa.Array:
 
 
 def from_numbers(numbers: Floats) -> RawColumn:
+    """A column of numbers, in which infinity is the word "inf"."""
     infinite = np.isinf(numbers)
     if infinite.any():
         codes = np.where(infinite, 0, -1).astype(np.int32)
         return RawColumn(np.where(infinite, np.nan, numbers), codes, pa.array(["inf"], pa.large_string()))
-    return RawColumn(numbers, _all(np.int32(-1), len(numbers)))
+    return RawColumn(numbers, _constant(np.int32(-1), len(numbers)))
 
 
 def from_texts(texts: pa.Array, decimal: Decimal | None, keep_spelling: bool) -> RawColumn:
-    """`keep_spelling` is for a column that may be text, in which 007 is not 7, and NA is no gap.
+    """A column of texts, with the numbers that they spell; without a `decimal` mark, none is looked for.
 
-    Without a `decimal` mark, the column is known to be text and no number is looked for.
+    `keep_spelling` is for a column that may be text, in which 007 is not 7, and NA is not missing.
     """
     if decimal and not keep_spelling and (plain := plain_numbers(texts, decimal)) is not None:
         return from_numbers(plain)
-    codes, words = _encoded(texts)
+    codes, words = _dictionary_encoded(texts)
     words = trimmed(words)
     values = parse_numbers(words, decimal) if decimal else np.full(len(words), np.nan)
     kept = (pc.binary_length(words).to_numpy() > 0) & (keep_spelling | np.isnan(values))
-    numbers = _all(np.nan, len(codes)) if np.isnan(values).all() else np.append(values, np.nan)[codes]
+    numbers = _constant(np.nan, len(codes)) if np.isnan(values).all() else np.append(values, np.nan)[codes]
     new_codes = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1).astype(np.int32)
     return RawColumn(
         numbers,
@@ -148,8 +150,8 @@ def from_texts(texts: pa.Array, decimal: Decimal | None, keep_spelling: bool) ->
     )
 
 
-def _encoded(texts: pa.Array) -> tuple[Codes, pa.Array]:
-    """Finding the repeats pays only where there are many."""
+def _dictionary_encoded(texts: pa.Array) -> tuple[Codes, pa.Array]:
+    """A code for each cell, and the words that they index. Words repeat only if few cells do."""
     if len(texts) > 1000 and len(texts.slice(0, 1000).unique()) > 990:
         return np.arange(len(texts), dtype=np.int32), texts.fill_null("")
     encoded = texts.dictionary_encode()
@@ -165,11 +167,12 @@ def plain_array(array: pa.Array) -> pa.Array:
 
 
 def from_arrow(array: pa.Array, decimal: Decimal | None, keep_spelling: bool) -> RawColumn:
+    """A column from an Arrow array of any type, with durations in seconds. See `from_texts`."""
     array = plain_array(array)
     kind = array.type
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         moments = array.cast(pa.timestamp("us"), safe=False).to_numpy(zero_copy_only=False)
-        nothing = from_numbers(_all(np.nan, len(array)))
+        nothing = from_numbers(_constant(np.nan, len(array)))
         return replace(nothing, moments=moments, is_zoned=bool(getattr(kind, "tz", None)))
     if pa.types.is_duration(kind):
         return from_numbers(array.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
@@ -190,6 +193,7 @@ def _as_texts(array: pa.Array) -> pa.Array:
 
 
 def from_series(series: "pd.Series[Any]", decimal: Decimal | None, keep_spelling: bool) -> RawColumn:
+    """A column from a pandas series of any type. See `from_texts`."""
     if series.dtype == np.float64 or (series.dtype in (np.int64, np.bool_) and not keep_spelling):
         return from_numbers(series.to_numpy(np.float64))
     try:
@@ -197,24 +201,27 @@ def from_series(series: "pd.Series[Any]", decimal: Decimal | None, keep_spelling
     except (pa.ArrowException, OverflowError, TypeError):
         # Objects of several types.
         array = pa.array(
-            [None if gap else str(cell) for cell, gap in zip(series, series.isna(), strict=True)]
+            [
+                None if is_missing else str(cell)
+                for cell, is_missing in zip(series, series.isna(), strict=True)
+            ]
         )
     whole = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
     return from_arrow(whole, decimal, keep_spelling)
 
 
 def joined(parts: Sequence[RawColumn]) -> RawColumn:
-    """Consecutive stretches of one column, as one."""
+    """Concatenate consecutive parts of one column."""
     if len(parts) == 1:
         return parts[0]
     rows = sum(map(len, parts))
     has_numbers = not all(np.isnan(part.numbers).all() for part in parts)
-    numbers = np.concatenate([part.numbers for part in parts]) if has_numbers else _all(np.nan, rows)
+    numbers = np.concatenate([part.numbers for part in parts]) if has_numbers else _constant(np.nan, rows)
     words = pa.concat_arrays([part.words for part in parts])
     if not len(words):
         moments = [part.moments for part in parts if part.moments is not None]
         whole = np.concatenate(moments) if moments else None
-        return RawColumn(numbers, _all(np.int32(-1), rows), moments=whole, is_zoned=parts[0].is_zoned)
+        return RawColumn(numbers, _constant(np.int32(-1), rows), moments=whole, is_zoned=parts[0].is_zoned)
     starts = np.cumsum([0, *(len(part.words) for part in parts[:-1])], dtype=np.int32)
     codes = [
         np.where(part.codes < 0, -1, part.codes + start) for part, start in zip(parts, starts, strict=True)

@@ -24,9 +24,10 @@ from deliverycli.files.table import Batch, Request, Table, column_names, match_n
 from deliverycli.files.text import open_text
 from deliverycli.protocol.sources import MAX_CELLS
 
-_MANY_ROWS = 2_000_000
+_MANY_ROWS = 2_000_000  # from which it pays to hand Arrow's memory back after each column
 _PARQUET_BATCH_CELLS = 1 << 20
-_SAMPLE_ROWS, _SAMPLE_CELLS = 2000, 100_000  # from which the decimal mark is worked out
+_SAMPLE_ROWS = 2000  # from which the decimal mark is worked out
+_SAMPLE_CELLS = 100_000  # so that a wide file is sampled in fewer rows
 
 
 def read_file(request: Request, jobs: int = 1) -> Source:
@@ -65,14 +66,14 @@ def read_batches(request: Request) -> Iterator[Source]:
         if table.kind != "parquet":  # in which an empty row is a record
             # With no id or other column beside the inputs, only its position tells which row is which.
             is_bare = len(reader.names) == len(request.columns) - len(request.optional)
-            batches = _up_to_last_record(batches) if is_bare else map(_filled, batches)
+            batches = _up_to_last_record(batches) if is_bare else map(_without_empty_rows, batches)
         batches = (batch for batch in batches if len(batch.lines))
         yield from map(reader.convert, chain([next(batches, _no_rows(table))], batches))
 
 
 @contextmanager
 def _opened(request: Request) -> Iterator[Table]:
-    """Its first bytes tell a file's kind."""
+    """Open a file as the kind that its first bytes show. Any failure to read it becomes a `DataError`."""
     path = request.path
     if not path.is_file():
         raise DataError(f"there is no file {path}.", "Check the path.")
@@ -131,11 +132,7 @@ class _Reader:
         sample = {name: cells.slice(0, rows) for name, cells in columns.items()}
         codes = {name for name, column in declared.items() if column.type in ("category", "datetime")}
         texts = [name for name in sample if name not in codes and pa.types.is_string(sample[name].type)]
-        self._decimal = _decimal(request, table, [sample[name] for name in texts])
-        spread = np.arange(0, len(first.lines), len(first.lines) // rows + 1)  # the rows may be sorted
-        few = {name: columns[name].take(spread) for name in texts if not request.reading.decimal}
-        marks = marks_in_doubt(list(few.values()), self._decimal, table.separator == ",")
-        self._in_doubt = dict(zip(few, marks, strict=True))
+        self._decimal, self._in_doubt = _decide_marks(request, table, {n: columns[n] for n in texts}, rows)
         if request.is_survey:
             self._as_text = {name for name in sample if not self._has_fractions(sample[name])}
         else:
@@ -151,9 +148,11 @@ class _Reader:
         return bool((from_arrow(cells, self._decimal, keep_spelling=False).numbers % 1 > 0).any())
 
     def read(self, parse: Callable[[], Batch]) -> Source:
-        return self.convert(_filled(parse()))
+        """Parse a batch and convert it, without its empty rows."""
+        return self.convert(_without_empty_rows(parse()))
 
     def convert(self, batch: Batch) -> Source:
+        """The wanted columns of a batch, with the first place in each where a number is in doubt."""
         source = replace(self._source, columns={}, lines=batch.lines, doubts={})
         for name, cells in zip(self.names, batch.columns, strict=True):
             if name in self._wanted:
@@ -163,19 +162,30 @@ class _Reader:
         return source
 
 
-def _decimal(request: Request, table: Table, sample: list[pa.Array]) -> Decimal:
-    """The study's mark is final for a file that is laid out as the study's was."""
+def _decide_marks(
+    request: Request, table: Table, texts: dict[str, pa.Array], rows: int
+) -> tuple[Decimal, dict[str, str]]:
+    """The file's decimal mark, and any mark that is in doubt in each column, from `rows` of its `texts`."""
     declared, separator = request.reading.decimal, request.reading.separator
+    # The study's mark is final for a file that is laid out as the study's was.
     if declared and (not request.is_foreign or (separator and separator == table.separator)):
-        return Decimal(declared)
+        return Decimal(declared), {}
     if declared and not separator:
         usual = Decimal(declared)
+    elif table.separator == ";" or table.kind == "workbook":
+        usual = Decimal.UNKNOWN
     else:
-        usual = (
-            Decimal.UNKNOWN if table.separator == ";" or table.kind == "workbook" else Decimal.LIKELY_POINT
-        )
-    may_group = table.separator not in (",", None) and not request.is_foreign
-    return decimal_mark(sample, usual, may_group)
+        usual = Decimal.LIKELY_POINT
+    shown = decimal_mark([cells.slice(0, rows) for cells in texts.values()], usual)
+    decimal = shown or usual
+    if declared:
+        return decimal, {}
+    is_guess = not shown and usual is Decimal.LIKELY_POINT and table.kind == "text" and not request.is_foreign
+    # The rows may be sorted, so these are taken from all over.
+    spread = [cells.take(np.arange(0, len(cells), len(cells) // rows + 1)) for cells in texts.values()]
+    marks = marks_in_doubt(spread, decimal, table.separator == ",", is_guess)
+    # One column's doubt undoes a guess for the whole file.
+    return Decimal.UNKNOWN if is_guess and "." in marks else decimal, dict(zip(texts, marks, strict=True))
 
 
 def _no_rows(table: Table) -> Batch:
@@ -183,7 +193,7 @@ def _no_rows(table: Table) -> Batch:
 
 
 def _up_to_last_record(batches: Iterator[Batch]) -> Iterator[Batch]:
-    """Keeps every empty row that has a filled one below it."""
+    """The batches without the empty rows at the end of the file; other empty rows stay."""
     held: list[Batch] = []
     for batch in batches:
         is_inside = np.logical_or.accumulate(~_is_empty_row(batch)[::-1])[::-1]
@@ -196,7 +206,7 @@ def _up_to_last_record(batches: Iterator[Batch]) -> Iterator[Batch]:
 def _in_order(
     pool: ThreadPoolExecutor, ahead: int, tasks: Iterator[Callable[[], Source]]
 ) -> Iterator[Source]:
-    """Unlike `Executor.map`, takes up only a few tasks at a time."""
+    """Each task's result, in order. Unlike `Executor.map`, it submits only `ahead` tasks in advance."""
     running: deque[Future[Source]] = deque()
     for task in tasks:
         running.append(pool.submit(task))
@@ -217,5 +227,5 @@ def _is_empty_row(batch: Batch) -> Bools:
     return empty
 
 
-def _filled(batch: Batch) -> Batch:
+def _without_empty_rows(batch: Batch) -> Batch:
     return batch.only(~_is_empty_row(batch))

@@ -1,4 +1,4 @@
-"""What is asked of a file, what every kind is opened as, and how its header is recognised."""
+"""What is asked of a file, the `Table` that every kind is opened as, and how its header is recognised."""
 
 import re
 import unicodedata
@@ -17,7 +17,7 @@ from deliverycli.protocol.schema import MAX_COLUMNS
 from deliverycli.protocol.sources import Reading
 from deliverycli.wording import did_you_mean, listing
 
-MAX_LINES_ABOVE = 200
+MAX_LINES_ABOVE = 200  # titles and notes that may stand above a header
 
 _IGNORED = re.compile(r"[\s_\ufeff\u200b]+")
 _LETTER = re.compile(r"[^\W\d]")
@@ -28,8 +28,8 @@ def name_key(name: str) -> str:
     return _IGNORED.sub("", unicodedata.normalize("NFKC", name).casefold())
 
 
-def likeness(cells: Sequence[str], keys: set[str]) -> tuple[int, int]:
-    """How much a row looks like the header: the wanted names in it, then its cells with letters."""
+def header_score(cells: Sequence[str], keys: set[str]) -> tuple[int, int]:
+    """How much a row looks like the header: the number of wanted names, then of cells with letters."""
     cells = cells[: MAX_COLUMNS + 1]
     return len(keys.intersection(map(name_key, cells))), sum(bool(_LETTER.search(cell)) for cell in cells)
 
@@ -56,7 +56,7 @@ def match_names(
     repeated: Collection[str] = (),
     optional: Collection[str] = (),
 ) -> dict[str, str]:
-    """Each wanted name mapped to the header's spelling of it."""
+    """Each wanted name mapped to the header's spelling of it. Refuses one that is absent or repeated."""
     matched = {name: name for name in wanted if name in header}
     if len(matched) == len(wanted):
         return matched
@@ -84,6 +84,8 @@ def match_names(
 
 @dataclass(frozen=True)
 class Request:
+    """A file to read, and what is known of it beforehand."""
+
     path: Path
     name: str  # for messages
     reading: Reading
@@ -96,6 +98,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Batch:
+    """Consecutive rows of a file, and the line on which each starts."""
+
     columns: list[pa.Array]  # one for each cell of the header
     lines: Ints
 
@@ -105,6 +109,8 @@ class Batch:
 
 @dataclass(frozen=True)
 class Table:
+    """An open file of any kind."""
+
     kind: Literal["text", "workbook", "parquet"]
     header: list[str]
     batches: Iterator[Callable[[], Batch]]  # the calls do the parsing, and may run on any thread

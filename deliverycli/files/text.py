@@ -18,10 +18,10 @@ import pyarrow.csv
 from deliverycli.arrays import Ints
 from deliverycli.errors import DataError
 from deliverycli.files.numbers import having
-from deliverycli.files.table import MAX_LINES_ABOVE, Batch, Request, Table, likeness, name_key
+from deliverycli.files.table import MAX_LINES_ABOVE, Batch, Request, Table, header_score, name_key
 from deliverycli.wording import count
 
-MAX_LINE = 1 << 22
+MAX_LINE = 1 << 22  # characters; a file with a longer line is no table
 BLOCK = 1 << 21  # characters parsed at a time
 _QUOTED = '"(?:[^"]|"")*"'
 _FEW_LONG_ROWS = 0.1  # where more rows than this span lines, line breaks in cells are the file's habit
@@ -39,6 +39,7 @@ class _Layout:
 
 
 def open_text(request: Request, stack: ExitStack, is_zipped: bool) -> Table:
+    """A delimited file as a table, whose batches are blocks of whole rows. `stack` closes the file."""
     opener, encoding = gzip.open if is_zipped else open, request.reading.encoding
     # Bytes that the encoding lacks are let through, to be refused where their line is known.
     text = stack.enter_context(opener(request.path, "rt", encoding=encoding, errors="surrogateescape"))
@@ -46,7 +47,7 @@ def open_text(request: Request, stack: ExitStack, is_zipped: bool) -> Table:
     size = 0
     while len(head) <= MAX_LINES_ABOVE and size < 2 * MAX_LINE and (line := text.readline(MAX_LINE)):
         head.append(line if size else line.removeprefix("\ufeff"))
-        size += len(_encoded(line, line, len(head), request))
+        size += len(_checked_utf8(line, line, len(head), request))
     layout = _find_layout(head, request)
 
     def blocks() -> Iterator[Callable[[], Batch]]:
@@ -55,7 +56,7 @@ def open_text(request: Request, stack: ExitStack, is_zipped: bool) -> Table:
             block += (rest := text.readline(MAX_LINE))
             if '"' in block and block.count('"') % 2:
                 block += _rest_of_quote(text)
-            content = _encoded(block, rest, line, request)
+            content = _checked_utf8(block, rest, line, request)
             lines = int(np.count_nonzero(np.frombuffer(content, np.uint8)[:-1] == ord("\n"))) + 1
             yield partial(_parse, content, np.arange(line, line + lines), layout, request.name)
             start, line = "", line + lines
@@ -64,6 +65,7 @@ def open_text(request: Request, stack: ExitStack, is_zipped: bool) -> Table:
 
 
 def _rest_of_quote(text: TextIO) -> str:
+    """The next lines, up to the one that closes an open quote."""
     lines, size = [], 0
     for line in iter(partial(text.readline, MAX_LINE), ""):
         lines.append(line)
@@ -73,8 +75,8 @@ def _rest_of_quote(text: TextIO) -> str:
     return "".join(lines)
 
 
-def _encoded(text: str, last_line: str, first: int, request: Request) -> bytes:
-    """Some lines in UTF-8. `first` is the number of the first."""
+def _checked_utf8(text: str, last_line: str, first: int, request: Request) -> bytes:
+    """Lines as UTF-8, refused if the last is too long or any was not decoded. `first` numbers the first."""
     file, encoding = request.name, request.reading.encoding
     if len(last_line) == MAX_LINE:
         line = first + text.count("\n", 0, -1)
@@ -85,16 +87,15 @@ def _encoded(text: str, last_line: str, first: int, request: Request) -> bytes:
         return text.encode()
     except UnicodeEncodeError as error:
         line = first + text.count("\n", 0, error.start)
-        guess = "utf-16" if "\0" in text[:100] else "cp1252"
         raise DataError(
             f"{file}, line {line} is not {encoding} text.",
-            f"Save it as UTF-8, or add its encoding under data, such as encoding: {guess} "
-            f"(for init, --encoding {guess}).",
+            "Save it as UTF-8, or add its encoding under data, such as encoding: cp1252 or encoding: utf-16 "
+            "(for init, --encoding cp1252).",
         ) from None
 
 
 def _find_layout(head: list[str], request: Request) -> _Layout:
-    """The header is the first line that names the most wanted columns, under any separator."""
+    """The layout whose header is the first line to name the most wanted columns, under any separator."""
     declared, keys = request.reading.separator, set(map(name_key, request.columns))
     best, top = None, (-1, False, 0)
     for start, line in enumerate(head):
@@ -105,7 +106,7 @@ def _find_layout(head: list[str], request: Request) -> _Layout:
         separators = [sign for sign in ",;\t|" if sign in line] or [declared or ",", " "]
         for separator in [declared] if declared and declared in line else separators:
             layout = _layout_from(head, start, separator)
-            named, lettered = likeness(layout.header, keys)
+            named, lettered = header_score(layout.header, keys)
             if (score := (named, layout.fits, lettered if named else len(layout.header))) > top:
                 best, top = layout, score
         # One name alone may stand in a note above the table, and one may be an id that is absent.
@@ -117,6 +118,7 @@ def _find_layout(head: list[str], request: Request) -> _Layout:
 
 
 def _layout_from(head: list[str], start: int, separator: str) -> _Layout:
+    """The layout that the file has if `head[start]` is its header."""
     lines = (line.replace("\t", " ").strip() if separator == " " else line for line in head[start:])
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     header, end = next(reader), start + reader.line_num
@@ -135,7 +137,7 @@ def _layout_from(head: list[str], start: int, separator: str) -> _Layout:
 
 
 def _parse(content: bytes, lines: Ints, layout: _Layout, file: str) -> Batch:
-    """`lines` has the number of each line of the content."""
+    """Split a block into columns of text, and refuse ragged rows. `lines` numbers the block's lines."""
     content, uneven, names = _unpadded(content, layout.separator), [], list(map(str, range(layout.width)))
 
     def set_aside(row: Any) -> str:
@@ -170,20 +172,20 @@ def _parse(content: bytes, lines: Ints, layout: _Layout, file: str) -> Batch:
         lines = lines[np.cumsum(spans) - spans]
     for row in uneven:
         if row.text.strip(f'{layout.separator}" \t'):
-            raise _ragged(f"{file}, line {lines[row.number - 1]}", row.actual_columns, layout)
+            raise _ragged_row_error(f"{file}, line {lines[row.number - 1]}", row.actual_columns, layout)
     lines = lines[: len(is_even)][is_even]
     for cells in columns[len(layout.header) :]:
         if (is_filled := having(cells, r"\S")).any():
-            raise _ragged(f"{file}, line {lines[is_filled.argmax()]}", layout.width, layout)
+            raise _ragged_row_error(f"{file}, line {lines[is_filled.argmax()]}", layout.width, layout)
     batch = Batch(columns[: len(layout.header)], lines)
     if layout.width > 1 and columns[0].null_count and (b"\n\n" in content or content.startswith(b"\n")):
-        # An empty line is no row, whereas a line of separators is a row of gaps.
+        # An empty line is no row, whereas a line of separators is a row of missing values.
         batch = batch.only(np.array(list(map(bool, content.split(b"\n"))))[lines - first])
     return batch
 
 
 def _unpadded(content: bytes, separator: str) -> bytes:
-    """Without the spaces that pyarrow would take for cells, or for the start of an unquoted one."""
+    """The content without the spaces that pyarrow would take for cells, or for the start of one."""
     if separator == " ":
         content = re.sub(rf"[ \t]*({_QUOTED}|[^ \t\n]+)".encode(), rb" \1", content)
         return re.sub(rb"(?m)^ |[ \t]+$", b"", content) or b"\n"
@@ -195,7 +197,7 @@ def _unpadded(content: bytes, separator: str) -> bytes:
 
 
 def _check_quotes(content: bytes, spans: Ints, first: int, layout: _Layout, file: str) -> None:
-    """A quote that was opened by mistake swallows the rows below it, up to the end or the next such quote."""
+    """Refuse a stray quote, which would swallow the rows below it. `spans` counts each row's lines."""
     separator, lines = layout.separator.encode(), content.split(b"\n")
     sign = rf"\x{ord(separator):02x}"
     cell = rf'(?:{_QUOTED} *|[^"{sign}\n][^{sign}\n]*)?'
@@ -216,7 +218,7 @@ def _check_quotes(content: bytes, spans: Ints, first: int, layout: _Layout, file
         )
 
 
-def _ragged(place: str, cells: int, layout: _Layout) -> DataError:
+def _ragged_row_error(place: str, cells: int, layout: _Layout) -> DataError:
     expected = len(layout.header) if cells != len(layout.header) else layout.width
     other = "the header" if expected == len(layout.header) else "the first row"
     return DataError(

@@ -22,23 +22,26 @@ from python_calamine import (
 )
 
 from deliverycli.errors import DataError
-from deliverycli.files.table import MAX_LINES_ABOVE, Batch, Request, Table, likeness, name_key
+from deliverycli.files.table import MAX_LINES_ABOVE, Batch, Request, Table, header_score, name_key
 from deliverycli.wording import listing
 
-MAX_WORKBOOK_CELLS = 50_000_000
+MAX_WORKBOOK_CELLS = 50_000_000  # a sheet is loaded as a full grid, however little it holds
 
 _FAR_CORNER = re.compile(rb'dimension ref="[A-Z]+[0-9]+:([A-Z]{1,3})([0-9]{1,9})"')
 _CELL = 'c r="([A-Z]{1,3})([0-9]{1,9})"'
 
 
 def open_workbook(request: Request) -> Table:
+    """The sheet that has the wanted columns, as a table of one batch."""
     path, file, keys = request.path, request.name, set(map(name_key, request.columns))
     try:
         _refuse_huge(path, file)
         with path.open("rb") as content, CalamineWorkbook.from_filelike(content) as workbook:
             names = [found.name for found in workbook.sheets_metadata if found.typ == SheetTypeEnum.WorkSheet]
-            sheets = [workbook.get_sheet_by_name(n, load_merged_cells=True) for n in _named(names, request)]
-        chosen = _choose(sheets, keys, file)
+            sheets = [
+                workbook.get_sheet_by_name(n, load_merged_cells=True) for n in _sheets_to_try(names, request)
+            ]
+        chosen = _choose_sheet(sheets, keys, file)
         rows: list[list[Any]] = chosen.to_python(preserve_errors=True, empty_as_none=True)
         top = _header_row(rows, keys)[1]
         _fill_merged(rows, chosen, top)
@@ -55,7 +58,7 @@ def open_workbook(request: Request) -> Table:
 
 
 def _fill_merged(rows: list[list[Any]], sheet: CalamineSheet, top: int) -> None:
-    """A cell that spans several rows holds for each of them. One that spans columns is a title or a note."""
+    """Copy a merged cell's value down its rows, but not across: such a cell is a title or a note."""
     first_row, first_column = sheet.start or (0, 0)
     try:
         ranges = sheet.merged_cell_ranges
@@ -69,7 +72,7 @@ def _fill_merged(rows: list[list[Any]], sheet: CalamineSheet, top: int) -> None:
 
 
 def _spell_percentages(rows: list[list[Any]], sheet: CalamineSheet, top: int, request: Request) -> None:
-    """Where the unit is %, or may be, a cell that is shown as 35% is read so, as in a text file."""
+    """Rewrite cells that are shown as 35% as that text, in columns whose unit is % or may be."""
     declared = {name_key(name) for name, column in request.columns.items() if column.unit == "%"}
     wanted = {
         i for i, cell in enumerate(rows[top]) if request.is_survey or name_key(_spell(cell)) in declared
@@ -89,7 +92,7 @@ def _position(letters: bytes, digits: bytes) -> tuple[int, int]:
 
 
 def _shown_in_percent(path: Path, sheet: str) -> Iterator[tuple[int, int]]:
-    """The positions of such cells in an xlsx file. Calamine does not give a cell's format."""
+    """The positions of an xlsx sheet's cells with a percent format, which calamine does not give."""
     if not zipfile.is_zipfile(path):
         return
     with zipfile.ZipFile(path) as archive:
@@ -118,7 +121,7 @@ def _shown_in_percent(path: Path, sheet: str) -> Iterator[tuple[int, int]]:
 
 
 def _refuse_huge(path: Path, file: str) -> None:
-    """A sheet is loaded as a full grid up to its farthest value, however little it holds."""
+    """Refuse an xlsx file whose sheets span too many cells to load."""
     if not zipfile.is_zipfile(path):
         return
     with zipfile.ZipFile(path) as archive:
@@ -132,6 +135,7 @@ def _refuse_huge(path: Path, file: str) -> None:
 
 
 def _cells_spanned(archive: zipfile.ZipFile, name: str) -> int:
+    """The size of a sheet's grid up to its far corner, found without loading it."""
     with archive.open(name) as sheet:
         start = sheet.read(4096)
         corners = [_position(*found) for found in _FAR_CORNER.findall(start)]
@@ -142,8 +146,8 @@ def _cells_spanned(archive: zipfile.ZipFile, name: str) -> int:
     return math.prod(max(side) + 1 for side in zip(*corners, strict=True))
 
 
-def _named(names: list[str], request: Request) -> list[str]:
-    """The declared sheet, which another file than the study's need not have."""
+def _sheets_to_try(names: list[str], request: Request) -> list[str]:
+    """The declared sheet, or else all. Only the study's own file must have the declared one."""
     sheet = request.reading.sheet
     found = [name for name in names if sheet and name.strip().casefold() == sheet.strip().casefold()]
     if sheet and not found and not request.is_foreign:
@@ -153,7 +157,7 @@ def _named(names: list[str], request: Request) -> list[str]:
     return found or names
 
 
-def _choose(sheets: list[CalamineSheet], keys: set[str], file: str) -> CalamineSheet:
+def _choose_sheet(sheets: list[CalamineSheet], keys: set[str], file: str) -> CalamineSheet:
     """The one sheet that names the most wanted columns."""
     filled = [sheet for sheet in sheets if sheet.start is not None]
     if not filled:
@@ -170,7 +174,7 @@ def _choose(sheets: list[CalamineSheet], keys: set[str], file: str) -> CalamineS
 
 def _header_row(rows: list[list[Any]], keys: set[str]) -> tuple[int, int]:
     """How many wanted names the header has, and its position."""
-    scores = [likeness([_spell(cell) for cell in row], keys) for row in rows[:MAX_LINES_ABOVE]]
+    scores = [header_score([_spell(cell) for cell in row], keys) for row in rows[:MAX_LINES_ABOVE]]
     best = max(scores, default=(0, 0))
     # The first row that has the names, unless it is a title that happens to be one of them.
     complete = (i for i, (named, lettered) in enumerate(scores) if named == best[0] > 0 and lettered > 1)
@@ -178,12 +182,14 @@ def _header_row(rows: list[list[Any]], keys: set[str]) -> tuple[int, int]:
 
 
 def _column(cells: Sequence[Any]) -> pa.Array:
+    """The cells as floats if all are numbers or empty, and else as text."""
     if set(map(type, cells)) <= {float, int, type(None)}:
         return pa.array(np.array(cells, np.float64), from_pandas=True)
     return pa.array([cell if type(cell) is str else _spell(cell) for cell in cells], pa.string())
 
 
 def _spell(cell: Any) -> str:
+    """A cell as the text that a CSV file would hold."""
     if cell is None:
         return ""
     if isinstance(cell, CellError):

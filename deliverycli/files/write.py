@@ -29,18 +29,14 @@ def csv_bytes(columns: Mapping[str, Any], header: bool = True) -> bytes:
     """
     names = _as_text(pa.array(list(columns))).fill_null("").to_pylist()
     arrays = [pa.array(values, from_pandas=True) for values in columns.values()]
-    cells = [array if _is_plain(array.type) else _as_text(array) for array in arrays]
+    cells = [array if pa.types.is_primitive(array.type) else _as_text(array) for array in arrays]
     sink = pa.BufferOutputStream()
     pyarrow.csv.write_csv(pa.table(cells, names=names), sink, pyarrow.csv.WriteOptions(include_header=header))
     return bytes(sink.getvalue().to_pybytes())
 
 
-def _is_plain(kind: Any) -> bool:
-    return bool(pa.types.is_primitive(kind))
-
-
 def _as_text(array: Any) -> Any:
-    """An apostrophe goes before what a spreadsheet would run. An id such as -7 is left as it is."""
+    """The array as text, with an apostrophe before what a spreadsheet would run. An id such as -7 stays."""
     text = array.cast(pa.string())
     runs = pc.and_not(pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _NUMBER))
     safe = pc.if_else(runs, pc.binary_join_element_wise("'", text, ""), text)

@@ -1,12 +1,12 @@
 """Damaged files end in rows or in a `DataError`, and odd but sound ones in the rows that were written."""
 
-import contextlib
 import csv
 import gzip
 import io
 import random
 import zipfile
 
+import pandas as pd
 import pytest
 
 from deliverycli.data.new_rows import read_inputs
@@ -16,42 +16,13 @@ from deliverycli.errors import DataError
 from deliverycli.files import text as text_files
 from deliverycli.protocol.columns import Column
 from deliverycli.protocol.sources import Reading
-from tests.data.helpers import ORDERS, orders, save, split
+from tests.data.helpers import ORDERS, in_file_order, orders, save, split
 from tests.harness import FUZZ_SCALE
 
-PIECES = [
-    *(
-        b",",
-        b";",
-        b"\t",
-        b'"',
-        b"\n",
-        b"\r",
-        b" ",
-        b"\0",
-        b"\xff",
-        b"\xef\xbb\xbf",
-        b"-",
-        b".",
-        b":",
-        b"/",
-        b"%",
-    ),
-    *(
-        b"1e999",
-        b"nan",
-        b"9" * 40,
-        b"Total",
-        b"$",
-        b" km",
-        b"price",
-        b"T25:61",
-        b"+99:00",
-        b"0000",
-        b"1,234",
-        "٣".encode(),
-    ),
-]
+SIGNS = [bytes([sign]) for sign in b',;\t"\n\r \0\xff-.:/%$']
+NUMBERS = [b"1e999", b"nan", b"9" * 40, b"0000", b"1,234", "٣".encode()]
+WORDS = [b"\xef\xbb\xbf", b"Total", b" km", b"price", b"T25:61", b"+99:00"]
+PIECES = SIGNS + NUMBERS + WORDS
 COLUMNS = {name: Column(**column) for name, column in ORDERS.items()}
 
 
@@ -72,34 +43,58 @@ def with_damaged_sheet(content, dice):
     return result.getvalue()
 
 
-def use(file, invalid):
-    with contextlib.suppress(DataError):
-        dataset = split(file, {name: column | {"invalid": invalid} for name, column in ORDERS.items()})
-        assert rows_to_parquet(dataset.rows("train")) and frame_to_parquet(dataset.unlisted())
-        assert min(dataset.summary.rows.values()) > 0
-    with contextlib.suppress(DataError):
-        assert list(read_inputs(file, COLUMNS, Reading()))
-    with contextlib.suppress(DataError):
-        assert len(survey(file, Reading(), "price").frame)
+def zipped_and_damaged(content, dice):
+    return damaged(gzip.compress(content, mtime=0), dice)
 
 
+def split_km(file, invalid):
+    dataset = split(file, {name: column | {"invalid": invalid} for name, column in ORDERS.items()})
+    assert rows_to_parquet(dataset.rows("train")) and frame_to_parquet(dataset.unlisted())
+    assert min(dataset.summary.rows.values()) > 0
+    return in_file_order(dataset).km
+
+
+def new_km(file, _):
+    return pd.concat(read_inputs(file, COLUMNS, Reading())).km
+
+
+def surveyed_km(file, _):
+    return survey(file, Reading(), "price").frame.km
+
+
+@pytest.mark.parametrize("read", [split_km, new_km, surveyed_km])
 @pytest.mark.parametrize(
     ("name", "options", "damage"),
     [
         ("a.csv", {}, damaged),
         ("a.csv", {"sep": ";", "decimal": ",", "date_format": "%d.%m.%Y %H:%M"}, damaged),
-        ("a.csv", {}, lambda content, dice: damaged(gzip.compress(content, mtime=0), dice)),
+        ("a.csv", {}, zipped_and_damaged),
         ("a.parquet", {"compression": None}, damaged),
         ("a.xlsx", {}, damaged),
         ("a.xlsx", {}, with_damaged_sheet),
     ],
 )
-def test_a_damaged_file_never_crashes_a_reader(tmp_path, name, options, damage):
+def test_a_damaged_file_is_refused_or_keeps_its_sound_rows(tmp_path, name, options, damage, read):
     frame = orders(12).assign(extra=lambda frame: frame.day, cost="$1,200.5")
-    content = save(tmp_path / name, frame, **options).read_bytes()
+    file = save(tmp_path / name, frame, **options)
+    content, is_plain_text = file.read_bytes(), name == "a.csv" and damage is damaged
+    assert read(file, "fail").tolist() == frame.km.tolist()
+
+    accepted = 0
     for seed in range(20 * FUZZ_SCALE):
         dice = random.Random(seed)
-        use(save(tmp_path / name, damage(content, dice)), dice.choice(["fail", "missing", "drop"]))
+        changed = damage(content, dice)
+        try:
+            km = read(save(file, changed), dice.choice(["fail", "missing", "drop"]))
+        except DataError:
+            continue
+        accepted += 1
+        assert len(km), seed
+        if is_plain_text:
+            is_sound = [line in changed.splitlines() for line in content.splitlines()[1:]]
+            assert set(frame.km[is_sound]) <= set(km), seed
+    # Nearly any damage breaks a checksum or a sheet's XML, whereas much of it leaves a text file readable.
+    assert accepted or not is_plain_text
 
 
 def test_awkward_text_comes_back_as_it_was_written(tmp_path, monkeypatch):

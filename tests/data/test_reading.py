@@ -292,7 +292,7 @@ def test_parquet_types_are_read_by_value(tmp_path):
     assert found.id.tolist() == [str(number) for number in ids]
     assert found.x.tolist() == [0, 1, 2, 3, 4, 5] == (found.y * 1000).tolist()
     assert set(found.when) == {pd.Timestamp("1970-01-01")}
-    assert found.zone.fillna("gap").tolist() == ["b", "a", "gap"] * 2
+    assert found.zone.fillna("missing").tolist() == ["b", "a", "missing"] * 2
 
 
 def test_a_coloured_cell_far_away_changes_nothing(tmp_path):
@@ -325,7 +325,7 @@ def test_a_workbooks_percentages_are_read_as_they_are_shown(tmp_path):
     assert in_file_order(split(file, {"x": {}, "y": TARGET})).x[0] == 0.35
 
 
-def test_parquets_narrow_types_lose_no_mark_and_no_date(tmp_path):
+def test_parquets_narrow_types_lose_no_missing_code_and_no_date(tmp_path):
     ends = np.array(["9999-12-31", "2500-01-01"] * 3, "datetime64[us]")
     table = pa.table({"x": np.float32([-999.9, 2] * 3), "end": ends, "y": range(6)})
     pq.write_table(table, tmp_path / "a.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
@@ -363,12 +363,16 @@ def test_one_slip_does_not_turn_a_column_into_thousands(tmp_path, separator):
     )
 
 
-def test_points_that_may_group_digits_are_asked_about(tmp_path):
-    frame = pd.DataFrame({"x": ["842", "13.749", "97"] * 3, "y": range(9)})
-    file, columns = save(tmp_path / "a.tsv", frame, sep="\t"), {"x": {}, "y": TARGET}
+@pytest.mark.parametrize("whole", ["842", "97"])
+@pytest.mark.parametrize("column", ["x", "thousands"])
+def test_points_that_may_group_digits_are_asked_about_in_every_column(tmp_path, whole, column):
+    frame = pd.DataFrame(
+        {"x": [whole, "13.749", "5"] * 3, "thousands": ["", "13.749", ""] * 3, "y": range(9)}
+    )
+    file, columns = save(tmp_path / "a.tsv", frame, sep="\t"), {column: {}, "y": TARGET}
 
-    assert "line 3, column 'x'" in refusal(split, file, columns)
-    assert in_file_order(split(file, columns, decimal=",")).x[1] == 13749
+    assert f"line 3, column {column!r}" in refusal(split, file, columns)
+    assert in_file_order(split(file, columns, decimal=","))[column][1] == 13749
 
 
 @pytest.mark.parametrize(("east", "west"), [("East Total", "West Total"), ("", ""), ("東 小計", "西 小計")])

@@ -88,12 +88,12 @@ def test_a_declared_format_and_century_are_final(tmp_path):
 
 
 @pytest.mark.parametrize("end", ["31/12/9999", "9999-12-31 23:59:59", "31/12/2999", "0001-01-01"])
-def test_an_open_end_is_a_gap(tmp_path, end):
+def test_an_open_end_is_missing(tmp_path, end):
     assert read_column(tmp_path, [end, "13/01/2024"], DATETIME) == [None, pd.Timestamp("2024-01-13")]
 
 
 @pytest.mark.parametrize("end", ["-1.7976931348623157e+308", "1.79769e308", "-3.4028235e+38"])
-def test_the_end_of_the_floats_is_a_gap(tmp_path, end):
+def test_the_end_of_the_floats_is_missing(tmp_path, end):
     assert read_column(tmp_path, [end, "2.5", "1e39"], {}) == [None, 2.5, 1e39]
 
 
@@ -186,13 +186,8 @@ def test_a_model_of_format_1_reads_its_inputs_as_it_did(tmp_path):
         ["2019-04-02 22:30:00", "1970-02-01", "a", "1.0"],
     ]
     mixed = pd.DataFrame({"born": ["01.02.70", "3 Feb 1970", "NA"]})
-    assert as_frame(conform(mixed, {"born": columns["born"]}, FrozenReading())).born.dt.day.fillna(
-        0
-    ).tolist() == [
-        1,
-        3,
-        0,
-    ]
+    born = as_frame(conform(mixed, {"born": columns["born"]}, FrozenReading())).born
+    assert born.dt.day.fillna(0).tolist() == [1, 3, 0]
 
 
 def test_what_a_study_worked_out_holds_for_one_new_row(project):
@@ -234,7 +229,7 @@ def test_what_a_study_worked_out_holds_for_one_new_row(project):
     ("odd", "exit_code"),
     [(["sold"], 0), (["(3.5)"] * 30, 2), (["3.5-"], 2), (["3,5"], 2), (["\u20133.5"] * 30, 2)],
 )
-def test_a_draft_makes_gaps_of_words_but_never_of_numbers(project, odd, exit_code):
+def test_a_draft_takes_words_for_missing_but_never_numbers(project, odd, exit_code):
     frame = pd.DataFrame({"x": [*odd, *np.arange(60) / 2], "y": np.arange(60 + len(odd)) % 7})
     run_cli("init", save(project.root / "a.csv", frame), "--target", "y", "--output", project.protocol)
 

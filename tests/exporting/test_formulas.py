@@ -58,7 +58,7 @@ def rows():
 
 
 @pytest.mark.parametrize("text", FORMULAS)
-def test_a_formula_gives_the_same_values_and_gaps(rows, text):
+def test_a_formula_gives_the_same_values_and_leaves_the_same_missing(rows, text):
     inputs = Inputs(rows)
     result = helper.make_tensor_value_info(formula(text, inputs.graph, inputs.values).name, DOUBLE, ["rows"])
     graph = helper.make_graph(inputs.graph.nodes, "g", inputs.declared(), [result], inputs.graph.constants)

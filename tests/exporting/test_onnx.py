@@ -264,7 +264,7 @@ def test_the_same_model_gives_the_same_bytes_and_leaves_the_study_alone(ridge, t
 
 
 @pytest.mark.parametrize("output", OUTPUTS)
-def test_nothing_is_written_if_only_a_new_gap_is_answered_differently(ridge, tmp_path, monkeypatch, output):
+def test_nothing_is_written_if_only_a_new_missing_value_differs(ridge, tmp_path, monkeypatch, output):
     run = onnxruntime.InferenceSession.run
 
     def faulty(session, names, feed):

@@ -56,7 +56,7 @@ def test_cholesky_agrees_with_lapack(rows):
 
 def test_the_kernels_posterior_and_gradient_are_scikit_learns():
     matrix, target, _ = waves(40, 3, 0)
-    process = kernel._Process(learn_scaling(matrix, np.zeros(3, np.int64), target), 40)
+    process = kernel._GaussianProcess(learn_scaling(matrix, np.zeros(3, np.int64), target), 40)
     variances = np.exp([-3, -1, 0, -2.5])
     orders = zip(variances, (0.5, 1.5, 2.5), strict=False)
     parts = [variance * Matern(np.sqrt(2 * order) / process.scales, nu=order) for variance, order in orders]
@@ -83,9 +83,8 @@ def test_a_row_is_predicted_alike_alone_among_others_and_after_storing(fit):
     extra = [32] if fit is fit_network else []
     loaded = type(model).from_arrays(model.to_arrays(), np.zeros(3, np.int64), *extra)
     together = model.predict(new, 2)
-    assert [loaded.predict(new[row, None], 1)[0] for row in (0, 777, 1499)] == together[
-        [0, 777, 1499]
-    ].tolist()
+    alone = [loaded.predict(new[row, None], 1)[0] for row in (0, 777, 1499)]
+    assert alone == together[[0, 777, 1499]].tolist()
 
     for name, array in model.to_arrays().items():
         with pytest.raises(ValueError):

@@ -11,7 +11,7 @@ from deliverycli.expressions.spans import LOOK_BACKS
 from deliverycli.expressions.syntax import parse
 from deliverycli.expressions.types import FUNCTIONS
 
-GAP = None
+MISSING = None
 
 
 def moments(*texts):
@@ -34,53 +34,53 @@ ROWS = pd.DataFrame(
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("(a > 1) + (b > 1)", [2, 0, GAP]),
+        ("(a > 1) + (b > 1)", [2, 0, MISSING]),
         ("-b ** 2 + 7 // 2 - b % 2", [-7, 1, -23]),
-        ("b / a", [1.5, GAP, GAP]),
-        ("a ** 0", [1, 1, GAP]),
-        ("log(a)", [math.log(2), GAP, GAP]),
-        ("9 ** 9 ** 9 ** 9", [GAP] * 3),
+        ("b / a", [1.5, MISSING, MISSING]),
+        ("a ** 0", [1, 1, MISSING]),
+        ("log(a)", [math.log(2), MISSING, MISSING]),
+        ("9 ** 9 ** 9 ** 9", [MISSING] * 3),
         ('col("µ g") + µ', [8, 10, 12]),
-        ("0 < a <= 2", [1, 0, GAP]),
+        ("0 < a <= 2", [1, 0, MISSING]),
         ("a > 1 or b > 4", [1, 0, 1]),
         ("a > 1 and b < 4", [1, 0, 0]),
-        ("not a > 1", [0, 1, GAP]),
+        ("not a > 1", [0, 1, MISSING]),
         ("missing(a) == true", [0, 0, 1]),
         ("missing(zone) or missing(start)", [0, 0, 1]),
         ("fill(a, -1)", [2, 0, -1]),
-        ("min(a, b, 1) + max(b, 4)", [5, 4, GAP]),
+        ("min(a, b, 1) + max(b, 4)", [5, 4, MISSING]),
         ("clip(b, 2, 4) + round(b / 3, 1)", [4, 2.3, 5.7]),
-        ("b if a > 1 else -b", [3, -1, GAP]),
+        ("b if a > 1 else -b", [3, -1, MISSING]),
         ("'big' if b > 2 else zone", ["big", "North", "big"]),
-        ("zone == 98178", [1, 0, GAP]),
-        ("zone not in ['North', 'South']", [1, 0, GAP]),
+        ("zone == 98178", [1, 0, MISSING]),
+        ("zone not in ['North', 'South']", [1, 0, MISSING]),
         ("b in [1, 5]", [0, 1, 1]),
-        ("contains(lower(zone), 'nor')", [0, 1, GAP]),
-        ("left(zone, 2)", ["98", "No", GAP]),
-        ("left(zone, -b)", ["98", "Nort", GAP]),
-        ("right(zone, b)", ["178", "h", GAP]),
-        ("right(zone, -2)", ["178", "rth", GAP]),
-        ("number(concat('Week 7 of', zone), 1)", [7, 7, GAP]),
-        ("number(zone, 2)", [GAP] * 3),
-        ("before(zone, '8')", ["9817", "North", GAP]),
-        ("concat(zone, b)", ["98178 3", "North 1", GAP]),
-        ("minutes(end - start)", [45, 2880, GAP]),
-        ("start >= '2024-02-29'", [1, 0, GAP]),
-        ("weekday(start) * 100 + week(start)", [309, 653, GAP]),
-        ("hour(start) + minute(start) / 60 + dayofyear(start)", [83.5, 9, GAP]),
-        ("hours(combine(end, start) - end)", [23.25, 0, GAP]),
-        ("hours(date(end) + start - end)", [23.25, 0, GAP]),
+        ("contains(lower(zone), 'nor')", [0, 1, MISSING]),
+        ("left(zone, 2)", ["98", "No", MISSING]),
+        ("left(zone, -b)", ["98", "Nort", MISSING]),
+        ("right(zone, b)", ["178", "h", MISSING]),
+        ("right(zone, -2)", ["178", "rth", MISSING]),
+        ("number(concat('Week 7 of', zone), 1)", [7, 7, MISSING]),
+        ("number(zone, 2)", [MISSING] * 3),
+        ("before(zone, '8')", ["9817", "North", MISSING]),
+        ("concat(zone, b)", ["98178 3", "North 1", MISSING]),
+        ("minutes(end - start)", [45, 2880, MISSING]),
+        ("start >= '2024-02-29'", [1, 0, MISSING]),
+        ("weekday(start) * 100 + week(start)", [309, 653, MISSING]),
+        ("hour(start) + minute(start) / 60 + dayofyear(start)", [83.5, 9, MISSING]),
+        ("hours(combine(end, start) - end)", [23.25, 0, MISSING]),
+        ("hours(date(end) + start - end)", [23.25, 0, MISSING]),
         ("hour(combine(end, b))", [3, 1, 5]),
-        ("day(make_date(2023, 2, 27 + b))", [GAP, 28, GAP]),
-        ("haversine(0, 0, 0, 90 * a)", [math.pi * 6371.0088, 0, GAP]),
+        ("day(make_date(2023, 2, 27 + b))", [MISSING, 28, MISSING]),
+        ("haversine(0, 0, 0, 90 * a)", [math.pi * 6371.0088, 0, MISSING]),
     ],
 )
 def test_hand_worked_values(text, expected):
-    found = [GAP if pd.isna(value) else value for value in evaluate(text, ROWS)]
+    found = [MISSING if pd.isna(value) else value for value in evaluate(text, ROWS)]
     assert found == pytest.approx(expected)
 
 
-def test_a_gap_is_in_neither_a_slice_nor_its_opposite():
+def test_a_missing_value_is_in_neither_a_slice_nor_its_opposite():
     assert (matches("a > 1", ROWS) | matches("not a > 1", ROWS)).tolist() == [True, True, False]
 
 

@@ -32,7 +32,7 @@ def protocol(candidate, columns=COLUMNS, **sections):
 
 
 def draw(generator, rows):
-    """The truth goes the wrong way in places, and a gap means a high target."""
+    """The truth goes the wrong way in places, and a missing value means a high target."""
     up, down, free = generator.normal(size=(3, rows))
     kind = generator.integers(0, 8, rows)
     y = up + np.sin(4 * up) + np.where(kind % 3, -down, down) + free * up + generator.normal(0, 0.5, rows)
@@ -74,7 +74,7 @@ def test_every_prediction_obeys_the_directions(seed):
     assert steps(free, new, "up").min() < 0 < steps(free, new, "down").max()
 
 
-def test_a_gap_and_the_other_columns_stay_free():
+def test_a_missing_value_and_the_other_columns_stay_free():
     generator = np.random.default_rng(0)
     frame = draw(generator, 2000)
     frame["y"] = (frame["up"].clip(-1, 1) - frame["free"].fillna(0) ** 2).fillna(-9)

@@ -14,12 +14,15 @@ from deliverycli.models.runtime.compiling import kernel
 
 Matrix = NDArray[Any]
 
-TILE_ROWS, TILE_BYTES = 4, 128
-"""The part of a product that is summed in registers. Its shape changes the speed, and no result."""
+# A tile is the part of a product that is summed in registers. Its shape changes the speed, and no result.
+TILE_ROWS = 4
+TILE_BYTES = 128
+_LANES = TILE_BYTES // 8  # doubles across a tile
 PANEL = 64
 """Rows that are eliminated together."""
 
-_INT, _LONG = ir.IntType(32), ir.IntType(64)
+_INT = ir.IntType(32)
+_LONG = ir.IntType(64)
 
 
 def _add_product(_: Any, left: Any, right: Any, out: Any) -> Any:
@@ -68,7 +71,7 @@ def _accumulate(left: Matrix, right: Matrix, out: Matrix) -> None:
     add_product(left, right, out)
 
 
-def whole(count: int, multiple: int) -> int:
+def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
 
@@ -90,7 +93,7 @@ def padded(matrix: Matrix, rows: int, columns: int) -> Matrix:
 def product(left: Matrix, right: Matrix) -> Matrix:
     """`left @ right`. Each row of the result has the same bits whichever rows come with it."""
     (rows, inner), columns = left.shape, right.shape[1]
-    height, width = whole(rows, TILE_ROWS), whole(columns, TILE_BYTES // left.itemsize)
+    height, width = round_up(rows, TILE_ROWS), round_up(columns, TILE_BYTES // left.itemsize)
     out = aligned((height, width), left.dtype)
     if height > rows or not (left.flags.c_contiguous and left.flags.writeable):
         left = padded(left, height, inner)
@@ -99,39 +102,40 @@ def product(left: Matrix, right: Matrix) -> Matrix:
 
 
 class Cholesky:
-    """Solves `matrix @ x = target` for a positive definite matrix, as `U.T @ U` with U upper triangular."""
+    """Solves `matrix @ x = target` by factorising a positive definite matrix as `U.T @ U`.
+
+    `inverse` and `inverse_diagonal` need `inverts`, which takes about twice the work and memory.
+    """
 
     def __init__(self, matrix: Floats, target: Floats, inverts: bool) -> None:
         self._rows = rows = len(matrix)
-        self._size = size = whole(rows, _LANES)
+        self._size = size = round_up(rows, _LANES)
         # Eliminating [matrix, target, identity] leaves [U, U.T \ target, the inverse of U.T].
         self._work = work = padded(matrix, size, size + _LANES + (size if inverts else 0))
         work[range(rows, size), range(rows, size)] = 1
         work[:rows, size] = target
         if inverts:
             np.fill_diagonal(work[:, size + _LANES :], 1)
-        _factorise(work, aligned((PANEL, size + PANEL + _LANES), np.float64), np.empty((size, PANEL)))
+        _blocked_cholesky(work, aligned((PANEL, size + PANEL + _LANES), np.float64), np.empty((size, PANEL)))
         self._root = work[:, size + _LANES :]
 
     def solution(self) -> Floats:
         found = self._work[:, self._size].copy()
-        _substitute(self._work, found)
+        _back_substitute(self._work, found)
         return found[: self._rows]
 
     def inverse(self) -> Floats:
         found = aligned((self._size, self._size + _LANES), np.float64)
-        _square(self._work, found)
+        _add_gram(self._work, found)
         return np.ascontiguousarray(found[: self._rows, : self._rows])
 
     def inverse_diagonal(self) -> Floats:
         return np.square(self._root).sum(axis=0)[: self._rows]
 
 
-_LANES = TILE_BYTES // 8
-
-
 @kernel
-def _factorise(work: Floats, panel: Floats, negated: Floats) -> None:
+def _blocked_cholesky(work: Floats, panel: Floats, negated: Floats) -> None:
+    """Factorise the square at the left of `work` in place, and apply the same steps to the rest."""
     size = len(work)
     for top in range(0, size, PANEL):
         height = min(PANEL, size - top)
@@ -158,7 +162,8 @@ def _factorise(work: Floats, panel: Floats, negated: Floats) -> None:
 
 
 @kernel
-def _substitute(work: Floats, values: Floats) -> None:
+def _back_substitute(work: Floats, values: Floats) -> None:
+    """Solve `U @ x = values` in place, for the upper triangle U of `work`."""
     for row in range(len(values) - 1, -1, -1):
         rest = values[row]
         for column in range(row + 1, len(values)):
@@ -167,8 +172,8 @@ def _substitute(work: Floats, values: Floats) -> None:
 
 
 @kernel
-def _square(work: Floats, out: Floats) -> None:
-    """Adds `root.T @ root`, for the lower triangular root at the right of `work`."""
+def _add_gram(work: Floats, out: Floats) -> None:
+    """Add `root.T @ root` to `out`, for the lower triangular root at the right of `work`."""
     size = len(work)
     for top in range(0, size, PANEL):
         end = min(top + PANEL, size)

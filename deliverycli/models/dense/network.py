@@ -23,7 +23,7 @@ from deliverycli.arrays import Arrays, Bools, Floats, Ints
 from deliverycli.data.folds import parts_of
 from deliverycli.data.rows import Rows
 from deliverycli.evaluation.metrics import Loss, pinball
-from deliverycli.models.dense.algebra import TILE_ROWS, add_product, aligned, padded, whole
+from deliverycli.models.dense.algebra import TILE_ROWS, add_product, aligned, padded, round_up
 from deliverycli.models.dense.scaling import Scaling, learn_scaling, on_grid, standardised
 from deliverycli.models.runtime.compiling import kernel, part
 from deliverycli.protocol.candidates import Network
@@ -32,19 +32,22 @@ from deliverycli.threads import in_threads, spans
 
 Singles = NDArray[np.float32]
 
-LAYERS = 3
+LAYERS = 3  # hidden ones; stored models rely on it
 STOPPING_PARTS = 10
 """One part in this many of the rows is watched for early stopping, and each member watches another."""
-AMPLE_WATCHED = 10_000
-CHECKS, PATIENCE = 40, 10
-"""How often the watched rows are scored in a full run, and how many times in a row they may fail to gain."""
+AMPLE_WATCHED = 10_000  # rows; a larger table gives up a smaller part
+CHECKS = 40
+"""How often the watched rows are scored in a full run."""
+PATIENCE = 10
+"""Training stops after this many checks without a gain."""
 SMALL_ROWS = 1500
 """Past this many rows, the work grows only as the root of the table."""
 MOST_CELLS = 100_000_000
 """Rows times signals that a member holds."""
-BLOCK_ROWS = 1024
+BLOCK_ROWS = 1024  # scaled or predicted at a time
 
-RATE, DECAY = 0.02, 0.1
+RATE = 0.02  # AdamW's learning rate, at its peak
+WEIGHT_DECAY = 0.1
 SCALE_RATE = 3.0
 """How much faster the signals' scales learn than the weights."""
 SPARSITY = 0.4
@@ -53,8 +56,10 @@ NOISY = 0.25
 """Below this mean error, in standard deviations, there is less chance to be fitted, and the pull weakens."""
 BAND_SCALE = 0.1
 """The first scale of a band's signal: small, so that smooth effects are found first."""
-MEDIAN_ROUNDING, QUANTILE_ROUNDING = 0.5, 0.1
-"""How far the pinball loss's corner is rounded, in mean absolute errors. That is steadier, but shifts it."""
+MEDIAN_ROUNDING = 0.5
+"""How far the loss's corner is rounded, as Huber's is, in mean absolute errors. That steadies training."""
+QUANTILE_ROUNDING = 0.1
+"""The same for other quantiles: less, since rounding biases them."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,7 @@ class NetworkModel:
         return replace(members[0], weights=weights, offsets=np.concatenate([m.offsets for m in members]))
 
     def predict(self, matrix: Floats, jobs: int) -> Floats:
+        """The members' mean prediction for each row of `matrix`, in the target's unit."""
         members = [padded(member, *member.shape) for member in self.weights]
 
         def block(rows: range) -> Floats:
@@ -96,7 +102,10 @@ class NetworkModel:
 
 
 def stopping_rows(rows: Rows, members: int) -> list[Bools]:
-    """For each member, whole units to watch. Not the latest rows, which it would then never learn from."""
+    """For each member, a mask of the whole units that it holds out for early stopping.
+
+    They are not the latest rows, which it would then never learn from.
+    """
     parts = parts_of(rows, None, max(STOPPING_PARTS, len(rows) // AMPLE_WATCHED))
     count = int(parts.max()) + 1
     return [(parts == number % count) & (count > 1) for number in range(members)]
@@ -105,7 +114,7 @@ def stopping_rows(rows: Rows, members: int) -> list[Bools]:
 def fit_member(
     matrix: Floats, levels: Ints, target: Floats, loss: Loss, settings: Network, number: int, stopping: Bools
 ) -> NetworkModel:
-    """One member, as it was when it did best on the `stopping` rows."""
+    """Train member `number`, and return it as it was when it did best on the `stopping` rows."""
     generator = np.random.default_rng([settings.seed, number])
     quantile = loss.quantile or (0.5 if settings.loss == "absolute" else None)
     weights = np.ones(len(target)) if loss.weights is None else on_grid(loss.weights)
@@ -135,11 +144,13 @@ def fit_member(
 
 
 def _height(signals: int, width: int) -> int:
+    """The number of rows in a member's weights."""
     return signals + (LAYERS - 1) * width + LAYERS + 1
 
 
 def _outputs(signals: Singles, member: Singles) -> Floats:
-    rows = whole(len(signals), TILE_ROWS)
+    """One member's output for each row of `signals`, in standard deviations of the target."""
+    rows = round_up(len(signals), TILE_ROWS)
     values, slopes = aligned((2, LAYERS, rows, member.shape[1]), single)
     outputs = np.empty(rows, single)
     _forward(padded(signals, rows, signals.shape[1]), member, values, slopes, outputs)
@@ -152,7 +163,7 @@ class _Examples(NamedTuple):
     weights: Singles
 
 
-class _Stint(NamedTuple):
+class _Schedule(NamedTuple):
     """The steps between two checks."""
 
     batches: Ints  # (steps, rows)
@@ -176,13 +187,14 @@ class _State(NamedTuple):
     values: Singles
     slopes: Singles
     errors: Singles  # (2, rows, width): the loss's slope by the sums of a layer, and of the one before
-    turned: Singles
+    transposed: Singles
     outputs: Singles
     spread: Singles  # one number: the recent mean absolute error
 
 
-def _first_state(scaling: Scaling, width: int, size: int, generator: np.random.Generator) -> _State:
-    inputs = whole(len(scaling), TILE_ROWS)
+def _initial_state(scaling: Scaling, width: int, size: int, generator: np.random.Generator) -> _State:
+    """A member with random weights (LeCun's uniform), and room for batches of `size` rows."""
+    inputs = round_up(len(scaling), TILE_ROWS)
     shape = (_height(inputs, width), width)
     state = _State(
         member=aligned(shape, single),
@@ -195,7 +207,7 @@ def _first_state(scaling: Scaling, width: int, size: int, generator: np.random.G
         values=aligned((LAYERS, size, width), single),
         slopes=aligned((LAYERS, size, width), single),
         errors=aligned((2, size, width), single),
-        turned=aligned((width, width), single),
+        transposed=aligned((width, width), single),
         outputs=np.zeros(size, single),
         spread=np.ones(1, single),
     )
@@ -215,11 +227,14 @@ def _training(
     settings: Network,
     generator: np.random.Generator,
 ) -> Iterator[Singles]:
-    """The running average of the member's weights, `CHECKS` times as the rate falls to zero."""
+    """Train a member, and yield its averaged weights `CHECKS` times.
+
+    The rate warms up, then falls linearly.
+    """
     rows, signals = examples.signals.shape
     size = 32 if rows < 1500 else 64 if rows < 5000 else 128 if rows < 50_000 else 256
     steps = ceil(settings.epochs * min(rows, sqrt(rows * SMALL_ROWS)) / (size * CHECKS))
-    state = _first_state(scaling, settings.width, size, generator)
+    state = _initial_state(scaling, settings.width, size, generator)
     rounding = MEDIAN_ROUNDING if quantile == 0.5 else QUANTILE_ROUNDING
     order = np.empty(0, np.int64)
     for check in range(CHECKS):
@@ -230,17 +245,17 @@ def _training(
         rates = RATE * np.minimum(done, 1.01 - done / CHECKS)
         shares = 1 / (steps * np.minimum(done, 1))
         sparsity = single(SPARSITY * sqrt(min(1, signals / rows) * min(1, float(state.spread[0]) / NOISY)))
-        stint = _Stint(
+        schedule = _Schedule(
             batches, rates.astype(single), shares.astype(single), sparsity, quantile or 0.0, rounding
         )
-        _train(examples, stint, state)
+        _train(examples, schedule, state)
         kept = np.delete(state.average, np.s_[signals : state.batch.shape[1]], axis=0)
         yield padded(kept, *kept.shape)
 
 
 @kernel
 def _forward(signals: Singles, member: Singles, values: Singles, slopes: Singles, outputs: Singles) -> None:
-    """Fills each layer's `values`, the rectifier's `slopes` there, and the `outputs`."""
+    """The forward pass: fill each layer's `values`, the rectifier's `slopes` there, and the `outputs`."""
     rows, width, top = len(signals), member.shape[1], 0
     for layer in range(LAYERS):
         before = values[layer - 1] if layer else signals
@@ -266,39 +281,36 @@ def _forward(signals: Singles, member: Singles, values: Singles, slopes: Singles
 
 
 @kernel
-def _train(examples: _Examples, stint: _Stint, state: _State) -> None:
+def _train(examples: _Examples, schedule: _Schedule, state: _State) -> None:
+    """Take one step of mini-batch gradient descent for each batch of the schedule."""
     batch, outputs = state.batch, state.outputs
-    for step in range(len(stint.batches)):
-        rows = stint.batches[step]
-        _start_step(state, stint.shares[step])
+    for step in range(len(schedule.batches)):
+        rows = schedule.batches[step]
+        _start_step(state, schedule.shares[step])
         for place in range(len(rows)):
             own, source = batch[place], examples.signals[rows[place]]
             for signal in range(len(source)):
                 own[signal] = source[signal]
         _forward(batch, state.member, state.values, state.slopes, outputs)
-        spread, corner = 0.0, 2 * stint.rounding * state.spread[0] + 1e-9
+        spread, corner = 0.0, 2 * schedule.rounding * state.spread[0] + 1e-9
         for place in range(len(rows)):
             error: float = np.float64(outputs[place] - examples.target[rows[place]])
             spread += abs(error) / len(rows)
-            if stint.quantile:
-                error = min(max(error / corner, -0.5), 0.5) + 0.5 - stint.quantile
+            if schedule.quantile:
+                error = min(max(error / corner, -0.5), 0.5) + 0.5 - schedule.quantile
             outputs[place] = error * examples.weights[rows[place]] / len(rows)
         state.spread[0] += 0.1 * (spread - state.spread[0])
         _backward(state)
-        _descend(state, stint.rates[step], stint.sparsity)
+        _update_weights(state, schedule.rates[step], schedule.sparsity)
 
 
 @part
 def _start_step(state: _State, share: single) -> None:
-    """Scales the first layer, adds to the running average, and clears the gradient."""
+    """Scale the first layer, add to the running average of the weights, and clear the gradient."""
     for row in range(len(state.member)):
         scale = state.scales[0, row] if row < state.batch.shape[1] else single(1)
-        own, raw, average, gradient = (
-            state.member[row],
-            state.raw[row],
-            state.average[row],
-            state.gradient[row],
-        )
+        own, raw = state.member[row], state.raw[row]
+        average, gradient = state.average[row], state.gradient[row]
         for unit in range(len(own)):
             own[unit] = scale * raw[unit]
             average[unit] += share * (own[unit] - average[unit])
@@ -306,7 +318,8 @@ def _start_step(state: _State, share: single) -> None:
 
 
 @part
-def _descend(state: _State, rate: single, sparsity: single) -> None:
+def _update_weights(state: _State, rate: single, sparsity: single) -> None:
+    """Take an AdamW step for the weights and the signals' scales, with a smooth L1 penalty on those."""
     raw, gradient, scales = state.raw, state.gradient, state.scales
     for row in range(scales.shape[1]):
         scales[1, row] = 0
@@ -318,24 +331,23 @@ def _descend(state: _State, rate: single, sparsity: single) -> None:
         for unit in range(len(own)):
             own[unit] *= scale
     for row in range(len(raw)):
-        _adam(raw[row], gradient[row], state.moments[0, row], state.moments[1, row], rate, single(DECAY))
+        _adamw(
+            raw[row], gradient[row], state.moments[0, row], state.moments[1, row], rate, single(WEIGHT_DECAY)
+        )
     rate *= single(SCALE_RATE)
-    _adam(scales[0], scales[1], scales[2], scales[3], rate, single(0))
+    _adamw(scales[0], scales[1], scales[2], scales[3], rate, single(0))
     for row in range(scales.shape[1]):
         scales[0, row] -= rate * sparsity * scales[0, row] / (abs(scales[0, row]) + single(0.05))
 
 
 @part
 def _backward(state: _State) -> None:
-    """Adds the loss's gradient, given its slope by each output in `state.outputs`."""
-    member, gradient, turned = state.member, state.gradient, state.turned
+    """Backpropagation: add the loss's gradient, given its slope by each output in `state.outputs`."""
+    member, gradient, transposed = state.member, state.gradient, state.transposed
     size, width, last = len(state.batch), member.shape[1], len(member) - 1
     for row in range(size):
-        own, values, error = (
-            state.errors[(LAYERS - 1) % 2, row],
-            state.values[LAYERS - 1, row],
-            state.outputs[row],
-        )
+        own, values = state.errors[(LAYERS - 1) % 2, row], state.values[LAYERS - 1, row]
+        error = state.outputs[row]
         summed, by_summed = member[last], gradient[last]
         for unit in range(width):
             own[unit] = error * summed[unit]
@@ -355,19 +367,20 @@ def _backward(state: _State) -> None:
         if layer:
             for row in range(width):
                 for unit in range(width):
-                    turned[row, unit] = member[top + unit, row]
-            add_product(errors, turned, earlier)
+                    transposed[row, unit] = member[top + unit, row]
+            add_product(errors, transposed, earlier)
         end = top
 
 
 @part
-def _adam(
-    values: Singles, gradient: Singles, means: Singles, squares: Singles, rate: single, decay: single
+def _adamw(
+    values: Singles, gradient: Singles, means: Singles, squares: Singles, rate: single, weight_decay: single
 ) -> None:
+    """Update `values` and their two moments in place by AdamW, without bias correction."""
     for place in range(len(values)):
         slope = gradient[place] + single(1e-15)  # Else moments fade to denormal numbers, which are slow.
         means[place] += single(0.1) * (slope - means[place])
         squares[place] += single(0.03) * (slope * slope - squares[place])
         values[place] -= rate * (
-            means[place] / (np.sqrt(squares[place]) + single(1e-8)) + decay * values[place]
+            means[place] / (np.sqrt(squares[place]) + single(1e-8)) + weight_decay * values[place]
         )

@@ -16,16 +16,19 @@ from deliverycli.arrays import Arrays, Floats, Ints
 from deliverycli.models.encoding import most_telling, one_hot_widths
 from deliverycli.store.arrays import require, stored
 
-BOUND = 3.0
-MOST_NUMBERS, MOST_LEVELS = 384, 384
+BOUND = 3.0  # of a signal; stored models rely on it
+MOST_NUMBERS = 384
 """Of more numbers than this, those that tell least about the target by themselves are left out."""
-FEWEST_LEVEL_ROWS = 3
-LEARNING_ROWS = 20_000
-GRID = 2.0**-18
+MOST_LEVELS = 384  # one-hot signals, of all categories together
+FEWEST_LEVEL_ROWS = 3  # a rarer level would only fit its rows' noise
+LEARNING_ROWS = 20_000  # ample for a median and a spread
+GRID = 2.0**-18  # far coarser than the rounding in which CPUs differ
 
 
 @dataclass(frozen=True)
 class Scaling:
+    """Robust scaling with smooth clipping for numbers, and one-hot encoding for categories."""
+
     levels: Ints
     columns: Ints
     centres: Floats
@@ -35,7 +38,7 @@ class Scaling:
         return len(self.columns)
 
     def apply(self, matrix: Floats) -> Floats:
-        """Of shape (rows, signals)."""
+        """The signals of `matrix`, of shape (rows, signals)."""
         values = np.ascontiguousarray(matrix[:, self.columns])
         with np.errstate(over="ignore"):
             far = np.clip((values - self.centres) * self.scales, -1e100, 1e100)
@@ -54,17 +57,23 @@ class Scaling:
 
 
 def learn_scaling(matrix: Floats, levels: Ints, target: Floats, bands: int = 0) -> Scaling:
-    """With `bands`, a number gets up to so many more signals, each steep over one band of its values."""
+    """Learn each number's median and robust deviation, and each category's common levels.
+
+    With `bands`, a number gets up to so many more signals, each steep over one band of its values.
+    """
     stride = -(-len(matrix) // LEARNING_ROWS)
     rows = np.random.default_rng(0).permutation(len(matrix))[::stride]
     numbers = {
         column: ordered
         for column in np.flatnonzero(levels == 0).tolist()
-        if _spread(ordered := np.sort(matrix[rows, column]))
+        if _robust_deviation(ordered := np.sort(matrix[rows, column]))
     }
     if len(numbers) > MOST_NUMBERS:
         numbers = {column: numbers[column] for column in most_telling(matrix, numbers, target, MOST_NUMBERS)}
-    signals = [(column, ordered[len(rows) // 2], 1 / _spread(ordered)) for column, ordered in numbers.items()]
+    signals = [
+        (column, ordered[len(rows) // 2], 1 / _robust_deviation(ordered))
+        for column, ordered in numbers.items()
+    ]
     for column, ordered in numbers.items():
         signals += [(column, *band) for band in _bands(ordered, min(bands, MOST_NUMBERS // len(numbers) - 1))]
     for column, width in enumerate(one_hot_widths(levels, MOST_LEVELS).tolist()):
@@ -75,7 +84,7 @@ def learn_scaling(matrix: Floats, levels: Ints, target: Floats, bands: int = 0) 
 
 
 def on_grid(values: Floats) -> Floats:
-    """What is learned from: rounded, as the last digit of a logarithm or sine depends on the CPU."""
+    """Round values to multiples of `GRID`, as the last digit of a logarithm or sine depends on the CPU."""
     return np.rint(values / GRID) * GRID
 
 
@@ -86,8 +95,11 @@ def standardised(target: Floats) -> tuple[Floats, float, float]:
     return on_grid((target / size - mean) / (deviation or 1.0)), mean * size, deviation * size
 
 
-def _spread(ordered: Floats) -> float:
-    """About a standard deviation, whatever the outliers. 0 for a constant, to within rounding."""
+def _robust_deviation(ordered: Floats) -> float:
+    """About a standard deviation of sorted values, from their interdecile range; 0 for a constant.
+
+    Where that range is empty, a wider one is used.
+    """
     last = len(ordered) - 1
     for one_in, deviations in ((10, 2.5), (100, 2.0), (len(ordered), 2.0)):
         low, high = ordered[last // one_in], ordered[last - last // one_in]

@@ -29,26 +29,39 @@ RECIPES = ((1.0, 0.7), (0.5, 0.35), (1.0, 0.7), (1.0, 0.35))
 """Shares of the rows and of the columns that successive trees draw. No one pair suits every table."""
 AMPLE_ROWS = 50_000
 """Past this many rows, samples grow only as the root of the table."""
-SHRINKAGE, MIN_GAIN = 10.0, 4.0
+SHRINKAGE = 10.0
+"""The L2 penalty on a leaf's value, in rows."""
+MIN_GAIN = 4.0
+"""Scales `GrowthRules.min_gain`, so that a deep split must gain more than chance would."""
 
-FIRST_RATE, FULL_RATE, WARMING_TREES = 0.03, 0.1, 140
+FIRST_RATE = 0.03
+"""Low, as large early steps leave edges in a smooth curve that later trees hardly remove."""
+FULL_RATE = 0.1
+WARMING_TREES = 140
+"""Trees over which the default learning rate rises from the first to the full."""
 ROUND_RATE = 0.4
 """Most that the rates of one round's trees may sum to: none sees what the others remove."""
 
 STOPPING_PARTS = 10
 """One part in this many of the rows is watched for early stopping."""
-MOST_TREES, UNSTOPPED_TREES = 3000, 200
-PATIENCE, PROGRESS = 60, 0.001
-"""Early stopping ends after this many trees in which the error has not fallen by this share."""
+MOST_TREES = 3000
+UNSTOPPED_TREES = 200
+"""Trees in a fit that has no rows to watch."""
+PATIENCE = 60
+"""Early stopping ends after this many trees without progress."""
+PROGRESS = 0.001
+"""The share by which the error must fall to count as progress."""
 HARM = 0.005
 """The last rounds are taken back while the error is more than this share above its lowest."""
 CATCHING_UP = 0.3
 """Trees then added on all rows, as a share of those before."""
 
-MEDIAN_ROWS = 100_000
+QUANTILE_ROWS = 100_000
+"""Most rows from which the leaves' quantiles are taken."""
 BLOCK_ROWS = 32_768
+"""Rows that a thread predicts at a time."""
 WORTH_THREADS = 20_000
-"""Rows times columns."""
+"""Rows times columns from which threads save more than they cost."""
 
 
 class BoostingTask(NamedTuple):
@@ -70,10 +83,11 @@ def fit_boosting(
     loss: Loss = PLAIN,
     directions: Ints = FREE,
 ) -> Trees:
-    """Unless `settings.trees` fixes their number, add trees while the held-out `stopping` rows gain.
+    """Fit gradient-boosted trees, with early stopping unless `settings.trees` fixes their number.
 
-    If those rows are the `latest`, they say most about what comes next, so the fit starts again on all rows.
-    `directions` are 1, -1 or 0 for each column. For a quantile that new rows bear out, see `quantiles`.
+    If the held-out `stopping` rows are the `latest`, they say most about what comes next, so the fit starts
+    again on all rows. `directions` are 1, -1 or 0 for each column. For a calibrated quantile, see
+    `quantiles`.
     """
     task = BoostingTask(target, settings, loss, directions)
     if settings.trees or stopping is None or not all(map(np.any, stopping)):
@@ -84,7 +98,7 @@ def fit_boosting(
         booster = _Booster(coded, task, pool)
         remaining = settings.trees or UNSTOPPED_TREES
         if stopping is not None:
-            helpful = _boost_until_stalled(booster, stopping)
+            helpful = _stop_early(booster, stopping)
             remaining = ceil(CATCHING_UP * helpful)
             if latest:
                 booster, remaining = _Booster(coded, task, pool), helpful + remaining
@@ -93,13 +107,11 @@ def fit_boosting(
 
 
 def count_trees(coded: Coded, task: BoostingTask, stopping: Fold, jobs: int) -> int:
-    """As many as `fit_boosting` would add."""
+    """The number of trees that `fit_boosting` would add."""
     if task.settings.trees or not all(map(np.any, stopping)):
         return task.settings.trees or UNSTOPPED_TREES
     with _threads(coded, jobs) as pool:
-        helpful = _boost_until_stalled(
-            _Booster(coded.reordered(task.target, stopping[0]), task, pool), stopping
-        )
+        helpful = _stop_early(_Booster(coded.reordered(task.target, stopping[0]), task, pool), stopping)
     return helpful + ceil(CATCHING_UP * helpful)
 
 
@@ -117,7 +129,7 @@ def _threads(coded: Coded, jobs: int) -> ThreadPool:
 
 
 def directions_of(settings: Boosting, encoding: Encoding) -> Ints:
-    """For each model column, 1 if it is increasing, -1 if decreasing, else 0. A gap's indicator is free."""
+    """For each model column, 1 if increasing, -1 if decreasing, else 0, as for a missing indicator."""
     if not settings.monotone:
         return FREE
     directions = np.zeros(len(encoding.levels), np.int64)
@@ -128,19 +140,19 @@ def directions_of(settings: Boosting, encoding: Encoding) -> Ints:
 
 
 def default_rate(trees: int) -> float:
-    """Low at first: large early steps leave edges in a smooth curve that later trees hardly remove."""
+    """The learning rate after so many trees: a quadratic warm-up, and then constant."""
     return FIRST_RATE + (FULL_RATE - FIRST_RATE) * min(1.0, trees / WARMING_TREES) ** 2
 
 
-def _boost_until_stalled(booster: "_Booster", stopping: Fold) -> int:
-    """Add rounds fitted to the other rows, then take back those that did harm. Returns the trees left."""
+def _stop_early(booster: "_Booster", stopping: Fold) -> int:
+    """Add rounds until the held-out error stalls, and undo those that did harm. Returns the trees left."""
     usable, held_out = stopping
     watched, loss = np.flatnonzero(held_out), booster.loss.take(held_out)
     errors: list[float] = []
     record, stalled = np.inf, 0
     while stalled < PATIENCE and booster.drawn < MOST_TREES:
         booster.add_round(booster.round_size, usable)
-        errors.append(_error(booster.shortfall[watched], loss))
+        errors.append(_stopping_error(booster.shortfall[watched], loss))
         improved = errors[-1] < record * (1 - PROGRESS)
         record, stalled = (errors[-1], 0) if improved else (record, stalled + booster.round_size)
     while errors.pop() > record * (1 + HARM):
@@ -148,7 +160,8 @@ def _boost_until_stalled(booster: "_Booster", stopping: Fold) -> int:
     return len(booster.rounds) * booster.round_size
 
 
-def _error(shortfall: Floats, loss: Loss) -> float:
+def _stopping_error(shortfall: Floats, loss: Loss) -> float:
+    """The pinball loss for a quantile, and else the geometric mean of the MAE and the RMSE."""
     if loss.quantile:
         return loss.mean(pinball(-shortfall, loss.quantile))
     # The mean absolute error is the steadier, but only the squared one sees rare large targets.
@@ -157,7 +170,7 @@ def _error(shortfall: Floats, loss: Loss) -> float:
 
 
 class _Booster:
-    """The rounds so far, and the `shortfall` of their predictions from each target."""
+    """A fit in progress: its rounds, and the `shortfall`, which is each target minus its prediction."""
 
     def __init__(self, coded: Coded, task: BoostingTask, pool: ThreadPool) -> None:
         target, settings, loss, directions = task
@@ -179,6 +192,7 @@ class _Booster:
             self.add_round(len(trees), usable)
 
     def add_round(self, trees: int, usable: Bools) -> None:
+        """Fit `trees` trees side by side to the loss's negative gradient on the `usable` rows."""
         # Twice the pinball loss's slope, and at the median the sign.
         target = np.sign(self.shortfall) + (2 * self.quantile - 1) if self.quantile else self.shortfall
         ranked = self._ranked(usable, self.quantile) if self.quantile else None
@@ -187,33 +201,33 @@ class _Booster:
         def grow(number: int) -> NodeTable:
             keys, grower = self.keys[number : number + 1], self.growers[number % len(RECIPES)]
             if running is not None:
-                # One draw from each equal stretch of the weights, as without them from each of the rows.
+                # One draw from each stratum of equal weight, as without weights from each of equal size.
                 size = ceil(grower.rules.sample * usable.mean())
                 places = (np.arange(size) + np.random.default_rng(keys).random(size)) / size
                 grower.scratch.weights[:] = draw_by_weight(running, places)
             tree, _ = grower.grow(target, usable, keys)
             if ranked is not None:
-                _take_quantiles(tree, ranked, every_node=len(self.directions) > 0)
+                _set_leaf_quantiles(tree, ranked, every_node=len(self.directions) > 0)
             tree.make_monotone(self.directions)
             return tree
 
         grown = NodeTable.join(self.pool.map(grow, range(self.drawn, self.drawn + trees)))
         grown.values[:] *= self.settings.rate or default_rate(self.drawn)
-        self._shift(grown._replace(values=-grown.values))
+        self._add_to_shortfall(grown._replace(values=-grown.values))
         self.rounds.append(grown)
         self.drawn += trees
 
     def undo_round(self) -> None:
-        self._shift(self.rounds.pop())
+        self._add_to_shortfall(self.rounds.pop())
 
-    def _shift(self, trees: NodeTable) -> None:
+    def _add_to_shortfall(self, trees: NodeTable) -> None:
         blocks = spans(len(self.shortfall), BLOCK_ROWS)
         self.pool.map(lambda block: trees.add_leaves(self.codes, block, self.shortfall), blocks)
 
     def _ranked(self, usable: Bools, quantile: float) -> "_Ranked":
         rows: Ints = np.flatnonzero(usable)
-        if is_sampled := len(rows) > MEDIAN_ROWS:
-            rows = np.random.default_rng(self.keys[self.drawn]).choice(rows, MEDIAN_ROWS)
+        if is_sampled := len(rows) > QUANTILE_ROWS:
+            rows = np.random.default_rng(self.keys[self.drawn]).choice(rows, QUANTILE_ROWS)
         rows = rows[np.argsort(self.shortfall[rows])]
         codes, places = (self.codes.take(rows, axis=1), slice(None)) if is_sampled else (self.codes, rows)
         return _Ranked(codes, places, self.shortfall[rows], self.loss.take(rows), quantile)
@@ -230,6 +244,7 @@ class _Ranked(NamedTuple):
 
 
 def _rules(coded: Coded, task: BoostingTask, row_share: float, column_share: float) -> GrowthRules:
+    """The growth rules for trees that draw these shares of the rows and columns."""
     (rows, columns), settings = coded.rows.by_row.shape, task.settings
     if rows * row_share < 10 * settings.min_leaf:
         row_share = 1.0
@@ -244,8 +259,11 @@ def _rules(coded: Coded, task: BoostingTask, row_share: float, column_share: flo
     )
 
 
-def _take_quantiles(tree: NodeTable, ranked: _Ranked, every_node: bool) -> None:
-    """Give each leaf its rows' quantile, or 0 if it has none; with `every_node`, each split their mean."""
+def _set_leaf_quantiles(tree: NodeTable, ranked: _Ranked, every_node: bool) -> None:
+    """Set each leaf to its rows' quantile, or 0 if it has none: Friedman's line search.
+
+    With `every_node`, each split gets the mean of its leaves, which monotone constraints need.
+    """
     size, reached = len(tree.nodes), np.zeros(ranked.codes.shape[1])
     numbered = tree._replace(values=np.arange(size, dtype=np.float64))
     numbered.add_leaves(ranked.codes, range(len(reached)), reached)

@@ -1,4 +1,7 @@
-"""Columns and categories as small whole numbers, coded once for every tree that is grown on them."""
+"""Codes columns as small whole numbers, once for all the trees that are grown on them.
+
+`code_columns` is the way in. The binning of numbers follows it, and then the target encoding of categories.
+"""
 
 from dataclasses import dataclass, replace
 from itertools import product
@@ -14,8 +17,13 @@ from deliverycli.models.trees.vectors import LANES, count_below
 from deliverycli.threads import in_threads
 
 Bytes = NDArray[np.uint8]
+CodeArray = NDArray[Any]
 
-MAX_CODES = 256
+MAX_BINS = 256  # of a number, so that a bin fits a byte
+MAX_CODES = 256  # of a category, likewise
+MAX_COLUMNS = 65_535  # a node holds its column in 16 bits
+SKETCH = 8192
+"""Distinct values among which edges are chosen; more are thinned to about this many."""
 POOLS = 32
 """Codes that the rare levels share."""
 POOL_ROWS = 20
@@ -23,99 +31,12 @@ POOL_ROWS = 20
 COMMON = 5
 """Rows from which a level can have a code of its own."""
 STEPS = 16
-"""In the step function that stands for a numeric column's effect."""
-FOLDS = 5
+"""Steps in the function that stands for a numeric column's effect."""
+FOLDS = 5  # of the out-of-fold target encoding
 FOLD_SEED = 0x5EED_F01D  # Unlike any that a simulated table is likely to have been drawn with.
 PRIOR = 5
 """Rows' worth of the overall mean that is mixed into each level's."""
-
-
-def code_levels(column: Floats, count: int, target: Floats) -> tuple[Bytes, Bytes]:
-    """A code for each of `count` levels, to predict with, and one for each row, to train on.
-
-    Rare levels are pooled with others of a like mean. Their rows are pooled by the mean without their own
-    fold: otherwise each would bring its target along, and serial numbers would beat any real feature.
-    """
-    level = column.astype(np.int64)
-    cell = level * FOLDS + np.random.default_rng(FOLD_SEED).integers(0, FOLDS, len(level))
-    fold_sums = np.bincount(cell, target - target.mean(), count * FOLDS).reshape(count, FOLDS)
-    fold_rows = np.bincount(cell, minlength=count * FOLDS).reshape(count, FOLDS)
-    sums, rows = fold_sums.sum(axis=1, keepdims=True), fold_rows.sum(axis=1, keepdims=True)
-    # One column for each fold left out, and a last one for new rows.
-    means = np.hstack([sums - fold_sums, sums]) / (np.hstack([rows - fold_rows, rows]) + PRIOR)
-
-    largest = np.argsort(-rows[:, 0], kind="stable")[: MAX_CODES - POOLS]
-    common = largest[rows[largest, 0] >= COMMON]
-    fold_rows[common] = 0
-    pools = _pool_means(means[:, :FOLDS], fold_rows)
-    codes = _ranks(np.concatenate([pools, means[common, FOLDS]]))
-    table = codes[np.searchsorted(pools[:-1] / 2 + pools[1:] / 2, means)]
-    table[common] = codes[len(pools) :, None]
-    return table[:, FOLDS], table[:, :FOLDS].ravel()[cell]
-
-
-def recode_crowded(codes: NDArray[Any], matrix: Floats, levels: Ints, target: Floats) -> dict[int, Bytes]:
-    """Pool the categories that have more levels than codes again, net of what other columns explain.
-
-    That takes most of the noise out of a rare level's mean. Rewrites their rows of `codes`, of shape
-    (columns, rows), and returns their new level codes.
-    """
-    recoded: dict[int, Bytes] = {}
-    effects: dict[int, Floats] = {}
-    rest = target - target.mean()
-    for sweep, column in product(range(2), np.argsort(levels, kind="stable").tolist()):
-        groups = codes[column].astype(np.int64)
-        if not levels[column]:
-            groups = groups * STEPS // (groups.max() + 1)
-        if sweep:
-            rest += effects[column][groups]
-        if levels[column] > MAX_CODES:
-            recoded[column], codes[column] = code_levels(matrix[:, column], levels[column], rest)
-            groups = codes[column].astype(np.int64)
-        effects[column] = np.bincount(groups, rest) / (np.bincount(groups) + PRIOR)
-        rest -= effects[column][groups]
-    return recoded
-
-
-def order_by_mean(codes: Bytes, count: int, target: Floats) -> Bytes:
-    """The rank of each of `count` codes by its mean target."""
-    sums, rows = np.bincount(codes, target - target.mean(), count), np.bincount(codes, minlength=count)
-    return _ranks(sums / (rows + PRIOR))
-
-
-def _ranks(means: Floats) -> Bytes:
-    return np.argsort(np.argsort(means, kind="stable")).astype(np.uint8)
-
-
-def _pool_means(means: Floats, rows: Ints) -> Floats:
-    """Evenly spaced quantiles of the rare rows' means; or the overall mean if such rows are few."""
-    pools = min(POOLS, rows.sum() // POOL_ROWS)
-    if pools <= 1:
-        return np.zeros(1)
-    shares = (np.arange(pools) + 0.5) / pools
-    return np.unique(np.quantile(means.ravel(), shares, weights=rows.ravel(), method="inverted_cdf"))
-
-
-@kernel
-def apply_codes(columns: Floats, levels: Ints, level_codes: Bytes) -> None:
-    """Replace levels by codes in `columns`, of shape (columns, rows). A stray number is the last level."""
-    first = 0
-    for column in range(len(levels)):
-        count, values = levels[column], columns[column]
-        for row in range(len(values) if count else 0):
-            level = int(values[row]) if 0 <= values[row] < count else count - 1
-            values[row] = level_codes[first + level]
-        first += count
-
-
-MAX_BINS = 256
-MAX_COLUMNS = 65_535
-SKETCH = 8192
-"""Distinct values among which edges are chosen; more are thinned to about this many."""
-
 _TINY = float(np.finfo(np.float64).tiny)
-
-CodeArray = NDArray[Any]
 
 
 @dataclass(frozen=True)
@@ -155,6 +76,8 @@ class CodedRows(NamedTuple):
 
 @dataclass(frozen=True)
 class Coded:
+    """Training rows in codes, with the coding that gave them."""
+
     coding: Coding
     rows: CodedRows
 
@@ -165,7 +88,7 @@ class Coded:
         return self.rows.by_column
 
     def reordered(self, target: Floats, known: Bools) -> "Coded":
-        """With each category's codes in the order of the `known` targets alone."""
+        """A copy with each category's codes ordered by the `known` targets alone, so that none leaks."""
         levels, rows = self.coding.levels, self.rows
         if not levels.any():
             return self
@@ -230,14 +153,14 @@ def _find_edges(values: Floats, bins: int) -> Floats:
     steps = np.flatnonzero(ordered[1:] != ordered[:-1])
     if len(steps) >= bins:
         steps = np.ascontiguousarray(steps[:: max(1, len(steps) // SKETCH)])
-        steps = steps[_spread(ordered, steps, bins)]
+        steps = steps[_choose_steps(ordered, steps, bins)]
     below, above = ordered[steps], ordered[steps + 1]
     middle = below / 2 + above / 2
     return np.where(middle < above, middle, below)
 
 
-def _spread(ordered: Floats, steps: Ints, bins: int) -> Ints:
-    """Which of the `steps` in `ordered` become edges.
+def _choose_steps(ordered: Floats, steps: Ints, bins: int) -> Ints:
+    """Which of the `steps`, the places where `ordered` rises, become the edges of bins.
 
     Quantiles alone would put a long tail in one bin, so half of the edges follow the root of rows times
     width, which is the spacing that loses least of a value.
@@ -257,6 +180,7 @@ def _capped(weights: Floats, bins: int) -> Floats:
 
 @kernel
 def measure_steps(ordered: Floats, steps: Ints, rows: Floats, loss: Floats) -> None:
+    """Fill in each step's `rows` since the step before, and its `loss`: the root of rows times width."""
     last = -1
     for turn in range(len(steps)):
         step = steps[turn]
@@ -268,7 +192,7 @@ def measure_steps(ordered: Floats, steps: Ints, rows: Floats, loss: Floats) -> N
 
 @kernel
 def cap_weights(weights: Floats, rising: Floats, bins: int) -> None:
-    """Make `weights` shares of a cap, at which the largest get a bin each and the rest share the others."""
+    """Clip `weights`, sorted in `rising`, to what one bin can hold, and divide them by that cap."""
     cap, rest, sharing = np.inf, 0.0, len(rising) - bins + 1
     for turn in range(sharing):
         rest += rising[turn]
@@ -282,7 +206,7 @@ def cap_weights(weights: Floats, rising: Floats, bins: int) -> None:
 
 @kernel
 def choose_evenly(shares: Floats, chosen: Ints) -> int:
-    """List, once each, where the running sum of `shares` reaches evenly spaced marks. Returns how many."""
+    """List where the running sum of `shares` passes evenly spaced points, once each. Returns how many."""
     running, count, passed, mark = 0.0, 0, 0, 0.5 / len(chosen)
     for turn in range(len(shares)):
         running += shares[turn]
@@ -297,7 +221,7 @@ def choose_evenly(shares: Floats, chosen: Ints) -> int:
 
 @kernel
 def find_bins(columns: Floats, edges: Floats, codes: CodeArray) -> None:
-    """Count the edges below each value: first in whole groups, then within the group where they end."""
+    """Fill `codes` with each value's bin, the number of edges below it, by a search in two levels."""
     for column in range(len(columns)):
         values, limits, found = columns[column], edges[column], codes[column]
         for row in range(len(values)):
@@ -307,3 +231,81 @@ def find_bins(columns: Floats, edges: Floats, codes: CodeArray) -> None:
             found[row] = LANES * groups
         for row in range(len(values)):
             found[row] += count_below(limits, found[row], values[row])
+
+
+def code_levels(column: Floats, count: int, target: Floats) -> tuple[Bytes, Bytes]:
+    """Target-encode a category: a code for each of `count` levels, to predict with, and for each row.
+
+    Rare levels are pooled with others of a like mean. Their rows are pooled by the out-of-fold mean:
+    otherwise each would bring its target along, and serial numbers would beat any real feature.
+    """
+    level = column.astype(np.int64)
+    cell = level * FOLDS + np.random.default_rng(FOLD_SEED).integers(0, FOLDS, len(level))
+    fold_sums = np.bincount(cell, target - target.mean(), count * FOLDS).reshape(count, FOLDS)
+    fold_rows = np.bincount(cell, minlength=count * FOLDS).reshape(count, FOLDS)
+    sums, rows = fold_sums.sum(axis=1, keepdims=True), fold_rows.sum(axis=1, keepdims=True)
+    # One column for each fold left out, and a last one for new rows.
+    means = np.hstack([sums - fold_sums, sums]) / (np.hstack([rows - fold_rows, rows]) + PRIOR)
+
+    largest = np.argsort(-rows[:, 0], kind="stable")[: MAX_CODES - POOLS]
+    common = largest[rows[largest, 0] >= COMMON]
+    fold_rows[common] = 0
+    pools = _pool_means(means[:, :FOLDS], fold_rows)
+    codes = _ranks(np.concatenate([pools, means[common, FOLDS]]))
+    table = codes[np.searchsorted(pools[:-1] / 2 + pools[1:] / 2, means)]
+    table[common] = codes[len(pools) :, None]
+    return table[:, FOLDS], table[:, :FOLDS].ravel()[cell]
+
+
+def recode_crowded(codes: NDArray[Any], matrix: Floats, levels: Ints, target: Floats) -> dict[int, Bytes]:
+    """Code the categories with more levels than codes again, on partial residuals from backfitting.
+
+    That takes most of the noise out of a rare level's mean. Rewrites their rows of `codes`, of shape
+    (columns, rows), and returns their new level codes.
+    """
+    recoded: dict[int, Bytes] = {}
+    effects: dict[int, Floats] = {}
+    rest = target - target.mean()
+    for sweep, column in product(range(2), np.argsort(levels, kind="stable").tolist()):
+        groups = codes[column].astype(np.int64)
+        if not levels[column]:
+            groups = groups * STEPS // (groups.max() + 1)
+        if sweep:
+            rest += effects[column][groups]
+        if levels[column] > MAX_CODES:
+            recoded[column], codes[column] = code_levels(matrix[:, column], levels[column], rest)
+            groups = codes[column].astype(np.int64)
+        effects[column] = np.bincount(groups, rest) / (np.bincount(groups) + PRIOR)
+        rest -= effects[column][groups]
+    return recoded
+
+
+def order_by_mean(codes: Bytes, count: int, target: Floats) -> Bytes:
+    """The rank of each of `count` codes by its mean target."""
+    sums, rows = np.bincount(codes, target - target.mean(), count), np.bincount(codes, minlength=count)
+    return _ranks(sums / (rows + PRIOR))
+
+
+def _ranks(means: Floats) -> Bytes:
+    return np.argsort(np.argsort(means, kind="stable")).astype(np.uint8)
+
+
+def _pool_means(means: Floats, rows: Ints) -> Floats:
+    """Evenly spaced quantiles of the rare rows' means; or the overall mean if such rows are few."""
+    pools = min(POOLS, rows.sum() // POOL_ROWS)
+    if pools <= 1:
+        return np.zeros(1)
+    shares = (np.arange(pools) + 0.5) / pools
+    return np.unique(np.quantile(means.ravel(), shares, weights=rows.ravel(), method="inverted_cdf"))
+
+
+@kernel
+def apply_codes(columns: Floats, levels: Ints, level_codes: Bytes) -> None:
+    """Replace levels by codes in `columns`, of shape (columns, rows). A stray number is the last level."""
+    first = 0
+    for column in range(len(levels)):
+        count, values = levels[column], columns[column]
+        for row in range(len(values) if count else 0):
+            level = int(values[row]) if 0 <= values[row] < count else count - 1
+            values[row] = level_codes[first + level]
+        first += count

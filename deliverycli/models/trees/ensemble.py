@@ -38,14 +38,17 @@ from deliverycli.models.trees.vectors import TILE
 from deliverycli.store.arrays import require, stored
 from deliverycli.threads import in_threads, spans
 
-# Rows predicted at a time. Not a power of two, at which columns would evict each other from the cache.
-SMALLEST_BLOCK, LARGEST_BLOCK = 9 * TILE, 265 * TILE
+# Rows predicted at a time. Not powers of two, at which columns would evict each other from the cache.
+SMALLEST_BLOCK = 9 * TILE
+LARGEST_BLOCK = 265 * TILE
 WORTH_A_THREAD = 100_000
-"""Rows times trees."""
+"""Rows times trees from which threads save more than they cost."""
 
 
 @dataclass(frozen=True)
 class Trees:
+    """A fitted forest or boosted model."""
+
     coding: Coding
     table: NodeTable
     """Each tree is breadth first."""
@@ -89,7 +92,27 @@ class Trees:
 
     def to_arrays(self) -> Arrays:
         """The stored form: plain arrays, with nothing that prediction does not need."""
-        return _to_arrays(self.coding, self.table, self.offset)
+        coding, table = self.coding, self.table
+        splits = table.nodes["kind"] != LEAF
+        inner = table.nodes.compress(splits)
+        by_subset = np.flatnonzero(inner["kind"] == BY_SUBSET)
+        inner["cut"][by_subset] = 0
+        arrays: Arrays = {
+            "sizes": np.diff(table.starts[:, 0]),
+            "splits": np.packbits(splits),
+            "columns": inner["column"].astype(_column_type(coding)),
+            "cuts": inner["cut"].copy(),
+            "by_subset": by_subset,
+            "subsets": table.subsets.ravel(),
+            "leaves": table.values.compress(~splits),
+            "level_codes": coding.level_codes,
+        }
+        if coding.edges is not None:
+            used = np.isfinite(coding.edges)
+            arrays |= {"edges": coding.edges[used], "edge_counts": used.sum(axis=1, dtype=np.uint8)}
+        if self.offset is not None:
+            arrays["offset"] = np.array([self.offset])
+        return arrays
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, levels: Ints) -> Self:
@@ -97,30 +120,8 @@ class Trees:
         return cls(*_from_arrays(arrays, np.array(levels, np.int64)))
 
 
-def _to_arrays(coding: Coding, table: NodeTable, offset: float | None) -> Arrays:
-    splits = table.nodes["kind"] != LEAF
-    inner = table.nodes.compress(splits)
-    by_subset = np.flatnonzero(inner["kind"] == BY_SUBSET)
-    inner["cut"][by_subset] = 0
-    arrays: Arrays = {
-        "sizes": np.diff(table.starts[:, 0]),
-        "splits": np.packbits(splits),
-        "columns": inner["column"].astype(_column_type(coding)),
-        "cuts": inner["cut"].copy(),
-        "by_subset": by_subset,
-        "subsets": table.subsets.ravel(),
-        "leaves": table.values.compress(~splits),
-        "level_codes": coding.level_codes,
-    }
-    if coding.edges is not None:
-        used = np.isfinite(coding.edges)
-        arrays |= {"edges": coding.edges[used], "edge_counts": used.sum(axis=1, dtype=np.uint8)}
-    if offset is not None:
-        arrays["offset"] = np.array([offset])
-    return arrays
-
-
 def _from_arrays(arrays: Arrays, levels: Ints) -> tuple[Coding, NodeTable, float | None]:
+    """The fields of `Trees` from the stored form, with every index checked."""
     coding = _read_coding(arrays, levels)
     sizes = stored(arrays, "sizes", np.int64)
     require(len(sizes) > 0 and bool(np.all((sizes > 0) & (sizes < NO_LIMIT))), "sizes")
@@ -152,7 +153,7 @@ def _column_type(coding: Coding) -> type:
 
 
 def _links(splits: Bools) -> Ints:
-    """The `left` of each node of one tree, in which every node but the root must have an earlier parent."""
+    """The `left` of each node of one breadth-first tree. Refuses bits that describe no tree."""
     lefts, positions = 2 * np.cumsum(splits) - 1, np.arange(len(splits))
     require(lefts[-1] + 2 == len(splits) and bool(np.all(lefts[:-1] >= positions[:-1])), "splits")
     return np.where(splits, lefts, positions)

@@ -25,7 +25,7 @@ from deliverycli.threads import spans
 
 BATCH_ROWS = 250_000
 """Rows times trees in a task: enough to hide the cost of starting it."""
-FEWEST_IN_BATCH = 2
+FEWEST_IN_BATCH = 2  # trees, which share the cost of allocating scratch space
 
 
 def batches(settings: Forest, rows: int) -> list[range]:
@@ -44,7 +44,10 @@ def grow_forest(
     loss: Loss = PLAIN,
     directions: Ints = FREE,
 ) -> Trees:
-    """The trees with these `numbers`, one of `batches`. They draw rows by weight, and predict the mean."""
+    """Grow the trees with these `numbers`, one of `batches`, of a random forest that predicts the mean.
+
+    Rows are drawn in proportion to the weights of `loss`. `directions` are 1, -1 or 0 for each column.
+    """
     rows, columns = coded.rows.by_row.shape
     target = np.require(target, np.float64, ["C", "W"])
     is_plain = settings.draws == "keyed" and not settings.samples and loss.weights is None
@@ -70,13 +73,14 @@ def grow_forest(
 
 
 def default_features(columns: int) -> int:
+    """The number of columns tried at each split: half of them, and at least two."""
     return max(min(columns, 2), -(-columns // 2))
 
 
 def _grow_one_by_one(
     grower: Grower, target: Floats, settings: Forest, numbers: range, weights: Floats | None
 ) -> NodeTable:
-    """Trees whose samples are given, drawn by weight, or come from one generator along with their columns."""
+    """Grow trees whose samples are given, drawn by weight, or drawn from one shared generator."""
     rows, columns = grower.coded.rows.by_row.shape
     sequential, rules, usable = settings.draws == "sequential", grower.rules, np.ones(rows, bool)
     generator = np.random.default_rng(settings.seed)

@@ -1,7 +1,11 @@
-"""The tree grower: its rules, its scratch space and its kernel, in one file as numba's cache watches one.
+"""Grows regression trees by least squares (CART), from histograms of binned columns.
 
-A *tally* is one integer: a sum of targets, in quanta, above a count of sampled rows in its lowest `bits`. One
-addition updates both, and sums are exact, so neither their order nor subtraction changes them.
+`GrowthRules`, `Scratch` and `Grower` prepare the call to the kernel `grow_trees`, and its parts follow it in
+the order of their use. They share this file because numba's cache watches only one.
+
+A *tally* is one fixed-point integer: a sum of targets, in *quanta*, above a count of sampled rows in its
+lowest `bits`. One addition updates both, and sums are exact, so neither order nor subtraction changes them.
+A *slot* holds the tally of one bin, rank or level of a column that a node tries; a cut falls after a slot.
 """
 
 import math
@@ -28,14 +32,45 @@ from deliverycli.models.trees.nodes import (
 from deliverycli.models.trees.vectors import LANES, count_below, prefetch
 
 Indices = NDArray[np.uint32]
+TreeKeys = NDArray[np.uint64]
+Struct = Any  # one record of a structured array
 
 PADDING = 16
 """Slots are scored in whole groups of this many."""
 SPARSE_DRAWS = 10
 """With more columns than this for each one tried, histograms of them all cost more than they save."""
-
+TIE = 1e-9
+"""Gains closer than this share are equal to within rounding."""
+HISTOGRAM_ROWS = 192
+"""Rows from which a node is better served by subtracting histograms than by reading its columns."""
+GROUP_ROWS = 10
+"""Sampled rows that a level needs in a node to be placed by its own mean there."""
+FREE_DEPTH = 5
+"""Splits above this depth need no `min_gain`: an interaction starts with one that gains nothing by itself."""
+AHEAD = 24
+"""How many rows early their codes are asked of memory."""
+CACHED_BINS = 4096
+"""A histogram is filled in blocks of so many bins, which fit the nearest cache."""
+CACHED_ROWS = 4096
+"""Rows in such a block, which fit the next cache."""
+BINS, RANKS, LEVELS = range(3)
+"""What a column's slots stand for."""
 GIVEN, BOOTSTRAP, STRATIFIED = range(3)
-"""A tree's rows: those in `Scratch.weights`, drawn with replacement, or one from each stretch of rows."""
+"""A tree's rows: those in `Scratch.weights`, drawn with replacement, or one from each stratum of rows."""
+
+UNSCRIPTED = np.empty((0, 0), np.uint32)
+"""The script of a tree that draws its own columns."""
+FREE = np.empty(0, np.int64)
+"""The directions of a model with no monotone column."""
+
+_ZERO: Any = np.int64(0)  # Given a plain 0, numba would compile a part twice: for it, and for other integers.
+_GOLDEN = unsigned(0x9E3779B97F4A7C15)  # SplitMix64's increment
+_VISIT = np.dtype(
+    [(name, "i8") for name in ("position", "start", "stop", "depth", "tally", "has_histogram")]
+    + [("key", "u8")]
+)
+_DRAWN = np.dtype([("column", "u4"), ("first", "i4"), ("form", "i4")])
+_SLICE = np.dtype([("start", "i8"), ("stop", "i8")])
 
 
 class GrowthRules(NamedTuple):
@@ -60,20 +95,12 @@ class GrowthRules(NamedTuple):
 
     @property
     def count_bits(self) -> int:
-        """Lower bits of a tally that hold its count. The sum is left no more than a float has."""
+        """The number of low bits that hold a tally's count. The sum gets no more than a float has."""
         return max(self.sample.bit_length(), 12)
 
 
 def depth_limit(max_depth: int | None) -> int:
     return max_depth or NO_LIMIT
-
-
-_VISIT = np.dtype(
-    [(name, "i8") for name in ("position", "start", "stop", "depth", "tally", "has_histogram")]
-    + [("key", "u8")]
-)
-_DRAWN = np.dtype([("column", "u4"), ("first", "i4"), ("form", "i4")])
-_STRETCH = np.dtype([("start", "i8"), ("stop", "i8")])
 
 
 class Columns(NamedTuple):
@@ -96,18 +123,20 @@ class Columns(NamedTuple):
 
 
 class Scratch(NamedTuple):
+    """The arrays that `grow_trees` works in, since a kernel allocates nothing."""
+
     weights: Indices
     """How often each row is in the sample; zero between trees."""
     tallies: Ints
     rows: Indices
-    """(2, rows): a node is a stretch of one of the two, and is partitioned into the other."""
+    """(2, rows): a node is a slice of one of the two, and is partitioned into the other."""
     pending: NDArray[np.void]
     """The stack of nodes to visit."""
     histograms: Ints
     """One for each place on that stack, or none at all."""
     order: Indices
     constant: NDArray[np.void]
-    """For each column, the last stretch of rows in which it had one value."""
+    """For each column, the last slice of rows in which it had one value."""
     drawn: NDArray[np.void]
     """The columns tried at a node, each with its first slot and what its slots stand for."""
     slots: Ints
@@ -124,7 +153,8 @@ class Scratch(NamedTuple):
     """For each column, 1 or -1 if its splits must raise or lower the value, else 0. Empty if all are free."""
 
 
-def allocate(coded: CodedRows, rules: GrowthRules, scripted: bool, directions: Ints) -> Scratch:
+def _allocate(coded: CodedRows, rules: GrowthRules, scripted: bool, directions: Ints) -> Scratch:
+    """Scratch space that is large enough for any tree under these rules."""
     rows, columns = coded.by_row.shape
     bins = np.sort(np.diff(coded.starts))
     slots = int(bins[-rules.features :].sum()) + PADDING
@@ -138,7 +168,7 @@ def allocate(coded: CodedRows, rules: GrowthRules, scripted: bool, directions: I
         pending=np.empty(stack, _VISIT),
         histograms=np.empty((stack if keeps_histograms else 0, coded.starts[-1]), np.int64),
         order=np.empty(columns, np.uint32),
-        constant=np.zeros(columns, _STRETCH),
+        constant=np.zeros(columns, _SLICE),
         drawn=np.empty(rules.features + 1, _DRAWN),
         slots=np.zeros(slots, np.int64),
         slot_codes=np.empty(slots, np.uint32),
@@ -152,19 +182,16 @@ def allocate(coded: CodedRows, rules: GrowthRules, scripted: bool, directions: I
     )
 
 
-TreeKeys = NDArray[np.uint64]
-
-UNSCRIPTED = np.empty((0, 0), np.uint32)
-FREE = np.empty(0, np.int64)
-
-
 def tree_keys(seed: int, numbers: range) -> TreeKeys:
     """A random key for each tree, which depends on its number alone."""
     return np.random.PCG64(seed).advance(numbers.start).random_raw(len(numbers))
 
 
 def draw_by_weight(running: Floats, places: Floats) -> Ints:
-    """How often each row is drawn. `running` sums the weights, and `places` are shares of it below 1."""
+    """How often each row is drawn, by inverse transform sampling.
+
+    `running` is the cumulative sum of the weights, and `places` are uniform draws from [0, 1).
+    """
     return np.bincount(np.searchsorted(running[:-1], places * running[-1], "right"), minlength=len(running))
 
 
@@ -175,12 +202,15 @@ class Grower:
         self, coded: Coded, rules: GrowthRules, *, scripted: bool = False, directions: Ints = FREE
     ) -> None:
         self.coded, self.columns, self.rules = coded, Columns.of(coded.rows), rules
-        self.scratch = allocate(coded.rows, rules, scripted, directions)
+        self.scratch = _allocate(coded.rows, rules, scripted, directions)
 
     def grow(
         self, target: Floats, usable: Bools, keys: TreeKeys, script: Indices = UNSCRIPTED
     ) -> tuple[NodeTable, int]:
-        """A tree for each key, from `usable` rows; and how many rows of `script` the last one took."""
+        """Grow a tree for each key from `usable` rows.
+
+        Also returns the rows of `script` that the last took.
+        """
         rules, trees = self.rules, len(keys)
         leaves = rules.most_leaves(len(target))
         subsets = min(leaves, MAX_SUBSETS)
@@ -195,27 +225,6 @@ class Grower:
         return grown.breadth_first(), drew
 
 
-Struct = Any
-
-TIE = 1e-9
-"""Gains closer than this share are equal to within rounding."""
-HISTOGRAM_ROWS = 192
-"""Rows from which a node is better served by subtracting histograms than by reading its columns."""
-GROUP_ROWS = 10
-"""Sampled rows that a level needs in a node to be placed by its own mean there."""
-FREE_DEPTH = 5
-"""Splits above this depth need no `min_gain`: an interaction starts with one that gains nothing by itself."""
-AHEAD = 24
-"""How many rows early their codes are asked of memory."""
-CACHED_BINS, CACHED_ROWS = 4096, 4096
-"""A histogram is filled in blocks: so many bins fit the nearest cache, and so many rows the next."""
-BINS, RANKS, LEVELS = range(3)
-"""What a column's slots stand for."""
-
-_ZERO: Any = np.int64(0)  # Given a plain 0, numba would compile a part twice: for it, and for other integers.
-_GOLDEN = unsigned(0x9E3779B97F4A7C15)
-
-
 @kernel
 def grow_trees(
     coded: Columns,
@@ -223,7 +232,7 @@ def grow_trees(
     usable: Bools,
     rules: GrowthRules,
     bits: int,
-    keys: NDArray[np.uint64],
+    keys: TreeKeys,
     script: Indices,
     scratch: Scratch,
     grown: NodeTable,
@@ -237,7 +246,7 @@ def grow_trees(
     """
     drew = _ZERO
     for tree in range(len(keys)):
-        count = _sample_rows(_mix(~keys[tree]), usable, rules, scratch.weights, scratch.rows[0])
+        count = _sample_rows(_splitmix64(~keys[tree]), usable, rules, scratch.weights, scratch.rows[0])
         total, centre, quantum, typical = _tally(scratch.rows[0][:count], target, rules.centre, bits, scratch)
         for column in range(len(scratch.constant)):
             scratch.constant[column].stop = 0
@@ -270,7 +279,7 @@ def grow_trees(
             else:
                 node.cut = cut
             node.left = size
-            _divide(
+            _push_children(
                 coded, top, node, below, subset, scratch.lefts[best], rules.max_depth, len(script), scratch
             )
             top, size = top + 1, size + 2
@@ -280,11 +289,12 @@ def grow_trees(
 
 @part
 def _count(tally: int, bits: int) -> int:
+    """The number of sampled rows in a tally."""
     return tally & ((1 << bits) - 1)
 
 
 @part
-def _mix(state: Any) -> Any:
+def _splitmix64(state: Any) -> Any:
     """The output function of SplitMix64."""
     state = (state ^ (state >> unsigned(30))) * unsigned(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> unsigned(27))) * unsigned(0x94D049BB133111EB)
@@ -293,7 +303,10 @@ def _mix(state: Any) -> Any:
 
 @part
 def _random_below(key: Any, turn: int, limit: int) -> Any:
-    return np.int64((_mix(key + unsigned(turn) * _GOLDEN) >> unsigned(32)) * unsigned(limit) >> unsigned(32))
+    """Draw number `turn` of the SplitMix64 stream with this key, as an integer in [0, `limit`)."""
+    return np.int64(
+        (_splitmix64(key + unsigned(turn) * _GOLDEN) >> unsigned(32)) * unsigned(limit) >> unsigned(32)
+    )
 
 
 @part
@@ -301,7 +314,7 @@ def _sample_rows(key: Any, usable: Bools, rules: GrowthRules, weights: Indices, 
     """List a tree's rows in increasing order, and set their weights. Returns how many there are."""
     count = _ZERO
     if rules.sampling == STRATIFIED:
-        # The stretches' ends are in units of 2**-32 rows, and start at random so that no row is favoured.
+        # The strata's ends are in units of 2**-32 rows, and start at random so that no row is favoured.
         step, stop = (len(usable) << 32) // rules.sample, 0
         end = _random_below(key, rules.sample, 1 << 32)
         for turn in range(rules.sample):
@@ -326,7 +339,10 @@ def _sample_rows(key: Any, usable: Bools, rules: GrowthRules, weights: Indices, 
 def _tally(
     rows: Indices, target: Floats, centre: float, bits: int, scratch: Scratch
 ) -> tuple[int, float, float, float]:
-    """Tally `rows` and clear their weights. Returns total, centre, quantum, and mean distance in quanta."""
+    """Turn the targets of `rows` into tallies, and clear their weights.
+
+    Returns their total, the centre, the quantum, and the mean distance from the centre in quanta.
+    """
     weights, spread, total = scratch.weights, 0.0, 0
     for turn in range(len(rows)):
         spread += weights[rows[turn]] * abs(target[rows[turn]] - centre)
@@ -406,6 +422,7 @@ def _try_columns(
 
 @part
 def _fill_histogram(coded: Columns, rows: Indices, tallies: Ints, histogram: Ints) -> None:
+    """Sum the tallies of `rows` by bin, for every column."""
     for slot in range(len(histogram)):
         histogram[slot] = 0
     columns = coded.by_row.shape[1]
@@ -441,7 +458,7 @@ def _row_at(turn: int, rows: Indices, tallies: Ints) -> tuple[Any, int]:
 
 @part
 def _copy_slots(histogram: Ints, bins: int, total: int, some_code: int, slots: Ints) -> int:
-    """A slot for each bin, from the node's histogram. Returns their number; 0 if the column is constant."""
+    """Fill a slot for each bin from the node's histogram. Returns how many; 0 for a constant column."""
     if histogram[some_code] == total:
         return 0
     for code in range(bins):
@@ -460,7 +477,7 @@ def _read_slots(
     codes: CodeArray,
     scratch: Scratch,
 ) -> int:
-    """A slot for each bin or, if rows are few, for each rank among them. Returns as `_copy_slots` does."""
+    """Fill a slot for each bin from the rows, or for each rank if they are few. Returns as `_copy_slots`."""
     tallies, slots = scratch.node_tallies, scratch.slots[unsigned(used) :]
     count, some_code, varies = len(rows), by_row[rows[0], column], 0
     for turn in range(count):
@@ -482,6 +499,7 @@ def _read_slots(
 
 @part
 def _pad(codes: CodeArray, count: int) -> None:
+    """Put the highest code after the first `count`, so that `_rank` may read whole vectors."""
     for lane in range(LANES):
         codes[unsigned(count + lane)] = -1
 
@@ -528,7 +546,7 @@ def _sort_levels(slots: Ints, used: int, visit: Struct, bits: int, scratch: Scra
 
 @part
 def _as_float(small: Any) -> Any:
-    """Convert a number below 2**52 in a way that vector instructions can."""
+    """An integer below 2**52 as a float, by a bit trick that vector instructions can do."""
     return unsigned(small | unsigned(0x4330000000000000)).view(np.float64) - 2.0**52
 
 
@@ -536,7 +554,10 @@ def _as_float(small: Any) -> Any:
 def _best_slot(
     tried: int, visit: Struct, rules: GrowthRules, needed: float, bits: int, scratch: Scratch
 ) -> int:
-    """The first slot after which a cut is best, or -1 if no cut qualifies. Clears the slots."""
+    """The first slot after which a cut lowers the squared error most, or -1 if none qualifies.
+
+    A cut must leave `min_leaf` rows on each side and gain more than `needed`. Clears the slots.
+    """
     slots, lefts, gains = scratch.slots, scratch.lefts, scratch.gains
     total, min_leaf = visit.tally, rules.min_leaf
     for turn in range(1, tried):
@@ -559,7 +580,7 @@ def _best_slot(
         gains[slot], slots[slot], most = pattern, 0, max(most, pattern)
 
     if len(scratch.directions):
-        most = _bar_wrong_ways(tried, mean, bits, scratch)
+        most = _enforce_monotone(tried, mean, bits, scratch)
     if rules.random_cuts:
         most = _keep_random_cuts(tried, visit.key, scratch)
     best_gain = np.int64(most).view(np.float64)
@@ -573,8 +594,8 @@ def _best_slot(
 
 
 @part
-def _bar_wrong_ways(tried: int, mean: float, bits: int, scratch: Scratch) -> int:
-    """Take the gain from each cut that goes against its column's direction. Returns the most that is left."""
+def _enforce_monotone(tried: int, mean: float, bits: int, scratch: Scratch) -> int:
+    """Zero the gain of each cut that goes against its column's direction. Returns the largest left."""
     most = 0
     for turn in range(tried):
         direction = scratch.directions[scratch.drawn[turn].column]
@@ -588,7 +609,7 @@ def _bar_wrong_ways(tried: int, mean: float, bits: int, scratch: Scratch) -> int
 
 @part
 def _keep_random_cuts(tried: int, key: Any, scratch: Scratch) -> int:
-    """Leave a gain to only one of each column's cuts. Returns the most that is left."""
+    """Keep one random cut of each column, as extremely randomised trees do. Returns the best gain."""
     gains, lefts, most = scratch.gains, scratch.lefts, 0
     for turn in range(tried):
         first, end, offered = scratch.drawn[turn].first, scratch.drawn[turn + 1].first, 0
@@ -632,7 +653,7 @@ def _write_split(
 
 
 @part
-def _divide(
+def _push_children(
     coded: Columns,
     top: int,
     node: Struct,
@@ -643,7 +664,10 @@ def _divide(
     scripted: int,
     scratch: Scratch,
 ) -> None:
-    """Replace the visit at `top` by one to each child of `node`."""
+    """Partition the rows of the visit at `top`, and replace it by one to each child of `node`.
+
+    A large child gets its histogram by subtracting its sibling's from its parent's.
+    """
     visit = scratch.pending[top]
     start, stop, depth, right, key = visit.start, visit.stop, visit.depth + 1, visit.tally - left, visit.key
     rows, parted = scratch.rows[~depth & 1], scratch.rows[depth & 1]
@@ -656,9 +680,23 @@ def _divide(
         middle += _partition(rows[start:stop], codes, below, subset, parted[start:stop])
     # The smaller child goes first, which keeps the stack, and so the histograms, few.
     left_first = scripted > 0 or middle - start <= stop - middle
-    _push(scratch.pending[top + left_first], node.left + 0, start, middle, depth, left, _mix(key - _GOLDEN))
     _push(
-        scratch.pending[top + 1 - left_first], node.left + 1, middle, stop, depth, right, _mix(~key + _GOLDEN)
+        scratch.pending[top + left_first],
+        node.left + 0,
+        start,
+        middle,
+        depth,
+        left,
+        _splitmix64(key - _GOLDEN),
+    )
+    _push(
+        scratch.pending[top + 1 - left_first],
+        node.left + 1,
+        middle,
+        stop,
+        depth,
+        right,
+        _splitmix64(~key + _GOLDEN),
     )
     larger, smaller = scratch.pending[top], scratch.pending[top + 1]
     if inherits and larger.stop - larger.start >= HISTOGRAM_ROWS:
@@ -666,10 +704,8 @@ def _divide(
         _fill_histogram(coded, parted[smaller.start : smaller.stop], scratch.tallies, counted)
         for slot in range(len(rest)):
             rest[slot] -= counted[slot]
-        larger.has_histogram, smaller.has_histogram = (
-            True,
-            2 * (smaller.stop - smaller.start) >= HISTOGRAM_ROWS,
-        )
+        larger.has_histogram = True
+        smaller.has_histogram = 2 * (smaller.stop - smaller.start) >= HISTOGRAM_ROWS
 
 
 @part

@@ -1,4 +1,8 @@
-"""The flat array that holds trees, and the kernels that read it."""
+"""The flat array that holds trees, and the kernels that read it.
+
+Rows go down a tree in two stages. A *sweep* tests a whole tile of rows at every split near the top, with
+vector instructions; a *walk* then follows each row on to its leaf.
+"""
 
 from collections.abc import Sequence
 from functools import cache
@@ -19,10 +23,10 @@ SUBSET_DEPTH = 7
 """Only nodes above this depth, all of which are swept, split by subset."""
 MAX_SUBSETS = 2**SUBSET_DEPTH
 SUBSET_BYTES = MAX_CODES // 8
-NO_LIMIT = 2**31
+NO_LIMIT = 2**31  # a depth or a size that no tree reaches
 FEWEST_SWEPT = 32
 """Fewer rows are quicker to follow one by one."""
-LABELS = 256
+LABELS = 256  # a label is a byte
 MOST_SWEPT = 2 * LABELS - 1
 """Nodes at the top of a tree that all rows can pass with vector instructions: a byte tells where they end."""
 SWEPT = 2 ** (SUBSET_DEPTH + 1) - 1
@@ -35,8 +39,6 @@ assert SUBSET_BYTES == LANES and TILE % LANES == 0
 _LINKS = [("left", "u4"), ("column", "u2"), ("kind", "u1")]
 BINNED = np.dtype([*_LINKS, ("cut", "u1")], align=True)
 _EXACT = np.dtype([*_LINKS, ("cut", "f8")], align=True)
-
-
 _LABEL = np.dtype([("value", "f8"), ("end", "u4"), ("split", "u2"), ("parent", "u1"), ("goes_on", "u1")])
 """In a sweep, rows start with label 0 and take label n as they go right at the nth `split`, which they reach
 with the label `parent`. Going left from there brings them to the node `end`, which has this `value`."""
@@ -102,7 +104,7 @@ class NodeTable(NamedTuple):
         """A copy down to `max_depth`, whatever the order of the nodes."""
         trees, (nodes, subsets) = len(self.starts) - 1, self.starts[-1]
         copy = NodeTable.empty(trees, min(nodes, trees << min(max_depth + 1, 32)), subsets, self.nodes.dtype)
-        copy_by_depth(self, max_depth, copy)
+        copy_breadth_first(self, max_depth, copy)
         return copy.first(trees)
 
     def add_leaves(self, codes: CodeArray, rows: range, totals: Floats) -> None:
@@ -111,7 +113,7 @@ class NodeTable(NamedTuple):
         if sweeps and codes.shape[1] < TILE:  # A sweep reads a whole tile.
             codes = np.concatenate([codes, np.zeros((len(codes), TILE - codes.shape[1]), codes.dtype)], 1)
         scratch = _scratch(codes.dtype) if sweeps else _unused_scratch(codes.dtype)
-        descend(self, codes, rows.start, rows.stop, totals, *scratch)
+        add_leaf_values(self, codes, rows.start, rows.stop, totals, *scratch)
 
     def average_upwards(self, rows: Ints) -> None:
         """Give each split of this one tree the mean of its leaves' values, which hold so many `rows`."""
@@ -125,6 +127,7 @@ class NodeTable(NamedTuple):
 
 @kernel
 def average_children(nodes: Nodes, values: Floats, rows: Ints) -> None:
+    """Set each split's value and `rows` from its children's, by a weighted mean from the leaves up."""
     for position in range(len(nodes) - 1, -1, -1):
         if nodes[position].kind != LEAF:
             left = np.int64(nodes[position].left)
@@ -135,7 +138,10 @@ def average_children(nodes: Nodes, values: Floats, rows: Ints) -> None:
 
 @kernel
 def clip_by_direction(table: NodeTable, directions: Ints, bounds: Floats) -> None:
-    """A split on a monotone column parts all the values below it at the middle of its children's."""
+    """Clip the nodes' values to enforce monotone constraints, by passing `bounds` down each tree.
+
+    A split on a monotone column parts all the values below it at the middle of its children's.
+    """
     values = table.values
     for tree in range(len(table.starts) - 1):
         root = table.starts[tree, 0]
@@ -157,8 +163,11 @@ def clip_by_direction(table: NodeTable, directions: Ints, bounds: Floats) -> Non
 
 
 @kernel
-def copy_by_depth(source: NodeTable, depth: int, copies: NodeTable) -> None:
-    """The copy is its own queue: until a node's turn comes, its `left` names its original."""
+def copy_breadth_first(source: NodeTable, depth: int, copies: NodeTable) -> None:
+    """Copy each tree in breadth-first order, down to `depth`.
+
+    The copy is its own queue: until a node's turn comes, its `left` names its original.
+    """
     for tree in range(len(source.starts) - 1):
         (root, first_subset), (new_root, new_first_subset) = source.starts[tree], copies.starts[tree]
         queue = copies.nodes[new_root:]
@@ -187,7 +196,7 @@ def copy_by_depth(source: NodeTable, depth: int, copies: NodeTable) -> None:
 
 
 @kernel
-def descend(
+def add_leaf_values(
     table: NodeTable,
     codes: CodeArray,
     start: int,
@@ -198,6 +207,7 @@ def descend(
     members: CodeArray,
     wide: CodeArray,
 ) -> None:
+    """Add to `totals[start:stop]` each row's leaf in every tree. The later arguments are scratch space."""
     far, moving = wide[0], wide[1]
     for number in range(len(table.starts) - 1):
         root, subsets = table.starts[number, 0], table.subsets[table.starts[number, 1] :]
@@ -227,7 +237,7 @@ def descend(
 
 @part
 def _follow(tree: Nodes, subsets: Bytes, codes: CodeArray, row: int) -> Any:
-    """The leaf of a single row."""
+    """The position of the leaf that one row reaches."""
     position = np.uint64(0)
     while tree[position].kind != LEAF:
         node = tree[position]

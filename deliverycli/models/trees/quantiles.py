@@ -1,7 +1,7 @@
 """Trees that predict a quantile: an ordinary fit, plus a margin that is learned from its held-out errors.
 
 Trees fitted to the pinball loss alone see only which side each row is on, so they learn slowly, and
-their own rows flatter them. The parts are summed into one `Trees`, each times a factor.
+their own rows flatter them. The parts are summed into one `Trees`, each times its blend weight.
 """
 
 from dataclasses import replace
@@ -24,17 +24,20 @@ from deliverycli.models.trees.nodes import NodeTable
 from deliverycli.protocol.candidates import Boosting, Forest
 from deliverycli.threads import in_threads
 
-PINBALL_LEAF, PINBALL_DEPTH = 20, 6
-"""A quantile of a few rows says little."""
+PINBALL_LEAF = 20
+"""Fewest rows in a leaf of the trees fitted to the pinball loss: a quantile of a few says little."""
+PINBALL_DEPTH = 6
 PINBALL_RATE = 0.2
 """These trees are the slowest to grow, and twice as many at the usual rate do no better."""
 FOLD_TREES = 50
 """Most trees in a forest that only predicts a fold."""
 MARGIN_TREES = 100
-MARGIN_LEAF, MARGIN_LEAF_BY_ROOT = 5, 1 / 6
-"""The fewest rows in a leaf of the margin's forest: outright, and as a share of the root of all rows."""
+MARGIN_LEAF = 5
+"""Fewest rows in a leaf of the margin's forest."""
+MARGIN_LEAF_BY_ROOT = 1 / 6
+"""The same as a share of the root of all rows, so that leaves grow with the table."""
 STEPS = (2, 1, 0.5, 0.25)
-"""Of the search for the factors. Finer ones would only follow noise."""
+"""Step sizes of the search for the blend weights. Finer ones would only follow noise."""
 
 
 class _Part(NamedTuple):
@@ -52,14 +55,15 @@ class Calibration(NamedTuple):
 
     @property
     def rows(self) -> Ints:
-        """Those that are held out, fold after fold."""
+        """The held-out rows, fold after fold."""
         return np.concatenate([np.flatnonzero(held) for _, held in self.folds])
 
 
 def forest_quantile(
     coded: Coded, target: Floats, settings: Forest, calibration: Calibration, jobs: int
 ) -> Trees:
-    part = _forest(coded, target, settings, calibration, np.ones(len(target), bool), FREE, jobs)
+    """Fit a forest to the mean, and add the margin that makes it a quantile."""
+    part = _forest_part(coded, target, settings, calibration, np.ones(len(target), bool), FREE, jobs)
     return _with_margin(coded, target, [part], settings.seed, calibration, FREE, jobs)
 
 
@@ -72,7 +76,10 @@ def boosting_quantile(
     calibration: Calibration,
     directions: Ints,
 ) -> Trees:
-    """Trees fitted to the pinball loss take part too, for targets with a few values or mostly zeros."""
+    """Fit boosted trees to the centre and to the pinball loss, and blend them with a margin.
+
+    The second fit serves targets that have few values or are mostly zero.
+    """
     coarse = {
         "min_leaf": max(settings.min_leaf, PINBALL_LEAF),
         "max_depth": min(settings.max_depth or PINBALL_DEPTH, PINBALL_DEPTH),
@@ -82,18 +89,19 @@ def boosting_quantile(
         BoostingTask(target, settings, replace(calibration.loss, quantile=None), directions),
         BoostingTask(target, settings.model_copy(update=coarse), calibration.loss, directions),
     )
-    parts = [_boosted(coded, task, stopping, calibration.folds, jobs) for task in tasks]
+    parts = [_boosted_part(coded, task, stopping, calibration.folds, jobs) for task in tasks]
     return _with_margin(coded, target, parts, settings.seed, calibration, directions, jobs)
 
 
-def _boosted(coded: Coded, task: BoostingTask, stopping: Fold, folds: list[Fold], jobs: int) -> _Part:
+def _boosted_part(coded: Coded, task: BoostingTask, stopping: Fold, folds: list[Fold], jobs: int) -> _Part:
+    """Boosted trees on all rows, with their out-of-fold predictions."""
     settings = task.settings.model_copy(update={"trees": count_trees(coded, task, stopping, jobs)})
     held_out = [boost_fold(coded, task._replace(settings=settings), fold, jobs) for fold in folds]
     trees = fit_boosting(coded, task.target, settings, None, jobs, False, task.loss, task.directions)
     return _Part(trees, np.concatenate(held_out))
 
 
-def _forest(
+def _forest_part(
     coded: Coded,
     target: Floats,
     settings: Forest,
@@ -102,6 +110,8 @@ def _forest(
     directions: Ints,
     jobs: int,
 ) -> _Part:
+    """A forest on the `known` rows, with its out-of-fold predictions."""
+
     def grow(coded: Coded, rows: Bools, trees: int) -> Trees:
         weights = np.where(rows, 1.0 if calibration.loss.weights is None else calibration.loss.weights, 0.0)
         return grow_forest(coded, target, settings, range(trees), Loss(weights=weights), directions)
@@ -117,6 +127,7 @@ def _forest(
 
 
 def _predicted(trees: Trees, coded: Coded, rows: Ints) -> Floats:
+    """The trees' predictions for some of the coded training rows."""
     totals = np.zeros(len(rows))
     trees.table.add_leaves(coded.comparable().take(rows, axis=1), range(len(rows)), totals)
     return totals / len(trees) if trees.offset is None else totals + trees.offset
@@ -131,7 +142,7 @@ def _with_margin(
     directions: Ints,
     jobs: int,
 ) -> Trees:
-    """The first of `parts` is the ordinary fit."""
+    """Blend `parts`, of which the first is the ordinary fit, and a margin into one model of the quantile."""
     rows = calibration.rows
     observed, held_out = target[rows], [part.held_out for part in parts]
     if not calibration.is_in_time:  # There, more rows do not make up for drift.
@@ -141,16 +152,16 @@ def _with_margin(
         held_out = [observed + ratio * (each - observed) for each in held_out]
     loss = calibration.loss.take(rows)
     assert loss.quantile
-    # Few rows miss on the quantile's own side. If other trees look to that, the margin learns from both.
+    # Few rows miss on the quantile's own side. If other trees cover that, the margin learns from both.
     lean = loss.quantile if len(parts) == 1 else (loss.quantile + 0.5) / 2
     # Signed, so that the margin obeys the directions as it is.
     misses = np.copysign(pinball(held_out[0] - observed, lean), lean - 0.5)
-    margin = _margin(coded, misses, seed, calibration, directions, jobs)
-    factors, offset = _best_sum([*held_out, margin.held_out], observed, loss)
-    return _summed([part.trees for part in (*parts, margin)], factors, offset)
+    margin = _margin_part(coded, misses, seed, calibration, directions, jobs)
+    factors, offset = _blend_weights([*held_out, margin.held_out], observed, loss)
+    return _weighted_sum([part.trees for part in (*parts, margin)], factors, offset)
 
 
-def _margin(
+def _margin_part(
     coded: Coded, misses: Floats, seed: int, calibration: Calibration, directions: Ints, jobs: int
 ) -> _Part:
     """A forest that predicts the held-out rows' `misses`."""
@@ -160,13 +171,13 @@ def _margin(
     min_leaf = max(MARGIN_LEAF, ceil(MARGIN_LEAF_BY_ROOT * sqrt(len(rows))))
     forest = Forest(name="margin", model="forest", trees=MARGIN_TREES, min_leaf=min_leaf, seed=seed)
     inner = [(known & ~held if (known & ~held).any() else known, held) for _, held in calibration.folds]
-    return _forest(coded, target, forest, calibration._replace(folds=inner), known, directions, jobs)
+    return _forest_part(coded, target, forest, calibration._replace(folds=inner), known, directions, jobs)
 
 
-def _best_sum(parts: list[Floats], target: Floats, loss: Loss) -> tuple[Floats, float]:
-    """The factors and offset of least pinball loss, with the margin last.
+def _blend_weights(parts: list[Floats], target: Floats, loss: Loss) -> tuple[Floats, float]:
+    """The weights and offset of least pinball loss, by pattern search. The margin is the last part.
 
-    None is negative: that would break `monotone`, and exploit how one fold's errors mirror another's.
+    No weight is negative: that would break `monotone`, and exploit how one fold's errors mirror another's.
     """
 
     def trial(factors: Floats) -> tuple[float, float]:
@@ -190,7 +201,8 @@ def _best_sum(parts: list[Floats], target: Floats, loss: Loss) -> tuple[Floats, 
     return factors, offset
 
 
-def _summed(parts: list[Trees], factors: Floats, offset: float) -> Trees:
+def _weighted_sum(parts: list[Trees], factors: Floats, offset: float) -> Trees:
+    """One ensemble that predicts `offset` plus each part times its factor."""
     tables = []
     for trees, factor in zip(parts, factors, strict=True):
         if factor or trees is parts[0]:

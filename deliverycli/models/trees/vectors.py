@@ -1,4 +1,8 @@
-"""The vector operations of the trees' kernels that numba has no name for."""
+"""Vector operations that numba has no name for, written as LLVM intrinsics for the trees' kernels.
+
+Each `_name` returns a signature and its code generator; kernels call it as `name`, without the first
+argument.
+"""
 
 from typing import Any
 
@@ -32,11 +36,11 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, position: 
     return builder.gep(context.make_array(array_type)(context, builder, array).data, [position])
 
 
-def _lanes(builder: Any, address: Any, item: Any, count: int = LANES) -> Any:
+def _vector_pointer(builder: Any, address: Any, item: Any, count: int = LANES) -> Any:
     return builder.bitcast(address, ir.VectorType(item, count).as_pointer())
 
 
-def _repeated(builder: Any, value: Any, count: int) -> Any:
+def _broadcast(builder: Any, value: Any, count: int) -> Any:
     vector = builder.insert_element(ir.VectorType(value.type, count)(None), value, _INT(0))
     return builder.shuffle_vector(vector, vector, ir.VectorType(_INT, count)(None))
 
@@ -51,24 +55,25 @@ def _count_below(_: Any, array: Any, start: Any, limit: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         first = _address(context, builder, array, *arguments[:2])
-        values = builder.load(_lanes(builder, first, arguments[2].type), align=1)
-        below = _less(builder, array.dtype, values, _repeated(builder, arguments[2], LANES))
+        values = builder.load(_vector_pointer(builder, first, arguments[2].type), align=1)
+        below = _less(builder, array.dtype, values, _broadcast(builder, arguments[2], LANES))
         return builder.zext(builder.ctpop(builder.bitcast(below, ir.IntType(LANES))), ir.IntType(64))
 
     return types.int64(array, types.int64, array.dtype), generate
 
 
 def _zero_labels(_: Any) -> Any:
+    """A tile of labels that are all 0."""
     return _LABELS(), lambda *_: _TILE(None)
 
 
 def _relabelled(_: Any, labels: Any, codes: Any, cut: Any, old: Any, new: Any) -> Any:
-    """`labels`, with the higher `new` for `old` where `codes[:TILE]` is above `cut`."""
+    """The labels with `old` replaced by `new`, which is higher, wherever `codes[:TILE]` is above `cut`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        cuts, olds, news = (_repeated(builder, each, _WIDEST) for each in arguments[2:])
+        cuts, olds, news = (_broadcast(builder, each, _WIDEST) for each in arguments[2:])
         first = _address(context, builder, codes, arguments[1], _INT(0))
-        first = _lanes(builder, first, arguments[2].type, _WIDEST)
+        first = _vector_pointer(builder, first, arguments[2].type, _WIDEST)
         after = _TILE(None)
         for number, before in enumerate(cgutils.unpack_tuple(builder, arguments[0], _TILE.count)):
             above = _less(
@@ -84,6 +89,8 @@ def _relabelled(_: Any, labels: Any, codes: Any, cut: Any, old: Any, new: Any) -
 
 
 def _store_labels(_: Any, labels: Any, array: Any) -> Any:
+    """Write a tile of labels to `array[:TILE]`."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         first = _address(context, builder, array, arguments[1], _INT(0))
         builder.store(arguments[0], builder.bitcast(first, _TILE.as_pointer()), align=1)
@@ -92,13 +99,13 @@ def _store_labels(_: Any, labels: Any, array: Any) -> Any:
 
 
 def _look_up_bits(_: Any, bits: Any, codes: Any, start: Any, found: Any) -> Any:
-    """Set `found[start : start + LANES]` to the bits, of 256, that the same stretch of `codes` names."""
+    """Set `found[start : start + LANES]` to the bits, of 256, that the same slice of `codes` names."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         source = _address(context, builder, bits, arguments[0], _INT(0))
-        table = builder.load(_lanes(builder, source, _BYTE), align=1)
+        table = builder.load(_vector_pointer(builder, source, _BYTE), align=1)
         first = _address(context, builder, codes, *arguments[1:3])
-        names = builder.load(_lanes(builder, first, context.get_value_type(codes.dtype)), align=1)
+        names = builder.load(_vector_pointer(builder, first, context.get_value_type(codes.dtype)), align=1)
         if isinstance(codes.dtype, types.Float):
             names = builder.fptoui(names, _BYTES)
         places, picked = builder.lshr(names, _BYTES([3] * LANES)), _BYTES(None)
@@ -110,7 +117,7 @@ def _look_up_bits(_: Any, bits: Any, codes: Any, start: Any, found: Any) -> Any:
         flags, item = builder.and_(shifted, _BYTES([1] * LANES)), context.get_value_type(found.dtype)
         if isinstance(found.dtype, types.Float):
             flags = builder.uitofp(flags, ir.VectorType(item, LANES))
-        builder.store(flags, _lanes(builder, target, item), align=1)
+        builder.store(flags, _vector_pointer(builder, target, item), align=1)
 
     return types.void(bits, codes, types.int64, found), generate
 
