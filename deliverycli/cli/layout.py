@@ -27,7 +27,7 @@ def toned(text: object, tone: Tone) -> Text:
 
 
 def heading(title: str, summary: Cell, note: str = "") -> Text:
-    """`Select  forest wins  (up to date)`"""
+    """A step's first line, as `Select  forest wins  (up to date)`."""
     return Text.assemble(
         styled(title, "bold"), "  ", _text(summary), styled(f"  ({note})" if note else "", "dim")
     )
@@ -45,7 +45,7 @@ def unbroken(label: str, text: object) -> Text:
 def table(
     header: Sequence[str], rows: Iterable[Sequence[Cell]], numbers: Iterable[int] = ()
 ) -> RenderableType:
-    """`numbers` are the positions of the columns that align right. Without a header there is no rule."""
+    """An indented table, ruled if it has a header. The columns at the positions in `numbers` align right."""
     body = [[_text(cell) for cell in row] for row in rows]
     grid = Table(
         box=box.SIMPLE_HEAD if header else None,

@@ -1,4 +1,7 @@
-"""The charts. Each is a function that draws on axes which it is handed, and `draw` turns them into SVG."""
+"""The charts. Each is a function that draws on axes which it is handed, and `draw` turns them into SVG.
+
+The charts come first, then the marks that they share, then frames and axes.
+"""
 
 import io
 import math
@@ -18,13 +21,18 @@ from matplotlib.figure import Figure
 from deliverycli.arrays import Floats
 from deliverycli.data.rows import numbers_of, numbers_or_levels
 from deliverycli.evaluation.records import Effect, Evaluation
+from deliverycli.protocol.metrics import METRICS
 from deliverycli.report.page import Chart
 from deliverycli.report.phrases import printable
 from deliverycli.wording import count
 
 # Blue and orange stay apart with every common kind of colour blindness, and no meaning rests on hue alone.
-BLUE, PALE_BLUE, ORANGE = "#1f66b0", "#9cc0e5", "#d96b00"
-_GREY, _INK, _MUTED = "#b3bac4", "#1c2430", "#566170"
+BLUE = "#1f66b0"
+PALE_BLUE = "#9cc0e5"
+ORANGE = "#d96b00"
+_GREY = "#b3bac4"
+_INK = "#1c2430"
+_MUTED = "#566170"
 _CROWDING = ("#a9c9ea", "#8fb8e1", "#74a6d9", "#5a94cf", "#4183c6")
 _DASHED: dict[str, Any] = {"color": _INK, "linewidth": 1, "dashes": (4, 3), "zorder": 3}
 _STYLE: dict[Any, Any] = {
@@ -47,16 +55,19 @@ _STYLE: dict[Any, Any] = {
     "grid.color": "#e8ebef",
 }
 
-_WIDE, _SMALL = (400, 270), (290, 200)  # points
-_MOST_DOTS = 1_200
+_WIDE = (400, 270)  # points, for two charts side by side
+_SMALL = (290, 200)  # for three
+_MOST_DOTS = 1_200  # more would hide each other, and swell the page
 _CELL = 4.8  # points; with more dots than the most, a scatter has one for each cell
 _LARGEST = 1e15  # beyond it an axis is in powers of ten, as matplotlib's own sums overflow near 1e308
-_ROWS_IN_BIN = 12
+_ROWS_IN_BIN = 12  # with fewer, a band's edges are noise
 _ROWS_SAMPLED = 40_000  # for a band
 _BAND = [0.1, 0.5, 0.9]
 ROWS_FOR_BAND = 2 * _ROWS_IN_BIN
-MOST_LEVELS = 5
-MOST_POINTS, _FEWEST_POINTS = 80, 10  # of a line over time; of its part in any one split
+MOST_LEVELS = 5  # as many as a small chart holds
+MOST_POINTS = 80  # of a line over all the splits
+_FEWEST_POINTS = 10  # of its part in any one split
+MOST_DAYS = 366  # of a line with a point for each day
 _LETTER = 7  # points that a tick's digit takes
 
 
@@ -104,6 +115,7 @@ def bar_chart(bars: Sequence[Bar], label: str, axes: Axes) -> None:
 
 
 def predicted_against_observed(observed: Floats, predicted: Floats, name: str, axes: Axes) -> None:
+    """Draws a scatter with the diagonal, and a band of the observations at each prediction."""
     both, name = _drawable(np.array([observed, predicted]), name)
     is_logarithmic = is_skewed(observed, predicted)
     _frame(axes, _WIDE)
@@ -117,7 +129,7 @@ def predicted_against_observed(observed: Floats, predicted: Floats, name: str, a
 
 
 def effect_curve(effect: Effect, name: str, heights: Floats, label: str, axes: Axes) -> None:
-    """`heights` are those of all the curves, which share one scale."""
+    """Draws a partial dependence curve. `heights` are those of all the curves, which share one scale."""
     heights, label = _drawable(np.append(effect.predicted, heights), label)
     own = heights[: len(effect.at)]
     if effect.type in ("category", "boolean"):
@@ -135,7 +147,7 @@ def effect_curve(effect: Effect, name: str, heights: Floats, label: str, axes: A
     _dots(axes, x, own, BLUE, 5)
 
 
-class Stretch(NamedTuple):
+class SplitRows(NamedTuple):
     """One split's rows."""
 
     name: str
@@ -144,30 +156,36 @@ class Stretch(NamedTuple):
     predicted: Floats | None
 
 
-def over_time(stretches: Sequence[Stretch], name: str, label: str, axes: Axes) -> None:
+def over_time(
+    splits: Sequence[SplitRows], name: str, label: str, axes: Axes, points: int = MOST_POINTS
+) -> None:
+    """Draws the observed and predicted means over time, in about `points` bins, with the splits marked."""
     _frame(axes, _WIDE)
-    times = _any_axis(axes, pd.concat([stretch.times for stretch in stretches]), name, may_be_log=False)
-    ends = np.cumsum([len(stretch.times) for stretch in stretches])
+    times = _any_axis(axes, pd.concat([split.times for split in splits]), name, may_be_log=False)
+    ends = np.cumsum([len(split.times) for split in splits])
     lines = [
-        _means_in_order(x, stretch.observed, stretch.predicted, len(x) / len(times))
-        for stretch, x in zip(stretches, np.split(times, ends[:-1]), strict=True)
+        _binned_means(x, split.observed, split.predicted, round(points * len(x) / len(times)))
+        for split, x in zip(splits, np.split(times, ends[:-1]), strict=True)
     ]
     heights, label = _drawable(np.concatenate([line[1:] for line in lines], axis=1), label)
     _number_axis(axes.yaxis, heights, label)
     parts = np.split(heights, np.cumsum([line.shape[1] for line in lines])[:-1], axis=1)
-    for stretch, (x, *_), (observed, predicted) in zip(stretches, lines, parts, strict=True):
+    for split, (x, *_), (observed, predicted) in zip(splits, lines, parts, strict=True):
         axes.plot(x, observed, color=_MUTED, linewidth=1.2)
-        axes.plot(x, predicted, color=BLUE, linewidth=2)
-        if stretch is not stretches[0]:
+        axes.plot(x, predicted, color=BLUE, linewidth=2 if len(x) <= MOST_POINTS else 1.2)
+        if split is not splits[0]:
             axes.axvline(x[0], **_DASHED)
         middle = x[0] / 2 + x[-1] / 2
-        axes.text(middle, 1.01, stretch.name, transform=axes.get_xaxis_transform(), ha="center", size=11)
+        axes.text(middle, 1.01, split.name, transform=axes.get_xaxis_transform(), ha="center", size=11)
 
 
-def _means_in_order(x: Floats, observed: Floats, predicted: Floats | None, part: float) -> Floats:
-    """Of the three, in runs of about as many moments."""
+def _binned_means(x: Floats, observed: Floats, predicted: Floats | None, points: int) -> Floats:
+    """The means of `x`, `observed` and `predicted` in about `points` bins of equally many distinct times.
+
+    The shape is (3, bins). Without predictions the last row is NaN.
+    """
     moments, place = np.unique(x, return_inverse=True)
-    run = place * min(max(round(MOST_POINTS * part), _FEWEST_POINTS), len(moments)) // len(moments)
+    run = place * min(max(points, _FEWEST_POINTS), len(moments)) // len(moments)
     share = 1 / np.bincount(run)[run]
     columns = (x, observed, np.full(len(x), np.nan) if predicted is None else predicted)
     return np.array([np.bincount(run, values * share) for values in columns])
@@ -187,7 +205,7 @@ def residual_limit(residual: Floats) -> float:
 
 
 def residual_histogram(residual: Floats, label: str, axes: Axes) -> None:
-    """The outer bars also hold the farthest 0.5% on their side, which would squeeze the rest."""
+    """Draws a histogram whose outer bars also hold the farthest 0.5% on their side."""
     low, high = np.quantile(residual, 0.005, method="lower"), np.quantile(residual, 0.995, method="higher")
     residual, label = _drawable(residual.clip(low, high), label)
     bins = int(np.clip(1.6 * np.sqrt(len(residual)), 3, 48))
@@ -196,10 +214,11 @@ def residual_histogram(residual: Floats, label: str, axes: Axes) -> None:
 
 
 def bootstrap_histogram(evaluation: Evaluation, label: str, axes: Axes) -> None:
+    """Draws the resampled improvements, with the ends of their confidence interval."""
     resampled, gain = evaluation.bootstrap, evaluation.improvement
-    places, label = _drawable(np.array([gain.low, gain.high, *resampled.edges]), label)
-    _histogram(axes, places[2:], resampled.counts, label, "Resamples")
-    axes.vlines(places[:2], 0, max(resampled.counts), colors=ORANGE, linewidth=1.8)
+    scale = 100 if METRICS[evaluation.metric].is_share else 1
+    places, label = _drawable(scale * np.array([gain.low, gain.high, *resampled.edges]), label)
+    _histogram(axes, places[2:], resampled.counts, label, "Resamples", marks=places[:2])
 
 
 def standardised_residuals(predicted: Floats, residual: Floats, name: str, axes: Axes) -> None:
@@ -214,6 +233,7 @@ def standardised_residuals(predicted: Floats, residual: Floats, name: str, axes:
 def residuals_by_input(
     column: "pd.Series[Any]", is_boolean: bool, residual: Floats, name: str, label: str, axes: Axes
 ) -> None:
+    """Draws the residuals against an input: a scatter for numbers and dates, and ranges for levels."""
     values = numbers_or_levels(column)
     if is_boolean:
         values = pd.Categorical(values, [0.0, 1.0]).rename_categories({0.0: "false", 1.0: "true"})
@@ -241,6 +261,7 @@ def _residuals(axes: Axes, x: Floats, residual: Floats, limit: float, label: str
 
 
 def _residuals_by_level(axes: Axes, values: pd.Categorical, residual: Floats, label: str) -> None:
+    """Draws the median and middle 80% of the residuals for the levels with the largest total error."""
     residual, label = _drawable(residual, label)
     names, codes = ["(missing)", *map(str, values.categories)], values.codes.astype(np.int64) + 1
     sizes, errors = np.bincount(codes), np.bincount(codes, np.abs(residual))
@@ -254,18 +275,24 @@ def _residuals_by_level(axes: Axes, values: pd.Categorical, residual: Floats, la
     axes.axvline(0, **_DASHED)
 
 
-def _histogram(axes: Axes, edges: Floats, counts: Sequence[int], x_label: str, y_label: str) -> None:
+def _histogram(
+    axes: Axes, edges: Floats, counts: Sequence[int], x_label: str, y_label: str, marks: Floats | None = None
+) -> None:
+    """Bars of `counts` between `edges`, on an axis that also spans a solid line at each of the `marks`."""
     _frame(axes, _WIDE)
+    spanned = edges if marks is None else np.append(edges, marks)
     # 0 gets room on the axis, unless it is so far off that the bars would shrink to a line.
-    shows_zero = max(edges[0], -edges[-1]) <= 2 * np.ptp(edges)
-    _number_axis(axes.xaxis, np.append(edges, -1e-9 * np.ptp(edges)) if shows_zero else edges, x_label)
+    shows_zero = max(spanned.min(), -spanned.max()) <= 2 * np.ptp(spanned)
+    _number_axis(axes.xaxis, np.append(spanned, -1e-9 * np.ptp(spanned)) if shows_zero else spanned, x_label)
     _number_axis(axes.yaxis, np.array([0, 4, *counts]), y_label)
     axes.stairs(counts, edges, fill=True, facecolor=PALE_BLUE, edgecolor=PALE_BLUE, linewidth=1)
+    if marks is not None:
+        axes.vlines(marks, 0, max(counts), colors=ORANGE, linewidth=1.8)
     axes.axvline(0, **_DASHED)
 
 
 def _scatter(axes: Axes, x: Floats, y: Floats) -> None:
-    """A dot for each row; with many rows, one for each occupied cell, darker where they crowd."""
+    """Draws a dot for each row; with many rows, one for each occupied cell, darker where they crowd."""
     given = ~np.isnan(x + y)
     x, y = x[given], y[given]
     if len(x) <= _MOST_DOTS:
@@ -281,14 +308,14 @@ def _scatter(axes: Axes, x: Floats, y: Floats) -> None:
 
 
 def _dots(axes: Axes, x: Floats, y: Any, colour: str, size: float, alpha: float = 1) -> None:
-    """As one line of strokes without length, which takes a third of the bytes of markers."""
+    """Draws dots as one line of strokes without length, which takes a third of the bytes of markers."""
     pen_up = np.full(len(x), np.nan)
     x, y = np.column_stack([x, x, pen_up]).ravel(), np.column_stack([y, y, pen_up]).ravel()
     axes.plot(x, y, color=colour, linewidth=size, alpha=alpha, solid_capstyle="round", clip_on=False)
 
 
 def _band(axes: Axes, x: Floats, y: Floats, is_upright: bool = False) -> None:
-    """The median and the middle 80% of `y`, in bins of `x` that have enough rows. Upright, `x` runs up."""
+    """Draws the median and the middle 80% of `y`, in quantile bins of `x`. Upright, `x` runs up."""
     given = ~np.isnan(x + y)
     x, y = x[given], y[given]
     if len(x) < ROWS_FOR_BAND:
@@ -320,7 +347,7 @@ def _wipe(axes: Axes) -> None:
 
 
 def _frame(axes: Axes, size: tuple[int, int], has_y_axis: bool = True) -> None:
-    """A fixed layout, since one that measures the text takes longer than the drawing."""
+    """Sizes the figure, with fixed margins, since measuring the text takes longer than the drawing."""
     width, height = size
     left, right, bottom, top = (62, 12, 42, 16) if has_y_axis else (4, 12, 42, 6)
     inner_width, inner_height = width - left - right, height - bottom - top
@@ -333,7 +360,7 @@ def _frame(axes: Axes, size: tuple[int, int], has_y_axis: bool = True) -> None:
 
 
 def _frame_rows(axes: Axes, size: tuple[int, int], labels: Sequence[tuple[str, str]]) -> None:
-    """Rows 0, 1, ... from the top, each with a name at the left and a note at the right above it."""
+    """Lays out rows 0, 1, ... from the top, each with a name at the left and a note at the right."""
     _frame(axes, size, has_y_axis=False)
     axes.set_ylim(len(labels) - 0.6, -0.65)
     place = axes.get_yaxis_transform()
@@ -344,7 +371,7 @@ def _frame_rows(axes: Axes, size: tuple[int, int], labels: Sequence[tuple[str, s
 
 
 def _drawable(values: Floats, label: str) -> tuple[Floats, str]:
-    """The values at a size that an axis can hold, and the label that says so. An infinity becomes a gap."""
+    """The values at a size that an axis can hold, and the label that says so. An infinity becomes NaN."""
     values = np.where(np.isfinite(values), values, np.nan)
     largest = np.fmax.reduce(np.abs(values), axis=None, initial=0)
     if largest < _LARGEST:
@@ -354,6 +381,7 @@ def _drawable(values: Floats, label: str) -> tuple[Floats, str]:
 
 
 def _any_axis(axes: Axes, column: "pd.Series[Any]", name: str, may_be_log: bool = True) -> Floats:
+    """Sets the x axis for a column of dates or numbers, and returns the values' places on it."""
     if column.dtype.kind == "M":
         return _date_axis(axes, column, name)
     return _input_axis(axes, numbers_of(column), name, may_be_log)
@@ -374,6 +402,7 @@ def _thin_ticks(axes: Axes) -> None:
 
 
 def _input_axis(axes: Axes, values: Floats, name: str, may_be_log: bool = True) -> Floats:
+    """Sets the x axis, logarithmic if the values are skewed, and returns their places on it."""
     is_logarithmic = may_be_log and is_skewed(values)
     values, name = _drawable(values, f"{name}, log scale" if is_logarithmic else name)
     _number_axis(axes.xaxis, values, name, is_logarithmic)

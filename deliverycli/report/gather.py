@@ -1,25 +1,35 @@
 """The results that a study has recorded so far, as one report. It loads no heavy library."""
 
+import re
+from typing import Any
+
 from deliverycli.audit.records import AuditResult
 from deliverycli.data.records import DataSummary
 from deliverycli.evaluation.records import Effect, Effects, Stress
 from deliverycli.models.records import EFFECTS, Freezing, Leaderboard
+from deliverycli.protocol.candidates import Formula, Median
+from deliverycli.protocol.lags import as_written
+from deliverycli.protocol.schema import Protocol
+from deliverycli.protocol.sources import Simulation
 from deliverycli.report.claim import claim
-from deliverycli.report.declared import declared_in
-from deliverycli.report.phrases import printable
-from deliverycli.report.records import Report, StepState, Superseded, Tested
+from deliverycli.report.observations import observe, worries
+from deliverycli.report.phrases import printable, span_in_words
+from deliverycli.report.records import Declared, Report, StepState, Superseded, Tested
 from deliverycli.report.scope import scope_of, where_it_holds
 from deliverycli.report.verdict import verdict
-from deliverycli.report.worries import worries
 from deliverycli.seal.records import TestResult, headline_of
 from deliverycli.seal.results import scored_chains
 from deliverycli.store.chain import R
 from deliverycli.store.steps import STUDY_STEPS, Step
 from deliverycli.store.study import Study
+from deliverycli.wording import listing
 
 
 def gather(study: Study) -> Report:
-    """All of report.json but `validation` and the exploratory slices, which take computing."""
+    """The report of the steps that are done, but for what takes the rows to compute.
+
+    The report step adds `validation`, `periods`, `history` and the exploratory slices.
+    """
 
     def result(step: Step, record: type[R]) -> R | None:
         return study.result(step, record) if study.is_done(step) else None
@@ -46,7 +56,7 @@ def gather(study: Study) -> Report:
         superseded=[_superseded(old) for old in _other_tests(study, test)],
         selection=board.against(protocol.baseline.name) if board else None,
         freeze=freezing,
-        declared=declared_in(protocol, freezing, versions[-1] if versions else {}),
+        declared=_declared(protocol, freezing, versions[-1] if versions else {}),
         plan=freezing.outlook if freezing else None,
         effects=_effects(study),
         audit=result(Step.AUDIT, AuditResult),
@@ -57,13 +67,13 @@ def gather(study: Study) -> Report:
 
 
 def worded(report: Report) -> Report:
-    """With its results put in words."""
+    """The report with its verdict, worries and claim, all from one list of observations."""
+    observations = observe(report)
+    opening = filter(None, [verdict(report, observations), where_it_holds(report)])
     words = {
-        "verdict": printable(
-            " ".join(each.text for each in (verdict(report), where_it_holds(report)) if each)
-        ),
-        "worries": tuple(worries(report)),
-        "claim": claim(report),
+        "verdict": printable(" ".join(remark.text for remark in opening)),
+        "worries": worries(observations),
+        "claim": claim(report, observations),
     }
     return report.model_copy(update=words)
 
@@ -91,3 +101,55 @@ def _superseded(result: TestResult) -> Superseded:
     return Superseded(
         candidate=result.candidate, standing=receipt.standing, date=receipt.date, headline=headline
     )
+
+
+def _declared(protocol: Protocol, freezing: Freezing | None, versions: dict[str, str]) -> Declared:
+    data = protocol.data
+    seeds = dict(data.seeds) if isinstance(data, Simulation) else {"split": data.seed}
+    rival = protocol.rivals.get(protocol.test.baseline or "")
+    is_outside = rival and not rival.candidate and freezing and freezing.has_outside_baseline
+    return Declared(
+        metric=protocol.selection.metric,
+        baseline=f"the rival {protocol.test.baseline}" if is_outside else _baseline_in_words(protocol),
+        inputs=tuple(protocol.features),
+        after=tuple(protocol.with_role("after")),
+        candidates={
+            one.name: _settings(as_written(protocol, one), exclude={"name"}) for one in protocol.candidates
+        },
+        prediction_level=protocol.test.prediction_level,
+        slices=protocol.test.slices,
+        slices_by=protocol.test.slices_by or (),
+        require=protocol.test.require,
+        stress={name: _settings(one, exclude_defaults=True) for name, one in protocol.stress.items()},
+        seeds=seeds | {"bootstrap": protocol.test.bootstrap.seed},
+        versions=versions,
+    )
+
+
+def _settings(section: Any, **options: Any) -> dict[str, Any]:
+    return section.model_dump(mode="json", by_alias=True, exclude_none=True, **options)
+
+
+def _baseline_in_words(protocol: Protocol) -> str:
+    """The baseline as words that complete "better than ...". A formula is described, and never quoted."""
+    baseline, quantile = as_written(protocol, protocol.baseline), protocol.quantile
+    if isinstance(baseline, Median):
+        centre = f"the {quantile:g} quantile" if quantile else "the median"
+        return f"{centre} by {listing(baseline.by)}" if baseline.by else f"always predicting {centre}"
+    if not isinstance(baseline, Formula):
+        return f"the model {baseline.name}"
+    # Of `fill(a, b)` it is `a` that predicts, wherever it is known.
+    formula = re.sub(r"^fill\((\w+|`[^`]+`|\w+\([^()]*\)), [^()]*\)$", r"\1", baseline.formula.strip())
+    if column := protocol.columns.get(formula.strip("`")):
+        formula = column.formula or formula
+    target = f"`?{re.escape(protocol.target)}`?"
+    if past := re.fullmatch(
+        rf"""(lag|rolling_mean)\({target}, *["']?([\d.]+ ?(?:min|mo|[hdw])?)["']?\)""", formula
+    ):
+        span = span_in_words(past[2])
+        return (
+            f"repeating the value of {span} earlier"
+            if past[1] == "lag"
+            else f"the mean of the last {span} known"
+        )
+    return f"the rule “{baseline.name}”"

@@ -22,7 +22,9 @@ def to_markdown(page: Page) -> str:
             rows.append([tile.title, f"{tile.value} {tile.unit}".strip(), detail])
         parts.append(_block(TextTable(["result", "value", "detail"], "lrl", rows)))
     parts.append(_text(page.main_effects))
-    if page.weaknesses:
+    if page.next_steps:
+        parts += ["## What to do", *map(_block, page.next_steps)]
+    elif page.weaknesses:
         parts += ["## What to worry about", _block(Remarks(page.weaknesses))]
     for section in page.sections:
         if blocks := [text for block in section.blocks if (text := _block(block))]:

@@ -1,10 +1,7 @@
 """What `monitor` found, in words, tables and a page."""
 
-import re
 from collections.abc import Iterator
 from functools import partial
-
-import pandas as pd
 
 from deliverycli.data.records import LeftOut
 from deliverycli.data.rows import numbers_of
@@ -18,24 +15,26 @@ from deliverycli.protocol.metrics import METRICS
 from deliverycli.records import Record
 from deliverycli.report import charts
 from deliverycli.report.charts import BLUE, ORANGE, PALE_BLUE, Bar, bar_chart
+from deliverycli.report.diagnostics import band_caption
 from deliverycli.report.page import Block, Chart, Grid, Page, PageSection, Remark, TextTable, Tile, Tone
 from deliverycli.report.phrases import (
     amount,
     day_of,
     metric_name,
     percent,
+    period_in_words,
     printable,
     rows_left_out,
     titled,
     with_unit,
 )
-from deliverycli.report.residuals import band_caption
 from deliverycli.wording import count, listing
 
-MONITOR, PAGE = "monitor", "monitor.html"
+MONITOR = "monitor"  # the folder, within the study's
+PAGE = "monitor.html"
 LOOK = (
-    "This look was recorded. A test on these rows is confirmatory only if its model, rows and requirements "
-    "stay as the protocol has them now."
+    "It was recorded that these rows' scores have been seen. A test on them is confirmatory only if its "
+    "model, rows and requirements stay as the protocol has them now."
 )
 OUTCOMES: dict[Status, tuple[str, Tone]] = {
     "steady": ("steady", "good"),
@@ -60,6 +59,8 @@ class Reference(Record):
 
 
 class Monitoring(Record):
+    """How the live model did on new rows, beside its test."""
+
     name: str
     status: Status
     verdict: str = ""
@@ -98,8 +99,8 @@ class Monitoring(Record):
 
 
 def verdict(found: Monitoring) -> str:
-    """Since when the model is worse, which inputs moved, the evidence, and what to do."""
-    since = [f"Worse since {_in_words(found.since)}."] if found.since else []
+    """Sentences on since when the model is worse, which inputs moved, the evidence, and what to do."""
+    since = [f"Worse since {period_in_words(found.since, found.since)}."] if found.since else []
     moved = [f"The input {_movement(shift)}." for shift in found.moved[:_MOST_IN_VERDICT]]
     if found.decayed:
         causes = moved or ["No input has moved, so the cause lies outside them."]
@@ -108,7 +109,7 @@ def verdict(found: Monitoring) -> str:
 
 
 def _evidence(found: Monitoring) -> Iterator[str]:
-    """The figures of the most rows that show decay, or else of all."""
+    """The figures of the largest set of latest rows that shows decay, or else of all the new rows."""
     rise = next((rise for rise in found.rises if rise.signs), found.rises[0])
     rows = count(rise.n, "new row") if rise is found.rises[0] else f"the latest {count(rise.n, 'row')}"
     now, then = (amount(found.error, value, found.unit) for value in (rise.error, found.reference.error))
@@ -141,14 +142,6 @@ def _movement(shift: Shift) -> str:
         return f"{shift.column} {shift.direction}, from {shift.means[0]} to {shift.means[1]} on average"
     now, then = percent(shift.after), percent(shift.before)
     return f"{shift.column} is now {shift.values} in {now} of rows, up from {then}"
-
-
-def _in_words(time: str) -> str:
-    """`1 June 2025` for a date; a time that is a number stays as it is."""
-    if not re.match(r"\d{4}-\d\d-\d\d", time):
-        return time
-    day = pd.Timestamp(day_of(time))
-    return f"{day.day} {day.month_name()} {day.year}"
 
 
 def period_table(found: Monitoring) -> TextTable:
@@ -241,6 +234,7 @@ def _tiles(found: Monitoring) -> list[Tile]:
 
 
 def _bars(found: Monitoring, metric: str) -> Chart:
+    """A chart of one metric by period, in orange where the error is beyond chance."""
     is_error = metric == found.error
     title = "Coverage" if metric == "coverage" else METRICS[metric].label
     worst = found.reference.error * (found.rises[0].limit or 0) if is_error and found.decayed else None
@@ -268,6 +262,7 @@ def _residuals(found: Monitoring, new: Predictions) -> Chart:
 
 
 def _judgement(found: Monitoring) -> list[Block]:
+    """The section that sets each rise in the error against what chance explains."""
     rows = [
         [
             f"all {rise.n:,}" if rise is found.rises[0] else f"the latest {rise.n:,}",
@@ -296,7 +291,7 @@ def _metrics(found: Monitoring) -> list[str]:
 
 
 def _label(period: PeriodScores) -> str:
-    """Times of day are left to the JSON."""
+    """A period's first and last day; times of day are left to the JSON."""
     start, end = day_of(period.start), day_of(period.end)
     return start if start == end else f"{start} to {end.removeprefix('row ')}"
 

@@ -26,7 +26,7 @@ class TableCell:
 
 @dataclass(frozen=True)
 class TextTable:
-    """`align` has a letter for each column: l for text, r for numbers."""
+    """A table. `align` has a letter for each column: l for text, r for numbers."""
 
     head: Sequence[str]
     align: str
@@ -62,6 +62,8 @@ class ShellCommand:
 
 @dataclass(frozen=True, eq=False)
 class Chart:
+    """A chart that is drawn only if a writer asks for it."""
+
     title: str
     caption: str
     plot: "Callable[[Axes], None]"
@@ -69,7 +71,7 @@ class Chart:
 
 @dataclass(frozen=True)
 class Grid:
-    """Side by side where there is room."""
+    """Charts and tables, set side by side where there is room."""
 
     cells: Sequence[Chart | TextTable]
     small: bool = False
@@ -107,6 +109,8 @@ class Tile:
 
 @dataclass(frozen=True)
 class Page:
+    """A first screen, and the sections below it."""
+
     name: str
     subtitle: str
     standing: Sequence[Remark]  # the first is the verdict
@@ -115,6 +119,7 @@ class Page:
     lead_chart: Chart | None
     sections: Sequence[PageSection]
     main_effects: str = ""  # which the first section shows
+    next_steps: Sequence[Block] = ()  # for a study that the audit stopped; they stand in for the weaknesses
 
     @property
     def charts(self) -> list[Chart]:

@@ -1,9 +1,11 @@
-"""How results are worded, in the claim and on the page alike."""
+"""Figures, metrics, times and paths in words, for the terminal, the claim and the page alike."""
+
+import re
+from datetime import date
+from pathlib import PurePosixPath, PureWindowsPath
 
 from deliverycli.data.records import LeftOut
 from deliverycli.evaluation.records import (
-    FEW,
-    TOO_FEW,
     Estimate,
     Evaluation,
     Metrics,
@@ -14,6 +16,10 @@ from deliverycli.protocol.metrics import METRICS
 from deliverycli.wording import count, figure, listing
 
 _LARGE = {"billion": 1e9, "trillion": 1e12, "quadrillion": 1e15}
+_SPANS = {"min": "minute", "h": "hour", "d": "day", "w": "week", "mo": "month", "": "step"}
+# The standard library's names follow the locale, and the report is in English.
+_MONTHS = "January February March April May June July August September October November December"
+_DAYS_FOR_MONTHS = 58  # a period at least this long is named by its months
 _MEANINGS = {
     "pinball": "the average miss, with one on the side that should be rare counting more",
     "mae": "the average size of a miss",
@@ -42,13 +48,13 @@ def rough_percent(share: float) -> str:
 
 
 def metric_name(metric: str) -> str:
-    """As it stands within a sentence."""
+    """A metric's label as it stands within a sentence."""
     label = METRICS[metric].label
     return label.lower() if " " in label and label == label.capitalize() else label
 
 
 def meaning(metric: str) -> str:
-    """Of a metric that can rank candidates."""
+    """What a metric that can rank candidates measures, and which way is better."""
     return f"{_MEANINGS[metric]}; {METRICS[metric].better} is better"
 
 
@@ -66,16 +72,9 @@ def amount(metric: str, value: float | None, unit: str | None = None) -> str:
 
 
 def named(metric: str, metrics: Metrics, unit: str | None) -> str:
-    """`MAE 2.162 min`."""
+    """A metric with its value, as `MAE 2.162 min`."""
     reason = f" ({metrics.undefined[metric]})" if metric in metrics.undefined else ""
     return f"{metric_name(metric)} {amount(metric, metrics[metric], unit)}{reason}"
-
-
-def stress_scores(stress: Evaluation, unit: str | None) -> str:
-    """The declared metric, and an error beside one that can look good while every prediction is far off."""
-    return " and ".join(
-        named(name, stress.model, unit) for name in dict.fromkeys([stress.metric, stress.error_metric])
-    )
 
 
 def predicted_thing(target: str, quantile: float | None) -> str:
@@ -83,7 +82,7 @@ def predicted_thing(target: str, quantile: float | None) -> str:
 
 
 def met_share(evaluation: Evaluation) -> str:
-    """`88.5% of observations were at or below the prediction (95% interval ...), for an aim of 90%`."""
+    """A clause that sets the share of observations at or below the prediction against the quantile."""
     assert evaluation.met
     share, sure = amount("met", evaluation.met.estimate), interval(evaluation, evaluation.met, "met")
     aim = percent(evaluation.quantile)
@@ -91,7 +90,7 @@ def met_share(evaluation: Evaluation) -> str:
 
 
 def titled(metric: str, unit: str | None) -> str:
-    """`MAE (min)`, for an axis or a column of a table."""
+    """A metric's title for an axis or a column, as `MAE (min)`."""
     return with_unit(METRICS[metric].label, unit if METRICS[metric].in_target_unit else None)
 
 
@@ -99,58 +98,49 @@ def with_unit(name: str, unit: str | None) -> str:
     return f"{name} ({unit})" if unit and unit != name else name
 
 
-def interval(evaluation: Evaluation, estimate: Estimate, metric: str | None = None) -> str:
+def difference(metric: str, value: float | None, unit: str | None = None) -> str:
+    """A difference between two values of a metric. Between percentages it is in points."""
+    return (
+        amount(metric, value, unit).replace("%", " points")
+        if METRICS[metric].is_share
+        else amount(metric, value, unit)
+    )
+
+
+def ends(metric: str, estimate: Estimate, is_gain: bool = False) -> str:
+    """The ends of a confidence interval, as `4.446 to 6.704`. `is_gain` says that it is of an improvement."""
+    low, high = ((difference if is_gain else amount)(metric, end) for end in (estimate.low, estimate.high))
+    return f"{low.removesuffix(' points')} to {high}"
+
+
+def interval(
+    evaluation: Evaluation, estimate: Estimate, metric: str | None = None, is_gain: bool = False
+) -> str:
+    """A confidence interval with its level, or the reason why there is none."""
     if estimate.low is None:
         return f"no interval: {estimate.undefined}"
-    low, high = (amount(metric or evaluation.metric, end) for end in (estimate.low, estimate.high))
     doubt = ", too unsteady to rely on" if estimate.unsteady else ""
-    return f"{percent(evaluation.bootstrap.level)} interval {low} to {high}{doubt}"
+    span = ends(metric or evaluation.metric, estimate, is_gain)
+    return f"{percent(evaluation.bootstrap.level)} interval {span}{doubt}"
 
 
-def unsteadiness(evaluation: Evaluation) -> str | None:
-    if not (evaluation.score.unsteady or evaluation.improvement.unsteady):
-        return None
-    metric = evaluation.metric
-    subject = (
-        METRICS[metric].label if evaluation.score.unsteady else f"The improvement in {metric_name(metric)}"
-    )
+def gain_with_interval(evaluation: Evaluation, gain: Estimate, unit: str | None) -> str:
+    """An improvement, as `5.625 min (95% interval 4.446 to 6.704)`."""
     return (
-        f"{subject} is too unsteady on these rows: a few very large errors decide it, "
-        "so on new rows it may well be worse than its interval allows."
+        f"{difference(evaluation.metric, gain.estimate, unit)} ({interval(evaluation, gain, is_gain=True)})"
     )
+
+
+def gain_in_words(evaluation: Evaluation, gain: Estimate, unit: str | None) -> str:
+    """A clause that gives an improvement, or the reason why it is undefined."""
+    if gain.estimate is None:
+        return str(gain.undefined)
+    return f"the improvement is {gain_with_interval(evaluation, gain, unit)}"
 
 
 def unit_nouns(by: ResampledBy) -> tuple[str, str]:
-    """What is resampled: one, and several."""
+    """The singular and the plural of what the bootstrap resamples."""
     return ("period", "periods") if by == "time block" else (by, f"{by}s")
-
-
-def few_units(evaluation: Evaluation) -> str | None:
-    units, by = evaluation.bootstrap.effective_units, evaluation.bootstrap.by
-    there = count(units, *unit_nouns(by))
-    if by == "row" and units < evaluation.n:
-        there = count(units, "distinct row")
-    if units < evaluation.bootstrap.units:
-        there = f"the equivalent of {count(units, *unit_nouns(by))} of equal weight"
-    if units < TOO_FEW:
-        return f"The result rests on only {there}, too few to support a precise claim."
-    if units < FEW:
-        return f"The scores' intervals rest on only {there}; with so few they tend to be too narrow."
-    return None
-
-
-def one_sided(evaluation: Evaluation) -> str:
-    """`; all 80 predictions are too low`, when nearly all miss on one side, as those of a quantile should."""
-    if evaluation.quantile:
-        return (
-            f"; {percent(evaluation.model.met)} of observations were at or below the prediction, "
-            f"for an aim of {percent(evaluation.quantile)}"
-        )
-    rows, way = max((evaluation.too_low, "low"), (evaluation.too_high, "high"))
-    if evaluation.n < TOO_FEW or rows < 0.8 * evaluation.n:
-        return ""
-    share = "all" if rows == evaluation.n else f"{rows:,} of"
-    return f"; {share} {evaluation.n:,} predictions are too {way}"
 
 
 def rows_left_out(left: LeftOut, where: str = "") -> str:
@@ -159,11 +149,12 @@ def rows_left_out(left: LeftOut, where: str = "") -> str:
 
 
 def sentence(text: str) -> str:
+    """The text with a capital and a full stop."""
     return text[:1].upper() + text[1:] + ("" if text.endswith((".", "?", "!")) else ".")
 
 
 def requirement_values(requirement: Requirement) -> str:
-    """`mae is 2.162 and n is 80`."""
+    """The values behind a `require` line, as `mae is 2.162 and n is 80`."""
     spelled = {
         name: "undefined" if value is None else f"{value:,.7g}" for name, value in requirement.values.items()
     }
@@ -175,6 +166,36 @@ def day_of(time: str) -> str:
     return time.partition(" ")[0] if ":" in time else time
 
 
+def span_in_words(span: str) -> str:
+    """A span as people say it: `28d` gives `28 days`, and a bare number counts steps."""
+    size, unit = re.split(r"(?<=\d) ?(?=[a-z]*$)", span.strip(), maxsplit=1)
+    return f"{size} {_SPANS[unit]}{'' if size == '1' else 's'}"
+
+
+def period_in_words(start: str, end: str) -> str:
+    """A period as people say it: `March to May 2015`, `3 to 20 May 2015` or `1 June 2025`.
+
+    Times that are numbers stay as they are.
+    """
+    if not all(re.match(r"\d{4}-\d\d-\d\d", time) for time in (start, end)):
+        return start if start == end else f"{start} to {end}"
+    days = [date.fromisoformat(time[:10]) for time in (start, end)]
+    first, last = ([str(day.day), _MONTHS.split()[day.month - 1], str(day.year)] for day in days)
+    if (days[1] - days[0]).days >= _DAYS_FOR_MONTHS:
+        first, last = first[1:], last[1:]
+    for part in reversed(last):
+        if first[-1] != part:
+            return f"{' '.join(first)} to {' '.join(last)}"
+        first.pop()
+    return " ".join(last)
+
+
+def without_folders(path: str) -> str:
+    """The last part of an absolute path, whose folders are the analyst's own affair. Other text stays."""
+    is_absolute = PurePosixPath(path).is_absolute() or PureWindowsPath(path).is_absolute()
+    return PureWindowsPath(path).name if is_absolute else path
+
+
 def printable(text: str) -> str:
-    """Line ends and control characters become spaces."""
+    """The text with spaces for its line ends and control characters."""
     return text if text.isprintable() else "".join(letter if letter.isprintable() else " " for letter in text)

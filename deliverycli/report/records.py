@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
-from deliverycli.audit.records import AuditResult, Finding
+from deliverycli.audit.records import AuditResult
 from deliverycli.data.records import DataSummary, SplitName
 from deliverycli.evaluation.records import Effect, Estimate, Evaluation, Outlook, Stressed
 from deliverycli.ledger.records import Headline, Receipt, Standing
@@ -18,6 +18,8 @@ REPORT = "report.json"
 
 
 class Tested(Evaluation):
+    """The test's evaluation, with what the ledger says of it."""
+
     standing: Standing
     replay: bool
     ledger: Receipt
@@ -39,6 +41,7 @@ class PastResult(Record):
     entry: str  # of its claim
     standing: Standing
     passed: bool = True
+    same_rows_as: str | None = None  # the entry of an earlier test of these rows
     candidate: str
     start: str | None  # the first test row's time, and the last's
     end: str | None
@@ -56,6 +59,8 @@ class StepState(Record):
 
 
 class Worry(Record):
+    """An observation that should worry a reader."""
+
     label: str
     is_grave: bool  # it can overturn the result
     text: str
@@ -83,6 +88,8 @@ class Declared(Record):
 
     metric: str
     baseline: str  # what it is, in words
+    inputs: tuple[str, ...] = ()
+    after: tuple[str, ...] = ()  # the columns that are not known at prediction
     candidates: dict[str, dict[str, Any]]  # the settings of each
     prediction_level: float
     slices: dict[str, str]
@@ -94,7 +101,7 @@ class Declared(Record):
 
 
 class Report(Record):
-    """Holds only steps that are done; `steps` says what became of the others."""
+    """The results of the steps that are done; `steps` says what became of the others."""
 
     format: int = 1
     name: str
@@ -137,12 +144,6 @@ class Report(Record):
         return self.shown.quantile if self.shown else None
 
     @property
-    def overruled(self) -> list[Finding]:
-        """The findings that would have stopped the study."""
-        findings = self.audit.findings if self.audit else ()
-        return [finding for finding in findings if finding.accepted and finding.severity == "warning"]
-
-    @property
     def baseline_in_words(self) -> str:
         return self.declared.baseline if self.declared else f"the baseline, {self.baseline}"
 
@@ -153,3 +154,8 @@ class Report(Record):
     @property
     def model(self) -> str:
         return self.selection.selected if self.selection else "the model"
+
+
+def only_waits(audit: AuditResult) -> bool:
+    """Whether the audit stopped for nothing but a draft's open questions, which are no fault."""
+    return not audit.passed and all(error.check == "open_questions" for error in audit.errors)

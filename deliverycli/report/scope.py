@@ -9,12 +9,13 @@ from deliverycli.expressions.types import ROW_NUMBER
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.protocol.schema import Pending
 from deliverycli.report.page import Remark
+from deliverycli.report.phrases import period_in_words, span_in_words
 from deliverycli.report.records import Report, Scope
 from deliverycli.wording import count, listing, rough
 
 _WORTH_SAYING = 1.15  # times the error; less is within the probe's own noise
 _MOST_SAID = 4  # uses in the verdict; report.json has them all
-_SPANS = {"min": "minute", "h": "hour", "d": "day", "w": "week", "mo": "month", "": "step"}
+_MOST_WORDS = 3  # in a noun for the rows
 
 
 def scope_of(report: Report, metric: str) -> tuple[Scope, ...]:
@@ -26,19 +27,23 @@ def scope_of(report: Report, metric: str) -> tuple[Scope, ...]:
     found = []
     for limit in report.audit.limits if report.audit else ():
         own = score if metric == "mae" and score else limit.tested
-        factor = _factor(limit, min(own, limit.tested))
+        factor = _error_growth(limit, min(own, limit.tested))
         base = own if metric == "mae" else score
-        error = None if base is None else _worsened(metric, base, factor)
+        error = None if base is None else _score_at(metric, base, factor)
         found.append(Scope(kind=limit.kind, columns=limit.columns, error=error, factor=factor))
     return tuple(sorted(found, key=lambda use: -use.factor))
 
 
-def _factor(limit: Limit, own: float) -> float:
-    """The growth of a model's `own` error, to which the other use adds in quadrature as to the probe's."""
+def _error_growth(limit: Limit, own: float) -> float:
+    """The factor by which a model's `own` error grows in another use.
+
+    What that use adds to the probe's error, in quadrature, is added to the model's in the same way.
+    """
     return math.hypot(1, limit.other / own * math.sqrt(1 - (limit.tested / limit.other) ** 2)) if own else 1.0
 
 
-def _worsened(metric: str, score: float, factor: float) -> float:
+def _score_at(metric: str, score: float, factor: float) -> float:
+    """The metric's value if every error grew by `factor`."""
     if METRICS[metric].better == "lower":
         return score * factor
     if metric == "spearman":
@@ -47,45 +52,62 @@ def _worsened(metric: str, score: float, factor: float) -> float:
 
 
 def where_it_holds(report: Report) -> Remark | None:
-    """None until there is a score, and for simulated rows with nothing to add."""
+    """The scope in words: the rows scored, the error to expect elsewhere, and what the analyst stated.
+
+    Returns None until there is a score, and for simulated rows with nothing to add.
+    """
     sentences = [*_tested_on(report), *_elsewhere(report), *_stated(report)] if report.shown else []
     return Remark("Where it holds", "plain", " ".join(sentences)) if sentences else None
 
 
-def in_words(span: str) -> str:
-    """A span as people say it: `28d` gives 28 days."""
-    amount, unit = re.split(r"(?<=\d) ?(?=[a-z]*$)", span.strip(), maxsplit=1)
-    return f"{amount} {_SPANS[unit]}{'' if amount == '1' else 's'}"
-
-
 def _tested_on(report: Report) -> Iterator[str]:
+    """A sentence on which rows were scored: their period, their groups and how far ahead."""
     if not report.data or report.data.method == "simulation":
         return
-    period, rows = report.periods.get(report.split), "rows drawn at random from the file"
-    if report.data.method == "files":
-        rows = "the rows of a ready-made file"
-    if report.data.method == "time":
-        rows = "the latest rows" if report.test else "later rows"
+    noun, period = _plural_of_unit(report.task.unit), report.periods.get(report.split)
+    rows = {
+        "files": f"the {noun} of a ready-made file",
+        "time": f"the latest {noun}" if report.test else f"later {noun}",
+        "group": noun if report.new_groups else f"{noun} drawn at random from the file",
+        "hash": f"{noun} drawn at random from the file",
+    }[report.data.method]
     if period and report.data.by != ("row",):
-        rows = f"rows of {period.start} to {period.end}"
+        rows = f"{noun} of {period_in_words(period.start, period.end)}"
+    seen = [use.columns[0] for use in _worth_saying(report) if use.kind == "group" and not use.columns[1:]]
     if report.new_groups:
-        rows = "rows" if report.data.method == "group" else rows
-        rows += f" with values of {listing(report.new_groups)} that it had not seen"
-    elif seen := [
-        use.columns[0] for use in _worth_saying(report) if use.kind == "group" and not use.columns[1:]
-    ]:
-        rows += f", with values of {listing(seen)} that it had seen"
-    ahead = f", each predicted {in_words(report.horizon)} ahead" if report.horizon else ""
+        rows += f"{'' if rows == noun else ','} whose {listing(report.new_groups)} it had never seen"
+    elif seen:
+        rows += f", whose {listing(seen)} it had seen"
+    ahead = f", each predicted {span_in_words(report.horizon)} ahead" if report.horizon else ""
     yield f"{'Tested' if report.test else 'Validated'} on {rows}{ahead}."
 
 
+def _plural_of_unit(unit: str | None) -> str:
+    """A noun for the rows, from `task.unit`: `one sale of a house` gives `sales`.
+
+    It is `rows` unless the unit opens with an article and a short noun phrase.
+    """
+    phrase = re.match(
+        r"(?:[Oo]ne|[Aa]n?|[Ee]ach) ([a-z -]+?)(?:$|[,.]| (?:of|in|at|on|for|from|to|with|per)\b)", unit or ""
+    )
+    if (
+        not phrase
+        or len(phrase[1].split()) > _MOST_WORDS
+        or re.search(r"(ed|is|man|child|series)$", phrase[1])
+    ):
+        return "rows"
+    return re.sub(r"(?<=[^aeiou])y$", "ie", re.sub(r"(s|x|ch|sh)$", r"\1e", phrase[1])) + "s"
+
+
 def _worth_saying(report: Report) -> list[Scope]:
+    """The uses that are notably harder, but for doing without inputs that are stated to be known."""
     known = set(report.answers.known) if report.answers else set()
     uses = (use for use in report.scope if use.kind != "after" or not known.issuperset(use.columns))
     return [use for use in uses if use.factor >= _WORTH_SAYING]
 
 
 def _elsewhere(report: Report) -> Iterator[str]:
+    """A sentence for each of the hardest uses that were not tested."""
     uses = _worth_saying(report)
     # The input that the score rests on most stands for the others.
     uses = [use for use in uses if use.kind != "after"] + [use for use in uses if use.kind == "after"][:1]
@@ -96,6 +118,7 @@ def _elsewhere(report: Report) -> Iterator[str]:
 
 
 def _use_in_words(report: Report, use: Scope) -> str:
+    """The clause that opens a use's sentence, as `For a new value of zipcode`."""
     names = listing(use.columns, most=_MOST_SAID)
     if use.kind == "after":
         return f"If {names} {'are' if use.columns[1:] else 'is'} not known in time"
@@ -117,7 +140,7 @@ def _use_in_words(report: Report, use: Scope) -> str:
 
 
 def _stated(report: Report) -> Iterator[str]:
-    """The analyst's plain answers, and what `init` assumed."""
+    """Sentences that quote the analyst's plain answers, and what `init` assumed."""
     if not (answers := report.answers):
         return
     both = [name for name in answers.known if name in answers.recur]

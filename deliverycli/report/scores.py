@@ -2,25 +2,24 @@
 
 from functools import partial
 
-from deliverycli.evaluation.records import TOO_FEW, Evaluation
+from deliverycli.evaluation.records import FEW, Evaluation
+from deliverycli.protocol.metrics import METRICS
 from deliverycli.report import charts, tables
 from deliverycli.report.charts import BLUE, ORANGE, Bar, bar_chart
-from deliverycli.report.judgements import NOTABLY_WORSE, times
-from deliverycli.report.outlook import chance_tables, outlook_text
 from deliverycli.report.page import MOST_BARS, Block, Chart, Folded, Grid, TableCell, TextTable
 from deliverycli.report.phrases import amount, interval, percent, titled, unit_nouns
 from deliverycli.report.records import Report
 from deliverycli.report.tables import Subsets
 from deliverycli.wording import count, figure
 
-# What a page shows at most. report.json has the rest.
-_MOST_REASONS, _MOST_SUBSETS = 6, 18
+_MOST_REASONS = 6  # for being out of range; report.json has the rest
+_MOST_SUBSETS = 18  # with every metric, which makes three tables
 
 
 def outlook(report: Report, shown: Evaluation) -> list[Block]:
     if report.test or not report.plan:
         return []
-    return [outlook_text(report.plan, shown.metric, report.unit), *chance_tables(report.plan)]
+    return [tables.outlook_text(report.plan, shown.metric, report.unit), *tables.chance_tables(report.plan)]
 
 
 def metrics(report: Report, shown: Evaluation) -> list[Block]:
@@ -35,10 +34,7 @@ def metrics(report: Report, shown: Evaluation) -> list[Block]:
 
 def uncertainty(report: Report, shown: Evaluation) -> list[Block]:
     plan, fifths = shown.bootstrap, shown.prediction_intervals.fifths
-    text = (
-        f"The confidence intervals come from {plan.resamples:,} resamples of "
-        f"{count(plan.units, *unit_nouns(plan.by))}, the same for the model and the baseline."
-    )
+    text = _interval_method(report, shown)
     drawn = [_bootstrap_chart(report, shown)] if plan.counts else []
     if report.test and fifths:
         drawn.append(_coverage_chart(report, shown))
@@ -53,9 +49,34 @@ def uncertainty(report: Report, shown: Evaluation) -> list[Block]:
     return [text, Grid(drawn)] if drawn else []
 
 
+def _interval_method(report: Report, shown: Evaluation) -> str:
+    """How the confidence intervals were found, with each widening that applies to these rows."""
+    plan = shown.bootstrap
+    sentences = [
+        f"The confidence intervals start from {plan.resamples:,} resamples of "
+        f"{count(plan.units, *unit_nouns(plan.by))}, the same for the model and the baseline.",
+        "Where the errors have a long tail, they are widened for larger ones than any resample can hold.",
+    ]
+    if plan.by != "row":
+        sentences.append(f"They are widened for the number of {unit_nouns(plan.by)[1]}, as by Student's t.")
+    if report.test:
+        has_few_clusters = plan.by != "row" and plan.units < FEW
+        where = "" if has_few_clusters else ", if that is far wider"
+        sentences.append(
+            f"The score's interval is widened on its worse side to what held-out rows foretold{where}."
+        )
+    if plan.by == "time block":
+        sentences.append("If the latest rows are clearly worse, the score's interval reaches out to them.")
+    return " ".join(sentences)
+
+
 def _bootstrap_chart(report: Report, shown: Evaluation) -> Chart:
     label = f"Improvement in {titled(shown.metric, report.unit)}"
-    caption = f"Solid lines mark the {interval(shown, shown.improvement)}. Below 0, the baseline wins."
+    label += ", in points" if METRICS[shown.metric].is_share else ""
+    caption = (
+        f"Bars are the resamples. Solid lines mark the {interval(shown, shown.improvement, is_gain=True)}, "
+        "after any widening. Below 0, the baseline wins."
+    )
     return Chart("Improvement over the baseline", caption, partial(charts.bootstrap_histogram, shown, label))
 
 
@@ -93,18 +114,11 @@ def weak_segments(report: Report, shown: Evaluation) -> list[Block]:
 
 
 def _range_in_words(shown: Evaluation) -> list[str]:
-    metric, outside, inside = shown.error_metric, shown.outside_range, shown.inside_range
-    if not shown.out_of_range:
-        return []
     text = (
         "A row is out of range if it has a value, or a pair of values, unlike any in training. "
-        f"That holds for {shown.out_of_range:,} of {count(shown.n, 'row')}"
+        f"That holds for {shown.out_of_range:,} of {count(shown.n, 'row')}."
     )
-    if min(inside.n, outside.n) < TOO_FEW:  # or withheld
-        return [f"{text}, which leaves too few on one side to say whether it matters."]
-    ratio = times(outside[metric], inside[metric])
-    how = f"{ratio:.1f} times as large as" if ratio >= NOTABLY_WORSE else "no worse, to speak of, than"
-    return [f"{text}, and the error there is {how} on the rest."]
+    return [text] if shown.out_of_range else []
 
 
 def slices(report: Report, shown: Evaluation) -> list[Block]:
@@ -147,7 +161,7 @@ def stress(report: Report, shown: Evaluation) -> list[Block]:
 
 
 def _subset_chart(report: Report, shown: Evaluation, title: str, subsets: Subsets, colour: str) -> Chart:
-    """The first of the `subsets` is what the others are compared with."""
+    """A bar for each subset's error. The first of the `subsets` is what the others are compared with."""
     metric = shown.error_metric
     bars = [
         Bar(
@@ -168,6 +182,7 @@ def _subset_chart(report: Report, shown: Evaluation, title: str, subsets: Subset
 
 
 def _reasons(reasons: dict[str, int]) -> list[TextTable]:
+    """A table of the commonest reasons for being out of range, or no table if there is none."""
     rows = [
         [reason, f"{reasons[reason]:,}"] for reason in sorted(reasons, key=lambda reason: -reasons[reason])
     ]

@@ -1,22 +1,63 @@
-"""The tables of results, which the terminal and the page both show."""
+"""The tables of results, most of which the terminal and the page both show."""
 
 from collections.abc import Mapping, Sequence
 
-from deliverycli.audit.records import AuditResult
-from deliverycli.evaluation.records import TOO_FEW, Evaluation, Metrics, Slice, Stressed, SubsetMetrics
-from deliverycli.models.records import Leaderboard, Ranked
+from deliverycli.audit.records import AuditResult, Finding
+from deliverycli.evaluation.records import (
+    TOO_FEW,
+    Chance,
+    Evaluation,
+    Metrics,
+    Outlook,
+    Slice,
+    Stressed,
+    SubsetMetrics,
+)
+from deliverycli.models.records import FixedRival, Freezing, Leaderboard, Ranked
 from deliverycli.protocol.metrics import METRICS
+from deliverycli.protocol.schema import PREVIOUS
+from deliverycli.report.observations import OUTCOME_TONES, outcome
 from deliverycli.report.page import TableCell, TextTable, Tone
-from deliverycli.report.phrases import amount, day_of, percent, requirement_values, rows_left_out, titled
+from deliverycli.report.phrases import (
+    amount,
+    day_of,
+    difference,
+    interval,
+    metric_name,
+    percent,
+    requirement_values,
+    rows_left_out,
+    titled,
+    without_folders,
+)
+from deliverycli.report.records import PastResult
 from deliverycli.wording import count, listing
 
 SIGN = "A signed error is prediction minus observation: below 0 is too low."
 MET = "Met is the share of observations at or below the prediction."
 _COVERAGE = "Coverage is the share of observations inside their prediction interval."
 _SIZE_AND_DIRECTION = {"mae": "MAE", "signed_mean_error": "signed error"}
-SEVERITY_TONES: dict[str, Tone] = {"error": "bad", "warning": "warn", "note": "plain"}
+_SEVERITY_TONES: dict[str, Tone] = {"error": "bad", "question": "warn", "warning": "warn", "note": "plain"}
 
 Subsets = list[tuple[TableCell, SubsetMetrics]]
+
+
+def severity_of(finding: Finding) -> tuple[str, Tone]:
+    """The word and the tone that a finding is shown under. A draft's open question is no error."""
+    word = "question" if finding.check == "open_questions" else finding.severity
+    return word, _SEVERITY_TONES[word]
+
+
+def audit_tally(result: AuditResult) -> str:
+    """The audit's counts, as `21 checks clear, 1 warning, 2 notes`."""
+    severities = [severity_of(finding)[0] for finding in result.findings]
+    found = [count(severities.count(kind), kind) for kind in _SEVERITY_TONES if kind in severities]
+    return ", ".join([f"{count(len(result.passed_checks), 'check')} clear", *found])
+
+
+def remedy_lines(finding: Finding) -> list[str]:
+    """A remedy's lines: one for each answer to a question, or the edit and then how to overrule it."""
+    return finding.remedy.replace(" To go on as it is", "\nTo go on as it is").splitlines()
 
 
 def ranking(board: Leaderboard, most: int | None = None) -> list[Ranked]:
@@ -38,11 +79,11 @@ def held_out_rows(board: Leaderboard) -> str:
 def leaderboard(
     board: Leaderboard, unit: str | None, detail: str, details: Mapping[str, str], most: int | None = None
 ) -> TextTable:
-    """`detail` heads one more column, which holds `details` by the candidates' names."""
+    """The candidates' scores, best first. `detail` heads a column that holds `details` by their names."""
     shown, rows = ranking(board, most), []
     for one in shown:
         scores = [amount(board.metric, score) for score in (one.score, one.training_score)]
-        texts = [one.name, *scores, details.get(one.name, ""), _mark(board, one, shown[0])]
+        texts = [one.name, *scores, details.get(one.name, ""), _place_note(board, one, shown[0])]
         rows.append([TableCell(text, tone="good" if one == board.winner else "plain") for text in texts])
     notes = [note] if (note := _tie_note(board, unit)) else []
     notes += [f"{one.name} has no score: {one.undefined}." for one in shown if one.undefined]
@@ -61,7 +102,7 @@ def outscored_by(board: Leaderboard) -> Ranked | None:
     return best if board.tolerance and best.score != board.winner.score else None
 
 
-def _mark(board: Leaderboard, one: Ranked, best: Ranked) -> str:
+def _place_note(board: Leaderboard, one: Ranked, best: Ranked) -> str:
     if one == board.winner:
         return "selected"
     if one == best and outscored_by(board):
@@ -70,7 +111,7 @@ def _mark(board: Leaderboard, one: Ranked, best: Ranked) -> str:
 
 
 def _tie_note(board: Leaderboard, unit: str | None) -> str | None:
-    margin = amount(board.metric, board.tolerance, unit)
+    margin = difference(board.metric, board.tolerance, unit)
     if best := outscored_by(board):
         return (
             f"{best.name} has the best score, but a score within {margin} of it counts as tied, "
@@ -106,6 +147,49 @@ def backtest(board: Leaderboard, unit: str | None) -> TextTable:
     return TextTable(["window", *figures, ""], "l" + "r" * len(figures) + "l", rows, note)
 
 
+def outlook_text(outlook: Outlook, metric: str, unit: str | None) -> str:
+    """Sentences on how wide the test's interval should be, and the least improvement that it would show."""
+    if outlook.undefined:
+        return f"The held-out rows do not tell how sure the test will be: {outlook.undefined}."
+    text = (
+        f"On {count(outlook.rows, 'test row')}, the interval of {metric_name(metric)} should be about "
+        f"{difference(metric, outlook.width, unit)} wide."
+    )
+    if outlook.detectable is not None:
+        text += (
+            f" If the model truly beats {outlook.baseline} by {difference(metric, outlook.detectable, unit)} "
+            "or more, the test is likely to show an improvement."
+        )
+    if outlook.by == "time block":
+        text += " This assumes that later rows are like the held-out ones."
+    return text
+
+
+def chance_tables(outlook: Outlook) -> list[TextTable]:
+    """A table of each requirement's chance of passing, or no table if there is no requirement."""
+    rows: list[list[str | TableCell]] = [
+        [TableCell(line.condition, is_code=True), _chance(line), _what_would_settle(line)]
+        for line in outlook.requirements
+    ]
+    return [TextTable(["requirement", "chance", ""], "lrl", rows)] if rows else []
+
+
+def _chance(line: Chance) -> str:
+    if line.chance is None:
+        return "unknown"
+    return "over 95%" if line.chance > 0.95 else "under 5%" if line.chance < 0.05 else f"{line.chance:.0%}"
+
+
+def _what_would_settle(line: Chance) -> str:
+    if not line.is_close:
+        return line.undefined or ""
+    if line.more_rows is None:
+        return "too close for 100 times the test rows to settle"
+    if not line.more_rows:
+        return "the test is large enough; the doubt is in the held-out rows"
+    return f"close: about {count(line.more_rows, 'more test row')} would settle it"
+
+
 def beside_rivals(evaluation: Evaluation, model: str, baseline: str) -> list[tuple[str, Metrics]]:
     """The columns of a `metric_table` of all the rows."""
     rivals = [(name, rival.model) for name, rival in evaluation.compare.items() if name != baseline]
@@ -113,7 +197,7 @@ def beside_rivals(evaluation: Evaluation, model: str, baseline: str) -> list[tup
 
 
 def metric_table(names: Sequence[str], columns: Sequence[tuple[str, Metrics]], unit: str | None) -> TextTable:
-    """Each reason for an undefined value is given once, under the table."""
+    """The metrics in `names` for each of the `columns`, with a note on why any is undefined."""
     rows = [[titled(name, unit), *(amount(name, scores[name]) for _, scores in columns)] for name in names]
     undefined: dict[str, list[str]] = {}
     for name in names:
@@ -131,7 +215,7 @@ def metric_table(names: Sequence[str], columns: Sequence[tuple[str, Metrics]], u
 
 
 def subset_table(title: str, subsets: Subsets, metric: str, unit: str | None) -> TextTable:
-    """The declared metric for the model and the baseline, and the size and direction of the errors."""
+    """Each subset's declared metric, for the model and the baseline, and its errors' size and sign."""
     is_quantile = any("met" in subset.names for _, subset in subsets)
     others = {"pinball": "pinball loss", "met": "met"} if is_quantile else _SIZE_AND_DIRECTION.copy()
     others.pop(metric, None)
@@ -190,8 +274,85 @@ def requirement_table(evaluation: Evaluation, is_test: bool) -> TextTable:
     return TextTable(["requirement", "values", "outcome"], "lll", rows)
 
 
-def audit_tally(result: AuditResult) -> str:
-    """`21 checks clear, 1 warning, 2 notes`."""
-    severities = [finding.severity for finding in result.findings]
-    found = [count(severities.count(kind), kind) for kind in SEVERITY_TONES if kind in severities]
-    return ", ".join([f"{count(len(result.passed_checks), 'check')} clear", *found])
+def origin(rival: FixedRival) -> str:
+    """Where a rival came from, in a few words."""
+    source = without_folders(rival.source)
+    if rival.is_absent:
+        return "none yet"
+    if rival.is_recorded:
+        return "live before this test; its figures are from the ledger"
+    if rival.kind == "frozen":
+        return f"{rival.model}, " + ("live until now" if rival.source == PREVIOUS else f"from {source}")
+    return f"{'candidate' if rival.kind == 'candidate' else 'from'} {source}"
+
+
+def rival_tables(freezing: Freezing | None, evaluation: Evaluation, unit: str | None) -> list[TextTable]:
+    """A table of the declared rivals, or no table if none was scored on these rows."""
+    metric = evaluation.metric
+    origins = {rival.name: origin(rival) for rival in freezing.present_rivals} if freezing else {}
+    rows: list[list[str | TableCell]] = [
+        [
+            TableCell(name, origins[name]),
+            amount(metric, rival.model[metric]),
+            TableCell(
+                difference(metric, rival.improvement.estimate),
+                interval(evaluation, rival.improvement, is_gain=True),
+            ),
+            TableCell(f"{outcome(evaluation, name)} it", tone=OUTCOME_TONES[outcome(evaluation, name)]),
+        ]
+        for name, rival in evaluation.compare.items()
+        if name in origins
+    ]
+    rows += [
+        [TableCell(name, origins[name]), TableCell("failed", tone="warn"), "", ""]
+        for name in evaluation.failed_rivals
+    ]
+    note = "The intervals are widened, so that all of them hold at once." if len(rows) > 1 else ""
+    head = ["rival", titled(metric, unit), "improvement", "the model"]
+    return [TextTable(head, "lrrl", rows, note)] if rows else []
+
+
+def history_table(history: Sequence[PastResult]) -> TextTable:
+    """The study's tests, oldest first, with a note on which of them can be compared."""
+    rows = [
+        [
+            f"{number}. "
+            + (
+                f"{day_of(result.start)} to {day_of(result.end)}"
+                if result.start and result.end
+                else result.date
+            ),
+            f"{result.n:,}",
+            result.candidate,
+            METRICS[result.metric].label,
+            amount(result.metric, result.score.estimate),
+            amount(result.metric, result.baseline),
+            "" if result.previous is None else amount(result.metric, result.previous),
+            percent(result.coverage),
+            result.standing if result.passed else f"{result.standing}, failed",
+        ]
+        for number, result in enumerate(history, 1)
+    ]
+    head = ["test", "rows", "model", "metric", "score", "baseline", "previous model", "coverage", "standing"]
+    return TextTable(head, "lrllrrrrl", rows, _history_note(history))
+
+
+def _history_note(history: Sequence[PastResult]) -> str:
+    """Which tests were of the same rows, and which of those did better."""
+    numbers, notes = {result.entry: number for number, result in enumerate(history, 1)}, []
+    for number, result in enumerate(history, 1):
+        if not (earlier := numbers.get(result.same_rows_as or "")):
+            continue
+        first, both = history[earlier - 1], f"Tests {earlier} and {number}"
+        before, after = first.score.estimate, result.score.estimate
+        if (first.n, first.start, first.end) != (result.n, result.start, result.end):
+            notes.append(f"{both} share some of their rows.")
+        elif first.metric != result.metric or before is None or after is None:
+            notes.append(f"{both} were of the same rows.")
+        else:
+            is_better = (after < before) == (METRICS[result.metric].better == "lower")
+            better = "neither" if before == after else f"test {number if is_better else earlier}"
+            notes.append(f"{both} were of the same rows, and {better} did better.")
+    if len(notes) < len(history) - 1:
+        notes.append("Between tests of different rows, compare each with its baseline, and not their scores.")
+    return " ".join(notes)

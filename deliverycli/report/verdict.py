@@ -1,29 +1,29 @@
-"""Whether the model is any good, in the words that the page, the Markdown and the terminal open with."""
+"""The verdict: whether the model is any good, in the words that the page and the terminal open with."""
 
 from collections.abc import Iterator
 
 from deliverycli.evaluation.records import MEDIAN, Evaluation
-from deliverycli.report.judgements import (
+from deliverycli.report.claim import superseded_result
+from deliverycli.report.observations import (
+    Observation,
     covers_too_little,
-    explains_nothing,
-    misses_quantile,
-    notable_bias,
     outcome,
     relative_gain,
+    rival_outcomes,
+    worries,
 )
 from deliverycli.report.page import Remark, Tone
 from deliverycli.report.phrases import amount, metric_name, percent, rough_percent, sentence
-from deliverycli.report.records import Report
+from deliverycli.report.records import Report, only_waits
 from deliverycli.wording import count, listing, rough
 
 _SLIM = 0.05  # of the baseline's error; a smaller gain seldom pays for keeping a model
-_PLAIN_MEDIAN = "always predicting the median"
 
 
-def verdict(report: Report) -> Remark:
-    """Its text stands alone, and its tone follows the model and not the standing."""
+def verdict(report: Report, observations: list[Observation]) -> Remark:
+    """A label, a tone and a few sentences that stand alone, with the `observations`' reservations last."""
     if report.audit and not report.audit.passed:
-        if all(error.check == "open_questions" for error in report.audit.errors):
+        if only_waits(report.audit):
             waiting = count(len(report.audit.errors), "question")
             text = f"No row has been used: the study waits for the answer to {waiting}."
             return Remark("Waiting for an answer", "warn", text)
@@ -33,18 +33,35 @@ def verdict(report: Report) -> Remark:
     if not (shown := report.shown):
         done = f"{report.model} was selected, and has not been tested" if report.selection else None
         return Remark("No result yet", "plain", f"{done or 'No model has been selected'}.")
-    label, tone = _grade(report, shown)
+    reservations = [one.reservation for one in observations if one.reservation]
+    label, tone = _grade(shown, bool(reservations))
     if not report.test:
         label, rows = f"{label}, so far", "on validation rows, which tend to flatter it: "
     elif report.test.standing == "exploratory":
         label, rows = f"{label}, unconfirmed", "on reused test rows, which may flatter it: "
     else:
         rows = ""
-    sentences = [rows + _against_the_baseline(report, shown), *_reservations(report, shown)]
+    sentences = [rows + _against_the_baseline(report, shown), *_further_results(report, shown), *reservations]
     return Remark(label, "plain" if rows and tone == "good" else tone, " ".join(map(sentence, sentences)))
 
 
-def _grade(report: Report, shown: Evaluation) -> tuple[str, Tone]:
+def weaknesses(observations: list[Observation]) -> list[Remark]:
+    """The worries that follow the verdict, in red if they can overturn the result."""
+    return [
+        Remark(one.label, "bad" if one.is_grave else "warn", one.text, one.consequence)
+        for one in worries(observations)
+    ]
+
+
+def scored_before(report: Report) -> Iterator[Remark]:
+    """A remark on earlier test results, if none stands for the protocol as it is now."""
+    if report.superseded and not report.test:
+        results = " ".join(map(superseded_result, report.superseded))
+        yield Remark("Scored before", "warn", results, "Only new test rows can confirm another model.")
+
+
+def _grade(shown: Evaluation, has_reservations: bool) -> tuple[str, Tone]:
+    """The label and tone of the first shortcoming that applies, from the worst down."""
     if shown.incomplete:
         return "Fails on some rows", "bad"
     if _loses_to_the_median(shown):
@@ -57,25 +74,9 @@ def _grade(report: Report, shown: Evaluation) -> tuple[str, Tone]:
         return "Not shown to beat the baseline", "warn"
     if (gain := relative_gain(shown)) is not None and gain < _SLIM:
         return "Barely beats the baseline", "warn"
-    has_reservations = (
-        notable_bias(shown)
-        or misses_quantile(shown)
-        or explains_nothing(shown)
-        or (report.test and covers_too_little(shown))
-        or report.overruled
-        or shown.failed_rivals
-        or _is_qualified(report)
-        or any(outcome(shown, name) == "does not beat" for name in shown.compare)
-    )
-    return (
-        ("Beats the baseline, with reservations", "warn")
-        if has_reservations
-        else ("Beats the baseline", "good")
-    )
-
-
-def _is_qualified(report: Report) -> bool:
-    return report.test is not None and report.test.standing == "qualified"
+    if has_reservations:
+        return "Beats the baseline, with reservations", "warn"
+    return "Beats the baseline", "good"
 
 
 def _loses_to_the_median(shown: Evaluation) -> bool:
@@ -83,11 +84,12 @@ def _loses_to_the_median(shown: Evaluation) -> bool:
 
 
 def _against_the_baseline(report: Report, shown: Evaluation) -> str:
+    """The opening sentence, without its capital: how large the errors are, and how the baseline compares."""
     baseline, size = report.baseline_in_words, _size_of_the_error(report, shown)
     if report.model == report.baseline:
         return f"no candidate did better than {baseline}, so that is the model. It is {size}"
     if _loses_to_the_median(shown):
-        return f"no better than {_PLAIN_MEDIAN}. It is {size}"
+        return f"no better than always predicting the median. It is {size}"
     gain, by = relative_gain(shown), ""
     if shown.metric != shown.plain_error:
         by = f" by {metric_name(shown.metric)}"
@@ -110,7 +112,7 @@ def _against_the_baseline(report: Report, shown: Evaluation) -> str:
 
 
 def _size_of_the_error(report: Report, shown: Evaluation) -> str:
-    """Completes "It is ..."."""
+    """The typical error, or the share that met a quantile, as words that complete "It is ..."."""
     if shown.quantile:
         met, aim = rough_percent(shown.model.met or 0), percent(shown.quantile)
         return f"meant to be at or above the outcome {aim} of the time, and was {met} of the time"
@@ -122,30 +124,14 @@ def _size_of_the_error(report: Report, shown: Evaluation) -> str:
     return size
 
 
-def _reservations(report: Report, shown: Evaluation) -> Iterator[str]:
-    yield from map(str, shown.failed or ())
-    clauses = []
-    if bias := notable_bias(shown):
-        clauses.append(f"it runs {rough(abs(bias), report.unit)} too {'low' if bias < 0 else 'high'}")
-    if misses_quantile(shown):
-        clauses.append("it misses that aim by more than chance would")
-    if report.test and shown.coverage is not None:
-        level, only = percent(shown.prediction_intervals.level), "only " if covers_too_little(shown) else ""
-        clauses.append(f"its {level} ranges held {only}{rough_percent(shown.coverage)} of the outcomes")
-    if clauses:
-        yield ", and ".join(clauses)
-    if explains_nothing(shown) and outcome(shown) == "beats":
-        yield "It explains none of the differences between these rows"
-    rivals = [name for name in shown.compare if name not in (MEDIAN, report.baseline)]
-    for result in dict.fromkeys(outcome(shown, name) for name in rivals):
-        names = [name for name in rivals if outcome(shown, name) == result]
-        quoted = listing((f"“{name}”" for name in names), most=4)
-        yield f"It {result} the {'rival' if len(names) == 1 else 'rivals'} {quoted}"
-    if failed := len(shown.failed_requirements):
-        yield f"It fails {failed} of its {count(len(shown.requirements), 'requirement')}"
-    if report.overruled:
-        yield "The audit objected, and was overruled"
-    if _is_qualified(report):
-        yield "The test rows may have helped to shape the model, which would flatter its score"
+def _further_results(report: Report, shown: Evaluation) -> Iterator[str]:
+    """What else was measured and is no reservation: the coverage, the rivals and the weights."""
+    if report.test and shown.coverage is not None and not covers_too_little(shown):
+        level = percent(shown.prediction_intervals.level)
+        yield f"Its {level} ranges held {rough_percent(shown.coverage)} of the outcomes"
+    rivals = rival_outcomes(report, shown)
+    for result in ("beats", "is not shown to beat", "ties with"):
+        if names := [f"“{name}”" for name in rivals if rivals[name] == result]:
+            yield f"It {result} the {'rivals' if names[1:] else 'rival'} {listing(names, most=4)}"
     if shown.weight:
         yield f"Every figure weighs the rows by {shown.weight}"

@@ -1,13 +1,12 @@
 """Write the report for the steps that are done."""
 
-import shlex
-
 import pandas as pd
 
 from deliverycli.arrays import Floats
 from deliverycli.data.records import SplitName
-from deliverycli.data.rows import Rows
+from deliverycli.data.rows import Rows, rows_from_parquet
 from deliverycli.evaluation.evaluate import Predictions, Slicer, evaluate
+from deliverycli.evaluation.monitor.periods import ends_of
 from deliverycli.evaluation.range import learn_range, ranged_inputs
 from deliverycli.evaluation.records import BASELINE, Evaluation, Intervals, Range
 from deliverycli.expressions.syntax import names_in
@@ -15,26 +14,28 @@ from deliverycli.models.fit import fit_predictor
 from deliverycli.models.frozen import load_frozen
 from deliverycli.models.held_out import validation_predictions, winner_intervals
 from deliverycli.models.plan import check_slices, fix_slices
-from deliverycli.models.scoring import load_predicted
+from deliverycli.models.records import Freezing
+from deliverycli.models.scoring import ROWS, load_predicted
 from deliverycli.profiling.statistics import has_one_value
 from deliverycli.protocol.schema import Protocol
+from deliverycli.report.diagnostics import time_blocks
 from deliverycli.report.gather import gather, worded
-from deliverycli.report.history import past_results
 from deliverycli.report.html import to_html
 from deliverycli.report.junit import to_junit
 from deliverycli.report.markdown import to_markdown
-from deliverycli.report.over_time import periods, time_blocks
 from deliverycli.report.page import Block
-from deliverycli.report.records import REPORT, Report
+from deliverycli.report.records import REPORT, PastResult, Period, Report
 from deliverycli.report.sections import build_page
 from deliverycli.seal.records import TestResult
+from deliverycli.store.archive import kept_chains
+from deliverycli.store.chain import Chain
 from deliverycli.store.splits import load_fitted, load_split
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
 
 def run(study: Study) -> Report:
-    protocol, report = study.protocol, gather(study).model_copy(update={"history": past_results(study)})
+    protocol, report = study.protocol, gather(study).model_copy(update={"history": _past_results(study)})
     predictions: Predictions | None = None
     with study.progress.task("Writing the report"):
         if report.test and study.result(Step.TEST, TestResult).has_rows:
@@ -45,9 +46,10 @@ def run(study: Study) -> Report:
         elif report.selection and not report.test:
             predictions, evaluation = _on_validation_rows(study, report)
             report = report.model_copy(update={"validation": evaluation})
-        report, over_time = _along_time(study, worded(_without_unranked(study, report)), predictions)
+        report, over_time = _along_time(study, _without_unranked(study, report), predictions)
+        report = worded(report)
         columns = report.data.resolved(protocol.columns) if report.data else protocol.columns
-        page = build_page(report, predictions, columns, _verify_command(study), over_time)
+        page = build_page(report, predictions, columns, _protocol_path(study), over_time)
 
         with study.publish(Step.REPORT) as output:
             output.write(REPORT, report.to_json())
@@ -60,6 +62,7 @@ def run(study: Study) -> Report:
 def _explored(
     study: Study, evaluation: Evaluation, predictions: Predictions, intervals: Intervals
 ) -> Evaluation:
+    """The evaluation with the protocol's exploratory slices added."""
     check_slices(study)
     slicer = Slicer(study.protocol, predictions, intervals)
     explored = slicer.score(study.protocol.explore.slices, exploratory=True)
@@ -67,7 +70,10 @@ def _explored(
 
 
 def _without_unranked(study: Study, report: Report) -> Report:
-    """Shuffling a column that has one value changes nothing, however much the model relies on it."""
+    """The report with inputs that are constant in the validation rows moved from `importance` to `unranked`.
+
+    Shuffling such a column changes nothing, however much the model relies on it.
+    """
     if not (board := report.selection):
         return report
     frame = load_split(study, "validation").frame
@@ -80,7 +86,10 @@ def _without_unranked(study: Study, report: Report) -> Report:
 
 
 def _along_time(study: Study, report: Report, shown: Predictions | None) -> tuple[Report, list[Block]]:
-    """Test rows appear only once they are scored, and only if no custodian keeps them back."""
+    """The report with each split's period, and the page's blocks on time.
+
+    Test rows appear only once they are scored, and only if no custodian keeps them back.
+    """
     if not (time := study.protocol.time) or not report.selection:
         return report, []
     frames: dict[SplitName, pd.DataFrame] = {
@@ -89,12 +98,14 @@ def _along_time(study: Study, report: Report, shown: Predictions | None) -> tupl
     predicted: dict[SplitName, Floats] = {"validation": validation_predictions(study)}
     if report.test and shown:
         frames["test"], predicted["test"] = shown.rows.frame, shown.predicted
-    report = report.model_copy(update={"periods": periods(time, frames)})
+    ends = {split: ends_of(frame, time) for split, frame in frames.items()}
+    periods = {split: Period(start=start, end=end) for split, (start, end) in ends.items()}
+    report = report.model_copy(update={"periods": periods})
     return report, time_blocks(report, time, frames, predicted)
 
 
 def _on_validation_rows(study: Study, report: Report) -> tuple[Predictions, Evaluation]:
-    """The test's evaluation, of the winner as it was before any refit."""
+    """The winner's predictions of the validation rows, before any refit, evaluated as the test would."""
     protocol, rows = study.protocol, load_split(study, "validation")
     baseline, intervals, fitted_range = _from_training_rows(study, report, rows)
     predictions = Predictions(rows, validation_predictions(study), {BASELINE: baseline})
@@ -105,7 +116,10 @@ def _on_validation_rows(study: Study, report: Report) -> tuple[Predictions, Eval
 
 
 def _without_outside_baseline(protocol: Protocol) -> Protocol:
-    """The median stands in for it here, and meeting a line against that would say nothing."""
+    """The protocol without the `require` lines on a baseline from outside the study.
+
+    The median stands in for it on validation rows, and meeting a line against that would say nothing.
+    """
     rival = protocol.rivals.get(protocol.test.baseline or "")
     if rival is None or rival.candidate:
         return protocol
@@ -129,9 +143,42 @@ def _from_training_rows(study: Study, report: Report, rows: Rows) -> tuple[Float
     return baseline.predict(rows.frame, study.jobs), winner_intervals(study, train), fitted_range
 
 
-def _verify_command(study: Study) -> str:
-    """As typed in the folder that holds `runs/`, so that the page names no path of this machine."""
+def _protocol_path(study: Study) -> str:
+    """The protocol's path from the folder that holds `runs/`, so that the page names no other folder."""
     path, top = study.path.absolute(), study.runs.absolute().parent
-    return shlex.join(
-        ["deliverycli", "verify", path.relative_to(top).as_posix() if path.is_relative_to(top) else path.name]
+    return path.relative_to(top).as_posix() if path.is_relative_to(top) else path.name
+
+
+def _past_results(study: Study) -> list[PastResult]:
+    """Every test result of the study, oldest first. A replay shares its ledger entry, and counts once."""
+    chains = (*kept_chains(study.folder), study.chain)
+    results = [_result_in(chain) for chain in chains if chain.link(Step.TEST).state == "done"]
+    return list({result.entry: result for result in results}.values())
+
+
+def _result_in(chain: Chain) -> PastResult:
+    result = chain.result(Step.TEST, TestResult)
+    freezing = chain.result(Step.FREEZE, Freezing)
+    test, receipt = result.evaluation, result.receipt
+    previous = test.compare.get(freezing.previous.name) if freezing.previous else None
+    columns = chain.manifest(Step.FREEZE).sections["columns"].values
+    time = next((name for name, column in columns.items() if column.get("role") == "time"), None)
+    start = end = None
+    if time and result.has_rows:
+        start, end = ends_of(rows_from_parquet(chain.read(Step.TEST, ROWS)).frame, time)
+    return PastResult(
+        date=receipt.date,
+        entry=receipt.entry,
+        standing=receipt.standing,
+        same_rows_as=receipt.first.entry if receipt.first else None,
+        passed=test.passed,
+        candidate=result.candidate,
+        start=start,
+        end=end,
+        n=test.n,
+        metric=test.metric,
+        score=test.score,
+        baseline=test.baseline[test.metric],
+        previous=previous.model[test.metric] if previous else None,
+        coverage=test.coverage,
     )

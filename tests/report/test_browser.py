@@ -49,8 +49,9 @@ def test_printing_unfolds_the_details(tab, delivery):
     assert folded.evaluate("table => table.checkVisibility()")
 
 
-def test_no_table_hides_a_column_on_a_phone(tab, hostile):
-    tab.set_viewport_size({"width": 360, "height": 720})
+@pytest.mark.parametrize("width", [360, 844])
+def test_no_table_hides_a_column_on_a_phone(tab, hostile, width):
+    tab.set_viewport_size({"width": width, "height": 720})
     tab.emulate_media(media="screen")
     tab.goto((hostile / "report.html").as_uri())
     hidden = "tables => tables.filter(one => one.scrollWidth > one.clientWidth).map(one => one.innerText)"

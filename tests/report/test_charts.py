@@ -1,6 +1,7 @@
 import re
 from functools import partial
 from itertools import pairwise
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import matplotlib as mpl
@@ -130,6 +131,19 @@ def test_the_band_of_an_unbiased_model_lies_on_the_diagonal():
     (median,) = (line for line in axes.lines if line.get_color() == charts.ORANGE)
     assert np.ptp(median.get_ydata()) > 4
     assert median.get_xdata() == pytest.approx(median.get_ydata(), abs=0.5)
+
+
+def test_an_interval_that_is_wider_than_the_resamples_stays_on_its_chart():
+    evaluation = SimpleNamespace(
+        metric="mae",
+        bootstrap=SimpleNamespace(edges=(10, 11, 12), counts=(5, 5)),
+        improvement=SimpleNamespace(low=9, high=20),
+    )
+    axes = Figure().add_subplot()
+
+    charts.bootstrap_histogram(evaluation, "gain", axes)
+
+    assert axes.get_xlim()[0] < 9 < 20 < axes.get_xlim()[1]
 
 
 def test_the_monitors_two_charts_are_drawn_at_one_scale():

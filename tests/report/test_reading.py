@@ -18,20 +18,20 @@ def banner(page):
     return tone, html.unescape(text).strip()
 
 
-def test_a_good_model_opens_in_green_and_in_the_same_words_everywhere(project):
+def test_a_model_that_fails_under_stress_opens_in_amber_and_in_the_same_words_everywhere(project):
     terminal = project.example("delivery").cli("run", "--final").stdout
     report, (page, markdown) = written(project)
 
     assert report["verdict"] == (
         "Typically off by 2.16 min, about 7% of the average duration, and 72% better than always "
-        "predicting the median. Its 90% ranges held 89% of the outcomes."
+        "predicting the median. Its 90% ranges held 89% of the outcomes. "
+        "The result does not carry over to “long-trips”."
     )
-    assert banner(page) == ("good", report["verdict"])
+    assert banner(page) == ("warn", report["verdict"])
     assert report["verdict"] in markdown.splitlines()[2]
     assert report["verdict"] in " ".join(terminal.split())
     assert "long-trips" in report["worries"][0]["text"]
-    covered = re.search(r"covered only ([\d.]+)%", report["claim"])[1]
-    assert float(covered) == pytest.approx(100 * report["stress"]["long-trips"]["coverage"], abs=0.06)
+    assert f"held only {report['stress']['long-trips']['coverage']:.0%} of" in report["claim"]
     assert report["declared"]["seeds"] == {"train": 8901, "validation": 8902, "test": 8903, "bootstrap": 8906}
     assert report["declared"]["candidates"]["forest-6"]["max_depth"] == 6
 
@@ -196,6 +196,8 @@ def test_a_weak_spot_within_chance_is_called_so(project):
     spots = {w["text"].partition(", it")[0]: w["consequence"] for w in report["worries"]}
     assert "could be chance" in spots["For “busy” (29 rows)"]
     assert spots["For “busy-long” (15 rows)"].startswith("Allow for larger errors")
+    stated = [report["claim"].index(f"{w['text']} {w['consequence']}") for w in report["worries"]]
+    assert stated == sorted(stated)
 
 
 def test_a_rival_with_the_same_errors_is_no_reservation(project):
@@ -203,16 +205,17 @@ def test_a_rival_with_the_same_errors_is_no_reservation(project):
         "run", "--final"
     )
 
-    assert banner(written(project)[1][0]) == ("good", report["verdict"])
+    tone, text = banner(written(project)[1][0])
+    assert (tone, report["verdict"]) == ("good", f"{text} Tested on rows drawn at random from the file.")
     assert "It ties with the rival “same”." in report["verdict"]
 
 
-def test_a_baseline_that_looks_back_is_quoted_as_written(project):
+def test_a_baseline_that_looks_back_is_put_in_words_and_declared_as_written(project):
     candidates = [{"model": "ridge"}, {"name": "naive", "model": "formula", "formula": "lag(y, 1)"}]
     rows, time = line() | {"day": np.arange(400)}, {"day": {"role": "time"}}
     report = from_rows(
         project, rows, time, {"horizon": 1}, candidates=candidates, test={"baseline": "naive"}
     ).ok("run")
 
-    assert "better than the rule lag(y, 1)." in report["verdict"]
+    assert "better than repeating the value of 1 step earlier." in report["verdict"]
     assert report["declared"]["candidates"]["naive"]["formula"] == "lag(y, 1)"

@@ -82,7 +82,8 @@ def test_two_rows_support_no_precise_claim(project):
 
 def test_the_claim_keeps_a_failed_stress_result(project):
     claim = claim_after(project.example("delivery"), "stress")
-    assert "MAE 9.322 min, so the test result does not carry over; all 80 predictions are too low" in claim
+    assert "MAE 9.322 min; all 80 predictions are too low" in claim
+    assert "The result does not carry over to rows like these." in claim
 
 
 def test_the_claim_says_when_the_baseline_wins(project):
@@ -155,7 +156,7 @@ def test_the_claim_names_what_should_temper_it(project):
     assert "strong_feature" not in claim
     assert "80 of 80 test rows share their shop with an earlier row." in claim
     assert "The commonest reason is that x " in claim
-    assert "The 90% prediction intervals covered only" in claim
+    assert "Its 90% ranges held only" in claim
 
 
 def test_a_reason_that_holds_for_one_column_names_it(project):
@@ -186,7 +187,7 @@ def test_the_page_counts_all_the_candidates_that_the_ledger_knows_of(project):
     receipt = report.test.ledger.model_copy(update={"candidates_compared": 7, "models_frozen": 6})
     report = report.model_copy(update={"test": report.test.model_copy(update={"ledger": receipt})})
 
-    selection = to_markdown(build_page(report, None, study.protocol.columns, "verify")).partition(
+    selection = to_markdown(build_page(report, None, study.protocol.columns, "s.yaml")).partition(
         "## Selection"
     )[2]
 

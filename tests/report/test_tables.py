@@ -28,7 +28,7 @@ def test_numbers_come_back_exactly():
     assert [float(cell) for (cell,) in cells(csv_bytes({"x": values}, header=False))] == values.tolist()
 
 
-def test_gaps_are_empty_cells():
+def test_missing_values_are_empty_cells():
     assert csv_bytes({"low": np.array([np.nan]), "why": np.array([""], object)}, header=False) == b",\n"
 
 

@@ -11,6 +11,7 @@ from deliverycli.steps.verify import Verification, Verified
 from deliverycli.wording import count
 
 _STYLES = {"ok": "green", "note": "dim", "failed": "bold red"}
+_STATE_STYLES = {"done": "green", "missing": "dim", "stale": "yellow", "altered": "bold red"}
 _DIGEST = re.compile("[0-9a-f]{64}")
 
 
@@ -50,9 +51,6 @@ def _account(claim: Listed) -> str:
     return "\n".join(lines + ([f"Disclosed: {claim.disclosure}"] if claim.disclosure else []))
 
 
-_STATE_STYLES = {"done": "green", "missing": "dim", "stale": "yellow", "altered": "bold red"}
-
-
 def status(found: Status) -> Parts:
     rows = [(step.step.value, _state(step), _detail(step, found.steps)) for step in found.steps]
     kept = [paragraph(f"An earlier scored model is kept in {folder}", "dim") for folder in found.kept]
@@ -64,7 +62,7 @@ def _state(step: StepStatus) -> Text:
 
 
 def _detail(step: StepStatus, steps: tuple[StepStatus, ...]) -> Text:
-    """A reason that an earlier step has given is not spelled out again."""
+    """A step's standing, failure and reasons, or else its digest. No reason is spelled out twice."""
     first = {reason: one.step for one in reversed(steps) for reason in one.reasons}
     reasons = (reason if first[reason] == step.step else f"as for {first[reason]}" for reason in step.reasons)
     said = "\n".join(filter(None, [step.standing, step.failure, *dict.fromkeys(reasons)]))

@@ -30,10 +30,7 @@ def onnx(done: OnnxExport) -> Parts:
         else "which are NaN, as there were too few rows for an interval"
     )
     return [
-        heading(
-            "Export",
-            f"{model}, {math.ceil(done.bytes / 1000):,} kB",
-        ),
+        heading("Export", f"{model}, {math.ceil(done.bytes / 1000):,} kB"),
         table(["input", "type", "left to the caller"][:width], [row[:width] for row in duties]),
         paragraph(" ".join(["Each input holds one value for each row.", *(_FORMS[type] for type in types)])),
         paragraph(f"The outputs are prediction, and low and high, {ends}. There is no out-of-range flag."),

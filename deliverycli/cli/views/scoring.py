@@ -7,24 +7,24 @@ from deliverycli.cli.views.development import target_unit
 from deliverycli.evaluation.records import Evaluation, Stress
 from deliverycli.models.records import Freezing
 from deliverycli.report import tables
+from deliverycli.report.observations import observe
 from deliverycli.report.page import FIRST_WORRIES, TableCell
-from deliverycli.report.phrases import amount, interval, met_share, percent, sentence
+from deliverycli.report.phrases import gain_with_interval, met_share, percent, sentence
 from deliverycli.report.records import Report
-from deliverycli.report.rivals import rival_tables
 from deliverycli.report.scope import where_it_holds
-from deliverycli.report.summary import scored_before, weaknesses
-from deliverycli.report.verdict import verdict
+from deliverycli.report.verdict import scored_before, verdict, weaknesses
 from deliverycli.seal.records import TestResult
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 from deliverycli.wording import count
 
-STANDING_STYLES = {"confirmatory": "bold green", "qualified": "bold yellow", "exploratory": "bold red"}
+_STANDING_STYLES = {"confirmatory": "bold green", "qualified": "bold yellow", "exploratory": "bold red"}
 
 
 def opening(report: Report) -> Parts:
-    """What the page opens with."""
-    found, worries = verdict(report), [*scored_before(report), *weaknesses(report)]
+    """The verdict, where it holds and the gravest worries, as the page opens with them."""
+    observations = observe(report)
+    found, worries = verdict(report, observations), [*scored_before(report), *weaknesses(observations)]
     rows = [
         (toned(worry.label, worry.tone), f"{worry.text} {worry.note}") for worry in worries[:FIRST_WORRIES]
     ]
@@ -41,7 +41,7 @@ def test(study: Study, note: str) -> Parts:
     receipt, scores = result.receipt, result.evaluation
     when = f"a replay of the result of {receipt.date}" if receipt.replay else f"scored {receipt.date}"
     summary = Text.assemble(
-        styled(receipt.standing, STANDING_STYLES[receipt.standing]), f", {count(scores.n, 'row')}, {when}"
+        styled(receipt.standing, _STANDING_STYLES[receipt.standing]), f", {count(scores.n, 'row')}, {when}"
     )
     parts: Parts = [heading("Test", summary, note and "not scored again")]
     if receipt.first:
@@ -54,7 +54,7 @@ def test(study: Study, note: str) -> Parts:
     columns = tables.beside_rivals(scores, frozen.model, frozen.baseline)
     parts += result_table(tables.metric_table(list(names), columns, unit))
     parts += ["", table([], _headlines(scores, unit))]
-    for rivals in rival_tables(frozen, scores, unit):
+    for rivals in tables.rival_tables(frozen, scores, unit):
         parts += ["", *result_table(rivals)]
     if scores.requirements:
         parts += ["", *result_table(tables.requirement_table(scores, is_test=True))]
@@ -65,8 +65,7 @@ def test(study: Study, note: str) -> Parts:
 
 
 def _headlines(scores: Evaluation, unit: str | None) -> list[tuple[Cell, Cell]]:
-    gain = amount(scores.metric, scores.improvement.estimate, unit)
-    rows: list[tuple[Cell, Cell]] = [("Improvement", f"{gain} ({interval(scores, scores.improvement)})")]
+    rows: list[tuple[Cell, Cell]] = [("Improvement", gain_with_interval(scores, scores.improvement, unit))]
     if scores.met:
         rows.append(("Met", met_share(scores)))
     if scores.weight:
