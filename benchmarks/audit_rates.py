@@ -159,7 +159,7 @@ def near_copies(frame: pd.DataFrame, random: Generator) -> pd.DataFrame:
 
 
 def wandering(strength: float) -> Callable[[pd.DataFrame, Generator], pd.DataFrame]:
-    """The target's level wanders over the days, and so do two readings that betray the day."""
+    """The target's level is_autocorrelated over the days, and so do two readings that betray the day."""
 
     def plant(frame: pd.DataFrame, random: Generator) -> pd.DataFrame:
         walks = random.normal(0, 1, (3, 730)).cumsum(axis=1)
@@ -193,9 +193,9 @@ FAULTS = {
     "40 groups, levels of 1 SD": Fault("hidden_groups", groups(1)),
     "40 groups, levels of 0.5 SD": Fault("hidden_groups", groups(0.5)),
     "Each row four times, with 1% noise": Fault("hidden_groups", near_copies),
-    "Level wanders by 2 SD": Fault("hidden_time_order", wandering(2)),
-    "Level wanders by 1 SD": Fault("hidden_time_order", wandering(1)),
-    "Level wanders by 0.5 SD": Fault("hidden_time_order", wandering(0.5)),
+    "Level is_autocorrelated by 2 SD": Fault("hidden_time_order", wandering(2)),
+    "Level is_autocorrelated by 1 SD": Fault("hidden_time_order", wandering(1)),
+    "Level is_autocorrelated by 0.5 SD": Fault("hidden_time_order", wandering(0.5)),
     "-999 for 8% of ages": Fault("sentinel", marked(-999)),
     "-1 for 8% of ages": Fault("sentinel", marked(-1)),
     "A row number as a feature": Fault("id_as_feature", lambda f, r: f.assign(p=np.arange(len(f)))),

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.evaluation.confidence.bootstrap import estimate, spreads, time_blocks
-from deliverycli.evaluation.confidence.widening import latest_score, with_worse_end
+from deliverycli.evaluation.confidence.widening import latest_score, widened
 from deliverycli.evaluation.metrics import PLAIN, gain, score
 from deliverycli.evaluation.range import learn_range, out_of_range
 from deliverycli.evaluation.records import Resampling
@@ -71,7 +71,7 @@ def covers(make, size, by):
         held_out = interval(*make(size))
         latest = latest_score("mae", 0 * errors, errors, units, PLAIN) if by == "time block" else None
         how = Resampling(level=0.95, resamples=0, by=by, units=len(set(units)))
-        found = with_worse_end("mae", found, how, held_out.high - held_out.low, latest)
+        found = widened("mae", found, how, held_out.high - held_out.low, latest)
     return found.low <= np.sqrt(2 / np.pi) <= found.high
 
 

@@ -28,7 +28,7 @@ CALL = re.compile(r'(lag|rolling_mean)\(.*, "(\w+)"\)')
 
 
 def stores(seed: int = 0, count: int = 60, weeks: int = 208) -> pd.DataFrame:
-    """Weekly sales with a level that wanders, a season, promotions and a few closed weeks."""
+    """Weekly sales with a level that is_autocorrelated, a season, promotions and a few closed weeks."""
     random = np.random.default_rng(seed)
     shape, week = (weeks, count), np.arange(weeks)[:, None]
     promoted = random.random(shape) < 0.15

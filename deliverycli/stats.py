@@ -6,6 +6,7 @@ SciPy is imported inside the functions that need it, since loading it would slow
 
 from __future__ import annotations
 
+import math
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
@@ -47,9 +48,10 @@ def f_quantile(probability: float, numerator_freedom: float, denominator_freedom
 
 def bernoulli_divergence(share: float, reference: float) -> float:
     """The Kullback-Leibler divergence of one proportion from another, in nats."""
-    from scipy.special import rel_entr
-
-    return float(rel_entr(share, reference) + rel_entr(1 - share, 1 - reference))
+    pairs = (share, reference), (1 - share, 1 - reference)
+    return sum(
+        seen * (math.log(seen / expected) if expected else math.inf) for seen, expected in pairs if seen
+    )
 
 
 def wilson_interval(share: float, trials: float, level: float) -> tuple[float, float]:

@@ -23,7 +23,6 @@ from deliverycli.profiling.statistics import (
     FEWEST_ROWS,
     can_be_a_label,
     codes_of,
-    combined_codes,
     is_constant_within,
     is_date,
     is_number,
@@ -33,6 +32,7 @@ from deliverycli.profiling.statistics import (
 from deliverycli.profiling.structures import FILE_ORDER, Structure, grid
 from deliverycli.profiling.table import MANY_ROWS, MOST_INPUTS, Table
 from deliverycli.protocol.schema import Protocol, QuestionKind
+from deliverycli.stats import combined_codes
 from deliverycli.wording import listing
 
 _MOST_PROBED = 4  # suspects of each sort, since each costs several forests
@@ -90,8 +90,8 @@ class RelatedRows:
 
     def _order(self, order: SuspectOrder) -> Doubt:
         structure, probe = order.structure, self.probe
-        if order.wanders and (structure.columns[0] in self._sample.inputs or self._near):
-            # Where inputs tell the moment, a larger model follows the wandering as closely as a category.
+        if order.is_autocorrelated and (structure.columns[0] in self._sample.inputs or self._near):
+            # Where inputs tell the moment, a larger model follows the moving level as closely as a category.
             probe = Probe(
                 self._sample, (rank_shares(order.moments) * len(self._sample) // _FEW_ROWS).astype(int)
             )
@@ -102,7 +102,12 @@ class RelatedRows:
         text = self._errors(measured, "on rows drawn at random", f"on rows {later} than it has seen")
         text += f" {ask}, and will you predict later rows?"
         return self._doubt(
-            ("hidden_time_order",), "time", structure, measured, text, order.is_dated or order.wanders
+            ("hidden_time_order",),
+            "time",
+            structure,
+            measured,
+            text,
+            order.is_dated or order.is_autocorrelated,
         )
 
     def _group(self, group: Suspect, is_betrayed: bool) -> Doubt:

@@ -3,10 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from deliverycli.arrays import Floats
 from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge, finding
 from deliverycli.data.records import SplitName
-from deliverycli.data.rows import numbers_of
+from deliverycli.evaluation.monitor.shifts import shifts
 from deliverycli.profiling.statistics import is_text, sample_of
 from deliverycli.wording import count, listing
 
@@ -16,7 +15,6 @@ FEWEST_UNITS = 30  # the usual least for a mean's interval
 _FEWEST_COMPARED = 20  # units; with fewer, only a complete shift is beyond chance
 _ROWS_COMPARED = 4_000  # enough to see a third of the least shift
 _LEAST_SHIFT = 0.15  # in a large file, shifts that harm nothing are beyond chance too
-_CHANCE = 0.001  # of a false alarm, over all columns
 _UNSEEN_SHARE = 0.05  # a long tail of rare levels always leaves a few unseen
 _RESPELLED = 0.1  # of the validation rows; fewer hardly move the score
 _UNGROUPED_SHARES = (0.05, 0.5)  # of the rows: a few guests are usual, and half is a label written only once
@@ -176,14 +174,10 @@ def drift(evidence: Evidence) -> Findings:
     units = [len(np.unique(rows.units)) for rows in (train, validation)]
     if min(units) < _FEWEST_COMPARED:
         raise NothingToJudge(f"a split has fewer than {_FEWEST_COMPARED} units")
-    names = [protocol.target, *protocol.features]
-    by_chance = np.sqrt(np.log(2 * len(names) / _CHANCE) / 2 * (1 / units[0] + 1 / units[1]))
-    shifts = {name: _shift(train.frame[name], validation.frame[name]) for name in names}
-    moved = [name for name in names if shifts[name] > max(_LEAST_SHIFT, by_chance)]
-    if not moved:
+    found = shifts(train.frame, validation.frame, [protocol.target, *protocol.features], units)
+    if not (shares := {shift.column: shift.moved for shift in found if shift.moved > _LEAST_SHIFT}):
         return
-    moved.sort(key=lambda name: -shifts[name])
-    shown = listing(f"{name} ({shifts[name]:.0%})" for name in moved)
+    moved, shown = list(shares), listing(f"{name} ({share:.0%})" for name, share in shares.items())
     message = f"Validation rows differ from training rows in {shown}, by the share of rows that moved."
     if protocol.time:
         remedy = "That is usual over time, and the score on later rows includes what it costs."
@@ -192,25 +186,6 @@ def drift(evidence: Evidence) -> Findings:
         yield finding(
             "warning", moved, message, "Check that both were gathered and recorded in the same way."
         )
-
-
-def _shift(earlier: pd.Series, later: pd.Series) -> float:
-    """The Kolmogorov-Smirnov distance or, for text, the largest change in a level's share."""
-    if not is_text(earlier):
-        return _largest_gap(numbers_of(earlier), numbers_of(later))
-    codes, _ = pd.factorize(pd.concat([earlier, later]), use_na_sentinel=False)
-    shares = [
-        np.bincount(part, minlength=codes.max() + 1) / len(part) for part in np.split(codes, [len(earlier)])
-    ]
-    return float(np.abs(shares[0] - shares[1]).max())
-
-
-def _largest_gap(first: Floats, second: Floats) -> float:
-    """Between two distribution functions. Gaps sort last, so more or fewer of them count too."""
-    first, second = np.sort(first), np.sort(second)
-    points = np.concatenate([first, second])
-    below = [np.searchsorted(values, points, side="right") / len(values) for values in (first, second)]
-    return float(np.abs(below[0] - below[1]).max())
 
 
 def unseen_levels(evidence: Evidence) -> Findings:

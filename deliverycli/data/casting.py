@@ -26,7 +26,7 @@ from deliverycli.files.numbers import (
     as_mask,
     count_units,
     having,
-    is_gap_word,
+    is_missing_word,
     parse_numbers,
     units_of,
     without_unit,
@@ -129,13 +129,13 @@ def _is_missing(
 
     With a `unit`, so is that unit without a number, and a number whose own unit is a missing code.
     """
-    missing = is_gap_word(raw.words)
+    missing = is_missing_word(raw.words)
     if missing_codes:
         listed = pa.array([code.strip().lower() for code in missing_codes], pa.string())
         missing |= as_mask(pc.is_in(pc.utf8_lower(raw.words), listed))
     if unit and len(raw.words) and (unread := np.isnan(raw.measures(unit)) & ~missing).any():
         words = raw.words.filter(unread)
-        missing[unread] = is_gap_word(without_unit(words, unit)) | units_of(words).isin(
+        missing[unread] = is_missing_word(without_unit(words, unit)) | units_of(words).isin(
             set(missing_codes) - {""}
         )
     return raw.is_empty() | raw.per_cell(missing, False) | np.isin(numbers, _numeric_codes(missing_codes))
@@ -299,7 +299,7 @@ def inferred(raw: RawColumn, missing_codes: tuple[str, ...] = ()) -> Values:
     """The values of a column that nobody declared. What does not fit its inferred type is missing."""
     column = infer(raw)
     if column.type == "category":
-        missing_codes = (*missing_codes, *pc.unique(raw.words.filter(is_gap_word(raw.words))).to_pylist())
+        missing_codes = (*missing_codes, *pc.unique(raw.words.filter(is_missing_word(raw.words))).to_pylist())
     return cast(raw, column, missing_codes).values
 
 

@@ -14,7 +14,7 @@ from deliverycli.arrays import Floats, Ints
 from deliverycli.data.casting import canonical_text, truths_of
 from deliverycli.data.hashing import Hashes, hash_rows, hash_texts, mix, one_spelling
 from deliverycli.files.dates import share_like_dates
-from deliverycli.files.numbers import has_unit, having, is_gap_word, units_of
+from deliverycli.files.numbers import has_unit, having, is_missing_word, units_of
 from deliverycli.files.raw import RawColumn, Source
 from deliverycli.files.table import name_key
 from deliverycli.threads import in_threads
@@ -70,7 +70,7 @@ def _cells(raw: RawColumn) -> Cells:
     others, _ = raw.other_words()
     if raw.moments is None and not len(others):
         return Cells(raw.numbers, np.broadcast_to(np.uint32(0), len(raw)))
-    texts = np.where(is_gap_word(raw.words), 0, hash_texts(pc.utf8_lower(canonical_text(raw.words))))
+    texts = np.where(is_missing_word(raw.words), 0, hash_texts(pc.utf8_lower(canonical_text(raw.words))))
     words = np.where(np.isnan(raw.numbers), raw.per_cell(texts.astype(np.uint32), 0), np.uint32(0))
     if raw.moments is not None or share_like_dates(others) > 1 / 2:
         moments = raw.dates().moments

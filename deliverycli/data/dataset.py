@@ -63,7 +63,7 @@ class Dataset:
     def unlisted(self, name: SplitName = "train") -> pd.DataFrame:
         """A split's columns that the protocol does not name, typed by inference."""
         source, positions = self.selections[name].part.typed.source, self.positions(name)
-        missing_codes = gap_marks(self.protocol)
+        missing_codes = missing_codes_of(self.protocol)
         values = {
             name: taken(inferred(raw, missing_codes), positions) for name, raw in source.columns.items()
         }
@@ -109,7 +109,7 @@ def _parts(selections: dict[SplitName, SplitRows]) -> list[SourceRows]:
     return list({id(selection.part): selection.part for selection in selections.values()}.values())
 
 
-def gap_marks(protocol: Protocol) -> tuple[str, ...]:
+def missing_codes_of(protocol: Protocol) -> tuple[str, ...]:
     """The missing codes that apply to every column."""
     return protocol.data.missing if isinstance(protocol.data, Files) else ()
 
@@ -221,7 +221,7 @@ def _part(
     typed = apply_columns(
         source,
         columns,
-        gap_marks(protocol),
+        missing_codes_of(protocol),
         idle=idle_columns(protocol),
         where=where_of(protocol),
         before=before,

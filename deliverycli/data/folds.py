@@ -82,7 +82,7 @@ def hold_out(rows: Rows, time: str | None, one_in: int) -> Bools:
     return parts == max(parts.max(), 1)
 
 
-def stretches_of(rows: Rows, time: str | None) -> Ints:
+def equal_periods(rows: Rows, time: str | None) -> Ints:
     """Each row's period among a few of equal size, to score apart: by time, or else by the rows' order."""
     wanted = min(_MOST_PERIODS, max(1, len(rows) // FEWEST_SCORED))
     return parts_of(rows, time, wanted) if time else np.arange(len(rows)) * wanted // len(rows)

@@ -17,7 +17,7 @@ from deliverycli.data.hashing import hash_columns
 from deliverycli.data.rows import AnyFrame, Values, as_frame, stacked
 from deliverycli.errors import DataError
 from deliverycli.expressions.evaluate import evaluate
-from deliverycli.expressions.functions import gaps
+from deliverycli.expressions.functions import is_missing
 from deliverycli.expressions.spans import span_of
 from deliverycli.protocol.columns import Column, Timeline, ancestry_in
 from deliverycli.wording import count, listing
@@ -193,7 +193,7 @@ class History:
 
     def _known(self, values: Values) -> tuple[Ints, Ints]:
         """The positions and spots of the rows that have a value, in order of series and time."""
-        kept = ~gaps(values)[self._rows]
+        kept = ~is_missing(values)[self._rows]
         return self._rows[kept], self._spots[kept]
 
     def _reach(self, function: str, span: str) -> tuple[Times, Times]:

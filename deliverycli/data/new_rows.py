@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.data.columns import Typed, apply_columns, read_columns
-from deliverycli.data.dataset import gap_marks
+from deliverycli.data.dataset import missing_codes_of
 from deliverycli.data.history import looked_back_on
 from deliverycli.data.records import DataSummary
 from deliverycli.data.rows import BareFrame
@@ -113,7 +113,7 @@ def read_labelled(
     request = Request(path, str(path), reading, read_columns(protocol.columns), optional, is_foreign=True)
     source = read_file(request, jobs)
     typed = apply_columns(
-        source, columns, gap_marks(protocol), optional, idle_columns(protocol), where, before
+        source, columns, missing_codes_of(protocol), optional, idle_columns(protocol), where, before
     )
     # No value is quoted, since the rows may be those of a test to come.
     refuse_wrong_types(typed, partial(binding_rows, protocol, typed), may_show=lambda _: False)
@@ -147,7 +147,7 @@ def read_population(
         source = read_file(request, jobs)
     columns = _without_ranges(protocol, summary.resolved(protocol.columns) | (frozen or {}))
     typed = apply_columns(
-        source, columns, gap_marks(protocol), optional, idle_columns(protocol), before=before
+        source, columns, missing_codes_of(protocol), optional, idle_columns(protocol), before=before
     )
     refuse_wrong_types(typed)
     rows = _usable(protocol, typed, jobs, only_needs_target=True)

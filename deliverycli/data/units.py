@@ -18,8 +18,6 @@ from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Files
 from deliverycli.stats import collision_probability
 
-chance_of_agreeing = collision_probability
-
 _SAMPLE = 20_000  # rows, which are enough to tell how coarse the columns are
 _MOST_COPIES = 10  # a row that is more common, and over 1% of the file, is a kind of case and no mistake
 CHANCE_REPEATS = 0.01  # where more of the rows would meet their like by chance, equal rows are no copies

@@ -14,7 +14,9 @@ from deliverycli.drafting.draft import Draft, Line
 from deliverycli.drafting.series import NaiveRule
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.expressions.syntax import in_formula
-from deliverycli.profiling.statistics import codes_of, is_date, standardised
+from deliverycli.models.target import suits_log
+from deliverycli.profiling.statistics import codes_of, is_date
+from deliverycli.stats import standardised
 from deliverycli.wording import figure, listing
 
 _MANY_ROWS = 100_000  # from here a full forest takes minutes
@@ -24,7 +26,6 @@ _NOISY_ROWS = 10_000  # with fewer training rows, chance often puts a simple mod
 _FEW_UNITS = 300  # fewer training units leave under 100 to validate on
 _FOLDS = 5  # which such a file gets
 _WINDOWS = 3  # one period may be a freak, and each further one costs a fit of every candidate
-_SKEWED = 1.0  # the usual bound for a marked skewness
 _MOST_LEVELS = 300  # of a column in a rule that someone could keep in a spreadsheet
 _MOST_BY = 3  # columns in such a rule
 _MOST_COMPARED = 20  # columns that are tried beside the first; bounds the time on wide files
@@ -119,7 +120,7 @@ def _models(target: Floats, features: int) -> list[Line]:
         Line({"name": "boosting", "model": "boosting", **bins}),
         Line(absolute, "fitted for the MAE, so that a few wild rows cannot sway it"),
     ]
-    if target.min() > 0 and np.mean(standardised(target) ** 3) > _SKEWED:
+    if suits_log(target):
         settings = {"name": "boosting-log", "model": "boosting", "transform": "log", **bins}
         models.append(Line(settings, "the target is positive, with a long tail"))
     return models

@@ -9,9 +9,10 @@ import pandas as pd
 from deliverycli.arrays import Ints
 from deliverycli.data.dataset import Dataset
 from deliverycli.data.records import SPLITS
-from deliverycli.data.units import CHANCE_REPEATS, chance_of_agreeing
+from deliverycli.data.units import CHANCE_REPEATS
 from deliverycli.drafting.draft import Draft, Line
 from deliverycli.profiling.statistics import codes_of, is_row_number, sample_of
+from deliverycli.stats import collision_probability
 
 TRAIN_PERCENT = 60
 _MOST_TRAIN_PERCENT = 90  # beyond it, too few rows are left to choose and test by
@@ -46,7 +47,7 @@ def _telling_apart(frame: pd.DataFrame, names: list[str]) -> list[str]:
         finer, distinct = pd.factorize(ties * (len(frame) + 1) + codes_of(frame[name].iloc[tied]))
         if len(needed) < _KEY_COLUMNS or by_chance > _KEY_CHANCE or len(distinct) > len(pd.unique(ties)):
             needed.append(name)
-            by_chance *= chance_of_agreeing(codes_of(frame[name].iloc[sample_of(len(frame))]))
+            by_chance *= collision_probability(codes_of(frame[name].iloc[sample_of(len(frame))]))
         still = np.bincount(finer)[finer] > 1
         tied, ties = tied[still], finer[still]
     return needed

@@ -24,15 +24,14 @@ from deliverycli.profiling.statistics import (
     is_number,
     is_text,
     is_time_of_day,
-    least_squares_residuals,
     rank_correlation,
     rank_scores,
     sample_of,
-    standardised,
 )
 from deliverycli.profiling.structures import order_of_labels
 from deliverycli.profiling.table import MOST_INPUTS
 from deliverycli.protocol.schema import Answers
+from deliverycli.stats import least_squares_residuals, standardised
 from deliverycli.wording import listing
 
 _MOST_UNDATED = 0.1  # of the rows, since they are left out

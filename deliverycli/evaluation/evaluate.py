@@ -19,7 +19,7 @@ from deliverycli.evaluation.confidence.bootstrap import (
     tied_share,
     time_blocks,
 )
-from deliverycli.evaluation.confidence.widening import latest_score, with_worse_end
+from deliverycli.evaluation.confidence.widening import latest_score, widened
 from deliverycli.evaluation.intervals.conformal import bounds, measure
 from deliverycli.evaluation.metrics import Loss, gain, score_all
 from deliverycli.evaluation.range import count_out_of_range
@@ -113,7 +113,7 @@ def evaluate(
 
     own = estimate(whole[metric], whole.undefined.get(metric), scores, resampling)
     latest = latest_score(metric, observed, predicted, units, loss) if by == "time block" else None
-    own = with_worse_end(metric, own, resampling, foreseen_width, latest)
+    own = widened(metric, own, resampling, foreseen_width, latest)
 
     evaluation = Evaluation(
         n=len(rows),

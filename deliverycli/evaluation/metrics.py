@@ -16,8 +16,7 @@ from deliverycli.arrays import Bools, Floats, Ints
 from deliverycli.evaluation.records import Metrics
 from deliverycli.protocol.metrics import METRICS, metric_names
 from deliverycli.protocol.schema import Protocol
-from deliverycli.stats import centred_ranks as centred_ranks
-from deliverycli.stats import effective_sample_size
+from deliverycli.stats import centred_ranks, effective_sample_size
 from deliverycli.wording import count
 
 _ROUNDING = 1e-12  # of the total weight; a running weight so near to a quantile's own is level with it

@@ -11,15 +11,15 @@ from deliverycli.errors import CandidateError
 from deliverycli.exporting.formulas import formula
 from deliverycli.exporting.graph import ML, SINGLE, Tensor
 from deliverycli.exporting.inputs import Inputs, Value
-from deliverycli.models.trees.coding import Coding
-from deliverycli.models.trees.ensemble import Trees
-from deliverycli.models.trees.nodes import BY_CUT, BY_SUBSET, LEAF, NodeTable
 from deliverycli.models.blend.predictor import limits_for
 from deliverycli.models.dense.kernel import exp_minus
 from deliverycli.models.dense.network import LAYERS
 from deliverycli.models.dense.scaling import BOUND, Scaling
 from deliverycli.models.encoding import Numeric
 from deliverycli.models.kinds import LARGEST, Description, Predictor
+from deliverycli.models.trees.coding import Coding
+from deliverycli.models.trees.ensemble import Trees
+from deliverycli.models.trees.nodes import BY_CUT, BY_SUBSET, LEAF, NodeTable
 from deliverycli.wording import listing
 
 _POINTS_AT_ONCE = 128  # fitted rows, which bounds a large batch's memory

@@ -23,7 +23,7 @@ from deliverycli.expressions.functions import (
     Operand,
     as_text,
     combine,
-    gaps,
+    is_missing,
     is_moment,
     truth,
 )
@@ -91,7 +91,7 @@ def check_truths(text: str, frame: pd.DataFrame, accepted: Accepted = (*STORABLE
     types: dict[str, ValueType] = {}
     for name in frame.columns.intersection(names_in(text)):
         values = _values(frame[name])
-        is_number = _type(values) == "boolean" and ((values != 0) & (values != 1) & ~gaps(values)).any()
+        is_number = _type(values) == "boolean" and ((values != 0) & (values != 1) & ~is_missing(values)).any()
         types[name] = "number" if is_number else _type(values)
     with as_data_error(text):
         type_of(text, types, accepted)
@@ -180,7 +180,11 @@ class _Evaluator:
             return combine(left, right)
         result = _finite(_OPERATORS[type(sign)](left, right))
         # IEEE arithmetic lets NaN vanish from NaN ** 0 and 1 ** NaN.
-        return np.where(gaps(left) | gaps(right), np.nan, result) if isinstance(sign, ast.Pow) else result
+        return (
+            np.where(is_missing(left) | is_missing(right), np.nan, result)
+            if isinstance(sign, ast.Pow)
+            else result
+        )
 
     def _compare(self, left: ast.expr, sign: ast.cmpop, right: ast.expr) -> Floats:
         subject = self.value(left)
@@ -193,7 +197,7 @@ class _Evaluator:
         """One comparison of `left`, whose value is `subject`, with `right`."""
         other = self.value(right)
         subject, other = self._coerced(left, subject, other), self._coerced(right, other, subject)
-        unknown = gaps(subject) | gaps(other)
+        unknown = is_missing(subject) | is_missing(other)
         if isinstance(subject, pd.Categorical):
             subject, other = (text.codes for text in _on_common_levels(subject, other))
         return truth(_OPERATORS[type(sign)](subject, other), unknown)

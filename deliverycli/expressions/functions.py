@@ -22,7 +22,7 @@ _MICROSECONDS_IN_HOUR = 3.6e9
 _ARROW_NAMES = {"week": "iso_week", "weekday": "day_of_week", "dayofyear": "day_of_year"}
 
 
-def gaps(values: Operand) -> Bools:
+def is_missing(values: Operand) -> Bools:
     return np.asarray(pd.isna(values))
 
 
@@ -95,7 +95,7 @@ def _map_levels(text: pd.Categorical, change: Callable[[Any], str]) -> pd.Catego
 def _map_pairs(left: pd.Categorical, right: pd.Categorical, join: Callable[[str, str], Any]) -> Any:
     """`join` of each row's two texts, or None if either is missing. It is called once for each pair."""
     width = len(right.categories)
-    unknown = gaps(left) | gaps(right)
+    unknown = is_missing(left) | is_missing(right)
     which, pairs = pd.factorize(np.where(unknown, -1, left.codes.astype(np.int64) * width + right.codes))
     firsts, seconds = left.categories.tolist(), right.categories.tolist()
     joined = [None if pair < 0 else join(firsts[pair // width], seconds[pair % width]) for pair in pairs]
@@ -130,8 +130,8 @@ IMPLEMENTATIONS: dict[str, Callable[..., Operand]] = {
     "min": lambda *values: reduce(np.minimum, values),
     "max": lambda *values: reduce(np.maximum, values),
     "clip": np.clip,
-    "missing": lambda values: gaps(values).astype(np.float64),
-    "fill": lambda values, filling: np.where(gaps(values), filling, values),
+    "missing": lambda values: is_missing(values).astype(np.float64),
+    "fill": lambda values, filling: np.where(is_missing(values), filling, values),
     "haversine": _haversine,
     "date": _date,
     "make_date": _make_date,

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from deliverycli.arrays import Bools, Ints
-from deliverycli.files.numbers import having, is_gap_word
+from deliverycli.files.numbers import having, is_missing_word
 
 Moments = NDArray[np.datetime64]
 
@@ -127,7 +127,7 @@ def _admits_iso(format: str | None) -> bool:
 
 def _plain_iso(words: pa.Array) -> Dates | None:
     """The dates by one quick cast, or None unless all are ISO 8601 or missing."""
-    words = pc.if_else(is_gap_word(words), None, words)
+    words = pc.if_else(is_missing_word(words), None, words)
     for zone in (None, "UTC"):
         try:
             words.slice(0, 32).cast(pa.timestamp("us", zone))  # a cast is slow to fail

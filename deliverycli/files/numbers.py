@@ -84,7 +84,7 @@ def as_mask(truths: pa.Array) -> Bools:
     return np.asarray(known.to_numpy(zero_copy_only=False))
 
 
-def is_gap_word(words: pa.Array) -> Bools:
+def is_missing_word(words: pa.Array) -> Bools:
     """Which words are a program's spelling of a missing value, such as NA or null, in any case."""
     found: Bools = pc.binary_length(words).fill_null(0).to_numpy() <= _LONGEST_MISSING_WORD
     found[found] = as_mask(pc.is_in(pc.ascii_lower(words.filter(found)), _MISSING_WORDS))

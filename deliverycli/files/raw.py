@@ -14,7 +14,7 @@ from deliverycli.arrays import Bools, Floats, Ints
 from deliverycli.files.dates import NO_MOMENT, Dates, Moments, read_dates
 from deliverycli.files.numbers import (
     Decimal,
-    is_gap_word,
+    is_missing_word,
     parse_measures,
     parse_numbers,
     plain_numbers,
@@ -63,7 +63,7 @@ class RawColumn:
         if not len(self.words):
             return self.words, np.zeros(0, np.int64)
         words, counts = self.words_in(np.isnan(self.numbers))
-        kept = ~is_gap_word(words)
+        kept = ~is_missing_word(words)
         return (words, counts) if kept.all() else (words.filter(kept), counts[kept])
 
     def spelled(self) -> "RawColumn":

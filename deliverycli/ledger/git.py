@@ -117,7 +117,7 @@ class GitBranch:
 
     @cached_property
     def _identity(self) -> list[str]:
-        """The author and committer lines of whoever would commit in the checkout. A CI job may have nobody."""
+        """The author and committer lines of whoever would commit in the checkout. CI may have nobody."""
         author, committer = (
             _output("-C", str(self._base), "var", f"GIT_{role}_IDENT").rpartition(">")[0]
             for role in ("AUTHOR", "COMMITTER")

@@ -75,7 +75,7 @@ class LocalState:
         return Log(storage, Folder(self._folder_for("copies", storage)), study.command("ledger create"))
 
     def read(self, study: Study, log: Log) -> list[Entry]:
-        """A ledger's entries. Only a shared one takes the lock, since reading it updates this machine's copy."""
+        """A ledger's entries. Only a shared one takes the lock, since reading updates its copy here."""
         with self.locked() if is_shared(study) else nullcontext():
             return log.read()
 

@@ -8,9 +8,7 @@ from typing import NamedTuple
 from deliverycli.data.rows import Rows
 from deliverycli.models.kinds import Predictor, StartedFit, finish_fit, kind_of
 from deliverycli.models.runtime.workers import local_workers
-from deliverycli.models.training import FAMILY_WORK as FAMILY_WORK
 from deliverycli.models.training import TrainingSet
-from deliverycli.models.training import require_positive as require_positive
 from deliverycli.progress import Advance
 from deliverycli.protocol.candidates import Candidate, Median
 from deliverycli.protocol.schema import Protocol

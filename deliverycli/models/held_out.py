@@ -75,7 +75,7 @@ def learn_intervals(
 def _remove_growth(
     held: HeldOut, rows: Rows, windows: Ints, fitted: Rows, time: str
 ) -> tuple[HeldOut, Growth]:
-    """The errors scaled to what they would be just after a fit, and the rate at which they grow from there."""
+    """The errors scaled to what they would be just after a fit, and the rate at which they then grow."""
     times, origin = numbers_of(rows.frame[time]), np.nanmax(numbers_of(fitted.frame[time]))
     lead = leads(times, windows)
     rate = learn_rate(np.abs(held.residuals), lead, windows)

@@ -9,17 +9,18 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
-from deliverycli.data.folds import NO_PURGING, Purging, make_folds, stretches_of
+from deliverycli.data.folds import NO_PURGING, Purging, equal_periods, make_folds
 from deliverycli.data.rows import Rows
 from deliverycli.errors import ProtocolError
 from deliverycli.evaluation.confidence.bootstrap import standard_error
 from deliverycli.evaluation.evaluate import resampling_units
 from deliverycli.evaluation.metrics import Loss, gain, score, why_undefined
 from deliverycli.models.encoding import EncodedFrame
-from deliverycli.models.fit import TrainingSet, fit_all
+from deliverycli.models.fit import fit_all
 from deliverycli.models.kinds import Predictor, kind_of
 from deliverycli.models.records import Part, Ranked, Window
 from deliverycli.models.runtime.workers import Workers
+from deliverycli.models.training import TrainingSet
 from deliverycli.progress import Advance
 from deliverycli.protocol.candidates import Auto, Blend, Formula, Median
 from deliverycli.protocol.schema import Protocol
@@ -248,7 +249,7 @@ def _window_rows(folds: Folds, time: str) -> list[Ints]:
     if len(folds.ends) > 1:
         parts = np.searchsorted(folds.ends, np.arange(len(rows)), side="right")
     else:
-        parts = stretches_of(rows, time)
+        parts = equal_periods(rows, time)
     return [np.flatnonzero(parts == part) for part in np.unique(parts)]
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from deliverycli.arrays import Floats
 from deliverycli.expressions.syntax import in_formula
+from deliverycli.files.dates import infer_first_year
 from deliverycli.profiling.names import names_a_time, names_a_trait, part_of_a_date, words_of
 from deliverycli.profiling.statistics import (
     NEARLY_ALL,
@@ -24,7 +25,6 @@ _SERIALS = (29_221, 51_136)  # a spreadsheet's days from 1980 to 2039
 _UNIX_SECONDS = (5e8, 2.2e9)  # from 1985 to 2039
 _PER_HOUR = {3600: "seconds", 3_600_000: "milliseconds", 3.6e9: "microseconds", 3.6e12: "nanoseconds"}
 _CYCLES = {"month": 12, "week": 53, "quarter": 4}
-_CENTURY = 1950  # the first year that two digits can stand for
 # The digits of year, month, week, quarter and day; the dots are a time of day.
 _FULL_YEARS = ("yyyymm", "yyyyww", "yyyyq", *("yyyymmdd" + ".." * pairs for pairs in range(4)))
 _LAYOUTS = (*_FULL_YEARS, "mmyyyy", "ddmmyyyy", "mmddyyyy", "yymm", "mmyy", "yymmdd", "ddmmyy", "mmddyy")
@@ -108,7 +108,7 @@ def _in_layout(name: str, ticks: Floats, layout: str) -> Date | None:
     if not _counts_to(numbers, _CYCLES[part]) or ("d" in values and not _counts_to(values["d"], 31)):
         return None
     if "yyyy" not in layout:
-        years, spelled["y"] = _CENTURY + (years - _CENTURY) % 100, _in_full(spelled["y"])
+        years, spelled["y"] = _in_full(years, spelled["y"])
     # Codes and prices can fit a layout too, but leave most of the periods between them empty.
     periods = np.unique(years * _CYCLES[part] + numbers)
     is_unbroken = len(periods) > max(2, (NEARLY_ALL if "yyyy" not in layout else 0.25) * np.ptp(periods))
@@ -125,7 +125,7 @@ def _in_parts(name: str, numbers: dict[str, Floats]) -> Date | None:
     if not holds_years(numbers[name]):
         if not is_named or not _counts_to(present(numbers[name]) + 1, 100):
             return None
-        year = _in_full(year)
+        _, year = _in_full(present(numbers[name]), year)
     if names_a_trait(name):
         return None
     places = {other: place for place, other in enumerate(numbers)}
@@ -152,8 +152,10 @@ def _in_parts(name: str, numbers: dict[str, Floats]) -> Date | None:
     return None
 
 
-def _in_full(year: str) -> str:
-    return f"{_CENTURY} + ({year} + {-_CENTURY % 100}) % 100"
+def _in_full(years: Floats, formula: str) -> tuple[Floats, str]:
+    """Two-digit years in the century that a file's dates would get, and the formula that puts them there."""
+    first = infer_first_year(np.unique(years).astype(np.int64))
+    return first + (years - first) % 100, f"{first} + ({formula} + {-first % 100}) % 100"
 
 
 def _start_of(part: str, year: str, number: str) -> str:

@@ -19,19 +19,16 @@ from deliverycli.profiling.names import names_a_time, names_a_trait, names_an_id
 from deliverycli.profiling.statistics import (
     STANDARD_ERRORS,
     codes_of,
-    combined_codes,
     is_evenly_spread,
     is_number,
     is_sorted,
     is_text,
     is_whole,
-    least_squares_residuals,
     level_means,
     linear_spline,
     present,
     rank_scores,
     rank_shares,
-    standardised,
 )
 from deliverycli.profiling.structures import (
     BLOCKS,
@@ -44,6 +41,7 @@ from deliverycli.profiling.structures import (
     pieces,
 )
 from deliverycli.profiling.table import MANY_ROWS, Table
+from deliverycli.stats import combined_codes, least_squares_residuals, standardised
 
 NOTICEABLE = 0.15  # a correlation; a weaker one moves the error by under a tenth
 LONGEST_CYCLE = 31  # hours, weekdays and days of the month come round again
@@ -68,7 +66,7 @@ class SuspectOrder:
     structure: Structure
     moments: Floats
     is_dated: bool  # it is a date, or is named or spelled as one and the file follows it
-    wanders: bool  # neighbours along it share their residuals
+    is_autocorrelated: bool  # neighbours along it share their residuals
 
 
 def neighbour_correlation(residuals: Floats, rows: Ints, neighbours: Ints, pairs: float = np.inf) -> float:
@@ -139,8 +137,8 @@ def suspect_orders(
     for order, is_a_date in orders(table, names):
         name, moments = order.columns[0], order.moments(table)
         if order == FILE_ORDER:
-            wanders = _serial_correlation(table, order, groups, keeps_trend=True) > NOTICEABLE
-            found += [SuspectOrder(order, moments, False, True)] if wanders else []
+            is_autocorrelated = _serial_correlation(table, order, groups, keeps_trend=True) > NOTICEABLE
+            found += [SuspectOrder(order, moments, False, True)] if is_autocorrelated else []
             continue
         ticks, is_an_input = len(np.unique(present(moments))), name in table.inputs
         is_in_order, is_unique = is_sorted(moments), 2 * ticks > len(table)
@@ -159,12 +157,17 @@ def suspect_orders(
         is_steady = is_evenly_spread(moments) and not (is_an_input and has_clumps)
         # Ids are given out in turn, so a trend along one is a drift. Along an amount it is an effect.
         is_an_id = not is_an_input and is_whole(moments) and (is_unique or bool(order.formula))
-        wanders = (is_dated or is_hinted or is_steady) and (
+        is_autocorrelated = (is_dated or is_hinted or is_steady) and (
             _serial_correlation(table, order, groups, keeps_trend=is_dated or is_an_id) > 2 * NOTICEABLE
         )
-        if is_dated or wanders or is_hinted or (is_in_order and ticks > MANY_ROWS and not names_an_id(name)):
-            found.append(SuspectOrder(order, moments, is_dated, wanders))
-    return sorted(found, key=lambda order: (not order.is_dated, not order.wanders))
+        if (
+            is_dated
+            or is_autocorrelated
+            or is_hinted
+            or (is_in_order and ticks > MANY_ROWS and not names_an_id(name))
+        ):
+            found.append(SuspectOrder(order, moments, is_dated, is_autocorrelated))
+    return sorted(found, key=lambda order: (not order.is_dated, not order.is_autocorrelated))
 
 
 def _serial_correlation(table: Table, order: Structure, suspects: list[Suspect], keeps_trend: bool) -> float:

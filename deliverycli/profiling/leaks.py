@@ -24,15 +24,13 @@ from deliverycli.profiling.statistics import (
     can_be_a_label,
     codes_of,
     correlation,
-    gram_matrix,
     is_text,
-    least_squares_residuals,
     normal_scores,
     rank_correlation,
-    standardised,
 )
 from deliverycli.profiling.structures import FEWEST_PARTS
 from deliverycli.profiling.table import MANY_ROWS, Table
+from deliverycli.stats import gram_matrix, least_squares_residuals, standardised
 from deliverycli.wording import listing
 
 _UNEXPLAINED = 0.01  # of a column's variance: what rounding and small unlisted parts leave of an identity
@@ -54,7 +52,7 @@ class Leak:
 def leaks_in(table: Table, names: list[str]) -> list[Leak]:
     """The leaks among the named inputs. Each is set aside as it is found, so that none hides another."""
     found: list[Leak] = []
-    for search in (_functions_of_target, _identities, _other_rows, _echoes):
+    for search in (_functions_of_target, _identities, _other_rows, _noisy_copies):
         while names and (leaks := list(search(table, names))):
             found += leaks
             names = [name for name in names if not any(name in leak.columns for leak in leaks)]
@@ -253,7 +251,7 @@ def _needs_later_targets(values: Floats, windows: Floats) -> bool:
     return bool(with_all < _UNEXPLAINED and min(with_part) > _NEEDED * with_all + _EXACT)
 
 
-def _echoes(table: Table, names: list[str]) -> Iterator[Leak]:
+def _noisy_copies(table: Table, names: list[str]) -> Iterator[Leak]:
     """Inputs that are the target with noise, by partial correlation.
 
     Given the target, a cause or an estimate still goes with the other causes, and an effect does not. Where
@@ -265,7 +263,7 @@ def _echoes(table: Table, names: list[str]) -> Iterator[Leak]:
     for name in (name for name in names if closeness.get(name, 0) > 1 - 1 / _NEEDED):
         if is_text(table.frame[name]) and name not in _categories(table):
             continue  # A label of a few rows tells their target whether or not it is made from it.
-        # Two echoes would vouch for each other, so each is judged without the inputs that are as close.
+        # Two copies would vouch for each other, so each is judged without the inputs that are as close.
         others = [other for other in scores if closeness[other] < NEARLY_ALL * closeness[name]]
         if len(others) < 2:
             continue

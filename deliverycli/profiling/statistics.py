@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from deliverycli.arrays import Floats, Ints
 from deliverycli.data import rows as data_rows
-from deliverycli.evaluation.metrics import centred_ranks
+from deliverycli.stats import centred_ranks, standardised
 
 FEWEST_ROWS = 100  # with fewer, chance alone makes leaks and groups
 SAMPLE_ROWS = 6_000  # enough to give a correlation to 0.015, and few enough for a forest to be quick
@@ -18,7 +18,6 @@ NEARLY_ALL = 0.9  # a share that leaves room for missing values and slips
 
 _EVEN = 0.985  # between the 0.977 of normal values and the 1 of uniform ones
 _TUKEY = 0.135  # the power at which his lambda distribution is nearest to the normal
-_RIDGE = 1e-10  # lets constant and collinear terms through, and moves no other fit
 
 
 def single_threaded() -> AbstractContextManager[object]:
@@ -85,11 +84,6 @@ def codes_of(column: pd.Series) -> Ints:
     return pd.factorize(column)[0].astype(np.int64, copy=False)
 
 
-def combined_codes(first: Ints, second: Ints) -> Ints:
-    """One number from 0 up for each pair of codes that occurs. A missing value counts as a value."""
-    return pd.factorize((first + 1) * (second.max() + 2) + second + 1)[0].astype(np.int64, copy=False)
-
-
 def present(values: Floats) -> Floats:
     return values[~np.isnan(values)]
 
@@ -99,14 +93,6 @@ def is_constant_within(codes: Ints, groups: Ints) -> bool:
     of_group = np.zeros(groups.max() + 2, np.int64)
     of_group[groups] = codes
     return np.array_equal(of_group[groups], codes)
-
-
-def standardised(values: Floats) -> Floats:
-    """Each column with mean 0 and standard deviation 1; a constant one is all 0."""
-    largest = np.abs(values).max(axis=0)
-    scaled = values / np.where(largest > 0, largest, 1)  # so that no square overflows
-    spread = scaled.std(axis=0)
-    return np.asarray((scaled - scaled.mean(axis=0)) / np.where(spread > 1e-13, spread, np.inf))
 
 
 def rank_scores(values: Floats) -> Floats:
@@ -157,17 +143,6 @@ def share_explained(codes: Ints, values: Floats) -> float:
     if freedom < np.sqrt(FEWEST_ROWS) or not (values := standardised(values)).any():
         return 0.0
     return 1 - float(np.sum((values - level_means(codes, values)) ** 2) / freedom / values.var(ddof=1))
-
-
-def gram_matrix(terms: Floats, penalty: float = _RIDGE) -> Floats:
-    """The mean products of the columns, with a ridge penalty on the diagonal."""
-    return np.asarray(terms.T @ terms / len(terms) + penalty * np.eye(terms.shape[1]))
-
-
-def least_squares_residuals(terms: Floats, values: Floats) -> Floats:
-    """What a least-squares fit with an intercept leaves of the values. `terms` is (rows, terms)."""
-    terms, centred = standardised(terms), values - values.mean(axis=0)
-    return np.asarray(centred - terms @ np.linalg.solve(gram_matrix(terms), terms.T @ centred / len(terms)))
 
 
 def linear_spline(shares: Floats, pieces: int) -> Floats:

@@ -16,15 +16,9 @@ from deliverycli.expressions.evaluate import evaluate
 from deliverycli.expressions.syntax import in_formula
 from deliverycli.expressions.types import ROW_NUMBER
 from deliverycli.profiling.dates import as_date, dates_in, holds_years
-from deliverycli.profiling.statistics import (
-    codes_of,
-    combined_codes,
-    is_number,
-    is_text,
-    is_time_of_day,
-    present,
-)
+from deliverycli.profiling.statistics import codes_of, is_number, is_text, is_time_of_day, present
 from deliverycli.profiling.table import MANY_ROWS, Table
+from deliverycli.stats import combined_codes
 
 FEWEST_PARTS = 5  # one for each held-out split, and some to learn from
 BLOCKS = 5  # along each side of an area: a test then has about five, and each is wide enough to be new

@@ -11,7 +11,6 @@ from deliverycli.data.rows import numbers_of
 from deliverycli.profiling.statistics import (
     SAMPLE_ROWS,
     codes_of,
-    gram_matrix,
     is_text,
     level_means,
     linear_spline,
@@ -20,6 +19,7 @@ from deliverycli.profiling.statistics import (
     sample_of,
     share_explained,
 )
+from deliverycli.stats import gram_matrix
 
 MOST_INPUTS = 40  # that a model or a search uses, which keeps wide files quick
 MANY_ROWS = 20  # for each value of a column: enough to learn its level, as of a kind or a series

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
-from deliverycli.profiling.statistics import FEWEST_ROWS, present, sample_of, standardised
+from deliverycli.profiling.statistics import FEWEST_ROWS, present, sample_of
+from deliverycli.stats import standardised
 
 _FEWEST_REPEATS = 5  # a rarer value may be a typing error, but is no convention
 _FEWEST_STEPS = 5  # a scale with fewer has no ordinary step

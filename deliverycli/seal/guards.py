@@ -23,7 +23,7 @@ import pandas as pd
 
 from deliverycli.arrays import Bools, Ints
 from deliverycli.data.columns import apply_columns, with_levels
-from deliverycli.data.dataset import gap_marks
+from deliverycli.data.dataset import missing_codes_of
 from deliverycli.data.hashing import Hashes, hash_columns
 from deliverycli.data.history import Times, earlier, in_last
 from deliverycli.data.new_rows import read_inputs
@@ -373,7 +373,7 @@ def _test_rows(found: Survey, study: Study, inputs: list[str]) -> Bools:
     """Whether each of the file's rows is a test row of the study."""
     protocol, test = study.protocol, sealed_keys(study).rows.test
     columns = load_summary(study).resolved(protocol.columns)
-    typed = apply_columns(found.source, {name: columns[name] for name in inputs}, gap_marks(protocol))
+    typed = apply_columns(found.source, {name: columns[name] for name in inputs}, missing_codes_of(protocol))
     is_test = np.isin(frame_hashes(typed.frame(inputs), inputs) & COVERED, keys_of(test, "inputs") & COVERED)
     # Where other rows have the same inputs, the study's own split tells them apart.
     if np.count_nonzero(is_test) > test.rows and load_summary(study).method != "files":

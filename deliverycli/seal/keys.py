@@ -31,6 +31,7 @@ from deliverycli.data.source import SourceRows, SplitRows
 from deliverycli.data.units import input_columns
 from deliverycli.ledger.records import Fingerprints, KeySample, Sketch
 from deliverycli.protocol.schema import Protocol
+from deliverycli.stats import collision_probability
 
 COVERED = np.uint64(0xFFFF_FFFF_FF00_0000)
 WITH_TARGET = np.uint64(0xFFFF_FFFF_FFFF_FF00)
@@ -122,7 +123,7 @@ def sketch(selections: list[KeyedRows], complete: bool = False) -> Sketch:
     return Sketch(
         rows=total,
         digest=f"{digest:016x}",
-        ties=_tie_rate(_rounded(first.target[first.sample])),
+        ties=collision_probability(_rounded(first.target[first.sample]), replace=False),
         input_ties=first.input_ties(),
         samples={
             kind: KeySample(rows=len(keys), keys=keys[keys != 0].astype("<u8").tobytes())
@@ -175,7 +176,11 @@ class KeyedSource:
 
     def input_ties(self) -> float:
         """How often two rows would have the same inputs, were the columns independent."""
-        return float(np.prod([_tie_rate(_codes(v)) for v in self._inputs(self.sample).values()]))
+        return float(
+            np.prod(
+                [collision_probability(_codes(v), replace=False) for v in self._inputs(self.sample).values()]
+            )
+        )
 
     def exact_keys(self, rows: Ints) -> dict[str, Hashes]:
         """The `row`, `inputs` and `id` keys of these rows."""
@@ -268,13 +273,6 @@ def _rounded_cells(cells: Cells) -> Hashes:
     """A hash of each cell, with numbers rounded; 0 for a missing value."""
     is_number = ~np.isnan(cells.numbers)
     return mix(np.where(is_number, _rounded(cells.numbers) + GOLDEN, cells.words))
-
-
-def _tie_rate(codes: Hashes) -> float:
-    """How often two different rows have the same code. Half a tie is added, as none may have been seen."""
-    # Ledgers hold this figure, so it cannot become `chance_of_agreeing`, which draws with replacement.
-    counts = np.unique(codes, return_counts=True)[1]
-    return float(counts @ (counts - 1) + 1) / (len(codes) * (len(codes) - 1) + 1)
 
 
 def _spelled(sums: Iterable[np.uint64]) -> tuple[str, ...]:

@@ -26,6 +26,7 @@ from deliverycli.data.hashing import Hashes
 from deliverycli.ledger.records import Fingerprints, Sketch
 from deliverycli.ledger.rule import SMALL_SHARE
 from deliverycli.seal.keys import COVERED, PARTS, WITH_RANK, WITH_TARGET
+from deliverycli.stats import bernoulli_divergence
 
 _EVIDENCE = math.log(1e4)  # the log odds against chance that a match needs, since many keys are tried
 _NEARLY_ALL = 0.98  # of the targets agree, when the rows are the same and a few were corrected
@@ -137,8 +138,7 @@ def beyond_chance(hits: float, tried: float, chance: float, known: float = math.
     if not chance:
         return found
     # Chernoff's bound, on as many rows as would be as uncertain as the two measurements together.
-    pairs = ((found, chance), (1 - found, 1 - chance))
-    divergence = sum(seen * math.log(seen / expected) for seen, expected in pairs if seen)
+    divergence = bernoulli_divergence(found, chance)
     return (found - chance) / (1 - chance) if divergence > _EVIDENCE * (1 / tried + 2 / known) else 0.0
 
 

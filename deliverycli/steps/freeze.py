@@ -15,12 +15,13 @@ from deliverycli.evaluation.records import Intervals
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.expressions.syntax import in_formula, names_in
 from deliverycli.models.estimator.user_code import OwnFiles, declared_sources, recording_own_files
-from deliverycli.models.fit import FAMILY_WORK, fit_predictor, training_median
+from deliverycli.models.fit import fit_predictor, training_median
 from deliverycli.models.frozen import BACKGROUND, BASELINE, MODEL, RECIPE, Recipe, background_file
 from deliverycli.models.held_out import validation_predictions, winner_intervals
 from deliverycli.models.kinds import Description, Predictor, kind_of
 from deliverycli.models.plan import check_slices, fix_slices, outlook
 from deliverycli.models.records import FixedRival, Freezing, Leaderboard
+from deliverycli.models.training import FAMILY_WORK
 from deliverycli.protocol.candidates import Candidate, Formula, Median
 from deliverycli.protocol.schema import Protocol, Rival
 from deliverycli.seal.fitted import FITTED, FittedRows

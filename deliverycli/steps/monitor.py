@@ -55,7 +55,7 @@ _ROUNDING = 1e-9  # of the target's size; smaller errors are arithmetic's, and t
 
 
 def run(model: Path, data: Path, runs: Path, jobs: int | None, progress: Progress) -> Monitoring:
-    """Scores new rows. `model` is a protocol or study's folder, for the live model, or a model's own folder."""
+    """Scores new rows. `model` is a model's own folder, or a protocol or study for the live model."""
     if not model.exists():
         raise UsageError(
             f"there is no file or folder {model}.",

@@ -12,7 +12,7 @@ from deliverycli.evaluation.metrics import Loss
 from deliverycli.evaluation.records import Effects, Importance
 from deliverycli.expressions.evaluate import check_truths
 from deliverycli.models.estimator.user_code import OwnFiles, recording_own_files
-from deliverycli.models.fit import FAMILY_WORK, families, fit_predictor, require_positive
+from deliverycli.models.fit import families, fit_predictor
 from deliverycli.models.frozen import MODEL, RECIPE
 from deliverycli.models.held_out import PREDICTIONS, packed_residuals, residuals_file, selection_folds
 from deliverycli.models.kinds import Predictor, kind_of
@@ -20,6 +20,7 @@ from deliverycli.models.records import EFFECTS, TIMINGS, Leaderboard, Timings
 from deliverycli.models.runtime.workers import Workers, local_workers
 from deliverycli.models.scoring import TABLE, Predicted
 from deliverycli.models.select import Backtest, Ranking, rank_candidates
+from deliverycli.models.training import FAMILY_WORK, require_positive
 from deliverycli.profiling.statistics import has_one_value
 from deliverycli.protocol.candidates import Formula
 from deliverycli.protocol.schema import Protocol

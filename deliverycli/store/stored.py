@@ -31,7 +31,7 @@ class StoredStudy(Study):
     def of(
         cls, chain: Chain, manifest: Manifest, path: Path | None, jobs: int, progress: Progress
     ) -> "StoredStudy":
-        """The study as a manifest records it. Without a `path`, its protocol lies beside the folder of runs."""
+        """The study as a manifest records it. Without a `path`, its protocol lies beside `runs`."""
         home = study_folder(chain.root)
         protocol = Protocol.model_validate(_REQUIRED | manifest.section_values)
         protocol = protocol.model_copy(update={"name": home.resolve().name})

@@ -34,7 +34,7 @@ jobs:
         if: ${{ !cancelled() }}
       - run: deliverycli refit "$PROTOCOL"
         if: ${{ !cancelled() && steps.test.outcome == 'success' }}
-      - name: Keep the study, with its note of the look
+      - name: Keep the study, with its note of the rows that were scored
         if: ${{ !cancelled() }}
         run: |
           git add runs

@@ -179,7 +179,7 @@ def planted(fault):
         ("A size, and the target per size", "error", ["p", "q"]),
         ("The target, 30% gaps", "error", ["p"]),
         ("40 groups, levels of 2 SD", "error", ["unit"]),
-        ("Level wanders by 2 SD", "error", ["seen"]),
+        ("Level is_autocorrelated by 2 SD", "error", ["seen"]),
         ("A row number as a feature", "warning", ["p"]),
     ],
 )
@@ -191,7 +191,7 @@ def test_a_planted_fault_is_found_and_its_columns_named(tmp_path, fault, severit
     ("fault", "remedy"),
     [
         ("40 groups, levels of 2 SD", {"unit": {"role": "group"}}),
-        ("Level wanders by 2 SD", {"seen": {"role": "time"}}),
+        ("Level is_autocorrelated by 2 SD", {"seen": {"role": "time"}}),
         ("Two parts that add up to it", {"p": {"role": "after"}}),
     ],
 )

@@ -25,7 +25,7 @@ def table(random):
 
 @pytest.fixture
 def drifting(table, random):
-    """The level wanders down the file, and so does a reading that betrays the place."""
+    """The level is_autocorrelated down the file, and so does a reading that betrays the place."""
     level, reading = random.normal(0, 0.15, (2, ROWS)).cumsum(axis=1)
     return table.assign(reading=reading, y=table["y"] + level + np.linspace(0, 3, ROWS)).round(5)
 

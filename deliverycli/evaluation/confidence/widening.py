@@ -17,7 +17,7 @@ _LATEST = 0.2  # of the test rows
 _FEWEST_ROWS = 30  # the score of fewer is mostly noise
 
 
-def with_worse_end(
+def widened(
     name: str, found: Estimate, how: Resampling, foreseen_width: float | None, latest: float | None
 ) -> Estimate:
     """The estimate with its pessimistic end moved out to the `latest` score, if that is worse.

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
-from deliverycli.data.folds import FEWEST_SCORED, stretches_of
+from deliverycli.data.folds import FEWEST_SCORED, equal_periods
 from deliverycli.data.rows import Rows, numbers_of, spell
 from deliverycli.evaluation.intervals.conformal import measure
 from deliverycli.evaluation.metrics import Loss, score_all
@@ -29,7 +29,7 @@ class PeriodScores(Metrics):
 def periods_of(rows: Rows, time: str | None) -> Ints:
     """Each row's period, from 0: days, weeks, months or longer, and without dates equal parts."""
     if time is None or rows.frame[time].dtype.kind != "M":
-        return stretches_of(rows, time)
+        return equal_periods(rows, time)
     enough = max(1, len(rows) // FEWEST_SCORED)
     for length in _CALENDAR:
         periods, distinct = pd.factorize(rows.frame[time].dt.to_period(length))

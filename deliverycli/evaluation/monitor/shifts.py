@@ -1,5 +1,6 @@
 """Shift: which inputs have another distribution in new rows than in earlier ones."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -30,19 +31,24 @@ class Shift(Record):
     means: tuple[str, str] | None = None  # before and after, with a direction
 
 
-def shifts(before: pd.DataFrame, after: pd.DataFrame, columns: list[str]) -> list[Shift]:
-    """The columns that shifted notably and beyond chance, the largest shift first."""
-    found = (_shift(name, before[name], after[name]) for name in columns)
+def shifts(
+    before: pd.DataFrame, after: pd.DataFrame, columns: list[str], units: Sequence[int] = ()
+) -> list[Shift]:
+    """The columns that shifted notably and beyond chance, the largest shift first.
+
+    `units` counts the independent units in each frame, where rows move together.
+    """
+    noise = np.sqrt(sum(1 / size for size in units or (len(before), len(after))))
+    found = (_shift(name, before[name], after[name], noise) for name in columns)
     return sorted(filter(None, found), key=lambda shift: -shift.moved)
 
 
-def _shift(name: str, before: "pd.Series[float]", after: "pd.Series[float]") -> Shift | None:
+def _shift(name: str, before: "pd.Series[float]", after: "pd.Series[float]", noise: float) -> Shift | None:
     is_number = before.dtype.kind in "fM"
     codes, labels = _bands(before, after) if is_number else _levels(before, after)
     old, new = np.split(codes, [len(before)])
-    noise = np.sqrt(1 / len(before) + 1 / len(after))
     moved = distribution_shift(old, new, noise)
-    lean = _significant_lean(before, after) if is_number else 0.0
+    lean = _significant_lean(before, after, noise) if is_number else 0.0
     if moved < max(_NOTABLE, _SURE * noise) and not lean:
         return None
     was, now = (np.bincount(part, minlength=len(labels)) / len(part) for part in (old, new))
@@ -54,13 +60,13 @@ def _shift(name: str, before: "pd.Series[float]", after: "pd.Series[float]") -> 
     return shift.model_copy(update={"direction": "rose" if lean > 0 else "fell", "means": means})
 
 
-def _significant_lean(before: "pd.Series[float]", after: "pd.Series[float]") -> float:
+def _significant_lean(before: "pd.Series[float]", after: "pd.Series[float]", noise: float) -> float:
     """The rank-biserial correlation, above 0 if values rose; 0 unless it is notable and beyond chance."""
     old, new = numbers_of(before.dropna()), numbers_of(after.dropna())
     if not (len(old) and len(new)):
         return 0.0
     lean = rank_biserial(old, new)
-    by_chance = np.sqrt((1 / len(old) + 1 / len(new)) / 3)
+    by_chance = max(noise, np.sqrt(1 / len(old) + 1 / len(new))) / np.sqrt(3)
     return lean if abs(lean) > max(2 * _NOTABLE, _SURE_RANKS * by_chance) else 0.0
 
 

@@ -27,7 +27,7 @@ def kernel(function: Function) -> Function:
 
 def part(function: Function) -> Function:
     """Inline a function into the kernels that call it. They must share its file, which the cache watches."""
-    return cast(Function, register_jitable(error_model="numpy", forceinline=True)(function))
+    return register_jitable(error_model="numpy", forceinline=True)(function)
 
 
 class _CacheFilled(Exception):

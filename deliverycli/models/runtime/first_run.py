@@ -27,7 +27,7 @@ class FirstRun:
             logging.getLogger(__name__).info("Compiling the models. This takes some seconds, once.")
 
     def compile_all(self) -> bool:
-        """Fill the cache from child processes, once and only if fits are expected. Returns whether it tried."""
+        """Fill the cache from child processes, once and only if fits are expected. True if it tried."""
         if self._jobs is None or self._is_announced:
             return False
         self.announce()

@@ -11,7 +11,7 @@ import pandas as pd
 
 from deliverycli.arrays import Ints
 from deliverycli.data.casting import cast, has_codes, infer, inferred
-from deliverycli.data.dataset import Dataset, gap_marks, make_dataset
+from deliverycli.data.dataset import Dataset, make_dataset, missing_codes_of
 from deliverycli.data.history import series_of
 from deliverycli.data.records import SPLITS, ColumnCounts, DataSummary, SplitName
 from deliverycli.data.rows import Values, frame_from_parquet, frame_of, frame_to_parquet, taken
@@ -60,7 +60,7 @@ def terms_of(study: Study) -> dict[str, Any]:
         terms[name]["role"] = columns[name]["role"]
     return {
         "columns": dict(sorted(terms.items())),
-        "data": {"where": where, "missing": list(gap_marks(protocol)), "horizon": protocol.horizon},
+        "data": {"where": where, "missing": list(missing_codes_of(protocol)), "horizon": protocol.horizon},
     }
 
 
@@ -68,7 +68,7 @@ def as_table(dataset: Dataset, split: SplitName) -> bytes:
     """A split as Parquet, with every column of the source so that the analyst can add features."""
     own = dataset.selections[split]
     rows = replace(own, positions=np.append(own.positions, history_rows(dataset, split)))
-    typed, values, codes = own.part.typed, rows.values(), gap_marks(dataset.protocol)
+    typed, values, codes = own.part.typed, rows.values(), missing_codes_of(dataset.protocol)
     declared = {name: values[name] for name in typed.header}
     unlisted = {
         name: taken(_as_handed(raw, codes), rows.positions) for name, raw in typed.source.columns.items()
