@@ -44,10 +44,13 @@ def both_answers(
 ) -> str:
     """A line for each answer, with what to write in the protocol and the flag that writes it."""
     names, role = listing(columns), {"place": "group"}.get(kind, kind)
-    listed = f"answers: {{{_PLAIN_LISTS[kind]}: {json.dumps(list(columns), ensure_ascii=False)}}}"
+    entry = f"{_PLAIN_LISTS[kind]}: {json.dumps(list(columns), ensure_ascii=False)}"
+    listed = f"answers: {{{entry}}}"
     if is_drafted:
         be_careful = "delete its entry under answers.open"
-        be_plain = f"remove role: {role} (with its column, if that is a formula) and add {listed}"
+        be_plain = (
+            f"remove role: {role} (with its column, if that is a formula) and add {entry} under answers"
+        )
     elif kind == "after" or (careful[1] == columns[0] != ROW_NUMBER):
         be_careful, be_plain = f"give {names} role: {role}", f"add {listed}"
     else:
@@ -55,7 +58,9 @@ def both_answers(
         be_careful, be_plain = f"add the column {kind}: {{role: {role}, formula: {formula}}}", f"add {listed}"
     yes, no = ("If not known", "If known") if kind == "after" else ("Yes", "No")
     lines = ((yes, be_careful, careful), (no, be_plain, plain))
-    return "\n".join(f"{word}: {edit}; or init {shlex.join(flag)}" for word, edit, flag in lines)
+    return "\n".join(
+        f"{word}: {edit}; or run init again, adding {shlex.join(flag)}" for word, edit, flag in lines
+    )
 
 
 MATTERS = 1.25  # a ratio of errors; a smaller one changes few decisions

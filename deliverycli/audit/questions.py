@@ -123,9 +123,10 @@ class Inquiry:
             if columns := self._late(found):
                 measured = self._without(leaks)
                 text = (
-                    f"{'; '.join(leak.evidence for leak in found)}. "
-                    f"Without {'them' if columns[1:] else 'it'} a model is about "
-                    f"{amount(self.protocol, measured.other)} off. {_which_are_late(columns)}"
+                    f"{'. '.join(leak.evidence for leak in found)}. "
+                    f"A quick model is about {amount(self.protocol, measured.tested)} off with "
+                    f"{'them' if columns[1:] else 'it'}, and {amount(self.protocol, measured.other)} "
+                    f"without. {_which_are_late(columns)}"
                 )
                 question = question_about(self.protocol, "after", Structure(columns), text, is_open=True)
                 yield Doubt(question, limit_of("after", columns, measured), (check,))
@@ -159,9 +160,9 @@ class Inquiry:
         sources = dict.fromkeys(source for name in leading for source in protocol.sources_of([name]))
         if columns := tuple(name for name in sources if name not in settled):
             text = (
-                f"The score rests on {listing(columns, most=len(columns))}. A model is about "
-                f"{amount(protocol, measured.tested)} off, and {amount(protocol, measured.other)} without "
-                f"{listing(fewest)}. {_which_are_late(columns)}"
+                f"The score rests on {listing(columns, most=len(columns))}. A quick model is about "
+                f"{amount(protocol, measured.tested)} off; without {listing(fewest)} it is "
+                f"{amount(protocol, measured.other)} off. {_which_are_late(columns)}"
             )
             yield Doubt(question_about(protocol, "after", Structure(columns), text, is_open=False), None)
 
@@ -188,7 +189,7 @@ class Inquiry:
 
 def _which_are_late(columns: tuple[str, ...]) -> str:
     return (
-        "Which of them are not yet known when you predict?"
+        f"Which of these {len(columns)} columns are not yet known when you predict?"
         if columns[1:]
         else f"Does {columns[0]} become known only after you predict?"
     )

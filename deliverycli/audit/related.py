@@ -142,7 +142,7 @@ class RelatedRows:
         is_its_name = is_text(column) or names_an_id(name) or (is_a_label and not (traits or is_betrayed))
         if is_its_name and not structure.formula:
             text = self._errors(
-                measured, f"on these {values:,} values of {name}", "on one that it has never seen"
+                measured, f"for the {values:,} values of {name} that it has seen", "for a new one"
             )
             text += f" Will you predict for new values of {name}?"
         else:

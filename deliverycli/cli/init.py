@@ -1,5 +1,6 @@
 """The init command: its questions at a terminal, and its summary."""
 
+import re
 import shlex
 import sys
 from dataclasses import dataclass
@@ -39,7 +40,7 @@ class Interview:
             return given
         self.terminal.show("", styled(question.text, "bold"))
         if question.kind == "after" and question.columns[1:]:
-            numbered = "   ".join(f"{place} {name}" for place, name in enumerate(question.columns, 1))
+            numbered = "   ".join(f"{place}={name}" for place, name in enumerate(question.columns, 1))
             self.terminal.show(paragraph(numbered))
         while typed := self._line(question):
             try:
@@ -79,6 +80,9 @@ def _answered(question: Question, typed: str, given: "Given") -> "Given":
     spellings |= {str(place): name for place, name in enumerate(question.columns, 1)}
     words = [word.strip() for word in typed.casefold().split(",")]
     words = [each for word in words for each in ([word] if word in spellings else word.split())]
+    spans = {word: re.fullmatch(r"(\d\d?)-(\d\d?)", word) for word in words if word not in spellings}
+    ranges = {word: map(str, range(int(ends[1]), int(ends[2]) + 1)) for word, ends in spans.items() if ends}
+    words = [each for word in words for each in ranges.get(word, [word])]
     if unknown := next((word for word in words if word not in spellings), None):
         remedy = did_you_mean(unknown, question.columns) or "Type numbers from the list, as in 1 3."
         raise ValueError(f"{unknown!r} is not in the list", remedy)
@@ -145,7 +149,7 @@ def _drafted(draft: Drafted) -> Parts:
         parts += ["", heading("Check how the file was read", "", "marked ASK in the file")]
         parts.append(table([], [("-", doubt) for doubt in draft.doubts]))
     for is_open, title, note in (
-        (False, "Only you can say", "unanswered, the verdict states where the score holds"),
+        (False, "Only you can say", "optional; if you skip these, the verdict states its limits"),
         (True, "Open questions", "the study stops at the audit until they are answered"),
     ):
         if questions := [question for question in draft.questions if question.open == is_open]:
@@ -160,7 +164,7 @@ def _drafted(draft: Drafted) -> Parts:
 def _with_flags(question: Question) -> Text:
     careful, plain = shlex.join(question.careful), shlex.join(question.plain)
     flags = {
-        "after": "For each: --after COLUMN if it is not known, or --feature COLUMN if it is",
+        "after": "For each: --after COLUMN if it is not known; --feature COLUMN if it is, and will recur",
         "horizon": f"{plain} (as drafted), another span, or {careful}",
         "objective": f"{plain} (as drafted), mean or 0.9",
     }.get(question.kind, f"Yes: {careful}   No: {plain}")

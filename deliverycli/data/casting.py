@@ -1,6 +1,6 @@
 """Gives a raw column its type.
 
-`cast` reads cells as a known type, `infer` works a type out from the cells, and `with_type` chooses between
+`cast` reads cells as a known type, `infer_type` works a type out from them, and `with_type` chooses between
 that and what the protocol declares.
 """
 
@@ -44,6 +44,7 @@ _LARGEST_SINGLE = 3.4028e38
 _LARGEST_DOUBLE = 1.797e308
 
 _MOSTLY = 0.9  # a column is of a type if this share of its values are
+_COMMONEST_OF_THREE = 1 / 3  # the least share of the leading spelling, where dates come in up to three
 _MOST_WORDS = 50_000  # a sample of this many cells tells as much as all of them
 _SCALES = ("k", "K", "M", "mn", "B", "bn", "lakh", "cr")  # no units where 800 stands beside 1.5k
 _FEWEST_MEASURES = 10  # fewer distinct values with several endings are codes, as 1st and 2nd are
@@ -154,6 +155,10 @@ def _numeric_codes(missing_codes: tuple[str, ...]) -> Floats:
 def _as_dates(
     raw: RawColumn, dates: Dates, column: Column, missing_codes: tuple[str, ...], keep_extremes: bool
 ) -> Cast:
+    """The dates in the column's zone, with unreadable cells marked wrong.
+
+    Missing codes become missing, and so do placeholders such as the year 9999 unless `keep_extremes`.
+    """
     missing = _is_missing(raw, raw.numbers, missing_codes)
     for code in missing_codes:
         missing |= dates.moments == read_dates(pa.array([code]), dates.format, dates.first_year).moments[0]
@@ -198,8 +203,12 @@ def in_one_case(values: pd.Categorical, levels: Collection[str], quoted: Collect
     return categorical(values.codes, pc.if_else(pc.is_in(words, known), words, first))
 
 
-def infer(raw: RawColumn) -> Column:
-    """The type that a column's cells have, and the unit that most of its numbers carry."""
+def infer_type(raw: RawColumn) -> Column:
+    """The type that most of a column's cells have, and the unit that most of its numbers carry.
+
+    A *word* is a cell that is no plain number. The types are tried in turn: date, number, number with a unit,
+    boolean, and last category.
+    """
     if raw.moments is not None:
         return Column(type="datetime")
     words, counts = raw.other_words()
@@ -210,16 +219,10 @@ def infer(raw: RawColumn) -> Column:
         words, counts = words.take(drawn), np.diff(counts.sum() * np.arange(_MOST_WORDS + 1) // _MOST_WORDS)
     numbers = int(np.count_nonzero(~np.isnan(raw.numbers)))
     # Such as ? and --, which stand for a missing value.
-    is_sign = having(words, r"^[[:punct:]\x{2013}\x{2014}]{1,4}$")
-    filled = numbers + counts[~is_sign].sum()
-    if (like_dates := share_like_dates(words.filter(~is_sign))) > 1 / 2:
-        dates = raw.dates()
-        # Dates in several spellings are dates still: as a category, they would hide the rows' order in time.
-        is_sure = like_dates >= _MOSTLY and not numbers and order_of(dates.format or "%Y")
-        if is_sure and "d" not in order_of(dates.format or "%d"):  # many a code has the shape of 2024-05
-            is_sure = raw.dates(any_spelling=True).found() >= _MOSTLY * filled
-        if dates.found() >= (1 / 3 if is_sure else _MOSTLY) * filled:
-            return Column(type="datetime")
+    is_placeholder = having(words, r"^[[:punct:]\x{2013}\x{2014}]{1,4}$")
+    filled = numbers + counts[~is_placeholder].sum()
+    if _holds_dates(raw, words.filter(~is_placeholder), filled, has_numbers=numbers > 0):
+        return Column(type="datetime")
     # A number is one under either decimal mark, and with any sign for a minus, as in (5) and 5-.
     numbers += counts[having(pc.utf8_trim(words, "()-\u2013"), NUMERAL)].sum()
     if numbers and numbers >= _MOSTLY * filled:
@@ -230,16 +233,29 @@ def infer(raw: RawColumn) -> Column:
         is_scale = unit in _SCALES and bool((np.abs(raw.numbers) > 0).any())
         if (is_scale or 2 * cells >= filled) and numbers + cells >= _MOSTLY * filled and is_varied:
             return Column(type="number", unit=None if is_scale else unit)
-    words = words.filter(~is_sign)
+    words = words.filter(~is_placeholder)
     truths = truths_of(words)
     # No or F alone may as well be a level.
     is_plain = len(set(truths[:1000])) == 2 or having(words.slice(0, 1), TRUE_OR_FALSE).any()
     return Column(type="boolean" if is_plain and not numbers and not np.isnan(truths).any() else "category")
 
 
+def _holds_dates(raw: RawColumn, words: pa.Array, filled: int, has_numbers: bool) -> bool:
+    """Whether most of the `filled` cells are dates in one format, or look like dates in several."""
+    if (like_dates := share_like_dates(words)) <= 1 / 2:
+        return False
+    dates = raw.dates()
+    fields = order_of(dates.format) if dates.format else "Ymd"  # no format means ISO 8601
+    # Dates in several spellings are dates still: as a category, they would hide the rows' order in time.
+    may_be_mixed = like_dates >= _MOSTLY and not has_numbers and bool(fields)
+    if may_be_mixed and "d" not in fields:  # many a code has the shape of 2024-05
+        may_be_mixed = raw.dates(any_spelling=True).found() >= _MOSTLY * filled
+    return bool(dates.found() >= (_COMMONEST_OF_THREE if may_be_mixed else _MOSTLY) * filled)
+
+
 def infer_for_draft(raw: RawColumn) -> tuple[Column, Doubt | None]:
-    """A bolder guess than `infer`, for a draft that the user will read, and why digits became a category."""
-    column = infer(raw)
+    """A bolder guess than `infer_type`, for a draft that is read over, and why digits became a category."""
+    column = infer_type(raw)
     if column.type == "category" and _has_missing_words(raw):
         column = Column(type="number")
     if column.type == "number":
@@ -297,7 +313,7 @@ def has_codes(raw: RawColumn) -> bool:
 
 def inferred(raw: RawColumn, missing_codes: tuple[str, ...] = ()) -> Values:
     """The values of a column that nobody declared. What does not fit its inferred type is missing."""
-    column = infer(raw)
+    column = infer_type(raw)
     if column.type == "category":
         missing_codes = (*missing_codes, *pc.unique(raw.words.filter(is_missing_word(raw.words))).to_pylist())
     return cast(raw, column, missing_codes).values
@@ -311,7 +327,7 @@ def with_type(raw: RawColumn, column: Column, others: dict[str, Column], is_idle
     elif not kind:
         kind = _formula_type(column, others) if column.formula else _open_type(raw, column, is_idle)
     if is_idle and kind == "number" and not column.unit:
-        return column.model_copy(update={"type": kind, "unit": infer(raw).unit})
+        return column.model_copy(update={"type": kind, "unit": infer_type(raw).unit})
     return column if kind == column.type else column.model_copy(update={"type": kind})
 
 
@@ -323,7 +339,7 @@ def _formula_type(column: Column, others: dict[str, Column]) -> ColumnType:
 
 def _open_type(raw: RawColumn, column: Column, is_idle: bool) -> ColumnType:
     """The type of a column whose role leaves it open, from its cells."""
-    kind = infer(raw).declared_type or "category"
+    kind = infer_type(raw).declared_type or "category"
     if column.role == "time":
         return "number" if kind == "number" else "datetime"
     if kind == "boolean" and having(raw.words, "(?i)^(yes|no|[yntf])$").any():

@@ -52,6 +52,13 @@ class Given:
                 given = replace(given, **changes)
         return given
 
+    @property
+    def flags(self) -> list[tuple[str, str]]:
+        """The flags that give these answers, as nearly as flags can."""
+        many = [(flag, name) for flag, fields in _LISTS.items() for f in fields for name in getattr(self, f)]
+        single = [(f"--{key}", getattr(self, key)) for key in ("time", "horizon", "objective", "assume")]
+        return list(dict.fromkeys([*many, *((flag, value) for flag, value in single if value)]))
+
     def with_plain(self, question: Question, columns: Iterable[str]) -> "Given":
         """These answers and the plain one about some of the columns. Unlike `--feature`, it says no more."""
         if question.kind in _PLAIN_LISTS:
@@ -68,7 +75,9 @@ def given_by(flags: Sequence[str], found: Survey) -> Given:
     checked = []
     for flag, value in zip(flags[::2], flags[1::2], strict=True):
         try:
-            checked += [flag, _checked(flag, value, found)]
+            is_a_list = flag in ("--after", "--feature", "--series") and value not in found.columns
+            for part in map(str.strip, value.split(",")) if is_a_list and "," in value else [value]:
+                checked += [flag, _checked(flag, part, found)]
         except ValueError as error:
             raise UsageError(f"{flag}: {error.args[0]}.", error.args[1]) from None
     given = Given().with_flags(checked)
@@ -89,8 +98,8 @@ def checked_setting(flag: str, value: str) -> str:
         raise ValueError(f"{value!r} cannot be assumed", "Use --assume careful, or answer each question.")
     if flag == "--objective" and value not in ("median", "mean"):
         with suppress(ValueError):
-            if 0 < float(value) < 1:
-                return value
+            if 0 < (share := float(value[:-1]) / 100 if value.endswith("%") else float(value)) < 1:
+                return f"{share:g}"
         raise ValueError(f"{value!r} is no objective", "Give median, mean or one quantile, such as 0.9.")
     return value.replace(" ", "")
 

@@ -65,7 +65,7 @@ def propose_candidates(
 def objective_question(draft: Draft, train: Rows) -> Question:
     observed = train.frame[draft.target]
     text = (
-        f"The median {draft.target} is {figure(observed.median())}, "
+        f"In the training rows, the median {draft.target} is {figure(observed.median())}, "
         f"and the mean is {figure(observed.mean())}. "
         "What is the number for: a typical value for each row (median), a total of many rows (mean), or a "
         "level that most outcomes stay under (a quantile, such as 0.9)?"

@@ -64,7 +64,7 @@ class Drafter:
 
     def draft(self, given: Given, ask: Ask | None = None) -> Draft:
         """The draft under the given answers and those that `ask` gets. Open questions get careful roles."""
-        given, questions = self._questions(given)
+        answered, (given, questions) = given, self._questions(given)
         assumed: list[Question] = []
         for _ in range(_MOST_ASSUMED if given.assume else 0):
             if waiting := [question for question in questions if question.open and question not in assumed]:
@@ -72,6 +72,7 @@ class Drafter:
                 given, questions = self._questions(_careful(given, waiting))
         if ask and not given.assume:
             given, questions = self._interview(given, questions, ask)
+            answered = given
         waiting = [question for question in questions if question.open]
         with self.progress.task("Drafting"), single_threaded():
             reading = self._read(_careful(given, waiting))
@@ -82,7 +83,7 @@ class Drafter:
             describe_values(draft, train.frame)
             propose_candidates(draft, train, train.take(sample_of(len(train))), reading.trend, reading.naive)
         propose_objective(draft, given.objective)
-        draft.questions = questions
+        draft.questions, draft.flags = questions, answered.flags
         draft.answers = draft.answers.model_copy(
             update={"open": _pending(waiting), "assumed": _pending(assumed)}
         )

@@ -162,7 +162,9 @@ def propose_groups(draft: Draft, frame: pd.DataFrame, groups: Sequence[str], blo
             continue
         kept.append(group)
         if is_free:
-            draft.columns[group] = Line({"role": "group"}, "predictions are for new values of it")
+            # With its type, so that it is a sound feature if the role is taken away.
+            settings = {"role": "group", "type": "category"}
+            draft.columns[group] = Line(settings, "predictions are for new values of it")
         else:
             formula = in_formula(group) if group in frame else group
             draft.derive("group", formula, "rows that share this are of one thing", role="group")
@@ -172,7 +174,8 @@ def propose_groups(draft: Draft, frame: pd.DataFrame, groups: Sequence[str], blo
         draft.data.pop("key", None)
         if draft.time or found[1:]:
             reason = "held-out rows are both later and new" if draft.time else "each of the groups is new"
-            draft.data["new_groups"] = Line({"new_groups": True}, reason)
+            cost = "the rows that would break this, often half of all, are left out"
+            draft.data["new_groups"] = Line({"new_groups": True}, f"{reason}; {cost}")
 
 
 def propose_known(draft: Draft, given: Given) -> None:

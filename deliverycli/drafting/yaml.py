@@ -23,6 +23,7 @@ _ABOUT_ENTRIES = {
     "assumed": "these were given their careful role unasked, and the verdict says so",
 }
 
+_ANSWERED = "# Its answers: "
 _HEAD = """\
 # Answer each ASK, correct what is wrong, then use: deliverycli run
 # Whatever is said here of values or of the target comes from the training rows alone.
@@ -41,7 +42,8 @@ task:  # ASK: fill in and uncomment these; the report quotes them
 
 
 def as_yaml(draft: Draft) -> str:
-    lines = [_HEAD.format(name=_spelled(draft.name)), "columns:"]
+    flags = _harmless(shlex.join(word for pair in draft.flags for word in pair))
+    lines = [*([_ANSWERED + flags] if flags else []), _HEAD.format(name=_spelled(draft.name)), "columns:"]
     asked = ""
     for name in _in_order(draft):
         line = draft.columns[name]
@@ -73,6 +75,15 @@ def is_unedited(text: str) -> bool:
     """Whether a protocol is just as `init` drafted it."""
     first, end, rest = text.partition("\n")
     return first + end == _first_line(rest)
+
+
+def dropped_answers(old: str, draft: Draft) -> str:
+    """The flags of an unedited draft whose questions the new draft has no answer to."""
+    line = old.splitlines()[1]
+    words = shlex.split(line.removeprefix(_ANSWERED)) if line.startswith(_ANSWERED) else []
+    now = {word for pair in draft.flags for word in pair} - {"--after", "--feature", "--group", "--series"}
+    pairs = zip(words[::2], words[1::2], strict=True)
+    return shlex.join(word for pair in pairs if now.isdisjoint(pair) for word in pair)
 
 
 def _first_line(rest: str) -> str:

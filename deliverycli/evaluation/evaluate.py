@@ -20,7 +20,7 @@ from deliverycli.evaluation.confidence.bootstrap import (
     time_blocks,
 )
 from deliverycli.evaluation.confidence.widening import latest_score, widened
-from deliverycli.evaluation.intervals.conformal import bounds, measure
+from deliverycli.evaluation.intervals.conformal import bounds, measure_coverage
 from deliverycli.evaluation.metrics import Loss, gain, score_all
 from deliverycli.evaluation.range import count_out_of_range
 from deliverycli.evaluation.records import (
@@ -87,7 +87,7 @@ def evaluate(
     with ThreadPoolExecutor(jobs) as pool:
         everyone = [predicted, *predictions.rivals.values()]
         resampled = pool.submit(spreads, metric, observed, everyone, units, plan, loss=loss)
-        measured = pool.submit(measure, intervals, observed, predicted, rows.frame, loss)
+        measured = pool.submit(measure_coverage, intervals, observed, predicted, rows.frame, loss)
         sliced = pool.submit(lambda: (slicer.declared(fixed), slicer.score(fixed.weak)))
         whole, inside_range, outside_range = pool.map(
             lambda which: _score_subset(predictions, observed, loss, which), [slice(None), ~outside, outside]

@@ -212,6 +212,19 @@ def score_all(observed: Floats, predicted: Floats, loss: Loss = PLAIN) -> Metric
     return Metrics(**values, undefined=undefined)
 
 
+class _RowByRow(Residuals):
+    """Residuals that are not averaged, so that a formula gives each row's own value."""
+
+    def mean(self, values: Floats) -> Floats:
+        return values
+
+
+def row_errors(name: str, observed: Floats, predicted: Floats, loss: Loss = PLAIN) -> Floats:
+    """The metric of each row by itself; the absolute error if the metric is no mean over the rows."""
+    with np.errstate(all="ignore"):
+        return FORMULAS[name if METRICS[name].is_mean_loss else "mae"](_RowByRow(observed, predicted, loss))
+
+
 def gain(name: str, model: Statistic, other: Statistic) -> Statistic:
     """By how much the first score is better than the second."""
     return model - other if METRICS[name].better == "higher" else other - model

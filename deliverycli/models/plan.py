@@ -9,7 +9,7 @@ from deliverycli.data.columns import refuse_other_zones
 from deliverycli.evaluation.confidence.power import PowerAnalysis, SplitSize
 from deliverycli.evaluation.evaluate import Predictions
 from deliverycli.evaluation.intervals.conformal import bounds
-from deliverycli.evaluation.metrics import Loss, gain, pinball
+from deliverycli.evaluation.metrics import Loss, gain, row_errors
 from deliverycli.evaluation.range import counts_time
 from deliverycli.evaluation.records import BASELINE, FixedSlices, Intervals, Outlook
 from deliverycli.evaluation.segments import partition, weak_segments
@@ -18,7 +18,6 @@ from deliverycli.expressions.types import CONDITION
 from deliverycli.models.held_out import held_out_predictions, held_out_rows
 from deliverycli.models.kinds import Predictor
 from deliverycli.models.records import Leaderboard
-from deliverycli.protocol.schema import Protocol
 from deliverycli.store.splits import column_kinds, load_development, load_fitted, load_split, load_summary
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
@@ -85,8 +84,11 @@ def fix_slices(study: Study) -> FixedSlices:
     searched = {
         name: kinds[name] for name in names[:_COLUMNS_SEARCHED] if not counts_time(protocol, name, fitted)
     }
-    errors, weights = _errors(protocol, observed, predicted), Loss.of(protocol, rows.frame).weights
-    return FixedSlices(by=by, weak=dict(weak_segments(rows, searched, errors, weights)))
+    loss = Loss.of(protocol, rows.frame)
+    errors = row_errors(
+        "pinball" if protocol.quantile else protocol.selection.metric, observed, predicted, loss
+    )
+    return FixedSlices(by=by, weak=dict(weak_segments(rows, searched, errors, loss.weights)))
 
 
 def check_slices(study: Study) -> None:
@@ -96,14 +98,3 @@ def check_slices(study: Study) -> None:
     refuse_other_zones(summary.resolved(protocol.columns), conditions)
     for condition in conditions:
         check_truths(condition, load_split(study, "train").frame, CONDITION)
-
-
-def _errors(protocol: Protocol, observed: Floats, predicted: Floats) -> Floats:
-    """Each row's error, of the sort that the selection metric averages."""
-    with np.errstate(all="ignore"):
-        if protocol.quantile:
-            return pinball(predicted - observed, protocol.quantile)
-        if protocol.selection.metric == "rmsle":
-            return np.abs(np.log1p(predicted) - np.log1p(observed))
-        errors = np.abs(predicted - observed)
-        return errors / np.abs(observed) if protocol.selection.metric == "mape" else errors

@@ -61,6 +61,7 @@ class Leaderboard(Record):
     importance: tuple[Importance, ...]  # the winner's, on validation rows, largest first
     windows: tuple[Window, ...] = ()  # under a time split: the folds, or periods of the validation rows
     notices: tuple[str, ...] = ()
+    deviation: float | None = None  # the mean absolute deviation of the winner's residuals from their median
 
     @property
     def winner(self) -> Ranked:

@@ -44,8 +44,8 @@ def rival_predictions(study: Study, rival: FixedRival, frame: pd.DataFrame) -> F
     if rival.kind == "frozen":
         frozen = open_frozen(read(RECIPE), read, study.base / rival.code_folder)
         return frozen_predictions(study, rival.name, frozen, frame)
+    # A file of predictions, sorted by id. Before the claim, every test row's id was found in it.
     given = unpack(read(PREDICTIONS))
-    # The ids were held to the test rows' before the claim.
     return given[_PREDICTION][given["ids"].searchsorted(id_keys(frame[study.protocol.id]))]
 
 

@@ -169,7 +169,7 @@ class Probe:
         """Each input without missing values, and its number of levels: 0 for a number."""
         inputs = [self.table.frame[name] for name in self.table.inputs]
         label = [] if self.label is None else [pd.Series(self.label, dtype="category")]
-        return [_model_column(column) for column in inputs + label]
+        return [_encoded(column) for column in inputs + label]
 
     @cached_property
     def _matrix(self) -> Floats:
@@ -193,7 +193,8 @@ class Probe:
         return Comparison(float(tested[scored].mean()), float(other[scored].mean()), blind, chance * blind)
 
 
-def _model_column(column: pd.Series) -> tuple[Floats, int]:
+def _encoded(column: pd.Series) -> tuple[Floats, int]:
+    """The values for the forest, with missing ones lowest, and the count of levels (0 for a number)."""
     if is_text(column):
         codes = codes_of(column) + 1
         return codes.astype(np.float64), int(codes.max()) + 1

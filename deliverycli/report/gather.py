@@ -63,7 +63,15 @@ def gather(study: Study) -> Report:
         data=data,
         steps={link.step: StepState(state=link.state, digest=link.digest) for link in links},
     )
-    return worded(report.model_copy(update={"scope": scope_of(report, protocol.selection.metric)}))
+    return worded(
+        report.model_copy(
+            update={
+                "scope": scope_of(
+                    report, protocol.selection.metric, [protocol.quantile] if protocol.quantile else []
+                )
+            }
+        )
+    )
 
 
 def worded(report: Report) -> Report:

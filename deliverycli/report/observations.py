@@ -3,6 +3,7 @@
 `observe` gives the list. The verdict takes its reservations, the terminal and the page show it as worries,
 and the claim states its facts, so that none of them can say what another denies. The file holds the list's
 shape, then the judgements of what is better, worse or chance, then one function for each kind of observation.
+`shown` is the evaluation that the report is about: the test's, or else the validation rows'.
 To add a kind, write such a function and name it in `observe`.
 """
 
@@ -32,7 +33,7 @@ from deliverycli.wording import count, listing, rough
 
 NOTABLY_WORSE = 1.15  # times the error of the rows compared with
 
-# An observation weighs as much as the error that it adds, or puts in doubt, as a share of the headline's.
+# An observation's priority is the error that it adds, or puts in doubt, as a share of the headline's.
 _GRAVE = 1.0
 _IN_DOUBT = 0.5  # the figure stands, but its interval does not
 _TO_CHECK = 0.15  # most of the audit's warnings prove harmless
@@ -59,7 +60,7 @@ class Observation:
     """One thing that tempers a result. Each text is empty or whole sentences."""
 
     label: str
-    weight: float
+    priority: float
     fact: str  # what was seen
     consequence: str = ""  # what follows for anyone who relies on the result
     advice: str = ""  # what the reader might do, which the claim leaves out
@@ -86,7 +87,7 @@ def observe(report: Report) -> list[Observation]:
             _weakest_fifth,
         )
         found += [one for kind in kinds for one in kind(report, shown)]
-    return sorted(found, key=lambda one: -one.weight)
+    return sorted(found, key=lambda one: -one.priority)
 
 
 def worries(observations: list[Observation]) -> tuple[Worry, ...]:
@@ -94,12 +95,12 @@ def worries(observations: list[Observation]) -> tuple[Worry, ...]:
     return tuple(
         Worry(
             label=one.label,
-            is_grave=one.weight >= _GRAVE,
+            is_grave=one.priority >= _GRAVE,
             text=one.fact,
             consequence=f"{one.consequence} {one.advice}".strip(),
         )
         for one in observations
-        if one.weight > _NO_WORRY
+        if one.priority > _NO_WORRY
     )
 
 
@@ -167,8 +168,8 @@ def _is_surely_worse(stress: Evaluation, reference: Evaluation) -> bool:
     return lower.high is not None and higher.low is not None and higher.low > lower.high
 
 
-def _subset_weight(shown: Evaluation, rows: int, ratio: float) -> float:
-    """The weight of some rows whose error is `ratio` times the overall, beyond chance."""
+def _subset_priority(shown: Evaluation, rows: int, ratio: float) -> float:
+    """The priority of some rows whose error is `ratio` times the overall, beyond chance."""
     # What was measured outranks a warning that may be harmless, however few the rows.
     return _TO_CHECK + max(ratio - 1, 0) * rows / shown.n
 
@@ -289,11 +290,11 @@ def _requirements(report: Report, shown: Evaluation) -> Observations:
     """Failed `require` lines, and lines that seem to take a share for a percentage."""
     if failed := shown.failed_requirements:
         fact = " ".join(f"It has to meet “{one.condition}”, but {requirement_values(one)}." for one in failed)
-        weight, follows = _IN_DOUBT, "The test may well show the same."
+        priority, consequence = _IN_DOUBT, "The test may well show the same."
         if report.test:
-            weight, follows = 2 * _GRAVE, "It falls short of what was asked of it beforehand."
+            priority, consequence = 2 * _GRAVE, "It falls short of what was asked of it beforehand."
         brief = f"It fails {len(failed)} of its {count(len(shown.requirements), 'requirement')}."
-        yield Observation("Not good enough", weight, fact, follows, reservation=brief)
+        yield Observation("Not good enough", priority, fact, consequence, reservation=brief)
     if lines := [f"“{one.condition}”" for one in shown.requirements if has_percentage(one.condition)]:
         fact = f"A share is compared with a number above 1, in {listing(lines)}."
         advice = "In a requirement, shares are fractions: write 0.1 for 10%."
@@ -322,22 +323,22 @@ def _sureness(report: Report, shown: Evaluation) -> Observations:
         )
         if units < shown.bootstrap.units:
             there = f"the equivalent of {count(units, *unit_nouns(by))} of equal weight"
-        weight, fact = (
+        priority, fact = (
             _TO_CHECK,
             f"The intervals rest on only {there}; with so few they tend to be too narrow.",
         )
         if units < TOO_FEW:
-            weight, fact = _GRAVE, f"The result rests on only {there}, too few to support a precise claim."
+            priority, fact = _GRAVE, f"The result rests on only {there}, too few to support a precise claim."
         group = listing(report.data.by) if report.data and report.data.method == "group" else "group"
         alike = {
             "group": f"Rows of one {group} count as one. ",
             "time block": "Rows close in time count as one. ",
         }
-        follows = f"{alike.get(by, '')}Another sample could give quite another score."
-        yield Observation("Little evidence", weight, fact, follows)
+        consequence = f"{alike.get(by, '')}Another sample could give quite another score."
+        yield Observation("Little evidence", priority, fact, consequence)
     if report.data and report.data.method == "simulation":
-        follows = "The result says nothing yet of real ones."
-        yield Observation("Simulated", _TO_CHECK, "The rows are simulated.", follows)
+        consequence = "The result says nothing yet of real ones."
+        yield Observation("Simulated", _TO_CHECK, "The rows are simulated.", consequence)
     if shown.score.unsteady or shown.improvement.unsteady:
         subject = METRICS[shown.metric].label
         if not shown.score.unsteady:
@@ -406,12 +407,14 @@ def _drift(report: Report, shown: Evaluation) -> Observation | None:
     then, now = (
         f"{rough(abs(bias), report.unit)} too {'low' if bias < 0 else 'high'}" for bias in (first, last)
     )
-    latest = "the test" if report.test else period_in_words(windows[-1].start, windows[-1].end)
+    latest = (
+        "the test" if report.test else f"the last ({period_in_words(windows[-1].start, windows[-1].end)})"
+    )
     return Observation(
         "Falling behind",
         error_ratio(abs(last), shown.model.mae),
-        f"Predictions ran {then} on average in {period_in_words(windows[0].start, windows[0].end)}, "
-        f"and {now} in {latest}.",
+        f"Predictions ran {then} on average in the first backtest "
+        f"({period_in_words(windows[0].start, windows[0].end)}), and {now} in {latest}.",
         f"The level of {report.target} is drifting, so later rows may be missed by more.",
         "Refit often, or give the model a trend.",
         f"It is falling behind: by the end it runs {now}.",
@@ -422,8 +425,11 @@ def _coverage(report: Report, shown: Evaluation) -> Observations:
     """Prediction intervals that held too few of the test rows."""
     if report.test and shown.coverage is not None and covers_too_little(shown):
         ratio = (1 - shown.coverage) / (1 - shown.prediction_intervals.level)
-        fact, follows = sentence(_held(shown)), f"Expect {ratio:.1f} times as many surprises as they promise."
-        yield Observation("Narrow ranges", ratio - 1, fact, follows, reservation=fact)
+        fact, consequence = (
+            sentence(_held(shown)),
+            f"Expect {ratio:.1f} times as many surprises as they promise.",
+        )
+        yield Observation("Narrow ranges", ratio - 1, fact, consequence, reservation=fact)
 
 
 def _weak_spots(report: Report, shown: Evaluation) -> list[Observation]:
@@ -431,31 +437,32 @@ def _weak_spots(report: Report, shown: Evaluation) -> list[Observation]:
     metric, subsets = shown.error_metric, shown.weak_segments | shown.slices
     worst_first = sorted(subsets, key=lambda name: -(subsets[name][metric] or 0))
     found = filter(None, (_weak_spot(report, shown, name, subsets[name]) for name in worst_first))
-    return sorted(found, key=lambda one: one.weight == _CHANCE)[:_MOST_WEAK_SPOTS]
+    return sorted(found, key=lambda one: one.priority == _CHANCE)[:_MOST_WEAK_SPOTS]
 
 
 def _weak_spot(report: Report, shown: Evaluation, name: str, subset: Slice) -> Observation | None:
+    """A slice whose error is notably above the overall; None if it is not, or is tiny and within chance."""
     metric = shown.error_metric
     if (ratio := error_ratio(subset[metric], shown.model[metric])) < NOTABLY_WORSE:
         return None
-    weight, follows = _subset_weight(shown, subset.n, ratio), "Allow for larger errors there."
+    priority, consequence = _subset_priority(shown, subset.n, ratio), "Allow for larger errors there."
     if subset.n < TOO_FEW:
         if _could_be_chance(shown, subset.n, ratio):
             return None
-        weight, follows = _CHANCE, "These are too few rows for a conclusion."
+        priority, consequence = _CHANCE, "These are too few rows for a conclusion."
     elif error_ratio(subset[metric], subset.baseline[metric]) > 1:
-        follows = "The baseline does better there."
+        consequence = "The baseline does better there."
     elif _could_be_chance(shown, subset.n, ratio):
-        weight, follows = _CHANCE, "A difference of that size could be chance."
+        priority, consequence = _CHANCE, "A difference of that size could be chance."
     if subset.exploratory and report.test:
-        follows += " These rows were not singled out before the test."
+        consequence += " These rows were not singled out before the test."
     elif name in shown.weak_segments and not report.test:
-        follows += " It was found on these rows, so the test may show less."
+        consequence += " It was found on these rows, so the test may show less."
     fact = (
         f"For “{name}” ({count(subset.n, 'row')}), it has {ratio:.1f} times the overall error: "
         f"{named(metric, subset, report.unit)}."
     )
-    return Observation("Weak spot", weight, fact, follows)
+    return Observation("Weak spot", priority, fact, consequence)
 
 
 def _empty_slices(report: Report, shown: Evaluation) -> Observations:
@@ -482,18 +489,18 @@ def _out_of_range(report: Report, shown: Evaluation) -> Observations:
     are_most, ratio = shown.out_of_range > shown.n / 2, error_ratio(outside[metric], inside[metric])
     if ratio >= NOTABLY_WORSE and shown.out_of_range >= min(TOO_FEW, shown.n / 2):
         overall = error_ratio(outside[metric], shown.model[metric])
-        weight, follows = (
-            _subset_weight(shown, outside.n, overall),
+        priority, consequence = (
+            _subset_priority(shown, outside.n, overall),
             f"The error there is {ratio:.1f} times as large.",
         )
         if _could_be_chance(shown, min(outside.n, inside.n), ratio):
-            weight, follows = _CHANCE, f"{follows} That could be chance."
+            priority, consequence = _CHANCE, f"{consequence} That could be chance."
         yield Observation(
-            "Unfamiliar rows", weight, with_reason, follows, "Doubt predictions marked out of range."
+            "Unfamiliar rows", priority, with_reason, consequence, "Doubt predictions marked out of range."
         )
     elif are_most and not inside.n:
-        follows = "The score is that of a model reaching beyond what it knows."
-        yield Observation("Unfamiliar rows", _TO_CHECK, with_reason, follows)
+        consequence = "The score is that of a model reaching beyond what it knows."
+        yield Observation("Unfamiliar rows", _TO_CHECK, with_reason, consequence)
     else:
         yield Observation("Unfamiliar rows", _NO_WORRY, with_reason if are_most else fact)
 
@@ -507,5 +514,5 @@ def _weakest_fifth(report: Report, shown: Evaluation) -> Observations:
             f"Predictions of {rough(worst.low)} to {rough(worst.high, report.unit)} are typically off by "
             f"{rough(worst.mae, report.unit)}, {ratio:.1f} times the overall error."
         )
-        weight = _subset_weight(shown, worst.n, ratio)
-        yield Observation("Uneven errors", weight, fact, advice="Allow for larger errors there.")
+        priority = _subset_priority(shown, worst.n, ratio)
+        yield Observation("Uneven errors", priority, fact, advice="Allow for larger errors there.")

@@ -20,22 +20,6 @@ _SPANS = {"min": "minute", "h": "hour", "d": "day", "w": "week", "mo": "month", 
 # The standard library's names follow the locale, and the report is in English.
 _MONTHS = "January February March April May June July August September October November December"
 _DAYS_FOR_MONTHS = 58  # a period at least this long is named by its months
-_MEANINGS = {
-    "pinball": "the average miss, with one on the side that should be rare counting more",
-    "mae": "the average size of a miss",
-    "rmse": "the size of a miss, with large ones counting more",
-    "r2": "the share of the variation that is predicted",
-    "explained_variance": "the share of the variation that is predicted, leaving any bias aside",
-    "spearman": "how well rows are put in order, up to 1",
-    "median_absolute_error": "the size that half of the misses stay within",
-    "max_absolute_error": "the size of the worst miss",
-    "mape": "the average miss as a share of the observed value",
-    "rmsle": "the size of a miss on a scale of ratios",
-    "mae_by_mean": "the average miss as a share of the average value",
-    "mae_by_range": "the average miss as a share of the values' range",
-    "rmse_by_mean": "the root mean squared miss as a share of the average value",
-    "rmse_by_range": "the root mean squared miss as a share of the values' range",
-}
 
 
 def percent(share: float | None) -> str:
@@ -55,7 +39,7 @@ def metric_name(metric: str) -> str:
 
 def meaning(metric: str) -> str:
     """What a metric that can rank candidates measures, and which way is better."""
-    return f"{_MEANINGS[metric]}; {METRICS[metric].better} is better"
+    return f"{METRICS[metric].meaning}; {METRICS[metric].better} is better"
 
 
 def amount(metric: str, value: float | None, unit: str | None = None) -> str:

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from statistics import NormalDist
 
 from deliverycli.audit.records import Limit
 from deliverycli.expressions.types import ROW_NUMBER
@@ -18,7 +19,7 @@ _MOST_SAID = 4  # uses in the verdict; report.json has them all
 _MOST_WORDS = 3  # in a noun for the rows
 
 
-def scope_of(report: Report, metric: str) -> tuple[Scope, ...]:
+def scope_of(report: Report, metric: str, quantiles: Sequence[float] = ()) -> tuple[Scope, ...]:
     """Each use that the test does not cover, with the score to expect there, the hardest first."""
     board = report.selection
     score = (
@@ -26,8 +27,10 @@ def scope_of(report: Report, metric: str) -> tuple[Scope, ...]:
     )
     found = []
     for limit in report.audit.limits if report.audit else ():
-        own = score if metric == "mae" and score else limit.tested
+        own = (score if metric == "mae" else board and board.deviation) or limit.tested
         factor = _error_growth(limit, min(own, limit.tested))
+        if metric == "pinball" and quantiles:
+            factor = sum(_pinball_growth(one, factor) for one in quantiles) / len(quantiles)
         base = own if metric == "mae" else score
         error = None if base is None else _score_at(metric, base, factor)
         found.append(Scope(kind=limit.kind, columns=limit.columns, error=error, factor=factor))
@@ -40,6 +43,14 @@ def _error_growth(limit: Limit, own: float) -> float:
     What that use adds to the probe's error, in quadrature, is added to the model's in the same way.
     """
     return math.hypot(1, limit.other / own * math.sqrt(1 - (limit.tested / limit.other) ** 2)) if own else 1.0
+
+
+def _pinball_growth(quantile: float, factor: float) -> float:
+    """How the pinball loss grows if normal errors grow by `factor`, and the model keeps its old margin."""
+    normal = NormalDist()
+    margin = normal.inv_cdf(quantile)
+    loss = factor * normal.pdf(margin / factor) + margin * (normal.cdf(margin / factor) - quantile)
+    return loss / normal.pdf(margin)
 
 
 def _score_at(metric: str, score: float, factor: float) -> float:
@@ -121,7 +132,7 @@ def _use_in_words(report: Report, use: Scope) -> str:
     """The clause that opens a use's sentence, as `For a new value of zipcode`."""
     names = listing(use.columns, most=_MOST_SAID)
     if use.kind == "after":
-        return f"If {names} {'are' if use.columns[1:] else 'is'} not known in time"
+        return f"If {names} {'are' if use.columns[1:] else 'is'} not known at prediction"
     if use.kind == "place":
         return f"In a new area of {names}"
     if use.kind == "group":
@@ -133,7 +144,9 @@ def _use_in_words(report: Report, use: Scope) -> str:
     if report.data and report.data.method == "time":
         return "Much later than that, without a refit"
     return (
-        "If the file is in order of time, then on later rows"
+        "Should the file be in order of time after all, then on later rows"
+        if report.answers and ROW_NUMBER in report.answers.not_time and names == ROW_NUMBER
+        else "If the file is in order of time, then on later rows"
         if names == ROW_NUMBER
         else f"For a later {names}"
     )

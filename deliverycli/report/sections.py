@@ -131,9 +131,9 @@ def _next_steps(audit: AuditResult, protocol: str) -> Iterator[Block]:
 
 
 def _answer(line: str) -> list[str | TableCell]:
-    """The cells of a remedy's line, which reads `ANSWER: EDIT; or init FLAGS`."""
+    """The cells of a remedy's line, which reads `ANSWER: EDIT; or run init again, adding FLAGS`."""
     answer, _, rest = line.partition(": ")
-    edit, _, flags = rest.partition("; or init ")
+    edit, _, flags = rest.partition("; or run init again, adding ")
     return [answer, edit, TableCell(flags, is_code=True)]
 
 

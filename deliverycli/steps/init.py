@@ -36,7 +36,7 @@ def draft(
     from deliverycli.drafting.answers import given_by
     from deliverycli.drafting.drafter import Drafter
     from deliverycli.drafting.roles import survey_for
-    from deliverycli.drafting.yaml import as_yaml, is_unedited, summary
+    from deliverycli.drafting.yaml import as_yaml, dropped_answers, is_unedited, summary
     from deliverycli.seal.guards import sealed_beside
 
     name = _study_name(output or data)
@@ -54,6 +54,8 @@ def draft(
     drafter = Drafter(name, _relative(data, output), found, formula, is_sealed, progress)
     drafted = drafter.draft(given_by(flags, found), ask)
     if is_replaceable():  # It may have been edited while the questions were answered.
+        if dropped := dropped_answers(output.read_text("utf-8"), drafted):
+            progress.notice(f"The draft that this replaces also had {dropped}. To keep that, give it again.")
         with replacing_file(output) as file:
             file.write(as_yaml(drafted).encode())
     else:

@@ -160,7 +160,7 @@ def failed_check(study: Study, step: Step) -> CheckFailed | None:
             return CheckFailed(
                 f"the study waits for the answer to {count(len(errors), 'question')}: "
                 f"{'; '.join(listing(finding.columns, most=4) for finding in errors)}.",
-                f"Answer as the audit says, or use init --assume careful. Then: {study.command('run')}",
+                f"Answer as the audit says, or add --assume careful to init. Then: {study.command('run')}",
             )
         checks = listing(dict.fromkeys(finding.check for finding in errors))
         return CheckFailed(

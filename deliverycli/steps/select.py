@@ -8,7 +8,7 @@ import numpy as np
 from deliverycli.arrays import Floats
 from deliverycli.data.rows import Rows
 from deliverycli.evaluation.explain import effects, permutation_importance
-from deliverycli.evaluation.metrics import Loss
+from deliverycli.evaluation.metrics import Loss, score
 from deliverycli.evaluation.records import Effects, Importance
 from deliverycli.expressions.evaluate import check_truths
 from deliverycli.models.estimator.user_code import OwnFiles, recording_own_files
@@ -86,10 +86,15 @@ def run(study: Study, scheduler: str | None = None) -> Leaderboard:
             importance=tuple(importance),
             windows=backtest.windows(ranking.selected),
             notices=_notices(protocol),
+            deviation=_mean_absolute_deviation(ranking.predicted - observed),
         )
         output.result(leaderboard)
     _save_seconds(study, ranking.seconds)
     return leaderboard
+
+
+def _mean_absolute_deviation(residuals: Floats) -> float | None:
+    return score("mae", residuals, np.full(len(residuals), np.median(residuals)))
 
 
 def _notices(protocol: Protocol) -> tuple[str, ...]:

@@ -76,8 +76,8 @@ def test_an_open_question_stops_the_study_before_any_row_is_used(project, ask, m
     assert (question["open"], question["columns"]) == (True, ["machine_id"])
     assert "24 values of machine_id" in question["text"]
     assert result.exit_code == 1
-    assert "init --group machine_id" in " ".join(result.stdout.split())
-    assert "init --feature machine_id" in " ".join(result.stdout.split())
+    assert "adding --group machine_id" in " ".join(result.stdout.split())
+    assert "adding --feature machine_id" in " ".join(result.stdout.split())
     assert not (project.folder / "select").exists()
 
 
@@ -264,7 +264,7 @@ def shops(random):
     day, shop = np.divmod(np.arange(500 * 4), 4)
     level = random.normal(0, 2, (500, 4)).cumsum(axis=0).ravel()
     days = pd.date_range("2022-01-03", periods=500)[day]
-    sales = 200 + level + 30 * (days.weekday == 5) + random.normal(size=len(day))
+    sales = 200 + level + 30 * (days.day_of_week == 5) + random.normal(size=len(day))
     return pd.DataFrame({"day": days, "shop": np.array(list("ABCD"))[shop], "y": sales.round(2)})
 
 

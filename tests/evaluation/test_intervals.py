@@ -28,7 +28,7 @@ def bounds(found, predicted):
 
 
 def measure(found, observed, predicted):
-    return conformal.measure(found, observed, predicted, no_inputs(predicted))
+    return conformal.measure_coverage(found, observed, predicted, no_inputs(predicted))
 
 
 def prices(rows, seed):

@@ -94,7 +94,7 @@ def bounds(intervals: Intervals, predicted: Floats, frame: AnyFrame) -> tuple[Fl
     return low, high
 
 
-def measure(
+def measure_coverage(
     intervals: Intervals, observed: Floats, predicted: Floats, frame: pd.DataFrame, loss: Loss = PLAIN
 ) -> tuple[float | None, Coverage]:
     """The share of observations inside their interval, and the same for each fifth of the predictions."""

@@ -22,7 +22,8 @@ def canonical_archive(dumped: bytes) -> bytes:
     numbers: dict[int, int] = {}
     members: dict[str, bytes] = {}
 
-    def rewrite(node: dict[str, Any]) -> dict[str, Any]:
+    def canonical_node(node: dict[str, Any]) -> dict[str, Any]:
+        """One object of the schema, renumbered and sorted. Any file of its own goes into `members`."""
         if not isinstance(loader := node.get("__loader__"), str):
             return node
         is_scalar = loader == "NdArrayNode" and node["__class__"] in np.sctypeDict
@@ -39,7 +40,7 @@ def canonical_archive(dumped: bytes) -> bytes:
 
     with zipfile.ZipFile(io.BytesIO(dumped)) as source:
         members["schema.json"] = json.dumps(
-            json.loads(source.read("schema.json"), object_hook=rewrite)
+            json.loads(source.read("schema.json"), object_hook=canonical_node)
         ).encode()
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         for name in sorted(members):

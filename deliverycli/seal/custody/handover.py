@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Ints
-from deliverycli.data.casting import cast, has_codes, infer, inferred
+from deliverycli.data.casting import cast, has_codes, infer_type, inferred
 from deliverycli.data.dataset import Dataset, make_dataset, missing_codes_of
 from deliverycli.data.history import series_of
 from deliverycli.data.records import SPLITS, ColumnCounts, DataSummary, SplitName
@@ -79,7 +79,7 @@ def as_table(dataset: Dataset, split: SplitName) -> bytes:
 def _as_handed(raw: RawColumn, codes: tuple[str, ...]) -> Values:
     """An unlisted column's values, as text if it may be a category."""
     # Once the analyst declares a category, 007 is not 7 and NA is not missing.
-    if has_codes(raw) or infer(raw).type == "category":
+    if has_codes(raw) or infer_type(raw).type == "category":
         return cast(raw, Column(type="category"), codes).values
     return inferred(raw, codes)
 

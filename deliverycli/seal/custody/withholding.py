@@ -25,7 +25,7 @@ from deliverycli.store.study import Study
 
 _REASON = f"it is withheld, as it would single out fewer than {FEWEST_SHOWN} rows"
 # One or two rows decide each of these. A constant's largest error, say, gives a test target away exactly.
-_OF_SINGLE_ROWS = ("max_absolute_error", "median_absolute_error", "mae_by_range", "rmse_by_range")
+_OF_SINGLE_ROWS = [name for name, metric in METRICS.items() if metric.rests_on_single_rows]
 
 
 class _ShownSets:
