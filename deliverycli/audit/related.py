@@ -211,6 +211,7 @@ class RelatedRows:
         protocol, frame = self.protocol, self._sample.frame
         settled = {*protocol.ancestry([protocol.target]), *protocol.with_role("time", "weight", "after")}
         settled |= {*protocol.derived, *protocol.with_role("group")}
+        settled |= {name for name in protocol.texts if frame[name].nunique() * _FEW_ROWS > len(frame)}
         # Beside a time, a group crosses the split unless it is declared new.
         settled -= {*protocol.with_role("group")} if protocol.time and not protocol.new_groups else set()
         unread = [name for name in frame.columns if name not in {*protocol.features, *protocol.side_inputs}]

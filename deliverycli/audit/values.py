@@ -15,6 +15,7 @@ from deliverycli.data.records import SplitName
 from deliverycli.data.rows import numbers_of
 from deliverycli.evaluation.confidence.tails import wild_values
 from deliverycli.expressions.syntax import in_formula
+from deliverycli.models.text import learn_text
 from deliverycli.profiling.names import names_an_id
 from deliverycli.profiling.statistics import (
     FEWEST_ROWS,
@@ -362,7 +363,7 @@ def strong_feature(evidence: Evidence) -> Findings:
     for name in (name for name in inquiry.suspects if name not in settled):
         column = evidence.sample[name]
         if (
-            not is_text(column)
+            (name in protocol.texts or not is_text(column))
             and column.count() >= FEWEST_ROWS
             and (close := _closeness(evidence, name)) >= _STRONG
         ):
@@ -407,4 +408,9 @@ def id_as_feature(evidence: Evidence) -> Findings:
 
 
 def _closeness(evidence: Evidence, name: str) -> float:
-    return abs(rank_correlation(numbers_of(evidence.sample[name]), evidence.sampled_target))
+    """The size of a column's rank correlation with the target; for a text, that of what its words predict."""
+    column, target = evidence.sample[name], evidence.sampled_target
+    values = (
+        learn_text(column, target, codes_of(column) + 1)[1][:, 0] if is_text(column) else numbers_of(column)
+    )
+    return abs(rank_correlation(values, target))

@@ -101,7 +101,7 @@ def _bounds(intervals: Intervals, predicted: Tensor, inputs: Inputs) -> tuple[Te
     for factor in intervals.factors:
         half *= _cells(factor, inputs).pick(np.array(factor.values))
     if intervals.distance:
-        half *= _remoteness(intervals.distance, inputs).op("Pow", intervals.distance.power)
+        half *= _distance_base(intervals.distance, inputs).op("Pow", intervals.distance.power)
     if intervals.growth:
         half *= _growth(intervals.growth, inputs)
     low, high = predicted - half * (1 - intervals.shift), predicted + half * (1 + intervals.shift)
@@ -133,8 +133,8 @@ def _cells(factor: Factor, inputs: Inputs) -> Tensor:
     return value.is_missing().choose(np.int64(len(factor.values) - 1), cells)
 
 
-def _remoteness(distance: Distance, inputs: Inputs) -> Tensor:
-    """One plus the squared distance from the centre. Mirrors `evaluation.intervals.scale.remoteness`."""
+def _distance_base(distance: Distance, inputs: Inputs) -> Tensor:
+    """One plus the squared distance from the centre. Mirrors `evaluation.intervals.scale.distance_base`."""
     numbers = inputs.graph.stack([inputs.values[column].tensor for column in distance.columns])
     steps = ((numbers - np.array(distance.centres)) / np.array(distance.spreads)).filled(0)
     return 1 + (steps * steps).at_most(FARTHEST**2).row_sums()

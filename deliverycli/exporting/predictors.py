@@ -106,7 +106,7 @@ def _forest(predictor: Predictor, inputs: Inputs) -> Tensor:
 
 
 def _boosting(predictor: Predictor, inputs: Inputs) -> Tensor:
-    """Boosted trees, added to any `start` model. Mirrors `models.trees.start.Corrected.predict`."""
+    """Boosted trees, added to any `start` model. Mirrors `models.trees.start.ResidualBoosting.predict`."""
     model, columns = predictor.model, inputs.model_columns(predictor.encoding)
     if not predictor.candidate.start:
         return _trees(model, columns)

@@ -130,9 +130,12 @@ class Headline(Record):
     # Each rival's figures, as in `baseline` and `improvement_low`.
     compare: dict[str, tuple[float | None, float | None]] | None = if_set()
 
-    def agrees_with(self, other: "Headline") -> bool:
+    def agrees_with(self, other: "Headline", with_intervals: bool = True) -> bool:
         """Whether the figures are equal but for the last digits, which differ between machines."""
-        mine, theirs = self._figures(), other._figures()
+        # Scores and the ends of intervals alternate, from the baseline's on.
+        mine, theirs = (
+            one._figures() if with_intervals else [one.model, *one._figures()[1::2]] for one in (self, other)
+        )
         slack = TOLERANCE * max(abs(value or 0.0) for value in mine)
         return (self.metric, self.n, len(mine)) == (other.metric, other.n, len(theirs)) and all(
             a == b if a is None or b is None else abs(a - b) <= slack

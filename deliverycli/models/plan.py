@@ -1,6 +1,6 @@
 """What freeze adds to the plan from development rows alone: slices, and what the test should show."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -91,10 +91,9 @@ def fix_slices(study: Study) -> FixedSlices:
     return FixedSlices(by=by, weak=dict(weak_segments(rows, searched, errors, loss.weights)))
 
 
-def check_slices(study: Study) -> None:
+def check_slices(study: Study, conditions: Collection[str]) -> None:
     """Refuse a slice whose condition does not suit the time zones and types that the data step found."""
     protocol, summary = study.protocol, load_summary(study)
-    conditions = [*protocol.test.slices.values(), *protocol.explore.slices.values()]
-    refuse_other_zones(summary.resolved(protocol.columns), conditions)
+    refuse_other_zones(summary.resolved(protocol.columns), list(conditions))
     for condition in conditions:
         check_truths(condition, load_split(study, "train").frame, CONDITION)

@@ -155,6 +155,7 @@ def suspect_orders(
         is_dated = is_a_date or (is_hinted and is_in_order and not is_counted)
         # Rows arise at a steady pace, while amounts heap up. And along an input, a clump's rows follow on.
         is_steady = is_evenly_spread(moments) and not (is_an_input and has_clumps)
+        is_steady &= not (is_an_input and _is_smooth(table, order, moments))
         # Ids are given out in turn, so a trend along one is a drift. Along an amount it is an effect.
         is_an_id = not is_an_input and is_whole(moments) and (is_unique or bool(order.formula))
         is_autocorrelated = (is_dated or is_hinted or is_steady) and (
@@ -168,6 +169,20 @@ def suspect_orders(
         ):
             found.append(SuspectOrder(order, moments, is_dated, is_autocorrelated))
     return sorted(found, key=lambda order: (not order.is_dated, not order.is_autocorrelated))
+
+
+def _is_smooth(table: Table, order: Structure, moments: Floats) -> bool:
+    """Whether the variogram first rises with the lag squared, as a curve's does and a walk's does not."""
+    # Not in ranks, which would roughen a curve.
+    others = (table.scores - _partial_residuals(table, order))[:, None]
+    ordered = least_squares_residuals(others, standardised(table.observed))[
+        np.argsort(moments, kind="stable")
+    ]
+    lags = 2 ** np.arange(int(np.log2(len(ordered) / FEWEST_PARTS)))
+    nugget, *rises = (np.mean((ordered[lag:] - ordered[:-lag]) ** 2) for lag in lags)
+    # The first lag that stands out of the noise. Twice the lag then rises 4 times as far, or 2 for a walk.
+    steps = ((near, far) for near, far in pairwise(np.subtract(rises[1:], nugget)) if near > nugget / 2)
+    return next((bool(far > 3 * near) for near, far in steps), False)
 
 
 def _serial_correlation(table: Table, order: Structure, suspects: list[Suspect], keeps_trend: bool) -> float:

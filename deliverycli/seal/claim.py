@@ -104,7 +104,8 @@ class Claimant:
 
     def record(self, scoring: Scoring, headline: Headline, shown: Evaluation) -> Entry:
         """Appends the claim's result and returns its entry. A replay finds it there, and writes nothing."""
-        if scoring.headline and not scoring.headline.agrees_with(headline):
+        # Another release may draw other intervals round the same scores.
+        if scoring.headline and not scoring.headline.agrees_with(headline, not scoring.older_release):
             raise self._spent(scoring, ["its figures on the test rows"], self._matcher.keys.rows.test.rows)
         previous = previous_digest(self._study)
         result = scoring.result or Result(

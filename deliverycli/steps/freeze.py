@@ -46,7 +46,7 @@ def run(study: Study, replayed: Study | None = None) -> Freezing:
     frozen = [winner, protocol.baseline, *losers]
     for candidate in frozen:
         _refuse_unfilled_rule(candidate, rows, summary)
-    check_slices(study)
+    check_slices(study, [*protocol.test.slices.values(), *protocol.explore.slices.values()])
 
     with study.publish(Step.FREEZE) as output, recording_own_files(study, frozen, output) as own:
         if _runs_own_code(study, *frozen):

@@ -63,7 +63,7 @@ def _explored(
     study: Study, evaluation: Evaluation, predictions: Predictions, intervals: Intervals
 ) -> Evaluation:
     """The evaluation with the protocol's exploratory slices added."""
-    check_slices(study)
+    check_slices(study, study.protocol.explore.slices.values())
     slicer = Slicer(study.protocol, predictions, intervals)
     explored = slicer.score(study.protocol.explore.slices, exploratory=True)
     return evaluation.model_copy(update={"slices": evaluation.slices | explored})
@@ -109,6 +109,7 @@ def _on_validation_rows(study: Study, report: Report) -> tuple[Predictions, Eval
     protocol, rows = study.protocol, load_split(study, "validation")
     baseline, intervals, fitted_range = _from_training_rows(study, report, rows)
     predictions = Predictions(rows, validation_predictions(study), {BASELINE: baseline})
+    check_slices(study, () if report.freeze else protocol.test.slices.values())
     fixed = report.freeze.fixed_slices if report.freeze else fix_slices(study)
     plan = _without_outside_baseline(protocol)
     evaluation = evaluate(plan, predictions, intervals, fitted_range, study.jobs, fixed=fixed)

@@ -18,7 +18,7 @@ from deliverycli.seal.records import TestResult, headline_of
 from deliverycli.seal.results import claim_in, entries_in, scored_chains
 from deliverycli.store.archive import BESIDE_TEST, kept_chains
 from deliverycli.store.chain import RESTORE, Chain
-from deliverycli.store.manifest import RESULT
+from deliverycli.store.manifest import FORMAT, RESULT
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 from deliverycli.wording import count
@@ -204,7 +204,9 @@ def _agree(stored: TestResult, claim: Entry, result: Entry) -> bool:
         and (receipt.entry, receipt.date) == (claim.digest, claim.body.date)
         and (stored.candidate, result.body.claim) == (claim.body.candidate, claim.body.nonce)
         and all(getattr(receipt, name) == getattr(claim.body.ruling, name) for name in Ruling.model_fields)
-        and result.body.headline.agrees_with(headline_of(stored.evaluation))
+        and result.body.headline.agrees_with(
+            headline_of(stored.evaluation), with_intervals=result.format == FORMAT or not receipt.replay
+        )
     )
 
 

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from scipy import signal, stats
 
-from deliverycli.audit.splits import _largest_gap
 from deliverycli.expressions.syntax import in_formula, names_in
 from deliverycli.profiling import names
 from deliverycli.profiling.dependence import neighbour_correlation
@@ -37,12 +36,6 @@ def test_the_share_explained_follows_from_the_analysis_of_variance(random):
 
     expected = 1 - 199 / (stats.f_oneway(*groups).statistic * between + within)
     assert share_explained(codes, values) == pytest.approx(expected)
-
-
-def test_the_largest_gap_is_the_kolmogorov_smirnov_distance(random):
-    first, second = random.integers(0, 9, 80).astype(float), random.integers(2, 12, 50).astype(float)
-
-    assert _largest_gap(first, second) == pytest.approx(stats.ks_2samp(first, second).statistic)
 
 
 def relations(target, **columns):

@@ -71,10 +71,8 @@ def test_the_frozen_model_knows_nothing_within_a_horizon_of_what_follows(project
 def test_folds_and_early_stopping_end_a_horizon_before_their_held_out_rows(project, monkeypatch):
     from deliverycli.models.trees import boosting
 
-    seen, original = [], boosting._boost_until_stalled
-    monkeypatch.setattr(
-        boosting, "_boost_until_stalled", lambda *given: seen.append(given[1]) or original(*given)
-    )
+    seen, original = [], boosting._stop_early
+    monkeypatch.setattr(boosting, "_stop_early", lambda *given: seen.append(given[1]) or original(*given))
     study(project, candidates=[{"model": "boosting"}], test={}).ok("run", "--jobs", 1)
     rows = Rows(pd.DataFrame({"t": np.arange(40.0)}), np.arange(40))
 

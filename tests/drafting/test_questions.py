@@ -81,6 +81,33 @@ def test_an_open_question_stops_the_study_before_any_row_is_used(project, ask, m
     assert not (project.folder / "select").exists()
 
 
+def test_the_edit_that_the_stop_names_lets_the_study_run(project, ask, machines):
+    ask(machines)
+    assert 'add recur: ["machine_id"] under answers' in " ".join(project.cli("run").stdout.split())
+
+    project.edit("role: group, ", "").edit("answers:\n", 'answers:\n  recur: ["machine_id"]\n')
+
+    assert quick(project)["audit"]["passed"]
+
+
+def test_a_new_draft_names_the_answers_that_it_drops(project, ask, machines):
+    ask(machines, "--objective", "90%", "--after", "a,b")
+
+    again = project.init("rows.csv", "y", "--feature", "a")
+
+    assert "also had --after b --objective 0.9." in " ".join(again.stderr.split())
+
+
+def test_a_quantile_suffers_more_than_a_median_in_a_new_group(project, ask, machines):
+    ask(machines, "--feature", "machine_id", "--objective", "0.9")
+
+    (new,) = [use for use in quick(project)["scope"] if use["kind"] == "group"]
+
+    # A margin of 1.28 over levels that are spread evenly over ±5.1, with a standard normal noise.
+    misses = np.random.default_rng(0).normal(np.linspace(-5.1, 5.1, 100_000)) - 1.28
+    assert new["error"] == pytest.approx(np.maximum(0.9 * misses, -0.1 * misses).mean(), rel=0.25)
+
+
 def test_the_careful_answer_holds_whole_groups_out(project, ask, machines):
     assert waiting(ask(machines, *of_kind(ask(machines), "group")["careful"])) == []
 

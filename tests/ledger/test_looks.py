@@ -26,15 +26,13 @@ def test_no_other_file_holds_a_test_value(tmp_path, home):
     assert holders == [sealed_file(study)]
 
 
-def test_only_the_seal_names_the_sealed_file():
-    """A custodian's test.sealed.age is another file, which its encryption guards."""
-    naming = [
-        path
-        for path in (ROOT / "deliverycli").rglob("*.py")
-        if re.search(r"test\.sealed(?!\.age)|_SEALED", path.read_text("utf-8"))
-    ]
-    assert {path.parent.name for path in naming} <= {"seal", "models"}
-    assert [path.name for path in naming if path.parent.name == "seal"] == ["sealed_rows.py"]
+def test_only_one_module_opens_the_sealed_file():
+    """The store names it, and an estimator is refused it."""
+    files = (ROOT / "deliverycli").rglob("*.py")
+    naming = {
+        path.name for path in files if re.search(r"test\.sealed\.p|\bSEALED\b", path.read_text("utf-8"))
+    }
+    assert naming == {"steps.py", "user_code.py", "sealed_rows.py"}
 
 
 @pytest.fixture(params=["fine", "coarse"])

@@ -77,7 +77,7 @@ def test_a_stopped_audit_opens_with_the_file_the_command_and_the_edit(project):
     shown = " ".join(from_rows(project, line(noise=0.001)).cli("run").stdout.split())
 
     for text in (shown, text_of(project)):
-        steps = ["Edit study.yaml", "deliverycli run study.yaml", "give x role: after", 'known: ["x"]']
+        steps = ["study.yaml as shown below", "deliverycli run ", "give x role: after", 'known: ["x"]']
         places = [text.index(step) for step in steps]
         assert places == sorted(places)
 

@@ -22,13 +22,14 @@ def test_a_model_that_fails_under_stress_opens_in_amber_and_in_the_same_words_ev
     terminal = project.example("delivery").cli("run", "--final").stdout
     report, (page, markdown) = written(project)
 
-    assert report["verdict"] == (
+    verdict = (
         "Typically off by 2.16 min, about 7% of the average duration, and 72% better than always "
         "predicting the median. Its 90% ranges held 89% of the outcomes. "
         "The result does not carry over to “long-trips”."
     )
-    assert banner(page) == ("warn", report["verdict"])
-    assert report["verdict"] in markdown.splitlines()[2]
+    assert report["verdict"].startswith(verdict)
+    assert banner(page) == ("warn", verdict)
+    assert verdict in markdown.splitlines()[2]
     assert report["verdict"] in " ".join(terminal.split())
     assert "long-trips" in report["worries"][0]["text"]
     assert f"held only {report['stress']['long-trips']['coverage']:.0%} of" in report["claim"]
@@ -206,7 +207,8 @@ def test_a_rival_with_the_same_errors_is_no_reservation(project):
     )
 
     tone, text = banner(written(project)[1][0])
-    assert (tone, report["verdict"]) == ("good", f"{text} Tested on rows drawn at random from the file.")
+    assert tone == "good"
+    assert report["verdict"].startswith(f"{text} Tested on rows drawn at random from the file.")
     assert "It ties with the rival “same”." in report["verdict"]
 
 

@@ -18,8 +18,8 @@ FIXTURES = {"first": ROOT / "tests" / "format_1"} | {
     for name in ("time", "group", "estimator", "git", "no_id", "simulation", "frozen", "counts")
 }
 SCORED = [name for name in FIXTURES if name not in ("frozen", "counts")]
-# Today's release gives these a wider confidence interval or, without an id, another split.
-COMPUTED_OTHERWISE = ("first", "group", "no_id")
+# Today's release gives these another split.
+COMPUTED_OTHERWISE = ("no_id",)
 
 
 @pytest.fixture
