@@ -12,7 +12,8 @@ import pandas as pd
 
 from deliverycli.evaluation.confidence.bootstrap import estimate, spreads, time_blocks
 from deliverycli.evaluation.confidence.widening import latest_score, widened
-from deliverycli.evaluation.metrics import PLAIN, gain, score
+from deliverycli.evaluation.loss import PLAIN
+from deliverycli.evaluation.metrics import gain, score
 from deliverycli.evaluation.range import learn_range, out_of_range
 from deliverycli.evaluation.records import Resampling
 from deliverycli.protocol.schema import Bootstrap

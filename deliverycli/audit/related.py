@@ -209,7 +209,10 @@ class RelatedRows:
     def _columns(self) -> list[str]:
         """The file's columns that could name a group or a time: inputs, and those that no model reads."""
         protocol, frame = self.protocol, self._sample.frame
-        settled = {*protocol.ancestry([protocol.target]), *protocol.with_role("time", "weight", "after")}
+        settled = {
+            *protocol.ancestry([protocol.target]),
+            *protocol.with_role("time", "weight", "exposure", "after"),
+        }
         settled |= {*protocol.derived, *protocol.with_role("group")}
         settled |= {name for name in protocol.texts if frame[name].nunique() * _FEW_ROWS > len(frame)}
         # Beside a time, a group crosses the split unless it is declared new.

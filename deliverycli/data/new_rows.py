@@ -162,7 +162,7 @@ def read_population(
 def _optional(protocol: Protocol, also_needed: list[str]) -> list[str]:
     """The columns that a row can be scored without."""
     inputs = [name for candidate in protocol.candidates for name in protocol.inputs_of(candidate)]
-    roles = protocol.with_role("target", "weight", "feature")
+    roles = protocol.with_role("target", "weight", "exposure", "feature")
     needed = set(protocol.ancestry([*roles, *inputs, *looked_back_on(protocol.columns), *also_needed]))
     return [name for name in read_columns(protocol.columns) if name not in needed]
 

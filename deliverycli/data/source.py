@@ -62,22 +62,23 @@ def _filter_rows(protocol: Protocol, typed: Typed, only_needs_target: bool) -> t
                 LeftOut(rule=kind, column=column, reason=reason, rows=rows, looks_at_target=by_target)
             )
             kept &= ~removed
-    if protocol.weight:
-        _refuse_bad_weights(protocol, typed, protocol.weight, kept)
+    for name in protocol.with_role("weight", "exposure"):
+        _refuse_bad_weights(protocol, typed, name, kept)
     return kept, left_out
 
 
 def _refuse_bad_weights(protocol: Protocol, typed: Typed, name: str, kept: Bools) -> None:
-    """Refuses a missing or negative weight. It quotes no value, as some of the rows may be test rows."""
+    """Refuses a missing or negative weight or exposure. It quotes no value, as some may be test rows'."""
+    role = protocol.columns[name].role
     for fault, is_bad, remedy in (
-        ("is missing", _is_missing(protocol, typed, name), f"derive the weight with fill({name}, 1)"),
+        ("is missing", _is_missing(protocol, typed, name), f"derive the {role} with fill({name}, 1)"),
         ("is below 0", typed.values[name] < 0, "give the column range: [0, null] and invalid: drop"),
     ):
         if len(rows := np.flatnonzero(is_bad & kept)):
             raise DataError(
-                f"the weight {name} {fault} in {count(len(rows), 'row')}, "
+                f"the {role} {name} {fault} in {count(len(rows), 'row')}, "
                 f"first at {typed.source.place(int(rows[0]))}.",
-                f"Give every row a weight of 0 or more: mend the rows, or {remedy}.",
+                f"Make every row's {role} 0 or more: mend the rows, or {remedy}.",
             )
 
 
@@ -112,8 +113,9 @@ def _rules(protocol: Protocol, typed: Typed, only_needs_target: bool) -> Iterato
             "no_target", target, f"the formula of {target} gives no value", [target], no_target & complete
         )
     yield _Rule("no_target", target, f"they have no {target}", [], no_target)
-    if weight := protocol.weight:
-        yield _Rule("no_weight", weight, f"their weight, {weight}, is 0", [weight], typed.values[weight] == 0)
+    for name in protocol.with_role("weight", "exposure"):
+        reason = f"their {protocol.columns[name].role}, {name}, is 0"
+        yield _Rule("no_weight", name, reason, [name], typed.values[name] == 0)
     if time and not only_needs_target:
         yield _Rule("no_time", time, f"they have no {time}", [], _is_missing(protocol, typed, time))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -21,7 +21,8 @@ from deliverycli.evaluation.confidence.bootstrap import (
 )
 from deliverycli.evaluation.confidence.widening import latest_score, widened
 from deliverycli.evaluation.intervals.conformal import bounds, measure_coverage
-from deliverycli.evaluation.metrics import Loss, gain, score_all
+from deliverycli.evaluation.loss import Loss, point
+from deliverycli.evaluation.metrics import gain, score, score_all
 from deliverycli.evaluation.range import count_out_of_range
 from deliverycli.evaluation.records import (
     BASELINE,
@@ -32,6 +33,7 @@ from deliverycli.evaluation.records import (
     FixedSlices,
     Intervals,
     Metrics,
+    QuantileScores,
     Range,
     ResampledBy,
     Resampling,
@@ -39,19 +41,28 @@ from deliverycli.evaluation.records import (
     SubsetMetrics,
 )
 from deliverycli.evaluation.requirements import check_requirements
+from deliverycli.evaluation.totals import totals_of
 from deliverycli.expressions.evaluate import matches
 from deliverycli.expressions.syntax import names_in
+from deliverycli.protocol.metrics import quantile_name
 from deliverycli.protocol.schema import Protocol
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """The model's predictions of some rows, and each rival's by name. One rival is the `BASELINE`."""
+    """The model's predictions of some rows, and each rival's by name. One rival is the `BASELINE`.
+
+    Under several quantiles, `outputs` and the rivals' hold them all, as `loss.point` describes.
+    """
 
     rows: Rows
-    predicted: Floats
+    outputs: Floats
     rivals: Mapping[str, Floats]
     failed: tuple[FailedPredictor, ...] = ()
+
+    @property
+    def predicted(self) -> Floats:
+        return point(self.outputs)
 
     def observed(self, protocol: Protocol) -> Floats:
         return numbers_of(self.rows.frame[protocol.target])
@@ -85,7 +96,7 @@ def evaluate(
     slicer, fixed = Slicer(protocol, predictions, intervals), fixed or FixedSlices()
 
     with ThreadPoolExecutor(jobs) as pool:
-        everyone = [predicted, *predictions.rivals.values()]
+        everyone = [predictions.outputs, *predictions.rivals.values()]
         resampled = pool.submit(spreads, metric, observed, everyone, units, plan, loss=loss)
         measured = pool.submit(measure_coverage, intervals, observed, predicted, rows.frame, loss)
         sliced = pool.submit(lambda: (slicer.declared(fixed), slicer.score(fixed.weak)))
@@ -112,20 +123,45 @@ def evaluate(
     slices, weak_segments = sliced.result()
 
     own = estimate(whole[metric], whole.undefined.get(metric), scores, resampling)
-    latest = latest_score(metric, observed, predicted, units, loss) if by == "time block" else None
+    latest = latest_score(metric, observed, predictions.outputs, units, loss) if by == "time block" else None
     own = widened(metric, own, resampling, foreseen_width, latest)
 
+    baselines, ratio = predictions.rivals[BASELINE], None
+    if protocol.has_totals or any("total_ratio_" in line for line in protocol.test.require):
+        spread = spreads("total_ratio", observed, [predicted], units, plan, loss=loss)[0]
+        ratio = estimate(whole["total_ratio"], whole.undefined.get("total_ratio"), spread, resampling)
+
+    def of_quantile(place: int, quantile: float) -> QuantileScores:
+        ours, theirs = (
+            each if each.ndim == 1 else each[:, place] for each in (predictions.outputs, baselines)
+        )
+        alone = replace(loss, quantile=quantile, quantiles=())
+        return QuantileScores(
+            quantile=quantile,
+            met=estimate_met(observed, ours, alone, units, plan, resampling),
+            tied=tied_share(observed, ours, alone),
+            pinball=score("pinball", observed, ours, alone),
+            baseline_pinball=score("pinball", observed, theirs, alone),
+        )
+
+    quantiles = {one: of_quantile(place, one) for place, one in enumerate(protocol.quantiles, 1)}
+    central = quantiles.get(protocol.quantile or 0)
     evaluation = Evaluation(
         n=len(rows),
         metric=metric,
         quantile=protocol.quantile,
+        quantiles={quantile_name(one): quantiles[one] for one in loss.quantiles} or None,
+        aims_at_mean=protocol.aims_at_mean or None,
+        exposure=protocol.exposure,
+        totals=totals_of(protocol, rows, predicted, point(baselines)) if protocol.has_totals else None,
+        total_ratio=ratio,
         weight=protocol.weight,
         model=Metrics(**dict(whole)),
         baseline=baseline.model,
         score=own,
         improvement=baseline.improvement,
-        met=estimate_met(observed, predicted, loss, units, plan, resampling) if loss.quantile else None,
-        tied=tied_share(observed, predicted, loss) if loss.quantile else None,
+        met=central.met if central else None,
+        tied=central.tied if central else None,
         compare=comparisons,
         bootstrap=resampling,
         too_low=int(np.count_nonzero(predicted < observed)),
@@ -211,7 +247,7 @@ def _score_subset(
     predictions: Predictions, observed: Floats, loss: Loss, which: Bools | slice
 ) -> SubsetMetrics:
     observed, loss = observed[which], loss.take(which)
-    model = score_all(observed, predictions.predicted[which], loss)
+    model = score_all(observed, predictions.outputs[which], loss)
     rivals = {name: score_all(observed, values[which], loss) for name, values in predictions.rivals.items()}
     baseline = rivals.pop(BASELINE)
     return SubsetMetrics(**dict(model), n=len(observed), baseline=baseline, compare=rivals)

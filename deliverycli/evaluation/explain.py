@@ -10,7 +10,8 @@ import pandas as pd
 from deliverycli.arrays import Bools, Floats, Ints
 from deliverycli.data.hashing import mix
 from deliverycli.data.rows import BareFrame, frame_of, numbers_of, sample_of, stacked, taken, values_of
-from deliverycli.evaluation.metrics import PLAIN, Loss, gain, score
+from deliverycli.evaluation.loss import PLAIN, Loss
+from deliverycli.evaluation.metrics import gain, score
 from deliverycli.evaluation.records import Effect, Importance
 
 _PREDICTIONS = 20_000  # in all, so that the cost stays small for a slow model

@@ -4,93 +4,19 @@ To add a metric, describe it in `protocol/metrics.py` and give it a line in `FOR
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 
-from deliverycli.arrays import Bools, Floats, Ints
+from deliverycli.arrays import Floats
+from deliverycli.evaluation.loss import PLAIN, Loss, deviance, pinball, point
 from deliverycli.evaluation.records import Metrics
-from deliverycli.protocol.metrics import METRICS, metric_names
-from deliverycli.protocol.schema import Protocol
-from deliverycli.stats import centred_ranks, effective_sample_size
+from deliverycli.protocol.metrics import METRICS, TWEEDIE_POWER
+from deliverycli.stats import centred_ranks
 from deliverycli.wording import count
 
-_ROUNDING = 1e-12  # of the total weight; a running weight so near to a quantile's own is level with it
-
 Statistic = Any  # one number, or one for each resample
-
-
-@dataclass(frozen=True)
-class Loss:
-    """What fits and scores aim at: the protocol's quantile, if any, and the rows' weights."""
-
-    quantile: float | None = None  # without one, each kind predicts the centre that it always does
-    weights: Floats | None = None  # all above 0, since the data step leaves out the rest; None if equal
-
-    @classmethod
-    def of(cls, protocol: Protocol, frame: pd.DataFrame) -> "Loss":
-        weights = frame[protocol.weight].to_numpy(np.float64) if protocol.weight else None
-        return cls(protocol.quantile, weights)
-
-    def take(self, which: Ints | Bools | slice) -> "Loss":
-        return self if self.weights is None else replace(self, weights=self.weights[which])
-
-    def normalised(self) -> "Loss":
-        """The loss with a mean weight of 1, so that a setting in rows means the same at any scale."""
-        if self.weights is None:
-            return self
-        shrunk = self.weights / self.weights.max()
-        return replace(self, weights=shrunk / shrunk.mean())
-
-    def mean(self, values: Floats) -> float:
-        return np.average(values, weights=self.weights)
-
-    def median(self, values: Floats) -> float:
-        return np.median(values) if self.weights is None else self.quantile_of(values, 0.5)
-
-    def effective_count(self, units: Ints) -> float:
-        """How many units of equal weight would give as sure a mean (Kish's formula)."""
-        return effective_sample_size(np.bincount(pd.factorize(units)[0], self.normalised().weights))
-
-    def weighted(self, values: Floats) -> Floats:
-        return values if self.weights is None else values * self.weights
-
-    def quantile_of(self, values: Floats, share: float) -> float:
-        """The least value with `share` of the weight at or below it; midway to the next if exactly so."""
-        if self.weights is None:
-            wanted = len(values) * (share + np.array([-_ROUNDING, _ROUNDING]))
-            places = (np.ceil(wanted).astype(np.int64) - 1).clip(0, len(values) - 1)
-            return float(np.sum(np.partition(values, places)[places] / 2))
-        return float(self.quantiles_by(np.zeros(len(values), np.uint8), 1, values, share)[0])
-
-    def quantiles_by(self, groups: NDArray[Any], count: int, values: Floats, share: float) -> Floats:
-        """The weighted quantile in each of `count` groups, numbered from 0; 0 for an empty one."""
-        order = np.argsort(values)
-        return self.take(order).ranked_quantiles_by(groups[order], count, values[order], share)
-
-    def ranked_quantiles_by(self, groups: NDArray[Any], count: int, values: Floats, share: float) -> Floats:
-        """The result of `quantiles_by`, for values that are already in increasing order."""
-        order = np.argsort(groups, kind="stable")
-        running = np.arange(1.0, len(order) + 1) if self.weights is None else np.cumsum(self.weights[order])
-        sizes = np.bincount(groups, minlength=count)
-        ends = np.cumsum(sizes)
-        before, through = np.append(0, running)[[ends - sizes, ends]]
-        wanted, slack = before + share * (through - before), _ROUNDING * through
-        places = np.searchsorted(running, [wanted - slack, wanted + slack]).clip(ends - sizes, ends - 1)
-        low, high = values[order[places]]
-        return np.where(sizes > 0, low / 2 + high / 2, 0.0)
-
-
-PLAIN = Loss()
-
-
-def pinball(residuals: Floats, quantile: float) -> Floats:
-    """Each row's loss: a unit too low costs `quantile`, and a unit too high costs the rest of 1."""
-    return np.maximum((1 - quantile) * residuals, -quantile * residuals)
 
 
 class Residuals:
@@ -102,7 +28,7 @@ class Residuals:
 
     def __init__(self, observed: Floats, predicted: Floats, loss: Loss = PLAIN) -> None:
         self.observed = observed
-        self.predicted = predicted
+        self.outputs, self.predicted = predicted, point(predicted)
         self.loss = loss
 
     def mean(self, values: Floats) -> Statistic:
@@ -140,8 +66,39 @@ class Residuals:
 
     @property
     def pinball(self) -> Statistic:
+        """The mean over the quantiles. A rival's one prediction stands for each of them."""
         assert self.loss.quantile, "the protocol admits pinball only with an objective"
-        return self.mean(pinball(self.residual, self.loss.quantile))
+        quantiles = self.loss.quantiles or (self.loss.quantile,)
+        columns = self.outputs.T[1:] if self.outputs.ndim > 1 else len(quantiles) * [self.predicted]
+        losses = (
+            pinball(column - self.observed, one) for column, one in zip(columns, quantiles, strict=True)
+        )
+        return self.mean(sum(losses, np.zeros(len(self.observed))) / len(quantiles))
+
+    @cached_property
+    def exposure(self) -> Floats:
+        return np.ones(len(self.observed)) if self.loss.exposure is None else self.loss.exposure
+
+    def deviance(self, power: float) -> Statistic:
+        """The mean deviance of the rates, each weighted by its exposure."""
+        each = deviance(self.observed / self.exposure, self.predicted / self.exposure, power)
+        return self.mean(each * self.exposure) / self.mean(self.exposure)
+
+    @property
+    def gini(self) -> Statistic:
+        """Twice the area between the diagonal and the Lorenz curve of the rows in order of predicted rate.
+
+        It is a mean over pairs of rows, which a resample gets to first order.
+        """
+        observed, rates, weighted = self.observed, self.predicted / self.exposure, self.loss.weighted
+        exposure_below, observed_below = (
+            2 * centred_ranks(rates, weighted(values) / self.total_weight)
+            for values in (self.exposure, observed)
+        )
+        of_row = observed * exposure_below - self.exposure * observed_below
+        return (
+            (self.mean(of_row) - self.loss.mean(of_row) / 2) / self.observed_mean / self.mean(self.exposure)
+        )
 
     @property
     def ss_regression(self) -> Statistic:
@@ -191,6 +148,12 @@ FORMULAS: dict[str, Callable[[Residuals], Statistic]] = {
     "mae_by_range": lambda e: e.mae / e.observed_range,
     "rmse_by_mean": lambda e: np.sqrt(e.mse) / e.observed_mean,
     "rmse_by_range": lambda e: np.sqrt(e.mse) / e.observed_range,
+    "wape": lambda e: e.mae / e.mean(np.abs(e.observed)),
+    "total_ratio": lambda e: e.mean(e.predicted) / e.observed_mean,
+    "poisson_deviance": lambda e: e.deviance(1),
+    "gamma_deviance": lambda e: e.deviance(2),
+    "tweedie_deviance": lambda e: e.deviance(TWEEDIE_POWER),
+    "gini": lambda e: e.gini,
     "ss_residual": lambda e: e.total_weight * e.mse,
     "ss_total": lambda e: e.total_weight * e.observed_variance,
     "ss_regression": lambda e: e.ss_regression,
@@ -203,9 +166,11 @@ def score(name: str, observed: Floats, predicted: Floats, loss: Loss = PLAIN) ->
 
 
 def score_all(observed: Floats, predicted: Floats, loss: Loss = PLAIN) -> Metrics:
-    """Every metric that the objective admits, with a reason for each that is undefined."""
+    """Each of the study's metrics, with a reason for each that is undefined."""
     errors = Residuals(observed, predicted, loss)
-    values = {name: _value(name, errors) for name in metric_names(loss.quantile)}
+    values = {
+        name: _value(name, errors) for name in (*loss.metrics, *(("pinball", "met") if loss.quantile else ()))
+    }
     undefined = {
         name: why_undefined(name, observed, predicted, loss) for name in values if values[name] is None
     }
@@ -242,6 +207,7 @@ def why_undefined(name: str, observed: Floats, predicted: Floats, loss: Loss = P
     """The reason for which `score` gave None."""
     if not len(observed):
         return "there are no rows"
+    predicted, power = point(predicted), METRICS[name].power
     if unusable := np.count_nonzero(~np.isfinite(predicted)):
         return f"there is no finite prediction for {count(int(unusable), 'row')}"
     if METRICS[name].relative_to == "spread" and observed.min() == observed.max():
@@ -253,6 +219,12 @@ def why_undefined(name: str, observed: Floats, predicted: Floats, loss: Loss = P
     if name == "rmsle":
         below = np.count_nonzero(np.minimum(observed, predicted) <= -1)
         return f"the observed or predicted value is -1 or less in {count(int(below), 'row')}"
-    if METRICS[name].relative_to == "mean" and loss.mean(observed) <= 0:
+    if power and (low := np.count_nonzero(observed <= 0 if power == 2 else observed < 0)):
+        return (
+            f"the observed value is {'0 or below' if power == 2 else 'negative'} in {count(int(low), 'row')}"
+        )
+    if power and (low := np.count_nonzero(predicted <= 0)):
+        return f"the prediction is 0 or below in {count(int(low), 'row')}"
+    if (METRICS[name].relative_to == "mean" or name == "gini") and loss.mean(observed) <= 0:
         return "the observed mean is not above 0"
     return "the values are too large or too small to compute it"

@@ -28,8 +28,8 @@ else:
     _MetricFields = create_model(
         "_MetricFields",
         __base__=Record,
-        **{name: (float | None, None) for name, metric in METRICS.items() if not metric.needs_quantile},
-        **{name: (float | None, if_set()) for name, metric in METRICS.items() if metric.needs_quantile},
+        **{name: (float | None, None) for name, metric in METRICS.items() if not metric.suits},
+        **{name: (float | None, if_set()) for name, metric in METRICS.items() if metric.suits},
     )
 
 
@@ -148,12 +148,55 @@ class FailedPredictor(Record):
         return f"the {self.role} ({self.name}) failed on {rows}, which got the training median"
 
 
+class QuantileScores(Record):
+    """How one of the objective's quantiles did."""
+
+    quantile: float
+    met: Estimate
+    tied: float  # the part of `met` that no lower value of the target would meet
+    pinball: float | None
+    baseline_pinball: float | None
+
+
+class Total(Record):
+    """The sums over some rows. `exposure` is their number, if the study has none."""
+
+    name: str
+    n: int
+    exposure: float
+    predicted: float
+    observed: float
+
+
+class TotalsBy(Record):
+    """Sums within each level of a column, the largest first."""
+
+    levels: tuple[Total, ...]
+    cells: int  # the levels, or under a time their combinations with the periods
+    wape: float | None  # of the cells' sums
+    baseline_wape: float | None
+
+
+class Totals(Record):
+    """Predicted against observed sums."""
+
+    whole: Total
+    tenths: tuple[Total, ...] = ()  # of the exposure, from the lowest predicted rate up
+    lift: float | None = None  # the observed rate in the highest tenth, over that of all rows
+    by: dict[str, TotalsBy] = Field(default_factory=dict)
+
+
 class Evaluation(Record):
     """A model and its rivals on one set of rows."""
 
     n: int
     metric: str
-    quantile: float | None = if_set()  # the objective
+    quantile: float | None = if_set()  # the objective; of several, the one that the prediction holds
+    quantiles: dict[str, QuantileScores] | None = if_set()  # if there are several
+    aims_at_mean: bool | None = if_set()
+    exposure: str | None = if_set()
+    totals: Totals | None = if_set()
+    total_ratio: Estimate | None = if_set()  # with its interval, if totals matter
     weight: str | None = if_set()  # the column that weighs every figure but counts of rows
     model: Metrics
     baseline: Metrics
@@ -193,6 +236,13 @@ class Evaluation(Record):
     @property
     def failed_requirements(self) -> list[Requirement]:
         return [requirement for requirement in self.requirements if not requirement.passed]
+
+    @property
+    def each_quantile(self) -> list[QuantileScores]:
+        if self.quantiles or not (self.quantile and self.met):
+            return list((self.quantiles or {}).values())
+        losses = {"pinball": self.model.pinball, "baseline_pinball": self.baseline.pinball}
+        return [QuantileScores(quantile=self.quantile, met=self.met, tied=self.tied or 0, **losses)]
 
     @property
     def plain_error(self) -> str:

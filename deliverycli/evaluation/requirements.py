@@ -27,8 +27,12 @@ def requirable_values(evaluation: Evaluation) -> dict[str, float | None]:
         **_improvement_values("", evaluation.improvement),
         **_subset_values("", evaluation.all_rows),
     }
-    if evaluation.met:
-        values |= {"met_low": evaluation.met.low, "met_high": evaluation.met.high}
+    others = {"met": evaluation.met, "total_ratio": evaluation.total_ratio}
+    for name, quantile in (evaluation.quantiles or {}).items():
+        values |= {f"{name}.met": quantile.met.estimate, f"{name}.pinball": quantile.pinball}
+        others[f"{name}.met"] = quantile.met
+    for name, found in others.items():
+        values |= {f"{name}_low": found.low, f"{name}_high": found.high} if found else {}
     for name, rival in evaluation.compare.items():
         values |= _improvement_values(f"compare.{name}.", rival.improvement)
     for name, subset in evaluation.slices.items():

@@ -30,6 +30,8 @@ _INSTEAD: dict[type, str] = {
     ast.IsNot: "Write not missing(column).",
     ast.keyword: "Give a function's arguments in order, without names.",
 }
+# Python cannot parse a name such as q0.9.met. The first group passes over quoted text.
+_OF_A_QUANTILE = re.compile(r"""("[^"]*"|'[^']*')|\bq0\.\d+\.\w+""")
 _TRUTHS = {"true": True, "false": False}
 _FILTERS = threading.Lock()  # of warnings, which all threads share
 
@@ -39,7 +41,9 @@ def parse(text: str) -> ast.expr:
     """The expression's tree, in which every column is an `ast.Name`. Raises `ValueError(problem, remedy)`."""
     if len(text) > MAX_LENGTH:
         raise ValueError(f"the expression is over {MAX_LENGTH:,} characters long", _SHORTEN)
-    source = text.replace("\n", " ").strip()
+    source = _OF_A_QUANTILE.sub(
+        lambda found: found[1] or f'col("{found[0]}")', text.replace("\n", " ").strip()
+    )
     try:
         with _FILTERS, warnings.catch_warnings(action="ignore"):
             tree = ast.parse(source, mode="eval").body

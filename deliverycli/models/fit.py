@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from deliverycli.models.runtime.workers import local_workers
 from deliverycli.models.training import TrainingSet
 from deliverycli.progress import Advance
 from deliverycli.protocol.candidates import Candidate, Median
-from deliverycli.protocol.schema import Protocol
+from deliverycli.protocol.schema import Objective, Protocol
 
 
 class Fit(NamedTuple):
@@ -33,12 +34,26 @@ def fit_all(sets: Iterable[TrainingSet], candidates: Sequence[Candidate], advanc
     """Fit every candidate on every training set, set by set. The result does not depend on the workers."""
     started: deque[tuple[TrainingSet, list[Candidate], StartedFit]] = deque()
     for training in sets:
+        if training.own_loss.quantiles:
+            yield from _each_quantile(training, candidates, advance)
+            continue
         for family in families(candidates):
             started.append((training, family, kind_of(family[0]).fit(training, family)))
             while len(started) > training.workers.ahead:
                 yield from _fits(*started.popleft(), advance)
     while started:
         yield from _fits(*started.popleft(), advance)
+
+
+def _each_quantile(training: TrainingSet, candidates: Sequence[Candidate], advance: Advance) -> Iterator[Fit]:
+    """Fit every candidate once for each of several quantiles."""
+    protocol, quantiles = training.protocol, training.protocol.quantiles
+    alone = (protocol.model_copy(update={"objective": Objective(quantile=one)}) for one in quantiles)
+    sets = [TrainingSet(each, training.rows, training.workers) for each in alone]
+    runs = (fit_all([each], candidates, lambda done: advance(done // len(sets))) for each in sets)
+    for fits in zip(*runs, strict=True):
+        joined = replace(fits[0].predictor, model=[fit.predictor.model for fit in fits], quantiles=quantiles)
+        yield Fit(training, joined, sum(fit.seconds for fit in fits))
 
 
 def fit_predictor(
@@ -55,9 +70,9 @@ def fit_predictor(
 
 
 def training_median(protocol: Protocol, rows: Rows) -> float:
-    """The target's weighted median, or the objective's quantile, as a `median` candidate predicts it."""
+    """The target's weighted median, or what the objective asks for; under an exposure, as a rate."""
     plain = fit_predictor(protocol, Median(name="median", model="median"), rows, 1)
-    return float(plain.predict(rows.frame[:1], 1)[0])
+    return float(replace(plain, exposure=None).predict(rows.frame[:1], 1)[0])
 
 
 def _fits(

@@ -16,11 +16,14 @@ from deliverycli.data.rows import AnyFrame, Rows, as_frame, rows_from_parquet, r
 from deliverycli.errors import ChainError, DataError, UsageError
 from deliverycli.evaluation.explain import background_of, shapley_effects
 from deliverycli.evaluation.intervals.conformal import bounds
+from deliverycli.evaluation.loss import point
 from deliverycli.evaluation.range import out_of_range
 from deliverycli.evaluation.records import Intervals, Range
+from deliverycli.models.encoding import EncodedFrame
 from deliverycli.models.kinds import Description, Predictor
 from deliverycli.models.records import EXPLORATORY, model_label
 from deliverycli.protocol.columns import Column
+from deliverycli.protocol.metrics import quantile_name
 from deliverycli.protocol.sources import FrozenReading
 from deliverycli.records import Record, if_set
 from deliverycli.store.manifest import MANIFEST, Damaged, Manifest, read_manifest, read_verified
@@ -83,8 +86,11 @@ class Frozen:
     def predicted(self, frame: AnyFrame, jobs: int) -> Floats:
         return self.model.predict(frame, jobs)
 
-    def baseline_predicted(self, frame: pd.DataFrame, jobs: int) -> Floats:
-        return self.baseline.predict(frame, jobs)
+    def model_outputs(self, frame: AnyFrame, jobs: int) -> Floats:
+        return self.model.outputs(EncodedFrame(frame), jobs)
+
+    def baseline_outputs(self, frame: pd.DataFrame, jobs: int) -> Floats:
+        return self.baseline.outputs(EncodedFrame(frame), jobs)
 
     def __repr__(self) -> str:
         inputs = listing(name for name, column in self.recipe.columns.items() if column.role == "feature")
@@ -116,10 +122,11 @@ class Frozen:
 
     def outputs(self, typed: AnyFrame, jobs: int) -> dict[str, Any]:
         """The columns that `predict` returns, for rows that are already typed."""
-        predicted = self.predicted(typed, jobs)
+        predicted = point(outputs := self.model_outputs(typed, jobs))
         low, high = bounds(self.intervals, predicted, typed)
         return {
             "prediction": predicted,
+            **quantile_columns(outputs, self.recipe.model.quantiles or ()),
             "low": low,
             "high": high,
             "out_of_range": out_of_range(self.range, typed),
@@ -147,6 +154,11 @@ class Frozen:
             return Predictor.from_bytes(self.read(name), description, self.base)
         except ValueError as error:
             raise _damaged(name, error) from None
+
+
+def quantile_columns(outputs: Floats, quantiles: Sequence[float]) -> dict[str, Floats]:
+    """Each of several quantiles by its name; none if there is only one."""
+    return {quantile_name(one): outputs[:, at] for at, one in enumerate(quantiles, 1) if outputs.ndim > 1}
 
 
 def _user_frame(rows: NewRows, columns: Iterable[str]) -> pd.DataFrame:

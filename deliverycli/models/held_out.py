@@ -10,7 +10,7 @@ from deliverycli.data.rows import Rows, numbers_of, sample_of
 from deliverycli.evaluation.evaluate import resampling_units
 from deliverycli.evaluation.intervals.conformal import HeldOut, calibrate
 from deliverycli.evaluation.intervals.scale import leads, learn_rate
-from deliverycli.evaluation.metrics import Loss
+from deliverycli.evaluation.loss import Loss, point
 from deliverycli.evaluation.records import Growth, Intervals
 from deliverycli.models.calibration import COMPARED_ROWS, shrinkage
 from deliverycli.models.kinds import Predictor
@@ -46,7 +46,7 @@ def learn_intervals(
     """
     chosen = sample_of(len(predicted), _MOST_ROWS)
     rows, predicted = folds.held_out.take(chosen), predicted[chosen]
-    observed = numbers_of(rows.frame[protocol.target])
+    observed, predicted = numbers_of(rows.frame[protocol.target]), point(predicted)
     weights = Loss.of(protocol, rows.frame).normalised().weights
     held = HeldOut(
         residuals=predicted - observed,
@@ -105,12 +105,12 @@ def winner_intervals(study: Study, fitted: Rows, refitted: Predictor | None = No
 
 
 def validation_predictions(study: Study) -> Floats:
-    """The winner's predictions of the validation rows, as fitted on the training rows alone."""
+    """The winner's outputs for the validation rows, as fitted on the training rows alone."""
     return study.parsed(Step.SELECT, PREDICTIONS, unpack)["validation"]
 
 
 def held_out_predictions(study: Study, name: str | None = None) -> tuple[Floats, Floats]:
-    """The observations that the candidates were ranked on, and the winner's or the named one's predictions.
+    """The observations that the candidates were ranked on, and the winner's or the named one's outputs.
 
     The winner's are exact. Any other's residuals are good to seven digits.
     """
@@ -119,7 +119,8 @@ def held_out_predictions(study: Study, name: str | None = None) -> tuple[Floats,
     if name is None or name == study.result(Step.SELECT, Leaderboard).selected:
         return observed, arrays["held_out"]
     kept = unpack(study.read(Step.SELECT, residuals_file(study, name)))
-    return observed, observed + kept["scale"] * kept["residuals"]
+    residuals = kept["scale"] * kept["residuals"].reshape(arrays["held_out"].shape)
+    return observed, (observed + residuals.T).T
 
 
 def residuals_file(study: Study, name: str) -> str:

@@ -18,6 +18,7 @@ from deliverycli.arrays import Arrays, Floats
 from deliverycli.data.folds import Fold, Purging, hold_out, purged
 from deliverycli.data.rows import AnyFrame
 from deliverycli.errors import CandidateError
+from deliverycli.evaluation.loss import point
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.models.blend.auto import plan_blend, without_outliers
 from deliverycli.models.blend.predictor import Blended
@@ -38,10 +39,12 @@ from deliverycli.protocol.candidates import (
     Candidate,
     Estimator,
     Forest,
+    Formula,
     Kernel,
     Network,
     Ridge,
 )
+from deliverycli.protocol.metrics import central
 from deliverycli.records import Record, if_set
 from deliverycli.store.arrays import pack, stored, unpack, within
 from deliverycli.wording import count
@@ -56,6 +59,8 @@ class Description(Record):
     candidate: Candidate
     encoding: Encoding
     floor: float | None = if_set()
+    exposure: str | None = if_set()
+    quantiles: tuple[float, ...] | None = if_set()  # if there are several
 
 
 @dataclass(frozen=True)
@@ -66,10 +71,20 @@ class Predictor:
     encoding: Encoding
     model: Any  # what its kind fitted, which only that kind looks into
     floor: float | None = None  # below which no prediction lies
+    exposure: str | None = None  # the column by which the model's rates are multiplied
+    quantiles: tuple[float, ...] | None = None  # if there are several, `model` lists one for each
 
     @property
     def description(self) -> Description:
-        return Description(candidate=self.candidate, encoding=self.encoding, floor=self.floor)
+        return Description(**{name: getattr(self, name) for name in Description.model_fields})
+
+    def outputs(self, rows: EncodedFrame, jobs: int) -> Floats:
+        """The predictions; under several quantiles, the central one and then all in order, as columns."""
+        if not self.quantiles:
+            return self.predict_encoded(rows, jobs)
+        each = (replace(self, model=model, quantiles=None) for model in self.model)
+        ordered = np.sort(np.column_stack([one.predict_encoded(rows, jobs) for one in each]), axis=1)
+        return ordered[:, [self.quantiles.index(central(self.quantiles)), *range(len(self.quantiles))]]
 
     def predict(self, frame: AnyFrame, jobs: int) -> Floats:
         return self.predict_encoded(EncodedFrame(frame), jobs)
@@ -78,6 +93,8 @@ class Predictor:
         """One prediction for each row. Raises `CandidateError` if any is NaN or infinite."""
         if not len(rows):
             return np.empty(0)
+        if self.quantiles:
+            return point(self.outputs(rows, jobs))
         with np.errstate(all="ignore"):
             predicted = kind_of(self.candidate).predict(self, rows, jobs)
             if self.candidate.transform == "log":
@@ -93,7 +110,8 @@ class Predictor:
                 f"candidate {self.candidate.name!r} predicted NaN or infinity for {count(unusable, 'row')}.",
                 "Mend the candidate or remove it; look also for extreme values in its inputs.",
             )
-        return predicted if self.floor is None else np.maximum(predicted, self.floor)
+        predicted = predicted if self.floor is None else np.maximum(predicted, self.floor)
+        return predicted * np.asarray(rows.frame[self.exposure].to_numpy()) if self.exposure else predicted
 
     def _fill(self, name: str) -> float:
         """The training median of a numeric input."""
@@ -102,7 +120,12 @@ class Predictor:
         )
 
     def to_bytes(self) -> memoryview:
-        return pack(kind_of(self.candidate).save(self.model))
+        save = kind_of(self.candidate).save
+        if not self.quantiles:
+            return pack(save(self.model))
+        return pack(
+            {f"{at}/{key}": array for at, one in enumerate(self.model) for key, array in save(one).items()}
+        )
 
     @classmethod
     def from_bytes(cls, content: bytes, description: Description, base: Path | None) -> Self:
@@ -123,8 +146,9 @@ class Predictor:
 
     @classmethod
     def _loaded(cls, arrays: Arrays, description: Description, base: Path | None) -> Self:
-        model = kind_of(description.candidate).load(arrays, description, base)
-        return cls(description.candidate, description.encoding, model, description.floor)
+        load = partial(kind_of(description.candidate).load, description=description, base=base)
+        several = [load(within(arrays, str(at))) for at in range(len(description.quantiles or ()))]
+        return cls(model=several or load(arrays), **dict(description))
 
 
 class PendingFit(NamedTuple):
@@ -176,7 +200,8 @@ class Kind(ABC):
 class _MedianKind(Kind):
     def fit(self, training: TrainingSet, family: list[Any]) -> PendingFit:
         matrix, target = training.matrix(family[0]), training.target(family[0])
-        return PendingFit([training.workers.submit(fit_medians, matrix, target, training.loss())])
+        is_mean = family[0].model == "mean" or training.protocol.aims_at_mean
+        return PendingFit([training.workers.submit(fit_medians, matrix, target, training.loss(), is_mean)])
 
     def load(self, arrays: Arrays, description: Description, base: Path | None) -> Medians:
         return Medians.from_arrays(arrays, len(description.encoding.levels))
@@ -385,6 +410,7 @@ class _EstimatorKind(Kind):
 
 KINDS: dict[str, Kind] = {
     "median": _MedianKind(),
+    "mean": _MedianKind(),
     "formula": _FormulaKind(),
     "ridge": _RidgeKind(),
     "forest": _ForestKind(),
@@ -415,7 +441,13 @@ def finish_fit(
         done = [timed(started, advance)]
         models = [done[0].value]
     predictors = (
-        Predictor(candidate, training.encoding(candidate), model, training.floor(candidate))
+        Predictor(
+            candidate,
+            training.encoding(candidate),
+            model,
+            training.floor(candidate),
+            None if isinstance(candidate, Formula | Auto | Blend) else training.protocol.exposure,
+        )
         for candidate, model in zip(family, models, strict=True)
     )
     return predictors, seconds_of(done)

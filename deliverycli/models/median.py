@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Arrays, Floats
-from deliverycli.evaluation.metrics import PLAIN, Loss
+from deliverycli.evaluation.loss import PLAIN, Loss
 from deliverycli.models.encoding import median
 from deliverycli.store.arrays import require, stored
 
@@ -38,17 +38,25 @@ class Medians:
         return cls(combinations, medians)
 
 
-def fit_medians(matrix: Floats, target: Floats, loss: Loss = PLAIN) -> Medians:
-    """The target's weighted median or quantile, overall and for each distinct row of `matrix`.
+def fit_medians(matrix: Floats, target: Floats, loss: Loss = PLAIN, is_mean: bool = False) -> Medians:
+    """The target's weighted median, mean or quantile, overall and for each distinct row of `matrix`.
 
     `matrix` holds the levels as numbers, in shape (rows, columns). It may have no column.
     """
     share, is_plain = loss.quantile or 0.5, loss.quantile is None and loss.weights is None
-    overall = median(target) if is_plain else loss.quantile_of(target, share)
+    is_mean = is_mean and not loss.quantile
+    overall = (
+        loss.mean(target) if is_mean else median(target) if is_plain else loss.quantile_of(target, share)
+    )
     if not matrix.shape[1]:
         return Medians(np.empty((0, 0)), np.array([overall]))
     grouped = pd.Series(target).groupby(list(matrix.T))
-    if is_plain:
+    if is_mean:
+        cells = grouped.ngroup().to_numpy()
+        within = np.asarray(
+            np.bincount(cells, loss.weighted(target)) / np.bincount(cells, loss.weights), float
+        )
+    elif is_plain:
         within = grouped.median().to_numpy()
     else:
         within = loss.quantiles_by(grouped.ngroup().to_numpy(), grouped.ngroups, target, share)

@@ -2,19 +2,19 @@
 
 from collections.abc import Callable, Collection
 
-import numpy as np
-
 from deliverycli.arrays import Floats
 from deliverycli.data.columns import refuse_other_zones
 from deliverycli.evaluation.confidence.power import PowerAnalysis, SplitSize
 from deliverycli.evaluation.evaluate import Predictions
 from deliverycli.evaluation.intervals.conformal import bounds
-from deliverycli.evaluation.metrics import Loss, gain, row_errors
+from deliverycli.evaluation.loss import Loss, point
+from deliverycli.evaluation.metrics import gain, row_errors
 from deliverycli.evaluation.range import counts_time
 from deliverycli.evaluation.records import BASELINE, FixedSlices, Intervals, Outlook
 from deliverycli.evaluation.segments import partition, weak_segments
 from deliverycli.expressions.evaluate import check_truths
 from deliverycli.expressions.types import CONDITION
+from deliverycli.models.encoding import EncodedFrame
 from deliverycli.models.held_out import held_out_predictions, held_out_rows
 from deliverycli.models.kinds import Predictor
 from deliverycli.models.records import Leaderboard
@@ -43,11 +43,11 @@ def outlook(
     if protocol.baseline in protocol.candidates:
         to_beat = held_out_predictions(study, protocol.baseline.name)[1]
     else:
-        to_beat = np.full(len(rows), median().predict(rows.frame[:1], 1)[0])
+        to_beat = median().outputs(EncodedFrame(rows.frame), 1)
     rivals = {BASELINE: to_beat} | {name: held_out_predictions(study, one)[1] for name, one in named.items()}
     covered = None
     if protocol.test.require and intervals.half_widths:
-        low, high = bounds(intervals, predicted, rows.frame)
+        low, high = bounds(intervals, point(predicted), rows.frame)
         covered = (low <= observed) & (observed <= high)
     test = load_summary(study).splits["test"]
     is_lucky = len(rows) < _FEW_ROWS and bool(protocol.with_role("time", "group"))

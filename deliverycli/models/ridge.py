@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from deliverycli.arrays import Arrays, Floats, Ints
 from deliverycli.data.folds import Fold
-from deliverycli.evaluation.metrics import PLAIN, Loss
+from deliverycli.evaluation.loss import PLAIN, Loss
 from deliverycli.models.encoding import one_hot_widths
 from deliverycli.store.arrays import stored
 

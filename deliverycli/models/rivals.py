@@ -13,6 +13,7 @@ from deliverycli.data.new_rows import conform, read_inputs
 from deliverycli.data.rows import stacked
 from deliverycli.errors import DataError, ProtocolError
 from deliverycli.files.write import with_ids, without_guard
+from deliverycli.models.encoding import EncodedFrame
 from deliverycli.models.frozen import MODEL, RECIPE, Frozen, open_frozen
 from deliverycli.models.kinds import Description, Predictor
 from deliverycli.models.records import FixedRival
@@ -40,7 +41,9 @@ def rival_predictions(study: Study, rival: FixedRival, frame: pd.DataFrame) -> F
     read = partial(read_kept, study, rival)
     if rival.kind == "candidate":
         description = Description.model_validate_json(read(RECIPE))
-        return Predictor.from_bytes(read(MODEL), description, study.base).predict(frame, study.jobs)
+        return Predictor.from_bytes(read(MODEL), description, study.base).outputs(
+            EncodedFrame(frame), study.jobs
+        )
     if rival.kind == "frozen":
         frozen = open_frozen(read(RECIPE), read, study.base / rival.code_folder)
         return frozen_predictions(study, rival.name, frozen, frame)
@@ -64,6 +67,8 @@ def frozen_predictions(
             if column.invalid != "missing"
         }
     typed = conform(frame[list(read_columns(columns))], columns, frozen.recipe.reading) if columns else frame
+    if frozen.recipe.model.quantiles == study.protocol.quantiles:
+        return frozen.model_outputs(typed, study.jobs)
     return frozen.predicted(typed, study.jobs)
 
 

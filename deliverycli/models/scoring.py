@@ -10,12 +10,15 @@ from deliverycli.arrays import Floats
 from deliverycli.data.rows import Rows, rows_from_parquet, rows_to_parquet
 from deliverycli.errors import CandidateError, DataError
 from deliverycli.evaluation.evaluate import Predictions, evaluate
+from deliverycli.evaluation.loss import Loss, point
 from deliverycli.evaluation.records import BASELINE, MEDIAN, Evaluation, FailedPredictor
 from deliverycli.files.write import csv_bytes, with_ids
-from deliverycli.models.fit import training_median
-from deliverycli.models.frozen import load_frozen
+from deliverycli.models.encoding import EncodedFrame
+from deliverycli.models.fit import fit_predictor
+from deliverycli.models.frozen import load_frozen, quantile_columns
 from deliverycli.models.records import Freezing
 from deliverycli.models.rivals import rival_predictions
+from deliverycli.protocol.candidates import Median
 from deliverycli.protocol.schema import Protocol
 from deliverycli.store.arrays import pack, unpack
 from deliverycli.store.publishing import Output
@@ -58,10 +61,11 @@ class Predicted(Predictions):
             if who.role == "rival":
                 failed.append(who)
                 return None
-            values = _predict_by_bisection(predict, rows.frame)
-            if (unanswered := np.isnan(values)).any():
-                failed.append(who.model_copy(update={"rows": int(unanswered.sum())}))
-                values[unanswered] = training_median(study.protocol, load_fitted(study, freezing.refit))
+            plain = Median(name=MEDIAN, model="median")
+            median = fit_predictor(study.protocol, plain, load_fitted(study, freezing.refit), 1)
+            values = median.outputs(EncodedFrame(rows.frame), 1)
+            if unanswered := _predict_by_bisection(predict, rows.frame, values):
+                failed.append(who.model_copy(update={"rows": unanswered}))
             return values
 
         predicted = attempt(model, FailedPredictor(name=freezing.model, role="model"))
@@ -101,7 +105,8 @@ class Predicted(Predictions):
         figures = {
             "observed": observed,
             "prediction": self.predicted,
-            **{name: values for name, values in self._stored_rivals().items() if name != _RIVAL + MEDIAN},
+            **quantile_columns(self.outputs, protocol.quantiles),
+            **{name: point(each) for name, each in self._stored_rivals().items() if name != _RIVAL + MEDIAN},
             "residual": self.predicted - observed,
         }
         if protocol.id is None:
@@ -111,7 +116,7 @@ class Predicted(Predictions):
     def write(self, protocol: Protocol, output: Output) -> None:
         output.write(TABLE, self.table(protocol))
         output.write(ROWS, rows_to_parquet(self.rows))
-        output.write(PREDICTIONS, pack({"predicted": self.predicted, **self._stored_rivals()}))
+        output.write(PREDICTIONS, pack({"predicted": self.outputs, **self._stored_rivals()}))
 
     def _stored_rivals(self) -> dict[str, Floats]:
         return {name if name == BASELINE else _RIVAL + name: values for name, values in self.rivals.items()}
@@ -122,21 +127,25 @@ def _predictors(study: Study, kinds: Collection[str]) -> tuple[_Predict, dict[st
     frozen, freezing = load_frozen(study), study.result(Step.FREEZE, Freezing)
     scored = [rival for rival in freezing.present_rivals if rival.kind in kinds and not rival.is_recorded]
     named: dict[str, _Predict] = {rival.name: partial(rival_predictions, study, rival) for rival in scored}
-    baseline = named.get(freezing.baseline, partial(frozen.baseline_predicted, jobs=study.jobs))
+    baseline = named.get(freezing.baseline, partial(frozen.baseline_outputs, jobs=study.jobs))
     if (median := freezing.median) is not None:
-        named[MEDIAN] = lambda frame: np.full(len(frame), median)
-    return partial(frozen.predicted, jobs=study.jobs), {BASELINE: baseline, **named}
+        named[MEDIAN] = lambda frame: Loss.of(study.protocol, frame).amounts(np.full(len(frame), median))
+    return partial(frozen.model_outputs, jobs=study.jobs), {BASELINE: baseline, **named}
 
 
-def _predict_by_bisection(predict: _Predict, frame: pd.DataFrame) -> Floats:
-    """Predictions with NaN for each row on which `predict` fails, found by halving the batches that fail."""
+def _predict_by_bisection(predict: _Predict, frame: pd.DataFrame, values: Floats) -> int:
+    """Writes predictions into `values`, halving each batch that fails. Returns how many rows got none."""
     try:
-        return np.array(predict(frame))
+        values.T[:] = predict(frame).T
     except (CandidateError, DataError):
         if len(frame) == 1:
-            return np.array([np.nan])
-    halves = frame.iloc[: len(frame) // 2], frame.iloc[len(frame) // 2 :]
-    return np.concatenate([_predict_by_bisection(predict, half.reset_index(drop=True)) for half in halves])
+            return 1
+        halves = slice(len(frame) // 2), slice(len(frame) // 2, None)
+        return sum(
+            _predict_by_bisection(predict, frame.iloc[half].reset_index(drop=True), values[half])
+            for half in halves
+        )
+    return 0
 
 
 def load_predicted(study: Study) -> Predicted:

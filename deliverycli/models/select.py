@@ -14,7 +14,8 @@ from deliverycli.data.rows import Rows
 from deliverycli.errors import ProtocolError
 from deliverycli.evaluation.confidence.bootstrap import standard_error
 from deliverycli.evaluation.evaluate import resampling_units
-from deliverycli.evaluation.metrics import Loss, gain, score, why_undefined
+from deliverycli.evaluation.loss import Loss, point
+from deliverycli.evaluation.metrics import gain, score, why_undefined
 from deliverycli.models.encoding import EncodedFrame
 from deliverycli.models.fit import fit_all
 from deliverycli.models.kinds import Predictor, kind_of
@@ -68,7 +69,7 @@ class Ranking(NamedTuple):
     selected: str
     tolerance: float
     seconds: dict[str, float]
-    predicted: Floats  # by the winner, of the held-out rows
+    predicted: Floats  # the winner's outputs for the held-out rows
     predictor: Predictor | None  # the winner as fitted, unless there were folds
 
 
@@ -96,13 +97,13 @@ def rank_candidates(
             current, span = training, slice(starts[fold], starts[fold + 1])
             held_out = EncodedFrame(folds.held_out.frame.iloc[span])
             sample = EncodedFrame(training.rows.frame.iloc[:: -(-len(training.rows) // _TRAINING_SAMPLE)])
-        own.predicted.append(predictor.predict_encoded(held_out, jobs))
+        own.predicted.append(predictor.outputs(held_out, jobs))
         own.fold_scores.append(score(metric, observed[span], own.predicted[-1], loss.take(span)))
-        on_sample = predictor.predict_encoded(sample, jobs)
+        on_sample = predictor.outputs(sample, jobs)
         own.training_scores.append(
             score(metric, _observed(protocol, sample.frame), on_sample, Loss.of(protocol, sample.frame))
         )
-        own.parts += kind_of(predictor.candidate).parts(predictor.model)
+        own.parts += () if predictor.quantiles else kind_of(predictor.candidate).parts(predictor.model)
         own.seconds += seconds
         if fold + 1 == len(folds.ends):
             predicted = np.concatenate(own.predicted)
@@ -146,7 +147,7 @@ def _choose(protocol: Protocol, held_out: Rows, scores: dict[str, _CandidateScor
     tolerance = rule.within
     if isinstance(tolerance, str):
         best = np.concatenate(scores[min(shortfalls, key=shortfalls.__getitem__)].predicted)
-        _, units = resampling_units(protocol, held_out, best)
+        _, units = resampling_units(protocol, held_out, point(best))
         loss = Loss.of(protocol, held_out.frame)
         tolerance = standard_error(rule.metric, _observed(protocol, held_out.frame), best, units, loss)
     tied = [name for name, shortfall in shortfalls.items() if shortfall <= tolerance]

@@ -9,7 +9,7 @@ import numpy as np
 from deliverycli.arrays import Floats, Ints
 from deliverycli.data.rows import Rows
 from deliverycli.errors import CandidateError
-from deliverycli.evaluation.metrics import Loss
+from deliverycli.evaluation.loss import Loss
 from deliverycli.models.encoding import EncodedFrame, Encoding, learn_frame_encoding
 from deliverycli.models.runtime.workers import Workers
 from deliverycli.models.target import changes
@@ -31,7 +31,8 @@ class TrainingSet:
 
     def __init__(self, protocol: Protocol, rows: Rows, workers: Workers) -> None:
         self.protocol, self.rows, self.workers = protocol, rows, workers
-        self.observed: Floats = rows.frame[protocol.target].to_numpy(np.float64)
+        # Under an exposure, models learn rates.
+        self.observed = Loss.of(protocol, rows.frame).rates(rows.frame[protocol.target].to_numpy(np.float64))
         self._encoded = EncodedFrame(rows.frame)
         self._made: dict[Hashable, Any] = {}
 
@@ -73,7 +74,7 @@ class TrainingSet:
     @cached_property
     def own_loss(self) -> Loss:
         """The protocol's quantile, and the rows' weights with a mean of 1."""
-        return Loss.of(self.protocol, self.rows.frame).normalised()
+        return Loss.of(self.protocol, self.rows.frame).of_rates().normalised()
 
     def loss(self) -> Any:
         return self._shared("loss", lambda: self.own_loss)

@@ -39,9 +39,11 @@ class Named(Section):
 
 
 class Median(Named):
-    model: Literal["median"]
+    """The training median or mean. Under an objective, either is what that asks for."""
+
+    model: Literal["median", "mean"]
     by: Texts = ()
-    """Columns within whose combinations the training median is taken."""
+    """Columns within whose combinations it is taken."""
 
 
 class Formula(Named):

@@ -32,8 +32,9 @@ from deliverycli.protocol.candidates import (
     Network,
     Ridge,
 )
+from deliverycli.protocol.columns import NUMERIC_ROLES
 from deliverycli.protocol.lags import DECLARE_HORIZON, lag_mistakes
-from deliverycli.protocol.metrics import metric_names, requirable
+from deliverycli.protocol.metrics import requirable
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Draw, Files, Simulation
 from deliverycli.protocol.yaml import Key, Mistake, Mistakes
@@ -68,7 +69,7 @@ def cross_check(protocol: Protocol, unsound: set[str]) -> Mistakes:
     for name in derived:
         column = protocol.columns[name]
         accepted = _FORMULA_RESULTS[
-            column.declared_type or ("number" if column.role in ("target", "weight") else None)
+            column.declared_type or ("number" if column.role in NUMERIC_ROLES else None)
         ]
         if column.role == "time" and is_file_order(column.formula):
             types[name] = "number"
@@ -139,6 +140,7 @@ def _leaks(protocol: Protocol, key: Key, names: list[str]) -> Mistakes:
 
 def _candidates(protocol: Protocol, types: Types) -> Mistakes:
     names = [candidate.name for candidate in protocol.candidates]
+    is_weighted = protocol.weight or protocol.exposure
     for position, candidate in enumerate(protocol.candidates):
         key: Key = ("candidates", position)
         if candidate.name in names[:position]:
@@ -164,11 +166,11 @@ def _candidates(protocol: Protocol, types: Types) -> Mistakes:
         elif isinstance(candidate, Boosting):
             for name in candidate.monotone or ():
                 yield from _monotone(protocol, (*key, "monotone", name), name, candidate, types)
-            if candidate.start and (candidate.monotone or protocol.objective):
-                problem = "trees that start from another model can follow neither monotone nor an objective"
+            if candidate.start and (candidate.monotone or protocol.quantile):
+                problem = "trees that start from another model can follow neither monotone nor a quantile"
                 yield Mistake((*key, "start"), problem, "Remove start.")
-        elif isinstance(candidate, Forest) and candidate.samples and (protocol.weight or protocol.objective):
-            problem = "given samples can follow neither row weights nor an objective"
+        elif isinstance(candidate, Forest) and candidate.samples and (is_weighted or protocol.quantile):
+            problem = "given samples can follow neither row weights, an exposure nor a quantile"
             yield Mistake((*key, "samples"), problem, "Remove samples.")
 
 
@@ -222,7 +224,7 @@ def _own_features(protocol: Protocol, key: Key, candidate: Candidate) -> Mistake
 
 def _baseline(protocol: Protocol) -> Mistakes:
     names = [*(candidate.name for candidate in protocol.candidates), *protocol.rivals]
-    if (baseline := protocol.test.baseline or "median") != "median":
+    if (baseline := protocol.test.baseline or "median") not in ("median", "mean"):
         yield from _candidate_name(("test", "baseline"), baseline, names)
 
 
@@ -269,7 +271,7 @@ def _file_order(protocol: Protocol, time: str) -> Mistakes:
 def _roles(protocol: Protocol) -> Mistakes:
     if not protocol.with_role("target"):
         yield Mistake(("columns",), "no column is the target", "Give the column to predict role: target.")
-    for role in ("target", "id", "time", "weight"):
+    for role in ("target", "id", "time", "weight", "exposure"):
         first, *others = protocol.with_role(role) or [""]
         for name in others:
             problem = f"{first!r} is the {role} already, and there can be only one"
@@ -287,7 +289,7 @@ def _roles(protocol: Protocol) -> Mistakes:
 
 
 def _features(protocol: Protocol) -> Mistakes:
-    for name in protocol.features:
+    for name in protocol.with_role("feature", "exposure"):
         if protocol.columns[name].formula:
             yield from _leaks(protocol, ("columns", name, "formula"), [name])
     inputs = [*protocol.features, *protocol.side_inputs]
@@ -303,12 +305,14 @@ def _slices(protocol: Protocol, types: Types) -> Mistakes:
     for section, slices in (("test", protocol.test.slices), ("explore", protocol.explore.slices)):
         for name, condition in slices.items():
             yield from _expression((section, "slices", name), condition, types, CONDITION)
-    for place, name in enumerate(protocol.test.slices_by or ()):
-        key: Key = ("test", "slices_by", place)
+    lists = {"slices_by": protocol.test.slices_by, "totals_by": protocol.test.totals_by}
+    named = ((by, place, name) for by, names in lists.items() for place, name in enumerate(names or ()))
+    for by, place, name in named:
+        key: Key = ("test", by, place)
         if name not in protocol.columns:
             remedy = did_you_mean(name, protocol.columns) or "List it under columns, with role: ignore."
             yield Mistake(key, f"no column is named {name!r}", remedy)
-        elif name == protocol.time:
+        elif name == protocol.time and by == "slices_by":
             problem = f"{name} is the time, so every test row would be in its last band"
             yield Mistake(key, problem, "Slice by a column with a formula such as month(...) instead.")
     for name in protocol.explore.slices:
@@ -317,14 +321,14 @@ def _slices(protocol: Protocol, types: Types) -> Mistakes:
 
 
 def _metric(protocol: Protocol) -> Mistakes:
-    if (metric := protocol.selection.metric) not in metric_names(protocol.quantile):
+    if (metric := protocol.selection.metric) not in protocol.metrics:
         remedy = "Add a line such as objective: {quantile: 0.9}, or choose another metric."
         yield Mistake(("selection", "metric"), f"{metric} scores a quantile, and none is declared", remedy)
 
 
 def _requirements(protocol: Protocol) -> Mistakes:
     names = requirable(
-        protocol.selection.metric, list(protocol.test.slices), protocol.quantile, protocol.rivals
+        protocol.selection.metric, list(protocol.test.slices), protocol.quantiles, protocol.rivals
     )
     figures: Types = dict.fromkeys(names, "number")
     advice = ' A slice\'s figure is slices.NAME.mae, or col("slices.odd name.mae").'

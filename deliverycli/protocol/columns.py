@@ -11,7 +11,8 @@ from deliverycli.expressions.syntax import names_in
 from deliverycli.expressions.types import ColumnType
 from deliverycli.protocol.section import Derivation, Number, Section, SpanText, Text, Texts, Whole
 
-Role = Literal["feature", "target", "id", "group", "time", "weight", "after", "ignore"]
+Role = Literal["feature", "target", "id", "group", "time", "weight", "exposure", "after", "ignore"]
+NUMERIC_ROLES: tuple[Role, ...] = ("target", "weight", "exposure")
 
 _End = Annotated[Number | None, BeforeValidator(lambda end: None if str(end).lstrip("+-.") == "inf" else end)]
 
@@ -50,8 +51,8 @@ class Column(Section):
     role: Role = "feature"
     """What the column is for. `after` marks what is known only after the prediction."""
     type: ColumnType | Literal["text"] | None = None
-    """Default: a formula's own type, category for id and group, number for features, target and weight,
-    and whatever the file holds for the other roles."""
+    """Default: a formula's own type, category for id and group, number for features, target, weight
+    and exposure, and whatever the file holds for the other roles."""
     unit: Text | None = None
     """Shown beside the column's values."""
     range: tuple[_End, _End] | None = None
@@ -87,7 +88,7 @@ class Column(Section):
                 raise ValueError(f"{key} is for dates", f"Add type: datetime, or remove {key}.")
         if self.levels and self.declared_type != "category":
             raise ValueError("levels is for categories", "Add type: category, or remove levels.")
-        if self.role in ("target", "weight") and self.type not in (None, "number"):
+        if self.role in NUMERIC_ROLES and self.type not in (None, "number"):
             raise ValueError(f"the {self.role} must be a number, not a {self.type}", "Remove its type.")
         if self.role == "time" and self.type in ("category", "text", "boolean"):
             raise ValueError(f"a {self.type} has no order in time", "Use type: datetime or type: number.")
@@ -104,7 +105,7 @@ class Column(Section):
             return "category"
         if self.format or self.first_year or self.timezone:
             return "datetime"
-        return "number" if self.role in ("feature", "target", "weight") or self.range else None
+        return "number" if self.role in ("feature", *NUMERIC_ROLES) or self.range else None
 
     @property
     def uses(self) -> list[str]:

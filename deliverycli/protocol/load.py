@@ -116,6 +116,9 @@ def _checked(values: Any, document: Document, mistakes: list[Mistake]) -> tuple[
 def _completed(protocol: Protocol, unsound: set[str]) -> tuple[Protocol, list[Mistake]]:
     """The protocol with the columns that it implies, and the mistakes between its sections."""
     protocol = _with_implied_columns(with_timelines(protocol))
+    if protocol.objective and (answers := protocol.answers):  # which answers that question, for the audit too
+        waiting = tuple(question for question in answers.open if question.kind != "objective")
+        protocol = protocol.model_copy(update={"answers": answers.model_copy(update={"open": waiting})})
     return protocol, [at_its_source(protocol, mistake) for mistake in cross_check(protocol, unsound)]
 
 

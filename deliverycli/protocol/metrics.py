@@ -4,10 +4,12 @@ To add a metric, describe it in `METRICS` and give it a line in `FORMULAS`, in `
 """
 
 import ast
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
 from deliverycli.expressions.syntax import parse
+
+TWEEDIE_POWER = 1.5  # the usual choice, midway between Poisson and gamma
 
 
 class Metric(NamedTuple):
@@ -16,7 +18,8 @@ class Metric(NamedTuple):
     meaning: str = ""  # in plain words, for one that can
     in_target_unit: bool = False
     is_share: bool = False  # stored as a fraction, and shown as a percentage
-    needs_quantile: bool = False
+    suits: Literal["quantile", "totals"] | None = None  # the only studies that get it unasked
+    power: float | None = None  # of a Tweedie deviance
     loss: Literal["squared", "absolute", "relative", "logarithmic"] = "squared"  # what a blend reduces for it
     relative_to: Literal["mean", "spread"] | None = None  # of the observed values
     grows_with_rows: bool = False  # as a sum or a maximum does
@@ -35,9 +38,7 @@ class Metric(NamedTuple):
     @property
     def squares_errors(self) -> bool:
         """Whether it ranks by the mean squared error, which a heavy tail moves most."""
-        return (
-            self.loss == "squared" and bool(self.better) and not (self.needs_quantile or self.grows_with_rows)
-        )
+        return self.loss == "squared" and bool(self.better) and not (self.suits or self.grows_with_rows)
 
 
 METRICS = {
@@ -46,9 +47,9 @@ METRICS = {
         "lower",
         "the average miss, with one on the side that should be rare counting more",
         in_target_unit=True,
-        needs_quantile=True,
+        suits="quantile",
     ),
-    "met": Metric("Met", None, is_share=True, needs_quantile=True),
+    "met": Metric("Met", None, is_share=True, suits="quantile"),
     "mae": Metric("MAE", "lower", "the average size of a miss", in_target_unit=True, loss="absolute"),
     "rmse": Metric("RMSE", "lower", "the size of a miss, with large ones counting more", in_target_unit=True),
     "signed_mean_error": Metric("Signed mean error", None, in_target_unit=True),
@@ -114,6 +115,35 @@ METRICS = {
         relative_to="spread",
         rests_on_single_rows=True,
     ),
+    "wape": Metric(
+        "WAPE",
+        "lower",
+        "the sum of the misses as a share of the sum of the observed sizes",
+        is_share=True,
+        loss="absolute",
+        relative_to="mean",
+    ),
+    "total_ratio": Metric("Total ratio", None, relative_to="mean"),
+    "poisson_deviance": Metric(
+        "Poisson deviance", "lower", "the misfit of predicted counts", suits="totals", power=1
+    ),
+    "gamma_deviance": Metric(
+        "Gamma deviance", "lower", "the misfit of predicted positive amounts", suits="totals", power=2
+    ),
+    "tweedie_deviance": Metric(
+        "Tweedie deviance",
+        "lower",
+        "the misfit of predicted amounts that may be 0",
+        suits="totals",
+        power=TWEEDIE_POWER,
+    ),
+    "gini": Metric(
+        "Gini",
+        "higher",
+        "how much of the total lies in the rows that are ranked highest",
+        suits="totals",
+        relative_to="spread",
+    ),
     "ss_residual": Metric("Residual sum of squares", None, grows_with_rows=True),
     "ss_total": Metric("Total sum of squares", None, grows_with_rows=True),
     "ss_regression": Metric("Regression sum of squares", None, grows_with_rows=True),
@@ -121,17 +151,22 @@ METRICS = {
 RANKING_METRICS = [name for name, metric in METRICS.items() if metric.better]
 
 
-def metric_names(quantile: float | None) -> list[str]:
-    """The metrics of a study that predicts this quantile, or none."""
-    return [name for name, metric in METRICS.items() if quantile or not metric.needs_quantile]
+def central(quantiles: Sequence[float]) -> float | None:
+    """The quantile nearest to the median, or the lower of two that are as near."""
+    return min(quantiles, key=lambda quantile: round(abs(quantile - 0.5), 9), default=None)
+
+
+def quantile_name(quantile: float) -> str:
+    """The name of one of several quantiles, in predictions and in `require`: `q0.9`."""
+    return f"q{quantile:g}"
 
 
 def requirable(
-    metric: str, slices: list[str], quantile: float | None = None, rivals: Collection[str] = ()
+    metric: str, slices: list[str], quantiles: Sequence[float] = (), rivals: Collection[str] = ()
 ) -> list[str]:
     """The names that a `require` line can use, given the declared metric, slices, objective and rivals."""
-    metrics = metric_names(quantile)
-    with_intervals = [metric, "met"] if quantile else [metric]
+    metrics = [name for name in METRICS if quantiles or METRICS[name].suits != "quantile"]
+    with_intervals = [metric, "met" if quantiles else "total_ratio"]
     ends = [f"{name}_{end}" for name in with_intervals for end in ("low", "high")]
     overall = ["n", "coverage", "out_of_range", *ends, *metrics]
     improvement = ["improvement", "improvement_low", "improvement_high"]
@@ -139,6 +174,8 @@ def requirable(
     theirs = [f"{owner}.{name}" for owner in owners for name in metrics]
     over_rivals = [f"compare.{rival}.{name}" for rival in rivals for name in improvement]
     sliced = [f"slices.{part}.{name}" for part in slices for name in ("n", "coverage", *metrics, *theirs)]
+    own = ("pinball", "met", "met_low", "met_high")
+    overall += [f"{quantile_name(one)}.{name}" for one in quantiles if quantiles[1:] for name in own]
     return [*overall, *improvement, *theirs, *over_rivals, *sliced]
 
 

@@ -5,14 +5,14 @@ from functools import cached_property
 from graphlib import TopologicalSorter
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
 from deliverycli.expressions.spans import Span, delays_in, span_of
 from deliverycli.expressions.syntax import names_in
 from deliverycli.expressions.types import ColumnType
 from deliverycli.protocol.candidates import Blend, Candidate, Formula, Median
 from deliverycli.protocol.columns import Column, Role, Timeline, ancestry_in
-from deliverycli.protocol.metrics import RANKING_METRICS
+from deliverycli.protocol.metrics import METRICS, RANKING_METRICS, central
 from deliverycli.protocol.section import (
     Count,
     Expression,
@@ -30,6 +30,7 @@ from deliverycli.wording import listing
 
 MAX_COLUMNS = 10_000
 MAX_FOLDS = 100
+MAX_QUANTILES = 19  # every twentieth
 MAX_RESAMPLES = 100_000
 MAX_RIVALS = 20  # with more, too few resamples lie beyond an interval's end
 PREVIOUS = "previous"
@@ -84,7 +85,7 @@ QuestionKind = Literal["after", "group", "place", "time", "horizon", "objective"
 class Pending(Section):
     """A question whose columns `init` gave their careful role."""
 
-    kind: Literal["after", "group", "place", "time"]
+    kind: Literal["after", "group", "place", "time", "objective"]
     """What is asked."""
     columns: Annotated[Texts, Field(min_length=1)]
     """The columns that it is about."""
@@ -107,14 +108,25 @@ class Answers(Section):
     """Questions whose careful answer was taken unasked; the verdict says so."""
 
 
+def _in_order(quantiles: tuple[float, ...]) -> float | tuple[float, ...]:
+    ordered = tuple(sorted(set(quantiles)))
+    return ordered if ordered[1:] else ordered[0]
+
+
 class Objective(Section):
-    quantile: Probability
-    """The share of observations that should be at or below the prediction."""
+    quantile: (
+        Probability
+        | Annotated[
+            tuple[Probability, ...], Field(min_length=1, max_length=MAX_QUANTILES), AfterValidator(_in_order)
+        ]
+    )
+    """The share of observations that should be at or below the prediction, or a list of such shares."""
 
 
 class SelectionRule(Section):
     metric: MetricName = "mae"
-    """Ranks the candidates, and is the test's headline. With an objective, the default is pinball."""
+    """Ranks the candidates, and is the test's headline. The default is pinball for quantiles, and rmse for
+    the mean."""
     ties: Literal["earlier", "later", "blend"] = "earlier"
     """Which of the tied candidates wins: by declared order, or a blend, and failing that the best."""
     within: NonNegative | Literal["standard_error"] = 0.0
@@ -174,6 +186,8 @@ class Plan(Section):
     """A name mapped to the condition that picks its rows."""
     slices_by: Texts | None = None
     """Columns that give one slice for each level, or for each of a few bands of a number."""
+    totals_by: Texts | None = None
+    """Columns within whose levels, and each period if there is a time, predictions are summed."""
     prediction_level: Probability = 0.9
     """The share of rows that prediction intervals should cover."""
     require: tuple[Expression, ...] = ()
@@ -221,7 +235,7 @@ class Protocol(Section):
     answers: Answers | None = None
     """What you know and no file can tell."""
     audit: Audit = Field(default_factory=Audit)
-    objective: Objective | None = None
+    objective: Literal["median", "mean"] | Objective | None = None
     """What to predict, if not a typical value."""
     candidates: Annotated[tuple[Candidate, ...], Field(min_length=1)]
     """A list as a setting's value gives one candidate for each value."""
@@ -238,10 +252,11 @@ class Protocol(Section):
     def _add_implied(cls, given: Any) -> Any:
         if (
             isinstance(given, dict)
-            and given.get("objective")
+            and given.get("objective") not in (None, "median")
             and isinstance(selection := given.get("selection", {}), dict)
         ):
-            return given | {"selection": {"metric": "pinball"} | selection}
+            metric = "rmse" if given["objective"] == "mean" else "pinball"
+            return given | {"selection": {"metric": metric} | selection}
         return given
 
     def with_role(self, *roles: Role) -> list[str]:
@@ -272,6 +287,10 @@ class Protocol(Section):
     def weight(self) -> str | None:
         return next(iter(self.with_role("weight")), None)
 
+    @cached_property
+    def exposure(self) -> str | None:
+        return next(iter(self.with_role("exposure")), None)
+
     @property
     def series(self) -> tuple[str, ...]:
         return (self.data.series or ()) if isinstance(self.data, Files) else ()
@@ -287,6 +306,8 @@ class Protocol(Section):
 
     def is_careful_about(self, question: Pending) -> bool:
         """Whether the question's columns all have the careful role, or a formula of them has it."""
+        if question.kind == "objective":
+            return True  # The loader drops it once there is an objective.
         if question.kind == "after":
             return set(question.columns) <= set(self.with_role("after"))
         careful = self.with_role("time" if question.kind == "time" else "group")
@@ -302,7 +323,7 @@ class Protocol(Section):
     @property
     def outcome_columns(self) -> set[str]:
         """The target, and the columns behind it that are not known beforehand."""
-        known = self.recent_ancestry(self.with_role("feature", "time", "group", "id"))
+        known = self.recent_ancestry(self.with_role("feature", "time", "group", "id", "exposure"))
         return set(self.ancestry([self.target])) - set(known)
 
     @cached_property
@@ -314,7 +335,7 @@ class Protocol(Section):
             for name, column in self.columns.items()
             if column.timeline and not outcomes.isdisjoint(self.ancestry(column.uses))
         }
-        known = self.with_role("feature", "ignore", "weight")
+        known = self.with_role("feature", "ignore", "weight", "exposure")
         return [name for name in known if lagged and not lagged.isdisjoint(self.ancestry([name]))]
 
     @property
@@ -323,8 +344,36 @@ class Protocol(Section):
         return bool(self.lagged_outcomes)
 
     @property
+    def quantiles(self) -> tuple[float, ...]:
+        """The objective's quantiles in order; none for the mean or a typical value."""
+        asked = self.objective.quantile if isinstance(self.objective, Objective) else ()
+        return asked if isinstance(asked, tuple) else (asked,)
+
+    @property
     def quantile(self) -> float | None:
-        return self.objective.quantile if self.objective else None
+        """The quantile that `prediction` holds: of several, the one nearest to the median."""
+        return central(self.quantiles)
+
+    @property
+    def aims_at_mean(self) -> bool:
+        return self.objective == "mean"
+
+    @cached_property
+    def metrics(self) -> tuple[str, ...]:
+        """The metrics to compute: those that suit the objective, and any that the protocol names."""
+        named = {self.selection.metric}
+        named |= {name.rpartition(".")[2] for line in self.test.require for name in names_in(line)}
+        suited = {None, "quantile" if self.quantiles else None, "totals" if self.has_totals else None}
+        return tuple(
+            name
+            for name, metric in METRICS.items()
+            if metric.suits in suited or (name in named and metric.suits != "quantile")
+        )
+
+    @property
+    def has_totals(self) -> bool:
+        """Whether predictions are meant to be summed."""
+        return bool(self.aims_at_mean or self.exposure or self.test.totals_by)
 
     def floor(self, least_observed: float) -> float | None:
         """The least prediction: 0 if the target was never negative and its range agrees, else None."""
@@ -351,8 +400,10 @@ class Protocol(Section):
         rival = self.rivals.get(self.test.baseline or "")
         wanted = rival.candidate if rival else self.test.baseline
         named = (candidate for candidate in self.candidates if candidate.name == wanted)
+        if self.aims_at_mean or wanted == "mean":
+            return next(named, Median(name="training mean", model="mean"))
         name = f"training {self.quantile:g} quantile" if self.quantile else "training median"
-        return next(named, Median(name=name, model="median"))
+        return next(named, Median(name="training quantiles" if self.quantiles[1:] else name, model="median"))
 
     @cached_property
     def side_inputs(self) -> list[str]:
@@ -365,7 +416,10 @@ class Protocol(Section):
 
     def repeats_the_baseline(self, name: str) -> bool:
         """Whether the candidate differs from it only in name, as a listed median does from the default."""
-        return self.candidate(name).model_copy(update={"name": self.baseline.name}) == self.baseline
+        same: dict[str, str] = {"name": self.baseline.name}
+        if self.objective not in (None, "median") and isinstance(self.candidate(name), Median):
+            same["model"] = self.baseline.model  # as both then follow the objective
+        return self.candidate(name).model_copy(update=same) == self.baseline
 
     def ancestry(self, names: list[str]) -> list[str]:
         """The named columns and every column that their formulas draw on, in declared order."""
@@ -408,6 +462,10 @@ class Protocol(Section):
             return names_in(candidate.formula)
         return list(dict.fromkeys(candidate.features or self.features))
 
+    def read_by(self, candidate: Candidate) -> list[str]:
+        """The columns that a candidate needs in order to predict: its inputs, and any exposure."""
+        return list(dict.fromkeys([*self.inputs_of(candidate), *self.with_role("exposure")]))
+
     def watched_inputs(self, candidate: Candidate) -> list[str]:
         """The columns whose range is learned with the candidate: the features, and any other that it uses."""
-        return list(dict.fromkeys([*self.features, *self.inputs_of(candidate)]))
+        return list(dict.fromkeys([*self.features, *self.read_by(candidate)]))

@@ -64,13 +64,7 @@ def gather(study: Study) -> Report:
         steps={link.step: StepState(state=link.state, digest=link.digest) for link in links},
     )
     return worded(
-        report.model_copy(
-            update={
-                "scope": scope_of(
-                    report, protocol.selection.metric, [protocol.quantile] if protocol.quantile else []
-                )
-            }
-        )
+        report.model_copy(update={"scope": scope_of(report, protocol.selection.metric, protocol.quantiles)})
     )
 
 

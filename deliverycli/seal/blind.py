@@ -27,7 +27,11 @@ def refuse_unless_blind(study: Study) -> None:
 
 def known_beforehand(protocol: Protocol) -> list[str]:
     """The columns to export: those that name a row or feed a candidate, and hold no outcome."""
-    named = [*protocol.with_role("id", "group", "time", "feature"), *protocol.series, *protocol.side_inputs]
+    named = [
+        *protocol.with_role("id", "group", "time", "feature", "exposure"),
+        *protocol.series,
+        *protocol.side_inputs,
+    ]
     # A target with a formula is given away by its terms, unless the candidates draw on them too.
     terms = set(protocol.ancestry([protocol.target])) - set(
         protocol.ancestry([*protocol.features, *protocol.side_inputs])

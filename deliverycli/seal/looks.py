@@ -150,14 +150,16 @@ def _tried_folders(study: Study) -> tuple[Path, Path]:
 def _identity(study: Study, candidate: Candidate) -> str:
     """A digest of what a candidate is, whatever its name: its settings, columns and code."""
     protocol = study.protocol
-    used = protocol.ancestry([*protocol.inputs_of(candidate), *protocol.with_role("target", "weight")])
+    used = protocol.ancestry([*protocol.read_by(candidate), *protocol.with_role("target", "weight")])
     columns = without_units({name: study.sections["columns"][name] for name in used})
     models = protocol.with_parts(candidate)
     code = study.chain.manifest(Step.SELECT).sources if any(isinstance(m, Estimator) for m in models) else {}
     settings, *parts = (
         model.model_dump(mode="json", exclude={"name"}, exclude_none=True) for model in models
     )
-    return value_sha256([settings | study.sections.get("objective", {}), columns, code, *parts])[:16]
+    objective = study.sections.get("objective", {})
+    settings |= objective if isinstance(objective, dict) else {"objective": objective}
+    return value_sha256([settings, columns, code, *parts])[:16]
 
 
 def split_settings(study: Study, keys: SealedKeys) -> SplitSettings:

@@ -27,7 +27,7 @@ def rehearse(study: Study) -> Procedure:
     sample.table(study.protocol)
 
     declared = (values for name, values in sample.rivals.items() if name in study.protocol.rivals)
-    everyone = (sample.predicted, sample.baseline, *declared)
+    everyone = (sample.outputs, sample.baseline, *declared)
     size = max(float(np.abs(values).max()) for values in everyone) or 1.0
     # Scaled, as squares can overflow.
     spread = size * max(float(np.std(values / size)) for values in everyone)
@@ -36,7 +36,7 @@ def rehearse(study: Study) -> Procedure:
         splits=splits_digest(study),
         code=code_digest(study.chain, study.base),
         files=files_digest(study.chain),
-        checksums=tuple(total for values in everyone for total in _checksums(values)),
+        checksums=tuple(total for values in everyone for total in _checksums(values.ravel())),
         tolerance=(TOLERANCE * spread + 1e-12 * size) * len(sample.rows) ** 0.5,
     )
 

@@ -10,6 +10,7 @@ from deliverycli.data.records import DataSummary
 from deliverycli.data.rows import Rows
 from deliverycli.data.units import input_columns
 from deliverycli.errors import CandidateError
+from deliverycli.evaluation.loss import point
 from deliverycli.evaluation.range import learn_range, ranged_inputs
 from deliverycli.evaluation.records import Intervals
 from deliverycli.expressions.evaluate import evaluate
@@ -70,7 +71,7 @@ def run(study: Study, replayed: Study | None = None) -> Freezing:
         ]
         output.write(FITTED, FittedRows.of(study).to_json())
         with study.progress.task("Learning the intervals and the range"):
-            output.write(BACKGROUND, background_file(rows.frame[protocol.inputs_of(winner)]))
+            output.write(BACKGROUND, background_file(rows.frame[protocol.read_by(winner)]))
             recipe = recipe_of(study, rows, model, baseline, winner_intervals(study, rows, refitted))
         output.write(RECIPE, recipe.to_json())
         baseline_name = _baseline_name(protocol, outside)
@@ -153,7 +154,7 @@ def _plain_median(study: Study, rows: Rows, baseline: str) -> float | None:
     plain = [
         each for each in (protocol.baseline, *protocol.candidates) if isinstance(each, Median) and not each.by
     ]
-    if not plain or plain[0].name == baseline:
+    if not plain or plain[0].name == baseline or protocol.quantiles[1:]:
         return None
     return training_median(protocol, rows)
 
@@ -189,7 +190,7 @@ def _as_selected(study: Study) -> tuple[Description, Content]:
     content = study.read(Step.SELECT, MODEL)
     if _runs_own_code(study, description.candidate):
         _check_reload(
-            study, description, content, load_split(study, "validation"), validation_predictions(study)
+            study, description, content, load_split(study, "validation"), point(validation_predictions(study))
         )
     return description, content
 

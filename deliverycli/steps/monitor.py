@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from deliverycli.arrays import Floats
 from deliverycli.data.new_rows import read_labelled
 from deliverycli.data.records import LeftOut
 from deliverycli.data.rows import Rows, numbers_of, stacked
 from deliverycli.errors import ChainError, UsageError
 from deliverycli.evaluation.evaluate import Predictions
 from deliverycli.evaluation.intervals.conformal import bounds
-from deliverycli.evaluation.metrics import Loss, pinball
+from deliverycli.evaluation.loss import Loss
+from deliverycli.evaluation.metrics import row_errors
 from deliverycli.evaluation.monitor.decay import (
     Mean,
     RowErrors,
@@ -70,7 +70,7 @@ def run(model: Path, data: Path, runs: Path, jobs: int | None, progress: Progres
         refuse_changed_code(tested, frozen.recipe.model.candidate, manifest)
         test = load_predicted(tested) if live.result.has_rows else None
         rows, left_out = _new_rows(study, tested, frozen, test, data)
-        new = Predictions(rows, frozen.predicted(rows.frame, tested.jobs), {})
+        new = Predictions(rows, frozen.model_outputs(rows.frame, tested.jobs), {})
         found = _judge(tested, live, frozen, test, new, left_out)
         found = found.model_copy(update={"verdict": verdict(found)})
         with replacing_folder(tested.folder / MONITOR) as folder:
@@ -137,7 +137,7 @@ def _judge(
     inputs = [name for name, extent in frozen.range.extents.items() if extent.kind != "text"]
 
     def scored(which: slice) -> PeriodScores:
-        return score_period(protocol, frame[which], new.predicted[which], frozen.intervals, frozen.range)
+        return score_period(protocol, frame[which], new.outputs[which], frozen.intervals, frozen.range)
 
     return Monitoring(
         name=protocol.name,
@@ -181,9 +181,10 @@ def _row_errors(
     """Each row's error, in the order of time, or else of the rows' units."""
     frame, predicted, observed = predictions.rows.frame, predictions.predicted, predictions.observed(protocol)
     residuals = predicted - observed
-    losses: Floats = pinball(residuals, protocol.quantile) if protocol.quantile else np.abs(residuals)
+    loss = Loss.of(protocol, frame)
+    losses = row_errors("pinball" if protocol.quantile else "mae", observed, predictions.outputs, loss)
     low, high = bounds(intervals, predicted, frame)
-    weights = Loss.of(protocol, frame).normalised().weights
+    weights = loss.normalised().weights
     clusters = numbers_of(frame[protocol.time]) if protocol.time else pd.factorize(predictions.rows.units)[0]
     errors = RowErrors(
         losses=np.maximum(losses, floor),

@@ -39,7 +39,7 @@ def run(study: Study) -> Refitting:
             RECIPE, recipe.model_copy(update={"untested": True, "exploratory": exploratory}).to_json()
         )
         output.write(FITTED, _met(study, recipe, development, test.rows).to_json())
-        output.write(BACKGROUND, background_file(rows.frame[protocol.inputs_of(winner)]))
+        output.write(BACKGROUND, background_file(rows.frame[protocol.read_by(winner)]))
         refitting = Refitting(
             model=winner.name,
             baseline=protocol.baseline.name,
@@ -69,7 +69,7 @@ def _intervals(study: Study, test: Predictions, rows: Rows, predictor: Predictor
     """Prediction intervals from all held-out errors: the selection's, and the test's as one more fold."""
     folds, protocol = selection_folds(study), study.protocol
     held_out = joined(folds.held_out, test.rows)
-    predicted = np.append(held_out_predictions(study)[1], test.predicted)
+    predicted = np.concatenate([held_out_predictions(study)[1], test.outputs])
     inputs = protocol.watched_inputs(predictor.candidate)
     with_test = Folds((), held_out, [*folds.ends, len(held_out)])
     return learn_intervals(protocol, inputs, with_test, predicted, rows, predictor)

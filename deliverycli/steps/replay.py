@@ -145,7 +145,7 @@ def _test_differences(study: Study, again: Study, with_figures: bool = True) -> 
         now = now if result.has_rows else withheld(study, claim, now, fresh)
         stored = result.evaluation.model_dump(mode="json")
         found = _figure_differences(study, stored, now.model_dump(mode="json"), Step.TEST)
-    if result.has_rows and not _predict_alike(load_predicted(study).predicted, fresh.predicted):
+    if result.has_rows and not _predict_alike(load_predicted(study).outputs, fresh.outputs):
         found.append("the stored predictions are not the model's")
     return found
 

@@ -6,10 +6,12 @@ from deliverycli.arrays import Floats
 from deliverycli.data.records import SplitName
 from deliverycli.data.rows import Rows, rows_from_parquet
 from deliverycli.evaluation.evaluate import Predictions, Slicer, evaluate
+from deliverycli.evaluation.loss import point
 from deliverycli.evaluation.monitor.periods import ends_of
 from deliverycli.evaluation.range import learn_range, ranged_inputs
 from deliverycli.evaluation.records import BASELINE, Evaluation, Intervals, Range
 from deliverycli.expressions.syntax import names_in
+from deliverycli.models.encoding import EncodedFrame
 from deliverycli.models.fit import fit_predictor
 from deliverycli.models.frozen import load_frozen
 from deliverycli.models.held_out import validation_predictions, winner_intervals
@@ -95,7 +97,7 @@ def _along_time(study: Study, report: Report, shown: Predictions | None) -> tupl
     frames: dict[SplitName, pd.DataFrame] = {
         name: load_split(study, name).frame for name in ("train", "validation")
     }
-    predicted: dict[SplitName, Floats] = {"validation": validation_predictions(study)}
+    predicted: dict[SplitName, Floats] = {"validation": point(validation_predictions(study))}
     if report.test and shown:
         frames["test"], predicted["test"] = shown.rows.frame, shown.predicted
     ends = {split: ends_of(frame, time) for split, frame in frames.items()}
@@ -136,12 +138,16 @@ def _from_training_rows(study: Study, report: Report, rows: Rows) -> tuple[Float
     """The baseline's predictions, the intervals and the range, as of models that saw no validation row."""
     if report.freeze and not report.freeze.refit:
         frozen = load_frozen(study)
-        return frozen.baseline_predicted(rows.frame, study.jobs), frozen.intervals, frozen.range
+        return frozen.baseline_outputs(rows.frame, study.jobs), frozen.intervals, frozen.range
     protocol, train = study.protocol, load_fitted(study)
     baseline = fit_predictor(protocol, protocol.baseline, train, study.jobs, study.base)
     inputs = ranged_inputs(protocol, report.model, train.frame)
     fitted_range = learn_range(train.frame, inputs, protocol.columns)
-    return baseline.predict(rows.frame, study.jobs), winner_intervals(study, train), fitted_range
+    return (
+        baseline.outputs(EncodedFrame(rows.frame), study.jobs),
+        winner_intervals(study, train),
+        fitted_range,
+    )
 
 
 def _protocol_path(study: Study) -> str:

@@ -8,9 +8,11 @@ import numpy as np
 from deliverycli.arrays import Floats
 from deliverycli.data.rows import Rows
 from deliverycli.evaluation.explain import effects, permutation_importance
-from deliverycli.evaluation.metrics import Loss, score
+from deliverycli.evaluation.loss import Loss, point
+from deliverycli.evaluation.metrics import score
 from deliverycli.evaluation.records import Effects, Importance
 from deliverycli.expressions.evaluate import check_truths
+from deliverycli.models.encoding import EncodedFrame
 from deliverycli.models.estimator.user_code import OwnFiles, recording_own_files
 from deliverycli.models.fit import families, fit_predictor
 from deliverycli.models.frozen import MODEL, RECIPE
@@ -50,7 +52,7 @@ def run(study: Study, scheduler: str | None = None) -> Leaderboard:
 
         def keep(name: str, predicted: Floats) -> None:
             backtest.add(name, predicted)
-            output.write(residuals_file(study, name), packed_residuals(predicted - observed))
+            output.write(residuals_file(study, name), packed_residuals((predicted.T - observed).T))
 
         for candidate in protocol.candidates:
             kind_of(candidate).check(candidate, study.base)
@@ -86,7 +88,7 @@ def run(study: Study, scheduler: str | None = None) -> Leaderboard:
             importance=tuple(importance),
             windows=backtest.windows(ranking.selected),
             notices=_notices(protocol),
-            deviation=_mean_absolute_deviation(ranking.predicted - observed),
+            deviation=_mean_absolute_deviation(point(ranking.predicted) - observed),
         )
         output.result(leaderboard)
     _save_seconds(study, ranking.seconds)
@@ -118,15 +120,15 @@ def _winner(study: Study, ranking: Ranking, train: Rows, validation: Rows) -> tu
     candidate = study.protocol.candidate(ranking.selected)
     with study.progress.task("Fitting the winner", FAMILY_WORK) as advance:
         winner = fit_predictor(study.protocol, candidate, train, study.jobs, study.base, advance)
-    return winner, winner.predict(validation.frame, study.jobs)
+    return winner, winner.outputs(EncodedFrame(validation.frame), study.jobs)
 
 
 def _importance(study: Study, winner: Predictor, validation: Rows) -> list[Importance]:
     protocol, inputs = study.protocol, study.protocol.inputs_of(winner.candidate)
     observed = validation.frame[protocol.target].to_numpy(np.float64)
     return permutation_importance(
-        lambda frame: winner.predict(frame, study.jobs),
-        validation.frame[inputs],
+        lambda frame: winner.outputs(EncodedFrame(frame), study.jobs),
+        validation.frame[protocol.read_by(winner.candidate)],
         inputs,
         observed,
         protocol.selection.metric,
@@ -138,7 +140,7 @@ def _effects(
     study: Study, winner: Predictor, importance: list[Importance], train: Rows, validation: Rows
 ) -> Effects:
     """Effect curves of the inputs that matter, then of those with one value in the validation rows."""
-    protocol, frame = study.protocol, validation.frame[study.protocol.inputs_of(winner.candidate)]
+    protocol, frame = study.protocol, validation.frame[study.protocol.read_by(winner.candidate)]
     names = [one.column for one in importance if one.loss > 0]
     names += [one.column for one in importance if not one.loss and has_one_value(frame[one.column])]
     kinds, loss = column_kinds(study), Loss.of(protocol, validation.frame)

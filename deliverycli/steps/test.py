@@ -1,7 +1,8 @@
 """Claim the test rows in the ledger, then open and score them."""
 
 from deliverycli.errors import Failure
-from deliverycli.evaluation.metrics import Loss, score
+from deliverycli.evaluation.loss import Loss
+from deliverycli.evaluation.metrics import score
 from deliverycli.evaluation.records import Evaluation
 from deliverycli.ledger.entries import Scoring
 from deliverycli.ledger.local_state import declared_label, refuse_throwaway_ledger
@@ -86,5 +87,5 @@ def evaluate_claim(study: Study, scoring: Scoring, predicted: Predicted) -> tupl
     assert scoring.result and scoring.result.previous, "freeze found the record there"
     protocol, recorded = study.protocol, scoring.result.previous.evaluation
     loss = Loss.of(protocol, predicted.rows.frame)
-    own = score(recorded.metric, predicted.observed(protocol), predicted.predicted, loss)
+    own = score(recorded.metric, predicted.observed(protocol), predicted.outputs, loss)
     return recorded, headline_of(recorded).model_copy(update={"model": own})

@@ -11,7 +11,8 @@ from deliverycli.evaluation.confidence.bootstrap import (
     standard_error,
     time_blocks,
 )
-from deliverycli.evaluation.metrics import Loss, score
+from deliverycli.evaluation.loss import Loss
+from deliverycli.evaluation.metrics import score
 from deliverycli.protocol.metrics import RANKING_METRICS
 from deliverycli.protocol.schema import Bootstrap
 

@@ -3,7 +3,8 @@ import pytest
 from scipy.stats import spearmanr
 from sklearn import metrics as reference
 
-from deliverycli.evaluation.metrics import Loss, score, score_all
+from deliverycli.evaluation.loss import Loss
+from deliverycli.evaluation.metrics import score, score_all
 from deliverycli.protocol.metrics import METRICS, metric_names
 
 MAE, RMSE = reference.mean_absolute_error, reference.root_mean_squared_error

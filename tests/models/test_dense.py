@@ -5,7 +5,7 @@ import pytest
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern, WhiteKernel
 
-from deliverycli.evaluation.metrics import PLAIN, Loss
+from deliverycli.evaluation.loss import PLAIN, Loss
 from deliverycli.models.dense import kernel, network
 from deliverycli.models.dense.algebra import Cholesky, product
 from deliverycli.models.dense.scaling import MOST_NUMBERS, learn_scaling, standardised

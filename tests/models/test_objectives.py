@@ -8,7 +8,7 @@ from sklearn.linear_model import QuantileRegressor, Ridge
 from sklearn.metrics import mean_pinball_loss
 
 from deliverycli.data.rows import Rows
-from deliverycli.evaluation.metrics import Loss
+from deliverycli.evaluation.loss import Loss
 from deliverycli.models.fit import fit_predictor
 from deliverycli.models.kinds import Predictor
 from deliverycli.models.ridge import fit_ridges

@@ -3,7 +3,7 @@ import pytest
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.preprocessing import StandardScaler
 
-from deliverycli.evaluation.metrics import Loss
+from deliverycli.evaluation.loss import Loss
 from deliverycli.models import ridge
 from deliverycli.models.ridge import fit_ridges
 

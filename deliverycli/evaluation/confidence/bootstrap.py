@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from deliverycli.arrays import Floats, Ints
 from deliverycli.evaluation.confidence.tails import Tail, is_unsteady, jackknife_influence, tails
-from deliverycli.evaluation.metrics import FORMULAS, PLAIN, Loss, Residuals, gain, score
+from deliverycli.evaluation.loss import PLAIN, Loss
+from deliverycli.evaluation.metrics import FORMULAS, Residuals, gain, score
 from deliverycli.evaluation.records import Estimate, Resampling
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.protocol.schema import Bootstrap

@@ -14,12 +14,13 @@ import pandas as pd
 from deliverycli.arrays import Bools, Floats, Ints
 from deliverycli.evaluation.confidence.bootstrap import Spread, estimate, resample, spreads
 from deliverycli.evaluation.evaluate import Predictions, confidence_levels, resampling_units
-from deliverycli.evaluation.metrics import Loss, gain, score
+from deliverycli.evaluation.loss import Loss
+from deliverycli.evaluation.metrics import gain, score
 from deliverycli.evaluation.records import BASELINE, TOO_FEW, Chance, Outlook, Resampling
 from deliverycli.expressions.evaluate import matches
 from deliverycli.expressions.syntax import names_in
-from deliverycli.protocol.metrics import METRICS
-from deliverycli.protocol.schema import Bootstrap, Protocol
+from deliverycli.protocol.metrics import METRICS, quantile_name
+from deliverycli.protocol.schema import Bootstrap, Objective, Protocol
 from deliverycli.stats import normal_quantile
 
 _POWER = 0.8  # the usual power
@@ -79,6 +80,9 @@ class PowerAnalysis:
             by=self._by,
             units=self._unit_count if is_timed else test.units,
         )
+        self._quantiles = {
+            f"{quantile_name(one)}.": str(at) for at, one in enumerate(self._loss.quantiles, 1)
+        }
         self._plan = Bootstrap(resamples=_RESAMPLES)
         self._resampled, self._spreads = cache(self._resample), cache(self._spread)
 
@@ -136,6 +140,8 @@ class PowerAnalysis:
         part, name = _split_prefix(name, {f"slices.{part}.": part for part in self.protocol.test.slices})
         owners = {f"compare.{rival}.": rival for rival in self.protocol.rivals}
         rival, name = _split_prefix(name, {f"{BASELINE}.": BASELINE} | owners)
+        if (of_quantile := _split_prefix(name, self._quantiles))[0]:
+            return self._alone(int(of_quantile[0]))._figure(of_quantile[1])
         if name == "n":
             share = self._share(self._rows_of(part), Loss()) if part else _Figure(1.0, np.zeros(_RESAMPLES))
             return share._replace(is_count=True)
@@ -155,8 +161,14 @@ class PowerAnalysis:
             return figure
         return figure._replace(reach=self._margins(metric, rival, must_be_steady=True)[end == "high"])
 
+    def _alone(self, place: int) -> "PowerAnalysis":
+        """The analysis of one of several quantiles, counted from 1."""
+        objective = Objective(quantile=self.protocol.quantiles[place - 1])
+        own = Predictions(self.predictions.rows, self.predictions.outputs[:, place], {})
+        return PowerAnalysis(self.protocol.model_copy(update={"objective": objective}), own, self.test)
+
     def _gain(self, metric: str, rival: str) -> _Figure:
-        if np.array_equal(self.predictions.predicted, self.predictions.rivals[rival]):
+        if np.array_equal(self.predictions.outputs, self.predictions.rivals[rival]):
             return _Figure(0.0, np.zeros(_RESAMPLES))
         ours, theirs = self._score(metric, None, None), self._score(metric, rival, None)
         return _Figure(
@@ -186,7 +198,7 @@ class PowerAnalysis:
         """The metric of the model, each contender and each rival; as it is, and as (those, resamples)."""
         rows = self._rows_of(part)
         self._require_enough(metric, len(pd.unique(self._units[rows])))
-        everyone = [self.predictions.predicted, *self.contenders, *self.predictions.rivals.values()]
+        everyone = [self.predictions.outputs, *self.contenders, *self.predictions.rivals.values()]
         everyone = [each[rows] for each in everyone]
         observed, loss = self._observed[rows], self._loss.take(rows)
         values = np.array([score(metric, observed, each, loss) for each in everyone], np.float64)
@@ -194,7 +206,7 @@ class PowerAnalysis:
 
     def _spread(self, metric: str) -> dict[str | None, Spread]:
         self._require_enough(metric, self._unit_count)
-        everyone = [self.predictions.predicted, *self.predictions.rivals.values()]
+        everyone = [self.predictions.outputs, *self.predictions.rivals.values()]
         found = spreads(metric, self._observed, everyone, self._units, self._plan, True, self._loss)
         return dict(zip([None, *self.predictions.rivals], found, strict=True))
 

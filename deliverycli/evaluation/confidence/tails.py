@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
-from deliverycli.evaluation.metrics import FORMULAS, PLAIN, Loss, Residuals
+from deliverycli.evaluation.loss import PLAIN, Loss
+from deliverycli.evaluation.metrics import FORMULAS, Residuals
 from deliverycli.protocol.metrics import METRICS
 
 _FEWEST_OTHERS = 100  # among fewer, a long tail would pass for outliers

@@ -8,7 +8,8 @@ import numpy as np
 
 from deliverycli.arrays import Floats, Ints
 from deliverycli.evaluation.confidence.tails import jackknife_influence
-from deliverycli.evaluation.metrics import Loss, score
+from deliverycli.evaluation.loss import Loss
+from deliverycli.evaluation.metrics import score
 from deliverycli.evaluation.records import FEW, Estimate, Resampling
 from deliverycli.protocol.metrics import METRICS
 

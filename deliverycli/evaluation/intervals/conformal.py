@@ -16,7 +16,8 @@ from deliverycli.evaluation.intervals.scale import (
     input_multipliers,
     width_at,
 )
-from deliverycli.evaluation.metrics import PLAIN, Loss, score
+from deliverycli.evaluation.loss import PLAIN, Loss
+from deliverycli.evaluation.metrics import score
 from deliverycli.evaluation.records import Coverage, Fifth, Intervals
 from deliverycli.wording import count
 

@@ -16,7 +16,7 @@ from deliverycli.arrays import Floats, Ints
 from deliverycli.data.folds import Purging, make_folds
 from deliverycli.data.rows import Rows
 from deliverycli.errors import DataError
-from deliverycli.evaluation.metrics import Loss, pinball
+from deliverycli.evaluation.loss import Loss, pinball
 from deliverycli.models.blend.predictor import Blended, FittedPart, predict_clipped
 from deliverycli.models.calibration import AMPLE_ROWS, FOLDS
 from deliverycli.models.encoding import EncodedFrame

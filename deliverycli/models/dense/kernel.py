@@ -17,7 +17,7 @@ from typing import Any, Self
 import numpy as np
 
 from deliverycli.arrays import Arrays, Floats, Ints
-from deliverycli.evaluation.metrics import Loss
+from deliverycli.evaluation.loss import Loss
 from deliverycli.models.dense.algebra import Cholesky, product
 from deliverycli.models.dense.scaling import GRID, Scaling, learn_scaling, on_grid, standardised
 from deliverycli.models.runtime.compiling import kernel, part

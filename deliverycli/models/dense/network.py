@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 from deliverycli.arrays import Arrays, Bools, Floats, Ints
 from deliverycli.data.folds import parts_of
 from deliverycli.data.rows import Rows
-from deliverycli.evaluation.metrics import Loss, pinball
+from deliverycli.evaluation.loss import Loss, pinball
 from deliverycli.models.dense.algebra import TILE_ROWS, add_product, aligned, padded, round_up
 from deliverycli.models.dense.scaling import Scaling, learn_scaling, on_grid, standardised
 from deliverycli.models.runtime.compiling import kernel, part

@@ -19,7 +19,7 @@ import pandas as pd
 
 from deliverycli.arrays import Arrays, Floats, Ints
 from deliverycli.errors import CandidateError, DiskError, Failure
-from deliverycli.evaluation.metrics import Loss
+from deliverycli.evaluation.loss import Loss
 from deliverycli.models.encoding import one_hot_widths
 from deliverycli.models.estimator.archive import canonical_archive
 from deliverycli.models.estimator.user_code import import_beside, imports_in, own_traceback, running_own_code

@@ -7,7 +7,7 @@ import numpy as np
 
 from deliverycli.arrays import Bools, Floats, Ints
 from deliverycli.data.folds import Fold
-from deliverycli.evaluation.metrics import PLAIN, Loss, pinball
+from deliverycli.evaluation.loss import PLAIN, Loss, pinball
 from deliverycli.models.encoding import Encoding
 from deliverycli.models.trees.coding import CodeArray, Coded
 from deliverycli.models.trees.ensemble import Trees

@@ -4,7 +4,7 @@ import numpy as np
 
 from deliverycli.arrays import Floats, Ints
 from deliverycli.errors import CandidateError
-from deliverycli.evaluation.metrics import PLAIN, Loss
+from deliverycli.evaluation.loss import PLAIN, Loss
 from deliverycli.models.trees.coding import Coded
 from deliverycli.models.trees.ensemble import Trees
 from deliverycli.models.trees.grower import (

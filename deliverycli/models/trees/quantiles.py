@@ -13,7 +13,7 @@ import numpy as np
 from deliverycli.arrays import Bools, Floats, Ints
 from deliverycli.data.folds import Fold
 from deliverycli.data.rows import sample_of
-from deliverycli.evaluation.metrics import Loss, pinball
+from deliverycli.evaluation.loss import Loss, pinball
 from deliverycli.models.calibration import COMPARED_ROWS, shrinkage
 from deliverycli.models.trees.boosting import BoostingTask, boost_fold, count_trees, fit_boosting
 from deliverycli.models.trees.coding import Coded

@@ -31,7 +31,7 @@ from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 from deliverycli.wording import count
 
-_FIXED_ROLES: tuple[Role, ...] = ("target", "weight", "id", "group", "time")
+_FIXED_ROLES: tuple[Role, ...] = ("target", "weight", "exposure", "id", "group", "time")
 _ASK = "Put it back, or ask the custodian to seal the rows again."
 
 
