@@ -137,7 +137,10 @@ def init(
         str | None, Option(metavar="SPAN", help="How far ahead, such as 28d; none if no past is known.")
     ] = None,
     objective: Annotated[
-        str | None, Option(metavar="AIM", help="Predict the median, the mean or a quantile such as 0.9.")
+        str | None, Option(metavar="AIM", help="The median, the mean, or quantiles such as 0.5,0.9.")
+    ] = None,
+    exposure: Annotated[
+        str | None, Option(metavar="COLUMN", help="The time at risk over which the target is an amount.")
     ] = None,
     assume: Annotated[
         str | None, Option(metavar="careful", help="Take the careful answer to each open question.")
@@ -161,7 +164,8 @@ def init(
 
     reading = {"encoding": encoding, "decimal": decimal, "separator": separator, "sheet": sheet}
     many = {"--after": after, "--feature": feature, "--group": group, "--place": place, "--series": series}
-    one = {"--time": time, "--horizon": horizon, "--objective": objective, "--assume": assume}
+    one = {"--time": time, "--horizon": horizon, "--objective": objective}
+    one |= {"--exposure": exposure, "--assume": assume}
     flags = [word for flag, values in many.items() for value in values or () for word in (flag, value)]
     flags += [word for flag, value in one.items() if value is not None for word in (flag, value)]
     start(context.obj, data, target, example, output, reading, flags)
