@@ -11,17 +11,17 @@ def count(amount: int, noun: str, plural: str | None = None) -> str:
     return f"{amount:,} {noun if amount == 1 else plural or noun + 's'}"
 
 
-def figure(value: float | None, unit: str | None = None, signed: bool = False) -> str:
-    """A measured number to four significant digits, or all of its whole part."""
+def figure(value: float | None, unit: str | None = None, signed: bool = False, digits: int = 4) -> str:
+    """A measured number to so many significant digits, or all of its whole part."""
     if value is None or not math.isfinite(value):
         return "undefined"
     sign = "+" if signed else ""
     if value == 0:
         text = "0"
     elif 1e-4 <= abs(value) < 1e13:
-        text = f"{value:{sign},.{max(0, 3 - math.floor(math.log10(abs(value))))}f}"
+        text = f"{value:{sign},.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
     else:
-        text = f"{value:{sign}.3e}"
+        text = f"{value:{sign}.{digits - 1}e}"
     return f"{text} {unit}" if unit else text
 
 

@@ -90,7 +90,11 @@ class Residuals:
 
         It is a mean over pairs of rows, which a resample gets to first order.
         """
-        observed, rates, weighted = self.observed, self.predicted / self.exposure, self.loss.weighted
+        observed, rates, weighted = (
+            self.observed,
+            rates_to_rank(self.predicted, self.loss),
+            self.loss.weighted,
+        )
         exposure_below, observed_below = (
             2 * centred_ranks(rates, weighted(values) / self.total_weight)
             for values in (self.exposure, observed)
@@ -125,6 +129,12 @@ class Residuals:
     def observed_variance(self) -> Statistic:
         # Rounding gives equal values a tiny variance, so their range decides.
         return np.where(self.observed_range > 0, self.variance(self.observed), 0.0)
+
+
+def rates_to_rank(predicted: Floats, loss: Loss) -> Floats:
+    """Predicted rates to about nine digits, so that equal ones stay equal after the division."""
+    fractions, exponents = np.frexp(loss.rates(predicted))
+    return np.ldexp(np.round(fractions, 9), exponents)
 
 
 def _if_positive(value: Statistic) -> Statistic:

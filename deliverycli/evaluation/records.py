@@ -173,6 +173,7 @@ class TotalsBy(Record):
 
     levels: tuple[Total, ...]
     cells: int  # the levels, or under a time their combinations with the periods
+    has_periods: bool
     wape: float | None  # of the cells' sums
     baseline_wape: float | None
 

@@ -6,7 +6,7 @@ import pandas as pd
 from deliverycli.arrays import Floats, Ints
 from deliverycli.data.rows import Rows, numbers_of, values_of
 from deliverycli.evaluation.loss import Loss
-from deliverycli.evaluation.metrics import score
+from deliverycli.evaluation.metrics import rates_to_rank, score
 from deliverycli.evaluation.monitor.periods import periods_of
 from deliverycli.evaluation.records import Total, Totals, TotalsBy
 from deliverycli.expressions.functions import as_text
@@ -47,10 +47,16 @@ def totals_of(protocol: Protocol, rows: Rows, predicted: Floats, baseline: Float
             np.bincount(cells, loss.weighted(each)).astype(float) for each in (observed, predicted, baseline)
         )
         ours, theirs = (score("wape", truth, guess) for guess in guesses)
-        return TotalsBy(levels=tuple(largest), cells=len(truth), wape=ours, baseline_wape=theirs)
+        return TotalsBy(
+            levels=tuple(largest),
+            cells=len(truth),
+            has_periods=len(truth) > len(levels),
+            wape=ours,
+            baseline_wape=theirs,
+        )
 
     (whole,) = summed(np.zeros(len(rows), np.int64), ["all rows"])
-    middles = 0.5 + centred_ranks(loss.rates(predicted), exposure / whole.exposure)
+    middles = 0.5 + centred_ranks(rates_to_rank(predicted, loss), exposure / whole.exposure)
     tenths = summed(np.minimum(10 * middles, 9).astype(np.int64), [str(place) for place in range(1, 11)])
     top = tenths[-1]
     return Totals(

@@ -147,6 +147,18 @@ def effect_curve(effect: Effect, name: str, heights: Floats, label: str, axes: A
     _dots(axes, x, own, BLUE, 5)
 
 
+def two_lines(x: Floats, ours: Floats, other: Floats, x_label: str, label: str, axes: Axes) -> None:
+    """Draws the model's figures in blue, and those that they are compared with in grey, above 0."""
+    heights, label = _drawable(np.array([other, ours]), label)
+    _frame(axes, _WIDE)
+    _number_axis(axes.xaxis, x, x_label)
+    axes.xaxis.set_major_locator(ticker.MaxNLocator(10, integer=True))
+    _number_axis(axes.yaxis, np.append(heights, 0), label)
+    for line, colour in zip(heights, (_MUTED, BLUE), strict=True):
+        axes.plot(x, line, color=colour, linewidth=2 if colour == BLUE else 1.2)
+        _dots(axes, x, line, colour, 5)
+
+
 class SplitRows(NamedTuple):
     """One split's rows."""
 

@@ -7,6 +7,7 @@ from deliverycli.ledger.records import Receipt
 from deliverycli.report.observations import Observation, against_rival, outcome, rival_outcomes, under_stress
 from deliverycli.report.phrases import (
     amount,
+    constant_name,
     gain_in_words,
     interval,
     met_share,
@@ -15,6 +16,7 @@ from deliverycli.report.phrases import (
     printable,
     rows_left_out,
     sentence,
+    total_share,
     unit_nouns,
 )
 from deliverycli.report.records import Report, Superseded, only_waits
@@ -116,7 +118,7 @@ def _result(report: Report, test: Evaluation) -> Iterator[str]:
     metric, unit, task = test.metric, report.unit, report.task
     rows = count(test.n, "test row") + (f" from “{task.population}”" if task.population else "")
     sure = f" ({interval(test, test.score)})" if test.score.estimate is not None else ""
-    target = predicted_thing(report.target, test.quantile)
+    target = predicted_thing(report.target, test)
     yield (
         f"On {rows}, {report.model} predicted {target} with {named(metric, test.model, unit)}{sure}, "
         f"against {amount(metric, test.baseline[metric], unit)} for the baseline ({report.baseline})."
@@ -126,8 +128,9 @@ def _result(report: Report, test: Evaluation) -> Iterator[str]:
         by = "the baseline itself was selected"
     yield f"The model {outcome(test)} the baseline: {by}."
     yield from _over_the_median(test, unit)
-    if test.met:
-        yield f"{met_share(test)}."
+    yield from (f"{met_share(test, one)}." for one in test.each_quantile)
+    if test.totals:
+        yield sentence(total_share(test))
     if test.quantile and metric != "pinball":
         ours, theirs = (amount("pinball", scores.pinball, unit) for scores in (test.model, test.baseline))
         yield f"Only the pinball loss judges a quantile: it is {ours}, against {theirs} for the baseline."
@@ -145,8 +148,8 @@ def _over_the_median(test: Evaluation, unit: str | None) -> Iterator[str]:
     metric, gain, over_baseline = test.metric, median.improvement, test.improvement.estimate
     if gain.estimate is not None and over_baseline is not None and gain.estimate < over_baseline:
         yield (
-            f"The plain median does better than that baseline, with {named(metric, median.model, unit)}: "
-            f"over it, {gain_in_words(test, gain, unit)}."
+            f"The plain {constant_name(test)} does better than that baseline, with "
+            f"{named(metric, median.model, unit)}: over it, {gain_in_words(test, gain, unit)}."
         )
 
 

@@ -13,7 +13,7 @@ from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Simulation
 from deliverycli.report.claim import claim
 from deliverycli.report.observations import observe, worries
-from deliverycli.report.phrases import printable, span_in_words
+from deliverycli.report.phrases import printable, quantiles_in_words, span_in_words
 from deliverycli.report.records import Declared, Report, StepState, Superseded, Tested
 from deliverycli.report.scope import scope_of, where_it_holds
 from deliverycli.report.verdict import verdict
@@ -114,6 +114,7 @@ def _declared(protocol: Protocol, freezing: Freezing | None, versions: dict[str,
         metric=protocol.selection.metric,
         baseline=f"the rival {protocol.test.baseline}" if is_outside else _baseline_in_words(protocol),
         inputs=tuple(protocol.features),
+        exposure=protocol.exposure,
         after=tuple(protocol.with_role("after")),
         candidates={
             one.name: _settings(as_written(protocol, one), exclude={"name"}) for one in protocol.candidates
@@ -134,9 +135,11 @@ def _settings(section: Any, **options: Any) -> dict[str, Any]:
 
 def _baseline_in_words(protocol: Protocol) -> str:
     """The baseline as words that complete "better than ...". A formula is described, and never quoted."""
-    baseline, quantile = as_written(protocol, protocol.baseline), protocol.quantile
+    baseline = as_written(protocol, protocol.baseline)
     if isinstance(baseline, Median):
-        centre = f"the {quantile:g} quantile" if quantile else "the median"
+        centre = "the mean" if protocol.aims_at_mean else f"the {baseline.model}"
+        centre = quantiles_in_words(protocol.quantiles) if protocol.quantiles else centre
+        centre += " rate" if protocol.exposure else ""
         return f"{centre} by {listing(baseline.by)}" if baseline.by else f"always predicting {centre}"
     if not isinstance(baseline, Formula):
         return f"the model {baseline.name}"

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from deliverycli.audit.records import Finding
-from deliverycli.evaluation.records import FEW, MEDIAN, TOO_FEW, Evaluation, Slice
+from deliverycli.evaluation.records import FEW, MEDIAN, TOO_FEW, Estimate, Evaluation, QuantileScores, Slice
 from deliverycli.protocol.metrics import METRICS, has_percentage
 from deliverycli.report.page import Tone
 from deliverycli.report.phrases import (
@@ -42,6 +42,7 @@ _NO_WORRY = -1.0  # a fact for the claim alone
 
 _MOST_WEAK_SPOTS = 3  # the page's tables have the rest
 _NOTABLE_BIAS = 1 / 3  # of the MAE
+_NOTABLE_TOTAL = 0.03  # of the observed total; a budget is seldom surer than that
 _UNEVEN = 1.5  # times the overall error; the worst of five is always somewhat above it
 _ROWS_IN_A_FIFTH = 30  # with fewer, chance alone reaches that
 _ONE_SIDED = 0.8  # of the predictions, on one side of their observations
@@ -262,7 +263,7 @@ def under_stress(report: Report) -> Observations:
 def _one_sided(stress: Evaluation) -> str:
     """A clause such as `; all 80 predictions are too low`, or nothing if the misses fall on both sides."""
     if stress.quantile:
-        return f"; {met_share(stress)}"
+        return "".join(f"; {met_share(stress, one)}" for one in stress.each_quantile)
     rows, way = max((stress.too_low, "low"), (stress.too_high, "high"))
     if stress.n < TOO_FEW or rows < _ONE_SIDED * stress.n:
         return ""
@@ -308,7 +309,9 @@ def _comparisons(report: Report, shown: Evaluation) -> Observations:
             brief = f"It does not beat the rival “{name}”."
             yield Observation("Beaten", _IN_DOUBT, against_rival(report, shown, name), reservation=brief)
     r2 = shown.model.r2
-    if not shown.quantile and r2 is not None and r2 <= 0 and outcome(shown) == "beats":
+    # A few large amounts decide R², which is why a deviance is used instead.
+    is_judged_by_squares = not (shown.quantile or METRICS[shown.metric].power)
+    if is_judged_by_squares and r2 is not None and r2 <= 0 and outcome(shown) == "beats":
         fact = f"The mean of these very rows has smaller squared errors: {named('r2', shown.model, None)}."
         brief = "It explains none of the differences between these rows."
         yield Observation("Explains nothing", _IN_DOUBT, fact, brief, reservation=brief)
@@ -355,12 +358,14 @@ def _sureness(report: Report, shown: Evaluation) -> Observations:
 def _bias(report: Report, shown: Evaluation) -> Observations:
     """A quantile that is missed, or a signed mean error that is growing or beyond chance."""
     if shown.quantile:
-        yield from _missed_quantile(shown, shown.quantile)
+        yield from filter(None, (_missed_quantile(shown, one) for one in shown.each_quantile))
         return
     bias, mae = shown.model.signed_mean_error or 0, shown.model.mae or 0
     standard_error = (shown.model.rmse or 0) / math.sqrt(shown.bootstrap.effective_units)
     if drift := _drift(report, shown):
         yield drift
+    elif shown.total_ratio and shown.aims_at_mean:
+        yield from _missed_total(shown.total_ratio)
     elif abs(bias) > max(2 * standard_error, _NOTABLE_BIAS * mae):
         way, share = "low" if bias < 0 else "high", error_ratio(abs(bias), mae)
         size = f"{rough(abs(bias), report.unit)} too {way}"
@@ -373,22 +378,31 @@ def _bias(report: Report, shown: Evaluation) -> Observations:
         )
 
 
-def _missed_quantile(shown: Evaluation, aim: float) -> Observations:
-    """The aim, if it lies outside the interval of `met` with the tied rows counted either way."""
-    met, share = shown.met, shown.model.met or 0
-    if (
-        met
-        and met.low is not None
-        and met.high is not None
-        and not met.low - (shown.tied or 0) <= aim <= met.high
-    ):
+def _missed_total(ratio: Estimate) -> Observations:
+    """A total that is off notably, and beyond chance."""
+    if ratio.estimate is None or ratio.low is None or ratio.high is None or ratio.low <= 1 <= ratio.high:
+        return
+    if (off := abs(ratio.estimate - 1)) > _NOTABLE_TOTAL:
+        way = "low" if ratio.estimate < 1 else "high"
+        fact = f"Its total is {rough_percent(off)} too {way}, which is more than chance would give."
         yield Observation(
-            "Aim missed",
-            abs(share - aim) / min(aim, 1 - aim),
-            f"{met_share(shown)}, so the quantile is missed.",
-            f"Predictions will be exceeded {'more' if share < aim else 'less'} often than was intended.",
-            reservation="It misses that aim by more than chance would.",
+            f"Runs {way}", _IN_DOUBT + off, fact, "Allow for that in any sum.", reservation=fact
         )
+
+
+def _missed_quantile(shown: Evaluation, one: QuantileScores) -> Observation | None:
+    """The aim, if it lies outside the interval of `met` with the tied rows counted either way."""
+    met, aim, share = one.met, one.quantile, one.met.estimate or 0
+    if met.low is None or met.high is None or met.low - one.tied <= aim <= met.high:
+        return None
+    which = f"the aim of {percent(aim)}" if shown.quantiles else "that aim"
+    return Observation(
+        "Aim missed",
+        abs(share - aim) / min(aim, 1 - aim),
+        f"{met_share(shown, one)}, so the quantile is missed.",
+        f"Predictions will be exceeded {'more' if share < aim else 'less'} often than was intended.",
+        reservation=f"It misses {which} by more than chance would.",
+    )
 
 
 def _drift(report: Report, shown: Evaluation) -> Observation | None:
@@ -509,7 +523,9 @@ def _weakest_fifth(report: Report, shown: Evaluation) -> Observations:
     """The fifth of the predictions with the largest MAE, if that is far above the overall."""
     fifths = [fifth for fifth in shown.prediction_intervals.fifths if fifth.n >= _ROWS_IN_A_FIFTH]
     worst = max(fifths, key=lambda fifth: fifth.mae or 0, default=None)
-    if worst and not shown.quantile and (ratio := error_ratio(worst.mae, shown.model.mae)) >= _UNEVEN:
+    # The size of a count's or an amount's errors is meant to grow with it.
+    is_expected = shown.quantile or shown.exposure or METRICS[shown.metric].power
+    if worst and not is_expected and (ratio := error_ratio(worst.mae, shown.model.mae)) >= _UNEVEN:
         fact = (
             f"Predictions of {rough(worst.low)} to {rough(worst.high, report.unit)} are typically off by "
             f"{rough(worst.mae, report.unit)}, {ratio:.1f} times the overall error."

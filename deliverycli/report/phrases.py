@@ -1,6 +1,7 @@
 """Figures, metrics, times and paths in words, for the terminal, the claim and the page alike."""
 
 import re
+from collections.abc import Sequence
 from datetime import date
 from pathlib import PurePosixPath, PureWindowsPath
 
@@ -9,16 +10,19 @@ from deliverycli.evaluation.records import (
     Estimate,
     Evaluation,
     Metrics,
+    QuantileScores,
     Requirement,
     ResampledBy,
+    TotalsBy,
 )
-from deliverycli.protocol.metrics import METRICS
+from deliverycli.protocol.metrics import METRICS, quantile_name
 from deliverycli.wording import count, figure, listing
 
 _LARGE = {"billion": 1e9, "trillion": 1e12, "quadrillion": 1e15}
 _SPANS = {"min": "minute", "h": "hour", "d": "day", "w": "week", "mo": "month", "": "step"}
 # The standard library's names follow the locale, and the report is in English.
 _MONTHS = "January February March April May June July August September October November December"
+_EPONYMS = ("Poisson", "Tweedie")
 _DAYS_FOR_MONTHS = 58  # a period at least this long is named by its months
 
 
@@ -34,7 +38,8 @@ def rough_percent(share: float) -> str:
 def metric_name(metric: str) -> str:
     """A metric's label as it stands within a sentence."""
     label = METRICS[metric].label
-    return label.lower() if " " in label and label == label.capitalize() else label
+    is_common = " " in label and label == label.capitalize() and not label.startswith(_EPONYMS)
+    return label.lower() if is_common else label
 
 
 def meaning(metric: str) -> str:
@@ -42,17 +47,17 @@ def meaning(metric: str) -> str:
     return f"{METRICS[metric].meaning}; {METRICS[metric].better} is better"
 
 
-def amount(metric: str, value: float | None, unit: str | None = None) -> str:
+def amount(metric: str, value: float | None, unit: str | None = None, digits: int = 4) -> str:
     """A metric's value; the target's `unit` is added where the metric has it."""
     if value is not None and abs(value) < 1e-12 and METRICS[metric].better == "higher":
         value = 0  # what rounding leaves of a constant prediction's explained variance
     if METRICS[metric].is_share and value is not None:
-        return f"{figure(100 * value)}%"
+        return f"{figure(100 * value, digits=digits)}%"
     unit = unit if METRICS[metric].in_target_unit else None
     for word, size in _LARGE.items():
         if value is not None and size <= abs(value) < 1000 * size:
             value, unit = value / size, f"{word} {unit or ''}".strip()
-    return figure(value, unit, signed=metric == "signed_mean_error")
+    return figure(value, unit, metric == "signed_mean_error", digits)
 
 
 def named(metric: str, metrics: Metrics, unit: str | None) -> str:
@@ -61,16 +66,48 @@ def named(metric: str, metrics: Metrics, unit: str | None) -> str:
     return f"{metric_name(metric)} {amount(metric, metrics[metric], unit)}{reason}"
 
 
-def predicted_thing(target: str, quantile: float | None) -> str:
-    return f"the {quantile:g} quantile of {target}" if quantile else target
+def quantiles_in_words(quantiles: Sequence[float]) -> str:
+    """`the 0.9 quantile`, or `the 0.5 and 0.9 quantiles`."""
+    return f"the {listing((f'{one:g}' for one in quantiles), most=20)} quantile{'s' * (len(quantiles) > 1)}"
 
 
-def met_share(evaluation: Evaluation) -> str:
-    """A clause that sets the share of observations at or below the prediction against the quantile."""
-    assert evaluation.met
-    share, sure = amount("met", evaluation.met.estimate), interval(evaluation, evaluation.met, "met")
-    aim = percent(evaluation.quantile)
-    return f"{share} of observations were at or below the prediction ({sure}), for an aim of {aim}"
+def predicted_thing(target: str, evaluation: Evaluation | None) -> str:
+    """What is predicted, as `the mean of claims`; for a typical value, only the target."""
+    if evaluation and evaluation.quantile:
+        return f"{quantiles_in_words([one.quantile for one in evaluation.each_quantile])} of {target}"
+    return f"the mean of {target}" if evaluation and evaluation.aims_at_mean else target
+
+
+def constant_name(evaluation: Evaluation) -> str:
+    """What the constant prediction that stands beside any other baseline is."""
+    return "mean" if evaluation.aims_at_mean else "quantile" if evaluation.quantile else "median"
+
+
+def total_share(evaluation: Evaluation) -> str:
+    """A clause that sets the sum of the predictions against that of the observations."""
+    ratio, sure = evaluation.model.total_ratio, ""
+    if ratio is None:
+        return f"totals cannot be compared, as {evaluation.model.undefined['total_ratio']}"
+    if (found := evaluation.total_ratio) and found.low is not None and found.high is not None:
+        level = percent(evaluation.bootstrap.level)
+        sure = f" ({level} interval {found.low:,.0%} to {found.high:,.0%})"
+    return f"its predictions add up to {ratio:,.0%} of the observed total{sure}"
+
+
+def error_of_totals(name: str, by: TotalsBy) -> str:
+    """A sentence on how far the sums within a column's levels, and any periods, are off."""
+    cells = f"by {name}{' and period' if by.has_periods else ''}"
+    return (
+        f"The {count(by.cells, 'total')} {cells} are off by {percent(by.wape)} (WAPE), "
+        f"and the baseline's by {percent(by.baseline_wape)}."
+    )
+
+
+def met_share(evaluation: Evaluation, one: QuantileScores) -> str:
+    """A clause that sets the share of observations at or below a quantile's prediction against its aim."""
+    share, sure = amount("met", one.met.estimate), interval(evaluation, one.met, "met")
+    what = quantile_name(one.quantile) if evaluation.quantiles else "the prediction"
+    return f"{share} of observations were at or below {what} ({sure}), for an aim of {percent(one.quantile)}"
 
 
 def titled(metric: str, unit: str | None) -> str:

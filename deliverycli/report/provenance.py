@@ -165,6 +165,7 @@ def declarations(report: Report, declared: Declared) -> list[Block]:
     fixed = report.freeze.fixed_slices if report.freeze else None
     facts = {
         "Target": with_unit(report.target, report.unit),
+        "Exposure": declared.exposure or "",
         "Inputs": listing(declared.inputs, most=_MOST_LISTED),
         "Known only after": listing(declared.after, most=_MOST_LISTED),
         "Split": _split_method(report.data) if report.data else "",

@@ -90,6 +90,7 @@ class Declared(Record):
     baseline: str  # what it is, in words
     inputs: tuple[str, ...] = ()
     after: tuple[str, ...] = ()  # the columns that are not known at prediction
+    exposure: str | None = None
     candidates: dict[str, dict[str, Any]]  # the settings of each
     prediction_level: float
     slices: dict[str, str]

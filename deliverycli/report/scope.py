@@ -10,7 +10,7 @@ from deliverycli.expressions.types import ROW_NUMBER
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.protocol.schema import Pending
 from deliverycli.report.page import Remark
-from deliverycli.report.phrases import period_in_words, span_in_words
+from deliverycli.report.phrases import period_in_words, span_in_words, total_share
 from deliverycli.report.records import Report, Scope
 from deliverycli.wording import count, listing, rough
 
@@ -67,7 +67,11 @@ def where_it_holds(report: Report) -> Remark | None:
 
     Returns None until there is a score, and for simulated rows with nothing to add.
     """
-    sentences = [*_tested_on(report), *_elsewhere(report), *_stated(report)] if report.shown else []
+    sentences = (
+        [*_tested_on(report), *_elsewhere(report), *_in_sums(report), *_stated(report)]
+        if report.shown
+        else []
+    )
     return Remark("Where it holds", "plain", " ".join(sentences)) if sentences else None
 
 
@@ -128,6 +132,19 @@ def _elsewhere(report: Report) -> Iterator[str]:
         yield f"The scope in report.json has {count(more, 'more such case')}."
 
 
+def _in_sums(report: Report) -> Iterator[str]:
+    """A sentence on how far the sum of typical values is from the total, if that is far."""
+    shown = report.shown
+    if not shown or shown.quantile or shown.aims_at_mean or (ratio := shown.model.total_ratio) is None:
+        return
+    # Gains and losses may cancel, and their total is then no yardstick.
+    is_beyond_chance = abs(shown.model.signed_mean_error or 0) > 2 * (shown.model.rmse or 0) / math.sqrt(
+        shown.n
+    )
+    if is_beyond_chance and not 1 / _WORTH_SAYING < ratio < _WORTH_SAYING:
+        yield f"It predicts typical values, and {total_share(shown)}; for totals, use objective: mean."
+
+
 def _use_in_words(report: Report, use: Scope) -> str:
     """The clause that opens a use's sentence, as `For a new value of zipcode`."""
     names = listing(use.columns, most=_MOST_SAID)
@@ -185,6 +202,7 @@ def _assumption(assumed: Pending) -> str:
         "group": f"predictions are for new values of {names}",
         "place": f"predictions are for new areas of {names}",
         "time": f"{names} orders the rows in time",
+        "objective": "a typical value is wanted, and not a total",
     }[assumed.kind]
 
 

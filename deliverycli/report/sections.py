@@ -9,7 +9,7 @@ from deliverycli.evaluation.evaluate import Predictions
 from deliverycli.evaluation.records import Estimate, Evaluation
 from deliverycli.protocol.columns import Column
 from deliverycli.protocol.metrics import METRICS
-from deliverycli.report import diagnostics, provenance, scores, tables
+from deliverycli.report import diagnostics, provenance, scores, tables, totals
 from deliverycli.report.claim import standing_sentences, why_no_claim
 from deliverycli.report.observations import (
     OUTCOME_TONES,
@@ -71,6 +71,10 @@ def build_page(
             label += f", {report.test.standing}"
         requirements = tables.requirement_table(shown, is_test=report.test is not None)
         sections += [
+            PageSection(
+                "Quantiles", [tables.quantile_table(shown, report.unit)] if shown.quantiles else [], label
+            ),
+            PageSection("Totals", totals.blocks(report, shown, shown.totals) if shown.totals else [], label),
             PageSection("What moves the prediction", diagnostics.effect_blocks(report, columns)),
             PageSection("Where it errs most", scores.weak_segments(report, shown), label),
             PageSection("Over time", over_time),
@@ -86,6 +90,9 @@ def build_page(
         if predictions:  # which a custodian may have kept back
             observed = numbers_of(predictions.rows.frame[report.target])
             lead_chart = diagnostics.lead_chart(report, observed, predictions.predicted)
+            if shown.totals and shown.totals.tenths[1:] and METRICS[shown.metric].power:
+                # Single counts and amounts scatter too widely to show anything.
+                lead_chart = totals.tenths_chart(report, shown, shown.totals)
             blocks = diagnostics.residual_blocks(report, observed, predictions, columns)
             sections.append(PageSection("Residuals", blocks, label))
     history, observations = report.history or [], observe(report)
@@ -139,7 +146,7 @@ def _answer(line: str) -> list[str | TableCell]:
 
 def _subtitle(report: Report) -> str:
     task = report.task
-    target = predicted_thing(report.target, report.quantile)
+    target = predicted_thing(report.target, report.shown)
     target += f" {span_in_words(report.horizon)} ahead" if report.horizon else ""
     weighted = f"rows weighted by {report.shown.weight}" if report.shown and report.shown.weight else None
     what = (

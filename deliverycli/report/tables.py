@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from deliverycli.audit.records import AuditResult, Finding
 from deliverycli.evaluation.records import (
+    MEDIAN,
     TOO_FEW,
     Chance,
     Evaluation,
@@ -14,14 +15,16 @@ from deliverycli.evaluation.records import (
     SubsetMetrics,
 )
 from deliverycli.models.records import FixedRival, Freezing, Leaderboard, Ranked
-from deliverycli.protocol.metrics import METRICS
+from deliverycli.protocol.metrics import METRICS, quantile_name
 from deliverycli.protocol.schema import PREVIOUS
 from deliverycli.report.observations import OUTCOME_TONES, outcome
 from deliverycli.report.page import TableCell, TextTable, Tone
 from deliverycli.report.phrases import (
     amount,
+    constant_name,
     day_of,
     difference,
+    ends,
     interval,
     metric_name,
     percent,
@@ -35,7 +38,9 @@ from deliverycli.wording import count, listing
 
 SIGN = "A signed error is prediction minus observation: below 0 is too low."
 MET = "Met is the share of observations at or below the prediction."
+TOTAL_RATIO = "The total ratio is the sum predicted over the sum observed."
 _COVERAGE = "Coverage is the share of observations inside their prediction interval."
+_DIGITS = range(4, 9)  # scores that agree in more are the same but for rounding
 _SIZE_AND_DIRECTION = {"mae": "MAE", "signed_mean_error": "signed error"}
 _SEVERITY_TONES: dict[str, Tone] = {"error": "bad", "question": "warn", "warning": "warn", "note": "plain"}
 
@@ -81,8 +86,9 @@ def leaderboard(
 ) -> TextTable:
     """The candidates' scores, best first. `detail` heads a column that holds `details` by their names."""
     shown, rows = ranking(board, most), []
+    digits = _digits_to_tell_apart(board.metric, {one.score for one in shown})
     for one in shown:
-        scores = [amount(board.metric, score) for score in (one.score, one.training_score)]
+        scores = [amount(board.metric, score, digits=digits) for score in (one.score, one.training_score)]
         texts = [one.name, *scores, details.get(one.name, ""), _place_note(board, one, shown[0])]
         rows.append([TableCell(text, tone="good" if one == board.winner else "plain") for text in texts])
     notes = [note] if (note := _tie_note(board, unit)) else []
@@ -94,6 +100,12 @@ def leaderboard(
         notes.append(f"{hidden:,} more are in the report.")
     head = ["candidate", titled(board.metric, unit), "on training rows", detail, ""]
     return TextTable(head, "lrrrl", rows, " ".join(notes))
+
+
+def _digits_to_tell_apart(metric: str, scores: set[float | None]) -> int:
+    """The fewest significant digits, from the usual four, at which different scores look different."""
+    kinds = [len({amount(metric, score, digits=digits) for score in scores}) for digits in _DIGITS]
+    return _DIGITS[kinds.index(max(kinds))]
 
 
 def outscored_by(board: Leaderboard) -> Ranked | None:
@@ -192,7 +204,11 @@ def _what_would_settle(line: Chance) -> str:
 
 def beside_rivals(evaluation: Evaluation, model: str, baseline: str) -> list[tuple[str, Metrics]]:
     """The columns of a `metric_table` of all the rows."""
-    rivals = [(name, rival.model) for name, rival in evaluation.compare.items() if name != baseline]
+    rivals = [
+        (constant_name(evaluation) if name == MEDIAN else name, rival.model)
+        for name, rival in evaluation.compare.items()
+        if name != baseline
+    ]
     return [(model, evaluation.model), (f"baseline: {baseline}", evaluation.baseline), *rivals]
 
 
@@ -218,6 +234,8 @@ def subset_table(title: str, subsets: Subsets, metric: str, unit: str | None) ->
     """Each subset's declared metric, for the model and the baseline, and its errors' size and sign."""
     is_quantile = any("met" in subset.names for _, subset in subsets)
     others = {"pinball": "pinball loss", "met": "met"} if is_quantile else _SIZE_AND_DIRECTION.copy()
+    if has_totals := not is_quantile and any("gini" in subset.names for _, subset in subsets):
+        others = {"mae": "MAE", "total_ratio": "total ratio"}
     others.pop(metric, None)
     has_coverage = any(_coverage(subset) for _, subset in subsets)
     head = [
@@ -227,7 +245,10 @@ def subset_table(title: str, subsets: Subsets, metric: str, unit: str | None) ->
         *others.values(),
         *(["coverage"] if has_coverage else []),
     ]
-    notes = [MET if is_quantile else SIGN, *([_COVERAGE] if has_coverage else [])]
+    notes = [
+        MET if is_quantile else TOTAL_RATIO if has_totals else SIGN,
+        *([_COVERAGE] if has_coverage else []),
+    ]
     rows: list[list[str | TableCell]] = []
     blanks: dict[str, list[str]] = {}
     for name, subset in subsets:
@@ -243,6 +264,23 @@ def subset_table(title: str, subsets: Subsets, metric: str, unit: str | None) ->
         rows.append([name, *cells])
     notes += [f"No figure for {listing(names, 'or')}: {reason}." for reason, names in blanks.items()]
     return TextTable([title, *head], "l" + "r" * len(head), rows, " ".join(notes))
+
+
+def quantile_table(evaluation: Evaluation, unit: str | None) -> TextTable:
+    """Each quantile's share met and pinball loss, beside the baseline's."""
+    rows: list[list[str | TableCell]] = [
+        [
+            quantile_name(one.quantile),
+            percent(one.quantile),
+            amount("met", one.met.estimate),
+            "" if one.met.low is None else ends("met", one.met),
+            *(amount("pinball", loss) for loss in (one.pinball, one.baseline_pinball)),
+        ]
+        for one in evaluation.each_quantile
+    ]
+    note = f"{MET} The study's pinball loss is the mean of these."
+    sure = f"{percent(evaluation.bootstrap.level)} interval"
+    return TextTable(["", "aim", "met", sure, titled("pinball", unit), "baseline"], "lrrrrr", rows, note)
 
 
 def _coverage(subset: SubsetMetrics) -> str:

@@ -13,7 +13,15 @@ from deliverycli.report.observations import (
     worries,
 )
 from deliverycli.report.page import Remark, Tone
-from deliverycli.report.phrases import amount, metric_name, percent, rough_percent, sentence
+from deliverycli.report.phrases import (
+    amount,
+    constant_name,
+    metric_name,
+    percent,
+    rough_percent,
+    sentence,
+    total_share,
+)
 from deliverycli.report.records import Report, only_waits
 from deliverycli.wording import count, listing, rough
 
@@ -89,7 +97,7 @@ def _against_the_baseline(report: Report, shown: Evaluation) -> str:
     if report.model == report.baseline:
         return f"no candidate did better than {baseline}, so that is the model. It is {size}"
     if _loses_to_the_median(shown):
-        return f"no better than always predicting the median. It is {size}"
+        return f"no better than always predicting the {constant_name(shown)}. It is {size}"
     gain, by = relative_gain(shown), ""
     if shown.metric != shown.plain_error:
         by = f" by {metric_name(shown.metric)}"
@@ -114,7 +122,8 @@ def _against_the_baseline(report: Report, shown: Evaluation) -> str:
 def _size_of_the_error(report: Report, shown: Evaluation) -> str:
     """The typical error, or the share that met a quantile, as words that complete "It is ..."."""
     if shown.quantile:
-        met, aim = rough_percent(shown.model.met or 0), percent(shown.quantile)
+        met = listing((rough_percent(one.met.estimate or 0) for one in shown.each_quantile), most=20)
+        aim = listing((percent(one.quantile) for one in shown.each_quantile), most=20)
         return f"meant to be at or above the outcome {aim} of the time, and was {met} of the time"
     size, share = f"typically off by {rough(shown.model.mae, report.unit)}", shown.model.mae_by_mean
     # An average near 0, as of gains and losses, is no yardstick.
@@ -125,7 +134,9 @@ def _size_of_the_error(report: Report, shown: Evaluation) -> str:
 
 
 def _further_results(report: Report, shown: Evaluation) -> Iterator[str]:
-    """What else was measured and is no reservation: the coverage, the rivals and the weights."""
+    """What else was measured and is no reservation: the total, the coverage, the rivals and the weights."""
+    if shown.totals and not shown.quantile:
+        yield total_share(shown)
     if report.test and shown.coverage is not None and not covers_too_little(shown):
         level = percent(shown.prediction_intervals.level)
         yield f"Its {level} ranges held {rough_percent(shown.coverage)} of the outcomes"

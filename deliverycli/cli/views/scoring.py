@@ -9,7 +9,14 @@ from deliverycli.models.records import Freezing
 from deliverycli.report import tables
 from deliverycli.report.observations import observe
 from deliverycli.report.page import FIRST_WORRIES, TableCell
-from deliverycli.report.phrases import gain_with_interval, met_share, percent, sentence
+from deliverycli.report.phrases import (
+    error_of_totals,
+    gain_with_interval,
+    met_share,
+    percent,
+    sentence,
+    total_share,
+)
 from deliverycli.report.records import Report
 from deliverycli.report.scope import where_it_holds
 from deliverycli.report.verdict import scored_before, verdict, weaknesses
@@ -49,25 +56,31 @@ def test(study: Study, note: str) -> Parts:
     if receipt.disclosure:
         parts.append(paragraph(f"Disclosed: {receipt.disclosure}", "yellow"))
     parts += [paragraph(sentence(str(one)), "red") for one in scores.incomplete]
-    usual = ["pinball", "met"] if scores.quantile else ["mae", "rmse", "signed_mean_error", "r2"]
+    usual = ["mae", "rmse", *(["total_ratio", "gini"] if scores.totals else ["signed_mean_error", "r2"])]
+    if scores.quantile:
+        usual = ["pinball"] if scores.quantiles else ["pinball", "met"]
     unit, names = target_unit(study), dict.fromkeys([scores.metric, *usual])
     columns = tables.beside_rivals(scores, frozen.model, frozen.baseline)
     parts += result_table(tables.metric_table(list(names), columns, unit))
+    parts += ["", *result_table(tables.quantile_table(scores, unit))] if scores.quantiles else []
     parts += ["", table([], _headlines(scores, unit))]
     for rivals in tables.rival_tables(frozen, scores, unit):
         parts += ["", *result_table(rivals)]
     if scores.requirements:
         parts += ["", *result_table(tables.requirement_table(scores, is_test=True))]
     if not scores.slices:
-        return parts if scores.quantile else [*parts, paragraph(tables.SIGN, "dim")]
+        return parts if scores.quantile or scores.totals else [*parts, paragraph(tables.SIGN, "dim")]
     slices: tables.Subsets = [(TableCell(name), subset) for name, subset in scores.slices.items()]
     return [*parts, "", *result_table(tables.subset_table("slice", slices, scores.metric, unit))]
 
 
 def _headlines(scores: Evaluation, unit: str | None) -> list[tuple[Cell, Cell]]:
     rows: list[tuple[Cell, Cell]] = [("Improvement", gain_with_interval(scores, scores.improvement, unit))]
-    if scores.met:
-        rows.append(("Met", met_share(scores)))
+    if scores.met and not scores.quantiles:
+        rows.append(("Met", met_share(scores, scores.each_quantile[0])))
+    if scores.totals:
+        rows.append(("Total", total_share(scores)))
+        rows += [("", error_of_totals(name, by)) for name, by in scores.totals.by.items()]
     if scores.weight:
         rows.append(("Weights", f"every score and share weighs the rows by {scores.weight}"))
     if scores.coverage is not None:
