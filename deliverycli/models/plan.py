@@ -18,6 +18,7 @@ from deliverycli.models.encoding import EncodedFrame
 from deliverycli.models.held_out import held_out_predictions, held_out_rows
 from deliverycli.models.kinds import Predictor
 from deliverycli.models.records import Leaderboard
+from deliverycli.protocol.metrics import METRICS
 from deliverycli.store.splits import column_kinds, load_development, load_fitted, load_split, load_summary
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
@@ -85,10 +86,10 @@ def fix_slices(study: Study) -> FixedSlices:
         name: kinds[name] for name in names[:_COLUMNS_SEARCHED] if not counts_time(protocol, name, fitted)
     }
     loss = Loss.of(protocol, rows.frame)
-    errors = row_errors(
-        "pinball" if protocol.quantile else protocol.selection.metric, observed, predicted, loss
-    )
-    return FixedSlices(by=by, weak=dict(weak_segments(rows, searched, errors, loss.weights)))
+    metric = "pinball" if protocol.quantile else protocol.selection.metric
+    errors = row_errors(metric, observed, predicted, loss)
+    weights = (loss.of_rates() if METRICS[metric].power else loss).weights
+    return FixedSlices(by=by, weak=dict(weak_segments(rows, searched, errors, weights)))
 
 
 def check_slices(study: Study, conditions: Collection[str]) -> None:

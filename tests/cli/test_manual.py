@@ -68,6 +68,7 @@ def defaults(model, skipped=()):
     for name, field in model.model_fields.items():
         if name in NESTED and model in (schema.Protocol, schema.Plan):
             inner = defaults(NESTED[name])
+            found |= {name: None} if name == "objective" else {}  # which may also be one word
             # A section that may be left out requires nothing.
             found |= {f"{name}.{key}": None if value == "required" else value for key, value in inner.items()}
         elif name not in skipped:

@@ -1,11 +1,11 @@
-"""A quantile objective and row weights, through whole studies."""
+"""Quantiles, the mean, an exposure and row weights, through whole studies."""
 
 import json
 
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import mean_absolute_error, mean_pinball_loss
+from sklearn.metrics import mean_absolute_error, mean_pinball_loss, mean_poisson_deviance
 
 COLUMNS = {"id": {"role": "id"}, "x": {}, "y": {"role": "target"}}
 WEIGHTED = COLUMNS | {"w": {"role": "weight"}}
@@ -156,3 +156,72 @@ def test_counts_miss_their_quantile_only_if_a_lower_count_would_meet_it(project,
     )
 
     assert ("the quantile is missed" in project.score()["claim"]) == is_missed
+
+
+def test_several_quantiles_are_one_model_and_one_test(project, rows):
+    plan = {"require": ["q0.9.met > 0.85", "q0.1.met_low < 0.1 and q0.1.pinball < 1"]}
+    study(project, rows, objective={"quantile": [0.9, 0.1, 0.5]}, test=plan).ok("run", "--final")
+    report, scored = results(project, rows)
+
+    losses = {q: mean_pinball_loss(scored["y"], scored[f"q{q}"], alpha=q) for q in (0.1, 0.5, 0.9)}
+    for quantile, loss in losses.items():
+        found = report["test"]["quantiles"][f"q{quantile}"]
+        assert found["pinball"] == pytest.approx(loss)
+        assert found["met"]["estimate"] == pytest.approx(np.mean(scored["y"] <= scored[f"q{quantile}"]))
+        assert found["met"]["estimate"] == pytest.approx(quantile, abs=0.05)
+    assert report["test"]["score"]["estimate"] == pytest.approx(np.mean([*losses.values()]))
+    assert scored["prediction"].equals(scored["q0.5"])
+    assert [line["chance"] is not None for line in report["plan"]["requirements"]] == [True, True]
+    assert "predicted the 0.1, 0.5 and 0.9 quantiles of y" in report["claim"]
+    assert project.cli("verify", "--replay").exit_code == 0
+    assert project.cli("refit").exit_code == 0
+
+
+@pytest.fixture
+def policies():
+    generator = np.random.default_rng(5)
+    x, years = generator.random(3000).round(3), generator.uniform(0.1, 1, 3000).round(3)
+    frame = pd.DataFrame({"id": np.arange(3000), "x": x, "years": years})
+    return frame.assign(area=generator.choice(list("abc"), 3000), y=generator.poisson(years * (0.2 + x)))
+
+
+def test_predictions_of_a_mean_add_up_over_exposures_tenths_and_levels(project, policies):
+    columns = COLUMNS | {"years": {"role": "exposure"}, "area": {"role": "ignore"}}
+    sections = {"objective": "mean", "selection": {"metric": "poisson_deviance"}}
+    plan = {"totals_by": ["area"], "require": ["total_ratio_low < 1 < total_ratio_high"]}
+    study(project, policies, columns, test=plan, **sections).ok("run", "--final")
+    report, scored = results(project, policies)
+    test, totals = report["test"], report["test"]["totals"]
+
+    rates = scored[["y", "prediction"]].div(scored["years"], axis=0)
+    assert np.abs(rates["prediction"] - (0.2 + scored["x"])).max() < 0.15
+    expected = mean_poisson_deviance(rates["y"], rates["prediction"], sample_weight=scored["years"])
+    assert test["score"]["estimate"] == pytest.approx(expected)
+    assert test["model"]["total_ratio"] == pytest.approx(scored["prediction"].sum() / scored["y"].sum())
+    sums = scored.groupby("area")[["prediction", "y"]].sum()
+    by_area = {one["name"]: [one["predicted"], one["observed"]] for one in totals["by"]["area"]["levels"]}
+    assert np.allclose([by_area[name] for name in sums.index], sums)
+    assert totals["by"]["area"]["wape"] == pytest.approx(sums.diff(axis=1)["y"].abs().sum() / sums["y"].sum())
+    shares = [one["exposure"] / scored["years"].sum() for one in totals["tenths"]]
+    assert shares == pytest.approx(10 * [0.1], abs=0.005)
+    assert totals["lift"] == pytest.approx(1.15 / 0.7, rel=0.25)
+    assert "of the observed total" in report["verdict"]
+
+
+def test_a_model_of_typical_values_says_how_far_its_sum_is_from_the_total(project, rows):
+    skewed = rows.assign(y=np.exp(3 * rows["x"] + np.random.default_rng(1).normal(size=len(rows))))
+    study(project, skewed).write(candidates=[{"model": "ridge", "transform": "log"}])
+
+    verdict = project.ok("run")["verdict"]
+
+    # The median of a lognormal with a sigma of 1 is 61% of its mean.
+    assert 50 < int(verdict.split("add up to ")[1][:2]) < 72
+    assert "objective: mean" in verdict
+
+
+def test_the_leaderboard_has_enough_digits_to_tell_its_rows_apart(project, rows):
+    study(project, rows).write(candidates=[{"model": "ridge", "penalty": [0.0001, 0.0002]}])
+
+    lines = [line.split() for line in project.cli("run").stdout.splitlines() if "ridge penalty=" in line]
+
+    assert len({line[2] for line in lines if line[0] == "ridge"}) == 2

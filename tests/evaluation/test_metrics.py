@@ -1,11 +1,12 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import spearmanr
 from sklearn import metrics as reference
 
 from deliverycli.evaluation.loss import Loss
 from deliverycli.evaluation.metrics import score, score_all
-from deliverycli.protocol.metrics import METRICS, metric_names
+from deliverycli.protocol.metrics import METRICS
 
 MAE, RMSE = reference.mean_absolute_error, reference.root_mean_squared_error
 INDEPENDENT = {
@@ -25,16 +26,45 @@ INDEPENDENT = {
     "mae_by_range": lambda y, p: MAE(y, p) / np.ptp(y),
     "rmse_by_mean": lambda y, p: RMSE(y, p) / y.mean(),
     "rmse_by_range": lambda y, p: RMSE(y, p) / np.ptp(y),
+    "wape": lambda y, p: sum(abs(y - p)) / sum(abs(y)),
+    "total_ratio": lambda y, p: sum(p) / sum(y),
+    "poisson_deviance": reference.mean_poisson_deviance,
+    "gamma_deviance": reference.mean_gamma_deviance,
+    "tweedie_deviance": lambda y, p: reference.mean_tweedie_deviance(y, p, power=1.5),
+    "gini": lambda y, p: lorenz_gini(y, p, np.ones(len(y))),
     "ss_residual": lambda y, p: sum((y - p) ** 2),
     "ss_total": lambda y, p: sum((y - y.mean()) ** 2),
     "ss_regression": lambda y, p: sum((p - y.mean()) ** 2),
 }
 
 
+def lorenz_gini(amounts, rates, exposure):
+    steps = pd.DataFrame({"amount": amounts, "exposure": exposure}).groupby(rates).sum()
+    curve = np.vstack([[0, 0], steps.cumsum() / steps.sum()])
+    return 1 - 2 * reference.auc(curve[:, 1], curve[:, 0])
+
+
+def test_under_an_exposure_deviance_and_gini_are_those_of_the_rates():
+    generator = np.random.default_rng(4)
+    exposure, rates = generator.uniform(0.1, 1, 500), generator.choice([0.5, 1.1, 2.3], 500)
+    counts, loss = generator.poisson(rates * exposure) * 1.0, Loss(exposure=exposure)
+
+    for name, power in (("poisson_deviance", 1), ("tweedie_deviance", 1.5)):
+        expected = reference.mean_tweedie_deviance(
+            counts / exposure, rates, sample_weight=exposure, power=power
+        )
+        assert score(name, counts, rates * exposure, loss) == pytest.approx(expected)
+    assert score("gini", counts, rates * exposure, loss) == pytest.approx(
+        lorenz_gini(counts, rates, exposure)
+    )
+    assert score("gini", counts, 0.7 * exposure, loss) == pytest.approx(0, abs=1e-12)
+
+
 @pytest.mark.parametrize("name", METRICS)
 @pytest.mark.parametrize(("digits", "offset"), [(0, 0), (9, 0), (3, 1.7e9)])
 def test_each_metric_agrees_with_an_independent_answer(name, digits, offset):
     generator = np.random.default_rng(1)
+    offset *= METRICS[name].suits != "totals"  # which are of ratios, and lose their digits in any library
     observed = (5 + generator.lognormal(1, 1, 200)).round(digits) + offset
     predicted = (observed + generator.normal(0.5, 1, 200)).round(digits)
     expected = INDEPENDENT[name](observed, predicted)
@@ -69,9 +99,10 @@ def test_a_case_worked_by_hand():
     metrics = score_all(np.array([22.0, 24, 35, 41]), np.array([20.0, 25, 31, 40]))
     assert (metrics.mae, metrics.rmse, metrics.signed_mean_error) == (2, 5.5**0.5, -1.5)
     assert metrics.undefined == {}
-    assert list(metrics.model_dump()) == [*metric_names(None), "undefined"]
+    assert list(metrics.model_dump()) == [*(name for name in METRICS if not METRICS[name].suits), "undefined"]
 
 
+USUAL = [name for name, metric in METRICS.items() if metric.suits in (None, "quantile")]
 NEED_SPREAD = ["r2", "explained_variance", "spearman", "mae_by_range", "rmse_by_range"]
 
 
@@ -83,16 +114,34 @@ NEED_SPREAD = ["r2", "explained_variance", "spearman", "mae_by_range", "rmse_by_
         ([4], [5], NEED_SPREAD, "every observed value is the same"),
         ([1, 2, 3], [0.1] * 3, ["spearman"], "every prediction is the same"),
         ([1, 2], [-1, 2], ["rmsle"], "the observed or predicted value is -1 or less in 1 row"),
-        ([-0.5, 0.5], [0, 1], ["mae_by_mean", "rmse_by_mean"], "the observed mean is not above 0"),
-        ([1, 2, 3], [1, 2, np.nan], METRICS, "there is no finite prediction for 1 row"),
-        ([1, 2, 3], [1, 2, np.inf], METRICS, "there is no finite prediction for 1 row"),
-        ([], [], METRICS, "there are no rows"),
+        (
+            [-0.5, 0.5],
+            [0, 1],
+            ["mae_by_mean", "rmse_by_mean", "total_ratio"],
+            "the observed mean is not above 0",
+        ),
+        ([1, 2, 3], [1, 2, np.nan], USUAL, "there is no finite prediction for 1 row"),
+        ([1, 2, 3], [1, 2, np.inf], USUAL, "there is no finite prediction for 1 row"),
+        ([], [], USUAL, "there are no rows"),
     ],
 )
 def test_an_undefined_metric_is_null_with_its_reason(observed, predicted, names, reason):
     metrics = score_all(np.array(observed, float), np.array(predicted, float), Loss(0.9))
     assert metrics.undefined == dict.fromkeys(names, reason)
-    assert {name for name in METRICS if metrics[name] is None} == set(names)
+    assert {name for name in USUAL if metrics[name] is None} == set(names)
+
+
+@pytest.mark.parametrize(
+    ("name", "observed", "predicted", "reason"),
+    [
+        ("poisson_deviance", [0, 1], [0, 1], "the prediction is 0 or below in 1 row"),
+        ("tweedie_deviance", [-1, 1], [1, 1], "the observed value is negative in 1 row"),
+        ("gamma_deviance", [0, 1], [1, 1], "the observed value is 0 or below in 1 row"),
+    ],
+)
+def test_a_deviance_is_undefined_outside_its_domain(name, observed, predicted, reason):
+    metrics = score_all(np.array(observed, float), np.array(predicted, float), Loss(metrics=(name,)))
+    assert metrics.undefined == {name: reason}
 
 
 def test_an_overflow_is_null_and_never_a_perfect_score():
