@@ -28,11 +28,21 @@ def csv_bytes(columns: Mapping[str, Any], header: bool = True) -> bytes:
     To write a file in batches, pass `header=False` for all but the first.
     """
     names = _as_text(pa.array(list(columns))).fill_null("").to_pylist()
-    arrays = [pa.array(values, from_pandas=True) for values in columns.values()]
+    arrays = [plain_times(pa.array(values, from_pandas=True)) for values in columns.values()]
     cells = [array if pa.types.is_primitive(array.type) else _as_text(array) for array in arrays]
     sink = pa.BufferOutputStream()
     pyarrow.csv.write_csv(pa.table(cells, names=names), sink, pyarrow.csv.WriteOptions(include_header=header))
     return bytes(sink.getvalue().to_pybytes())
+
+
+def plain_times(array: Any) -> Any:
+    """Dates as ISO text, with no time of day if all are at midnight; any other array as it is."""
+    if not pa.types.is_timestamp(array.type):
+        return array
+    text = pc.replace_substring_regex(array.cast(pa.string()), r"\.0+(Z|[+-]\d+)?$", r"\1")
+    # pandas reads a column in one format, so midnight keeps its time wherever any other row has one.
+    is_daily = pc.all(pc.ends_with(text, " 00:00:00")).as_py()
+    return pc.utf8_slice_codeunits(text, 0, -len(" 00:00:00")) if is_daily else text
 
 
 def _as_text(array: Any) -> Any:
