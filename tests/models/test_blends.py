@@ -59,6 +59,8 @@ def test_planted_weights_are_found_and_a_useless_part_is_left_out():
         ({"selection": {"metric": "rmse"}}, 2.5),
         ({"selection": {"metric": "mae"}}, 0),
         ({"objective": {"quantile": 0.9}}, 10),
+        ({"objective": "mean", "selection": {"metric": "mae"}}, 2.5),
+        ({"selection": {"metric": "poisson_deviance"}}, 2.5),
     ],
 )
 def test_the_weights_suit_the_metric(sections, expected):
@@ -70,6 +72,32 @@ def test_the_weights_suit_the_metric(sections, expected):
 def test_the_weights_follow_the_rows_weights():
     frame = pd.DataFrame({"low": 0, "high": 10, "y": [0, 0, 0, 10] * 100}).eval("w = 1 + y")
     assert shares(fitted(frame, *formulas("low", "high"), roles={"w": "weight"})) == {"high": 1}
+
+
+def claims(rows, seed):
+    """Amounts that are mostly 0 and sometimes huge, and their true means."""
+    generator, frame = np.random.default_rng(seed), normal(rows, "ab", seed)
+    frame["years"] = generator.uniform(0.1, 3, rows)
+    rates = np.exp(frame["a"] / 2 - 1)
+    sizes = generator.lognormal(-0.5, 1, rows)
+    return frame.assign(y=generator.poisson(rates * frame["years"]) * sizes), rates * frame["years"]
+
+
+@pytest.mark.parametrize("metric", ["mae", "tweedie_deviance"])
+def test_autos_totals_add_up_for_any_exposure(metric):
+    (frame, means), (new, truth) = claims(1200, 0), claims(2000, 1)
+    sections = {"objective": "mean", "selection": {"metric": metric}}
+    auto = fitted(frame, QUICK, roles={"years": "exposure"}, **sections)
+    predicted = auto.predict(new, 1)
+    assert predicted.sum() / truth.sum() == pytest.approx(frame["y"].sum() / means.sum(), abs=0.05)
+    assert auto.predict(new.eval("years = 1000 * years"), 1) == pytest.approx(1000 * predicted)
+    assert metric == "mae" or predicted.min() > 0
+
+
+def test_a_formula_in_a_blend_gives_amounts_under_an_exposure():
+    frame = normal(200, "e").assign(years=50.0, a=np.arange(200.0, 400)).eval("b = a + 2").eval("y = a + 1")
+    blend = fitted(frame, *formulas("a", "b"), roles={"years": "exposure"})
+    assert blend.predict(frame, 1) == pytest.approx(frame["y"])
 
 
 def test_a_part_that_only_remembers_groups_loses_when_they_are_declared():

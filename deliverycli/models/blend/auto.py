@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from deliverycli.evaluation.confidence.tails import wild_values
-from deliverycli.models.blend.weights import LARGE_ROWS, Budget, Entrant
+from deliverycli.models.blend.weights import LARGE_ROWS, Budget, Entrant, blend_metric
 from deliverycli.models.dense.scaling import standardised
 from deliverycli.models.encoding import most_telling
 from deliverycli.models.target import suits_log
@@ -74,12 +74,12 @@ EFFORTS = {
 
 
 def without_outliers(training: TrainingSet, settings: Auto | Blend) -> TrainingSet:
-    """The rows less a few with extreme targets, if the model is `auto` and the metric is not squared.
+    """The rows less a few with extreme targets, if the model is `auto` and aims at a typical value.
 
     Such rows hardly count in the metric, but would ruin most parts.
     """
     protocol, rows = training.protocol, training.rows
-    if isinstance(settings, Blend) or METRICS[protocol.selection.metric].loss == "squared":
+    if isinstance(settings, Blend) or METRICS[blend_metric(protocol)].loss == "squared":
         return training
     observed = training.observed
     most = max(_FEW_OUTLIERS, int(_OUTLIER_SHARE * len(rows)))
@@ -128,7 +128,7 @@ def _screen_features(
 def _suitable_parts(training: TrainingSet, settings: Auto, offered: PartSettings) -> PartSettings:
     """The offered parts less those that would be slow or pointless, plus any on the log that may help."""
     protocol, rows, levels = training.protocol, len(training.rows), training.encoding(settings).levels
-    loss = METRICS[protocol.selection.metric].loss
+    loss = METRICS[blend_metric(protocol)].loss
     is_absolute = loss in ("absolute", "relative")
 
     def suits(name: str, part: dict[str, Any]) -> bool:

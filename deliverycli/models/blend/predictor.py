@@ -1,7 +1,7 @@
 """A blend: the weighted sum of other predictors, its *parts*, each held within limits. Stored:
 
 `weights`  one for each part
-`limits`   the lowest and the highest that a part's prediction counts as
+`limits`   the lowest and the highest that a part's prediction counts as, for each unit of any exposure
 `part1/`, `part2/` and so on: each part, as `Predictor.to_namespace` gives it
 """
 
@@ -23,6 +23,9 @@ class FittedPart(Protocol):
     @property
     def candidate(self) -> Any: ...
 
+    @property
+    def exposure(self) -> str | None: ...
+
     def predict_encoded(self, rows: EncodedFrame, jobs: int) -> Floats: ...
 
     def to_namespace(self, name: str) -> Arrays: ...
@@ -34,7 +37,12 @@ def limits_for(part: FittedPart, limits: Floats) -> Floats:
 
 
 def predict_clipped(part: FittedPart, rows: EncodedFrame, limits: Floats, jobs: int) -> Floats:
-    return np.clip(part.predict_encoded(rows, jobs), *limits_for(part, limits))
+    """A part's predictions within its limits, which under an exposure are rates."""
+    low, high = limits_for(part, limits)
+    if part.exposure:
+        with np.errstate(all="ignore"):
+            low, high = np.outer([low, high], rows.frame[part.exposure])
+    return np.fmin(np.fmax(part.predict_encoded(rows, jobs), low), high)
 
 
 @dataclass(frozen=True)

@@ -16,13 +16,14 @@ from deliverycli.arrays import Floats, Ints
 from deliverycli.data.folds import Purging, make_folds
 from deliverycli.data.rows import Rows
 from deliverycli.errors import DataError
-from deliverycli.evaluation.loss import Loss, pinball
+from deliverycli.evaluation.loss import Loss
+from deliverycli.evaluation.metrics import row_errors
 from deliverycli.models.blend.predictor import Blended, FittedPart, predict_clipped
 from deliverycli.models.calibration import AMPLE_ROWS, FOLDS
 from deliverycli.models.encoding import EncodedFrame
 from deliverycli.models.training import FAMILY_WORK, TrainingSet
 from deliverycli.progress import Advance
-from deliverycli.protocol.candidates import Candidate
+from deliverycli.protocol.candidates import Candidate, Formula
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.protocol.schema import Protocol
 
@@ -35,6 +36,8 @@ _SHUFFLES = 4  # times that the held-out units are dealt into bags
 _BAGS = 5  # small bags spread the weight over parts that are nearly as good, which holds better on new rows
 _PICKS = 16  # steps of the selection in each bag
 _LEAST_SHARE = 0.04  # a part with less is not worth its time
+_LEAST_MEAN = 0.001  # of the overall mean; a deviance is infinite for a prediction of 0
+_WORST_LOSS = 1e100  # stands for one that is undefined
 
 FitParts = Callable[[TrainingSet, Sequence[Candidate]], Sequence[FittedPart]]
 
@@ -60,6 +63,17 @@ class Entrant(NamedTuple):
 class _Fold(NamedTuple):
     fitted: Ints
     held: Ints
+
+
+def blend_metric(protocol: Protocol) -> str:
+    """The mean loss that the weights reduce: the study's metric, or the nearest that suits the objective."""
+    name = protocol.selection.metric
+    metric = METRICS[name]
+    if protocol.quantile:
+        return "pinball"
+    if protocol.aims_at_mean and not metric.power:
+        return "rmse"
+    return name if metric.is_mean_loss else "rmse" if metric.loss == "squared" else "mae"
 
 
 def fit_blend(
@@ -88,7 +102,7 @@ def fit_blend(
     else:
         fitted = fit_parts(training, budget.screen(training, chosen))
     advance(FAMILY_WORK - share * len(folds))
-    return Blended(fitted, weights[order], out_of_fold.limits)
+    return Blended(fitted, weights[order], _limits(training, chosen))
 
 
 def _folds(rows: Rows, protocol: Protocol, budget: Budget) -> Iterator[_Fold]:
@@ -127,10 +141,12 @@ class _OutOfFold:
     """The remaining entrants' out-of-fold predictions, of shape (entrants, held-out rows)."""
 
     def __init__(self, training: TrainingSet, entrants: list[Entrant]) -> None:
-        self._rows, self._observed, self._loss = training.rows, training.observed, training.own_loss
-        self._metric_loss = METRICS[training.protocol.selection.metric].loss
-        self.entrants = entrants
-        self.limits = _limits(self._observed, training.protocol.floor(self._observed.min()))
+        protocol, frame = training.protocol, training.rows.frame
+        self._training, self._rows, self.entrants = training, training.rows, entrants
+        self._observed = frame[protocol.target].to_numpy(np.float64)
+        self._loss, self._metric = Loss.of(protocol, frame).normalised(), blend_metric(protocol)
+        if not np.isfinite(row_errors(self._metric, self._observed, np.ones(len(frame)), self._loss)).all():
+            self._metric = "mae"  # As when a relative error meets a target of 0.
         self.forget()
 
     def forget(self) -> None:
@@ -138,7 +154,7 @@ class _OutOfFold:
 
     def add(self, held: Ints, parts: Sequence[FittedPart]) -> None:
         rows = EncodedFrame(self._rows.frame.iloc[held])
-        predicted = [predict_clipped(part, rows, self.limits, 1) for part in parts]
+        predicted = [predict_clipped(p, rows, _limits(self._training, [p.candidate]), 1) for p in parts]
         self._held, self._predicted = np.append(self._held, held), np.hstack([self._predicted, predicted])
 
     def drop_losers(self) -> None:
@@ -179,12 +195,12 @@ class _OutOfFold:
     def _bias_corrections(self) -> Floats:
         """A factor for each entrant's predictions that removes the bias which the metric would punish.
 
-        Under a squared error, a fit to the logarithm is scaled up to the mean. Under a relative error, every
-        fit is scaled by the weighted median ratio. Otherwise the factor is 1.
+        Under a squared error, a fit to the logarithm is scaled up to the mean, unless the objective has seen
+        to that. Under a relative error, every fit is scaled by the weighted median ratio.
         """
         factors, loss = np.ones(len(self.entrants)), self._loss.take(self._held)
-        observed = self._observed[self._held]
-        wanted = None if loss.quantile else self._metric_loss
+        observed, protocol = self._observed[self._held], self._training.protocol
+        wanted = None if protocol.quantile or protocol.aims_at_mean else METRICS[self._metric].loss
         for place, (entrant, predicted) in enumerate(zip(self.entrants, self._predicted, strict=True)):
             if wanted == "squared" and entrant.tried.transform:
                 factors[place] = min(max(loss.mean(observed) / loss.mean(predicted), 1), 2)
@@ -194,20 +210,17 @@ class _OutOfFold:
         return factors
 
     def _loss_function(self, held: Ints) -> Callable[[Floats], Floats]:
-        """A function from predictions of these rows to each row's weighted loss, up to a common scale."""
-        observed, loss = self._observed[held], self._loss.take(held)
-        wanted = self._metric_loss
-        size = float(self.limits[1] / 2 - self.limits[0] / 2) or 1.0
-        weights = 1.0 if loss.weights is None else loss.weights
-        if quantile := loss.quantile:
-            return lambda predicted: weights * pinball((predicted - observed) / size, quantile)
-        if wanted == "logarithmic" and self.limits[0] >= 0:
-            return lambda predicted: weights * np.square(np.log1p(predicted) - np.log1p(observed))
-        if wanted == "relative" and observed.all():
-            return lambda predicted: weights * np.abs(predicted / observed - 1)
-        if wanted == "squared":
-            return lambda predicted: weights * np.square((predicted - observed) / size)
-        return lambda predicted: weights * np.abs((predicted - observed) / size)
+        """A function from the entrants' predictions of these rows to each one's weighted loss, to scale."""
+        each, metric = np.tile(held, len(self.entrants)), METRICS[self._metric]
+        observed, loss = self._observed[each], self._loss.take(each)
+        size = float(np.ptp(self._observed / 2)) if metric.in_target_unit else 1.0
+        power = 2 if self._metric in ("rmse", "rmsle") else 1  # One row's error is then a root.
+
+        def losses(predicted: Floats) -> Floats:
+            errors = row_errors(self._metric, observed, predicted.ravel(), loss) / (size or 1.0)
+            return loss.weighted(np.fmin(errors, _WORST_LOSS) ** power).reshape(predicted.shape)
+
+        return losses
 
 
 def _ensemble_selection(predicted: Floats, losses: Callable[[Floats], Floats]) -> Floats:
@@ -224,8 +237,16 @@ def _ensemble_selection(predicted: Floats, losses: Callable[[Floats], Floats]) -
     return picks
 
 
-def _limits(observed: Floats, floor: float | None) -> Floats:
-    """The targets' range, widened by its own length on each side, and cut off at the floor."""
+def _limits(training: TrainingSet, parts: list[Candidate]) -> Floats:
+    """The range of the targets, or of their rates, widened by its own length on each side, above any floor.
+
+    It is open for a formula that follows earlier targets, or that gives amounts where the rest give rates.
+    """
+    protocol, observed = training.protocol, training.observed
     low, high = float(observed.min()), float(observed.max())
-    lowest, highest = low - (high - low), high + (high - low)
-    return np.nan_to_num([lowest if floor is None else max(lowest, floor), highest])
+    rules = [name for part in parts if isinstance(part, Formula) for name in protocol.inputs_of(part)]
+    is_open = rules and (protocol.exposure or set(rules) & set(protocol.lagged_outcomes))
+    margin, floor = np.inf if is_open else high - low, protocol.floor(low)
+    if METRICS[protocol.selection.metric].power:
+        floor = _LEAST_MEAN * training.own_loss.mean(observed)
+    return np.nan_to_num([low - margin if floor is None else max(low - margin, floor), high + margin])
