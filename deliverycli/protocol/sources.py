@@ -91,7 +91,30 @@ class Seeds(Section):
         return self
 
 
-class Simulation(Section):
+class Rounds(Section):
+    """A second test, held back from the first."""
+
+    reserve: Annotated[Number, Field(gt=0, lt=1)] | None = None
+    """A further share of the rows, which stays sealed until round 2."""
+    round: Annotated[Whole, Field(ge=1, le=2), AfterValidator(lambda n: None if n == 1 else n)] | None = None
+    """2 makes the reserve the test, and gives the first test to development."""
+
+    @model_validator(mode="after")
+    def _can_be_played(self) -> Self:
+        if self.round and not self.reserve:
+            raise ValueError(
+                "round 2 tests on the reserve, and there is none",
+                "Put back the reserve that the first test had. If it had none, remove round.",
+            )
+        if self.reserve and getattr(self, "test_last", None):
+            raise ValueError(
+                "reserve and test_last both take the latest rows",
+                "Remove one. Under test_last, each new period is a second chance.",
+            )
+        return self
+
+
+class Simulation(Rounds):
     source: Literal["simulation"] = "simulation"
     sizes: SimulatedSizes
     """Rows in each split."""
@@ -189,7 +212,7 @@ class FrozenReading(Reading):
     """Under format 1, levels that differ in case stay apart, 9999-12-31 is a date, and offsets give UTC."""
 
 
-class Files(Reading):
+class Files(Rounds, Reading):
     source: Literal["file"] = "file"
     path: FilePath
     """The rows to split; with `validation_path` and `test_path`, the training rows."""
