@@ -15,11 +15,12 @@ from deliverycli.data.casting import inferred
 from deliverycli.data.columns import Typed, apply_columns, read_columns, with_levels
 from deliverycli.data.counts import Tally, merged, overlap, tally
 from deliverycli.data.history import History, looked_back_on
-from deliverycli.data.records import SPLITS, DataSummary, LeftOut, Method, SplitName
+from deliverycli.data.joining import joined_splits
+from deliverycli.data.records import SPLITS, DataSummary, LeftOut, Method, Rule, SplitName
 from deliverycli.data.rows import Rows, frame_of, stacked, taken
 from deliverycli.data.simulation import simulate
 from deliverycli.data.source import SourceRows, SplitRows, binding_rows, idle_columns, part_of, where_of
-from deliverycli.data.split import cut_part, size_notices, with_new_groups
+from deliverycli.data.split import CutName, Cuts, cut_part, size_notices, with_new_groups
 from deliverycli.data.totals import places_of_totals
 from deliverycli.data.type_errors import refuse_wrong_types
 from deliverycli.data.units import unit_columns
@@ -37,13 +38,18 @@ from deliverycli.protocol.sources import Files, Simulation
 from deliverycli.wording import count, listing
 
 _FIRST_FIELDS = {"dmy": "day", "dmY": "day", "mdy": "month", "mdY": "month", "ymd": "year"}
+_RESERVE_SEED = 2**63  # added to the test's seed, which gives one that no protocol can name
+
+Selections = dict[CutName, SplitRows]
 
 
 @dataclass
 class Dataset:
     protocol: Protocol
     selections: dict[SplitName, SplitRows]
+    left_out: tuple[LeftOut, ...]
     totals: tuple[str, ...] = ()
+    reserve: SplitRows | None = None  # until round 2 makes it the test
     _tallies: dict[SplitName, Tally] = field(default_factory=dict)
 
     def rows(self, name: SplitName) -> Rows:
@@ -80,7 +86,7 @@ class Dataset:
             by=tuple(_deciding_columns(self.protocol)),
             ready_made=tuple(_ready_made(self.protocol)),
             splits={found.name: found.summary for found in tallies},
-            left_out=merged(self._left_out()),
+            left_out=self.left_out,
             overlaps=tuple(overlap(*pair, self.protocol.horizon) for pair in combinations(tallies, 2)),
             types={name: column.declared_type or "category" for name, column in main.typed.columns.items()},
             formats=_worked_out(self.protocol, main, "format"),
@@ -95,16 +101,27 @@ class Dataset:
             notices=(*_notices(self.protocol, main), *_repeated_times(self.protocol, main)),
         )
 
-    def _left_out(self) -> Iterator[LeftOut]:
-        parts = _parts(self.selections)
-        yield from (entry for part in parts for entry in part.left_out)
-        used = sum(len(selection.positions) for selection in self.selections.values())
-        if spare := sum(len(part.kept) for part in parts) - used:
-            reason = "the declared sizes do not need them"
-            yield LeftOut(rule="sizes", column=None, reason=reason, rows=spare, looks_at_target=False)
+
+def _in_round(protocol: Protocol, cut: Selections, totals: tuple[str, ...] = ()) -> Dataset:
+    """The dataset of the protocol's round. In the second, each cut moves down one place."""
+    splits, reserve = {name: rows for name, rows in cut.items() if name != "reserve"}, cut.get("reserve")
+    parts = _parts(cut)
+    left_out = [entry for part in parts for entry in part.left_out]
+    if spare := sum(len(part.kept) for part in parts) - sum(len(rows.positions) for rows in cut.values()):
+        left_out.append(_left_out("sizes", "the declared sizes do not need them", spare))
+    if reserve and protocol.data.round:
+        train = joined_splits(protocol, splits["train"], splits["validation"])
+        splits, reserve = {"train": train, "validation": splits["test"], "test": reserve}, None
+    if reserve:
+        left_out.append(_left_out("reserve", "they are sealed as the reserve", len(reserve.positions)))
+    return Dataset(protocol, splits, merged(left_out), totals, reserve)
 
 
-def _parts(selections: dict[SplitName, SplitRows]) -> list[SourceRows]:
+def _left_out(rule: Rule, reason: str, rows: int) -> LeftOut:
+    return LeftOut(rule=rule, column=None, reason=reason, rows=rows, looks_at_target=False)
+
+
+def _parts(selections: Selections) -> list[SourceRows]:
     """Each source once."""
     return list({id(selection.part): selection.part for selection in selections.values()}.values())
 
@@ -149,19 +166,8 @@ def split_sources(
     """Cuts the main file into splits, and adds the ready-made ones. `read` opens a declared path."""
     main = _part(protocol, read(files.path), protocol.columns, jobs)
     ready_made = _ready_made(protocol)
-    try:
-        cuts = cut_part(protocol, files, main, [name for name in SPLITS if name not in ready_made])
-    except DataError:
-        # Values that cannot be read are the likelier cause of too few rows.
-        _refuse_wrong_types(protocol, main, shown=[])
-        raise
-    if protocol.new_groups:
-        main, cuts = _with_new_groups(protocol, files, main, cuts)
-    shown = [positions for name, positions in cuts.items() if name != "test"]
-    _refuse_wrong_types(protocol, main, shown, holds_test="test" in cuts)
-    totals = places_of_totals(main)
-    main = main.lightened()
-    selections = {name: SplitRows(main, positions) for name, positions in cuts.items()}
+    selections = _selections(protocol, files, main, [name for name in SPLITS if name not in ready_made])
+    totals, main = places_of_totals(main), selections["train"].part
     for name, declared in ready_made.items():
         columns = with_levels(main.typed.columns, main.typed.frame(protocol.columns))
         source = sealed if files.seal and name == "test" else read(declared)
@@ -170,26 +176,42 @@ def split_sources(
         before = _history(protocol, selections, name)
         part = _part(protocol, replace(source, is_foreign=True), columns, jobs, before)
         totals += places_of_totals(part)
-        selections[name] = _whole(protocol, name, part)
-    return Dataset(protocol, selections, totals)
+        selections |= _selections(protocol, files, part, [name])
+    return _in_round(protocol, selections, totals)
+
+
+def _selections(protocol: Protocol, files: Files, part: SourceRows, splits: list[CutName]) -> Selections:
+    """Cuts one file into these splits. The reserve comes from the file that holds the test."""
+    if files.reserve and "test" in splits and not files.seal:  # a custodian has cut it already
+        splits = [*splits, "reserve"]
+    try:
+        cuts = cut_part(protocol, files, part, splits)
+    except DataError:
+        # Values that cannot be read are the likelier cause of too few rows.
+        _refuse_wrong_types(protocol, part, shown=[])
+        raise
+    if protocol.new_groups and len(cuts) > 1:
+        part, cuts = _with_new_groups(protocol, files, part, cuts)
+    shown = [positions for name, positions in cuts.items() if name in ("train", "validation")]
+    _refuse_wrong_types(protocol, part, shown, holds_test="test" in cuts and "train" in cuts)
+    part = part.lightened()
+    return {name: SplitRows(part, positions) for name, positions in cuts.items()}
 
 
 def _with_new_groups(
-    protocol: Protocol, files: Files, part: SourceRows, cuts: dict[SplitName, Ints]
-) -> tuple[SourceRows, dict[SplitName, Ints]]:
+    protocol: Protocol, files: Files, part: SourceRows, cuts: Cuts
+) -> tuple[SourceRows, Cuts]:
     """The cuts under `data.new_groups`, and the part with the rows that this leaves out counted."""
     kept = with_new_groups(protocol, files, part, cuts)
     left = np.setdiff1d(np.concatenate([*cuts.values()]), np.concatenate([*kept.values()]))
     if not len(left):
         return part, kept
     reason = f"their {listing(protocol.with_role('group'), 'or')} belongs to another split"
-    entry = LeftOut(rule="new_groups", column=None, reason=reason, rows=len(left), looks_at_target=False)
+    entry = _left_out("new_groups", reason, len(left))
     return replace(part, kept=np.setdiff1d(part.kept, left), left_out=[*part.left_out, entry]), kept
 
 
-def _history(
-    protocol: Protocol, selections: dict[SplitName, SplitRows], name: SplitName
-) -> pd.DataFrame | None:
+def _history(protocol: Protocol, selections: Selections, name: SplitName) -> pd.DataFrame | None:
     """The rows of the files read so far. For validation rows they end where the test starts."""
     if not protocol.timeline:
         return None
@@ -201,13 +223,20 @@ def _history(
 
 
 def _simulated(protocol: Protocol, simulation: Simulation) -> Dataset:
+    draws: dict[CutName, tuple[int, int]] = {
+        name: (getattr(simulation.sizes, name), getattr(simulation.seeds, name)) for name in SPLITS
+    }
+    if simulation.reserve:
+        reserved = max(1, round(simulation.reserve * sum(size for _, size in simulation.sizes)))
+        draws["reserve"] = reserved, simulation.seeds.test + _RESERVE_SEED
     selections, first_id = {}, 1
-    for name in SPLITS:
-        rows, seed = getattr(simulation.sizes, name), getattr(simulation.seeds, name)
+    for name, (rows, seed) in draws.items():
         source = simulate(protocol, simulation, f"the simulated {name} split", rows, seed, first_id)
-        selections[name] = _whole(protocol, name, _part(protocol, source, protocol.columns))
+        part = _part(protocol, source, protocol.columns)
+        _refuse_wrong_types(protocol, part, shown=[part.kept] if name in ("train", "validation") else [])
+        selections[name] = SplitRows(part.lightened(), part.kept)
         first_id += rows
-    return Dataset(protocol, selections)
+    return _in_round(protocol, selections)
 
 
 def _part(
@@ -244,12 +273,6 @@ def _check_truths(protocol: Protocol, typed: Typed) -> None:
         check_truths(column.formula or "", typed.frame(column.uses))
     if where := where_of(protocol):
         check_truths(where, typed.frame(names_in(where)), CONDITION)
-
-
-def _whole(protocol: Protocol, name: SplitName, part: SourceRows) -> SplitRows:
-    """A split that takes all of a source's kept rows."""
-    _refuse_wrong_types(protocol, part, shown=[] if name == "test" else [part.kept])
-    return SplitRows(part.lightened(), part.kept)
 
 
 def _refuse_wrong_types(

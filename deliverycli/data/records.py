@@ -10,7 +10,9 @@ from deliverycli.records import Record
 SplitName = Literal["train", "validation", "test"]
 SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
 Method = Literal["simulation", "hash", "group", "time", "files"]
-Rule = Literal["where", "invalid", "no_target", "no_time", "no_weight", "sizes", "development", "new_groups"]
+Rule = Literal[
+    "where", "invalid", "no_target", "no_time", "no_weight", "sizes", "development", "new_groups", "reserve"
+]
 
 
 class ColumnCounts(Record):
@@ -75,6 +77,11 @@ class DataSummary(Record):
     @property
     def rows(self) -> dict[SplitName, int]:
         return {name: split.rows for name, split in self.splits.items()}
+
+    @property
+    def reserved(self) -> int:
+        """How many rows wait for round 2."""
+        return sum(left.rows for left in self.left_out if left.rule == "reserve")
 
     def resolved(self, columns: dict[str, Column]) -> dict[str, Column]:
         """The columns with all that the study worked out, for reading other rows alike."""

@@ -1,8 +1,12 @@
-"""Cutting rows into splits, by hash or by time."""
+"""Cutting rows into splits, by hash or by time.
+
+The rows are put in order, by their units' hashes or the latest first, and cut into the reserve, the test, the
+validation rows and the training rows. So no cut moves when only the sizes after it change.
+"""
 
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,32 +24,35 @@ from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Files, Sizes
 from deliverycli.wording import count, listing
 
-_DEFAULTS: dict[SplitName, float] = {"train": 0.6, "validation": 0.2, "test": 0.2}
+CutName = SplitName | Literal["reserve"]
+Cuts = dict[CutName, Ints]  # the positions of each one's rows
+
+_ORDER: tuple[CutName, ...] = ("reserve", "test", "validation", "train")
+_DEFAULTS: dict[CutName, float] = {"train": 0.6, "validation": 0.2, "test": 0.2}
 _ROUNDING = 1e-9
 _FEW_ROWS = 200  # in a larger file, counts that add up to 100 at most would leave most rows unused
 _RESIZE = "Ask for fewer, or give fractions such as {train: 0.6, validation: 0.2, test: 0.2}."
 
 
-def cut_part(
-    protocol: Protocol, files: Files, part: SourceRows, splits: list[SplitName]
-) -> dict[SplitName, Ints]:
-    """The positions of each split's rows: in the order of their units' hashes, or of time."""
+def cut_part(protocol: Protocol, files: Files, part: SourceRows, splits: list[CutName]) -> Cuts:
+    """The positions of each split's rows, and of the reserve's if it is named."""
     kept, file = part.kept, part.typed.source.name
-    if splits == ["train"]:
-        return {"train": kept}
-    _refuse_percentages(files.sizes, len(kept))
+    if len(splits) == 1:
+        return {splits[0]: kept}
+    if "train" in splits:
+        _refuse_percentages(files.sizes, len(kept))
+    else:  # a ready-made test, which only gives up its reserve
+        files = files.model_copy(update={"sizes": Sizes()})
     if protocol.time:
         return _cut_by_time(files, part, protocol.time, splits)
     rank = hash_rows([(f"seed {files.seed}", part.keys[kept])], len(kept))
     order = ordered_by(rank, part.content[kept])
     what = "groups" if protocol.with_role("group") else "distinct rows"
-    slices = _cut(rank[order], _wanted_rows(files.sizes, splits, len(kept), file), what, file)
+    slices = _cut(rank[order], _wanted_rows(files, splits, len(kept), file), what, file)
     return {name: kept[order[span]] for name, span in slices.items()}
 
 
-def with_new_groups(
-    protocol: Protocol, files: Files, part: SourceRows, cuts: dict[SplitName, Ints]
-) -> dict[SplitName, Ints]:
+def with_new_groups(protocol: Protocol, files: Files, part: SourceRows, cuts: Cuts) -> Cuts:
     """The cuts without the rows that would put a value of any group column in two splits.
 
     A value with rows in several splits goes to one of them, drawn by its hash in proportion to their sizes.
@@ -101,19 +108,32 @@ def size_notices(sizes: Sizes, rows: int) -> Iterator[str]:
             yield f"data.sizes counts rows. For {size}% of them, write {name}: {size / 100:g}."
 
 
-def _cut_by_time(files: Files, part: SourceRows, time: str, splits: list[SplitName]) -> dict[SplitName, Ints]:
+def _cut_by_time(files: Files, part: SourceRows, time: str, splits: list[CutName]) -> Cuts:
     """The positions of each split's rows, oldest first, with the latest rows as the test."""
     kept, file = part.kept, part.typed.source.name
     times = part.typed.values[time]
     sortable = times.view(np.int64) if times.dtype.kind == "M" else times
     latest_first = kept[ordered_by(sortable[kept], part.content[kept])][::-1]
-    cuts: dict[SplitName, Ints] = {}
+
+    def cut(rows: Ints, wanted: dict[CutName, float]) -> Cuts:
+        slices = _cut(sortable[rows], wanted, f"distinct values of {time}", file)
+        return {name: rows[span][::-1] for name, span in slices.items()}
+
+    cuts: Cuts = {}
     if later := _declared_test_rows(files, times[kept], time, part.typed.columns[time].timezone, file):
-        cuts["test"], latest_first = latest_first[:later], latest_first[later:]
-    wanted = _wanted_rows(files.sizes, [name for name in splits if name not in cuts], len(latest_first), file)
-    slices = _cut(sortable[latest_first], wanted, f"distinct values of {time}", file)
-    cuts |= {name: latest_first[span] for name, span in slices.items()}
-    return {name: positions[::-1] for name, positions in cuts.items()}
+        wanted: dict[CutName, float] = {"reserve": files.reserve * len(kept)} if files.reserve else {}
+        if (reserved := sum(wanted.values())) >= later:
+            raise DataError(
+                f"data.reserve takes the latest {count(round(reserved), 'row')} of {file}, and only "
+                f"{later:,} lie from test_from on, which leaves none for the test.",
+                "Choose an earlier test_from, or a smaller reserve.",
+            )
+        cuts, latest_first = (
+            cut(latest_first[:later], wanted | {"test": later - reserved}),
+            latest_first[later:],
+        )
+    rest = [name for name in splits if name not in cuts]
+    return cuts | cut(latest_first, _wanted_rows(files, rest, len(latest_first), file))
 
 
 def _declared_test_rows(files: Files, times: Times, time: str, timezone: str | None, file: str) -> int:
@@ -148,17 +168,20 @@ def _like_times(start: datetime | float, times: Times, time: str) -> np.datetime
     return np.datetime64(start, "us") if isinstance(start, datetime) else start
 
 
-def _wanted_rows(sizes: Sizes, splits: list[SplitName], rows: int, file: str) -> dict[SplitName, float]:
+def _wanted_rows(files: Files, splits: list[CutName], rows: int, file: str) -> dict[CutName, float]:
     """The size of each of the splits that are to be cut from `rows` rows."""
-    given: dict[SplitName, float] = {name: size for name in _DEFAULTS if (size := getattr(sizes, name))}
+    given = {name: size for name in _DEFAULTS if (size := getattr(files.sizes, name))}
     # The share of a split that comes from elsewhere goes to the others.
     elsewhere = sum(size for name, size in given.items() if name not in splits and size < 1)
-    wanted = {
-        name: size if size >= 1 else size / (1 - elsewhere) * rows
-        for name, size in given.items()
-        if name in splits
-    }
-    unsized = [name for name in splits if name not in wanted]
+    shares = {name: size / (1 - elsewhere) for name, size in given.items() if name in splits and size < 1}
+    unsized = [name for name in splits if name not in given and name != "reserve"]
+    if files.reserve and "reserve" in splits:
+        # Fractions that leave no room for the reserve are taken as shares of the other rows.
+        has_room = sum(shares.values()) + files.reserve < (1 - _ROUNDING if unsized else 1 + _ROUNDING)
+        shares = {name: share if has_room else share * (1 - files.reserve) for name, share in shares.items()}
+        shares["reserve"] = files.reserve
+    wanted = {name: size for name, size in given.items() if name in splits}
+    wanted |= {name: share * rows for name, share in shares.items()}
     rest = rows - sum(wanted.values())
     if rest < -_ROUNDING * rows:
         raise DataError(
@@ -176,15 +199,10 @@ def _wanted_rows(sizes: Sizes, splits: list[SplitName], rows: int, file: str) ->
     return wanted
 
 
-def _cut(
-    values: NDArray[Any], wanted: dict[SplitName, float], what: str, file: str
-) -> dict[SplitName, slice]:
-    """Consecutive slices of ordered values, test first, that keep equal values together.
-
-    With the test rows first, they stay the same when only the other sizes change.
-    """
+def _cut(values: NDArray[Any], wanted: dict[CutName, float], what: str, file: str) -> dict[CutName, slice]:
+    """Consecutive slices of ordered values, of about the wanted sizes, that keep equal values together."""
     bounds = np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1], [True]]))
-    names = [name for name in reversed(_DEFAULTS) if name in wanted]
+    names = [name for name in _ORDER if name in wanted]
     if (found := len(bounds) - 1 if len(values) else 0) < len(names):
         raise DataError(
             f"{file} has too few {what} to split: {found}, for {listing(reversed(names))} rows.",

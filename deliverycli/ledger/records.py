@@ -55,6 +55,7 @@ class Fingerprints(Record):
 
     test: Sketch
     development: Sketch
+    reserve: Sketch | None = if_set()  # which is sealed, and was not scored
     # One sum for each column. They know the very same set of rows, however few or coarse those are.
     test_sums: tuple[str, ...]
     sums: tuple[str, ...]
@@ -79,6 +80,7 @@ class Look(Record):
     step: LookStep
     settings: SplitSettings | None = if_set()  # at the time
     beside: str  # the digest of its test rows at the time
+    reserved: str | None = if_set()  # and of its reserve
     disclosure: str | None = None
     choices: dict[str, str] | None = if_set()  # for `monitor`, a digest of each that the protocol had made
     # For `monitor`: the model's columns and filter were the protocol's, so a split should have these rows.
@@ -194,6 +196,7 @@ class Ruling(Record):
     models_frozen: int | None = None
     monitored: Overlap | None = if_set()  # the largest such look, if nothing was chosen after it
     exported: str | None = if_set()  # when the test rows' inputs were first exported
+    first_round: Earlier | None = if_set()  # in round 2
 
     @property
     def first(self) -> Earlier | None:
@@ -253,9 +256,9 @@ class Sealing(Record):
 
 
 class AgainstPrevious(Record):
-    """A test's whole evaluation, which cannot be computed again once the previous model's files are lost."""
+    """A test's whole evaluation, which cannot be computed again once an earlier model's files are lost."""
 
-    model: str  # the previous model's digest
+    model: str | None  # the previous model's digest; None if the only such rival is that of round 1
     evaluation: Evaluation
 
 

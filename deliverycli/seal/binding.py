@@ -20,7 +20,9 @@ def plan_digests(chain: Chain) -> dict[str, str]:
     freeze = chain.manifest(Step.FREEZE)
     sections = freeze.section_values
     outside = {name: digest for name, digest in freeze.files.items() if name.startswith(OUTSIDE)}
-    is_bound = sections["test"].get("compare") and not chain.result(Step.FREEZE, Freezing).recorded_rival
+    is_bound = (sections["test"].get("compare") or outside) and not chain.result(
+        Step.FREEZE, Freezing
+    ).recorded_rival
     rivals = {"test.compare": value_sha256(outside)} if is_bound else {}
     return section_digests(sections) | rivals
 

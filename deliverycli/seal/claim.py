@@ -44,9 +44,11 @@ from deliverycli.seal.custody import age
 from deliverycli.seal.custody.handover import unlock
 from deliverycli.seal.looks import count_tried, note_keys, read_looks
 from deliverycli.seal.procedure import CHECKSUMS
+from deliverycli.seal.records import reserve_offer
 from deliverycli.seal.results import kept_entries
 from deliverycli.seal.reuse import Matcher, PriorUse
 from deliverycli.seal.rivals import is_previous_outdated, previous_digest
+from deliverycli.seal.rounds import first_round
 from deliverycli.seal.sealed_rows import sealed_keys, splits_in_source, unlocked_keys
 from deliverycli.store.splits import load_summary
 from deliverycli.store.steps import Step
@@ -108,12 +110,13 @@ class Claimant:
         if scoring.headline and not scoring.headline.agrees_with(headline, not scoring.older_release):
             raise self._spent(scoring, ["its figures on the test rows"], self._matcher.keys.rows.test.rows)
         previous = previous_digest(self._study)
+        is_against_own = previous or self._study.protocol.data.round
         result = scoring.result or Result(
             date=now(),
             claim=scoring.claim.nonce,
             headline=headline,
             passed=shown.passed,
-            previous=AgainstPrevious(model=previous, evaluation=shown) if previous else None,
+            previous=AgainstPrevious(model=previous, evaluation=shown) if is_against_own else None,
         )
 
         def recorded() -> list[Entry]:
@@ -246,6 +249,8 @@ class Claimant:
         reasons = [use.look.disclosure for use in uses if use.look and use.reuse is Reuse.DISCLOSED]
         monitored = [use.overlap for use in uses if use.reuse is Reuse.MONITORED]
         compared, frozen = count_tried(self._study)
+        rows, history = self._matcher.keys.rows, [scoring for scoring, _ in past.tests]
+        first = first_round(self._study, rows, history) if self._study.protocol.data.round else None
         return Ruling(
             standing=standing,
             disclosure="; ".join(filter(None, dict.fromkeys([*reasons, asked.disclosure]))) or None,
@@ -257,6 +262,7 @@ class Claimant:
             models_frozen=frozen,
             monitored=max(monitored, key=lambda found: found.rows, default=None),
             exported=self._matcher.exported(past.looks),
+            first_round=first.as_earlier(same_rows=False) if first else None,
         )
 
     def _spent(self, first: Scoring, changed: list[str], shared: int) -> SealError:
@@ -301,6 +307,8 @@ class Claimant:
 def _new_rows(study: Study) -> str:
     """The advice on how this kind of study gets fresh test rows."""
     data = study.protocol.data
+    if offer := reserve_offer(data):
+        return offer
     if isinstance(data, Simulation):
         return "draw new test rows with another data.seeds.test"
     if data.seal:

@@ -1,6 +1,6 @@
 """Keeping the commands other than `test` away from rows that they must not use.
 
-The file follows this list, and ends with the counting that the rules share.
+A reserve is guarded as the test rows are, until round 2 has scored it.
 
     split    refuses validation rows that are test rows, an edit that puts used rows into the test, and a
              `test_last` that a stray date has shrunk
@@ -81,14 +81,16 @@ def _refuse_used_rows(study: Study, keys: SealedKeys, splits: Splits) -> None:
         return
     # No other split would keep monitored rows out. It is the protocol that must go back, by the test.
     avoidable = [look for look in looks if look.step != "monitor"]
-    for use in Matcher(study, keys, lambda: splits).looked_at(avoidable):
-        if use.reuse is Reuse.DOUBTFUL:
-            raise SealError(
-                f"this split would put used rows into the test: {use.overlap}. Nothing was changed.",
-                f"To keep the test confirmatory, {_way_back(study, keys, use.look)}\n"
-                f'To go on: {study.command("run")} --disclose "REASON"\n'
-                "The test then needs a reason too, and is qualified.",
-            )
+    for sealed in keys.sets:
+        for use in Matcher(study, sealed, lambda: splits).looked_at(avoidable):
+            if use.reuse is Reuse.DOUBTFUL:
+                raise SealError(
+                    f"this split would put used rows into the {'reserve' if sealed.is_reserve else 'test'}: "
+                    f"{use.overlap}. Nothing was changed.",
+                    f"To keep the test confirmatory, {_way_back(study, keys, use.look)}\n"
+                    f'To go on: {study.command("run")} --disclose "REASON"\n'
+                    "The test then needs a reason too, and is qualified.",
+                )
 
 
 def _way_back(study: Study, keys: SealedKeys, look: Look | None) -> str:
@@ -96,7 +98,10 @@ def _way_back(study: Study, keys: SealedKeys, look: Look | None) -> str:
     if look is None:
         return f"see CHANGELOG.md: {RELEASE} split them."
     changes = split_changes(study, look.settings, split_settings(study, keys)) if look.settings else ()
-    return "\n  ".join(["go back to its split.", *changes])
+    advice = "\n  ".join(["go back to its split.", *changes])
+    if keys.rows.reserve and not look.reserved:
+        advice += "\nOr take the reserve out of the earlier test rows: lower data.sizes.test by its share."
+    return advice
 
 
 def refuse_stray_dates(protocol: Protocol, splits: Splits) -> None:
@@ -181,35 +186,36 @@ def check_prediction(study: Study, data: Path, needed: Collection[str], disclosu
         return
     stored = StoredStudy.of(chain, manifest, study.path, study.jobs, study.progress)
     study = replace(stored, protocol=stored.protocol.model_copy(update={"ledger": study.protocol.ledger}))
-    if not is_sealed(study):
+    if not (sealed := still_sealed(study)):
         return
-    if not (found := _sealed_rows_in_file(study, data, needed)):
-        return
-    if disclosure is None:
-        raise SealError(
-            f"{data} holds about {count(found, 'sealed test row')}, and the test has not been run.",
-            "To see how the model does, read the report, or its validation predictions: "
-            f"{study.folder / Step.SELECT / 'predictions.csv'}\n"
-            'Or run the test first, or add --disclose "REASON", and the test will be qualified.',
-        )
-    note_look(study, "predict", sealed_keys(study).rows.test, disclosure)
+    for keys, found in _sealed_rows_among(study, sealed, _hashes_in_file(study, data, needed)):
+        if disclosure is None:
+            test = "round 2" if keys.is_reserve else "the test"
+            raise SealError(
+                f"{data} holds about {count(found, f'sealed {keys.noun}')}, and {test} has not been run.",
+                "To see how the model does, read the report, or its validation predictions: "
+                f"{study.folder / Step.SELECT / 'predictions.csv'}\n"
+                f'Or run {test} first, or add --disclose "REASON", and {test} will be qualified.',
+            )
+        note_look(study, "predict", keys.rows.test, disclosure)
 
 
-def _sealed_rows_in_file(study: Study, data: Path, needed: Collection[str]) -> int:
+def _hashes_in_file(study: Study, data: Path, needed: Collection[str]) -> Hashes:
     protocol, summary, names = study.protocol, load_summary(study), input_columns(study.protocol)
     columns = with_levels(summary.resolved(protocol.columns), load_development(study).frame)
     frames = read_inputs(data, {name: columns[name] for name in names}, summary.reading(protocol.data))
     try:
-        return _sealed_rows_in(study, frames)
+        return _input_hashes(study, frames)
     except DataError:
         if set(names) <= set(needed):
             raise
-        return 0  # a file that was made for an older model need not have the newer columns
+        # A file that was made for an older model need not have the newer columns.
+        return _input_hashes(study, [])
 
 
 def watched(study: Study, frozen: Frozen) -> Frozen:
     """The model for Python's callers, which warns and notes a look when it meets sealed rows."""
-    return _WatchedModel(frozen.recipe, frozen.read, frozen.base, study) if is_sealed(study) else frozen
+    return _WatchedModel(frozen.recipe, frozen.read, frozen.base, study) if still_sealed(study) else frozen
 
 
 @dataclass(frozen=True, repr=False)
@@ -217,28 +223,37 @@ class _WatchedModel(Frozen):
     study: Study
 
     def outputs(self, typed: AnyFrame, jobs: int) -> dict[str, Any]:
-        if _sealed_rows_in(self.study, [as_frame(typed)]):
-            self.study.chain.forget()  # the test may have been run since the model was loaded
-            if is_sealed(self.study):
-                note_look(self.study, "predict", sealed_keys(self.study).rows.test)
+        study, hashes = self.study, _input_hashes(self.study, [as_frame(typed)])
+        if _sealed_rows_among(study, sealed_keys(study).sets, hashes):
+            study.chain.forget()  # the test may have been run since the model was loaded
+            for keys, _ in _sealed_rows_among(study, still_sealed(study), hashes):
+                note_look(study, "predict", keys.rows.test)
                 warnings.warn(
-                    "These rows include sealed test rows, so the test will need --disclose.", stacklevel=3
+                    f"These rows include sealed {keys.noun}s, so the test will need --disclose.", stacklevel=3
                 )
         return super().outputs(typed, jobs)
 
 
-def _sealed_rows_in(study: Study, frames: Iterable[pd.DataFrame]) -> int:
-    """About how many of the rows to predict are test rows."""
-    keys, columns = sealed_keys(study), input_columns(study.protocol)
-    hashes = np.concatenate([np.zeros(0, np.uint64), *(frame_hashes(frame, columns) for frame in frames)])
-    test = keys.rows.test
-    if study.protocol.timeline:
-        # Rows of one series and time are alike by no chance, and one of them in the history is enough.
-        known = np.unique(keys_of(test, "inputs") & COVERED)
-        return min(test.rows, int(exact_matches(hashes, known, 0.0, test.rows, _HASH_TIES).sum()))
-    by_run = exact_matches(input_runs(hashes), keys.input_runs, 0.0, test.rows)
-    by_inputs = _test_matches(keys, hashes, COVERED)
-    return min(test.rows, int(by_run.sum() or by_inputs.sum()))
+def _input_hashes(study: Study, frames: Iterable[pd.DataFrame]) -> Hashes:
+    columns = input_columns(study.protocol)
+    return np.concatenate([np.zeros(0, np.uint64), *(frame_hashes(frame, columns) for frame in frames)])
+
+
+def _sealed_rows_among(
+    study: Study, sealed: list[SealedKeys], hashes: Hashes
+) -> list[tuple[SealedKeys, int]]:
+    """Each sealed set that has rows among those to predict, with about how many."""
+
+    def matches(keys: SealedKeys) -> Bools:
+        test = keys.rows.test
+        if study.protocol.timeline:
+            # Rows of one series and time are alike by no chance, and one of them in the history is enough.
+            known = np.unique(keys_of(test, "inputs") & COVERED)
+            return exact_matches(hashes, known, 0.0, test.rows, _HASH_TIES)
+        by_run = exact_matches(input_runs(hashes), keys.input_runs, 0.0, test.rows)
+        return by_run if by_run.any() else _test_matches(keys, hashes, COVERED)
+
+    return [(keys, min(keys.rows.test.rows, found)) for keys in sealed if (found := int(matches(keys).sum()))]
 
 
 def unmet_rows(tested: Study, given: SplitRows, met: pd.DataFrame) -> tuple[SplitRows, list[LeftOut]]:
@@ -262,7 +277,7 @@ def unmet_rows(tested: Study, given: SplitRows, met: pd.DataFrame) -> tuple[Spli
     if protocol.time:
         order = order[np.argsort(frame[protocol.time].to_numpy()[order], kind="stable")]
     new = replace(given, positions=given.positions[order])
-    if tested.has_custodian and not tested.result(Step.TEST, TestResult).has_rows:
+    if tested.has_custodian:
         _refuse_kept_back(tested, new)
     if not protocol.time:
         _refuse_disguised(tested, new)
@@ -303,18 +318,23 @@ def _occurrences(keys: Hashes) -> Ints:
 
 
 def _refuse_kept_back(tested: Study, new: SplitRows) -> None:
-    """Refuses test rows that a custodian has not released."""
+    """Refuses test rows that a custodian has not released, and their reserve."""
     # Monitoring them would put their keys and errors in the analyst's study.
+    is_released = tested.result(Step.TEST, TestResult).has_rows
+    if is_released and not load_summary(tested).reserved:
+        return
     if (keys := noted_keys(claim_in(tested.chain))) is None:
         tested.progress.notice("The custodian's test rows are unknown here, so leave them out yourself.")
         return
-    share = overlap([keys.test], [sketch_of(tested.protocol, new)]).same_target
-    if share > SMALL_SHARE:
-        raise SealError(
-            f"{new.part.typed.source.name} holds about {count(round(share * keys.test.rows), 'test row')}, "
-            "which the custodian has not released. Nothing was scored.",
-            "Give a file of the new rows alone, or release the test rows first: test --release-rows.",
-        )
+    for kept in filter(None, [None if is_released else keys.test, keys.reserve]):
+        if (share := overlap([kept], [sketch_of(tested.protocol, new)]).same_target) > SMALL_SHARE:
+            noun = "test row" if kept is keys.test else "reserved row"
+            release = ", or release the test rows first: test --release-rows" if kept is keys.test else ""
+            raise SealError(
+                f"{new.part.typed.source.name} holds about {count(round(share * kept.rows), noun)}, "
+                "which the custodian has not released. Nothing was scored.",
+                f"Give a file of the new rows alone{release}.",
+            )
 
 
 def _refuse_disguised(tested: Study, new: SplitRows) -> None:
@@ -341,13 +361,16 @@ def refuse_sealed(tested: Study, name: str, rows: Sketch) -> None:
         if data.state != "done" or chain.manifest(Step.DATA).format == 1:
             continue
         study = StoredStudy.of(chain, chain.manifest(Step.DATA), None, tested.jobs, tested.progress)
-        if is_sealed(study) and (found := _count_test_rows(sealed_keys(study), rows)[0]):
-            raise SealError(
-                f"{name} holds about {count(found, 'sealed test row')} of {folder}, "
-                "whose test has not been run. Nothing was scored.",
-                "Run that test, where `frozen: previous` under test.compare scores the live model too.\n"
-                "Next time, monitor new rows before `run` seals them.",
-            )
+        for keys in still_sealed(study):
+            if found := _count_test_rows(keys, rows)[0]:
+                raise SealError(
+                    f"{name} holds about {count(found, f'sealed {keys.noun}')} of {folder}, "
+                    "whose test has not been run. Nothing was scored.",
+                    "Give a file of the new rows alone, or first test on the reserve, with data.round: 2."
+                    if keys.is_reserve
+                    else "Run that test, where `frozen: previous` under test.compare also scores the live "
+                    "model.\nNext time, monitor new rows before `run` seals them.",
+                )
 
 
 def sealed_beside(found: Survey, runs: Iterable[Path]) -> Bools:
@@ -362,50 +385,51 @@ def sealed_beside(found: Survey, runs: Iterable[Path]) -> Bools:
         names = input_columns(protocol)
         if not isinstance(protocol.data, Files) or not names or not set(names) <= set(found.columns):
             continue
-        if not is_sealed(study):
-            continue
         with suppress(Failure):  # Columns of the same names hold something else, so it is another table.
-            is_sealed_row |= _test_rows(found, study, names)
+            for keys in still_sealed(study):
+                is_sealed_row |= _test_rows(found, study, keys, names)
     return is_sealed_row
 
 
-def _test_rows(found: Survey, study: Study, inputs: list[str]) -> Bools:
-    """Whether each of the file's rows is a test row of the study."""
-    protocol, test = study.protocol, sealed_keys(study).rows.test
+def _test_rows(found: Survey, study: Study, keys: SealedKeys, inputs: list[str]) -> Bools:
+    """Whether each of the file's rows is among the study's sealed rows with these keys."""
+    protocol, test = study.protocol, keys.rows.test
     columns = load_summary(study).resolved(protocol.columns)
     typed = apply_columns(found.source, {name: columns[name] for name in inputs}, missing_codes_of(protocol))
     is_test = np.isin(frame_hashes(typed.frame(inputs), inputs) & COVERED, keys_of(test, "inputs") & COVERED)
     # Where other rows have the same inputs, the study's own split tells them apart.
     if np.count_nonzero(is_test) > test.rows and load_summary(study).method != "files":
-        is_test &= np.isin(np.arange(len(is_test)), found.split(protocol).positions("test"))
+        dataset = found.split(protocol)
+        own = (dataset.reserve if keys.is_reserve else None) or dataset.selections["test"]
+        is_test &= np.isin(np.arange(len(is_test)), own.positions)
     return is_test
 
 
-def is_sealed(study: Study) -> bool:
-    """Whether the study's folder has test rows that no ledger on this machine knows to have been scored."""
-    data = study.chain.alone(Step.DATA)
-    if data.state == "altered" or data.manifest is None or study.is_done(Step.TEST):
-        return False
+def still_sealed(study: Study) -> list[SealedKeys]:
+    """The keys of the folder's test rows and reserve, unless a ledger here knows them to have been scored."""
+    data, is_tested = study.chain.alone(Step.DATA), study.is_done(Step.TEST)
+    if data.state == "altered" or data.manifest is None or (is_tested and not study.protocol.data.reserve):
+        return []
     history = scorings(kept_entries(study), LocalState().entries_beside())
     scored = [scoring.claim for scoring in history if scoring.headline]
     if data.manifest.format == 1:
         # Its keys are worked out from the source, and its claims are known by the study's name.
         has_source = all((study.base / source).is_file() for source in data.manifest.sources)
-        return has_source and all(claim.study != study.protocol.name for claim in scored)
-    digest = sealed_keys(study).rows.test.digest
-    return all(
-        isinstance(claim.rows, Format1Fingerprints) or claim.rows.test.digest != digest for claim in scored
-    )
+        is_sealed = has_source and all(claim.study != study.protocol.name for claim in scored)
+        return [sealed_keys(study)] if is_sealed else []
+    spent = {claim.rows.test.digest for claim in scored if not isinstance(claim.rows, Format1Fingerprints)}
+    return [keys for keys in sealed_keys(study).sets[is_tested:] if keys.rows.test.digest not in spent]
 
 
-def _refuse_test_rows(keys: SealedKeys, others: Sketch, what: str) -> None:
-    shared, is_exact = _count_test_rows(keys, others)
-    if shared:
-        about = "" if is_exact else "about "
-        raise DataError(
-            f"there {'is' if shared == 1 else 'are'} {about}{count(shared, 'test row')} in {what}.",
-            "Scoring them there would show the test's answer early: take them out, or use other rows.",
-        )
+def _refuse_test_rows(sealed: SealedKeys, others: Sketch, what: str) -> None:
+    for keys in sealed.sets:
+        shared, is_exact = _count_test_rows(keys, others)
+        if shared:
+            about = "" if is_exact else "about "
+            raise DataError(
+                f"there {'is' if shared == 1 else 'are'} {about}{count(shared, keys.noun)} in {what}.",
+                "Scoring them there would show the test's answer early: take them out, or use other rows.",
+            )
 
 
 def _count_test_rows(keys: SealedKeys, others: Sketch) -> tuple[int, bool]:

@@ -25,7 +25,7 @@ from numpy.typing import NDArray
 from deliverycli.arrays import Floats, Ints
 from deliverycli.data.cells import Cells, number_codes
 from deliverycli.data.hashing import GOLDEN, Hashes, hash_rows, mix, value_bits
-from deliverycli.data.records import SPLITS, SplitName
+from deliverycli.data.records import SPLITS, DataSummary, SplitName
 from deliverycli.data.rows import Values, band_of, values_of
 from deliverycli.data.source import SourceRows, SplitRows
 from deliverycli.data.units import input_columns
@@ -97,11 +97,17 @@ def fingerprint(splits: KeyedSplits) -> Fingerprints:
     )
 
 
-def without_test(splits: KeyedSplits, rows: int, digest: str) -> Fingerprints:
-    """The fingerprints of a study under a custodian's seal, which has no keys of its test rows."""
-    test = Sketch(rows=rows, digest=digest[:16], ties=0, input_ties=1, samples={})
-    development = sketch([splits["train"], splits["validation"]])
-    return Fingerprints(test=test, development=development, test_sums=(), sums=(), sums_by_rank=())
+def without_test(splits: KeyedSplits, sealed: DataSummary, digest: str) -> Fingerprints:
+    """The fingerprints of a study under a custodian's seal, which has no keys of its test rows or reserve."""
+    test = Sketch(rows=sealed.rows["test"], digest=digest[:16], ties=0, input_ties=1, samples={})
+    return Fingerprints(
+        test=test,
+        development=sketch([splits["train"], splits["validation"]]),
+        reserve=test.model_copy(update={"rows": sealed.reserved, "digest": ""}) if sealed.reserved else None,
+        test_sums=(),
+        sums=(),
+        sums_by_rank=(),
+    )
 
 
 def sketch_of(protocol: Protocol, rows: SplitRows, complete: bool = True) -> Sketch:

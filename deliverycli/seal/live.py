@@ -86,11 +86,11 @@ def _went_live(study: Study, scoring: Scoring) -> bool:
     return chains[-1].result(Step.TEST, TestResult).evaluation.passed
 
 
-def model_of(study: Study, scoring: Scoring) -> TestedModel:
+def model_of(study: Study, scoring: Scoring, what: str = "the live model") -> TestedModel:
     """The files of a test's model, or of its refit if there is one. Raises `ChainError` if they are gone."""
     chains = _with_tested_model(chain.as_stored() for chain in _chains_of(study, scoring.claim))
     if not chains:
-        raise _missing(study, scoring, "the live model")
+        raise _missing(study, scoring, what)
     frozen = {chain.manifest(Step.FREEZE).digest: chain for chain in chains}
     for place in (study.chain, *reversed(chains)):
         _refuse_altered(place, Step.REFIT)

@@ -27,7 +27,18 @@ from deliverycli.store.study import Study
 LOOKS = "looks"
 TRIED = "tried"
 
-_SPLIT_KEYS = ("sizes", "seed", "seeds", "key", "where", "test_from", "test_last", "path", "test_path")
+_SPLIT_KEYS = (
+    "sizes",
+    "seed",
+    "seeds",
+    "key",
+    "where",
+    "reserve",
+    "test_from",
+    "test_last",
+    "path",
+    "test_path",
+)
 # A file's name changes no score. Which of the monitored rows it holds is checked by their keys.
 _FILE_NAMES = ("path", "validation_path", "test_path", "seal")
 
@@ -51,12 +62,14 @@ def note_freeze(study: Study) -> None:
 
 
 def note_look(study: Study, step: LookStep, sketch: Sketch, disclosure: str | None = None) -> None:
+    keys = sealed_keys(study)
     look = Look(
         study=study.protocol.name,
         date=now(),
         step=step,
-        settings=split_settings(study, sealed_keys(study)),
-        beside=sealed_keys(study).rows.test.digest,
+        settings=split_settings(study, keys),
+        beside=(sketch if step == "predict" else keys.rows.test).digest,  # which may be the reserve
+        reserved=keys.rows.reserve.digest if keys.rows.reserve else None,
         disclosure=disclosure,
         sketch=sketch,
     )

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from deliverycli.data.records import DataSummary
 from deliverycli.evaluation.records import MEDIAN, Evaluation
 from deliverycli.ledger.records import Headline, Receipt
+from deliverycli.protocol.sources import DataSource
 from deliverycli.records import Record, stored_as
 
 CLAIM_ENTRY = "ledger-claim.json"
@@ -35,6 +36,15 @@ class TestResult(Record):
     @property
     def can_go_live(self) -> bool:
         return self.evaluation.passed and self.receipt.standing != "exploratory"
+
+
+def reserve_offer(data: DataSource) -> str | None:
+    """How to move on to the reserve, as a clause; None unless the study has one left."""
+    if not data.reserve or data.round:
+        return None
+    if getattr(data, "seal", None):
+        return "ask the custodian to seal the reserve, with data.round: 2"
+    return "test on the reserve, with data.round: 2"
 
 
 def headline_of(evaluation: Evaluation) -> Headline:

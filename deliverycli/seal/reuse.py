@@ -1,9 +1,9 @@
 """Judging what each earlier test and look means for a study's test rows. `ledger.rule` then decides.
 
-1. A test counts by the share of these test rows that were in any of its splits.
+1. A test counts by the share of these test rows that were in any of its splits. Its reserve was not scored.
 2. A blind export of test inputs does not count, and is only stated.
-3. The study's own select and export do not count, as its split kept their rows apart from the test. A select
-   does count if the test rows came ready-made.
+3. The study's own select and export do not count, as its split kept their rows apart from the test and the
+   reserve. A select does count if the test rows came ready-made.
 4. The study's own `predict` of sealed rows counts for all of them.
 5. Any other look counts by the share of the test rows that it held.
 6. A look by `monitor` is harmless unless a choice has changed since, or its rows have been deleted.
@@ -67,7 +67,13 @@ class Matcher:
         data = self.study.protocol.data
         is_random = isinstance(data, Files) and not data.test_path and not self.study.protocol.time
         if not isinstance(earlier.rows, Format1Fingerprints):
-            shares = with_scored(self.keys.rows, self._all_keys(earlier) or earlier.rows, is_random)
+            rows = self._all_keys(earlier) or earlier.rows
+            if self._is_reserve_of(rows):
+                shares = Shares()
+            else:
+                # Beside a reserve, the other rows are expected to have been scored, and say nothing of it.
+                is_second = rows.reserve and (self.keys.is_reserve or data.round)
+                shares = with_scored(self.keys.rows, rows, is_random and not is_second)
         elif may_hold(earlier.rows.sketch, self.keys.header.columns):
             shares = Shares(*self.format_1_rows.scored(earlier.rows, is_random))
         else:
@@ -108,9 +114,16 @@ class Matcher:
     def _is_ready_made(self) -> bool:
         return isinstance(self.study.protocol.data, Files) and bool(self.study.protocol.data.test_path)
 
+    def _is_reserve_of(self, earlier: Fingerprints) -> bool:
+        """Whether the test rows are the very ones that an earlier study's own split kept in reserve."""
+        test, reserve = self.keys.rows.test, earlier.reserve
+        if reserve is None or reserve.digest != test.digest or self._is_ready_made:
+            return False
+        return overlap([test], [reserve]).same_target > 1 - SMALL_SHARE
+
     def _counts(self, look: Look) -> bool:
         """Rules 2 and 3: whether a look can cost the test anything."""
-        if look.beside != self.keys.rows.test.digest:
+        if self.keys.rows.test.digest not in (look.beside, look.reserved):
             return look.step != "blind"
         return self._is_ready_made if look.step == "select" else look.step not in ("blind", "export")
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
@@ -31,6 +32,7 @@ from deliverycli.seal.binding import section_digests
 from deliverycli.seal.fitted import FITTED, FittedRows, read_by
 from deliverycli.seal.live import known_scorings, labelled, last_passed, model_of, own_scorings
 from deliverycli.seal.procedure import splits_digest
+from deliverycli.seal.rounds import first_round
 from deliverycli.seal.sealed_rows import sealed_id_keys, sealed_keys
 from deliverycli.store.arrays import unpack
 from deliverycli.store.manifest import (
@@ -58,6 +60,8 @@ def take_in(study: Study, rival: Rival, place: int, output: Output, own: OwnFile
     fixed = FixedRival(name=rival.name, kind=rival.kind, source=rival.source, place=place)
     if rival.predictions:
         fixed, files = _predictions(study, fixed, output)
+    elif rival not in (study.protocol.test.compare or ()):  # it comes with round 2
+        fixed, files = _of_first_round(study, fixed)
     elif rival.source == PREVIOUS:
         fixed, files = _previous(study, fixed)
     else:
@@ -128,6 +132,23 @@ def _previous(study: Study, fixed: FixedRival) -> Kept:
     return _frozen(study, fixed.model_copy(update={"tested": scoring.claim.model_id}), folder)
 
 
+def _of_first_round(study: Study, fixed: FixedRival) -> Kept:
+    """The model that round 1 scored, whether or not it passed."""
+    known = known_scorings(study)
+    first = first_round(study, sealed_keys(study).rows, known)
+    # The study may have been given a new name for its second round.
+    namesake = replace(
+        study, protocol=study.protocol.model_copy(update={"name": first.claim.study}), _kept={}
+    )
+    try:
+        scored = model_of(namesake if namesake.folder.is_dir() else study, first, "the model of round 1")
+    except ChainError:
+        if (claimed := _claimed(study, known)) and claimed.result and claimed.result.previous:
+            return fixed.model_copy(update={"is_recorded": True}), {}
+        raise
+    return _frozen(study, fixed, scored.chain.root / Step.FREEZE)
+
+
 def _claimed(study: Study, known: Sequence[Scoring]) -> Scoring | None:
     """The first test with this study's splits and plan."""
     plan, splits = section_digests(study.sections), splits_digest(study)
@@ -141,7 +162,9 @@ def _claimed(study: Study, known: Sequence[Scoring]) -> Scoring | None:
 
 
 def _recorded(scoring: Scoring | None) -> AgainstPrevious | None:
-    return scoring.result.previous if scoring and scoring.result else None
+    """What a test recorded of its rival `previous`, if it had one."""
+    recorded = scoring.result.previous if scoring and scoring.result else None
+    return recorded if recorded and recorded.model else None
 
 
 def _model_digest(manifest: Manifest, prefix: str = "") -> str:

@@ -1,7 +1,7 @@
 """The sealed file's only reader. Before a claim it gives out keys, and the inputs of a blind export."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -13,18 +13,21 @@ from deliverycli.data.rows import Rows, rows_from_parquet, rows_to_parquet
 from deliverycli.data.source import SplitRows
 from deliverycli.errors import SealError
 from deliverycli.format_1.rows import find_splits
-from deliverycli.ledger.records import Claim, Fingerprints, Procedure
+from deliverycli.ledger.records import Claim, Fingerprints, Procedure, Sketch
 from deliverycli.ledger.rule import SMALL_SHARE
 from deliverycli.models.rivals import id_keys
 from deliverycli.protocol.schema import Protocol
-from deliverycli.records import Record
+from deliverycli.records import Record, if_set
 from deliverycli.seal.custody.handover import receive, unlock
 from deliverycli.seal.keys import (
     COVERED,
+    KeyedRows,
+    KeyedSource,
     fingerprint,
     frame_hashes,
     input_runs,
     keyed,
+    sketch,
     without_test,
 )
 from deliverycli.seal.overlap import among, coincidence, keys_of
@@ -39,6 +42,7 @@ from deliverycli.wording import listing
 
 _KEYS = "fingerprints.npz"
 _SAMPLE = 10_000  # training rows, to measure how often inputs recur
+_NO_RUNS: Hashes = np.zeros(0, np.uint64)
 
 Splits = Mapping[SplitName, SplitRows]
 
@@ -48,37 +52,68 @@ class _Header(Record):
     columns: tuple[str, ...]  # of the source
     order: str  # a digest of the test targets in their order, which decides the bootstrap's draws
     usual: float  # how often a training row has a test row's inputs
+    usual_in_reserve: float | None = if_set()
 
 
 @dataclass(frozen=True)
 class SealedKeys:
-    """All that a study keeps of its test rows outside the sealed file."""
+    """All that a study keeps of its test rows outside the sealed file, and of its reserve."""
 
     header: _Header
-    input_runs: Hashes  # which know coarse rows without their target, as `predict` must
+    input_runs: Hashes = field(default_factory=_NO_RUNS.copy)  # which know coarse rows without their target
+    reserve_runs: Hashes = field(default_factory=_NO_RUNS.copy)
+    is_reserve: bool = False  # the reserve stands in the test's place
 
     @classmethod
-    def of(cls, protocol: Protocol, splits: Splits) -> "SealedKeys":
+    def of(cls, protocol: Protocol, splits: Splits, reserve: SplitRows | None = None) -> "SealedKeys":
         keyed_splits = keyed(protocol, splits)
-        rows, train = fingerprint(keyed_splits), keyed_splits["train"]
-        source, positions = keyed_splits["test"]
-        others = train.source.input_hashes(train.positions[:: len(train.positions) // _SAMPLE + 1])
+        rows, train, test = fingerprint(keyed_splits), keyed_splits["train"], keyed_splits["test"]
+        usual, runs = _by_inputs(test, rows.test, train)
+        usual_in_reserve, reserve_runs = None, _NO_RUNS
+        if reserve:
+            reserved = KeyedRows(KeyedSource(protocol, reserve.part), reserve.positions)
+            rows = rows.model_copy(update={"reserve": (kept := sketch([reserved], complete=True))})
+            usual_in_reserve, reserve_runs = _by_inputs(reserved, kept, train)
         header = _Header(
             rows=rows,
-            columns=tuple(source.part.cells),
-            order=sha256(mix(source.target_codes[positions]).astype("<u8").tobytes()),
-            usual=float(among(others, keys_of(rows.test, "inputs") & COVERED).mean()),
+            columns=tuple(test.source.part.cells),
+            order=sha256(mix(test.source.target_codes[test.positions]).astype("<u8").tobytes()),
+            usual=usual,
+            usual_in_reserve=usual_in_reserve,
         )
-        if not header.usual and coincidence(rows.test.input_ties, rows.test.rows) < SMALL_SHARE:
-            return cls(header, np.zeros(0, np.uint64))
-        hashes = source.input_hashes(np.arange(len(source.target)))
-        # In the source's order, and in the sealed file's.
-        runs = np.concatenate([input_runs(hashes)[positions], input_runs(hashes[positions])])
-        return cls(header, np.sort(runs[runs != 0]))
+        return cls(header, runs, reserve_runs)
 
     @property
     def rows(self) -> Fingerprints:
         return self.header.rows
+
+    @property
+    def noun(self) -> str:
+        return "reserved row" if self.is_reserve else "test row"
+
+    @property
+    def sets(self) -> list["SealedKeys"]:
+        """These keys, and then any reserve's in the same form, so that one guard serves both."""
+        if not (reserve := self.rows.reserve) or not reserve.samples:
+            return [self]
+        rows = Fingerprints(
+            test=reserve, development=self.rows.development, test_sums=(), sums=(), sums_by_rank=()
+        )
+        header = self.header.model_copy(update={"rows": rows, "usual": self.header.usual_in_reserve})
+        return [self, SealedKeys(header, self.reserve_runs, is_reserve=True)]
+
+
+def _by_inputs(sealed: KeyedRows, keys: Sketch, train: KeyedRows) -> tuple[float, Hashes]:
+    """How often a training row has a sealed row's inputs; and if any may, the hashes of runs of inputs."""
+    source, positions = sealed
+    others = train.source.input_hashes(train.positions[:: len(train.positions) // _SAMPLE + 1])
+    usual = float(among(others, keys_of(keys, "inputs") & COVERED).mean())
+    if not usual and coincidence(keys.input_ties, keys.rows) < SMALL_SHARE:
+        return usual, _NO_RUNS
+    hashes = source.input_hashes(np.arange(len(source.target)))
+    # In the source's order, and in the sealed file's.
+    runs = np.concatenate([input_runs(hashes)[positions], input_runs(hashes[positions])])
+    return usual, np.sort(runs[runs != 0])
 
 
 def seal(study: Study, dataset: Dataset, output: Output) -> tuple[SealedKeys, SealRecord | None]:
@@ -87,14 +122,15 @@ def seal(study: Study, dataset: Dataset, output: Output) -> tuple[SealedKeys, Se
     if study.has_custodian:
         record, encrypted = receive(study, output)
         splits, digest = dataset.selections, sha256(encrypted)
-        rows = without_test(keyed(study.protocol, splits), record.summary.rows["test"], digest)
+        rows = without_test(keyed(study.protocol, splits), record.summary, digest)
         header = _Header(rows=rows, columns=tuple(splits["train"].part.cells), order=digest, usual=0)
-        keys = SealedKeys(header, np.zeros(0, np.uint64))
+        keys = SealedKeys(header)
     else:
-        keys = SealedKeys.of(study.protocol, dataset.selections)
+        keys = SealedKeys.of(study.protocol, dataset.selections, dataset.reserve)
         output.write(SEALED, rows_to_parquet(dataset.rows("test")))
     stored = np.frombuffer(keys.header.to_json(), np.uint8)
-    output.write(_KEYS, pack({"header": stored, "input_runs": keys.input_runs}))
+    reserved = {"reserve_runs": keys.reserve_runs} if len(keys.reserve_runs) else {}
+    output.write(_KEYS, pack({"header": stored, "input_runs": keys.input_runs, **reserved}))
     return keys, record
 
 
@@ -144,7 +180,8 @@ def sealed_keys(study: Study) -> SealedKeys:
         if study.chain.manifest(Step.DATA).format == 1:
             return SealedKeys.of(study.protocol, splits_in_source(study))
         stored = unpack(content)
-        return SealedKeys(_Header.model_validate_json(stored["header"].tobytes()), stored["input_runs"])
+        header = _Header.model_validate_json(stored["header"].tobytes())
+        return SealedKeys(header, stored["input_runs"], stored.get("reserve_runs", _NO_RUNS))
 
     return study.parsed(Step.DATA, _KEYS, parse)
 

@@ -17,6 +17,7 @@ from deliverycli.seal.custody import age
 from deliverycli.seal.custody.handover import as_table, history_rows, lock, terms_of
 from deliverycli.seal.guards import check_split, refuse_stray_dates
 from deliverycli.seal.records import FEWEST_SHOWN, SEAL_RECORD, Handover, SealRecord
+from deliverycli.seal.rounds import check_round
 from deliverycli.seal.sealed_rows import SealedKeys
 from deliverycli.store.disk import replacing_folder, write_synced
 from deliverycli.store.manifest import sha256
@@ -30,7 +31,7 @@ _FILES = {
     "seal": SEAL_RECORD,
 }
 # With the reading, since `predict` reads new rows as the source was read.
-_KEPT = (*Reading.model_fields, "where", "key", "series", "horizon")
+_KEPT = (*Reading.model_fields, "where", "key", "series", "horizon", "reserve", "round")
 
 
 def run(study: Study, to: str, output: Path) -> Handover:
@@ -54,7 +55,8 @@ def run(study: Study, to: str, output: Path) -> Handover:
                 f"the test has {count(summary.rows['test'], 'row')}, and needs {FEWEST_SHOWN} or more.",
                 "Bring more rows, or change data.sizes.",
             )
-        keys = SealedKeys.of(protocol, splits)
+        keys = SealedKeys.of(protocol, splits, dataset.reserve)
+        check_round(study, keys, splits)
         check_split(study, keys, splits, is_meant=False)
         ledger = _ledger(study)
         record = SealRecord(
@@ -76,6 +78,10 @@ def run(study: Study, to: str, output: Path) -> Handover:
             _enter(study, Sealing(date=now(), study=protocol.name, key=key, rows=sha256(encrypted)))
     if history := len(history_rows(dataset, "train")) + len(history_rows(dataset, "validation")):
         study.progress.notice(f"As history for lags, the analyst also gets {count(history, 'left-out row')}.")
+    if summary.reserved:
+        study.progress.notice("The reserve stays with you. For round 2, set data.round: 2 and seal again.")
+    if protocol.data.round:
+        study.progress.notice("The analyst now gets the first test's rows, as the validation rows.")
     if "git" in ledger:
         study.progress.notice("The ledger's credentials stay with you: give them to git when you test.")
     if protocol.stress:

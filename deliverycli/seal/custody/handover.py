@@ -58,10 +58,9 @@ def terms_of(study: Study) -> dict[str, Any]:
     }
     for name in protocol.with_role(*_FIXED_ROLES):
         terms[name]["role"] = columns[name]["role"]
-    return {
-        "columns": dict(sorted(terms.items())),
-        "data": {"where": where, "missing": list(missing_codes_of(protocol)), "horizon": protocol.horizon},
-    }
+    data = {"where": where, "missing": list(missing_codes_of(protocol)), "horizon": protocol.horizon}
+    rounds = protocol.data.model_dump(include={"reserve", "round"}, exclude_none=True)
+    return {"columns": dict(sorted(terms.items())), "data": data | rounds}
 
 
 def as_table(dataset: Dataset, split: SplitName) -> bytes:
