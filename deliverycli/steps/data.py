@@ -10,6 +10,7 @@ from deliverycli.data.rows import frame_of, frame_to_parquet, rows_to_parquet
 from deliverycli.protocol.sources import Files
 from deliverycli.seal.custody.handover import with_sealed_counts
 from deliverycli.seal.guards import check_split, refuse_stray_dates
+from deliverycli.seal.rounds import check_round
 from deliverycli.seal.sealed_rows import seal
 from deliverycli.store.publishing import Output
 from deliverycli.store.splits import FILES, POSITIONS, UNLISTED
@@ -27,6 +28,8 @@ def run(study: Study, may_reuse: bool = False, is_replay: bool = False) -> DataS
         with ThreadPoolExecutor(1) as beside:
             writing = beside.submit(_write_development, dataset, output)
             keys, record = seal(study, dataset, output)
+            if not is_replay:
+                check_round(study, keys, dataset.selections)
             check_split(study, keys, dataset.selections, may_reuse or is_replay)
             writing.result()
         summary = with_sealed_counts(dataset.summary, record) if record else dataset.summary
