@@ -360,6 +360,9 @@ class Intervals(Record):
     shift: float = 0.0  # how far the interval's middle is above the prediction, in half widths
     floor: float | None = None  # below which no end lies
     never_negative: bool = False  # format 1's floor, which gave way to a negative prediction
+    floor_until: float | None = if_set()  # the prediction up to which the low end is the floor
+    inside: tuple[int, ...] | None = if_set()  # the columns of the outputs, all quantiles, that it must hold
+    new_levels: tuple[Factor, ...] | None = if_set()  # of which a row takes only its largest multiplier
 
 
 class Extent(Record):

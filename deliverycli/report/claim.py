@@ -87,10 +87,12 @@ def standing_sentences(receipt: Receipt) -> Iterator[str]:
         )
     if receipt.first:
         yield f"The first result on these rows stands: {receipt.first}."
+    if receipt.first_round:
+        yield f"This is round 2, on the reserve. The result of round 1 stands: {receipt.first_round}."
     yield from map(sentence, receipt.doubts)
     if receipt.disclosure:
         yield f"Disclosed: “{receipt.disclosure}”."
-    if receipt.earlier_count > bool(receipt.first):
+    if receipt.earlier_count > bool(receipt.first) + bool(receipt.first_round):
         yield f"It follows {count(receipt.earlier_count, 'earlier test result')}."
     yield from (sentence(str(overlap)) for overlap in receipt.overlaps)
     if receipt.replay:

@@ -197,6 +197,8 @@ def _tiles(report: Report, shown: Evaluation) -> list[Tile]:
     is_confirmed = report.test is not None and report.test.standing != "exploratory"
     first = report.test.ledger.first if report.test else None
     beside = [f"First result: {first.headline}"] if first and first.headline else []
+    if report.test and report.test.ledger.first_round:
+        beside.append(f"Round 1: {report.test.ledger.first_round.headline}")
     remark = f"The model {outcome(shown)} the baseline."
     if outcome(shown) == "beats" and (share := relative_gain(shown)):
         remark = f"That is {rough_percent(share)} less error than the baseline's."

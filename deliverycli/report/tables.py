@@ -318,7 +318,8 @@ def origin(rival: FixedRival) -> str:
     if rival.is_absent:
         return "none yet"
     if rival.is_recorded:
-        return "live before this test; its figures are from the ledger"
+        was = "live before this test" if rival.source == PREVIOUS else f"from {source}"
+        return f"{was}; its figures are from the ledger"
     if rival.kind == "frozen":
         return f"{rival.model}, " + ("live until now" if rival.source == PREVIOUS else f"from {source}")
     return f"{'candidate' if rival.kind == 'candidate' else 'from'} {source}"

@@ -65,7 +65,9 @@ def scored_before(report: Report) -> Iterator[Remark]:
     """A remark on earlier test results, if none stands for the protocol as it is now."""
     if report.superseded and not report.test:
         results = " ".join(map(superseded_result, report.superseded))
-        yield Remark("Scored before", "warn", results, "Only new test rows can confirm another model.")
+        has_reserve = report.data and report.data.reserved
+        rows = "The reserve, with data.round: 2," if has_reserve else "Only new test rows"
+        yield Remark("Scored before", "warn", results, f"{rows} can confirm another model.")
 
 
 def _grade(shown: Evaluation, has_reservations: bool) -> tuple[str, Tone]:

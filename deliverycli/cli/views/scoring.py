@@ -53,6 +53,8 @@ def test(study: Study, note: str) -> Parts:
     parts: Parts = [heading("Test", summary, note and "not scored again")]
     if receipt.first:
         parts.append(paragraph(f"First result on these rows: {receipt.first}.", "yellow"))
+    if receipt.first_round:
+        parts.append(paragraph(f"This is round 2. Round 1: {receipt.first_round}."))
     if receipt.disclosure:
         parts.append(paragraph(f"Disclosed: {receipt.disclosure}", "yellow"))
     parts += [paragraph(sentence(str(one)), "red") for one in scores.incomplete]
