@@ -149,7 +149,7 @@ def _candidates(protocol: Protocol, types: Types) -> Mistakes:
         yield from _own_features(protocol, (*key, "features"), candidate)
         if candidate.offset:
             yield from _offset(protocol, (*key, "offset"), candidate, types.get(candidate.offset))
-        if isinstance(candidate, Blend | Auto) and candidate.transform:
+        if isinstance(candidate, Blend) and candidate.transform:
             problem = "each part of a blend has its own transform"
             yield Mistake((*key, "transform"), problem, "Remove transform here.")
         if isinstance(candidate, Blend):
@@ -198,7 +198,7 @@ def _blend_parts(key: Key, blend: Blend, above: list[str]) -> Mistakes:
 
 
 def _offset(protocol: Protocol, key: Key, candidate: Candidate, kind: ValueType) -> Mistakes:
-    if not isinstance(candidate, Ridge | Forest | Boosting | Kernel | Network):
+    if not isinstance(candidate, Ridge | Forest | Boosting | Kernel | Network | Auto):
         yield Mistake(key, f"model: {candidate.model} takes no offset", "Remove it.")
     elif candidate.offset not in (candidate.features or protocol.features) or kind not in ("number", None):
         problem = f"{candidate.offset!r} is no number among this candidate's features"

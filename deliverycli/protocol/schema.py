@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, mod
 from deliverycli.expressions.spans import Span, delays_in, span_of
 from deliverycli.expressions.syntax import names_in
 from deliverycli.expressions.types import ColumnType
-from deliverycli.protocol.candidates import Blend, Candidate, Formula, Median
+from deliverycli.protocol.candidates import Auto, Blend, Candidate, Formula, Median
 from deliverycli.protocol.columns import Column, Role, Timeline, ancestry_in
 from deliverycli.protocol.metrics import METRICS, RANKING_METRICS, central
 from deliverycli.protocol.section import (
@@ -443,12 +443,23 @@ class Protocol(Section):
         recent = {name for name, _ in found}
         return [name for name in self.columns if name in recent]
 
+    def parts_of(self, candidate: Candidate) -> list[Candidate]:
+        """The listed candidates that one is blended from. For `auto`, the formulas of earlier outcomes."""
+        if isinstance(candidate, Blend):
+            return [part for part in self.candidates if part.name in candidate.of and part != candidate]
+        if not isinstance(candidate, Auto) or self.quantile:
+            return []
+        usable, lagged = set(candidate.features or self.columns), set(self.lagged_outcomes)
+        rules = ((rule, set(self.inputs_of(rule))) for rule in self.candidates if isinstance(rule, Formula))
+        return [rule for rule, inputs in rules if inputs & lagged and inputs <= usable]
+
     def with_parts(self, *candidates: Candidate) -> list[Candidate]:
         """The candidates, and then all that any blend among them is made of."""
         found = {candidate.name: candidate for candidate in candidates}
         for candidate in reversed(self.candidates):  # A blend's parts are listed above it.
-            if any(isinstance(blend, Blend) and candidate.name in blend.of for blend in found.values()):
-                found.setdefault(candidate.name, candidate)
+            if candidate.name in found:
+                for part in reversed(self.parts_of(candidate)):
+                    found.setdefault(part.name, part)
         return list(found.values())
 
     def inputs_of(self, candidate: Candidate) -> list[str]:
@@ -460,7 +471,8 @@ class Protocol(Section):
             return list(candidate.by)
         if isinstance(candidate, Formula):
             return names_in(candidate.formula)
-        return list(dict.fromkeys(candidate.features or self.features))
+        of_rules = (name for rule in self.parts_of(candidate) for name in self.inputs_of(rule))
+        return list(dict.fromkeys([*(candidate.features or self.features), *of_rules]))
 
     def read_by(self, candidate: Candidate) -> list[str]:
         """The columns that a candidate needs in order to predict: its inputs, and any exposure."""
