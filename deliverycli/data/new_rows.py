@@ -30,17 +30,25 @@ from deliverycli.wording import listing
 
 
 def read_inputs(path: Path, columns: dict[str, Column], reading: Reading) -> Iterator[pd.DataFrame]:
-    """Every row in order, a batch at a time. An id column that the file lacks is left out.
+    """Every row in order, a batch at a time. An id column that the file lacks is left out."""
+    return (typed.frame(typed.columns) for typed in read_typed(path, columns, reading, {}))
+
+
+def read_typed(
+    path: Path, columns: dict[str, Column], reading: Reading, further: dict[str, Column]
+) -> Iterator[Typed]:
+    """The batches of `read_inputs`, whose sources also hold those `further` columns that the file has.
 
     Where columns look back there is one batch, since any row may be another's history.
     """
     columns, optional = _inputs(columns)
-    request = Request(path, str(path), reading, read_columns(columns), optional, is_foreign=True)
+    needless = [*optional, *(name for name in further if name not in columns)]
+    request = Request(path, str(path), reading, further | read_columns(columns), needless, is_foreign=True)
     for source in [_with_history(request, columns)] if looked_back_on(columns) else read_batches(request):
         typed = _typed(source, columns, reading, optional)
         # Later batches are read as the first was.
         columns = typed.columns
-        yield typed.frame(columns)
+        yield typed
 
 
 def _with_history(request: Request, columns: dict[str, Column]) -> Source:
