@@ -238,6 +238,7 @@ def _candidate_name(key: Key, wanted: str, names: list[str]) -> Mistakes:
 
 def _rivals(protocol: Protocol, has_columns: bool) -> Mistakes:
     candidates, taken = [candidate.name for candidate in protocol.candidates], {"baseline"}
+    taken |= {"round_1"} if protocol.data.round else set()
     plain = [one.name for one in protocol.candidates if isinstance(one, Median) and not one.by]
     for position, rival in enumerate(protocol.test.compare or ()):
         key: Key = ("test", "compare", position)

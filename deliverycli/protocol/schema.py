@@ -392,7 +392,9 @@ class Protocol(Section):
 
     @cached_property
     def rivals(self) -> dict[str, Rival]:
-        return {rival.name: rival for rival in self.test.compare or ()}
+        """Those of `test.compare`, and in round 2 the model of round 1."""
+        first = [Rival(name="round_1", frozen="round 1")] if self.data.round else []
+        return {rival.name: rival for rival in (*(self.test.compare or ()), *first)}
 
     @cached_property
     def baseline(self) -> Candidate:
