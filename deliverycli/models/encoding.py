@@ -88,6 +88,10 @@ class Encoding(Record):
         counts = [len(entry.levels) + 1 if isinstance(entry, Leveled) else 0 for entry in self.inputs]
         return np.array(counts + [0] * (len(self.sources) - len(counts)), np.int64)
 
+    def fill(self, name: str) -> float:
+        """The training median of a numeric input."""
+        return next(each.fill for each in self.inputs if isinstance(each, Numeric) and each.column == name)
+
     def frame(self, rows: pd.DataFrame, new_levels: bool = True, new_missing: bool = True) -> pd.DataFrame:
         """The `named` columns, with text as Python strings.
 

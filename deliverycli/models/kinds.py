@@ -18,7 +18,7 @@ from deliverycli.arrays import Arrays, Floats
 from deliverycli.data.folds import Fold, Purging, hold_out, purged
 from deliverycli.data.rows import AnyFrame
 from deliverycli.errors import CandidateError
-from deliverycli.evaluation.loss import point
+from deliverycli.evaluation.loss import Loss, point
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.models.blend.auto import plan_blend, without_outliers
 from deliverycli.models.blend.predictor import Blended
@@ -29,7 +29,7 @@ from deliverycli.models.median import Medians, fit_medians
 from deliverycli.models.records import Part
 from deliverycli.models.ridge import Linear, fit_ridges
 from deliverycli.models.runtime.workers import seconds_of, timed
-from deliverycli.models.target import from_changes
+from deliverycli.models.target import from_changes, positive
 from deliverycli.models.training import FAMILY_WORK, TrainingSet
 from deliverycli.progress import Advance
 from deliverycli.protocol.candidates import (
@@ -95,15 +95,17 @@ class Predictor:
             return np.empty(0)
         if self.quantiles:
             return point(self.outputs(rows, jobs))
+        candidate, fill = self.candidate, self.encoding.fill
         with np.errstate(all="ignore"):
             predicted = kind_of(self.candidate).predict(self, rows, jobs)
-            if self.candidate.transform == "log":
+            if name := candidate.scale:
+                predicted = predicted * positive(rows.frame[name].to_numpy(), fill(name))
+            if candidate.is_on_log:
                 predicted = np.exp(predicted)
-            if name := self.candidate.offset:
-                predicted = from_changes(
-                    predicted, rows.frame[name].to_numpy(), self._fill(name), self.candidate.transform
-                )
-        if self.candidate.transform == "log":
+            if name := candidate.offset:
+                offsets = rows.frame[name].to_numpy()
+                predicted = from_changes(predicted, offsets, fill(name), candidate.is_on_log)
+        if candidate.is_on_log:
             predicted = np.minimum(predicted, LARGEST)
         if unusable := int(np.count_nonzero(~np.isfinite(predicted))):
             raise CandidateError(
@@ -112,12 +114,6 @@ class Predictor:
             )
         predicted = predicted if self.floor is None else np.maximum(predicted, self.floor)
         return predicted * np.asarray(rows.frame[self.exposure].to_numpy()) if self.exposure else predicted
-
-    def _fill(self, name: str) -> float:
-        """The training median of a numeric input."""
-        return next(
-            each.fill for each in self.encoding.inputs if isinstance(each, Numeric) and each.column == name
-        )
 
     def to_bytes(self) -> memoryview:
         save = kind_of(self.candidate).save
@@ -201,7 +197,9 @@ class _MedianKind(Kind):
     def fit(self, training: TrainingSet, family: list[Any]) -> PendingFit:
         matrix, target = training.matrix(family[0]), training.target(family[0])
         is_mean = family[0].model == "mean" or training.protocol.aims_at_mean
-        return PendingFit([training.workers.submit(fit_medians, matrix, target, training.loss(), is_mean)])
+        return PendingFit(
+            [training.workers.submit(fit_medians, matrix, target, training.loss(family[0]), is_mean)]
+        )
 
     def load(self, arrays: Arrays, description: Description, base: Path | None) -> Medians:
         return Medians.from_arrays(arrays, len(description.encoding.levels))
@@ -211,8 +209,9 @@ class _FormulaKind(Kind):
     """A rule that is not fitted. Its model is the training median, for rows on which the rule fails."""
 
     def fit(self, training: TrainingSet, family: list[Any]) -> PendingFit:
-        target = training.target(family[0])
-        return PendingFit([training.workers.submit(fit_medians, np.empty((0, 0)), target, training.loss())])
+        protocol, frame = training.protocol, training.rows.frame
+        given = np.empty((0, 0)), frame[protocol.target].to_numpy(np.float64), Loss.of(protocol, frame)
+        return PendingFit([training.workers.submit(fit_medians, *given, protocol.aims_at_mean)])
 
     def predict(self, predictor: Predictor, rows: EncodedFrame, jobs: int) -> Floats:
         """The formula's values, with missing inputs filled only in the rows where they leave it none."""
@@ -240,7 +239,9 @@ class _RidgeKind(Kind):
     def fit(self, training: TrainingSet, family: list[Ridge]) -> PendingFit:
         matrix, levels, target, loss = training.task_inputs(family[0])
         penalties, folds = [ridge.penalty for ridge in family], _quantile_folds(training)
-        task = training.workers.submit(fit_ridges, matrix, levels, target, penalties, loss, folds)
+        task = training.workers.submit(
+            fit_ridges, matrix, levels, target, penalties, loss, folds, family[0].deviance_power
+        )
         return PendingFit([task], lambda results: results[0])
 
     def load(self, arrays: Arrays, description: Description, base: Path | None) -> Linear:
@@ -269,7 +270,7 @@ class _ForestKind(_TreeKind):
         depths = [forest.max_depth for forest in family]
         deepest = None if None in depths else max(depth or 0 for depth in depths)
         largest = family[0].model_copy(update={"trees": max(f.trees for f in family), "max_depth": deepest})
-        coded, target, loss = training.coded(largest), training.target(largest), training.loss()
+        coded, target, loss = training.coded(largest), training.target(largest), training.loss(largest)
         submit, threads = training.workers.submit, training.workers.threads
         if folds := _quantile_folds(training):
             calibration = Calibration(training.own_loss, folds, training.protocol.time is not None)
@@ -292,7 +293,9 @@ class _BoostingKind(_TreeKind):
     def fit(self, training: TrainingSet, family: list[Boosting]) -> StartedFit:
         if (settings := family[0]).start:
             return partial(self._fit_on_residuals, training, settings)
-        return PendingFit([self._boost(training, settings, training.target(settings))])
+        return PendingFit(
+            [self._boost(training, settings, training.target(settings), training.loss(settings))]
+        )
 
     def load(self, arrays: Arrays, description: Description, base: Path | None) -> Any:
         from deliverycli.models.trees.start import ResidualBoosting, first_candidate
@@ -308,13 +311,14 @@ class _BoostingKind(_TreeKind):
         from deliverycli.models.trees.start import TRUST, ResidualBoosting, first_candidate, left_for_trees
 
         first, workers = fit_together(training, [first_candidate(settings)])[0].model, training.workers
-        given = first, training.matrix(settings), training.target(settings), workers.threads
+        matrix, _, target, loss = training.task_inputs(settings)
+        given = first, matrix, target, loss, settings.deviance_power, workers.threads
         rest = workers.wait(workers.submit(left_for_trees, *given)).value
-        trees = workers.wait(self._boost(training, settings, rest)).value
+        trees = workers.wait(self._boost(training, settings, *rest)).value
         advance(FAMILY_WORK)
         return ResidualBoosting(first, TRUST, trees)
 
-    def _boost(self, training: TrainingSet, settings: Boosting, target: Any) -> Any:
+    def _boost(self, training: TrainingSet, settings: Boosting, target: Any, loss: Any) -> Any:
         """Submit the task that boosts trees on this target."""
         from deliverycli.models.trees.boosting import STOPPING_PARTS, directions_of, fit_boosting
         from deliverycli.models.trees.quantiles import Calibration, boosting_quantile
@@ -323,7 +327,7 @@ class _BoostingKind(_TreeKind):
         watched, latest = hold_out(training.rows, time, STOPPING_PARTS), time is not None
         stopping = purged((~watched, watched), training.rows, time, Purging.of(training.protocol))
         given = coded, target, settings, stopping, workers.threads
-        loss, directions = training.loss(), directions_of(settings, training.encoding(settings))
+        directions = directions_of(settings, training.encoding(settings))
         if folds := _quantile_folds(training):
             calibration = Calibration(training.own_loss, folds, latest)
             return workers.submit(boosting_quantile, *given, calibration, directions)

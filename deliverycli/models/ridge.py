@@ -1,7 +1,8 @@
 """Ridge regression: the mean squared error plus `penalty` times the squared slopes, with a free intercept.
 
 Numbers are scaled by their training mean and standard deviation (divisor n). A category's levels are 0/1
-columns that are not scaled, since scaling would let a rare level escape the penalty.
+columns that are not scaled, since scaling would let a rare level escape the penalty. As a GLM, the
+mean deviance of the target over its mean takes the squared error's place.
 """
 
 import threading
@@ -15,8 +16,9 @@ from threadpoolctl import threadpool_limits
 
 from deliverycli.arrays import Arrays, Floats, Ints
 from deliverycli.data.folds import Fold
-from deliverycli.evaluation.loss import PLAIN, Loss
+from deliverycli.evaluation.loss import PLAIN, Loss, deviance
 from deliverycli.models.encoding import one_hot_widths
+from deliverycli.models.link import WIDEST_SCORE, relative
 from deliverycli.store.arrays import stored
 
 MAX_LEVEL_COLUMNS = 2000  # 0/1 columns in all; the fit's time grows as their cube
@@ -28,6 +30,9 @@ _PINBALL_UNIT = 4
 """In mean absolute errors. The pinball loss of normal errors then bends about as their squares do."""
 _MOST_STEPS = 300  # of ADMM
 _SETTLED = 2e-4  # the mean change, in that unit, at which ADMM stops
+_MOST_NEWTON_STEPS = 50
+_MOST_HALVINGS = 30  # of a Newton step that does harm
+_CONVERGED = 1e-9  # the share of its loss that a GLM's last step gains
 
 
 @dataclass(frozen=True)
@@ -68,13 +73,18 @@ def fit_ridges(
     penalties: Sequence[float],
     loss: Loss = PLAIN,
     folds: Sequence[Fold] = (),
+    power: float | None = None,
 ) -> list[Linear]:
     """One model for each penalty, from one factorisation. Collinear columns share their effect evenly.
 
-    A quantile's intercept is set so that it is met in the `folds`, or without any in the fitted rows.
+    A quantile's intercept is set so that it is met in the `folds`, or without any in the fitted rows. With
+    the `power` of a Tweedie deviance, the models give the logarithm of the prediction.
     """
     # BLAS's threads change the last bits, and its thread count belongs to the whole process.
     with _BLAS, threadpool_limits(1, "blas"):
+        if power:
+            design = _Design(matrix, levels, target, loss)
+            return [design.glm(target, loss.normalised(), power, penalty) for penalty in penalties]
         models = _Design(matrix, levels, target, loss).fit(penalties)
         if not (loss.quantile and folds):
             return models
@@ -120,7 +130,8 @@ class _Design:
         )
         self.rescale = np.concatenate([self.scales[numbers], np.ones(widths.sum())])
 
-        factors = self._svd_factors() if len(self.places) > len(target) else self._eigen_factors()
+    def _factorise(self) -> None:
+        factors = self._svd_factors() if len(self.places) > len(self.target) else self._eigen_factors()
         variances, directions, self.means, self.covariances = factors
         real = variances > 4 * _EPSILON * max(len(self.places), 25) * max(variances.max(initial=0), 1)
         self.variances, self.directions = variances[real], directions[:, real]
@@ -154,11 +165,45 @@ class _Design:
         return scaled
 
     def fit(self, penalties: Sequence[float]) -> list[Linear]:
+        self._factorise()
         mean, quantile = self.loss.mean(self.target), self.loss.quantile
         models = [self._solve(mean, self.covariances, penalty) for penalty in penalties]
         if quantile is None:
             return models
         return [self._quantile_regression(*pair, quantile) for pair in zip(models, penalties, strict=True)]
+
+    def glm(self, target: Floats, loss: Loss, power: float, penalty: float) -> Linear:
+        """Minimise the penalised deviance by Newton's method, as iteratively reweighted least squares."""
+        target, base = relative(target, loss)
+        inverse = np.divide(1, self.rescale, out=np.zeros_like(self.rescale), where=self.rescale > 0)
+
+        def tried(model: Linear) -> tuple[Floats, float]:
+            scores = np.clip(model.predict(self.matrix, 1), -WIDEST_SCORE, WIDEST_SCORE)
+            slopes = model.weights[self.places] * inverse
+            return scores, loss.mean(deviance(target, np.exp(scores), power)) + penalty * np.sum(slopes**2)
+
+        model = Linear(self.levels, 0.0, self.centres, np.zeros(_starts(self.levels)[-1]))
+        scores, least = tried(model)
+        for _ in range(_MOST_NEWTON_STEPS):
+            up, down = target * np.exp((1 - power) * scores), np.exp((2 - power) * scores)
+            curvatures = (power - 1) * up + (2 - power) * down
+            self.target = scores + (up - down) / curvatures
+            self.loss = Loss(weights=loss.weighted(curvatures)).normalised()
+            (step,) = self.fit([penalty / loss.mean(curvatures)])
+            for _ in range(_MOST_HALVINGS):
+                if (found := tried(step))[1] <= least:
+                    break
+                intercept, weights = (
+                    (step.intercept + model.intercept) / 2,
+                    (step.weights + model.weights) / 2,
+                )
+                step = replace(step, intercept=intercept, weights=weights)
+            else:
+                break
+            model, before, (scores, least) = step, least, found
+            if before - least <= _CONVERGED * least:
+                break
+        return replace(model, intercept=model.intercept + base)
 
     def _solve(self, mean: float, covariances: Floats, penalty: float) -> Linear:
         """The ridge solution for a target with this mean and these covariances with the scaled columns."""

@@ -1,4 +1,4 @@
-"""The target's transforms: when to fit its logarithm, and how to learn its change from an offset."""
+"""The target's transforms: when to fit its logarithm, and how to learn it from an offset and in a scale."""
 
 import numpy as np
 
@@ -22,17 +22,16 @@ def changes(observed: Floats, offsets: Floats, transform: str | None) -> Floats:
 
     A row without a usable offset gets the median of the others.
     """
-    offsets = _usable(offsets, transform)
-    found = np.log(observed / offsets) if transform else observed - offsets
+    found = np.log(observed / np.where(offsets > 0, offsets, np.nan)) if transform else observed - offsets
     is_known = ~np.isnan(found)
     return np.where(is_known, found, np.median(found[is_known]) if is_known.any() else 0.0)
 
 
-def from_changes(predicted: Floats, offsets: Floats, fill: float, transform: str | None) -> Floats:
+def from_changes(predicted: Floats, offsets: Floats, fill: float, is_ratio: bool) -> Floats:
     """Predictions in the target's unit, from differences or ratios. `fill` replaces a missing offset."""
-    offsets = np.nan_to_num(_usable(offsets, transform), nan=fill)
-    return predicted * offsets if transform else predicted + offsets
+    return predicted * positive(offsets, fill) if is_ratio else predicted + np.nan_to_num(offsets, nan=fill)
 
 
-def _usable(offsets: Floats, transform: str | None) -> Floats:
-    return np.where(offsets > 0, offsets, np.nan) if transform else offsets
+def positive(values: Floats, fill: float) -> Floats:
+    """The values, with `fill` for each that is missing or not above 0, or with 1 if `fill` is not either."""
+    return np.where(values > 0, values, fill if fill > 0 else 1.0)

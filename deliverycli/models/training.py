@@ -11,13 +11,16 @@ from deliverycli.data.rows import Rows
 from deliverycli.errors import CandidateError
 from deliverycli.evaluation.loss import Loss
 from deliverycli.models.encoding import EncodedFrame, Encoding, learn_frame_encoding
+from deliverycli.models.link import over_offsets
 from deliverycli.models.runtime.workers import Workers
-from deliverycli.models.target import changes
+from deliverycli.models.target import changes, positive
 from deliverycli.protocol.candidates import Boosting, Candidate, Estimator, Forest, Formula, Median
+from deliverycli.protocol.metrics import METRICS
 from deliverycli.protocol.schema import Protocol
 from deliverycli.wording import count
 
 FAMILY_WORK = 1000  # what one fit adds to the progress count
+_FLOOR_SHARE = 0.01  # of a small target, as the least prediction under a deviance, which is infinite at 0
 
 T = TypeVar("T")
 
@@ -51,7 +54,12 @@ class TrainingSet:
 
     def task_inputs(self, candidate: Candidate) -> tuple[Any, Ints, Any, Any]:
         """The matrix, each column's number of levels, the target and the loss, as most fits take them."""
-        return self.matrix(candidate), self.encoding(candidate).levels, self.target(candidate), self.loss()
+        return (
+            self.matrix(candidate),
+            self.encoding(candidate).levels,
+            self.target(candidate),
+            self.loss(candidate),
+        )
 
     def matrix(self, candidate: Candidate) -> Any:
         """The encoded inputs, or the frame for an estimator that takes one."""
@@ -61,48 +69,61 @@ class TrainingSet:
         return self._shared(("matrix", id(encoding)), lambda: self._encoded.matrix(encoding))
 
     def target(self, candidate: Candidate) -> Any:
-        """The target after the candidate's `transform` and `offset`."""
-        return self._shared(
-            ("target", candidate.transform, candidate.offset), lambda: self._transformed(candidate)
-        )
+        """The target as the candidate's model learns it."""
+        return self._shared(("target", _form(candidate)), lambda: self.learned(candidate)[0])
 
     def floor(self, candidate: Candidate) -> float | None:
-        """The least that the candidate may predict. A formula is someone's rule, and has no floor."""
-        least = self.rows.frame[self.protocol.target].min()
-        return None if isinstance(candidate, Formula) else self.protocol.floor(least)
+        """The least rate that the candidate may predict. Only a deviance sets one for a formula."""
+        observed = self.observed
+        if METRICS[self.protocol.selection.metric].power and observed.min() >= 0:
+            small = min(observed[observed > 0].min(initial=np.inf), self.own_loss.mean(observed))
+            return _FLOOR_SHARE * float(small or 1.0)
+        return None if isinstance(candidate, Formula) else self.protocol.floor(observed.min())
 
     @cached_property
     def own_loss(self) -> Loss:
         """The protocol's quantile, and the rows' weights with a mean of 1."""
         return Loss.of(self.protocol, self.rows.frame).of_rates().normalised()
 
-    def loss(self) -> Any:
-        return self._shared("loss", lambda: self.own_loss)
+    def loss(self, candidate: Candidate) -> Any:
+        loss = self.learned(candidate)[1]
+        return self._shared(("loss", id(loss)), lambda: loss)
 
     def coded(self, candidate: Forest | Boosting) -> Any:
         """The inputs in bins, as trees take them."""
         from deliverycli.models.trees.coding import code_columns
 
         encoding, threads = self.encoding(candidate), self.workers.threads
-        matrix, target = self._encoded.matrix(encoding), self._transformed(candidate)
+        matrix, target = self._encoded.matrix(encoding), self.learned(candidate)[0]
         # A category's codes follow the target, so they depend on its transform.
-        transform = (candidate.transform, candidate.offset) if encoding.levels.any() else None
+        transform = _form(candidate) if encoding.levels.any() else None
         key = ("coded", id(encoding), candidate.bins, transform)
         return self._shared(
             key, lambda: code_columns(matrix, encoding.levels, target, candidate.bins, threads)
         )
 
-    def _transformed(self, candidate: Candidate) -> Floats:
-        observed = self.observed
+    def learned(self, candidate: Candidate) -> tuple[Floats, Loss]:
+        """The target after the candidate's `transform`, `offset` and `scale`, and its loss."""
+        return self._once(("learned", _form(candidate)), lambda: self._transformed(candidate))
+
+    def _transformed(self, candidate: Candidate) -> tuple[Floats, Loss]:
+        target, frame, power = self.observed, self.rows.frame, candidate.deviance_power
+
+        def divisors(name: str) -> Floats:
+            return positive(frame[name].to_numpy(), self.encoding(candidate).fill(name))
+
+        if candidate.is_on_log:
+            # The training rows have passed `require_positive`. A later zero must not end the study.
+            if not (is_positive := target > 0).any():
+                require_positive(self.protocol, candidate, self.rows)
+            target = np.maximum(target, 0 if _takes_zero(candidate) else target[is_positive].min())
+        if candidate.offset and power:
+            return over_offsets(target, self.own_loss, divisors(candidate.offset), power)
         if candidate.offset:
-            require_positive(self.protocol, candidate, self.rows)
-            return changes(observed, self.rows.frame[candidate.offset].to_numpy(), candidate.transform)
-        if candidate.transform is None:
-            return observed
-        # The training rows have passed `require_positive`. A zero that comes later must not end the study.
-        if not (positive := observed > 0).any():
-            require_positive(self.protocol, candidate, self.rows)
-        return self._once("log", lambda: np.log(np.maximum(observed, observed[positive].min())))
+            target = changes(target, frame[candidate.offset].to_numpy(), candidate.transform)
+        elif candidate.transform:
+            target = np.log(target)
+        return target / divisors(candidate.scale) if candidate.scale else target, self.own_loss
 
     def _shared(self, key: Hashable, make: Callable[[], Any]) -> Any:
         return self._once(("shared", key), lambda: self.workers.share(make()))
@@ -113,11 +134,32 @@ class TrainingSet:
         return self._made[key]
 
 
+def _form(candidate: Candidate) -> Hashable:
+    """What decides the target that a candidate's model learns."""
+    return candidate.transform, candidate.offset, candidate.scale, candidate.deviance_power
+
+
+def _takes_zero(candidate: Candidate) -> bool:
+    return (candidate.deviance_power or 2) < 2
+
+
 def require_positive(protocol: Protocol, candidate: Candidate, rows: Rows) -> None:
-    """Refuse `transform: log` if one of these rows has a target of 0 or below."""
-    if candidate.transform and (unusable := int(np.count_nonzero(rows.frame[protocol.target] <= 0))):
-        raise CandidateError(
-            f"candidate {candidate.name!r} has transform: log, and {protocol.target} is 0 or below "
-            f"in {count(unusable, 'fitted row')}.",
-            "Remove the transform from this candidate.",
-        )
+    """Refuse a model on the log if these rows' targets lie outside the domain of its transform or loss."""
+    if not candidate.is_on_log:
+        return
+    target, takes_zero = rows.frame[protocol.target], _takes_zero(candidate)
+    if takes_zero and target.any():
+        fault, unusable = "below 0", int((target < 0).sum())
+    else:
+        fault, unusable = "0 or below", int((target <= 0).sum())
+    if not unusable:
+        return
+    key, value = ("transform", "log") if candidate.transform else ("loss", candidate.model_dump()["loss"])
+    is_for_tweedie = key == "loss" and target.min() == 0 < target.max()
+    raise CandidateError(
+        f"candidate {candidate.name!r} has {key}: {value}, and {protocol.target} is {fault} "
+        f"in {count(unusable, 'fitted row')}.",
+        "Use loss: tweedie with a power below 2, which takes zeros."
+        if is_for_tweedie
+        else f"Remove the {key} from this candidate.",
+    )

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from deliverycli.protocol.metrics import METRICS
 from deliverycli.protocol.section import (
     Count,
     Derivation,
@@ -24,6 +25,7 @@ MAX_KERNEL_ROWS = 20_000  # its matrix then takes gigabytes
 MAX_MEMBERS = 100
 
 TreeCount = Annotated[Count, Field(le=MAX_TREES)]
+LossName = Literal["squared", "absolute", "poisson", "gamma", "tweedie"]
 Sample = Annotated[tuple[Count, ...], Field(min_length=1)]
 
 
@@ -34,8 +36,42 @@ class Named(Section):
     """Fits the logarithm of the target; scores stay in the target's own units."""
     offset: Text | None = None
     """A feature, such as a lag, from which the model learns the change; with the log, the ratio."""
+    scale: Text | None = if_set()
+    """A positive feature, such as a series' usual change, in multiples of which the model learns."""
     features: Annotated[Texts, Field(min_length=1)] | None = None
     """The features that this candidate may use. Default: all of them."""
+
+    @property
+    def deviance_power(self) -> float | None:
+        """The power of the Tweedie deviance that it reduces, with a log link; None for any other loss."""
+        return None
+
+    @property
+    def is_on_log(self) -> bool:
+        """Whether the model gives the logarithm of the prediction."""
+        return bool(self.transform or self.deviance_power)
+
+
+class WithLoss(Named):
+    loss: str | None
+    power: Annotated[Number, Field(ge=1, le=2)] | None = if_set()
+    """Of `loss: tweedie`, from 1 (as Poisson) to 2 (as gamma). Default: 1.5."""
+
+    @property
+    def deviance_power(self) -> float | None:
+        metric = METRICS.get(f"{self.loss}_deviance")
+        return metric and (self.power or metric.power)
+
+    @model_validator(mode="after")
+    def _suits_its_loss(self) -> Self:
+        if self.power and self.loss != "tweedie":
+            raise ValueError("only `loss: tweedie` has a `power`", "Set that loss, or remove `power`.")
+        if self.deviance_power and (self.transform or self.scale):
+            key = "transform" if self.transform else "scale"
+            raise ValueError(
+                f"`loss: {self.loss}` already learns ratios, and takes no `{key}`", "Remove one."
+            )
+        return self
 
 
 class Median(Named):
@@ -52,8 +88,10 @@ class Formula(Named):
     """An existing rule or estimate."""
 
 
-class Ridge(Named):
+class Ridge(WithLoss):
     model: Literal["ridge"]
+    loss: Literal["squared", "poisson", "gamma", "tweedie"] | None = if_set()
+    """The error that the fit reduces. Default: `squared`. The others make it a GLM with a log link."""
     penalty: NonNegative = 0.01
     """Weight of the squared slopes against the mean squared error; 0 is least squares."""
 
@@ -106,7 +144,7 @@ class Forest(TreeSettings):
         return self
 
 
-class Boosting(TreeSettings):
+class Boosting(TreeSettings, WithLoss):
     model: Literal["boosting"]
     trees: TreeCount | None = None
     """Trees to add. Default: as many as help a part of the training rows that is held back at first."""
@@ -114,7 +152,7 @@ class Boosting(TreeSettings):
     """Most splits from a tree's root to a leaf."""
     rate: Annotated[Number, Field(gt=0, le=1)] | None = None
     """How much of each tree is added. Default: rising from 0.03 to 0.1 over the first 140 trees."""
-    loss: Literal["squared", "absolute"] = "squared"
+    loss: LossName = "squared"
     """The error that each tree reduces."""
     min_leaf: Count = 5
     """Fewest sampled rows in a leaf."""
@@ -134,7 +172,7 @@ class Kernel(Named):
     """Decides the samples."""
 
 
-class Network(Named):
+class Network(WithLoss):
     model: Literal["network"]
     members: Annotated[Count, Field(le=MAX_MEMBERS)] = 4
     """Networks to average."""
@@ -144,7 +182,7 @@ class Network(Named):
     """Most passes over a small table. A large one gets fewer."""
     bands: Count = 8
     """Bands of each number that get an input of their own, for sharp effects. 1 gives none."""
-    loss: Literal["squared", "absolute"] = "squared"
+    loss: LossName = "squared"
     """The error that training reduces."""
     seed: Seed = 0
     """Decides the first weights and the order of the rows."""

@@ -12,7 +12,7 @@ scaling, with matrices row after row:
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from deliverycli.arrays import Arrays, Floats, Ints
 from deliverycli.evaluation.loss import Loss
 from deliverycli.models.dense.algebra import Cholesky, product
 from deliverycli.models.dense.scaling import GRID, Scaling, learn_scaling, on_grid, standardised
+from deliverycli.models.link import exp_minus as exp_minus
 from deliverycli.models.runtime.compiling import kernel, part
 from deliverycli.protocol.candidates import Kernel
 from deliverycli.store.arrays import require, stored
@@ -203,16 +204,6 @@ def _squared_lengths(points: Floats) -> Floats:
     lengths = np.zeros(len(points))
     _add_rows(np.square(points.T, order="C"), np.ones(points.shape[1]), lengths)
     return lengths
-
-
-def exp_minus(r: Any) -> Any:
-    """`exp(-r)` to seven places, by a Taylor series and repeated squaring; near enough for a negative r."""
-    t = r * (1 / 64)
-    value = 1 + t * (1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120 + t * (1 / 720))))))
-    value = 1 / value
-    for _ in range(6):
-        value = value * value
-    return value
 
 
 _compiled_exp_minus = part(exp_minus)

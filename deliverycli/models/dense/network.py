@@ -7,7 +7,7 @@ rectifier. All is in single precision. Stored, beside the scaling:
            (inputs, width); then one of biases for each layer; then one that the last layer is summed by
 `offsets`  for each member, what that sum is added to
 `unit`     the target's mean and standard deviation: the prediction is the first plus the second times the
-           members' mean
+           members' mean. Under a log link, the mean's logarithm and 1
 """
 
 from collections.abc import Iterator
@@ -22,9 +22,10 @@ from numpy.typing import NDArray
 from deliverycli.arrays import Arrays, Bools, Floats, Ints
 from deliverycli.data.folds import parts_of
 from deliverycli.data.rows import Rows
-from deliverycli.evaluation.loss import Loss, pinball
+from deliverycli.evaluation.loss import Loss, deviance, pinball
 from deliverycli.models.dense.algebra import TILE_ROWS, add_product, aligned, padded, round_up
-from deliverycli.models.dense.scaling import Scaling, learn_scaling, on_grid, standardised
+from deliverycli.models.dense.scaling import GRID, Scaling, learn_scaling, on_grid, standardised
+from deliverycli.models.link import WIDEST_SCORE, bounded_exp, exp_minus, relative
 from deliverycli.models.runtime.compiling import kernel, part
 from deliverycli.protocol.candidates import Network
 from deliverycli.store.arrays import require, stored
@@ -118,8 +119,12 @@ def fit_member(
     generator = np.random.default_rng([settings.seed, number])
     quantile = loss.quantile or (0.5 if settings.loss == "absolute" else None)
     weights = np.ones(len(target)) if loss.weights is None else on_grid(loss.weights)
-    target, *unit = standardised(target)
-    scaling = learn_scaling(matrix, levels, target, settings.bands)
+    power, (standard, *unit) = settings.deviance_power, standardised(target)
+    scaling = learn_scaling(matrix, levels, standard, settings.bands)
+    if power:
+        ratios, base = relative(target, loss)
+        standard, unit = np.maximum(on_grid(ratios), GRID * (ratios > 0)), [base, 1.0]
+    target = standard
     watched = np.flatnonzero(stopping)
     usable = generator.permutation(np.flatnonzero(~stopping))[: MOST_CELLS // max(len(scaling), 1)]
     if not len(watched):
@@ -132,14 +137,24 @@ def fit_member(
     examples = _Examples(signals(usable), target[usable].astype(single), weights[usable].astype(single))
     checked, lowest, stalled = signals(watched), np.inf, 0
     for member in _training(examples, scaling, quantile, settings, generator):
-        residuals = _outputs(checked, member) - target[watched]
-        losses = pinball(residuals, quantile) if quantile else np.square(residuals)
+        outputs = _outputs(checked, member)
+        residuals = outputs - target[watched]
+        if power:
+            losses = deviance(target[watched], bounded_exp(outputs), power)
+        else:
+            losses = pinball(residuals, quantile) if quantile else np.square(residuals)
         if (total := np.sum(weights[watched] * losses)) < lowest:
             best, misses, lowest, stalled = member, -residuals, total, 0
         elif (stalled := stalled + 1) == PATIENCE:
             break
     # A quantile that is met on the fitted rows is met less often on others.
     offset = loss.take(watched).quantile_of(misses, loss.quantile) if loss.quantile else 0.0
+    if power:  # Only Poisson's loss makes the totals agree by itself, and only when it has converged.
+        fitted = np.concatenate(
+            [_outputs(examples.signals[s.start : s.stop], best) for s in spans(len(usable), BLOCK_ROWS)]
+        )
+        predicted = np.sum(weights[usable] * bounded_exp(fitted))
+        offset = float(np.log(np.sum(weights[usable]) / predicted))
     return NetworkModel(scaling, best[None], np.array([offset]), np.array(unit))
 
 
@@ -172,6 +187,7 @@ class _Schedule(NamedTuple):
     sparsity: single
     quantile: float  # 0 for the mean
     rounding: float
+    power: float  # of a deviance; 0 for any other loss
 
 
 class _State(NamedTuple):
@@ -246,11 +262,20 @@ def _training(
         shares = 1 / (steps * np.minimum(done, 1))
         sparsity = single(SPARSITY * sqrt(min(1, signals / rows) * min(1, float(state.spread[0]) / NOISY)))
         schedule = _Schedule(
-            batches, rates.astype(single), shares.astype(single), sparsity, quantile or 0.0, rounding
+            batches,
+            rates.astype(single),
+            shares.astype(single),
+            sparsity,
+            quantile or 0.0,
+            rounding,
+            float(settings.deviance_power or 0),
         )
         _train(examples, schedule, state)
         kept = np.delete(state.average, np.s_[signals : state.batch.shape[1]], axis=0)
         yield padded(kept, *kept.shape)
+
+
+_exp_minus = part(exp_minus)
 
 
 @kernel
@@ -295,6 +320,10 @@ def _train(examples: _Examples, schedule: _Schedule, state: _State) -> None:
         spread, corner = 0.0, 2 * schedule.rounding * state.spread[0] + 1e-9
         for place in range(len(rows)):
             error: float = np.float64(outputs[place] - examples.target[rows[place]])
+            if schedule.power:
+                score = min(max(np.float64(outputs[place]), -WIDEST_SCORE), WIDEST_SCORE)
+                error = _exp_minus(-score) - examples.target[rows[place]]
+                error *= _exp_minus((schedule.power - 1) * score)
             spread += abs(error) / len(rows)
             if schedule.quantile:
                 error = min(max(error / corner, -0.5), 0.5) + 0.5 - schedule.quantile

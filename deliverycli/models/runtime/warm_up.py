@@ -14,7 +14,7 @@ _ROWS = 400  # more than a column has bins
 _PLAIN = {"features": ["number", "level"]}
 _BOOSTING = {"model": "boosting", "trees": 2, "loss": "absolute", "monotone": {"number": "increasing"}}
 _CANDIDATES: dict[str, list[dict[str, Any]]] = {
-    "trees": [{**_BOOSTING, **_PLAIN}, {**_BOOSTING, "bins": "exact", **_PLAIN}],
+    "trees": [{**_BOOSTING, **_PLAIN}, {**_BOOSTING, "bins": "exact", "loss": "poisson", **_PLAIN}],
     "others": [
         {"model": "kernel", "steps": 1, **_PLAIN},
         {"model": "network", "members": 1, "epochs": 1, **_PLAIN},
@@ -36,7 +36,7 @@ def fit_group(group: str) -> None:
     numbers = np.arange(_ROWS)
     words = pd.Categorical([f"word {number % 10}" for number in numbers])
     frame = pd.DataFrame(
-        {"number": np.sin(numbers), "level": words, "text": words, "target": np.cos(numbers)}
+        {"number": np.sin(numbers), "level": words, "text": words, "target": 1 + np.cos(numbers)}
     )
     for candidate in protocol.candidates:
         fit_predictor(protocol, candidate, Rows(frame, numbers), 1).predict(frame, 1)

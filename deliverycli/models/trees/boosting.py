@@ -7,18 +7,19 @@ import numpy as np
 
 from deliverycli.arrays import Bools, Floats, Ints
 from deliverycli.data.folds import Fold
-from deliverycli.evaluation.loss import PLAIN, Loss, pinball
+from deliverycli.evaluation.loss import PLAIN, Loss, deviance, pinball
 from deliverycli.models.encoding import Encoding
+from deliverycli.models.link import WIDEST_SCORE, bounded_exp, exp_minus, relative
+from deliverycli.models.runtime.compiling import kernel, part
 from deliverycli.models.trees.coding import CodeArray, Coded
 from deliverycli.models.trees.ensemble import Trees
 from deliverycli.models.trees.grower import (
     FREE,
-    GIVEN,
+    GROUP_ROWS,
     STRATIFIED,
     Grower,
     GrowthRules,
     depth_limit,
-    draw_by_weight,
     tree_keys,
 )
 from deliverycli.models.trees.nodes import NodeTable
@@ -33,6 +34,14 @@ SHRINKAGE = 10.0
 """The L2 penalty on a leaf's value, in rows."""
 MIN_GAIN = 4.0
 """Scales `GrowthRules.min_gain`, so that a deep split must gain more than chance would."""
+ROW_MASS = 16
+"""What a row of average weight counts as in the grower, which takes whole numbers, if weights differ."""
+LONGEST_STEP = 2.0
+"""Of a leaf under a log link, before the rate. A step overshoots where a prediction is far too low."""
+NOISE_SHRINKAGE = 10.0
+"""More shrinkage under a log link, in rows per unit of dispersion: one over a leaf's prior variance."""
+NOISE_LEAF = 10.0
+"""Likewise the fewest rows in a leaf. Fewer could not tell its ratio to within a third."""
 
 FIRST_RATE = 0.03
 """Low, as large early steps leave edges in a smooth curve that later trees hardly remove."""
@@ -103,7 +112,7 @@ def fit_boosting(
             if latest:
                 booster, remaining = _Booster(coded, task, pool), helpful + remaining
         booster.add_trees(remaining, np.ones(len(target), bool))
-    return Trees(coded.coding, NodeTable.join(booster.rounds), booster.offset)
+    return Trees(coded.coding, NodeTable.join(booster.rounds), booster.intercept())
 
 
 def count_trees(coded: Coded, task: BoostingTask, stopping: Fold, jobs: int) -> int:
@@ -147,12 +156,12 @@ def default_rate(trees: int) -> float:
 def _stop_early(booster: "_Booster", stopping: Fold) -> int:
     """Add rounds until the held-out error stalls, and undo those that did harm. Returns the trees left."""
     usable, held_out = stopping
-    watched, loss = np.flatnonzero(held_out), booster.loss.take(held_out)
+    watched = np.flatnonzero(held_out)
     errors: list[float] = []
     record, stalled = np.inf, 0
     while stalled < PATIENCE and booster.drawn < MOST_TREES:
         booster.add_round(booster.round_size, usable)
-        errors.append(_stopping_error(booster.shortfall[watched], loss))
+        errors.append(booster.error(watched))
         improved = errors[-1] < record * (1 - PROGRESS)
         record, stalled = (errors[-1], 0) if improved else (record, stalled + booster.round_size)
     while errors.pop() > record * (1 + HARM):
@@ -160,32 +169,48 @@ def _stop_early(booster: "_Booster", stopping: Fold) -> int:
     return len(booster.rounds) * booster.round_size
 
 
-def _stopping_error(shortfall: Floats, loss: Loss) -> float:
-    """The pinball loss for a quantile, and else the geometric mean of the MAE and the RMSE."""
-    if loss.quantile:
-        return loss.mean(pinball(-shortfall, loss.quantile))
-    # The mean absolute error is the steadier, but only the squared one sees rare large targets.
-    misses = np.abs(shortfall)
-    return sqrt(loss.mean(misses)) * sqrt(sqrt(loss.mean(np.square(misses))))
-
-
 class _Booster:
-    """A fit in progress: its rounds, and the `shortfall`, which is each target minus its prediction."""
+    """A fit in progress: its rounds, and the `shortfall`, which is each target minus its prediction.
+
+    Under a log link, the shortfall is the score of the mean less that of the row.
+    """
 
     def __init__(self, coded: Coded, task: BoostingTask, pool: ThreadPool) -> None:
         target, settings, loss, directions = task
         self.settings, self.loss, self.directions, self.pool = settings, loss, directions, pool
         self.quantile = loss.quantile or (0.5 if settings.loss == "absolute" else None)
-        self.codes = coded.comparable()
-        self.growers = [
-            Grower(coded, _rules(coded, task, *recipe), directions=directions) for recipe in RECIPES
-        ]
+        self.power, self.codes = settings.deviance_power, coded.comparable()
+        self.rules = [_rules(coded, task, *recipe) for recipe in RECIPES]
+        self.growers = [Grower(coded, rules, directions=directions) for rules in self.rules]
         self.round_size = min(len(RECIPES), max(1, int(ROUND_RATE / (settings.rate or FULL_RATE))))
-        self.offset = float(loss.quantile_of(target, self.quantile) if self.quantile else loss.mean(target))
-        self.shortfall = np.asarray(target, np.float64) - self.offset
+        if self.power:
+            self.ratios, self.offset = relative(target, loss)
+            self.shortfall = np.zeros(len(target))
+        else:
+            self.offset = float(
+                loss.quantile_of(target, self.quantile) if self.quantile else loss.mean(target)
+            )
+            self.shortfall = np.asarray(target, np.float64) - self.offset
         self.keys = tree_keys(settings.seed, range(settings.trees or 2 * MOST_TREES))
         self.rounds: list[NodeTable] = []
         self.drawn = 0
+
+    def intercept(self) -> float:
+        """What the leaves are added to. Under a log link, it makes the fitted rows' totals agree."""
+        if not self.power:
+            return self.offset
+        return self.offset - float(np.log(self.loss.mean(bounded_exp(-self.shortfall))))
+
+    def error(self, rows: Ints) -> float:
+        """The deviance or pinball loss of these rows, or else the geometric mean of their MAE and RMSE."""
+        shortfall, loss = self.shortfall[rows], self.loss.take(rows)
+        if self.power:
+            return loss.mean(deviance(self.ratios[rows], bounded_exp(-shortfall), self.power))
+        if loss.quantile:
+            return loss.mean(pinball(-shortfall, loss.quantile))
+        # The mean absolute error is the steadier, but only the squared one sees rare large targets.
+        misses = np.abs(shortfall)
+        return sqrt(loss.mean(misses)) * sqrt(sqrt(loss.mean(np.square(misses))))
 
     def add_trees(self, count: int, usable: Bools) -> None:
         for trees in spans(count, self.round_size):
@@ -193,21 +218,16 @@ class _Booster:
 
     def add_round(self, trees: int, usable: Bools) -> None:
         """Fit `trees` trees side by side to the loss's negative gradient on the `usable` rows."""
-        # Twice the pinball loss's slope, and at the median the sign.
-        target = np.sign(self.shortfall) + (2 * self.quantile - 1) if self.quantile else self.shortfall
+        target = self._steps()
         ranked = self._ranked(usable, self.quantile) if self.quantile else None
-        running = None if self.loss.weights is None else np.cumsum(self.loss.weights * usable)
 
         def grow(number: int) -> NodeTable:
             keys, grower = self.keys[number : number + 1], self.growers[number % len(RECIPES)]
-            if running is not None:
-                # One draw from each stratum of equal weight, as without weights from each of equal size.
-                size = ceil(grower.rules.sample * usable.mean())
-                places = (np.arange(size) + np.random.default_rng(keys).random(size)) / size
-                grower.scratch.weights[:] = draw_by_weight(running, places)
             tree, _ = grower.grow(target, usable, keys)
             if ranked is not None:
                 _set_leaf_quantiles(tree, ranked, every_node=len(self.directions) > 0)
+            if self.power:
+                np.minimum(tree.values, LONGEST_STEP, out=tree.values)
             tree.make_monotone(self.directions)
             return tree
 
@@ -216,6 +236,33 @@ class _Booster:
         self._add_to_shortfall(grown._replace(values=-grown.values))
         self.rounds.append(grown)
         self.drawn += trees
+
+    def _steps(self) -> Floats:
+        """Each row's Newton step. Where the loss's curvature differs by row, the growers are told of it."""
+        if not self.power:
+            # Twice the pinball loss's slope, and at the median the sign.
+            slopes = np.sign(self.shortfall) + (2 * self.quantile - 1) if self.quantile else self.shortfall
+            return slopes if self.loss.weights is None else self._weigh(slopes, self.loss.weights, 0.0)
+        steps, curvatures = np.empty((2, len(self.ratios)))
+        _fisher_scoring(self.shortfall, self.ratios, float(self.power), steps, curvatures)
+        weights = self.loss.weighted(curvatures)
+        return self._weigh(steps, weights, np.average(np.square(steps), weights=weights))
+
+    def _weigh(self, steps: Floats, weights: Floats, dispersion: float) -> Floats:
+        """Give the growers whole masses for these weights. Returns steps that make up for the rounding."""
+        exact = weights * (ROW_MASS / weights.mean())
+        masses = np.maximum(exact + 0.5, 1).astype(np.uint32)
+        noisy = min(ceil(NOISE_LEAF * dispersion), len(steps) // 10)
+        for grower, rules in zip(self.growers, self.rules, strict=True):
+            grower.scratch = grower.scratch._replace(masses=masses)
+            grower.rules = rules._replace(
+                mass=(ROW_MASS + 1) * len(steps),
+                min_leaf=ROW_MASS * max(rules.min_leaf, noisy),
+                group_rows=ROW_MASS * max(GROUP_ROWS, noisy),
+                shrinkage=ROW_MASS * (rules.shrinkage + NOISE_SHRINKAGE * float(dispersion)),
+                min_gain=ROW_MASS * rules.min_gain,
+            )
+        return steps * exact / masses
 
     def undo_round(self) -> None:
         self._add_to_shortfall(self.rounds.pop())
@@ -231,6 +278,20 @@ class _Booster:
         rows = rows[np.argsort(self.shortfall[rows])]
         codes, places = (self.codes.take(rows, axis=1), slice(None)) if is_sampled else (self.codes, rows)
         return _Ranked(codes, places, self.shortfall[rows], self.loss.take(rows), quantile)
+
+
+_exp_minus = part(exp_minus)
+
+
+@kernel
+def _fisher_scoring(
+    shortfall: Floats, ratios: Floats, power: float, steps: Floats, curvatures: Floats
+) -> None:
+    """Fill in each row's step toward a lower deviance, and the curvature that is expected there."""
+    for row in range(len(ratios)):
+        score = min(max(-shortfall[row], -WIDEST_SCORE), WIDEST_SCORE)
+        steps[row] = ratios[row] * _exp_minus(score) - 1
+        curvatures[row] = _exp_minus((power - 2) * score)
 
 
 class _Ranked(NamedTuple):
@@ -249,7 +310,7 @@ def _rules(coded: Coded, task: BoostingTask, row_share: float, column_share: flo
     if rows * row_share < 10 * settings.min_leaf:
         row_share = 1.0
     return GrowthRules(
-        sampling=STRATIFIED if task.loss.weights is None else GIVEN,
+        sampling=STRATIFIED,
         sample=ceil(row_share * min(rows, sqrt(rows * AMPLE_ROWS))),
         features=min(columns, settings.features_per_split or ceil(column_share * columns)),
         min_leaf=settings.min_leaf,

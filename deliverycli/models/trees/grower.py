@@ -89,14 +89,18 @@ class GrowthRules(NamedTuple):
     """Least fall in squared error for a deep split, in squares of the mean distance from the centre."""
     random_cuts: bool = False
     """Whether each column offers one cut, drawn at random, in place of its best."""
+    mass: int = 0
+    """The most that a sample's counts sum to, if rows count as their `Scratch.masses`. All else that is said
+    here of rows then holds of counts."""
+    group_rows: int = GROUP_ROWS
 
     def most_leaves(self, rows: int) -> int:
-        return max(1, min(rows, self.sample // self.min_leaf, 1 << min(self.max_depth, 32)))
+        return max(1, min(rows, (self.mass or self.sample) // self.min_leaf, 1 << min(self.max_depth, 32)))
 
     @property
     def count_bits(self) -> int:
         """The number of low bits that hold a tally's count. The sum gets no more than a float has."""
-        return max(self.sample.bit_length(), 12)
+        return max((self.mass or self.sample).bit_length(), 12)
 
 
 def depth_limit(max_depth: int | None) -> int:
@@ -127,6 +131,8 @@ class Scratch(NamedTuple):
 
     weights: Indices
     """How often each row is in the sample; zero between trees."""
+    masses: Indices
+    """What each row counts as, each time that it is drawn. Empty if that is 1."""
     tallies: Ints
     rows: Indices
     """(2, rows): a node is a slice of one of the two, and is partitioned into the other."""
@@ -163,6 +169,7 @@ def _allocate(coded: CodedRows, rules: GrowthRules, scripted: bool, directions: 
     node_codes = np.empty(rows * coded.by_row.itemsize // 4 + LANES, np.uint32)
     return Scratch(
         weights=np.zeros(rows, np.uint32),
+        masses=np.empty(0, np.uint32),
         tallies=np.empty(rows, np.int64),
         rows=np.empty((2, rows), np.uint32),
         pending=np.empty(stack, _VISIT),
@@ -262,7 +269,7 @@ def grow_trees(
             # A scripted node spends its draw even on copies of one row.
             varied = visit.stop - visit.start > 1 or len(script) > 0
             if visit.depth < rules.max_depth and weight >= 2 * rules.min_leaf and varied:
-                tried = _try_columns(coded, top, script[drew:], rules.features, bits, scratch)
+                tried = _try_columns(coded, top, script[drew:], rules, bits, scratch)
                 needed = rules.min_gain * typical * typical if visit.depth >= FREE_DEPTH else 0.0
                 best = _best_slot(tried, visit, rules, needed, bits, scratch)
                 drew += 1
@@ -344,6 +351,8 @@ def _tally(
     Returns their total, the centre, the quantum, and the mean distance from the centre in quanta.
     """
     weights, spread, total = scratch.weights, 0.0, 0
+    for turn in range(len(rows) if len(scratch.masses) else 0):
+        weights[rows[turn]] *= scratch.masses[rows[turn]]
     for turn in range(len(rows)):
         spread += weights[rows[turn]] * abs(target[rows[turn]] - centre)
     # The finest power of two at which no sum can overflow. Whole numbers stay exact.
@@ -366,10 +375,10 @@ def _push(visit: Struct, position: int, start: int, stop: int, depth: int, tally
 
 @part
 def _try_columns(
-    coded: Columns, top: int, script: Indices, features: int, bits: int, scratch: Scratch
+    coded: Columns, top: int, script: Indices, rules: GrowthRules, bits: int, scratch: Scratch
 ) -> int:
     """Draw columns for the node at `top` and fill their slots. Returns how many were not constant."""
-    visit, order = scratch.pending[top], scratch.order
+    visit, order, features = scratch.pending[top], scratch.order, rules.features
     rows, key = scratch.rows[visit.depth & 1][visit.start : visit.stop], visit.key
     if visit.depth == 0 and len(scratch.histograms) and len(rows) >= HISTOGRAM_ROWS:
         _fill_histogram(coded, rows, scratch.tallies, scratch.histograms[0])
@@ -379,7 +388,7 @@ def _try_columns(
     for column in range(len(order)):
         order[column] = column
     wanted = features if len(rows) > 2 else 1  # Every column that parts two rows does so equally well.
-    may_group = visit.depth < SUBSET_DEPTH and _count(visit.tally, bits) >= 4 * GROUP_ROWS
+    may_group = visit.depth < SUBSET_DEPTH and _count(visit.tally, bits) >= 4 * rules.group_rows
     tried = used = _ZERO
     for turn in range(features if len(script) else len(order)):
         if len(script):
@@ -410,7 +419,7 @@ def _try_columns(
             continue
         drawn = scratch.drawn[tried]
         drawn.column, drawn.first, drawn.form = column, used, BINS if filled == bins else RANKS
-        groups = _sort_levels(slots[:bins], used, visit, bits, scratch) if by_level else 0
+        groups = _sort_levels(slots[:bins], used, visit, rules.group_rows, bits, scratch) if by_level else 0
         if groups:
             drawn.form, filled = LEVELS, groups
         tried, used = tried + 1, used + filled
@@ -515,7 +524,7 @@ def _rank(padded: CodeArray, count: int, code: Any) -> Any:
 
 
 @part
-def _sort_levels(slots: Ints, used: int, visit: Struct, bits: int, scratch: Scratch) -> int:
+def _sort_levels(slots: Ints, used: int, visit: Struct, fewest: int, bits: int, scratch: Scratch) -> int:
     """Order a category's slots by their mean in the node, so that a cut picks a subset of levels.
 
     Levels with few rows share the last slot, and the order is reversed at random so that they may join
@@ -527,8 +536,8 @@ def _sort_levels(slots: Ints, used: int, visit: Struct, bits: int, scratch: Scra
     for code in range(len(slots)):
         tally = tallies[code] = slots[code]
         rows = _count(tally, bits)
-        if rows >= GROUP_ROWS:
-            shift = sign * ((tally >> bits) - mean * rows) / (rows + GROUP_ROWS)
+        if rows >= fewest:
+            shift = sign * ((tally >> bits) - mean * rows) / (rows + fewest)
             # The bits of a float, rearranged to sort as an integer, with the code in the lowest byte.
             pattern = np.int64(np.float32(shift).view(np.int32))
             keys[count] = (pattern ^ (pattern >> 31 | 1 << 31)) & ~255 | code

@@ -13,6 +13,8 @@ from typing import Any, Self
 import numpy as np
 
 from deliverycli.arrays import Arrays, Floats, Ints
+from deliverycli.evaluation.loss import Loss
+from deliverycli.models.link import over_offsets
 from deliverycli.models.trees.ensemble import Trees
 from deliverycli.protocol.candidates import Boosting, Network, Ridge
 from deliverycli.store.arrays import stored, within
@@ -43,15 +45,18 @@ class ResidualBoosting:
 
 def first_candidate(settings: Boosting) -> Ridge | Network:
     """The settings of the model that is fitted first."""
-    shared = settings.model_dump(include={"name", "transform", "offset", "features"})
+    shared = settings.model_dump(include={"name", "transform", "offset", "scale", "features", "power"})
     if settings.start == "ridge":
-        return Ridge(model="ridge", **shared)
+        return Ridge(model="ridge", **shared | ({"loss": settings.loss} if settings.deviance_power else {}))
     # It costs about as much as the trees. Stored models rely on its width.
     return Network(
         model="network", members=3, width=32, epochs=100, loss=settings.loss, seed=settings.seed, **shared
     )
 
 
-def left_for_trees(first: Any, matrix: Floats, target: Floats, jobs: int) -> Floats:
-    """The target less the first model's shrunk predictions."""
-    return target - TRUST * first.predict(matrix, jobs)
+def left_for_trees(
+    first: Any, matrix: Floats, target: Floats, loss: Loss, power: float | None, jobs: int
+) -> tuple[Floats, Loss]:
+    """The target less the first model's shrunk predictions, or under a log link over them, and its loss."""
+    shrunk = TRUST * first.predict(matrix, jobs)
+    return over_offsets(target, loss, np.exp(shrunk), power) if power else (target - shrunk, loss)
