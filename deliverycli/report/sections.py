@@ -1,6 +1,5 @@
 """The report's page: the order of its sections, then its first screen."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 
 from deliverycli.audit.records import AuditResult
@@ -47,6 +46,7 @@ from deliverycli.report.phrases import (
 from deliverycli.report.records import Report
 from deliverycli.report.scope import where_it_holds
 from deliverycli.report.verdict import scored_before, verdict, weaknesses
+from deliverycli.shell import command_line
 from deliverycli.wording import count, figure, listing
 
 _MOST_ERRORS = 8  # of the audit, on the first screen
@@ -104,7 +104,9 @@ def build_page(
         PageSection(
             "Declared beforehand", provenance.declarations(report, report.declared) if report.declared else []
         ),
-        PageSection("Evidence", provenance.evidence(report, shlex.join(["deliverycli", "verify", protocol]))),
+        PageSection(
+            "Evidence", provenance.evidence(report, command_line(["deliverycli", "verify", protocol]))
+        ),
     ]
     return Page(
         name=report.name,
@@ -122,7 +124,7 @@ def build_page(
 def _next_steps(audit: AuditResult, protocol: str) -> Iterator[Block]:
     """For a stopped audit: the file to edit, the next command, and then the edit for each error."""
     yield f"Edit {protocol} as shown below, and then run:"
-    yield ShellCommand(shlex.join(["deliverycli", "run", protocol]))
+    yield ShellCommand(command_line(["deliverycli", "run", protocol]))
     for error in audit.errors[:_MOST_ERRORS]:
         lines, tone = tables.remedy_lines(error), tables.severity_of(error)[1]
         if is_question(error):

@@ -1,7 +1,6 @@
 """What a study hands out: predictions, a refit, exports and a custodian's handover."""
 
 import math
-import shlex
 from pathlib import Path
 
 from deliverycli.cli.layout import Parts, heading, paragraph, styled, table, unbroken
@@ -9,6 +8,7 @@ from deliverycli.exporting.records import InputType, OnnxExport
 from deliverycli.models.records import EXPLORATORY, UNTESTED, Refitting, model_label
 from deliverycli.report.phrases import percent
 from deliverycli.seal.records import BlindExport, Handover
+from deliverycli.shell import command_line
 from deliverycli.steps.status import Status
 from deliverycli.wording import count
 
@@ -57,7 +57,7 @@ def refit(done: Refitting, folder: Path, note: str) -> Parts:
         heading("Refit", f"{done.model} on all {count(done.fitted_rows, 'row')}, {label}", note),
         paragraph("The test scored the same procedure on fewer rows, and no row is left to test this model."),
         *(not_live if done.exploratory else []),
-        unbroken("Predict with:", shlex.join(["deliverycli", "predict", str(folder), "DATA"])),
+        unbroken("Predict with:", command_line(["deliverycli", "predict", str(folder), "DATA"])),
     ]
 
 
