@@ -15,6 +15,11 @@ from deliverycli.wording import listing, rough
 Flags = tuple[str, ...]
 
 _PLAIN_LISTS = {"after": "known", "group": "recur", "place": "recur", "time": "not_time"}
+_OBJECTIVES = (
+    ("totals", "mean", "mean"),
+    ("a typical row", "median", "median"),
+    ("a level that most stay under", "{quantile: 0.9}", "0.9"),
+)
 
 
 def flags(kind: QuestionKind, columns: Sequence[str], written: str = "") -> tuple[Flags, Flags]:
@@ -25,6 +30,8 @@ def flags(kind: QuestionKind, columns: Sequence[str], written: str = "") -> tupl
 
     if kind == "after":
         return each("--after"), each("--feature")
+    if kind == "objective":
+        return ("--objective", "mean"), ("--objective", "median")
     if kind == "time":
         return ("--time", written), ("--time", "none")
     return ("--place", ",".join(columns)) if kind == "place" else ("--group", written), each("--feature")
@@ -43,6 +50,11 @@ def both_answers(
     kind: QuestionKind, columns: Sequence[str], careful: Flags, plain: Flags, is_drafted: bool = False
 ) -> str:
     """A line for each answer, with what to write in the protocol and the flag that writes it."""
+    if kind == "objective":
+        return "\n".join(
+            f"For {use}: add the line objective: {line}; or run init again, adding --objective {flag}"
+            for use, line, flag in _OBJECTIVES
+        )
     names, role = listing(columns), {"place": "group"}.get(kind, kind)
     entry = f"{_PLAIN_LISTS[kind]}: {json.dumps(list(columns), ensure_ascii=False)}"
     listed = f"answers: {{{entry}}}"

@@ -59,6 +59,14 @@ class Inquiry:
     def limits(self) -> tuple[Limit, ...]:
         return tuple(doubt.limit for doubt in self.doubts if doubt.limit)
 
+    @property
+    def share_of_total(self) -> float:
+        """The share of the target's total that a model of the median would predict; 1 if that is unclear."""
+        if len(self._whole) < FEWEST_ROWS or self._whole.observed.min() < 0:
+            return 1.0
+        # Under a split by time, a trend would miss the total whatever the objective.
+        return Probe(replace(self._probe.table, time=None)).share_of_total()
+
     @cached_property
     def suspects(self) -> list[str]:
         """The inputs that could leak. One from the time or earlier targets alone is known beforehand."""
@@ -72,7 +80,8 @@ class Inquiry:
             if past.issuperset(protocol.ancestry([name]))
             and {*protocol.derived, *clock}.issuperset(protocol.recent_ancestry([name]))
         }
-        return [n for n in protocol.features + protocol.side_inputs if n not in {*known, *protocol.series}]
+        known |= {*protocol.series, *protocol.with_role("exposure")}
+        return [n for n in protocol.features + protocol.side_inputs if n not in known]
 
     @cached_property
     def _whole(self) -> Table:
@@ -89,7 +98,7 @@ class Inquiry:
         """A sample with the inputs that go most closely with the target, leaks included."""
         sample = self._whole.take(self._whole.sampled())
         ranked = sample.by_association(self.protocol.features + self.protocol.side_inputs)
-        return replace(sample, inputs=ranked)
+        return replace(sample, inputs=list(dict.fromkeys([*self.protocol.with_role("exposure"), *ranked])))
 
     @cached_property
     def _leaks(self) -> list[Leak]:
@@ -101,16 +110,24 @@ class Inquiry:
         return leaks_in(table, names)
 
     @cached_property
+    def _harmful_leaks(self) -> list[Leak]:
+        leaks = [leak for leak in self._leaks if not leak.is_a_law]
+        if any(leak.is_noisy for leak in leaks) and self._without(leaks).ratio <= MATTERS:
+            return [leak for leak in leaks if not leak.is_noisy]
+        return leaks
+
+    @cached_property
+    def _probe(self) -> Probe:
+        late = self._late(self._harmful_leaks)
+        inputs = [name for name in self._all_inputs.inputs if name not in late][:MOST_INPUTS]
+        return Probe(replace(self._all_inputs, inputs=inputs))
+
+    @cached_property
     def _doubts(self) -> list[Doubt]:
         if len(self._whole) < FEWEST_ROWS:
             return []
-        leaks = [leak for leak in self._leaks if not leak.is_a_law]
-        if any(leak.is_noisy for leak in leaks) and self._without(leaks).ratio <= MATTERS:
-            leaks = [leak for leak in leaks if not leak.is_noisy]
-        doubts, late = list(self._about_leaks(leaks)), self._late(leaks)
-        inputs = [name for name in self._all_inputs.inputs if name not in late][:MOST_INPUTS]
-        probe = Probe(replace(self._all_inputs, inputs=inputs))
-        if inputs and probe.table.scores.any():
+        doubts, probe = list(self._about_leaks(self._harmful_leaks)), self._probe
+        if (inputs := probe.table.inputs) and probe.table.scores.any():
             related = RelatedRows(
                 self.protocol, replace(self._whole, inputs=inputs), probe, self.may_have_copies
             )

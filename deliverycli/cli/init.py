@@ -53,7 +53,7 @@ class Interview:
         choices = {
             "after": "numbers or names, all, or none" if question.columns[1:] else "y or n",
             "horizon": f"a span such as {question.plain[1]}, or none if you will know no earlier value",
-            "objective": "median, mean or a quantile",
+            "objective": "median, mean or quantiles",
         }.get(question.kind, "y or n")
         self.terminal.stdout.write(f"  [{choices}; Enter if unsure] ")
         self.terminal.stdout.flush()
@@ -166,7 +166,7 @@ def _with_flags(question: Question) -> Text:
     flags = {
         "after": "For each: --after COLUMN if it is not known; --feature COLUMN if it is, and will recur",
         "horizon": f"{plain} (as drafted), another span, or {careful}",
-        "objective": f"{plain} (as drafted), mean or 0.9",
+        "objective": f"{plain} (as drafted), mean, 0.9 or 0.5,0.9",
     }.get(question.kind, f"Yes: {careful}   No: {plain}")
     return styled(question.text) + styled(f"\n{flags}", "cyan")
 

@@ -12,6 +12,7 @@ from deliverycli.expressions.spans import span_of
 from deliverycli.expressions.syntax import names_in
 from deliverycli.expressions.types import STORABLE, Types, is_file_order, type_of
 from deliverycli.files.table import match_names
+from deliverycli.protocol.schema import MAX_QUANTILES
 from deliverycli.wording import listing
 
 NONE = "none"
@@ -24,6 +25,7 @@ _LISTS = {
     "--place": ("places",),
     "--series": ("series",),
 }
+_SINGLE = ("time", "horizon", "objective", "exposure", "assume")
 _PLAIN_LISTS = {"after": "known", "group": "recur", "place": "recur"}
 
 
@@ -39,6 +41,7 @@ class Given:
     time: str | None = None
     horizon: str | None = None
     objective: str | None = None
+    exposure: str | None = None
     assume: str | None = None
 
     def with_flags(self, flags: Sequence[str]) -> "Given":
@@ -56,7 +59,7 @@ class Given:
     def flags(self) -> list[tuple[str, str]]:
         """The flags that give these answers, as nearly as flags can."""
         many = [(flag, name) for flag, fields in _LISTS.items() for f in fields for name in getattr(self, f)]
-        single = [(f"--{key}", getattr(self, key)) for key in ("time", "horizon", "objective", "assume")]
+        single = [(f"--{key}", getattr(self, key)) for key in _SINGLE]
         return list(dict.fromkeys([*many, *((flag, value) for flag, value in single if value)]))
 
     def with_plain(self, question: Question, columns: Iterable[str]) -> "Given":
@@ -81,7 +84,9 @@ def given_by(flags: Sequence[str], found: Survey) -> Given:
         except ValueError as error:
             raise UsageError(f"{flag}: {error.args[0]}.", error.args[1]) from None
     given = Given().with_flags(checked)
-    if both := [name for name in given.after if name in (*given.known, given.time, *given.series)]:
+    if both := [
+        name for name in given.after if name in (*given.known, given.time, given.exposure, *given.series)
+    ]:
         raise UsageError(
             f"--after says that {listing(both)} is not known at prediction, and another flag needs it then.",
             "Leave one of them out.",
@@ -98,9 +103,12 @@ def checked_setting(flag: str, value: str) -> str:
         raise ValueError(f"{value!r} cannot be assumed", "Use --assume careful, or answer each question.")
     if flag == "--objective" and value not in ("median", "mean"):
         with suppress(ValueError):
-            if 0 < (share := float(value[:-1]) / 100 if value.endswith("%") else float(value)) < 1:
-                return f"{share:g}"
-        raise ValueError(f"{value!r} is no objective", "Give median, mean or one quantile, such as 0.9.")
+            words = [word.strip() for word in value.split(",")]
+            shares = {float(word[:-1]) / 100 if word.endswith("%") else float(word) for word in words}
+            if all(0 < share < 1 for share in shares) and len(shares) <= MAX_QUANTILES:
+                return ",".join(f"{share:g}" for share in sorted(shares))
+        remedy = f"Give median, mean, or up to {MAX_QUANTILES} quantiles, such as 0.9 or 0.5,0.9."
+        raise ValueError(f"{value!r} is no objective", remedy)
     return value.replace(" ", "")
 
 
@@ -128,6 +136,8 @@ def _checked(flag: str, value: str, found: Survey) -> str:
 
 def _column(flag: str, typed: str, found: Survey) -> str:
     name = match_names([typed], found.columns, found.source.name)[typed]
-    if name == found.target and flag in ("--time", "--series", "--place"):
+    if name == found.target and flag in ("--time", "--series", "--place", "--exposure"):
         raise ValueError(f"{name} is the target", "Name another column.")
+    if flag == "--exposure" and found.columns[name].type != "number":
+        raise ValueError(f"{name} holds no numbers", "Name each row's time at risk, such as years insured.")
     return name

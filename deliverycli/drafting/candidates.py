@@ -1,23 +1,25 @@
 """Proposes the candidates, a baseline worth beating, and how to choose among them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Floats, Ints
-from deliverycli.audit.records import Question
 from deliverycli.data.folds import Fold, make_folds
 from deliverycli.data.rows import Rows
 from deliverycli.drafting.draft import Draft, Line
+from deliverycli.drafting.objective import Aim
 from deliverycli.drafting.series import NaiveRule
+from deliverycli.evaluation.loss import Loss
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.expressions.syntax import in_formula
 from deliverycli.models.target import suits_log
-from deliverycli.profiling.statistics import codes_of, is_date
+from deliverycli.profiling.statistics import codes_of, is_date, sample_of
 from deliverycli.stats import standardised
-from deliverycli.wording import figure, listing
+from deliverycli.wording import listing
 
 _MANY_ROWS = 100_000  # from here a full forest takes minutes
 _MANY_FEATURES = 500  # from here, if they outnumber the rows, full bins cost much and gain little
@@ -40,57 +42,25 @@ _IN_USE_TODAY = (
 
 
 def propose_candidates(
-    draft: Draft, train: Rows, sample: Rows, trend: str | None, naive: NaiveRule | None
+    draft: Draft, train: Rows, aim: Aim, trend: str | None, naive: NaiveRule | None
 ) -> None:
     """Lists the candidates, names the baseline, and sets the rule for choosing among them."""
-    draft.candidates = [Line({"name": "median", "model": "median"})]
-    draft.test = Line({"baseline": "median"}, question=_IN_USE_TODAY)
+    sample, target = train.take(sample_of(len(train))), train.frame[draft.target].to_numpy()
+    draft.candidates = [Line({"name": aim.average, "model": aim.average})]
+    draft.test = Line({"baseline": aim.average}, question=_IN_USE_TODAY)
     if len(sample) >= _FEWEST_TO_COMPARE and _parts(draft, sample) > _WINDOWS:
-        _propose_baseline(draft, sample, trend, naive)
+        _propose_baseline(draft, sample, aim, trend, naive)
     elif naive:
         draft.candidates.append(Line(naive.settings))
         draft.test.propose(f"it repeats {naive.lag}", baseline=naive.settings["name"])
     if draft.with_role("feature"):
-        draft.candidates += _models(train.frame[draft.target].to_numpy(), len(draft.with_role("feature")))
-        draft.candidates += (
-            [_of_the_change(train.frame[draft.target].to_numpy(), naive.level)] if naive else []
-        )
+        draft.candidates += _models(target, len(draft.with_role("feature")), aim)
+        draft.candidates += [_of_the_change(target, naive.level)] if naive and aim.is_median else []
         draft.candidates += _steady_models(draft, trend) if trend else []
         draft.candidates.append(Line({"name": "auto", "model": "auto"}, _AUTO))
     else:
         draft.columns[draft.target].ask("No column is left to predict it from. Can you add or derive one?")
-    draft.selection = list(_selection(draft, train))
-
-
-def objective_question(draft: Draft, train: Rows) -> Question:
-    observed = train.frame[draft.target]
-    text = (
-        f"In the training rows, the median {draft.target} is {figure(observed.median())}, "
-        f"and the mean is {figure(observed.mean())}. "
-        "What is the number for: a typical value for each row (median), a total of many rows (mean), or a "
-        "level that most outcomes stay under (a quantile, such as 0.9)?"
-    )
-    careful, plain = ("--objective", "mean"), ("--objective", "median")
-    return Question(
-        kind="objective", columns=(draft.target,), open=False, text=text, careful=careful, plain=plain
-    )
-
-
-def propose_objective(draft: Draft, objective: str | None) -> None:
-    """Aims the candidates and their ranking at the mean or a quantile. The median is the default."""
-    if objective in (None, "median"):
-        return
-    if objective == "mean":
-        draft.selection.insert(0, Line({"metric": "rmse"}, "the mean has the least squared error"))
-    else:
-        draft.objective = Line({"objective": {"quantile": float(objective or 0)}})
-    # These aim at the median, whatever the metric; under a quantile the first repeats plain boosting.
-    aimed = {"loss", "transform"} if objective == "mean" else {"loss"}
-    for line in draft.candidates[:]:
-        if "offset" in line.settings:
-            line.settings = {key: value for key, value in line.settings.items() if key not in aimed}
-        elif aimed & set(line.settings):
-            draft.candidates.remove(line)
+    draft.selection += _selection(draft, train)
 
 
 def _selection(draft: Draft, train: Rows) -> Iterator[Line]:
@@ -110,20 +80,24 @@ def _parts(draft: Draft, rows: Rows) -> int:
     return rows.frame[draft.time].nunique() if draft.time else len(pd.unique(rows.units))
 
 
-def _models(target: Floats, features: int) -> list[Line]:
+def _models(target: Floats, features: int, aim: Aim) -> Iterator[Line]:
     bins = {"bins": _WIDE_BINS} if features > max(len(target), _MANY_FEATURES) else {}
     forest = {"trees": 100, "min_leaf": 20} if len(target) > _MANY_ROWS else {"min_leaf": [5, 1]}
-    absolute = {"name": "boosting-absolute", "model": "boosting", "loss": "absolute", **bins}
-    models = [
-        Line({"name": "ridge", "model": "ridge", "penalty": [1, 0.01, 0.0001]}),
-        Line({"name": "forest", "model": "forest", **forest, **bins}),
-        Line({"name": "boosting", "model": "boosting", **bins}),
-        Line(absolute, "fitted for the MAE, so that a few wild rows cannot sway it"),
-    ]
+    penalties, boosting = {"penalty": [1, 0.01, 0.0001]}, {"model": "boosting", **bins}
+    if family := aim.family:
+        # No forest: a small leaf may hold only zeros, and a deviance cannot score a prediction of 0.
+        yield Line({"name": "glm", "model": "ridge", "loss": family, **penalties}, "with a log link")
+        yield Line({"name": "boosting", **boosting, "loss": family})
+        return
+    yield Line({"name": "ridge", "model": "ridge", **penalties})
+    yield Line({"name": "forest", "model": "forest", **forest, **bins})
+    yield Line({"name": "boosting", **boosting})
+    if aim.is_median:
+        reason = "fitted for the MAE, so that a few wild rows cannot sway it"
+        yield Line({"name": "boosting-absolute", **boosting, "loss": "absolute"}, reason)
     if suits_log(target):
-        settings = {"name": "boosting-log", "model": "boosting", "transform": "log", **bins}
-        models.append(Line(settings, "the target is positive, with a long tail"))
-    return models
+        reason = "the target is positive, with a long tail"
+        yield Line({"name": "boosting-log", **boosting, "transform": "log"}, reason)
 
 
 def _of_the_change(target: Floats, level: str) -> Line:
@@ -143,26 +117,30 @@ def _steady_models(draft: Draft, trend: str) -> list[Line]:
     return [Line(settings, f"without the month, which a first year cannot tell from {trend}")]
 
 
-def _propose_baseline(draft: Draft, sample: Rows, trend: str | None, naive: NaiveRule | None) -> None:
-    """The simple rule with the least error on held-out rows, of those that lose to the median in no fold."""
+def _propose_baseline(
+    draft: Draft, sample: Rows, aim: Aim, trend: str | None, naive: NaiveRule | None
+) -> None:
+    """The simple rule with the least error on held-out rows, of those that lose to the average in no fold."""
     frame, folds = sample.frame, make_folds(sample, draft.time, _WINDOWS)
-    target = frame[draft.target].to_numpy()
-    plain = _errors_of_medians(np.zeros(len(frame), np.int64), target, folds)
-    by, errors = _best_medians(draft, frame, folds, plain)
+    loss = Loss.of(draft.trial(), frame)
+    target = loss.rates(frame[draft.target].to_numpy())
+    errors_by = partial(aim.errors_by, rates=target, loss=loss.of_rates(), folds=folds)
+    plain = errors_by(np.zeros(len(frame), np.int64))
+    by, errors = _best_averages(draft, frame, errors_by, plain)
     rules: list[tuple[Floats, dict[str, Any], list[str]]]
-    rules = [(errors, {"name": "simple-rule", "model": "median", "by": by}, by)]
-    if trend and draft.time and _outlasts_the_seasons(frame[draft.time]):
+    rules = [(errors, {"name": "simple-rule", "model": aim.average, "by": by}, by)]
+    if trend and draft.time and aim.is_median and _outlasts_the_seasons(frame[draft.time]):
         times = evaluate(draft.columns[trend].settings["formula"], frame).to_numpy()
         line = {"name": "straight-line", "model": "ridge", "penalty": 0, "features": [trend]}
-        rules.append((_errors_of_line(times, target, folds), line, [trend]))
+        rules.append((_errors_of_line(times, target, folds) / 2, line, [trend]))
     if naive:
-        misses = np.abs(np.nan_to_num(naive.predicted, nan=np.median(target)) - target)
+        misses = aim.losses(target, np.nan_to_num(naive.predicted, nan=np.median(target)))
         rules.append((np.array([misses[held].sum() for _, held in folds]), naive.settings, [naive.lag]))
         draft.candidates.append(Line(naive.settings))
     errors, settings, inputs = min(rules, key=lambda rule: _total(rule[0], plain))
     if _total(errors, plain) < _CLEARLY_BETTER * plain.sum():
         gain = 1 - errors.sum() / plain.sum()
-        reason = f"{gain:.0%} less error than the plain median, by {listing(inputs)} alone"
+        reason = f"{gain:.0%} less error than the plain {aim.average}, by {listing(inputs)} alone"
         if Line(settings) not in draft.candidates:
             draft.candidates.append(Line(settings))
         draft.test.propose(reason, baseline=settings["name"])
@@ -177,11 +155,10 @@ def _total(errors: Floats, plain: Floats) -> float:
     return float(errors.sum()) if (errors <= plain).all() else np.inf
 
 
-def _best_medians(
-    draft: Draft, frame: pd.DataFrame, folds: list[Fold], plain: Floats
+def _best_averages(
+    draft: Draft, frame: pd.DataFrame, errors_by: Callable[[Ints], Floats], plain: Floats
 ) -> tuple[list[str], Floats]:
-    """The columns whose medians predict best, and their error in each fold."""
-    target = frame[draft.target].to_numpy()
+    """The columns whose averages predict best, and their error in each fold."""
     names = [name for name in draft.features_in(frame) if not is_date(frame[name])]
     coded = {name: codes_of(frame[name]) + 1 for name in names}
     coded = {name: codes for name, codes in coded.items() if codes.max() <= _MOST_LEVELS}
@@ -190,23 +167,13 @@ def _best_medians(
     # A rule that reads every feature leaves a model nothing to add.
     while coded and len(by) < min(_MOST_BY, len(draft.with_role("feature")) - 1):
         finer = {name: pd.factorize(cells * (_MOST_LEVELS + 1) + codes)[0] for name, codes in coded.items()}
-        errors = {name: _errors_of_medians(finer[name], target, folds) for name in finer}
+        errors = {name: errors_by(finer[name]) for name in finer}
         best, *others = sorted(errors, key=lambda name: _total(errors[name], plain))
         if _total(errors[best], plain) >= _WORTH_A_COLUMN * least.sum():
             break
         by, cells, least = [*by, best], finer[best], errors[best]
         coded = {name: coded[name] for name in others[:_MOST_COMPARED]}
     return by, least
-
-
-def _errors_of_medians(cells: Ints, target: Floats, folds: list[Fold]) -> Floats:
-    """Each fold's summed absolute error of the medians within the cells."""
-    errors = []
-    for fitted, held in folds:
-        medians = pd.Series(target[fitted]).groupby(cells[fitted], sort=False).median()
-        predicted = medians.reindex(cells[held], fill_value=np.median(target[fitted])).to_numpy()
-        errors.append(np.abs(predicted - target[held]).sum())
-    return np.array(errors)
 
 
 def _errors_of_line(times: Floats, target: Floats, folds: list[Fold]) -> Floats:

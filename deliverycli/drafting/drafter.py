@@ -12,10 +12,12 @@ from deliverycli.data.dataset import Dataset
 from deliverycli.data.rows import Rows, values_of
 from deliverycli.data.survey import Survey
 from deliverycli.drafting.answers import NONE, Given
-from deliverycli.drafting.candidates import objective_question, propose_candidates, propose_objective
+from deliverycli.drafting.candidates import propose_candidates
 from deliverycli.drafting.draft import Draft, Line
+from deliverycli.drafting.objective import objective_question, propose_objective
 from deliverycli.drafting.roles import (
     propose_derived_target,
+    propose_exposure,
     propose_groups,
     propose_ids,
     propose_known,
@@ -78,11 +80,11 @@ class Drafter:
             reading = self._read(_careful(given, waiting))
             if waiting and not reading.draft.with_role("feature"):
                 # No model could be listed. The audit asks the same of the features.
-                reading, waiting = self._read(given), []
+                reading, waiting = self._read(given), [each for each in waiting if each.kind == "objective"]
             draft, train = reading.draft, reading.train
             describe_values(draft, train.frame)
-            propose_candidates(draft, train, train.take(sample_of(len(train))), reading.trend, reading.naive)
-        propose_objective(draft, given.objective)
+            aim = propose_objective(draft, given.objective, train.frame[draft.target].to_numpy())
+            propose_candidates(draft, train, aim, reading.trend, reading.naive)
         draft.questions, draft.flags = questions, answered.flags
         draft.answers = draft.answers.model_copy(
             update={"open": _pending(waiting), "assumed": _pending(assumed)}
@@ -112,11 +114,12 @@ class Drafter:
             if set(draft.columns) - set(reading.train.frame):
                 dataset = self._split(draft)
             train, positions = self._training(draft, dataset)
-            found = Inquiry(draft.trial(), train, train.frame[[]], positions, is_drawn=False).questions
+            inquiry = Inquiry(draft.trial(), train, train.frame[[]], positions, is_drawn=False)
+            found = inquiry.questions
+            if not given.objective:
+                found.append(objective_question(train.frame[draft.target], inquiry.share_of_total))
         if given.time == NONE and (orders := [question for question in found if question.kind == "time"]):
             return self._questions(given.with_more("not_time", orders[0].columns))
-        if not given.objective:
-            found.append(objective_question(draft, train))
         questions = sorted([*found, *draft.questions], key=lambda question: _ORDER.index(question.kind))
         return given, questions
 
@@ -149,6 +152,7 @@ class Drafter:
             propose_derived_target(draft, found, self.formula)
         else:
             propose_target(draft, found)
+        propose_exposure(draft, given.exposure)
         propose_useless(draft, frame)
         propose_time(draft, frame, given)
         propose_ids(draft, frame)
@@ -190,7 +194,9 @@ class Drafter:
 
 
 def _careful(given: Given, questions: list[Question]) -> Given:
-    return given.with_flags([word for question in questions for word in question.careful])
+    """The answers with the careful one to each question; no objective is more careful than the median."""
+    answers = (each.plain if each.kind == "objective" else each.careful for each in questions)
+    return given.with_flags([word for answer in answers for word in answer])
 
 
 def _pending(questions: list[Question]) -> tuple[Pending, ...]:

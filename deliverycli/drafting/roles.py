@@ -91,6 +91,13 @@ def propose_derived_target(draft: Draft, found: Survey, formula: str) -> None:
             draft.target = draft.derive("target", formula, "", role="target")
 
 
+def propose_exposure(draft: Draft, name: str | None) -> None:
+    if name:
+        draft.columns[name].settings.pop("type", None)
+        draft.columns[name].question = ""
+        draft.columns[name].propose("models learn the target for each unit of it", role="exposure")
+
+
 _FEWEST_IDS = 30  # fewer numbers are often distinct by chance
 _LEARNABLE = 2  # rows for each value; with fewer, hardly any row's value has been seen before
 _IF_WRITTEN = "Is any of it written after you predict? Then give it role: after."

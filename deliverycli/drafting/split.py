@@ -28,7 +28,7 @@ def propose_key(draft: Draft, frame: pd.DataFrame) -> None:
     target = [name for name in protocol.ancestry([draft.target]) if name in frame]
     features = [
         name
-        for name in protocol.ancestry(protocol.features)
+        for name in protocol.ancestry(protocol.with_role("feature", "exposure"))
         if name in frame and name not in target and not is_row_number(frame[name], len(frame))
     ]
     key = {*target, *_telling_apart(frame, [*target, *features])}

@@ -17,7 +17,7 @@ from deliverycli.protocol.columns import Column
 from deliverycli.wording import listing
 
 _WIDTH = 110
-_ORDER = ("target", "id", "group", "time", "after", "ignore", "feature")
+_ORDER = ("target", "id", "group", "time", "exposure", "after", "ignore", "feature")
 _ABOUT_ENTRIES = {
     "open": "the audit stops at each; delete it to keep the careful role, or change that role",
     "assumed": "these were given their careful role unasked, and the verdict says so",
@@ -61,8 +61,8 @@ def as_yaml(draft: Draft) -> str:
     lines += ["", "candidates:"]
     for line in draft.candidates:
         lines += _commented(f"- {_spelled(line.settings)}", line, "  ")
-    # The metric is left out, so that it follows an objective that the user adds.
-    lines += ["", "selection:  # by MAE, unless you add a metric or an objective"]
+    # The usual metric is left out, so that it follows an objective that the user adds.
+    lines += ["", "selection:  # without a metric: by MAE, or by what suits the objective"]
     for line in draft.selection:
         lines += _commented(_bare(line.settings), line, "  ")
     lines += ["", "test:", *_commented(_bare(draft.test.settings), draft.test, "  ")]

@@ -100,6 +100,22 @@ class Probe:
         """The error with every input, and without these."""
         return self._compared(self._errors_without(()), self._errors_without(names), self._scored)
 
+    def share_of_total(self) -> float:
+        """The sum of predicted medians over that of the targets; 1 unless two models clearly miss it.
+
+        The nearer counts: a forest flattens a steep effect, and an additive model misses an interaction.
+        """
+        forest, observed = np.zeros(len(self.table)), self._observed
+        for held in self._held_out():
+            forest[held] = self._predicted(~held, held)
+        additive = np.interp(self.table.scores - self.table.residuals, *self._quantiles)
+        shares = []
+        for predicted, rows in ((forest, self._scored), (additive, slice(None))):
+            misses = (predicted - observed)[rows]
+            is_clear = abs(misses.mean()) > _STANDARD_ERRORS * misses.std() / np.sqrt(len(misses))
+            shares.append(1 + misses.sum() / observed[rows].sum() if is_clear and observed[rows].any() else 1)
+        return float(min(shares, key=lambda share: abs(share - 1)))
+
     def importances(self, without: Collection[str] = ()) -> tuple[dict[str, float], float]:
         """Each input's permutation importance, and the forest's error, as shares of the median's error."""
         places, held = self._places(without), next(self._held_out())
@@ -134,10 +150,12 @@ class Probe:
         return self._known_errors[names]
 
     def _errors(self, fitted: Bools, scored: Bools, without: Collection[str] = ()) -> Floats:
+        return np.abs(self._predicted(fitted, scored, without) - self._observed[scored])
+
+    def _predicted(self, fitted: Bools, scored: Bools, without: Collection[str] = ()) -> Floats:
         places = self._places(without)
         trees = self._fit(fitted, places) if places and scored.any() else None
-        guess = self._predict(trees, self._matrix[scored][:, places]) if trees else np.median(self._observed)
-        return np.abs(guess - self._observed[scored])
+        return self._predict(trees, self._matrix[scored][:, places]) if trees else np.median(self._observed)
 
     def _places(self, without: Collection[str]) -> list[int]:
         kept = [place for place, name in enumerate(self.table.inputs) if name not in without]

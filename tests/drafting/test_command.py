@@ -86,7 +86,7 @@ def test_init_writes_over_its_own_draft_until_that_is_edited():
         (["--after", "x", "--feature", "X"], "Leave one of them out"),
         (["--horizon", "soon"], "not a span"),
         (["--horizon", "7d", "--time", "none"], "--time"),
-        (["--objective", "0.5,0.9"], "one quantile"),
+        (["--objective", "0.5,2"], "quantiles, such as"),
         (["--assume", "plain"], "--assume careful"),
     ],
 )
