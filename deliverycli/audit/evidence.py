@@ -86,7 +86,7 @@ class Evidence:
     @cached_property
     def twins(self) -> pd.DataFrame:
         """The training rows whose features another has too: a key of those `inputs`, and the `target`."""
-        keys = hash_columns(self.train.frame, self.protocol.features)
+        keys = hash_columns(self.train.frame, self.protocol.with_role("feature", "exposure"))
         ordered = np.sort(keys)
         repeated = pd.Index(keys).isin(ordered[1:][ordered[1:] == ordered[:-1]])
         target = self.train.frame[self.protocol.target].to_numpy()

@@ -180,7 +180,10 @@ class Probe:
 
     @cached_property
     def _observed(self) -> Floats:
-        return np.clip(self.table.observed, *np.quantile(self.table.observed, [_WILD, 1 - _WILD]))
+        observed = self.table.observed
+        # Where most rows have no amount at all, the largest of the others are no wilder for that.
+        wild = _WILD * np.mean(observed != 0)
+        return np.clip(observed, *np.quantile(observed, [wild, 1 - wild]))
 
     @cached_property
     def _columns(self) -> list[tuple[Floats, int]]:
