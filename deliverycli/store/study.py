@@ -1,7 +1,6 @@
 """A protocol together with its folder under `runs/`: the only way that steps read and write."""
 
 import os
-import shlex
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -15,6 +14,7 @@ from deliverycli.protocol.load import load_with_document
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Simulation
 from deliverycli.protocol.yaml import Document
+from deliverycli.shell import command_line
 from deliverycli.store.archive import SCORED, keep_scored_chain, kept_chains
 from deliverycli.store.chain import Chain, Link, R
 from deliverycli.store.changes import describe_changes, resolved_sections
@@ -106,7 +106,7 @@ class Study:
         if name == Step.DATA:
             name = "simulate" if isinstance(self.protocol.data, Simulation) else "split"
         runs = () if self.runs == DEFAULT_RUNS else ("--runs", str(self.runs))
-        return shlex.join(["deliverycli", *name.split(), str(self.path), *runs, *options])
+        return command_line(["deliverycli", *name.split(), str(self.path), *runs, *options])
 
     @property
     def steps(self) -> list[Step]:
