@@ -5,7 +5,7 @@ Each function here mirrors the one of the same name in `expressions.evaluate` or
 
 import ast
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
 from functools import partial, reduce
 from itertools import pairwise
@@ -16,8 +16,7 @@ import numpy as np
 
 from deliverycli.errors import CandidateError
 from deliverycli.exporting import dates
-from deliverycli.exporting.graph import SINGLE, Graph, Tensor
-from deliverycli.exporting.inputs import Value
+from deliverycli.exporting.graph import SINGLE, Graph, Tensor, Value
 from deliverycli.expressions.functions import EARTH_RADIUS_KM, as_text
 from deliverycli.expressions.syntax import parse
 from deliverycli.expressions.types import DATE_PARTS, DURATION_UNITS, FUNCTIONS
@@ -26,15 +25,21 @@ _MICROSECOND = timedelta(microseconds=1)
 _ORDERS = {ast.Lt: "Less", ast.LtE: "LessOrEqual", ast.Gt: "Greater", ast.GtE: "GreaterOrEqual"}
 
 
-def formula(text: str, graph: Graph, columns: dict[str, Value]) -> Tensor:
+def formula(text: str, graph: Graph, columns: Mapping[str, Value]) -> Tensor:
     """The formula's value; a scalar if it names no column. Mirrors `expressions.evaluate.evaluate`."""
     return _Translator(graph, columns).value(parse(text)).tensor
+
+
+def is_exportable(text: str) -> bool:
+    """Whether a graph can compute every function in the formula."""
+    calls = (ast.unparse(node.func) for node in ast.walk(parse(text)) if isinstance(node, ast.Call))
+    return {"missing", "combine", *_FUNCTIONS}.issuperset(calls)
 
 
 class _Translator:
     """Turns a parsed expression into nodes. Mirrors `expressions.evaluate._Evaluator`."""
 
-    def __init__(self, graph: Graph, columns: dict[str, Value]) -> None:
+    def __init__(self, graph: Graph, columns: Mapping[str, Value]) -> None:
         self.graph, self.columns = graph, columns
 
     def value(self, node: ast.expr) -> Value:

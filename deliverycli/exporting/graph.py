@@ -3,12 +3,14 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from onnx import NodeProto, TensorProto, helper, numpy_helper
+from numpy.typing import NDArray
+from onnx import AttributeProto, NodeProto, TensorProto, helper, numpy_helper
 
 from deliverycli.arrays import Floats
+from deliverycli.exporting.records import InputType
 
 ML = "ai.onnx.ml"
 ROWS = "rows"  # the name of the first dimension
@@ -24,6 +26,7 @@ class Graph:
     def __init__(self, taken: Collection[str]) -> None:
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
+        self.bulk: dict[str, bytes] = {}  # by a node's output, its long lists, far smaller when serialised
         self._names = (name for number in count() if (name := f"t{number}") not in taken)
 
     def op(self, operator: str, *operands: Any, domain: str = "", **attributes: Any) -> "Tensor":
@@ -35,6 +38,16 @@ class Graph:
         }
         self.nodes.append(helper.make_node(operator, inputs, [name], None, None, domain, **stored))
         return Tensor(self, name)
+
+    def add_lists(self, output: "Tensor", **lists: NDArray[Any]) -> None:
+        """Give an operator's node further attributes: lists of whole numbers, or tensors of other types."""
+        node = NodeProto()
+        for name, values in lists.items():
+            if values.dtype.kind in "ib":
+                node.attribute.add(name=name, type=AttributeProto.INTS, ints=values.astype(np.int64).tolist())
+            else:
+                node.attribute.append(helper.make_attribute(name, numpy_helper.from_array(values)))
+        self.bulk[output.name] = node.SerializeToString()
 
     def tensor(self, value: Any) -> "Tensor":
         """The value if it is a tensor, and else a new constant that holds it."""
@@ -122,3 +135,13 @@ class Tensor:
         listed = {"keys_strings" if isinstance(keys, list) else "keys_tensor": keys}
         places, other = np.arange(len(keys)), np.array([len(keys)])
         return self.op("LabelEncoder", domain=ML, values_tensor=places, default_tensor=other, **listed)
+
+
+class Value(NamedTuple):
+    """A column inside the graph, where dates and durations are in microseconds."""
+
+    tensor: Tensor
+    type: InputType = "number"
+
+    def is_missing(self) -> Tensor:
+        return self.tensor.equals("") if self.type == "category" else self.tensor.op("IsNaN")

@@ -1,16 +1,17 @@
 """A predictor of any built-in kind as a graph: `predicted`, and then one function for each of `_KINDS`."""
 
+from collections import ChainMap
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import numpy as np
 
 from deliverycli.arrays import Floats
 from deliverycli.errors import CandidateError
 from deliverycli.exporting.formulas import formula
-from deliverycli.exporting.graph import ML, SINGLE, Tensor
-from deliverycli.exporting.inputs import Inputs, Value
+from deliverycli.exporting.graph import ML, SINGLE, Tensor, Value
+from deliverycli.exporting.inputs import Inputs
 from deliverycli.models.blend.predictor import limits_for
 from deliverycli.models.dense.kernel import exp_minus
 from deliverycli.models.dense.network import LAYERS
@@ -20,10 +21,12 @@ from deliverycli.models.kinds import LARGEST, Description, Predictor
 from deliverycli.models.trees.coding import Coding
 from deliverycli.models.trees.ensemble import Trees
 from deliverycli.models.trees.nodes import BY_CUT, BY_SUBSET, LEAF, NodeTable
+from deliverycli.protocol.metrics import central
 from deliverycli.wording import listing
 
 _POINTS_AT_ONCE = 128  # fitted rows, which bounds a large batch's memory
 _SUBSETS_AT_ONCE = 256  # about so many 0/1 columns go to one operator, for the same reason
+_NODES_AT_ONCE = 500_000  # and so many nodes, which bounds the memory of writing and checking them
 _AT_OR_BELOW = 0  # the tree operator's BRANCH_LEQ
 _SUM = 1  # and its SUM
 
@@ -44,6 +47,16 @@ def refuse_unless_exportable(description: Description) -> None:
         )
 
 
+def outputs(predictor: Predictor, inputs: Inputs) -> list[Tensor]:
+    """The prediction, and then any several quantiles in order. Mirrors `models.kinds.Predictor.outputs`."""
+    if not (quantiles := predictor.quantiles):
+        return [predicted(predictor, inputs)]
+    each = [predicted(replace(predictor, model=model, quantiles=None), inputs) for model in predictor.model]
+    for first, second in combinations(range(len(each)), 2):  # an exchange sort
+        each[first], each[second] = each[first].at_most(each[second]), each[first].at_least(each[second])
+    return [each[quantiles.index(central(quantiles))], *each]
+
+
 def predicted(predictor: Predictor, inputs: Inputs) -> Tensor:
     """The prediction in the target's unit. Mirrors `models.kinds.Predictor.predict_encoded`."""
     refuse_unless_exportable(predictor.description)
@@ -56,7 +69,9 @@ def predicted(predictor: Predictor, inputs: Inputs) -> Tensor:
         values = values * (offsets > 0).choose(offsets, fill) if is_log else values + offsets.filled(fill)
     if is_log:
         values = values.at_most(LARGEST)
-    return values if floor is None else (values < floor).choose(floor, values)
+    if floor is not None:
+        values = (values < floor).choose(floor, values)
+    return values * inputs.values[predictor.exposure].tensor if predictor.exposure else values
 
 
 def _fills(predictor: Predictor) -> dict[str, float]:
@@ -86,7 +101,7 @@ def _formula(predictor: Predictor, inputs: Inputs) -> Tensor:
     }
     rule, with_fills = (
         formula(predictor.candidate.formula, inputs.graph, columns)
-        for columns in (inputs.values, inputs.values | filled)
+        for columns in (inputs.values, ChainMap(filled, inputs.values))
     )
     return inputs.for_each_row(rule.filled(with_fills).filled(predictor.model.medians[-1]))
 
@@ -118,7 +133,8 @@ def _blend(predictor: Predictor, inputs: Inputs) -> Tensor:
     """The weighted sum of the parts, each within limits. Mirrors `models.blend.predictor.Blended.predict`."""
     model, total = predictor.model, inputs.for_each_row(0)
     for part, weight in zip(model.parts, model.weights, strict=True):
-        low, high = limits_for(part, model.limits)
+        exposure = inputs.values[part.exposure].tensor if part.exposure else 1
+        low, high = (limit * exposure for limit in limits_for(part, model.limits).tolist())
         total += predicted(part, inputs).at_least(low).at_most(high) * weight
     return total
 
@@ -177,7 +193,7 @@ def _trees(model: Trees, columns: list[Tensor]) -> Tensor:
     level_codes = np.split(coding.level_codes.astype(np.int64), np.cumsum(coding.levels)[:-1])
     coded = [c.pick(codes) if len(codes) else c for c, codes in zip(columns, level_codes, strict=True)]
     matrix = coded[0].graph.stack([column.cast() for column in coded])
-    firsts = np.unique(table.starts[:-1, 1] // _SUBSETS_AT_ONCE, return_index=True)[1]
+    firsts = np.unique(table.starts[:-1] // [_NODES_AT_ONCE, _SUBSETS_AT_ONCE], axis=0, return_index=True)[1]
     sums = [
         _sum_of_leaves(_slice_of(table, first, end), coding, matrix, coded, level_codes)
         for first, end in pairwise([*firsts, len(model)])
@@ -222,20 +238,19 @@ def _sum_of_leaves(
     numbers = np.where(is_leaf, np.cumsum(is_leaf) - 1, split_numbers)
     left = np.where(is_leaf, root, root + nodes["left"])[is_split]
     right = left + ~is_leaf[is_split]
-    sums = matrix.graph.op("Concat", *blocks, axis=1).op(
-        "TreeEnsemble",
-        domain=ML,
-        n_targets=1,
-        aggregate_function=_SUM,
-        tree_roots=split_numbers[roots].tolist(),
+    joined = matrix.graph.op("Concat", *blocks, axis=1)
+    sums = joined.op("TreeEnsemble", domain=ML, n_targets=1, aggregate_function=_SUM)
+    matrix.graph.add_lists(
+        sums,
+        tree_roots=split_numbers[roots],
         nodes_modes=np.full(len(left), _AT_OR_BELOW, np.uint8),
-        nodes_featureids=features[is_split].tolist(),
+        nodes_featureids=features[is_split],
         nodes_splits=thresholds[is_split],
-        nodes_truenodeids=numbers[left].tolist(),
-        nodes_trueleafs=is_leaf[left].astype(int).tolist(),
-        nodes_falsenodeids=numbers[right].tolist(),
-        nodes_falseleafs=is_leaf[right].astype(int).tolist(),
-        leaf_targetids=np.zeros(np.count_nonzero(is_leaf), int).tolist(),
+        nodes_truenodeids=numbers[left],
+        nodes_trueleafs=is_leaf[left],
+        nodes_falsenodeids=numbers[right],
+        nodes_falseleafs=is_leaf[right],
+        leaf_targetids=np.zeros(np.count_nonzero(is_leaf), int),
         leaf_weights=table.values[is_leaf],
     )
     return sums.op("Squeeze", [1])
@@ -251,6 +266,7 @@ def _thresholds(table: NodeTable, coding: Coding) -> Floats:
 
 _KINDS: dict[str, Callable[[Predictor, Inputs], Tensor]] = {
     "median": _median,
+    "mean": _median,
     "formula": _formula,
     "ridge": _ridge,
     "forest": _forest,

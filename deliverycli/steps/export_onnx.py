@@ -21,12 +21,13 @@ from deliverycli.wording import how_to_install
 _SIGNATURE_BYTES = 64
 
 
-def run(study: Study, file: Path, folder: Path | None = None) -> OnnxExport:
-    """Exports the model in `folder`, or else the study's frozen one."""
+def run(study: Study, file: Path, folder: Path | None = None, raw: bool = False) -> OnnxExport:
+    """Exports the model in `folder`, or else the study's frozen one. If `raw`, it derives columns too."""
     if not (find_spec("onnx") and find_spec("onnxruntime")):
         raise UsageError("--onnx needs an optional part of deliverycli.", how_to_install("onnx"))
-    from deliverycli.exporting.inputs import OUTPUTS, Inputs, describe
-    from deliverycli.exporting.model import input_columns, largest_difference, onnx_bytes, trial_rows
+    from deliverycli.exporting.check import largest_difference, trial_rows
+    from deliverycli.exporting.inputs import describe
+    from deliverycli.exporting.model import inputs_of, onnx_pieces, output_names
     from deliverycli.exporting.predictors import refuse_unless_exportable
 
     frozen, manifest, origin = _model(study, folder)
@@ -35,22 +36,22 @@ def run(study: Study, file: Path, folder: Path | None = None) -> OnnxExport:
     # Before the model is opened, since opening an estimator runs its code.
     refuse_unless_exportable(recipe.model)
     with study.progress.task("Exporting"):
-        inputs = Inputs(development[input_columns(recipe)])
-        content = onnx_bytes(frozen, inputs, manifest.digest)
-        rows = trial_rows(development[list(recipe.columns)], inputs)
+        inputs = inputs_of(recipe, development, raw)
+        content = onnx_pieces(frozen, inputs, manifest.digest)
+        rows = trial_rows(development, inputs, origin.protocol.exposure)
         observed = development[recipe.target].to_numpy(np.float64)
-        difference = largest_difference(content, frozen, inputs, rows, observed, study.jobs)
+        difference = largest_difference(frozen, inputs, rows, observed, study.jobs)
     file.parent.mkdir(parents=True, exist_ok=True)
     with replacing_file(file.resolve()) as written:
-        written.write(content)
+        written.writelines(content)
     return OnnxExport(
         file=str(file),
-        bytes=len(content),
+        bytes=sum(map(len, content)),
         model=recipe.model.candidate.name,
         untested=recipe.untested,
         exploratory=recipe.exploratory,
         inputs=describe(recipe, inputs),
-        outputs=OUTPUTS,
+        outputs=output_names(recipe),
         level=recipe.intervals.level if recipe.intervals.half_widths else None,
         checked_rows=len(rows),
         largest_difference=difference,
@@ -76,7 +77,7 @@ def _model(study: Study, folder: Path | None) -> tuple[Frozen, Manifest, Study]:
 
 
 def _check_file(study: Study, file: Path) -> None:
-    from deliverycli.exporting.model import is_export
+    from deliverycli.exporting.file import is_export
 
     hint = "Name a new file, such as model.onnx."
     check_destination(study, "--onnx", file, hint)

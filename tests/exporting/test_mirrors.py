@@ -9,7 +9,7 @@ from deliverycli import exporting
 
 def test_every_function_that_a_graph_mirrors_exists():
     source = "".join(path.read_text("utf-8") for path in Path(exporting.__file__).parent.glob("*.py"))
-    names = re.findall(r"`((?:models|evaluation|expressions)\.[\w.]+)`", source)
+    names = re.findall(r"`((?:data|models|evaluation|expressions)\.[\w.]+)`", source)
 
     assert names
     for name in names:
