@@ -6,14 +6,15 @@ import numpy as np
 
 from deliverycli.arrays import Floats, Ints
 from deliverycli.data.folds import Purging
-from deliverycli.data.rows import Rows, numbers_of, sample_of
-from deliverycli.evaluation.evaluate import resampling_units
+from deliverycli.data.rows import Rows, joined, numbers_of, sample_of
+from deliverycli.evaluation.evaluate import Predictions, resampling_units
 from deliverycli.evaluation.intervals.conformal import HeldOut, calibrate
-from deliverycli.evaluation.intervals.scale import leads, learn_rate
+from deliverycli.evaluation.intervals.scale import leads, learn_rate, new_level_factor
 from deliverycli.evaluation.loss import Loss, point
 from deliverycli.evaluation.records import Growth, Intervals
 from deliverycli.models.calibration import COMPARED_ROWS, shrinkage
 from deliverycli.models.kinds import Predictor
+from deliverycli.models.limits import Limits
 from deliverycli.models.records import Leaderboard
 from deliverycli.models.select import Folds, in_folds, on_validation_rows
 from deliverycli.protocol.schema import Protocol
@@ -30,30 +31,60 @@ _GAIN_TRUSTED = 2 / 3  # of what a refit should gain; with all, trees that learn
 _RECENCY = 3  # the power of a window's number that is its weight
 
 
+def winner_intervals(
+    study: Study, fitted: Rows, refitted: Predictor | None = None, test: Predictions | None = None
+) -> Intervals:
+    """The prediction intervals of the winner as fitted on these rows, from its errors before any refit.
+
+    Those are the selection's, and any `test`'s as one more fold.
+    """
+    protocol, board = study.protocol, study.result(Step.SELECT, Leaderboard)
+    folds, outputs = selection_folds(study), held_out_predictions(study)[1]
+    if test:
+        held_out, outputs = joined(folds.held_out, test.rows), np.concatenate([outputs, test.outputs])
+        folds = Folds((), held_out, [*folds.ends, len(held_out)])
+    winner = protocol.candidate(board.selected)
+    inputs = protocol.watched_inputs(winner)
+    if protocol.timeline:
+        inputs = list(dict.fromkeys([*protocol.series, *inputs]))
+    intervals = learn_intervals(protocol, inputs, folds, outputs, fitted, refitted)
+    widened = [
+        factor
+        for limit in study.result(Step.AUDIT, Limits).limits
+        if limit.kind == "group" and len(limit.columns) == 1 and (name := limit.columns[0]) in inputs
+        if (factor := new_level_factor(intervals, name, fitted.frame[name], limit.growth(board)))
+    ]
+    return intervals.model_copy(update={"new_levels": tuple(widened) or None})
+
+
 def learn_intervals(
     protocol: Protocol,
     inputs: list[str],
     folds: Folds,
-    predicted: Floats,
+    outputs: Floats,
     fitted: Rows,
     refitted: Predictor | None = None,
 ) -> Intervals:
     """Calibrate split conformal intervals for a model of the `fitted` rows.
 
-    `predicted` holds the winner's predictions of the held-out rows. Under a time split, the intervals widen
+    `outputs` holds the winner's predictions of the held-out rows. Under a time split, the intervals widen
     with the time since the fit. Otherwise a `refitted` model's are narrowed by what its further rows should
     gain.
     """
-    chosen = sample_of(len(predicted), _MOST_ROWS)
-    rows, predicted = folds.held_out.take(chosen), predicted[chosen]
-    observed, predicted = numbers_of(rows.frame[protocol.target]), point(predicted)
+    chosen = sample_of(len(outputs), _MOST_ROWS)
+    rows, predicted = folds.held_out.take(chosen), point(outputs[chosen])
+    observed, sizes = numbers_of(rows.frame[protocol.target]), protocol.with_role("exposure")
     weights = Loss.of(protocol, rows.frame).normalised().weights
+    floor = protocol.floor(min(part.frame[protocol.target].min() for part in (fitted, folds.held_out)))
     held = HeldOut(
         residuals=predicted - observed,
         predicted=predicted,
-        inputs=rows.frame[inputs[: _MOST_CELLS // len(rows)]],
+        inputs=rows.frame[list(dict.fromkeys([*inputs[: _MOST_CELLS // len(rows)], *sizes]))],
         units=resampling_units(protocol, rows, predicted)[1],
         weights=np.ones(len(rows)) if weights is None else weights,
+        sizes=tuple(sizes),
+        floor=floor,
+        on_floor=None if floor is None else observed <= floor,
     )
     growth = None
     if protocol.time:
@@ -67,9 +98,9 @@ def learn_intervals(
         final = refitted.predict(rows.take(few).frame, 1)
         ratio = shrinkage(observed[few], predicted[few], final, share) ** _GAIN_TRUSTED
         held = replace(held, residuals=ratio * held.residuals)
-    floor = protocol.floor(min(part.frame[protocol.target].min() for part in (fitted, folds.held_out)))
-    intervals = calibrate(held, protocol.test.prediction_level)
-    return intervals.model_copy(update={"growth": growth, "floor": floor})
+    level, several = protocol.test.prediction_level, protocol.quantiles if outputs.ndim > 1 else ()
+    inside = tuple(at for at, one in enumerate(several, 1) if round(abs(2 * one - 1), 9) < level)
+    return calibrate(held, level).model_copy(update={"growth": growth, "inside": inside or None})
 
 
 def _remove_growth(
@@ -95,13 +126,6 @@ def selection_folds(study: Study) -> Folds:
 
 def held_out_rows(study: Study) -> Rows:
     return selection_folds(study).held_out
-
-
-def winner_intervals(study: Study, fitted: Rows, refitted: Predictor | None = None) -> Intervals:
-    """The prediction intervals of the winner as fitted on these rows, from its errors before any refit."""
-    protocol, (_, predicted) = study.protocol, held_out_predictions(study)
-    inputs = protocol.watched_inputs(protocol.candidate(study.result(Step.SELECT, Leaderboard).selected))
-    return learn_intervals(protocol, inputs, selection_folds(study), predicted, fitted, refitted)
 
 
 def validation_predictions(study: Study) -> Floats:
