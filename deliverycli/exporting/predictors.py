@@ -13,11 +13,11 @@ from deliverycli.exporting.formulas import formula
 from deliverycli.exporting.graph import ML, SINGLE, Tensor, Value
 from deliverycli.exporting.inputs import Inputs
 from deliverycli.models.blend.predictor import limits_for
-from deliverycli.models.dense.kernel import exp_minus
 from deliverycli.models.dense.network import LAYERS
 from deliverycli.models.dense.scaling import BOUND, Scaling
 from deliverycli.models.encoding import Numeric
 from deliverycli.models.kinds import LARGEST, Description, Predictor
+from deliverycli.models.link import exp_minus
 from deliverycli.models.trees.coding import Coding
 from deliverycli.models.trees.ensemble import Trees
 from deliverycli.models.trees.nodes import BY_CUT, BY_SUBSET, LEAF, NodeTable
@@ -61,12 +61,18 @@ def predicted(predictor: Predictor, inputs: Inputs) -> Tensor:
     """The prediction in the target's unit. Mirrors `models.kinds.Predictor.predict_encoded`."""
     refuse_unless_exportable(predictor.description)
     candidate, floor = predictor.candidate, predictor.floor
-    values, is_log = _KINDS[candidate.model](predictor, inputs), candidate.transform == "log"
+    values, is_log, fill = (
+        _KINDS[candidate.model](predictor, inputs),
+        candidate.is_on_log,
+        predictor.encoding.fill,
+    )
+    if name := candidate.scale:
+        values *= _positive(inputs.values[name].tensor, fill(name))
     if is_log:
         values = values.op("Exp")
-    if candidate.offset:
-        offsets, fill = inputs.values[candidate.offset].tensor, _fills(predictor)[candidate.offset]
-        values = values * (offsets > 0).choose(offsets, fill) if is_log else values + offsets.filled(fill)
+    if name := candidate.offset:
+        offsets = inputs.values[name].tensor
+        values = values * _positive(offsets, fill(name)) if is_log else values + offsets.filled(fill(name))
     if is_log:
         values = values.at_most(LARGEST)
     if floor is not None:
@@ -74,10 +80,9 @@ def predicted(predictor: Predictor, inputs: Inputs) -> Tensor:
     return values * inputs.values[predictor.exposure].tensor if predictor.exposure else values
 
 
-def _fills(predictor: Predictor) -> dict[str, float]:
-    """What stands in for a missing value in each numeric input."""
-    entries = predictor.encoding.inputs
-    return {entry.column: entry.fill for entry in entries if isinstance(entry, Numeric) and not entry.part}
+def _positive(values: Tensor, fill: float) -> Tensor:
+    """The values that are above 0, and a filling for the rest. Mirrors `models.target.positive`."""
+    return (values > 0).choose(values, fill if fill > 0 else 1)
 
 
 def _median(predictor: Predictor, inputs: Inputs) -> Tensor:
@@ -96,9 +101,8 @@ def _median(predictor: Predictor, inputs: Inputs) -> Tensor:
 
 def _formula(predictor: Predictor, inputs: Inputs) -> Tensor:
     """The formula, else with missing inputs filled, else the median. Mirrors `models.kinds._FormulaKind`."""
-    filled = {
-        name: Value(inputs.values[name].tensor.filled(fill)) for name, fill in _fills(predictor).items()
-    }
+    numbers = (one for one in predictor.encoding.inputs if isinstance(one, Numeric) and not one.part)
+    filled = {one.column: Value(inputs.values[one.column].tensor.filled(one.fill)) for one in numbers}
     rule, with_fills = (
         formula(predictor.candidate.formula, inputs.graph, columns)
         for columns in (inputs.values, ChainMap(filled, inputs.values))

@@ -7,6 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+ROW = "row"  # the column of row numbers, from 1, where there is no id
+
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"^[+-]?\d*\.?\d+([eE][+-]?\d+)?$"
 
@@ -14,6 +16,11 @@ _NUMBER = r"^[+-]?\d*\.?\d+([eE][+-]?\d+)?$"
 def with_ids(name: str, ids: Any, figures: dict[str, Any]) -> dict[str, Any]:
     """The id column before the figures, renamed if one of them has its name."""
     return {f"{name} (id)" if name in figures else name: ids, **figures}
+
+
+def with_copies(figures: dict[str, Any], copies: Mapping[str, Any]) -> dict[str, Any]:
+    """The figures and then columns of the source, each renamed if a figure has its name."""
+    return figures | {f"{name} (source)" if name in figures else name: one for name, one in copies.items()}
 
 
 def without_guard(texts: Any) -> Any:

@@ -47,7 +47,9 @@ def winner_intervals(
     inputs = protocol.watched_inputs(winner)
     if protocol.timeline:
         inputs = list(dict.fromkeys([*protocol.series, *inputs]))
-    intervals = learn_intervals(protocol, inputs, folds, outputs, fitted, refitted)
+    scales = (part.scale for part in protocol.with_parts(winner))
+    sizes = tuple(dict.fromkeys(filter(None, [protocol.exposure, *scales])))
+    intervals = learn_intervals(protocol, inputs, folds, outputs, fitted, refitted, sizes)
     widened = [
         factor
         for limit in study.result(Step.AUDIT, Limits).limits
@@ -64,6 +66,7 @@ def learn_intervals(
     outputs: Floats,
     fitted: Rows,
     refitted: Predictor | None = None,
+    sizes: tuple[str, ...] = (),
 ) -> Intervals:
     """Calibrate split conformal intervals for a model of the `fitted` rows.
 
@@ -73,7 +76,7 @@ def learn_intervals(
     """
     chosen = sample_of(len(outputs), _MOST_ROWS)
     rows, predicted = folds.held_out.take(chosen), point(outputs[chosen])
-    observed, sizes = numbers_of(rows.frame[protocol.target]), protocol.with_role("exposure")
+    observed = numbers_of(rows.frame[protocol.target])
     weights = Loss.of(protocol, rows.frame).normalised().weights
     floor = protocol.floor(min(part.frame[protocol.target].min() for part in (fitted, folds.held_out)))
     held = HeldOut(
@@ -82,7 +85,7 @@ def learn_intervals(
         inputs=rows.frame[list(dict.fromkeys([*inputs[: _MOST_CELLS // len(rows)], *sizes]))],
         units=resampling_units(protocol, rows, predicted)[1],
         weights=np.ones(len(rows)) if weights is None else weights,
-        sizes=tuple(sizes),
+        sizes=sizes,
         floor=floor,
         on_floor=None if floor is None else observed <= floor,
     )

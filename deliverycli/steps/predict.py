@@ -1,14 +1,15 @@
 """Predict new rows with the frozen model, a batch at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from deliverycli.data.new_rows import read_inputs
+from deliverycli.data.keys import Keys
+from deliverycli.data.new_rows import read_typed
 from deliverycli.data.rows import stacked
-from deliverycli.files.write import with_ids
+from deliverycli.files.write import ROW, with_copies, with_ids
 from deliverycli.models.estimator.user_code import refuse_changed_code
 from deliverycli.models.frozen import Frozen, frozen_in, mention_refit, model_folder, open_at
 from deliverycli.models.records import Predicting
@@ -25,6 +26,7 @@ from deliverycli.store.stored import StoredStudy
 from deliverycli.store.study import Study, usable_cores
 
 _BATCH_CELLS = 2_500_000  # large trees predict much faster for many rows at a time
+_FORMAT_WITH_KEYS = 3
 
 
 def study_around(folder: Path, jobs: int | None, progress: Progress) -> Study:
@@ -41,11 +43,14 @@ def run(
     disclosure: str | None = None,
     explain: bool = False,
     folder: Path | None = None,
+    keep: Sequence[str] = (),
 ) -> Predicting:
     """Predicts a file's rows with the model in `folder`, or else the study's frozen one.
 
     `output` is a CSV or Parquet file, which appears whole or not at all, or a function that takes each batch.
+    The columns to `keep` are copied to it, as the rows' keys always are.
     """
+    as_frozen = study
     if folder:
         frozen, manifest = open_at(folder, study.base)
         as_frozen = StoredStudy.of(study.chain, manifest, study.path, study.jobs, study.progress)
@@ -57,9 +62,11 @@ def run(
     if isinstance(output, Path):
         check_output(study, data, output, folder)
     check_prediction(study, data, frozen.recipe.columns, disclosure)
+    # Scripts that read an earlier release's model get just the columns that they always did.
+    keys = Keys(as_frozen.protocol, keep, are_added=manifest.format >= _FORMAT_WITH_KEYS)
     rows = flagged = 0
     with sink(output) as write, study.progress.task("Predicting") as advance:
-        for batch in _batches(study, frozen, data, explain):
+        for batch in _batches(study, frozen, data, keys, explain):
             write(batch)
             rows += len(batch["prediction"])
             flagged += int(np.count_nonzero(batch["out_of_range"] != ""))
@@ -75,10 +82,11 @@ def run(
     )
 
 
-def _batches(study: Study, frozen: Frozen, data: Path, explain: bool) -> Iterator[Outputs]:
-    recipe = frozen.recipe
+def _batches(study: Study, frozen: Frozen, data: Path, keys: Keys, explain: bool) -> Iterator[Outputs]:
+    recipe, done = frozen.recipe, 0
     columns = ({recipe.id: Column(role="id")} if recipe.id else {}) | recipe.columns
-    for frame in _gathered(read_inputs(data, columns, recipe.reading)):
+    batches = read_typed(data, columns, recipe.reading, keys.columns)
+    for frame, copies in _gathered((typed.frame(typed.columns), keys.copies(typed)) for typed in batches):
         outputs = frozen.outputs(frame, study.jobs)
         if notice := frozen.flag_short_history(frame, outputs):
             study.progress.notice(notice)
@@ -86,17 +94,20 @@ def _batches(study: Study, frozen: Frozen, data: Path, explain: bool) -> Iterato
             outputs |= frozen.effects(frame, study.jobs)
         if recipe.id is not None and recipe.id in frame:
             outputs = with_ids(recipe.id, frame[recipe.id], outputs)
-        yield outputs
+        elif keys.is_numbered:
+            outputs[ROW] = np.arange(done + 1, done + len(frame) + 1)
+        done += len(frame)
+        yield with_copies(outputs, {str(name): values for name, values in copies.items()})
 
 
-def _gathered(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-    """The frames, joined into batches of about `_BATCH_CELLS`."""
+def _gathered(batches: Iterator[tuple[pd.DataFrame, pd.DataFrame]]) -> Iterator[list[pd.DataFrame]]:
+    """Batches of inputs and copies, joined into ones of about `_BATCH_CELLS`."""
     held, cells = [], 0
-    for frame in frames:
-        held.append(frame)
-        cells += len(frame) * (frame.shape[1] + 1)
+    for batch in batches:
+        held.append(batch)
+        cells += sum(frame.size for frame in batch) + len(batch[0])
         if cells >= _BATCH_CELLS:
-            yield stacked(held)
+            yield [stacked(list(frames)) for frames in zip(*held, strict=True)]
             held, cells = [], 0
     if held:
-        yield stacked(held)
+        yield [stacked(list(frames)) for frames in zip(*held, strict=True)]

@@ -41,6 +41,34 @@ def test_rows_keep_their_order_and_ids_and_the_target_is_never_read(frozen):
     assert "distance" in table["out_of_range"][2]
 
 
+def test_predictions_can_be_joined_to_their_source(project, monkeypatch):
+    days = pd.date_range("2024-01-01", periods=60).strftime("%d.%m.%Y")
+    rows = pd.DataFrame({"shop": ["007", "Hull"] * 60, "day": days.repeat(2), "w": 1.5, "x": range(120)})
+    rows = rows.assign(y=rows.x * 37 % 11, low=["=a", "", "b"] * 40)
+    rows.to_csv(project.root / "rows.csv", index=False)
+    roles = {"day": {"role": "time"}, "w": {"role": "weight"}, "y": {"role": "target"}}
+    columns = {"shop": {"type": "category"}, "x": {}} | roles
+    project.write(
+        columns=columns, data={"path": "rows.csv", "series": ["shop"]}, candidates=[{"model": "ridge"}]
+    )
+    project.freeze()
+    monkeypatch.setattr("deliverycli.files.text.BLOCK", 500)
+    monkeypatch.setattr("deliverycli.steps.predict._BATCH_CELLS", 100)
+    given, file = project.root / "rows.csv", project.root / "p.parquet"
+
+    project.ok("predict", given, "--keep", "Y", "--keep", "low", "--output", file)
+
+    found = pd.read_parquet(file).fillna("")
+    assert list(found)[:5] == ["prediction", "low", "high", "out_of_range", "row"]
+    assert found["row"].tolist() == list(range(1, 121))
+    assert found.iloc[:, 5:].to_dict("list") == (
+        rows.drop(columns="x").rename(columns={"low": "low (source)"}).to_dict("list")
+    )
+    refused = project.cli("predict", given, "--keep", "absent")
+    assert (refused.exit_code, refused.stdout) == (2, "")
+    assert "absent" in refused.stderr
+
+
 def test_only_the_frozen_model_is_needed(frozen):
     expected = predictions(frozen)
     for step in ("data", "audit", "select"):
@@ -91,7 +119,7 @@ def test_batches_with_other_levels_and_gaps_give_the_same(project, monkeypatch):
 
 def test_a_file_without_rows_gives_a_header(frozen):
     (frozen.root / "none.csv").write_text("distance,parcels,busy\n")
-    assert predictions(frozen, "none.csv").shape == (0, 4)
+    assert predictions(frozen, "none.csv").shape == (0, 5)
 
 
 def test_a_model_that_the_protocol_no_longer_describes_is_refused(frozen):

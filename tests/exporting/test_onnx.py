@@ -60,6 +60,7 @@ def later_rides():
     rows.loc[:9, ["stamp", "stops", "street"]] = None
     rows.loc[10:19, ["km", "stops"]] = 30.0, -0.0
     rows.loc[30:34, "km"] = 0.0
+    rows.loc[35:38, ["zone", "street"]] = [["PORT", "S1"], ["zÜrich", "s2"], ["North", "S49"], ["ports", "S"]]
     rows.loc[20:29, "at"] = pd.Timestamp("1969-12-31 23:59:59")
     return rows
 
@@ -72,9 +73,9 @@ def frozen(project, candidate, rows=None, columns=COLUMNS, others=(), **sections
     return project
 
 
-def exported(project):
+def exported(project, *options):
     file = project.root / "model.onnx"
-    result = project.ok("export", "--onnx", file)
+    result = project.ok("export", "--onnx", file, *options)
     onnx.checker.check_model(file, full_check=True)
     assert {opset.domain for opset in onnx.load(file).opset_import} == {"", "ai.onnx.ml"}
     return onnxruntime.InferenceSession(file), result
@@ -88,16 +89,16 @@ def as_the_guide_says(values):
 
 def answers(session, rows):
     feed = {given.name: as_the_guide_says(rows[given.name]) for given in session.get_inputs()}
-    return np.column_stack(session.run(OUTPUTS, feed))
+    return np.column_stack(session.run(None, feed))
 
 
-def assert_predicts_the_same(project, rows, tolerance=1e-9, given=None):
-    session, result = exported(project)
+def assert_predicts_the_same(project, rows, tolerance=1e-9, given=None, options=()):
+    session, result = exported(project, *options)
     given = rows if given is None else given
-    ours = deliverycli.load(project.folder).predict(rows)[OUTPUTS].to_numpy()
+    ours = deliverycli.load(project.folder).predict(rows)[result["outputs"]].to_numpy()
     np.testing.assert_allclose(answers(session, given), ours, rtol=tolerance, atol=tolerance)
     np.testing.assert_allclose(answers(session, given[:1]), ours[:1], rtol=tolerance, atol=tolerance)
-    assert answers(session, given[:0]).shape == (0, 3)
+    assert answers(session, given[:0]).shape == (0, ours.shape[1])
     return result
 
 
@@ -109,13 +110,13 @@ def assert_predicts_the_same(project, rows, tolerance=1e-9, given=None):
         {"model": "formula", "formula": "3 * km + 10 / stops + (5 if zone == 'port' else hour(at))"},
         SMALL["ridge"] | {"transform": "log"},
         SMALL["ridge"] | {"offset": "km"},
-        SMALL["boosting"] | {"offset": "km", "transform": "log"},
+        SMALL["boosting"] | {"offset": "km", "transform": "log", "scale": "stops"},
+        SMALL["boosting"] | {"offset": "km", "loss": "gamma"},
         SMALL["forest"],
         SMALL["forest"] | {"bins": "exact"},
         SMALL["forest"] | {"min_leaf": 5000},
         SMALL["boosting"] | {"trees": 150, "monotone": {"km": "increasing"}},
         SMALL["boosting"] | {"start": "ridge", "transform": "log"},
-        SMALL["boosting"] | {"start": "network"},
         SMALL["kernel"],
         SMALL["network"],
     ],
@@ -149,11 +150,45 @@ def test_a_blend_means_the_same_to_the_standards_own_evaluator(project):
     np.testing.assert_allclose(np.column_stack(found), ours, rtol=1e-5)
 
 
-def test_auto_with_a_quantile(project):
-    frozen(project, {"model": "auto", "effort": "quick"}, rides(300, 0), objective={"quantile": 0.8})
+@pytest.mark.parametrize("objective", ["mean", {"quantile": [0.1, 0.5, 0.55]}], ids=["mean", "quantiles"])
+def test_auto_with_an_exposure(project, objective):
+    rows, later = (one.assign(days=1 + np.arange(len(one)) % 7) for one in (rides(300, 0), later_rides()))
+    rows["minutes"] *= rows["days"] * (np.arange(300) % 5 > 0)
+    columns = COLUMNS | {"days": {"role": "exposure"}}
+    frozen(project, {"model": "auto", "effort": "quick"}, rows, columns, objective=objective)
 
-    assert len(deliverycli.load(project.folder).model.model.parts) > 1
-    assert_predicts_the_same(project, later_rides(), 1e-5)
+    result = assert_predicts_the_same(project, later, 1e-4)
+
+    assert result["outputs"][3:] == ([] if objective == "mean" else ["q0.1", "q0.5", "q0.55"])
+
+
+def test_a_large_forest_is_written_and_checked_in_stages(project, monkeypatch):
+    monkeypatch.setattr("deliverycli.exporting.predictors._NODES_AT_ONCE", 100)
+    monkeypatch.setattr("deliverycli.exporting.file._STAGE_BYTES", 1000)
+
+    assert_predicts_the_same(frozen(project, SMALL["forest"]), later_rides())
+
+
+def test_a_raw_file_derives_what_needs_no_history_and_no_text(project):
+    columns = {
+        "km": {"role": "ignore", "missing": [-1], "range": [None, 25], "invalid": "missing"},
+        "at": {"role": "ignore", "type": "datetime"},
+        "zone": {"role": "ignore", "type": "category", "missing": ["north"]},
+        "street": {"role": "ignore", "type": "category"},
+        "miles": {"formula": "km / 1.6", "role": "ignore"},
+        "size": {"formula": "log(miles) + (zone == 'port')"},
+        "day": {"formula": "weekday(at)", "type": "category"},
+        "is_odd": {"formula": "contains(street, '1')"},
+        "minutes": {"role": "target"},
+    }
+    frozen(project, SMALL["boosting"], columns=columns)
+    rows = later_rides().assign(km=lambda rows: rows["km"].mask(rows.index > 190, -1))
+    given = rows.assign(is_odd=rows["street"].str.contains("1").astype(float).mask(rows["street"].isna()))
+
+    result = assert_predicts_the_same(project, rows, given=given, options=["--raw"])
+
+    duties = {entry["name"]: entry["caller"][:1] for entry in result["inputs"]}
+    assert duties == {"km": [], "at": [], "zone": [], "is_odd": ["Compute it as contains(street, '1')."]}
 
 
 def test_intervals_keep_their_factors_and_their_growth(project):
