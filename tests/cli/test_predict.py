@@ -51,7 +51,7 @@ def test_predictions_can_be_joined_to_their_source(project, monkeypatch):
     project.write(
         columns=columns, data={"path": "rows.csv", "series": ["shop"]}, candidates=[{"model": "ridge"}]
     )
-    project.freeze()
+    project.ok("run", "--final")
     monkeypatch.setattr("deliverycli.files.text.BLOCK", 500)
     monkeypatch.setattr("deliverycli.steps.predict._BATCH_CELLS", 100)
     given, file = project.root / "rows.csv", project.root / "p.parquet"
