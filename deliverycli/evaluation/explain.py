@@ -13,6 +13,7 @@ from deliverycli.data.rows import BareFrame, frame_of, numbers_of, sample_of, st
 from deliverycli.evaluation.loss import PLAIN, Loss
 from deliverycli.evaluation.metrics import gain, score
 from deliverycli.evaluation.records import Effect, Importance
+from deliverycli.progress import Progress
 
 _PREDICTIONS = 20_000  # in all, so that the cost stays small for a slow model
 _FEWEST_SHUFFLED = 200  # rows; with fewer, the order of the columns is noise
@@ -172,7 +173,10 @@ def _share_means(ordered: Floats, shares: int) -> Floats:
 
 
 def shapley_effects(
-    predict: Callable[[pd.DataFrame], Floats], frame: pd.DataFrame, background: pd.DataFrame
+    predict: Callable[[pd.DataFrame], Floats],
+    frame: pd.DataFrame,
+    background: pd.DataFrame,
+    progress: Progress | None = None,
 ) -> tuple[float, Floats]:
     """The background's mean prediction, and interventional Shapley values as (rows, inputs).
 
@@ -184,23 +188,27 @@ def shapley_effects(
     effects = np.zeros((len(frame), len(names)))
     if not names or not len(frame):
         return float(base.mean()), effects
-    both = stacked([frame[names], background])
-    for place, start in enumerate(base):
-        is_own, weights = (
-            _every_subset(len(names)) if len(names) <= _MOST_EXACT else _antithetic_orders(len(names), place)
-        )
-        # The first trial is the background row and the last the row itself, whose predictions are known.
-        effects += start * weights[0] + predicted[:, None] * weights[-1]
-        is_own, weights = is_own[1:-1], weights[1:-1]
-        step = max(1, _SHAPLEY_CELLS // max(is_own.size, 1))
-        for first in range(0, len(frame) if len(is_own) else 0, step):
-            rows = np.arange(first, min(first + step, len(frame)))
-            trials = {
-                name: values_of(both[name]).take(np.where(own[:, None], rows, len(frame) + place).ravel())
-                for name, own in zip(names, is_own.T, strict=True)
-            }
-            found = predict(frame_of(trials, len(is_own) * len(rows))).reshape(len(is_own), -1)
-            effects[rows] += np.einsum("tr,ti->ri", found, weights)
+    both = {name: values_of(column) for name, column in stacked([frame[names], background]).items()}
+    with (progress or Progress()).task("Explaining", len(frame) * len(background)) as advance:
+        for place, start in enumerate(base):
+            is_own, weights = (
+                _every_subset(len(names))
+                if len(names) <= _MOST_EXACT
+                else _antithetic_orders(len(names), place)
+            )
+            # The first trial is the background row and the last the row itself, whose predictions are known.
+            effects += start * weights[0] + predicted[:, None] * weights[-1]
+            is_own, weights = is_own[1:-1], weights[1:-1]
+            step = max(1, _SHAPLEY_CELLS // max(is_own.size, 1))
+            for first in range(0, len(frame) if len(is_own) else 0, step):
+                rows = np.arange(first, min(first + step, len(frame)))
+                trials = {
+                    name: column.take(np.where(own[:, None], rows, len(frame) + place).ravel())
+                    for (name, column), own in zip(both.items(), is_own.T, strict=True)
+                }
+                found = predict(frame_of(trials, len(is_own) * len(rows))).reshape(len(is_own), -1)
+                effects[rows] += np.einsum("tr,ti->ri", found, weights)
+                advance(len(rows))
     return float(base.mean()), effects / len(background)
 
 

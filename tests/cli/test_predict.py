@@ -64,6 +64,14 @@ def test_predictions_can_be_joined_to_their_source(project, monkeypatch):
     assert found.iloc[:, 5:].to_dict("list") == (
         rows.drop(columns="x").rename(columns={"low": "low (source)"}).to_dict("list")
     )
+    for step in ("select", "test"):
+        own = pd.read_csv(project.folder / step / "predictions.csv", dtype={"shop": str})
+        source = rows.iloc[own["row"] - 1]
+        assert (
+            own[["observed", "shop", "w"]].to_numpy().tolist()
+            == source[["y", "shop", "w"]].to_numpy().tolist()
+        )
+        assert own["day"].tolist() == pd.to_datetime(source["day"], dayfirst=True).astype(str).tolist()
     refused = project.cli("predict", given, "--keep", "absent")
     assert (refused.exit_code, refused.stdout) == (2, "")
     assert "absent" in refused.stderr
