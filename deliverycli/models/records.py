@@ -82,7 +82,7 @@ class FixedRival(Record):
     place: int  # in `test.compare`, from 1
     model: str | None = None  # a frozen one's candidate
     is_absent: bool = False  # `previous`, in a study that never had a live model
-    is_recorded: bool | None = if_set()  # `previous`, whose files are gone and whose result the ledger holds
+    is_recorded: bool | None = if_set()  # an earlier model whose files are gone; the ledger has its result
     tested: str | None = if_set()  # for `previous`, the `model_id` of the claim that made it live
     files: tuple[str, ...] = ()  # that it was read from
     code: tuple[str, ...] = ()  # a frozen estimator's modules and files
@@ -126,7 +126,8 @@ class Freezing(Record):
     @property
     def recorded_rival(self) -> str | None:
         """The name of a rival that cannot be scored again, so that the ledger's record is the result."""
-        return self.previous.name if self.previous and self.previous.is_recorded else None
+        names = [rival.name for rival in self.rivals or () if rival.is_recorded]
+        return self.baseline if self.baseline in names else next(iter(names), None)
 
     @property
     def has_outside_baseline(self) -> bool:
@@ -166,10 +167,10 @@ class Timings(Record):
     """How long each candidate took to fit. Times differ from run to run, so they lie outside the chain."""
 
     select: str  # the digest of the step that they belong to
-    seconds: dict[str, float]
+    seconds: dict[str, float | None]  # None for a candidate that came from the cache
 
 
-def candidate_seconds(study: Study) -> dict[str, float]:
+def candidate_seconds(study: Study) -> dict[str, float | None]:
     """Each candidate's time to fit, or nothing if the times were lost, which harms no result."""
     try:
         timings = Timings.model_validate_json((study.folder / TIMINGS).read_bytes())

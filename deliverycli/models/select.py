@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -16,17 +16,11 @@ from deliverycli.evaluation.confidence.bootstrap import standard_error
 from deliverycli.evaluation.evaluate import resampling_units
 from deliverycli.evaluation.loss import Loss, point
 from deliverycli.evaluation.metrics import gain, score, why_undefined
-from deliverycli.models.encoding import EncodedFrame
-from deliverycli.models.fit import fit_all
-from deliverycli.models.kinds import Predictor, kind_of
+from deliverycli.models.kinds import Predictor
 from deliverycli.models.records import Part, Ranked, Window
-from deliverycli.models.runtime.workers import Workers
-from deliverycli.models.training import TrainingSet
-from deliverycli.progress import Advance
 from deliverycli.protocol.candidates import Auto, Blend, Formula, Median
 from deliverycli.protocol.schema import Protocol
 
-_TRAINING_SAMPLE = 10_000  # fitted rows, at most, behind a training score
 _ROUNDING = 1e-12  # scores that differ by a smaller share are equal
 
 
@@ -36,6 +30,22 @@ class Folds(NamedTuple):
     fitted: Iterable[Rows]
     held_out: Rows  # fold after fold
     ends: list[int]  # of each fold in `held_out`
+
+    def span(self, fold: int) -> slice:
+        """Where a fold's rows lie in `held_out`."""
+        return slice([0, *self.ends][fold], self.ends[fold])
+
+
+class Trial(NamedTuple):
+    """What one candidate's fit in one fold showed. The last two are None if it came from the cache."""
+
+    name: str
+    fold: int
+    predicted: Floats
+    training_score: float | None
+    parts: tuple[Part, ...]
+    predictor: Predictor | None = None
+    seconds: float | None = None
 
 
 def on_validation_rows(train: Rows, validation: Rows) -> Folds:
@@ -54,66 +64,65 @@ def in_folds(development: Rows, time: str | None, count: int, purging: Purging =
 
 @dataclass
 class _CandidateScores:
-    predicted: list[Floats] = field(default_factory=list)  # one array for each fold
-    fold_scores: list[float | None] = field(default_factory=list)
-    training_scores: list[float | None] = field(default_factory=list)
-    parts: list[Part] = field(default_factory=list)  # of every fold
-    seconds: float = 0.0
-    score: float | None = None
-    undefined: str | None = None
-    predictor: Predictor | None = None  # as fitted, unless there were folds
+    """What is held of a candidate once all its trials are in."""
+
+    predicted: Floats  # fold after fold; dropped with the predictor if it cannot win
+    predictor: Predictor | None  # as fitted, unless there were folds or its trial came from the cache
+    score: float | None
+    undefined: str | None
+    fold_scores: list[float | None]
+    training_scores: list[float | None]
+    parts: list[Part]  # of every fold
 
 
 class Ranking(NamedTuple):
     ranked: list[Ranked]
     selected: str
     tolerance: float
-    seconds: dict[str, float]
+    seconds: dict[str, float]  # of the candidates that were fitted, and not taken from the cache
     predicted: Floats  # the winner's outputs for the held-out rows
-    predictor: Predictor | None  # the winner as fitted, unless there were folds
+    predictor: Predictor | None  # the winner as fitted, if it is at hand
 
 
 def rank_candidates(
-    protocol: Protocol,
-    folds: Folds,
-    workers: Workers,
-    jobs: int,
-    advance: Advance,
-    keep: Callable[[str, Floats], None],
+    protocol: Protocol, folds: Folds, trials: Iterable[Trial], keep: Callable[[str, Floats], None]
 ) -> Ranking:
-    """Fits every candidate in every fold, and chooses by the score over all held-out rows.
+    """Chooses by the score over all held-out rows, given a trial of every candidate in every fold.
 
     `keep` is given each candidate's name and held-out predictions as soon as they are complete.
     """
-    metric, starts = protocol.selection.metric, [0, *folds.ends]
-    observed, loss = _observed(protocol, folds.held_out.frame), Loss.of(protocol, folds.held_out.frame)
-    scores = {candidate.name: _CandidateScores() for candidate in protocol.candidates}
-    sets = (TrainingSet(protocol, rows, workers) for rows in folds.fitted)
-    current = None
-    for training, predictor, seconds in fit_all(sets, protocol.candidates, advance):
-        own = scores[predictor.candidate.name]
-        fold = len(own.predicted)
-        if training is not current:
-            current, span = training, slice(starts[fold], starts[fold + 1])
-            held_out = EncodedFrame(folds.held_out.frame.iloc[span])
-            sample = EncodedFrame(training.rows.frame.iloc[:: -(-len(training.rows) // _TRAINING_SAMPLE)])
-        own.predicted.append(predictor.outputs(held_out, jobs))
-        own.fold_scores.append(score(metric, observed[span], own.predicted[-1], loss.take(span)))
-        on_sample = predictor.outputs(sample, jobs)
-        own.training_scores.append(
-            score(metric, _observed(protocol, sample.frame), on_sample, Loss.of(protocol, sample.frame))
-        )
-        own.parts += () if predictor.quantiles else kind_of(predictor.candidate).parts(predictor.model)
-        own.seconds += seconds
-        if fold + 1 == len(folds.ends):
-            predicted = np.concatenate(own.predicted)
-            keep(predictor.candidate.name, predicted)
-            own.score = score(metric, observed, predicted, loss) if fold else own.fold_scores[0]
-            if own.score is None:
-                own.undefined = why_undefined(metric, observed, predicted, loss)
-            own.predictor = None if fold else predictor
+    waiting: defaultdict[str, list[Trial]] = defaultdict(list)
+    seconds: defaultdict[str, float] = defaultdict(float)
+    scores: dict[str, _CandidateScores] = {}
+    for trial in trials:
+        if trial.seconds is not None:
+            seconds[trial.name] += trial.seconds
+        waiting[trial.name].append(trial._replace(predictor=None) if folds.ends[1:] else trial)
+        if len(waiting[trial.name]) == len(folds.ends):
+            complete = sorted(waiting.pop(trial.name), key=lambda one: one.fold)
+            predicted = np.concatenate([one.predicted for one in complete])
+            keep(trial.name, predicted)
+            scores[trial.name] = _scored(protocol, folds, complete, predicted)
             _forget_losers(protocol, scores)
-    return _choose(protocol, folds.held_out, scores)
+    in_order = {candidate.name: scores[candidate.name] for candidate in protocol.candidates}
+    return _choose(protocol, folds.held_out, in_order, dict(seconds))
+
+
+def _scored(protocol: Protocol, folds: Folds, trials: list[Trial], predicted: Floats) -> _CandidateScores:
+    metric, frame = protocol.selection.metric, folds.held_out.frame
+    observed, loss = _observed(protocol, frame), Loss.of(protocol, frame)
+    spans = map(folds.span, range(len(trials)))
+    fold_scores = [score(metric, observed[span], predicted[span], loss.take(span)) for span in spans]
+    whole = score(metric, observed, predicted, loss) if trials[1:] else fold_scores[0]
+    return _CandidateScores(
+        predicted=predicted,
+        predictor=trials[0].predictor,
+        score=whole,
+        undefined=why_undefined(metric, observed, predicted, loss) if whole is None else None,
+        fold_scores=fold_scores,
+        training_scores=[trial.training_score for trial in trials],
+        parts=[part for trial in trials for part in trial.parts],
+    )
 
 
 def _observed(protocol: Protocol, frame: pd.DataFrame) -> Floats:
@@ -132,10 +141,12 @@ def _forget_losers(protocol: Protocol, scores: dict[str, _CandidateScores]) -> N
     if not isinstance(within := protocol.selection.within, str):
         for name, shortfall in _shortfalls(protocol.selection.metric, scores).items():
             if shortfall > within:
-                scores[name].predictor, scores[name].predicted = None, []
+                scores[name].predictor, scores[name].predicted = None, np.empty(0)
 
 
-def _choose(protocol: Protocol, held_out: Rows, scores: dict[str, _CandidateScores]) -> Ranking:
+def _choose(
+    protocol: Protocol, held_out: Rows, scores: dict[str, _CandidateScores], seconds: dict[str, float]
+) -> Ranking:
     """Rank the candidates, mark those within the tolerance of the best as tied, and pick the winner."""
     rule = protocol.selection
     shortfalls = _shortfalls(rule.metric, scores)
@@ -146,7 +157,7 @@ def _choose(protocol: Protocol, held_out: Rows, scores: dict[str, _CandidateScor
         )
     tolerance = rule.within
     if isinstance(tolerance, str):
-        best = np.concatenate(scores[min(shortfalls, key=shortfalls.__getitem__)].predicted)
+        best = scores[min(shortfalls, key=shortfalls.__getitem__)].predicted
         _, units = resampling_units(protocol, held_out, point(best))
         loss = Loss.of(protocol, held_out.frame)
         tolerance = standard_error(rule.metric, _observed(protocol, held_out.frame), best, units, loss)
@@ -165,8 +176,9 @@ def _choose(protocol: Protocol, held_out: Rows, scores: dict[str, _CandidateScor
         for candidate, own in zip(protocol.candidates, scores.values(), strict=True)
     ]
     selected = _winner(protocol, tied, shortfalls)
-    winner, seconds = scores[selected], {name: own.seconds for name, own in scores.items()}
-    return Ranking(ranked, selected, tolerance, seconds, np.concatenate(winner.predicted), winner.predictor)
+    return Ranking(
+        ranked, selected, tolerance, seconds, scores[selected].predicted, scores[selected].predictor
+    )
 
 
 def _winner(protocol: Protocol, tied: list[str], shortfalls: dict[str, float]) -> str:

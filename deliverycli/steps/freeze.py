@@ -1,6 +1,8 @@
 """Fix the model, its preprocessing, the baseline and the analysis plan under one hash."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -15,10 +17,11 @@ from deliverycli.evaluation.range import learn_range, ranged_inputs
 from deliverycli.evaluation.records import Intervals
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.expressions.syntax import in_formula, names_in
+from deliverycli.models.cache import FitCache
 from deliverycli.models.estimator.user_code import OwnFiles, declared_sources, recording_own_files
 from deliverycli.models.fit import fit_predictor, training_median
 from deliverycli.models.frozen import BACKGROUND, BASELINE, MODEL, RECIPE, Recipe, background_file
-from deliverycli.models.held_out import validation_predictions, winner_intervals
+from deliverycli.models.held_out import PREDICTIONS, validation_predictions, winner_intervals
 from deliverycli.models.kinds import Description, Predictor, kind_of
 from deliverycli.models.plan import check_slices, fix_slices, outlook
 from deliverycli.models.records import FixedRival, Freezing, Leaderboard
@@ -53,13 +56,13 @@ def run(study: Study, replayed: Study | None = None) -> Freezing:
         if _runs_own_code(study, *frozen):
             own.add(_read_while_selecting(study))
         outside = _outside_rivals(study, replayed, output, own)  # first, so that a refusal costs no fit
-        refitted = fit(study, winner, rows) if refit else None
-        model, model_bytes = store(study, refitted, rows) if refitted else _as_selected(study)
+        fits = _Fits(study, rows, FitCache(study, own, is_used=not replayed))
+        model, model_bytes = fits.stored(winner) if refit else _as_selected(study)
         output.write(MODEL, model_bytes)
         stored = {winner.name: (model, model_bytes)}
         for candidate in (protocol.baseline, *losers):
             if candidate.name not in stored:
-                stored[candidate.name] = store(study, fit(study, candidate, rows), rows)
+                stored[candidate.name] = fits.stored(candidate)
         for candidate in {one.name: one for one in frozen}.values():
             if _runs_own_code(study, candidate) and not replayed:
                 _refuse_unrepeatable(study, candidate, *stored[candidate.name], rows)
@@ -72,7 +75,7 @@ def run(study: Study, replayed: Study | None = None) -> Freezing:
         output.write(FITTED, FittedRows.of(study).to_json())
         with study.progress.task("Learning the intervals and the range"):
             output.write(BACKGROUND, background_file(rows.frame[protocol.read_by(winner)]))
-            recipe = recipe_of(study, rows, model, baseline, winner_intervals(study, rows, refitted))
+            recipe = recipe_of(study, rows, model, baseline, fits.intervals(model, model_bytes))
         output.write(RECIPE, recipe.to_json())
         baseline_name = _baseline_name(protocol, outside)
         median = partial(Predictor.from_bytes, bytes(baseline_bytes), baseline, study.base)
@@ -193,6 +196,46 @@ def _as_selected(study: Study) -> tuple[Description, Content]:
             study, description, content, load_split(study, "validation"), point(validation_predictions(study))
         )
     return description, content
+
+
+class _Fits:
+    """What is learned from the rows that the frozen model is fitted on, by way of the cache."""
+
+    def __init__(self, study: Study, rows: Rows, cache: FitCache) -> None:
+        self._study, self._rows, self._cache = study, rows, cache
+        self._refit = study.protocol.selection.refit
+        self._fresh: dict[str, Predictor] = {}
+
+    def stored(self, candidate: Candidate) -> tuple[Description, Content]:
+        """A fitted candidate's description and bytes."""
+
+        def files() -> list[Content]:
+            self._fresh[candidate.name] = fit(self._study, candidate, self._rows)
+            description, content = store(self._study, self._fresh[candidate.name], self._rows)
+            return [description.to_json(), content]
+
+        description, content = self._kept("frozen", candidate, files)
+        return Description.model_validate_json(bytes(description)), content
+
+    def intervals(self, winner: Description, content: Content) -> Intervals:
+        study, fresh = self._study, self._fresh.get(winner.candidate.name)
+
+        def files() -> list[Content]:
+            refitted = (
+                fresh or Predictor.from_bytes(bytes(content), winner, study.base) if self._refit else None
+            )
+            return [winner_intervals(study, self._rows, refitted).to_json()]
+
+        purpose = ["intervals", study.sections["test"], study.chain.manifest(Step.SELECT).files[PREDICTIONS]]
+        return Intervals.model_validate_json(bytes(self._kept(purpose, winner.candidate, files)[0]))
+
+    def _kept(
+        self, purpose: Any, candidate: Candidate, files: Callable[[], list[Content]]
+    ) -> Sequence[Content]:
+        # The user's code always runs here, since its fit is the first of the two that must agree.
+        if _runs_own_code(self._study, candidate):
+            return files()
+        return self._cache.kept(self._cache.key([purpose, self._refit], [candidate]), files)
 
 
 def fit(study: Study, candidate: Candidate, rows: Rows) -> Predictor:

@@ -9,7 +9,7 @@ from deliverycli.errors import CheckFailed, SealError, UsageError
 from deliverycli.ledger.records import Ruling
 from deliverycli.models.records import Freezing
 from deliverycli.models.runtime.first_run import FIRST_RUN
-from deliverycli.seal.records import TestResult
+from deliverycli.seal.records import TestResult, reserve_offer
 from deliverycli.store.steps import STUDY_STEPS, Step
 from deliverycli.store.study import Study
 from deliverycli.wording import count, listing
@@ -65,9 +65,11 @@ def execute(study: Study, step: Step, options: Options) -> None:
         FIRST_RUN.expect_fits(study.jobs)
     match step:
         case Step.DATA:
+            from deliverycli.models.cache import forget_other_splits
             from deliverycli.steps import data
 
             data.run(study, options.asked.standing != "confirmatory", options.is_replay)
+            forget_other_splits(study)
         case Step.AUDIT:
             from deliverycli.steps import audit
 
@@ -76,7 +78,7 @@ def execute(study: Study, step: Step, options: Options) -> None:
             from deliverycli.seal.looks import note_selection
             from deliverycli.steps import select
 
-            select.run(study, options.scheduler)
+            select.run(study, options.scheduler, use_cache=not options.is_replay)
             if not options.is_replay:
                 note_selection(study)
         case Step.FREEZE:
@@ -147,9 +149,11 @@ def _baseline_won(study: Study) -> CheckFailed | None:
     was_selected = len(protocol.candidates) > 1 and not frozen.has_outside_baseline
     if frozen.model != frozen.baseline and not (was_selected and protocol.repeats_the_baseline(frozen.model)):
         return None
+    totals = "If you want totals, or the target is mostly one value, add objective: mean. "
     return CheckFailed(
         f"no candidate beat the baseline, {frozen.baseline}, so the test rows were not spent on it.",
-        f"Try other features or candidates. To score the baseline itself: {study.command(Step.TEST)}",
+        f"Try other features or candidates. {'' if protocol.aims_at_mean or protocol.quantiles else totals}"
+        f"To score the baseline itself: {study.command(Step.TEST)}",
     )
 
 
@@ -171,10 +175,15 @@ def failed_check(study: Study, step: Step) -> CheckFailed | None:
         faults = [str(one) for one in test.incomplete]
         if failed := test.failed_requirements:
             faults.append(f"the test result does not meet {listing(line.condition for line in failed)}")
+        offer = reserve_offer(study.protocol.data)
         return CheckFailed(
             f"{'; '.join(faults)}.",
             "The result stands, and this model does not go live. "
-            "A better model needs new test rows, or is exploratory.",
+            + (
+                f"For a better model, {offer}."
+                if offer
+                else "A better model needs new test rows, or is exploratory."
+            ),
         )
     return None
 

@@ -1,9 +1,11 @@
 """Fit the candidates on the training rows and rank them on rows that they have not seen."""
 
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from deliverycli.arrays import Floats
 from deliverycli.data.rows import Rows
@@ -12,9 +14,10 @@ from deliverycli.evaluation.loss import Loss, point
 from deliverycli.evaluation.metrics import score
 from deliverycli.evaluation.records import Effects, Importance
 from deliverycli.expressions.evaluate import check_truths
+from deliverycli.models.cache import FitCache
 from deliverycli.models.encoding import EncodedFrame
 from deliverycli.models.estimator.user_code import OwnFiles, recording_own_files
-from deliverycli.models.fit import families, fit_predictor
+from deliverycli.models.fit import families, fit_all
 from deliverycli.models.frozen import MODEL, RECIPE
 from deliverycli.models.held_out import PREDICTIONS, packed_residuals, residuals_file, selection_folds
 from deliverycli.models.kinds import Predictor, kind_of
@@ -22,12 +25,14 @@ from deliverycli.models.records import EFFECTS, TIMINGS, Leaderboard, Timings
 from deliverycli.models.runtime.workers import Workers, local_workers
 from deliverycli.models.scoring import TABLE, Predicted
 from deliverycli.models.select import Backtest, Ranking, rank_candidates
-from deliverycli.models.training import FAMILY_WORK, require_positive
+from deliverycli.models.training import FAMILY_WORK, TrainingSet, require_positive
+from deliverycli.models.trials import run_trials
 from deliverycli.profiling.statistics import has_one_value
 from deliverycli.protocol.candidates import Formula
 from deliverycli.protocol.schema import Protocol
-from deliverycli.store.arrays import pack
+from deliverycli.store.arrays import pack, unpack
 from deliverycli.store.disk import replacing_file
+from deliverycli.store.manifest import Content
 from deliverycli.store.splits import column_kinds, load_development, load_fitted, load_split
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
@@ -38,9 +43,10 @@ _NOT_PINBALL = (
 _SPEARMAN = (
     "Spearman rewards the right order even when every prediction is far off; MAE or RMSE is a safer choice."
 )
+_IMPORTANCE = TypeAdapter(list[Importance])
 
 
-def run(study: Study, scheduler: str | None = None) -> Leaderboard:
+def run(study: Study, scheduler: str | None = None, use_cache: bool = True) -> Leaderboard:
     protocol, rule = study.protocol, study.protocol.selection
     train, validation = load_fitted(study), load_split(study, "validation")
     folds = selection_folds(study)
@@ -48,7 +54,7 @@ def run(study: Study, scheduler: str | None = None) -> Leaderboard:
     work = len(folds.ends) * len(families(protocol.candidates)) * FAMILY_WORK
 
     with study.publish(Step.SELECT) as output, recording_own_files(study, protocol.candidates, output) as own:
-        backtest = Backtest(protocol, folds)
+        backtest, cache = Backtest(protocol, folds), FitCache(study, own, use_cache)
 
         def keep(name: str, predicted: Floats) -> None:
             backtest.add(name, predicted)
@@ -63,11 +69,14 @@ def run(study: Study, scheduler: str | None = None) -> Leaderboard:
             _workers(study, scheduler, own) as workers,
             study.progress.task("Fitting the candidates", work) as advance,
         ):
-            ranking = rank_candidates(protocol, folds, workers, study.jobs, advance, keep)
-        winner, validation_predicted = _winner(study, ranking, train, validation)
+            trials = run_trials(protocol, folds, workers, cache, study.jobs, advance)
+            ranking = rank_candidates(protocol, folds, trials, keep)
+        winner = _Winner(study, ranking, cache, train, validation)
         if not rule.refit:
-            output.write(RECIPE, winner.description.to_json())
-            output.write(MODEL, winner.to_bytes())
+            for name, content in zip((RECIPE, MODEL), winner.files(), strict=True):
+                output.write(name, content)
+        validation_predicted, importance, curves = winner.findings()
+        output.write(EFFECTS, curves)
         predictions = {
             "validation": validation_predicted,
             "held_out": ranking.predicted,
@@ -75,9 +84,6 @@ def run(study: Study, scheduler: str | None = None) -> Leaderboard:
         }
         output.write(PREDICTIONS, pack(predictions))
         output.write(TABLE, Predicted(validation, validation_predicted, {}).table(protocol))
-        with study.progress.task("Measuring each input's effect"):
-            importance = _importance(study, winner, validation)
-            output.write(EFFECTS, _effects(study, winner, importance, train, validation).to_json())
         leaderboard = Leaderboard(
             metric=rule.metric,
             selected=ranking.selected,
@@ -113,14 +119,54 @@ def _workers(study: Study, scheduler: str | None, own: OwnFiles) -> AbstractCont
     return cluster_workers(scheduler, own)
 
 
-def _winner(study: Study, ranking: Ranking, train: Rows, validation: Rows) -> tuple[Predictor, Floats]:
-    """The winner as fitted on the training rows, and its predictions of the validation rows."""
-    if ranking.predictor:
-        return ranking.predictor, ranking.predicted
-    candidate = study.protocol.candidate(ranking.selected)
-    with study.progress.task("Fitting the winner", FAMILY_WORK) as advance:
-        winner = fit_predictor(study.protocol, candidate, train, study.jobs, study.base, advance)
-    return winner, winner.outputs(EncodedFrame(validation.frame), study.jobs)
+class _Winner:
+    """The winner as fitted on the training rows. It is fitted again only for what the cache lacks."""
+
+    def __init__(
+        self, study: Study, ranking: Ranking, cache: FitCache, train: Rows, validation: Rows
+    ) -> None:
+        self._study, self._ranking, self._cache = study, ranking, cache
+        self._train, self._validation = train, validation
+        candidate = study.protocol.candidate(ranking.selected)
+        # Without folds it is the very model that was ranked, which one fit gave with the rest of its family.
+        family = next(family for family in families(study.protocol.candidates) if candidate in family)
+        self._family = [candidate] if study.protocol.selection.folds else family
+
+    def files(self) -> Sequence[Content]:
+        """Its description and its arrays."""
+        return self._kept("winner", lambda: [self._fitted.description.to_json(), self._fitted.to_bytes()])
+
+    def findings(self) -> tuple[Floats, list[Importance], Content]:
+        """Its outputs for the validation rows, its inputs' importance there, and their effects as JSON."""
+        outputs, importance, curves = self._kept("findings", self._measured)
+        return unpack(bytes(outputs))["outputs"], _IMPORTANCE.validate_json(bytes(importance)), curves
+
+    def _kept(self, purpose: str, compute: Callable[[], Sequence[Content]]) -> Sequence[Content]:
+        return self._cache.kept(self._cache.key([purpose, self._ranking.selected], self._family), compute)
+
+    @cached_property
+    def _fitted(self) -> Predictor:
+        if self._ranking.predictor:
+            return self._ranking.predictor
+        study = self._study
+        with (
+            local_workers(study.jobs, study.base) as workers,
+            study.progress.task("Fitting the winner", FAMILY_WORK) as advance,
+        ):
+            fits = fit_all([TrainingSet(study.protocol, self._train, workers)], self._family, advance)
+            return next(
+                fit.predictor for fit in fits if fit.predictor.candidate.name == self._ranking.selected
+            )
+
+    def _measured(self) -> list[Content]:
+        study, winner, validation = self._study, self._fitted, self._validation
+        outputs = self._ranking.predicted
+        if not self._ranking.predictor:
+            outputs = winner.outputs(EncodedFrame(validation.frame), study.jobs)
+        with study.progress.task("Measuring each input's effect"):
+            importance = _importance(study, winner, validation)
+            curves = _effects(study, winner, importance, self._train, validation)
+        return [pack({"outputs": outputs}), _IMPORTANCE.dump_json(importance), curves.to_json()]
 
 
 def _importance(study: Study, winner: Predictor, validation: Rows) -> list[Importance]:
@@ -150,6 +196,7 @@ def _effects(
 
 
 def _save_seconds(study: Study, seconds: dict[str, float]) -> None:
-    rounded = {name: round(value, 3) for name, value in seconds.items()}
+    names = (candidate.name for candidate in study.protocol.candidates)
+    rounded = {name: round(seconds[name], 3) if name in seconds else None for name in names}
     with replacing_file(study.folder / TIMINGS) as file:
         file.write(Timings(select=study.chain.manifest(Step.SELECT).digest, seconds=rounded).to_json())

@@ -78,7 +78,10 @@ def _finding(finding: Finding) -> Text:
 
 def select(study: Study, note: str) -> Parts:
     board = study.result(Step.SELECT, Leaderboard).against(study.protocol.baseline.name)
-    times = {name: f"{seconds:.2f} s" for name, seconds in candidate_seconds(study).items()}
+    times = {
+        name: "cached" if seconds is None else f"{seconds:.2f} s"
+        for name, seconds in candidate_seconds(study).items()
+    }
     wins = "wins a tie" if tables.outscored_by(board) else "wins"
     return [
         heading("Select", f"{board.selected} {wins} on {tables.held_out_rows(board)}", note),
