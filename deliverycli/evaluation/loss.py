@@ -24,6 +24,7 @@ class Loss:
     quantiles: tuple[float, ...] = ()  # if there are several; `quantile` is then the central one
     exposure: Floats | None = None  # all above 0 too
     metrics: tuple[str, ...] = tuple(name for name, metric in METRICS.items() if not metric.suits)
+    aims_at_mean: bool = False
 
     @classmethod
     def of(cls, protocol: Protocol, frame: pd.DataFrame) -> "Loss":
@@ -32,7 +33,7 @@ class Loss:
             for name in (protocol.weight, protocol.exposure)
         )
         several = protocol.quantiles if protocol.quantiles[1:] else ()
-        return cls(protocol.quantile, weights, several, exposure, protocol.metrics)
+        return cls(protocol.quantile, weights, several, exposure, protocol.metrics, protocol.aims_at_mean)
 
     def take(self, which: Ints | Bools | slice) -> "Loss":
         weights, exposure = (None if each is None else each[which] for each in (self.weights, self.exposure))

@@ -127,6 +127,9 @@ class EncodedFrame:
     def frame(self) -> pd.DataFrame:
         return as_frame(self._rows)
 
+    def numbers(self, name: str) -> Floats:
+        return np.asarray(values_of(self._rows[name]), np.float64)
+
     def learn(
         self,
         columns: list[str],

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from deliverycli.data.rows import Rows
-from deliverycli.models.kinds import Predictor, StartedFit, finish_fit, kind_of
+from deliverycli.models.kinds import Predictor, StartedFit, finish_fit, kind_of, start_fit
 from deliverycli.models.runtime.workers import local_workers
 from deliverycli.models.training import TrainingSet
 from deliverycli.progress import Advance
 from deliverycli.protocol.candidates import Candidate, Median
-from deliverycli.protocol.schema import Objective, Protocol
+from deliverycli.protocol.schema import Protocol
 
 
 class Fit(NamedTuple):
@@ -32,28 +32,14 @@ def families(candidates: Sequence[Candidate]) -> list[list[Candidate]]:
 
 def fit_all(sets: Iterable[TrainingSet], candidates: Sequence[Candidate], advance: Advance) -> Iterator[Fit]:
     """Fit every candidate on every training set, set by set. The result does not depend on the workers."""
-    started: deque[tuple[TrainingSet, list[Candidate], StartedFit]] = deque()
+    started: deque[tuple[TrainingSet, list[Candidate], list[StartedFit]]] = deque()
     for training in sets:
-        if training.own_loss.quantiles:
-            yield from _each_quantile(training, candidates, advance)
-            continue
         for family in families(candidates):
-            started.append((training, family, kind_of(family[0]).fit(training, family)))
+            started.append((training, family, start_fit(training, family)))
             while len(started) > training.workers.ahead:
                 yield from _fits(*started.popleft(), advance)
     while started:
         yield from _fits(*started.popleft(), advance)
-
-
-def _each_quantile(training: TrainingSet, candidates: Sequence[Candidate], advance: Advance) -> Iterator[Fit]:
-    """Fit every candidate once for each of several quantiles."""
-    protocol, quantiles = training.protocol, training.protocol.quantiles
-    alone = (protocol.model_copy(update={"objective": Objective(quantile=one)}) for one in quantiles)
-    sets = [TrainingSet(each, training.rows, training.workers) for each in alone]
-    runs = (fit_all([each], candidates, lambda done: advance(done // len(sets))) for each in sets)
-    for fits in zip(*runs, strict=True):
-        joined = replace(fits[0].predictor, model=[fit.predictor.model for fit in fits], quantiles=quantiles)
-        yield Fit(training, joined, sum(fit.seconds for fit in fits))
 
 
 def fit_predictor(
@@ -76,7 +62,7 @@ def training_median(protocol: Protocol, rows: Rows) -> float:
 
 
 def _fits(
-    training: TrainingSet, family: list[Candidate], started: StartedFit, advance: Advance
+    training: TrainingSet, family: list[Candidate], started: list[StartedFit], advance: Advance
 ) -> Iterator[Fit]:
     predictors, seconds = finish_fit(training, family, started, advance)
     return (Fit(training, predictor, seconds / len(family)) for predictor in predictors)

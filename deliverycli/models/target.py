@@ -1,9 +1,15 @@
 """The target's transforms: when to fit its logarithm, and how to learn it from an offset and in a scale."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from deliverycli.arrays import Floats
+from deliverycli.models.encoding import EncodedFrame, Encoding
+from deliverycli.protocol.candidates import Candidate
 
+LARGEST = 1e150
+"""The most that a model of the logarithm predicts. An overflow would spend a test for no result."""
 _MARKED_SKEWNESS = 1.0  # the usual bound
 
 
@@ -17,21 +23,33 @@ def suits_log(target: Floats) -> bool:
     return bool(np.mean(centred * centred * centred) > _MARKED_SKEWNESS * variance * np.sqrt(variance))
 
 
-def changes(observed: Floats, offsets: Floats, transform: str | None) -> Floats:
-    """Each target less its offset, or under the log the logarithm of their ratio.
+class Form(NamedTuple):
+    """How some rows' targets become what a model learns, and back."""
 
-    A row without a usable offset gets the median of the others.
-    """
-    found = np.log(observed / np.where(offsets > 0, offsets, np.nan)) if transform else observed - offsets
-    is_known = ~np.isnan(found)
-    return np.where(is_known, found, np.median(found[is_known]) if is_known.any() else 0.0)
+    is_log: bool
+    offsets: Floats | None  # with any that is missing filled in; above 0 under the log
+    scales: Floats | float
+
+    def learned(self, rates: Floats) -> Floats:
+        if self.offsets is not None:
+            rates = rates / self.offsets if self.is_log else rates - self.offsets
+        return (np.log(rates) if self.is_log else rates) / self.scales
+
+    def rates(self, scaled: Floats) -> Floats:
+        """The inverse of `learned`, of values that are already multiplied by `scales`."""
+        if not self.is_log:
+            return scaled if self.offsets is None else scaled + self.offsets
+        return np.minimum(np.exp(scaled) * (1.0 if self.offsets is None else self.offsets), LARGEST)
 
 
-def from_changes(predicted: Floats, offsets: Floats, fill: float, is_ratio: bool) -> Floats:
-    """Predictions in the target's unit, from differences or ratios. `fill` replaces a missing offset."""
-    return predicted * positive(offsets, fill) if is_ratio else predicted + np.nan_to_num(offsets, nan=fill)
+def form_of(candidate: Candidate, encoding: Encoding, rows: EncodedFrame) -> Form:
+    """The candidate's form in these rows. The training median stands in for an unusable offset or scale."""
 
+    def filled(name: str, is_divisor: bool) -> Floats:
+        values, fill = rows.numbers(name), encoding.fill(name)
+        if is_divisor:
+            return np.where(values > 0, values, fill if fill > 0 else 1.0)
+        return np.where(np.isnan(values), fill, values)
 
-def positive(values: Floats, fill: float) -> Floats:
-    """The values, with `fill` for each that is missing or not above 0, or with 1 if `fill` is not either."""
-    return np.where(values > 0, values, fill if fill > 0 else 1.0)
+    offset, scale, is_log = candidate.offset, candidate.scale, candidate.is_on_log
+    return Form(is_log, filled(offset, is_log) if offset else None, filled(scale, True) if scale else 1.0)

@@ -1,22 +1,25 @@
 """The rows that candidates are fitted on, in each of the forms that a model takes."""
 
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
 from deliverycli.arrays import Floats, Ints
+from deliverycli.data.folds import Fold, Purging
 from deliverycli.data.rows import Rows
 from deliverycli.errors import CandidateError
 from deliverycli.evaluation.loss import Loss
+from deliverycli.models.calibration import calibration_folds
 from deliverycli.models.encoding import EncodedFrame, Encoding, learn_frame_encoding
 from deliverycli.models.link import over_offsets
 from deliverycli.models.runtime.workers import Workers
-from deliverycli.models.target import changes, positive
+from deliverycli.models.target import Form, form_of
 from deliverycli.protocol.candidates import Boosting, Candidate, Estimator, Forest, Formula, Median
 from deliverycli.protocol.metrics import METRICS
-from deliverycli.protocol.schema import Protocol
+from deliverycli.protocol.schema import Objective, Protocol
 from deliverycli.wording import count
 
 FAMILY_WORK = 1000  # what one fit adds to the progress count
@@ -36,7 +39,7 @@ class TrainingSet:
         self.protocol, self.rows, self.workers = protocol, rows, workers
         # Under an exposure, models learn rates.
         self.observed = Loss.of(protocol, rows.frame).rates(rows.frame[protocol.target].to_numpy(np.float64))
-        self._encoded = EncodedFrame(rows.frame)
+        self.encoded = EncodedFrame(rows.frame)
         self._made: dict[Hashable, Any] = {}
 
     def encoding(self, candidate: Candidate) -> Encoding:
@@ -49,7 +52,7 @@ class TrainingSet:
         units, weights, as_levels = self.rows.units, self.own_loss.weights, isinstance(candidate, Median)
         return self._once(
             (*inputs, texts, as_levels),
-            lambda: self._encoded.learn(inputs, texts, self.observed, units, weights, as_levels),
+            lambda: self.encoded.learn(inputs, texts, self.observed, units, weights, as_levels),
         )
 
     def task_inputs(self, candidate: Candidate) -> tuple[Any, Ints, Any, Any]:
@@ -66,7 +69,7 @@ class TrainingSet:
         encoding = self.encoding(candidate)
         if encoding.named:
             return self._shared(("frame", id(encoding)), lambda: encoding.frame(self.rows.frame))
-        return self._shared(("matrix", id(encoding)), lambda: self._encoded.matrix(encoding))
+        return self._shared(("matrix", id(encoding)), lambda: self.encoded.matrix(encoding))
 
     def target(self, candidate: Candidate) -> Any:
         """The target as the candidate's model learns it."""
@@ -82,8 +85,35 @@ class TrainingSet:
 
     @cached_property
     def own_loss(self) -> Loss:
-        """The protocol's quantile, and the rows' weights with a mean of 1."""
-        return Loss.of(self.protocol, self.rows.frame).of_rates().normalised()
+        """The protocol's objective, and the rows' weights with a mean of 1."""
+        loss = Loss.of(self.protocol, self.rows.frame)
+        # A quantile is to be met in a share of the rows, whatever their exposure.
+        return (replace(loss, exposure=None) if loss.quantile else loss.of_rates()).normalised()
+
+    def aiming_at(self, quantile: float | None) -> "TrainingSet":
+        """These rows for a fit of one quantile, or of a typical value."""
+
+        def make() -> TrainingSet:
+            selection = self.protocol.selection.model_copy(
+                update={"metric": "pinball" if quantile else "mae"}
+            )
+            changed = {
+                "objective": Objective(quantile=quantile) if quantile else None,
+                "selection": selection,
+            }
+            aimed = TrainingSet(self.protocol.model_copy(update=changed), self.rows, self.workers)
+            aimed.encoded = self.encoded  # which has learned the texts
+            return aimed
+
+        return self._once(("aim", quantile), make)
+
+    @cached_property
+    def folds(self) -> list[Fold]:
+        """The folds from which a quantile's level, or a correction to the mean, is learned."""
+        return calibration_folds(self.rows, self.protocol.time, Purging.of(self.protocol))
+
+    def form(self, candidate: Candidate) -> Form:
+        return form_of(candidate, self.encoding(candidate), self.encoded)
 
     def loss(self, candidate: Candidate) -> Any:
         loss = self.learned(candidate)[1]
@@ -94,7 +124,7 @@ class TrainingSet:
         from deliverycli.models.trees.coding import code_columns
 
         encoding, threads = self.encoding(candidate), self.workers.threads
-        matrix, target = self._encoded.matrix(encoding), self.learned(candidate)[0]
+        matrix, target = self.encoded.matrix(encoding), self.learned(candidate)[0]
         # A category's codes follow the target, so they depend on its transform.
         transform = _form(candidate) if encoding.levels.any() else None
         key = ("coded", id(encoding), candidate.bins, transform)
@@ -107,23 +137,24 @@ class TrainingSet:
         return self._once(("learned", _form(candidate)), lambda: self._transformed(candidate))
 
     def _transformed(self, candidate: Candidate) -> tuple[Floats, Loss]:
-        target, frame, power = self.observed, self.rows.frame, candidate.deviance_power
-
-        def divisors(name: str) -> Floats:
-            return positive(frame[name].to_numpy(), self.encoding(candidate).fill(name))
-
+        target, form, power = self.observed, self.form(candidate), candidate.deviance_power
         if candidate.is_on_log:
             # The training rows have passed `require_positive`. A later zero must not end the study.
             if not (is_positive := target > 0).any():
                 require_positive(self.protocol, candidate, self.rows)
             target = np.maximum(target, 0 if _takes_zero(candidate) else target[is_positive].min())
-        if candidate.offset and power:
-            return over_offsets(target, self.own_loss, divisors(candidate.offset), power)
-        if candidate.offset:
-            target = changes(target, frame[candidate.offset].to_numpy(), candidate.transform)
-        elif candidate.transform:
-            target = np.log(target)
-        return target / divisors(candidate.scale) if candidate.scale else target, self.own_loss
+        if power:
+            offsets = form.offsets
+            return (
+                (target, self.own_loss)
+                if offsets is None
+                else over_offsets(target, self.own_loss, offsets, power)
+            )
+        learned = form.learned(target)
+        # A row whose offset was filled in says nothing of the change.
+        if candidate.offset and (is_known := form.offsets == self.encoded.numbers(candidate.offset)).any():
+            learned = np.where(is_known, learned, np.median(learned[is_known]))
+        return learned, self.own_loss
 
     def _shared(self, key: Hashable, make: Callable[[], Any]) -> Any:
         return self._once(("shared", key), lambda: self.workers.share(make()))

@@ -50,7 +50,6 @@ def test_cholesky_agrees_with_lapack(rows):
     matrix, target = root @ root.T + np.eye(rows), root[0]
     solved, inverse = Cholesky(matrix, target, inverts=True), np.linalg.inv(matrix)
     assert solved.inverse() == pytest.approx(inverse, abs=1e-11)
-    assert solved.inverse_diagonal() == pytest.approx(inverse.diagonal())
     assert Cholesky(matrix, target, inverts=False).solution() == pytest.approx(inverse @ target, abs=1e-10)
 
 

@@ -6,9 +6,10 @@ import pytest
 from sklearn.linear_model import TweedieRegressor
 
 from deliverycli.data.rows import Rows
-from deliverycli.errors import ProtocolError
+from deliverycli.errors import CandidateError, DataError, ProtocolError
 from deliverycli.models.fit import fit_predictor
 from deliverycli.models.kinds import Predictor
+from deliverycli.models.training import require_positive
 from deliverycli.protocol.load import protocol_from
 
 POWERS = {"poisson": 1, "tweedie": 1.5, "gamma": 2}
@@ -108,3 +109,62 @@ def test_a_scale_lets_one_slope_serve_rows_of_every_size():
 def test_senseless_settings_are_refused(settings, said):
     with pytest.raises(ProtocolError, match=said):
         protocol_for(claims("gamma", 5)[0], {"model": "boosting", **settings})
+
+
+def lognormal(rows, seed):
+    """Amounts whose spread on the log grows with `b`, and their true means."""
+    generator = np.random.default_rng(seed)
+    a, b, last = generator.random((3, rows))
+    median, spread = (1 + 9 * last) * np.exp(a), 0.2 + b
+    y = median * np.exp(spread * generator.normal(size=rows))
+    return pd.DataFrame({"a": a, "b": b, "last": 1 + 9 * last, "y": y}), median * np.exp(spread**2 / 2)
+
+
+@pytest.mark.parametrize(
+    "candidate",
+    [
+        {"model": "ridge", "transform": "log", "offset": "last"},
+        {"model": "ridge", "transform": "log", "offset": "last", "scale": "last", "penalty": 0},
+        {"model": "forest", "transform": "log", "trees": 20, "min_leaf": 20},
+        {"model": "boosting", "loss": "absolute", "trees": 40, "rate": 0.2},
+        {"model": "median", "transform": "log"},
+    ],
+    ids=str,
+)
+def test_under_the_mean_a_model_of_the_median_adds_up_where_the_spread_is_small_and_large(candidate):
+    train, (new, means) = lognormal(6000, 0)[0], lognormal(6000, 1)
+
+    predicted = fitted(train, candidate, objective="mean").predict(new, 1)
+
+    assert predicted.sum() / means.sum() == pytest.approx(1, abs=0.04)
+    for half in (new.b < 0.5, new.b >= 0.5) if candidate["model"] != "median" else ():
+        assert predicted[half].sum() / means[half].sum() == pytest.approx(1, abs=0.07)
+
+
+RULES = {"name": "a", "model": "ridge"}, {"name": "b", "model": "mean"}, {"model": "blend", "of": ["a", "b"]}
+
+
+@pytest.mark.parametrize(
+    "more", [{"selection": {"metric": "poisson_deviance"}}, {"objective": {"quantile": 0.9}}]
+)
+@pytest.mark.parametrize("candidates", [RULES[:1], RULES], ids=["ridge", "blend"])
+def test_a_prediction_is_in_proportion_to_its_exposure(candidates, more):
+    frame = claims("poisson", 400)[0]
+    model = fitted(frame, *candidates, **more)
+
+    rates = model.predict(frame.assign(years=1.0), 1)
+
+    np.testing.assert_allclose(model.predict(frame, 1), rates * frame.years)
+    assert not model.predict(frame.assign(years=0.0), 1).any()
+    assert rates.min() > 0 or "objective" in more  # A deviance is infinite at 0.
+    for bad in (np.nan, -1.0):
+        with pytest.raises(DataError, match="'years' is missing or negative in 400 rows"):
+            model.predict(frame.assign(years=bad), 1)
+
+
+@pytest.mark.parametrize(("loss", "least", "said"), [("gamma", 0, "0 or below"), ("tweedie", -1, "below 0")])
+def test_a_target_outside_a_losss_domain_is_refused(loss, least, said):
+    frame = pd.DataFrame({"a": [1.0, 2, 3], "y": [least, 1.0, 2]})
+    protocol = protocol_for(frame, {"model": "ridge", "loss": loss})
+    with pytest.raises(CandidateError, match=f"loss: {loss}, and y is {said} in 1 fitted row"):
+        require_positive(protocol, protocol.candidates[0], Rows(frame, np.arange(3)))

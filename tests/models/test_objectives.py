@@ -9,10 +9,11 @@ from sklearn.metrics import mean_pinball_loss
 
 from deliverycli.data.rows import Rows
 from deliverycli.evaluation.loss import Loss
+from deliverycli.models import kinds
+from deliverycli.models.encoding import EncodedFrame
 from deliverycli.models.fit import fit_predictor
 from deliverycli.models.kinds import Predictor
 from deliverycli.models.ridge import fit_ridges
-from deliverycli.models.trees import quantiles
 from deliverycli.protocol.load import protocol_from
 
 ROLES = {
@@ -49,10 +50,9 @@ def fanning(rows, seed):
 
 
 @pytest.mark.parametrize(("quantile", "transform"), [(0.9, None), (0.2, "log")])
-@pytest.mark.parametrize("model", ["ridge", "forest", "boosting"])
+@pytest.mark.parametrize("model", ["ridge", "boosting"])
 def test_a_quantile_is_met_on_new_rows_where_errors_are_small_and_large(model, quantile, transform):
-    settings = {"trees": 40, "min_leaf": 20} if model == "forest" else {}
-    predictor = fitted(fanning(4000, 0), {"model": model, "transform": transform, **settings}, quantile)
+    predictor = fitted(fanning(4000, 0), {"model": model, "transform": transform}, quantile)
     new = fanning(20_000, 1)
     predicted = Predictor.from_bytes(bytes(predictor.to_bytes()), predictor.description, None).predict(new, 1)
 
@@ -62,6 +62,27 @@ def test_a_quantile_is_met_on_new_rows_where_errors_are_small_and_large(model, q
     truth = 20 + 5 * new["x"] + (0.2 + 2 * new["x"]) * norm.ppf(quantile)
     ours, least = (mean_pinball_loss(new["y"], each, alpha=quantile) for each in (predicted, truth))
     assert ours < 1.1 * least
+
+
+@pytest.mark.parametrize(
+    "candidate",
+    [
+        {"model": "ridge"},
+        {"model": "forest", "trees": 20},
+        {"model": "kernel", "rows": 300, "steps": 4},
+        {"model": "network", "members": 1, "width": 32, "epochs": 10},
+        {"model": "estimator", "class": "sklearn.linear_model.LinearRegression"},
+    ],
+    ids=lambda candidate: candidate["model"],
+)
+def test_several_quantiles_are_each_met_and_never_cross(candidate):
+    predictor, new = fitted(fanning(4000, 0), candidate, [0.1, 0.5, 0.9]), fanning(5000, 1)
+    loaded = Predictor.from_bytes(bytes(predictor.to_bytes()), predictor.description, None)
+    prediction, *quantiles = loaded.outputs(EncodedFrame(new), 1).T
+
+    assert np.array_equal(prediction, quantiles[1]) and np.all(np.diff(quantiles, axis=0) >= 0)
+    assert [(new["y"] <= each).mean() for each in quantiles] == pytest.approx([0.1, 0.5, 0.9], abs=0.025)
+    assert (new["y"] <= quantiles[2])[new["x"] > 0.5].mean() == pytest.approx(0.9, abs=0.03)
 
 
 @pytest.mark.parametrize("model", ["ridge", "forest", "boosting"])
@@ -86,7 +107,7 @@ def test_a_fold_s_larger_errors_are_allowed_for_except_in_time(monkeypatch):
         return [fitted(rows, settings, 0.9).predict(frame, 1).mean() for rows in (frame, frame.assign(t=x))]
 
     at_random, in_time = levels()
-    monkeypatch.setattr(quantiles, "shrinkage", lambda *_: 1.0)
+    monkeypatch.setattr(kinds, "shrinkage", lambda *_: 1.0)
     unshrunk, unshrunk_in_time = levels()
     assert 0.7 < (at_random - frame["y"].mean()) / (unshrunk - frame["y"].mean()) < 0.99
     assert in_time == unshrunk_in_time

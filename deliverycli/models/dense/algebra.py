@@ -104,7 +104,7 @@ def product(left: Matrix, right: Matrix) -> Matrix:
 class Cholesky:
     """Solves `matrix @ x = target` by factorising a positive definite matrix as `U.T @ U`.
 
-    `inverse` and `inverse_diagonal` need `inverts`, which takes about twice the work and memory.
+    `inverse` needs `inverts`, which takes about twice the work and memory.
     """
 
     def __init__(self, matrix: Floats, target: Floats, inverts: bool) -> None:
@@ -117,7 +117,6 @@ class Cholesky:
         if inverts:
             np.fill_diagonal(work[:, size + _LANES :], 1)
         _blocked_cholesky(work, aligned((PANEL, size + PANEL + _LANES), np.float64), np.empty((size, PANEL)))
-        self._root = work[:, size + _LANES :]
 
     def solution(self) -> Floats:
         found = self._work[:, self._size].copy()
@@ -128,9 +127,6 @@ class Cholesky:
         found = aligned((self._size, self._size + _LANES), np.float64)
         _add_gram(self._work, found)
         return np.ascontiguousarray(found[: self._rows, : self._rows])
-
-    def inverse_diagonal(self) -> Floats:
-        return np.square(self._root).sum(axis=0)[: self._rows]
 
 
 @kernel

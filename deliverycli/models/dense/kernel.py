@@ -90,10 +90,7 @@ class KernelModel:
 
 
 def fit_kernel(matrix: Floats, levels: Ints, target: Floats, loss: Loss, settings: Kernel) -> KernelModel:
-    """Fit a Gaussian process to at most `settings.rows` rows, by maximum marginal likelihood.
-
-    For a quantile, the mean is then moved by that quantile of the leave-one-out errors.
-    """
+    """Fit a Gaussian process to at most `settings.rows` rows, by maximum marginal likelihood."""
     generator = np.random.default_rng(settings.seed)
     rows = generator.permutation(len(target))[: settings.rows]
     matrix, loss = matrix[rows], loss.take(rows).normalised()
@@ -109,11 +106,7 @@ def fit_kernel(matrix: Floats, levels: Ints, target: Floats, loss: Loss, setting
         process.learn(signals[batch], target[batch], sureness[batch], 1 - step / settings.steps)
     metric = process.metric()
     points = product(signals, metric)
-    solved = Cholesky(process.covariance(points, weights), target, inverts=bool(loss.quantile))
-    coefficients = solved.solution()
-    if loss.quantile:
-        left_out = coefficients / solved.inverse_diagonal()
-        mean += deviation * loss.quantile_of(left_out, loss.quantile)
+    coefficients = Cholesky(process.covariance(points, weights), target, inverts=False).solution()
     return KernelModel(scaling, metric, points, coefficients * deviation, process.shape, mean)
 
 

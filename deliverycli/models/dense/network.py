@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 from deliverycli.arrays import Arrays, Bools, Floats, Ints
 from deliverycli.data.folds import parts_of
 from deliverycli.data.rows import Rows
-from deliverycli.evaluation.loss import Loss, deviance, pinball
+from deliverycli.evaluation.loss import Loss, deviance
 from deliverycli.models.dense.algebra import TILE_ROWS, add_product, aligned, padded, round_up
 from deliverycli.models.dense.scaling import GRID, Scaling, learn_scaling, on_grid, standardised
 from deliverycli.models.link import WIDEST_SCORE, bounded_exp, exp_minus, relative
@@ -59,8 +59,6 @@ BAND_SCALE = 0.1
 """The first scale of a band's signal: small, so that smooth effects are found first."""
 MEDIAN_ROUNDING = 0.5
 """How far the loss's corner is rounded, as Huber's is, in mean absolute errors. That steadies training."""
-QUANTILE_ROUNDING = 0.1
-"""The same for other quantiles: less, since rounding biases them."""
 
 
 @dataclass(frozen=True)
@@ -117,7 +115,6 @@ def fit_member(
 ) -> NetworkModel:
     """Train member `number`, and return it as it was when it did best on the `stopping` rows."""
     generator = np.random.default_rng([settings.seed, number])
-    quantile = loss.quantile or (0.5 if settings.loss == "absolute" else None)
     weights = np.ones(len(target)) if loss.weights is None else on_grid(loss.weights)
     power, (standard, *unit) = settings.deviance_power, standardised(target)
     scaling = learn_scaling(matrix, levels, standard, settings.bands)
@@ -136,19 +133,18 @@ def fit_member(
 
     examples = _Examples(signals(usable), target[usable].astype(single), weights[usable].astype(single))
     checked, lowest, stalled = signals(watched), np.inf, 0
-    for member in _training(examples, scaling, quantile, settings, generator):
+    for member in _training(examples, scaling, settings, generator):
         outputs = _outputs(checked, member)
         residuals = outputs - target[watched]
         if power:
             losses = deviance(target[watched], bounded_exp(outputs), power)
         else:
-            losses = pinball(residuals, quantile) if quantile else np.square(residuals)
+            losses = np.abs(residuals) if settings.loss == "absolute" else np.square(residuals)
         if (total := np.sum(weights[watched] * losses)) < lowest:
-            best, misses, lowest, stalled = member, -residuals, total, 0
+            best, lowest, stalled = member, total, 0
         elif (stalled := stalled + 1) == PATIENCE:
             break
-    # A quantile that is met on the fitted rows is met less often on others.
-    offset = loss.take(watched).quantile_of(misses, loss.quantile) if loss.quantile else 0.0
+    offset = 0.0
     if power:  # Only Poisson's loss makes the totals agree by itself, and only when it has converged.
         fitted = np.concatenate(
             [_outputs(examples.signals[s.start : s.stop], best) for s in spans(len(usable), BLOCK_ROWS)]
@@ -185,8 +181,7 @@ class _Schedule(NamedTuple):
     rates: Singles
     shares: Singles  # of each step's weights in the running average
     sparsity: single
-    quantile: float  # 0 for the mean
-    rounding: float
+    is_absolute: bool
     power: float  # of a deviance; 0 for any other loss
 
 
@@ -239,7 +234,6 @@ def _initial_state(scaling: Scaling, width: int, size: int, generator: np.random
 def _training(
     examples: _Examples,
     scaling: Scaling,
-    quantile: float | None,
     settings: Network,
     generator: np.random.Generator,
 ) -> Iterator[Singles]:
@@ -251,7 +245,6 @@ def _training(
     size = 32 if rows < 1500 else 64 if rows < 5000 else 128 if rows < 50_000 else 256
     steps = ceil(settings.epochs * min(rows, sqrt(rows * SMALL_ROWS)) / (size * CHECKS))
     state = _initial_state(scaling, settings.width, size, generator)
-    rounding = MEDIAN_ROUNDING if quantile == 0.5 else QUANTILE_ROUNDING
     order = np.empty(0, np.int64)
     for check in range(CHECKS):
         while len(order) < steps * size:
@@ -266,8 +259,7 @@ def _training(
             rates.astype(single),
             shares.astype(single),
             sparsity,
-            quantile or 0.0,
-            rounding,
+            settings.loss == "absolute",
             float(settings.deviance_power or 0),
         )
         _train(examples, schedule, state)
@@ -317,7 +309,7 @@ def _train(examples: _Examples, schedule: _Schedule, state: _State) -> None:
             for signal in range(len(source)):
                 own[signal] = source[signal]
         _forward(batch, state.member, state.values, state.slopes, outputs)
-        spread, corner = 0.0, 2 * schedule.rounding * state.spread[0] + 1e-9
+        spread, corner = 0.0, 2 * MEDIAN_ROUNDING * state.spread[0] + 1e-9
         for place in range(len(rows)):
             error: float = np.float64(outputs[place] - examples.target[rows[place]])
             if schedule.power:
@@ -325,8 +317,8 @@ def _train(examples: _Examples, schedule: _Schedule, state: _State) -> None:
                 error = _exp_minus(-score) - examples.target[rows[place]]
                 error *= _exp_minus((schedule.power - 1) * score)
             spread += abs(error) / len(rows)
-            if schedule.quantile:
-                error = min(max(error / corner, -0.5), 0.5) + 0.5 - schedule.quantile
+            if schedule.is_absolute:
+                error = min(max(error / corner, -0.5), 0.5)
             outputs[place] = error * examples.weights[rows[place]] / len(rows)
         state.spread[0] += 0.1 * (spread - state.spread[0])
         _backward(state)

@@ -1,5 +1,6 @@
 """Gradient boosting. Each round grows a few trees side by side, on the same residuals but different draws."""
 
+from collections.abc import Mapping
 from math import ceil, log, sqrt
 from typing import NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from deliverycli.arrays import Bools, Floats, Ints
 from deliverycli.data.folds import Fold
-from deliverycli.evaluation.loss import PLAIN, Loss, deviance, pinball
+from deliverycli.evaluation.loss import PLAIN, Loss, deviance
 from deliverycli.models.encoding import Encoding
 from deliverycli.models.link import WIDEST_SCORE, bounded_exp, exp_minus, relative
 from deliverycli.models.runtime.compiling import kernel, part
@@ -65,8 +66,8 @@ HARM = 0.005
 CATCHING_UP = 0.3
 """Trees then added on all rows, as a share of those before."""
 
-QUANTILE_ROWS = 100_000
-"""Most rows from which the leaves' quantiles are taken."""
+MEDIAN_ROWS = 100_000
+"""Most rows from which the leaves' medians are taken."""
 BLOCK_ROWS = 32_768
 """Rows that a thread predicts at a time."""
 WORTH_THREADS = 20_000
@@ -95,15 +96,14 @@ def fit_boosting(
     """Fit gradient-boosted trees, with early stopping unless `settings.trees` fixes their number.
 
     If the held-out `stopping` rows are the `latest`, they say most about what comes next, so the fit starts
-    again on all rows. `directions` are 1, -1 or 0 for each column. For a calibrated quantile, see
-    `quantiles`.
+    again on all rows. `directions` are 1, -1 or 0 for each column.
     """
     task = BoostingTask(target, settings, loss, directions)
     if settings.trees or stopping is None or not all(map(np.any, stopping)):
         stopping = None
     else:
         coded = coded.reordered(target, stopping[0])  # Else the order of levels would flatter those rows.
-    with _threads(coded, jobs) as pool:
+    with ThreadPool(jobs if coded.rows.by_row.size >= WORTH_THREADS else 1) as pool:
         booster = _Booster(coded, task, pool)
         remaining = settings.trees or UNSTOPPED_TREES
         if stopping is not None:
@@ -115,35 +115,13 @@ def fit_boosting(
     return Trees(coded.coding, NodeTable.join(booster.rounds), booster.intercept())
 
 
-def count_trees(coded: Coded, task: BoostingTask, stopping: Fold, jobs: int) -> int:
-    """The number of trees that `fit_boosting` would add."""
-    if task.settings.trees or not all(map(np.any, stopping)):
-        return task.settings.trees or UNSTOPPED_TREES
-    with _threads(coded, jobs) as pool:
-        helpful = _stop_early(_Booster(coded.reordered(task.target, stopping[0]), task, pool), stopping)
-    return helpful + ceil(CATCHING_UP * helpful)
-
-
-def boost_fold(coded: Coded, task: BoostingTask, fold: Fold, jobs: int) -> Floats:
-    """Predictions of the fold's held-out rows, by the number of trees that the task sets."""
-    fitted, held_out = fold
-    with _threads(coded, jobs) as pool:
-        booster = _Booster(coded.reordered(task.target, fitted), task, pool)
-        booster.add_trees(task.settings.trees or UNSTOPPED_TREES, fitted)
-    return (task.target - booster.shortfall)[held_out]
-
-
-def _threads(coded: Coded, jobs: int) -> ThreadPool:
-    return ThreadPool(jobs if coded.rows.by_row.size >= WORTH_THREADS else 1)
-
-
-def directions_of(settings: Boosting, encoding: Encoding) -> Ints:
+def directions_of(monotone: Mapping[str, str] | None, encoding: Encoding) -> Ints:
     """For each model column, 1 if increasing, -1 if decreasing, else 0, as for a missing indicator."""
-    if not settings.monotone:
+    if not monotone:
         return FREE
     directions = np.zeros(len(encoding.levels), np.int64)
     for position, entry in enumerate(encoding.inputs):
-        if way := settings.monotone.get(entry.column):
+        if way := monotone.get(entry.column):
             directions[position] = 1 if way == "increasing" else -1
     return directions
 
@@ -178,7 +156,7 @@ class _Booster:
     def __init__(self, coded: Coded, task: BoostingTask, pool: ThreadPool) -> None:
         target, settings, loss, directions = task
         self.settings, self.loss, self.directions, self.pool = settings, loss, directions, pool
-        self.quantile = loss.quantile or (0.5 if settings.loss == "absolute" else None)
+        self.is_absolute = settings.loss == "absolute"
         self.power, self.codes = settings.deviance_power, coded.comparable()
         self.rules = [_rules(coded, task, *recipe) for recipe in RECIPES]
         self.growers = [Grower(coded, rules, directions=directions) for rules in self.rules]
@@ -187,9 +165,7 @@ class _Booster:
             self.ratios, self.offset = relative(target, loss)
             self.shortfall = np.zeros(len(target))
         else:
-            self.offset = float(
-                loss.quantile_of(target, self.quantile) if self.quantile else loss.mean(target)
-            )
+            self.offset = float(loss.quantile_of(target, 0.5) if self.is_absolute else loss.mean(target))
             self.shortfall = np.asarray(target, np.float64) - self.offset
         self.keys = tree_keys(settings.seed, range(settings.trees or 2 * MOST_TREES))
         self.rounds: list[NodeTable] = []
@@ -202,12 +178,12 @@ class _Booster:
         return self.offset - float(np.log(self.loss.mean(bounded_exp(-self.shortfall))))
 
     def error(self, rows: Ints) -> float:
-        """The deviance or pinball loss of these rows, or else the geometric mean of their MAE and RMSE."""
+        """These rows' deviance, or RMSE if the mean is sought, or else its geometric mean with the MAE."""
         shortfall, loss = self.shortfall[rows], self.loss.take(rows)
         if self.power:
             return loss.mean(deviance(self.ratios[rows], bounded_exp(-shortfall), self.power))
-        if loss.quantile:
-            return loss.mean(pinball(-shortfall, loss.quantile))
+        if loss.aims_at_mean and not self.is_absolute:
+            return sqrt(loss.mean(np.square(shortfall)))
         # The mean absolute error is the steadier, but only the squared one sees rare large targets.
         misses = np.abs(shortfall)
         return sqrt(loss.mean(misses)) * sqrt(sqrt(loss.mean(np.square(misses))))
@@ -219,13 +195,13 @@ class _Booster:
     def add_round(self, trees: int, usable: Bools) -> None:
         """Fit `trees` trees side by side to the loss's negative gradient on the `usable` rows."""
         target = self._steps()
-        ranked = self._ranked(usable, self.quantile) if self.quantile else None
+        ranked = self._ranked(usable) if self.is_absolute else None
 
         def grow(number: int) -> NodeTable:
             keys, grower = self.keys[number : number + 1], self.growers[number % len(RECIPES)]
             tree, _ = grower.grow(target, usable, keys)
             if ranked is not None:
-                _set_leaf_quantiles(tree, ranked, every_node=len(self.directions) > 0)
+                _set_leaf_medians(tree, ranked, every_node=len(self.directions) > 0)
             if self.power:
                 np.minimum(tree.values, LONGEST_STEP, out=tree.values)
             tree.make_monotone(self.directions)
@@ -240,8 +216,7 @@ class _Booster:
     def _steps(self) -> Floats:
         """Each row's Newton step. Where the loss's curvature differs by row, the growers are told of it."""
         if not self.power:
-            # Twice the pinball loss's slope, and at the median the sign.
-            slopes = np.sign(self.shortfall) + (2 * self.quantile - 1) if self.quantile else self.shortfall
+            slopes = np.sign(self.shortfall) if self.is_absolute else self.shortfall
             return slopes if self.loss.weights is None else self._weigh(slopes, self.loss.weights, 0.0)
         steps, curvatures = np.empty((2, len(self.ratios)))
         _fisher_scoring(self.shortfall, self.ratios, float(self.power), steps, curvatures)
@@ -271,13 +246,13 @@ class _Booster:
         blocks = spans(len(self.shortfall), BLOCK_ROWS)
         self.pool.map(lambda block: trees.add_leaves(self.codes, block, self.shortfall), blocks)
 
-    def _ranked(self, usable: Bools, quantile: float) -> "_Ranked":
+    def _ranked(self, usable: Bools) -> "_Ranked":
         rows: Ints = np.flatnonzero(usable)
-        if is_sampled := len(rows) > QUANTILE_ROWS:
-            rows = np.random.default_rng(self.keys[self.drawn]).choice(rows, QUANTILE_ROWS)
+        if is_sampled := len(rows) > MEDIAN_ROWS:
+            rows = np.random.default_rng(self.keys[self.drawn]).choice(rows, MEDIAN_ROWS)
         rows = rows[np.argsort(self.shortfall[rows])]
         codes, places = (self.codes.take(rows, axis=1), slice(None)) if is_sampled else (self.codes, rows)
-        return _Ranked(codes, places, self.shortfall[rows], self.loss.take(rows), quantile)
+        return _Ranked(codes, places, self.shortfall[rows], self.loss.take(rows))
 
 
 _exp_minus = part(exp_minus)
@@ -295,13 +270,12 @@ def _fisher_scoring(
 
 
 class _Ranked(NamedTuple):
-    """Enough usable rows to take quantiles from, by increasing shortfall."""
+    """Enough usable rows to take medians from, by increasing shortfall."""
 
     codes: CodeArray
     places: Ints | slice  # of those rows in `codes`
     shortfall: Floats
     loss: Loss
-    quantile: float
 
 
 def _rules(coded: Coded, task: BoostingTask, row_share: float, column_share: float) -> GrowthRules:
@@ -320,8 +294,8 @@ def _rules(coded: Coded, task: BoostingTask, row_share: float, column_share: flo
     )
 
 
-def _set_leaf_quantiles(tree: NodeTable, ranked: _Ranked, every_node: bool) -> None:
-    """Set each leaf to its rows' quantile, or 0 if it has none: Friedman's line search.
+def _set_leaf_medians(tree: NodeTable, ranked: _Ranked, every_node: bool) -> None:
+    """Set each leaf to its rows' median, or 0 if it has none: Friedman's line search.
 
     With `every_node`, each split gets the mean of its leaves, which monotone constraints need.
     """
@@ -329,6 +303,6 @@ def _set_leaf_quantiles(tree: NodeTable, ranked: _Ranked, every_node: bool) -> N
     numbered = tree._replace(values=np.arange(size, dtype=np.float64))
     numbered.add_leaves(ranked.codes, range(len(reached)), reached)
     leaves = reached[ranked.places].astype(np.min_scalar_type(size))
-    tree.values[:] = ranked.loss.ranked_quantiles_by(leaves, size, ranked.shortfall, ranked.quantile)
+    tree.values[:] = ranked.loss.ranked_quantiles_by(leaves, size, ranked.shortfall, 0.5)
     if every_node:
         tree.average_upwards(np.bincount(leaves, minlength=size))
