@@ -1,7 +1,7 @@
 """One command on one study: call the step, then show what it recorded."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -77,7 +77,7 @@ class Session:
         handover = seal.run(self.study, to, output)
         self._conclude(handover, outputs.handover(handover))
 
-    def export(self, blind: Path | None, onnx: Path | None) -> None:
+    def export(self, blind: Path | None, onnx: Path | None, raw: bool = False) -> None:
         from deliverycli.cli.views import outputs
 
         if blind and not onnx:
@@ -88,7 +88,7 @@ class Session:
         elif onnx and not blind:
             from deliverycli.steps import export_onnx
 
-            graph = export_onnx.run(self.study, onnx, self.folder)
+            graph = export_onnx.run(self.study, onnx, self.folder, raw)
             self._conclude(graph, outputs.onnx(graph))
         else:
             raise UsageError("export needs one thing to write.", "Give either --blind DIR or --onnx FILE.")
@@ -100,18 +100,22 @@ class Session:
         self._conclude(found, [*checks.status(found), *outputs.live(found)])
         self._name_next()
 
-    def predict(self, data: Path, output: Path | None, disclose: str | None, explain: bool) -> None:
-        from deliverycli.steps import predict
+    def predict(
+        self, data: Path, output: Path | None, disclose: str | None, explain: bool, keep: Sequence[str] = ()
+    ) -> None:
+        from deliverycli.steps import predict, sinks
 
         records: list[dict[str, Any]] = []
-        destination: Path | predict.Sink
+        destination: Path | sinks.Sink
         if output is not None and str(output) not in ("-", "/dev/stdout"):
             destination = output
         elif self.terminal.as_json:
-            destination = predict.record_sink(records)
+            destination = sinks.record_sink(records)
         else:
-            destination = predict.csv_sink(self.terminal.stdout.buffer)
-        done = predict.run(self.study, data, destination, disclosure_from(disclose), explain, self.folder)
+            destination = sinks.csv_sink(self.terminal.stdout.buffer)
+        done = predict.run(
+            self.study, data, destination, disclosure_from(disclose), explain, self.folder, keep
+        )
         model = model_label(done.model, done.untested, done.exploratory)
         summary = f"{count(done.rows, 'row')} by {model}, {done.out_of_range:,} out of range"
         if done.level is None:
