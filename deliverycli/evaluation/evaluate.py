@@ -98,7 +98,7 @@ def evaluate(
     with ThreadPoolExecutor(jobs) as pool:
         everyone = [predictions.outputs, *predictions.rivals.values()]
         resampled = pool.submit(spreads, metric, observed, everyone, units, plan, loss=loss)
-        measured = pool.submit(measure_coverage, intervals, observed, predicted, rows.frame, loss)
+        measured = pool.submit(measure_coverage, intervals, observed, predictions.outputs, rows.frame, loss)
         sliced = pool.submit(lambda: (slicer.declared(fixed), slicer.score(fixed.weak)))
         whole, inside_range, outside_range = pool.map(
             lambda which: _score_subset(predictions, observed, loss, which), [slice(None), ~outside, outside]
@@ -230,7 +230,7 @@ class Slicer:
     @cached_property
     def _covered(self) -> Floats:
         observed = self.predictions.observed(self.protocol)
-        low, high = bounds(self.intervals, self.predictions.predicted, self.predictions.rows.frame)
+        low, high = bounds(self.intervals, self.predictions.outputs, self.predictions.rows.frame)
         return ((low <= observed) & (observed <= high)).astype(np.float64)
 
 

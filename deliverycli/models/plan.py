@@ -7,7 +7,7 @@ from deliverycli.data.columns import refuse_other_zones
 from deliverycli.evaluation.confidence.power import PowerAnalysis, SplitSize
 from deliverycli.evaluation.evaluate import Predictions
 from deliverycli.evaluation.intervals.conformal import bounds
-from deliverycli.evaluation.loss import Loss, point
+from deliverycli.evaluation.loss import Loss
 from deliverycli.evaluation.metrics import gain, row_errors
 from deliverycli.evaluation.range import counts_time
 from deliverycli.evaluation.records import BASELINE, FixedSlices, Intervals, Outlook
@@ -48,7 +48,7 @@ def outlook(
     rivals = {BASELINE: to_beat} | {name: held_out_predictions(study, one)[1] for name, one in named.items()}
     covered = None
     if protocol.test.require and intervals.half_widths:
-        low, high = bounds(intervals, point(predicted), rows.frame)
+        low, high = bounds(intervals, predicted, rows.frame)
         covered = (low <= observed) & (observed <= high)
     test = load_summary(study).splits["test"]
     is_lucky = len(rows) < _FEW_ROWS and bool(protocol.with_role("time", "group"))

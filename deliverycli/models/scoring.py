@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Collection
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from deliverycli.arrays import Floats
+from deliverycli.arrays import Floats, Ints
+from deliverycli.data.keys import key_columns
 from deliverycli.data.rows import Rows, rows_from_parquet, rows_to_parquet
 from deliverycli.errors import CandidateError, DataError
 from deliverycli.evaluation.evaluate import Predictions, evaluate
 from deliverycli.evaluation.loss import Loss, point
 from deliverycli.evaluation.records import BASELINE, MEDIAN, Evaluation, FailedPredictor
-from deliverycli.files.write import csv_bytes, with_ids
+from deliverycli.files.write import ROW, csv_bytes, with_copies, with_ids
 from deliverycli.models.encoding import EncodedFrame
 from deliverycli.models.fit import fit_predictor
 from deliverycli.models.frozen import load_frozen, quantile_columns
@@ -99,22 +101,24 @@ class Predicted(Predictions):
             width,
         )
 
-    def table(self, protocol: Protocol) -> bytes:
-        """A CSV file of each row's observation, predictions and residual."""
-        observed = self.observed(protocol)
-        figures = {
+    def table(self, protocol: Protocol, row_numbers: Ints | None = None) -> bytes:
+        """A CSV file of each row's observation, predictions and residual, with the keys to join it by."""
+        observed, frame = self.observed(protocol), self.rows.frame
+        figures: dict[str, Any] = {
             "observed": observed,
             "prediction": self.predicted,
             **quantile_columns(self.outputs, protocol.quantiles),
             **{name: point(each) for name, each in self._stored_rivals().items() if name != _RIVAL + MEDIAN},
             "residual": self.predicted - observed,
         }
-        if protocol.id is None:
-            return csv_bytes(figures)
-        return csv_bytes(with_ids(protocol.id, self.rows.frame[protocol.id], figures))
+        if protocol.id is not None:
+            figures = with_ids(protocol.id, frame[protocol.id], figures)
+        elif row_numbers is not None:
+            figures[ROW] = row_numbers
+        return csv_bytes(with_copies(figures, {name: frame[name] for name in key_columns(protocol)}))
 
-    def write(self, protocol: Protocol, output: Output) -> None:
-        output.write(TABLE, self.table(protocol))
+    def write(self, protocol: Protocol, output: Output, row_numbers: Ints | None = None) -> None:
+        output.write(TABLE, self.table(protocol, row_numbers))
         output.write(ROWS, rows_to_parquet(self.rows))
         output.write(PREDICTIONS, pack({"predicted": self.outputs, **self._stored_rivals()}))
 

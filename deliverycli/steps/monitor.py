@@ -183,7 +183,7 @@ def _row_errors(
     residuals = predicted - observed
     loss = Loss.of(protocol, frame)
     losses = row_errors("pinball" if protocol.quantile else "mae", observed, predictions.outputs, loss)
-    low, high = bounds(intervals, predicted, frame)
+    low, high = bounds(intervals, predictions.outputs, frame)
     weights = loss.normalised().weights
     clusters = numbers_of(frame[protocol.time]) if protocol.time else pd.factorize(predictions.rows.units)[0]
     errors = RowErrors(

@@ -15,7 +15,7 @@ from deliverycli.wording import count
 _FORMS: dict[InputType, str] = {
     "number": "A number is a double, and a missing value is NaN.",
     "datetime": "A date is a double of seconds since 1970, and a missing value is NaN.",
-    "category": "A category is a string, spelled and cased as in the study, and a missing value is empty.",
+    "category": "A category is a string, spelled as in the study in any case, and a missing value is empty.",
 }
 
 
@@ -33,7 +33,10 @@ def onnx(done: OnnxExport) -> Parts:
         heading("Export", f"{model}, {math.ceil(done.bytes / 1000):,} kB"),
         table(["input", "type", "left to the caller"][:width], [row[:width] for row in duties]),
         paragraph(" ".join(["Each input holds one value for each row.", *(_FORMS[type] for type in types)])),
-        paragraph(f"The outputs are prediction, and low and high, {ends}. There is no out-of-range flag."),
+        paragraph(
+            f"The outputs are {', '.join(['prediction', *done.outputs[3:]])}, and low and high, {ends}. "
+            "There is no out-of-range flag."
+        ),
         paragraph(
             f"onnxruntime agrees with the frozen model on {count(done.checked_rows, 'row')}, with "
             f"missing and unseen values among them. The largest difference is {done.largest_difference:.2g}."

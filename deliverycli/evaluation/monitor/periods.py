@@ -7,7 +7,7 @@ from deliverycli.arrays import Floats, Ints
 from deliverycli.data.folds import FEWEST_SCORED, equal_periods
 from deliverycli.data.rows import Rows, numbers_of, spell
 from deliverycli.evaluation.intervals.conformal import measure_coverage
-from deliverycli.evaluation.loss import Loss, point
+from deliverycli.evaluation.loss import Loss
 from deliverycli.evaluation.metrics import score_all
 from deliverycli.evaluation.range import count_out_of_range
 from deliverycli.evaluation.records import Intervals, Metrics, Range
@@ -65,6 +65,6 @@ def score_period(
         start=start,
         end=end,
         n=len(frame),
-        coverage=measure_coverage(intervals, observed, point(predicted), frame, loss)[0],
+        coverage=measure_coverage(intervals, observed, predicted, frame, loss)[0],
         out_of_range=int(count_out_of_range(fitted, frame)[0].sum()),
     )
