@@ -7,7 +7,7 @@ import ast
 import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from graphlib import TopologicalSorter
 from itertools import product
@@ -19,6 +19,7 @@ import pandas as pd
 from deliverycli.arrays import Bools, Floats, Ints
 from deliverycli.data.casting import Cast, cast, in_one_case, with_date_settings, with_type
 from deliverycli.data.history import Recall
+from deliverycli.data.origins import Plan, keyed
 from deliverycli.data.rows import Values, frame_of
 from deliverycli.errors import DataError
 from deliverycli.expressions.evaluate import evaluate
@@ -46,6 +47,7 @@ class Typed:
     recased: list[str] = field(default_factory=list)  # columns in which levels were joined
     wrong_type: dict[str, Ints] = field(default_factory=dict)
     out_of_range: dict[str, Ints] = field(default_factory=dict)
+    before: pd.DataFrame | None = None  # the typed rows of earlier files
 
     def frame(self, names: Iterable[str]) -> pd.DataFrame:
         """A frame of the named columns, without any that the source lacks."""
@@ -91,27 +93,56 @@ def apply_columns(
     idle: Collection[str] = (),
     where: str | None = None,
     before: pd.DataFrame | None = None,
+    plan: Plan = keyed,
 ) -> Typed:
     """Reads or derives each column in its type, and notes the values that break its rules.
 
     An `optional` column that the source lacks is left out, as is all that is derived from it. Nothing depends
-    on an `idle` column, so whatever it holds is no reason to stop. The typed rows `before` serve as history.
+    on an `idle` column, so whatever it holds is no reason to stop. The typed rows `before` serve as history,
+    and under a range of horizons the `plan` gives the rows their origins.
     """
     header = match_names(read_columns(columns), source.columns, source.name, source.repeated_names, optional)
-    typed = Typed(source, dict(columns), header)
-    uses = {name: column.uses for name, column in columns.items()}
+    typed = Typed(source, dict(columns), header, before=before)
     expressions = list(filter(None, [where, *(column.formula for column in columns.values())]))
-    quoted = set().union(*map(_quoted, expressions))
-    recall = None
-    for name in TopologicalSorter(uses).static_order():
-        column = columns[name]
+    _fill(typed, columns, plan, missing_codes, idle, set().union(*map(_quoted, expressions)))
+    if not source.is_foreign:
+        refuse_other_zones(typed.columns, expressions)
+    return typed
+
+
+def with_origins(typed: Typed, names: Collection[str], plan: Plan) -> Typed:
+    """The rows with the named derived columns computed again, from the plan's origins."""
+    kept = {
+        key: {name: value for name, value in getattr(typed, key).items() if name not in names}
+        for key in ("values", "wrong_type", "out_of_range")
+    }
+    again = replace(typed, columns=dict(typed.columns), **kept)  # type: ignore[arg-type]
+    _fill(again, names, plan)
+    return again
+
+
+def _fill(
+    typed: Typed,
+    names: Collection[str],
+    plan: Plan,
+    missing_codes: tuple[str, ...] = (),
+    idle: Collection[str] = (),
+    quoted: Collection[str] = (),
+) -> None:
+    """Reads or derives the named columns, each after those that it uses."""
+    source, header, recall = typed.source, typed.header, None
+    # The origins of rows to predict depend on where the target ends.
+    ending = [c.timeline.target for c in typed.columns.values() if c.timeline and c.timeline.target]
+    uses = {name: column.uses + ending * bool(column.timeline) for name, column in typed.columns.items()}
+    for name in filter(names.__contains__, TopologicalSorter(uses).static_order()):
+        column = typed.columns[name]
         if name in header:
             raw, own_codes = source.columns[header[name]], (*missing_codes, *column.missing)
         elif column.formula and all(used in typed.values for used in uses[name]):
-            if column.timeline:
-                operands = typed.as_history(uses[name])
-                recall = recall or Recall(operands, column.timeline, before)
-                derived = recall.evaluate(column.formula, operands)
+            if timeline := column.timeline:
+                placing, zone = [*timeline.uses, *ending], typed.columns[timeline.time].timezone
+                recall = recall or Recall(typed.as_history(placing), timeline, zone, plan, typed.before)
+                derived = recall.evaluate(column.formula, typed.as_history(column.uses))
             else:
                 derived = evaluate(column.formula, typed.frame(uses[name]))
             raw, own_codes = from_series(derived, Decimal.POINT, keep_spelling=True), column.missing
@@ -126,9 +157,6 @@ def apply_columns(
             if len(result.values.categories) < levels and name not in idle:
                 typed.recased.append(name)
         typed.values[name] = result.values if name in idle else _checked(typed, name, raw, result)
-    if not source.is_foreign:
-        refuse_other_zones(typed.columns, expressions)
-    return typed
 
 
 def local_time(moment: datetime | float, timezone: str | None, place: str) -> datetime | float:

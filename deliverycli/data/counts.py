@@ -11,10 +11,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from deliverycli.data.hashing import Hashes, hash_values
-from deliverycli.data.history import known_by
 from deliverycli.data.records import ColumnCounts, LeftOut, SplitName, SplitOverlap, SplitSummary
 from deliverycli.data.rows import Values
 from deliverycli.data.source import SourceRows, SplitRows
+from deliverycli.data.times import known_by, known_from
 from deliverycli.data.units import content_columns, copies_among, named_keys, repeats_in
 from deliverycli.errors import DataError
 from deliverycli.protocol.schema import Protocol
@@ -34,6 +34,7 @@ class Tally:
     groups: Hashes
     content: Hashes
     times: NDArray[Any] | None
+    known_at: NDArray[Any] | None
     copies: Callable[[Hashes], Hashes]  # of rows that another split repeats, those that are copies
 
 
@@ -54,8 +55,10 @@ def tally(
         repeated_rows=len(repeats_in(ordered)),
         digest=_digest(protocol, values, content),
     )
-    times = values[protocol.time] if protocol.time else None
-    return Tally(name, summary, ids, groups, ordered, times, partial(_copies, protocol, selection.part))
+    times, known_at = (values[column] if column else None for column in (protocol.time, protocol.known_at))
+    return Tally(
+        name, summary, ids, groups, ordered, times, known_at, partial(_copies, protocol, selection.part)
+    )
 
 
 def _copies(protocol: Protocol, part: SourceRows, repeats: Hashes) -> Hashes:
@@ -82,12 +85,15 @@ def overlap(earlier: Tally, later: Tally, horizon: str | None) -> SplitOverlap:
 
 def _within_horizon(earlier: Tally, later: Tally, horizon: str | None) -> int:
     """How many earlier rows' outcomes are unknown when the later split is first predicted."""
-    if not horizon or earlier.times is None or later.times is None:
+    if earlier.times is None or later.times is None or (not horizon and earlier.known_at is None):
         return 0
-    is_known = known_by(earlier.times, later.times.min(), horizon)
+    is_known = known_by(known_from(earlier.times, earlier.known_at), later.times.min(), horizon)
     if earlier.name == "train" and not is_known.any():
+        when = (
+            f"lies data.horizon, {horizon}, or more" if earlier.known_at is None else "has its outcome known"
+        )
         raise DataError(
-            f"no training row lies data.horizon, {horizon}, or more before the {later.name} rows.",
+            f"no training row {when} before the {later.name} rows.",
             "Bring earlier rows, or check the horizon and the order of the splits.",
         )
     return int(np.count_nonzero(~is_known))

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Bools, Ints
-from deliverycli.data.history import known_by
 from deliverycli.data.rows import Rows
+from deliverycli.data.times import Times, known_by, known_from
 from deliverycli.errors import DataError
 from deliverycli.protocol.schema import Protocol
 from deliverycli.wording import count
@@ -24,10 +24,12 @@ class Purging(NamedTuple):
 
     horizon: str | None = None  # outcomes not yet known when the first held-out row is predicted
     new_units: bool = False  # the held-out rows' units
+    known_at: str | None = None  # the column that says when each outcome is known
+    origin: str | None = None  # the column of origins, under a range of horizons
 
     @classmethod
     def of(cls, protocol: Protocol) -> "Purging":
-        return cls(protocol.horizon, protocol.new_groups)
+        return cls(protocol.horizon, protocol.new_groups, protocol.known_at, protocol.origin)
 
 
 NO_PURGING = Purging()
@@ -47,8 +49,10 @@ def make_folds(rows: Rows, time: str | None, folds: int, purging: Purging = NO_P
         return [(parts != part, parts == part) for part in range(wanted)]
     made = [purged((parts < part, parts == part), rows, time, purging) for part in range(1, wanted)]
     if not made[0][0].any():
+        when = f"within data.horizon, {purging.horizon}, of the first row"
+        when = "before any outcome is known" if purging.known_at else when
         raise DataError(
-            f"the first of {folds} folds starts within data.horizon, {purging.horizon}, of the first row.",
+            f"the first of {folds} folds starts {when}.",
             "Ask for fewer folds, or bring earlier rows.",
         )
     return made
@@ -59,9 +63,12 @@ def purged(fold: Fold, rows: Rows, time: str | None, purging: Purging) -> Fold:
     fitted, held_out = fold
     if not (time and held_out.any()):
         return fold
-    if purging.horizon:
-        times = rows.frame[time].to_numpy()
-        fitted = fitted & known_by(times, times[held_out].min(), purging.horizon)
+    times = rows.frame[time].to_numpy()
+    if purging.origin:
+        fitted, held_out = _by_origin(fold, times, rows.frame[purging.origin].to_numpy(), purging.horizon)
+    if purging.known_at or (purging.horizon and not purging.origin):
+        known = _known_from(rows, time, purging.known_at)
+        fitted = fitted & known_by(known, times[fold[1]].min(), purging.horizon)
     if purging.new_units and len(shared := np.intersect1d(rows.units[fitted], rows.units[held_out])) > 1:
         # Of the units on both sides, some are only held out, and the rest only fitted.
         is_held = np.isin(rows.units, np.random.default_rng(0).permutation(shared)[::_HELD_ONE_IN])
@@ -69,11 +76,32 @@ def purged(fold: Fold, rows: Rows, time: str | None, purging: Purging) -> Fold:
     return fitted, held_out
 
 
-def without_latest(rows: Rows, time: str | None, number: int) -> Rows:
-    """The rows without the latest `number` of them; all of them if there is no time."""
+def _by_origin(fold: Fold, times: Times, origins: Times, horizon: str | None) -> Fold:
+    """The fold as a backtest: the rows whose origin lies in its period, and a fit up to the first.
+
+    So each row is held out once, and a short period still sees every step.
+    """
+    fitted, period = fold
+    fitted = fitted & known_by(times, times[period].min(), horizon)
+    if not fitted.any():
+        return fitted, period
+    held_out = origins >= times[fitted].max()
+    if (is_later := times > times[period].max()).any():
+        held_out &= origins < times[known_by(times, times[is_later].min(), horizon)].max()
+    if held_out.any():
+        return fitted, held_out
+    return fitted & (times <= pd.Series(origins[period]).min()), period
+
+
+def _known_from(rows: Rows, time: str, known_at: str | None) -> Times:
+    return known_from(rows.frame[time].to_numpy(), rows.frame[known_at].to_numpy() if known_at else None)
+
+
+def without_latest(rows: Rows, time: str | None, number: int, known_at: str | None = None) -> Rows:
+    """The rows without the `number` whose outcomes are known last; all of them if there is no time."""
     if not time or not number:
         return rows
-    return rows.take(np.sort(np.argsort(rows.frame[time].to_numpy())[:-number]))
+    return rows.take(np.sort(np.argsort(_known_from(rows, time, known_at))[:-number]))
 
 
 def hold_out(rows: Rows, time: str | None, one_in: int) -> Bools:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from deliverycli.data.columns import Typed, apply_columns, read_columns
 from deliverycli.data.dataset import missing_codes_of
-from deliverycli.data.history import looked_back_on
+from deliverycli.data.history import looked_back_on, plan_for_new_rows
 from deliverycli.data.records import DataSummary
 from deliverycli.data.rows import BareFrame
 from deliverycli.data.simulation import simulate
@@ -99,7 +99,7 @@ def _inputs(columns: dict[str, Column]) -> tuple[dict[str, Column], list[str]]:
 
 
 def _typed(source: Source, columns: dict[str, Column], reading: Reading, optional: list[str]) -> Typed:
-    typed = apply_columns(source, columns, reading.missing, optional)
+    typed = apply_columns(source, columns, reading.missing, optional, plan=plan_for_new_rows(columns))
     refuse_wrong_types(typed)
     return typed
 

@@ -1,25 +1,32 @@
 """One source's rows, typed, filtered and hashed: all that a split is cut from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Bools, Ints
 from deliverycli.data.cells import Cells, cells_of
-from deliverycli.data.columns import Typed
+from deliverycli.data.columns import Typed, with_origins
 from deliverycli.data.hashing import Hashes, hash_values
+from deliverycli.data.origins import rolled
 from deliverycli.data.records import LeftOut, Rule
 from deliverycli.data.rows import Rows, Values, frame_of, taken
+from deliverycli.data.times import known_from
 from deliverycli.data.units import content_columns, unit_keys
 from deliverycli.errors import DataError
 from deliverycli.expressions.evaluate import matches
 from deliverycli.expressions.syntax import names_in
+from deliverycli.protocol.lags import moving_with_origin
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Files
 from deliverycli.wording import count
+
+# Rows are complete once this share of outcomes has had time to arrive. The last few may take for ever.
+_COMPLETE = 0.99
 
 
 def where_of(protocol: Protocol) -> str | None:
@@ -118,6 +125,25 @@ def _rules(protocol: Protocol, typed: Typed, only_needs_target: bool) -> Iterato
         yield _Rule("no_weight", name, reason, [name], typed.values[name] == 0)
     if time and not only_needs_target:
         yield _Rule("no_time", time, f"they have no {time}", [], _is_missing(protocol, typed, time))
+        # A ready-made test is taken as it is, and a custodian's has been cut already.
+        if (known_at := protocol.known_at) in typed.values and not getattr(protocol.data, "test_path", None):
+            reason = f"they are too recent for their slower outcomes to be known, by {known_at}"
+            yield _Rule(
+                "no_target", known_at, reason, [], _too_recent(typed.values[time], typed.values[known_at])
+            )
+
+
+def _too_recent(times: Values, known_at: Values) -> Bools:
+    """The rows that lie closer to the file's last outcome than slow outcomes take.
+
+    Of those only the quick ones are in, so a test on them would flatter. The delay is the earlier half's.
+    """
+    known = known_from(times, known_at)
+    if not len(rows := np.flatnonzero(pd.notna(known))):
+        return np.zeros(len(times), bool)
+    early = rows[times[rows] <= np.sort(times[rows])[len(rows) // 2]]
+    delay = np.sort(known[early] - times[early])[int(_COMPLETE * len(early))]
+    return np.asarray(times > known[rows].max() - delay)
 
 
 def _is_missing(protocol: Protocol, typed: Typed, name: str) -> Bools:
@@ -168,6 +194,19 @@ def part_of(protocol: Protocol, typed: Typed, jobs: int = 1, only_needs_target: 
     else:
         keys = unit_keys(protocol, typed, cells)
     return SourceRows(typed, cells, np.flatnonzero(kept), left_out, content, keys)
+
+
+def with_rolling_origins(protocol: Protocol, part: SourceRows, cuts: Mapping[Any, Ints]) -> SourceRows:
+    """Under a range of horizons, the part with origins rolled through each of its held-out cuts."""
+    held_out = [rows for name, rows in cuts.items() if name != "train"]
+    if not (protocol.ahead and protocol.time and held_out):
+        return part
+    starts = np.array([part.typed.values[protocol.time][rows].min() for rows in held_out])
+    names = [name for name in protocol.derived if moving_with_origin(protocol, [name])]
+    typed = with_origins(part.typed, names, partial(rolled, starts))
+    return replace(
+        part, typed=typed, content=hash_values(typed.values, content_columns(protocol), len(part.keys))
+    )
 
 
 @dataclass(frozen=True)

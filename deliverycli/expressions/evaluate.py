@@ -27,7 +27,7 @@ from deliverycli.expressions.functions import (
     is_moment,
     truth,
 )
-from deliverycli.expressions.spans import LOOK_BACKS, within_its_row
+from deliverycli.expressions.spans import FROM_ORIGIN, LookBack, as_look_back, within_its_row
 from deliverycli.expressions.syntax import names_in, parse
 from deliverycli.expressions.types import (
     DURATION,
@@ -39,7 +39,8 @@ from deliverycli.expressions.types import (
     type_of,
 )
 
-LookBack = Callable[[str, Operand, str], Operand]  # a function's name, its operand and its span
+# A call, its operand's values, those of its `by`, and whether it lies within a call that ends at the origin.
+Recollect = Callable[[LookBack, Operand, list[Operand], bool], Operand]
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -61,7 +62,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 }
 
 
-def evaluate(text: str, frame: pd.DataFrame, look_back: LookBack | None = None) -> "pd.Series[Any]":
+def evaluate(text: str, frame: pd.DataFrame, look_back: Recollect | None = None) -> "pd.Series[Any]":
     """The expression's value for each row, typed as in `Rows`. Lags and windows need `look_back`."""
     if is_file_order(text):
         return pd.Series(
@@ -141,10 +142,11 @@ def _on_common_levels(*texts: pd.Categorical) -> list[pd.Categorical]:
 class _Evaluator:
     """Computes a parsed expression whose types have been checked, one whole column at a time."""
 
-    def __init__(self, columns: dict[str, Operand], rows: int, look_back: LookBack | None) -> None:
+    def __init__(self, columns: dict[str, Operand], rows: int, look_back: Recollect | None) -> None:
         self.columns = columns
         self.rows = rows
         self.look_back = look_back
+        self.is_nested = False
 
     def value(self, node: ast.expr) -> Operand:
         match node:
@@ -167,13 +169,19 @@ class _Evaluator:
                 return reduce(_kleene_and, (self._compare(a, sign, b) for sign, (a, b) in pairs))
             case ast.IfExp(condition, chosen, otherwise):
                 return self._choose(self.value(condition), self.value(chosen), self.value(otherwise))
-            case ast.Call(ast.Name(name), [operand, ast.Constant(span)]) if (
-                self.look_back and name in LOOK_BACKS
-            ):
-                return _finite(self.look_back(name, self.value(operand), str(span)))
+            case ast.Call() if call := as_look_back(node):
+                return self._recalled(call)
             case ast.Call(ast.Name(name), arguments):
                 return _finite(IMPLEMENTATIONS[name](*map(self.value, arguments)))
         raise AssertionError(f"the parser let {ast.dump(node)} through")
+
+    def _recalled(self, call: LookBack) -> Operand:
+        assert self.look_back
+        by, is_nested = [self.value(key) for key in call.by], self.is_nested
+        self.is_nested |= call.function in FROM_ORIGIN
+        values = self.value(call.operand) if call.operand else None
+        self.is_nested = is_nested
+        return _finite(self.look_back(call, values, by, is_nested))
 
     def _arithmetic(self, left: Operand, sign: ast.operator, right: Operand) -> Operand:
         if isinstance(sign, ast.Add) and is_moment(left) and is_moment(right):

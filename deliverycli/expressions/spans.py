@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from deliverycli.expressions.syntax import parse
+from deliverycli.expressions.syntax import by_of, parse
 
 WINDOWS = ("rolling_mean", "rolling_min", "rolling_max", "rolling_std")
-LOOK_BACKS = ("lag", *WINDOWS)
+FROM_ORIGIN = ("last", "last_season", *WINDOWS, "ahead", "origin")
+LOOK_BACKS = ("lag", "lead", *FROM_ORIGIN)  # all that needs other rows, in either direction
 
 _MINUTES = {"min": 1, "h": 60, "d": 24 * 60, "w": 7 * 24 * 60}
 _SPELLING = re.compile(r"(\d{1,12}(?:\.\d{1,9})?) ?(min|h|d|w|mo|)", re.ASCII)
@@ -53,6 +54,11 @@ def span_of(written: object) -> Span:
     return span
 
 
+def unit_of(written: str) -> str:
+    """One of the unit that a span is written in: 1d for 28d."""
+    return "1" + written.lstrip("0123456789. ")
+
+
 def _days_in(months: int, leap: int) -> list[int]:
     """The days in so many months, starting from each of the twelve. `leap` adds a day to every February."""
     years, rest = divmod(months, 12)
@@ -60,16 +66,29 @@ def _days_in(months: int, leap: int) -> list[int]:
     return [years * (365 + leap) + sum(lengths[first : first + rest]) for first in range(12)]
 
 
-def look_backs_in(text: str | None) -> list[tuple[str, Span]]:
-    """The name and span of each lag or window in an expression. Raises `ValueError(problem, remedy)`."""
-    return [found for node in ast.walk(parse(text)) if (found := _as_look_back(node))] if text else []
+class LookBack(NamedTuple):
+    """A call that reads other rows."""
+
+    function: str
+    operand: ast.expr | None = None
+    span: str | None = None
+    nth: int = 1  # counted back from the latest
+    by: tuple[ast.expr, ...] = ()
+
+
+def look_backs_in(formula: str | ast.expr | None) -> list[LookBack]:
+    """The calls in an expression that read other rows. Raises `ValueError(problem, remedy)`."""
+    if not formula:
+        return []
+    nodes = ast.walk(parse(formula) if isinstance(formula, str) else formula)
+    return [found for node in nodes if (found := as_look_back(node))]
 
 
 def within_its_row(text: str) -> str:
     """The text, if it has no lag or window. Otherwise raises `ValueError(problem, remedy)`."""
     if calls := look_backs_in(text):
         raise ValueError(
-            f"{calls[0][0]} reads other rows, which only the formula of a column or a candidate may",
+            f"{calls[0].function} reads other rows, which only the formula of a column or a candidate may",
             "Derive a column with it, with role: ignore, and name that column here.",
         )
     return text
@@ -80,19 +99,47 @@ def delays_in(text: str, horizon: Span) -> Iterator[tuple[str, Span]]:
     waiting: list[tuple[ast.AST, Span]] = [(parse(text), Span())]
     while waiting:
         node, delay = waiting.pop()
-        if found := _as_look_back(node):
-            function, span = found
-            delay = delay.plus(horizon if function in WINDOWS else span)
-        if isinstance(node, ast.Name):
+        if call := as_look_back(node):
+            age = horizon if call.function in FROM_ORIGIN else Span()
+            if call.function == "lag":
+                age = span_of(call.span)
+            waiting += [(key, delay) for key in call.by]
+            waiting += [(call.operand, delay.plus(age))] if call.operand else []
+        elif isinstance(node, ast.Name):
             yield node.id, delay
-        children = node.args if isinstance(node, ast.Call) else ast.iter_child_nodes(node)
-        waiting += [(child, delay) for child in children]
+        else:
+            children = node.args if isinstance(node, ast.Call) else ast.iter_child_nodes(node)
+            waiting += [(child, delay) for child in children]
 
 
-def _as_look_back(node: ast.AST) -> tuple[str, Span] | None:
-    match node:
-        case ast.Call(ast.Name(name), [_, ast.Constant(span)]) if name in LOOK_BACKS:
-            return name, span_of(span)
-        case ast.Call(ast.Name(name)) if name in LOOK_BACKS:
+def as_look_back(node: ast.AST) -> LookBack | None:
+    """The node's parts, if it is a call that reads other rows. Raises `ValueError(problem, remedy)`."""
+    if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Name)):
+        return None
+    name, by = node.func.id, by_of(node)
+    if by and (name not in LOOK_BACKS or not node.args):
+        raise ValueError(f"{name} takes no by=", "Give by= to a lag, a window, last or last_season.")
+    match name, node.args:
+        case (("ahead" | "origin"), _):
+            return LookBack(name)
+        case "last", [operand, *nth]:
+            return LookBack(name, operand, None, _nth(name, nth), by)
+        case "last", _:
+            raise ValueError("last takes a column", "Write last(x), or last(x, 2) for the value before.")
+        case _, [operand, ast.Constant(span), *nth] if name in LOOK_BACKS:
+            span_of(span)
+            return LookBack(name, operand, str(span), _nth(name, nth) if name == "last_season" else 1, by)
+        case _ if name in LOOK_BACKS:
             raise ValueError(f"{name} takes a column and a span above 0", f'Write {name}(x, "7d").')
     return None
+
+
+def _nth(name: str, arguments: list[ast.expr]) -> int:
+    match arguments:
+        case []:
+            return 1
+        case [ast.Constant(int(nth))] if 0 < nth < 2**31:
+            return int(nth)
+    raise ValueError(
+        f"{name} counts back by a whole number above 0", "Write 2 for the value before the latest."
+    )

@@ -28,7 +28,7 @@ _INSTEAD: dict[type, str] = {
     ast.BitXor: "Write ** for a power.",
     ast.Is: "Write missing(column) to find missing values.",
     ast.IsNot: "Write not missing(column).",
-    ast.keyword: "Give a function's arguments in order, without names.",
+    ast.keyword: "Give a function's arguments in order. Only by= is named.",
 }
 # Python cannot parse a name such as q0.9.met. The first group passes over quoted text.
 _OF_A_QUANTILE = re.compile(r"""("[^"]*"|'[^']*')|\bq0\.\d+\.\w+""")
@@ -54,15 +54,23 @@ def parse(text: str) -> ast.expr:
     for node, depth in _walk(tree):
         if depth > MAX_DEPTH:
             raise ValueError(_TOO_DEEP, _SHORTEN)
-        if not isinstance(node, _ALLOWED):
+        if not isinstance(node, _ALLOWED) and not (isinstance(node, ast.keyword) and node.arg == "by"):
             remedy = _INSTEAD.get(type(node), "Use columns, arithmetic, comparisons and listed functions.")
             raise ValueError(f"{text[:200]!r} is outside the expression language", remedy)
     return _Resolver(source).visit(tree)
 
 
-def names_in(text: str) -> list[str]:
+def by_of(call: ast.Call) -> tuple[ast.expr, ...]:
+    """What a call's `by=` lists."""
+    given = [keyword.value for keyword in call.keywords]
+    return tuple(
+        key for one in given for key in (one.elts if isinstance(one, ast.List | ast.Tuple) else [one])
+    )
+
+
+def names_in(text: str | ast.expr) -> list[str]:
     """The columns that an expression uses, each once."""
-    nodes = [node for node, _ in _walk(parse(text))]
+    nodes = [node for node, _ in _walk(parse(text) if isinstance(text, str) else text)]
     functions = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
     return list(dict.fromkeys(n.id for n in nodes if isinstance(n, ast.Name) and id(n) not in functions))
 
@@ -124,5 +132,7 @@ class _Resolver(ast.NodeTransformer):
             case ast.Call(func=ast.Name("col")):
                 raise ValueError("col takes one name, in quotes", _ODD_NAME)
             case ast.Call(func=ast.Name()):
-                return ast.Call(node.func, [self.visit(argument) for argument in node.args], [])
+                if node.keywords[1:]:
+                    raise ValueError("by= is given twice", "Write by=[a, b].")
+                return ast.Call(node.func, [*map(self.visit, node.args)], [*map(self.visit, node.keywords)])
         raise ValueError("only a listed function can be called", "Write log(x), not np.log(x) or x.log().")

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from deliverycli.expressions.spans import WINDOWS
-from deliverycli.expressions.syntax import parse
+from deliverycli.expressions.syntax import by_of, parse
 from deliverycli.wording import did_you_mean, listing
 
 # None stands for a column whose type is known only once its file is read.
@@ -22,12 +22,13 @@ MOMENT: Accepted = ("datetime",)
 DURATION: Accepted = ("duration",)
 CONDITION: Accepted = ("boolean",)
 STORABLE: Accepted = (*NUMBER, *TEXT, *MOMENT)
+_ANY: Accepted = (*STORABLE, *DURATION)
 
 
 class Signature(NamedTuple):
     usage: str
     takes: tuple[Accepted, ...]
-    gives: ValueType
+    gives: ValueType  # None for the type of its first argument
     optional: int = 0  # how many of the last arguments may be left out
     repeats: bool = False  # whether the last argument may come again
 
@@ -49,7 +50,7 @@ FUNCTIONS = {
     "min": Signature("min(a, b, ...)", (NUMBER, NUMBER), "number", repeats=True),
     "max": Signature("max(a, b, ...)", (NUMBER, NUMBER), "number", repeats=True),
     "clip": Signature("clip(x, low, high)", (NUMBER,) * 3, "number"),
-    "missing": Signature("missing(x)", (STORABLE + DURATION,), "boolean"),
+    "missing": Signature("missing(x)", (_ANY,), "boolean"),
     "fill": Signature("fill(x, value)", (NUMBER, NUMBER), "number"),
     "haversine": Signature("haversine(lat1, lon1, lat2, lon2)", (NUMBER,) * 4, "number"),
     "date": Signature("date(moment)", (MOMENT,), "datetime"),
@@ -63,7 +64,11 @@ FUNCTIONS = {
     "before": Signature("before(text, part)", (TEXT, TEXT), "category"),
     "number": Signature("number(text, place)", (TEXT, NUMBER), "number"),
     "concat": Signature("concat(a, b, ...)", ((*TEXT, *NUMBER),) * 2, "category", repeats=True),
-    "lag": Signature('lag(x, "7d")', (STORABLE + DURATION, TEXT + NUMBER), None),
+    **{name: Signature(f'{name}(x, "7d")', (_ANY, TEXT + NUMBER), None) for name in ("lag", "lead")},
+    "last": Signature("last(x, 2)", (_ANY, NUMBER), None, optional=1),
+    "last_season": Signature('last_season(x, "7d", 2)', (_ANY, TEXT + NUMBER, NUMBER), None, optional=1),
+    "ahead": Signature("ahead()", (), "number"),
+    "origin": Signature("origin()", (), None),
     **{name: Signature(f'{name}(x, "28d")', (NUMBER, TEXT + NUMBER), "number") for name in WINDOWS},
 }
 
@@ -152,6 +157,8 @@ def _type(node: ast.expr, types: Types) -> ValueType:
                 return None
             return first if first == second else "number"
         case ast.Call(ast.Name(name), arguments):
+            for key in by_of(node):
+                _expect(key, types, STORABLE)
             return _call(name, arguments, types)
     raise ValueError("a list can only follow `in`", 'Write x in [1, 2] or zone in ["a", "b"].')
 
@@ -226,10 +233,11 @@ def _call(name: str, arguments: list[ast.expr], types: Types) -> ValueType:
     most = len(arguments) if signature.repeats else len(signature.takes)
     if not len(signature.takes) - signature.optional <= len(arguments) <= most:
         raise ValueError(f"{name} has the wrong number of arguments", f"Write {signature.usage}.")
-    first, *_ = [
+    found = [
         _expect(argument, types, signature.takes[min(position, len(signature.takes) - 1)])
         for position, argument in enumerate(arguments)
     ]
-    if name == "lag":  # rows that share a time are averaged, so a truth may come back as a share
-        return "number" if first == "boolean" else first
-    return signature.gives
+    if signature.gives or not found:
+        return signature.gives
+    # Rows that share a time are averaged, so a truth may come back as a share.
+    return "number" if found[0] == "boolean" else found[0]

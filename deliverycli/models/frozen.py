@@ -118,7 +118,7 @@ class Frozen:
     def flag_short_history(self, typed: AnyFrame, outputs: dict[str, Any]) -> str | None:
         """Adds to `out_of_range` where the rows' own history is too short, and returns what to say of it."""
         inputs = [entry.column for entry in self.recipe.model.encoding.inputs]
-        return flag_short_history(typed, self.recipe.columns, inputs, outputs["out_of_range"])
+        return flag_short_history(typed, self.recipe.columns, inputs, outputs)
 
     def outputs(self, typed: AnyFrame, jobs: int) -> dict[str, Any]:
         """The columns that `predict` returns, for rows that are already typed."""

@@ -17,7 +17,7 @@ from deliverycli.models.encoding import EncodedFrame
 from deliverycli.models.frozen import MODEL, RECIPE, Frozen, open_frozen
 from deliverycli.models.kinds import Description, Predictor
 from deliverycli.models.records import FixedRival
-from deliverycli.protocol.columns import Column
+from deliverycli.protocol.columns import AHEAD, LATE_ROLES, Column
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Reading
 from deliverycli.store.arrays import pack, unpack
@@ -29,7 +29,6 @@ PREDICTIONS = "predictions.npz"
 ONE_FOR_EACH = "Ask for one prediction for each row of test_inputs.csv, and no other. None is ever filled in."
 
 _PREDICTION = "prediction"
-_LATE = ("target", "after")
 
 
 def read_kept(study: Study, rival: FixedRival, name: str) -> bytes:
@@ -92,9 +91,10 @@ def _rivals_columns(protocol: Protocol, name: str, theirs: dict[str, Column]) ->
     columns = {
         key: column.model_copy(update={"formula": None, "timeline": None}) if is_shared(key) else column
         for key, column in theirs.items()
+        if key != AHEAD  # which only its intervals need
     }
     used = {key for column in columns.values() for key in column.uses}
-    columns = {key: column for key, column in columns.items() if key in used or column.role not in _LATE}
+    columns = {key: column for key, column in columns.items() if key in used or column.role not in LATE_ROLES}
     # The test rows alone hold too little history to look back from.
     needed = [key for key, column in columns.items() if column.timeline or not column.formula]
     if absent := [key for key in needed if not is_shared(key)]:
@@ -103,7 +103,7 @@ def _rivals_columns(protocol: Protocol, name: str, theirs: dict[str, Column]) ->
             "List each under columns as its study did, with role: ignore, and rename your own form of it.\n"
             "If its inputs are not known at this study's horizon, leave that rival out.",
         )
-    if late := [key for key in read_columns(columns) if ours[key].role in _LATE]:
+    if late := [key for key in read_columns(columns) if ours[key].role in LATE_ROLES]:
         raise ProtocolError(
             f"the rival {name!r} draws on {listing(late)}, which cannot be known when predicting.",
             "Compare with a model that uses only what is known by then.",

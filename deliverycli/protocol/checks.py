@@ -32,7 +32,7 @@ from deliverycli.protocol.candidates import (
     Network,
     Ridge,
 )
-from deliverycli.protocol.columns import NUMERIC_ROLES
+from deliverycli.protocol.columns import IMPLIED, LATE_ROLES, NUMERIC_ROLES
 from deliverycli.protocol.lags import DECLARE_HORIZON, lag_mistakes
 from deliverycli.protocol.metrics import requirable
 from deliverycli.protocol.schema import Protocol
@@ -74,6 +74,8 @@ def cross_check(protocol: Protocol, unsound: set[str]) -> Mistakes:
         if column.role == "time" and is_file_order(column.formula):
             types[name] = "number"
             yield from _file_order(protocol, name)
+            continue
+        if name in IMPLIED:
             continue
         found = yield from _expression(("columns", name, "formula"), column.formula or "", types, accepted)
         types[name] = column.declared_type or found
@@ -121,17 +123,16 @@ def _unknown_name(key: Key, name: str, known: Iterable[str], advice: str = "") -
 
 def _leaks(protocol: Protocol, key: Key, names: list[str]) -> Mistakes:
     """Yields a mistake if the named columns draw on what is known only after the prediction."""
-    recent, horizon = protocol.recent_ancestry(names), protocol.horizon
-    if not (late := listing(name for name in recent if protocol.columns[name].role in ("target", "after"))):
+    recent, horizon = protocol.recent_ancestry(names), next(reversed(protocol.horizons), None)
+    if not (late := listing(name for name in recent if protocol.columns[name].role in LATE_ROLES)):
         return
-    if not any(protocol.columns[name].timeline for name in recent):
+    if not any(protocol.columns[name].timeline for name in recent) or (protocol.known_at and not horizon):
         problem = f"this depends on {late}, which cannot be known at the moment of prediction"
         yield Mistake(key, problem, "Use only what is known by then.")
     elif horizon:
         problem = f"this reads values of {late} that are not yet known at the horizon, {horizon} ahead"
-        yield Mistake(
-            key, problem, f"Lag them by {horizon} or more, or shorten data.horizon if that is true."
-        )
+        other = "use last or last_season" if protocol.ahead else "shorten data.horizon if that is true"
+        yield Mistake(key, problem, f"Lag them by {horizon} or more, or {other}.")
     else:
         yield Mistake(
             key, f"this looks back on {late}, and no horizon says when that is known", DECLARE_HORIZON
@@ -272,7 +273,7 @@ def _file_order(protocol: Protocol, time: str) -> Mistakes:
 def _roles(protocol: Protocol) -> Mistakes:
     if not protocol.with_role("target"):
         yield Mistake(("columns",), "no column is the target", "Give the column to predict role: target.")
-    for role in ("target", "id", "time", "weight", "exposure"):
+    for role in ("target", "id", "time", "known_at", "weight", "exposure"):
         first, *others = protocol.with_role(role) or [""]
         for name in others:
             problem = f"{first!r} is the {role} already, and there can be only one"

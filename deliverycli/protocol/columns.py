@@ -2,17 +2,24 @@
 
 import re
 import zoneinfo
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
+from deliverycli.expressions.spans import span_of
 from deliverycli.expressions.syntax import names_in
 from deliverycli.expressions.types import ColumnType
 from deliverycli.protocol.section import Derivation, Number, Section, SpanText, Text, Texts, Whole
 
-Role = Literal["feature", "target", "id", "group", "time", "weight", "exposure", "after", "ignore"]
+Role = Literal[
+    "feature", "target", "id", "group", "time", "weight", "exposure", "known_at", "after", "ignore"
+]
 NUMERIC_ROLES: tuple[Role, ...] = ("target", "weight", "exposure")
+LATE_ROLES: tuple[Role, ...] = ("target", "known_at", "after")  # not known at the moment of prediction
+
+# Columns that the loader adds to a forecast.
+AHEAD, ORIGIN, SCALE = IMPLIED = ("(ahead)", "(origin)", "(scale)")
 
 _End = Annotated[Number | None, BeforeValidator(lambda end: None if str(end).lstrip("+-.") == "inf" else end)]
 
@@ -35,21 +42,49 @@ def _time_zone(name: str) -> str:
     return name
 
 
+def _one_span_or_two(written: Any) -> str | tuple[str, ...]:
+    spans = tuple(map(str, written)) if isinstance(written, list | tuple) else (str(written),)
+    if len(spans) not in (1, 2):
+        raise ValueError("a horizon is one span, or the two ends of a range", "Write 1d, or [1d, 28d].")
+    for span in spans:
+        span_of(span)
+    return spans if spans[1:] else spans[0]
+
+
+_SPAN: dict[str, Any] = {"type": ["string", "number"]}
+Horizon = Annotated[
+    str | tuple[str, str],
+    BeforeValidator(_one_span_or_two),
+    WithJsonSchema({"anyOf": [_SPAN, {"type": "array", "items": _SPAN, "minItems": 1, "maxItems": 2}]}),
+]
+
+
 class Timeline(Section):
     """What a formula looks back along."""
 
     time: Text
     series: tuple[Text, ...] = ()
-    horizon: SpanText | None = None
+    horizon: SpanText | None = None  # of a range, its nearer end
+    farthest: SpanText | None = None  # its other end
+    whole_months: bool | None = None  # monthly rows count by their month, on whatever day they fall
+    known_at: Text | None = None
+    outcomes: tuple[Text, ...] | None = None  # the columns that wait for `known_at`
+    target: Text | None = None  # set on AHEAD alone, which is measured from where its values end
 
     @property
     def columns(self) -> list[str]:
+        """The columns that place a row."""
         return list(dict.fromkeys([self.time, *self.series]))
+
+    @property
+    def uses(self) -> list[str]:
+        return [*self.columns, *filter(None, [self.known_at, self.target])]
 
 
 class Column(Section):
     role: Role = "feature"
-    """What the column is for. `after` marks what is known only after the prediction."""
+    """What the column is for. `after` marks what is known only after the prediction, and `known_at` the
+    moment at which a row's outcome became known."""
     type: ColumnType | Literal["text"] | None = None
     """Default: a formula's own type, category for id and group, number for features, target, weight
     and exposure, and whatever the file holds for the other roles."""
@@ -84,13 +119,17 @@ class Column(Section):
         if self.range and self.type in ("category", "text", "datetime"):
             raise ValueError(f"a {self.type} column cannot have a range", "Remove range, or the type.")
         for key in ("format", "first_year", "timezone", "zone_names"):
-            if getattr(self, key) and self.type != "datetime" and (self.type or self.role != "time"):
+            if (
+                getattr(self, key)
+                and self.type != "datetime"
+                and (self.type or self.role not in ("time", "known_at"))
+            ):
                 raise ValueError(f"{key} is for dates", f"Add type: datetime, or remove {key}.")
         if self.levels and self.declared_type != "category":
             raise ValueError("levels is for categories", "Add type: category, or remove levels.")
         if self.role in NUMERIC_ROLES and self.type not in (None, "number"):
             raise ValueError(f"the {self.role} must be a number, not a {self.type}", "Remove its type.")
-        if self.role == "time" and self.type in ("category", "text", "boolean"):
+        if self.role in ("time", "known_at") and self.type in ("category", "text", "boolean"):
             raise ValueError(f"a {self.type} has no order in time", "Use type: datetime or type: number.")
         return self
 
@@ -111,7 +150,7 @@ class Column(Section):
     def uses(self) -> list[str]:
         """The columns that it is derived from."""
         named = names_in(self.formula) if self.formula else []
-        return list(dict.fromkeys([*named, *(self.timeline.columns if self.timeline else ())]))
+        return list(dict.fromkeys([*named, *(self.timeline.uses if self.timeline else ())]))
 
     @property
     def may_be_text(self) -> bool:

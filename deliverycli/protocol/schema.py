@@ -11,7 +11,17 @@ from deliverycli.expressions.spans import Span, delays_in, span_of
 from deliverycli.expressions.syntax import names_in
 from deliverycli.expressions.types import ColumnType
 from deliverycli.protocol.candidates import Auto, Blend, Candidate, Formula, Median
-from deliverycli.protocol.columns import Column, Role, Timeline, ancestry_in
+from deliverycli.protocol.columns import (
+    AHEAD,
+    IMPLIED,
+    LATE_ROLES,
+    ORIGIN,
+    SCALE,
+    Column,
+    Role,
+    Timeline,
+    ancestry_in,
+)
 from deliverycli.protocol.metrics import METRICS, RANKING_METRICS, central
 from deliverycli.protocol.section import (
     Count,
@@ -295,9 +305,35 @@ class Protocol(Section):
     def series(self) -> tuple[str, ...]:
         return (self.data.series or ()) if isinstance(self.data, Files) else ()
 
+    @cached_property
+    def known_at(self) -> str | None:
+        return next(iter(self.with_role("known_at")), None)
+
+    @property
+    def horizons(self) -> tuple[str, ...]:
+        """The horizon as written: no span, one, or the two ends of a range."""
+        written = self.data.horizon if isinstance(self.data, Files) else None
+        return (written,) if isinstance(written, str) else written or ()
+
     @property
     def horizon(self) -> str | None:
-        return self.data.horizon if isinstance(self.data, Files) else None
+        """The least distance between a row and its origin."""
+        return next(iter(self.horizons), None)
+
+    @property
+    def ahead(self) -> str | None:
+        """Under a range, the column of each row's distance from its origin, in the first span's unit."""
+        return AHEAD if AHEAD in self.columns else None
+
+    @property
+    def origin(self) -> str | None:
+        """Under a range, the column of each row's origin."""
+        return ORIGIN if ORIGIN in self.columns else None
+
+    @property
+    def scale(self) -> str | None:
+        """The column of each row's MASE scale: its series' mean absolute change up to the origin."""
+        return SCALE if SCALE in self.columns else None
 
     @property
     def new_groups(self) -> bool:
@@ -329,11 +365,13 @@ class Protocol(Section):
     @cached_property
     def lagged_outcomes(self) -> list[str]:
         """Columns that are known beforehand, and hold earlier rows' targets or `after` values."""
-        outcomes = self.outcome_columns | {*self.with_role("target", "after")}
+        outcomes = self.outcome_columns | {*self.with_role(*LATE_ROLES)}
         lagged = {
             name
             for name, column in self.columns.items()
-            if column.timeline and not outcomes.isdisjoint(self.ancestry(column.uses))
+            if column.timeline
+            and name not in IMPLIED
+            and not outcomes.isdisjoint(self.ancestry(names_in(column.formula or "")))
         }
         known = self.with_role("feature", "ignore", "weight", "exposure")
         return [name for name in known if lagged and not lagged.isdisjoint(self.ancestry([name]))]
@@ -358,11 +396,15 @@ class Protocol(Section):
     def aims_at_mean(self) -> bool:
         return self.objective == "mean"
 
+    @property
+    def named_metrics(self) -> set[str]:
+        required = (name.rpartition(".")[2] for line in self.test.require for name in names_in(line))
+        return {self.selection.metric, *required}
+
     @cached_property
     def metrics(self) -> tuple[str, ...]:
         """The metrics to compute: those that suit the objective, and any that the protocol names."""
-        named = {self.selection.metric}
-        named |= {name.rpartition(".")[2] for line in self.test.require for name in names_in(line)}
+        named = self.named_metrics
         suited = {None, "quantile" if self.quantiles else None, "totals" if self.has_totals else None}
         return tuple(
             name
@@ -433,15 +475,18 @@ class Protocol(Section):
         return [name for name in self.ancestry(names) if not self.columns[name].formula]
 
     def recent_ancestry(self, names: list[str]) -> list[str]:
-        """The part of their ancestry whose values they read before those are one horizon old."""
-        horizon = span_of(self.horizon) if self.horizon else None
+        """The part of their ancestry whose values they may read before those are known."""
+        horizon = span_of(self.horizons[-1]) if self.horizons else None
         found, waiting = set(), [(name, Span()) for name in names]
         while waiting:
             name, age = reading = waiting.pop()
-            if name in self.columns and reading not in found and not (horizon and age.covers(horizon)):
+            # Under `known_at` alone, whatever looks back waits for each outcome.
+            is_known = age.covers(horizon) if horizon else self.known_at and any(age)
+            if name in self.columns and reading not in found and not is_known:
                 found.add(reading)
                 if formula := self.columns[name].formula:
-                    waiting += [(used, age.plus(delay)) for used, delay in delays_in(formula, horizon or age)]
+                    delays = delays_in(formula, horizon or Span(steps=1))
+                    waiting += [(used, age.plus(delay)) for used, delay in delays]
         recent = {name for name, _ in found}
         return [name for name in self.columns if name in recent]
 
@@ -482,4 +527,4 @@ class Protocol(Section):
 
     def watched_inputs(self, candidate: Candidate) -> list[str]:
         """The columns whose range is learned with the candidate: the features, and any other that it uses."""
-        return list(dict.fromkeys([*self.features, *self.read_by(candidate)]))
+        return list(dict.fromkeys([*self.features, *self.read_by(candidate), *filter(None, [self.ahead])]))

@@ -36,13 +36,13 @@ def load_development(study: Study) -> Rows:
 
 
 def load_fitted(study: Study, refit: bool = False) -> Rows:
-    """The training rows, or for a refit the development rows, up to one horizon before those that follow."""
+    """The training rows, or for a refit the development rows, as far as known when the next are predicted."""
     late = {(pair.earlier, pair.later): pair.within_horizon for pair in load_summary(study).overlaps}
     if refit:
         rows, unknown = load_development(study), late["train", "test"] + late["validation", "test"]
     else:
         rows, unknown = load_split(study, "train"), max(late["train", "validation"], late["train", "test"])
-    return without_latest(rows, study.protocol.time, unknown)
+    return without_latest(rows, study.protocol.time, unknown, study.protocol.known_at)
 
 
 def load_positions(study: Study) -> Ints | None:
