@@ -244,12 +244,13 @@ def flag_short_history(
     target = next((name for name, column in columns.items() if column.role == "target"), None)
     panel = history.panel
     is_known = (frame[target].notna().to_numpy() if target else np.ones(len(frame), bool))[panel.rows]
+    # Nothing was learned about a step past the horizon, so such a row gets no range.
+    is_far = history.origins < panel.farthest[panel.ranks]
     if target in ancestry_in(columns, inputs) and not timeline.known_at and is_known.any():
-        _refuse_past_the_horizon(panel, panel.ranks[is_known].max())
+        is_far |= _past_the_horizon(panel, panel.ranks[is_known].max())
+    is_far = history.in_own_order(is_far, False)
     short = {name: _short_rows(history, column.formula or "", frame) for name, column in lagged.items()}
     is_short = np.any(list(short.values()), axis=0)
-    # One series may end long before the others. Nothing was learned about such a step, so it has no range.
-    is_far = history.in_own_order(history.origins < panel.farthest[panel.ranks], False)
     for reason, flagged in ((_TOO_SHORT, is_short), (_TOO_FAR, is_far)):
         reasons[flagged & (reasons != "")] += "; "
         reasons[flagged] += reason
@@ -268,11 +269,15 @@ def flag_short_history(
     )
 
 
-def _refuse_past_the_horizon(panel: Panel, end: int) -> None:
-    """Refuses rows further than the horizon after the last outcome, whose time has the rank `end`."""
+def _past_the_horizon(panel: Panel, end: int) -> Bools:
+    """The rows further than the horizon after the last outcome, whose time has the rank `end`.
+
+    A lag shows its model that it is missing. A latest value only grows stale, so its model refuses such rows.
+    """
     timeline = panel.timeline
-    if not (is_far := panel.farthest[panel.ranks] > last_origin(panel, end)).any():
-        return
+    is_far: Bools = panel.farthest[panel.ranks] > last_origin(panel, end)
+    if not (timeline.from_origins and is_far.any()):
+        return is_far
     times = panel.frame[timeline.time].to_numpy()[panel.rows]
     kind = "datetime" if times.dtype.kind == "M" else "number"
     last, first = (spell(numbers_of(part).min(), kind) for part in (times[panel.ranks == end], times[is_far]))

@@ -41,7 +41,7 @@ class Panel:
         is_next = (np.diff(self.series) == 0) & (np.diff(ranks) > 0)
         self.repeats = int(np.count_nonzero((np.diff(self.series) == 0) & ~is_next))
         self.is_monthly = bool(
-            timeline.whole_months
+            timeline.from_origins
             and timeline.horizon
             and span_of(timeline.horizon).months
             and distinct.dtype.kind == "M"

@@ -66,7 +66,7 @@ class Timeline(Section):
     series: tuple[Text, ...] = ()
     horizon: SpanText | None = None  # of a range, its nearer end
     farthest: SpanText | None = None  # its other end
-    whole_months: bool | None = None  # monthly rows count by their month, on whatever day they fall
+    from_origins: bool | None = None  # it serves more than lags and windows at one horizon
     known_at: Text | None = None
     outcomes: tuple[Text, ...] | None = None  # the columns that wait for `known_at`
     target: Text | None = None  # set on AHEAD alone, which is measured from where its values end

@@ -58,7 +58,7 @@ def _counts_from_origins(protocol: Protocol, columns: dict[str, Column]) -> bool
 
 
 def _with_origins(protocol: Protocol, timeline: Timeline, columns: dict[str, Column]) -> Timeline:
-    added: dict[str, object] = {"farthest": next(iter(protocol.horizons[1:]), None), "whole_months": True}
+    added: dict[str, object] = {"farthest": next(iter(protocol.horizons[1:]), None), "from_origins": True}
     if protocol.known_at:
         placing = protocol.ancestry(timeline.columns)
         late = {*protocol.outcome_columns, *protocol.with_role(*LATE_ROLES)}.difference(placing)
@@ -68,13 +68,15 @@ def _with_origins(protocol: Protocol, timeline: Timeline, columns: dict[str, Col
 
 
 def _implied_columns(protocol: Protocol) -> dict[str, Column]:
-    formulas = {AHEAD: "ahead()", ORIGIN: "origin()"} if protocol.horizons[1:] else {}
-    if protocol.horizon:
-        target, ever = in_formula(protocol.target), _ALL_DATES
-        if not span_of(protocol.horizon).is_for_dates:
-            ever = _ALL_NUMBERS
-        formulas[SCALE] = f'rolling_mean(abs({target} - last({target})), "{ever}")'
-    return {name: Column(role="ignore", formula=formula) for name, formula in formulas.items()}
+    if not protocol.horizon:
+        return {}
+    target, has_dates = in_formula(protocol.target), span_of(protocol.horizon).is_for_dates
+    scale = f'rolling_mean(abs({target} - last({target})), "{_ALL_DATES if has_dates else _ALL_NUMBERS}")'
+    ranged = {
+        AHEAD: Column(role="ignore", formula="ahead()"),
+        ORIGIN: Column(role="ignore", formula="origin()", type="datetime" if has_dates else "number"),
+    }
+    return (ranged if protocol.horizons[1:] else {}) | {SCALE: Column(role="ignore", formula=scale)}
 
 
 def as_written(protocol: Protocol, candidate: Candidate) -> Candidate:
