@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from deliverycli.data.casting import Doubt, cast, in_one_case, infer_for_draft, 
 from deliverycli.data.dataset import Dataset, split_sources
 from deliverycli.data.rows import Values, frame_of
 from deliverycli.expressions.types import ColumnType
+from deliverycli.files.location import Location
 from deliverycli.files.raw import RawColumn, Source
 from deliverycli.files.reading import read_file
 from deliverycli.files.table import Request, match_names
@@ -43,9 +43,9 @@ class Survey:
         return split_sources(protocol, protocol.data, lambda _: self.source)
 
 
-def survey(path: Path, reading: Reading, target: str, jobs: int = 1) -> Survey:
+def survey(location: Location, reading: Reading, target: str, jobs: int = 1) -> Survey:
     """Reads every column of the file, in the type that its cells suggest."""
-    source = read_file(Request(path, str(path), reading, {target: Column()}, is_survey=True), jobs)
+    source = read_file(Request(location, str(location), reading, {target: Column()}, is_survey=True), jobs)
     columns, values = {}, {}
     for name, raw in source.columns.items():
         columns[name], values[name] = _surveyed(raw, source)

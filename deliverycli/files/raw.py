@@ -25,6 +25,7 @@ from deliverycli.protocol.sources import Reading
 Codes = NDArray[np.int32]
 
 _NO_WORDS = pa.array([], pa.large_string())
+_DAYS_IN_MONTH = 30  # in an interval, as SQL counts it
 _PADDING = " \t\r\n\v\f\0\u00a0\u200b\u202f\u3000\ufeff"
 
 
@@ -36,7 +37,8 @@ class RawColumn:
     codes: Codes  # the cell's place in `words`, or -1
     words: pa.Array = field(default_factory=lambda: _NO_WORDS)  # trimmed; may repeat
     moments: Moments | None = None  # for a column that the source itself types as dates
-    is_zoned: bool = False  # the moments came with a zone, and are in UTC
+    zone: str | None = None  # that the moments came with; they are held in UTC
+    is_single: bool = False  # the numbers were stored in single precision
     decimal: Decimal = Decimal.POINT  # of any numbers among the words, as in 2,5 km
     # Typing, casting and hashing a column each ask for these, which are slow to read.
     _dates: dict[tuple[str | None, int | None, bool], Dates] = field(default_factory=dict, init=False)
@@ -96,7 +98,7 @@ class RawColumn:
     ) -> Dates:
         """One moment for each cell. What is not given is worked out."""
         if self.moments is not None:
-            return Dates(self.moments, ~np.isnat(self.moments) & self.is_zoned)
+            return Dates(self.moments, ~np.isnat(self.moments) & bool(self.zone))
         if (key := (format, first_year, any_spelling)) not in self._dates:
             spelled = self.spelled()
             found = read_dates(spelled.words, *key)
@@ -159,11 +161,23 @@ def _dictionary_encoded(texts: pa.Array) -> tuple[Codes, pa.Array]:
 
 
 def plain_array(array: pa.Array) -> pa.Array:
-    """The same values, with text held in one way only."""
-    if pa.types.is_dictionary(array.type):
-        array = array.dictionary_decode()
-    is_text = pa.types.is_large_string(array.type) or pa.types.is_string_view(array.type)
-    return array.cast(pa.string()) if is_text else array
+    """The same values as numbers, truths, dates, durations or plain text, which all else is spelled as."""
+    kind = array.type
+    if pa.types.is_dictionary(kind):
+        return plain_array(array.dictionary).take(array.indices)
+    if kind == pa.uuid():
+        return pa.array([cell and str(cell) for cell in array.to_pylist()], pa.string())
+    if isinstance(kind, pa.BaseExtensionType):
+        return plain_array(array.storage)
+    if pa.types.is_interval(kind):
+        spans = (
+            cell and (cell.months * _DAYS_IN_MONTH + cell.days) * 86400 + cell.nanoseconds / 1e9
+            for cell in array.to_pylist()
+        )
+        return pa.array(spans, pa.float64())
+    if pa.types.is_primitive(kind) or pa.types.is_decimal(kind):
+        return array
+    return _as_texts(array)
 
 
 def from_arrow(array: pa.Array, decimal: Decimal | None, keep_spelling: bool) -> RawColumn:
@@ -173,11 +187,12 @@ def from_arrow(array: pa.Array, decimal: Decimal | None, keep_spelling: bool) ->
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         moments = array.cast(pa.timestamp("us"), safe=False).to_numpy(zero_copy_only=False)
         nothing = from_numbers(_constant(np.nan, len(array)))
-        return replace(nothing, moments=moments, is_zoned=bool(getattr(kind, "tz", None)))
+        return replace(nothing, moments=moments, zone=getattr(kind, "tz", None))
     if pa.types.is_duration(kind):
         return from_numbers(array.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
     if pa.types.is_floating(kind) or (pa.types.is_integer(kind) and not keep_spelling):
-        return from_numbers(array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+        numbers = array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        return replace(from_numbers(numbers), is_single=kind == pa.float32())
     if pa.types.is_boolean(kind):
         return from_texts(pc.if_else(array, "True", "False"), decimal, keep_spelling)
     is_number = pa.types.is_integer(kind) or pa.types.is_decimal(kind)
@@ -192,22 +207,22 @@ def _as_texts(array: pa.Array) -> pa.Array:
         return pa.array([None if cell is None else str(cell) for cell in array.to_pylist()], pa.string())
 
 
+def array_of(series: "pd.Series[Any]") -> pa.Array:
+    """A pandas series of any type as a plain array."""
+    if isinstance(series.dtype, pd.PeriodDtype):
+        series = series.dt.start_time
+    try:
+        array = pa.array(series, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError):  # objects of several types
+        array = pa.array(series.astype(object).map(str, na_action="ignore"), pa.string(), from_pandas=True)
+    return plain_array(array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array)
+
+
 def from_series(series: "pd.Series[Any]", decimal: Decimal | None, keep_spelling: bool) -> RawColumn:
     """A column from a pandas series of any type. See `from_texts`."""
     if series.dtype == np.float64 or (series.dtype in (np.int64, np.bool_) and not keep_spelling):
         return from_numbers(series.to_numpy(np.float64))
-    try:
-        array = pa.array(series, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError):
-        # Objects of several types.
-        array = pa.array(
-            [
-                None if is_missing else str(cell)
-                for cell, is_missing in zip(series, series.isna(), strict=True)
-            ]
-        )
-    whole = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-    return from_arrow(whole, decimal, keep_spelling)
+    return from_arrow(array_of(series), decimal, keep_spelling)
 
 
 def joined(parts: Sequence[RawColumn]) -> RawColumn:
@@ -218,21 +233,25 @@ def joined(parts: Sequence[RawColumn]) -> RawColumn:
     has_numbers = not all(np.isnan(part.numbers).all() for part in parts)
     numbers = np.concatenate([part.numbers for part in parts]) if has_numbers else _constant(np.nan, rows)
     words = pa.concat_arrays([part.words for part in parts])
+    is_single, no_codes = any(part.is_single for part in parts), _constant(np.int32(-1), rows)
+    if dated := [part for part in parts if part.moments is not None]:  # and the others are empty
+        moments = [
+            _constant(NO_MOMENT, len(part)) if part.moments is None else part.moments for part in parts
+        ]
+        return RawColumn(numbers, no_codes, moments=np.concatenate(moments), zone=dated[0].zone)
     if not len(words):
-        moments = [part.moments for part in parts if part.moments is not None]
-        whole = np.concatenate(moments) if moments else None
-        return RawColumn(numbers, _constant(np.int32(-1), rows), moments=whole, is_zoned=parts[0].is_zoned)
+        return RawColumn(numbers, no_codes, is_single=is_single)
     starts = np.cumsum([0, *(len(part.words) for part in parts[:-1])], dtype=np.int32)
     codes = [
         np.where(part.codes < 0, -1, part.codes + start) for part, start in zip(parts, starts, strict=True)
     ]
     decimal = next(part.decimal for part in parts if len(part.words))
-    return RawColumn(numbers, np.concatenate(codes), words, decimal=decimal)
+    return RawColumn(numbers, np.concatenate(codes), words, is_single=is_single, decimal=decimal)
 
 
 @dataclass(frozen=True)
 class Source:
-    """Rows of a file, a simulation or a data frame, by the source's own column names."""
+    """Rows of a location or a simulation, by the source's own column names."""
 
     name: str
     columns: dict[str, RawColumn]
@@ -243,9 +262,11 @@ class Source:
     is_foreign: bool = False  # it is to be read as the study's own file was
     is_simulated: bool = False
     doubts: dict[str, str] = field(default_factory=dict)  # where a column's number may be 1,000 times off
+    starts: dict[str, int] = field(default_factory=dict)  # the first row of each file
 
     def __len__(self) -> int:
         return len(self.lines)
 
     def place(self, row: int) -> str:
-        return f"{self.name}, {self.line_word} {self.lines[row]}"
+        file = next((name for name, start in reversed(self.starts.items()) if start <= row), self.name)
+        return f"{file}, {self.line_word} {self.lines[row]}"

@@ -1,4 +1,4 @@
-"""Reading a file of any kind into raw columns, whole or in batches."""
+"""Reading the rows at any location into raw columns, whole or in batches."""
 
 import csv
 import zlib
@@ -13,30 +13,32 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from deliverycli.arrays import Bools
 from deliverycli.errors import DataError
-from deliverycli.files.numbers import Decimal, as_mask, decimal_mark, marks_in_doubt, rows_in_doubt
-from deliverycli.files.raw import RawColumn, Source, from_arrow, joined, plain_array, trimmed
-from deliverycli.files.table import Batch, Request, Table, column_names, match_names, unnamed
+from deliverycli.files.folder import open_folder
+from deliverycli.files.location import required_files
+from deliverycli.files.memory import open_table
+from deliverycli.files.numbers import Decimal, decimal_mark, marks_in_doubt, rows_in_doubt
+from deliverycli.files.raw import RawColumn, Source, from_arrow, joined, plain_array
+from deliverycli.files.table import Batch, Request, Table, batch_rows, column_names, match_names, unnamed
 from deliverycli.files.text import open_text
 from deliverycli.protocol.sources import MAX_CELLS
 
 _MANY_ROWS = 2_000_000  # from which it pays to hand Arrow's memory back after each column
-_PARQUET_BATCH_CELLS = 1 << 20
 _SAMPLE_ROWS = 2000  # from which the decimal mark is worked out
 _SAMPLE_CELLS = 100_000  # so that a wide file is sampled in fewer rows
 
 
 def read_file(request: Request, jobs: int = 1) -> Source:
-    """Every column of a file, without its empty rows."""
+    """Every column, without the empty rows."""
     with _opened(request) as table, ThreadPoolExecutor(jobs) as pool:
         reader = _Reader(request, table, only_wanted=False)
         parts: dict[str, list[RawColumn]] = {name: [] for name in reader.names}
         lines, rows, doubts = [], 0, dict[str, str]()
+        starts: dict[str, int] = {}
         for batch in _in_order(pool, jobs, (partial(reader.read, parse) for parse in reader.batches)):
+            starts.setdefault(batch.name, rows)
             rows += len(batch)
             if rows * len(parts) > MAX_CELLS:
                 raise DataError(f"{request.name} has over {MAX_CELLS:,} cells.", "Use fewer rows or columns.")
@@ -45,9 +47,7 @@ def read_file(request: Request, jobs: int = 1) -> Source:
             for name, column in batch.columns.items():
                 parts[name].append(column)
     if not rows:
-        raise DataError(
-            f"{request.name} has a header and no rows.", "Give a file with rows below its header."
-        )
+        raise DataError(f"{request.name} has a header and no rows.", "Give a table with rows.")
     columns = {}
     for position, name in enumerate(reader.names):
         column = joined(parts.pop(name))
@@ -55,7 +55,8 @@ def read_file(request: Request, jobs: int = 1) -> Source:
             pa.default_memory_pool().release_unused()  # or the whole file would be held twice
         if name != unnamed(position) or not column.is_empty().all():
             columns[name] = column
-    return replace(batch, columns=columns, lines=np.concatenate(lines), doubts=doubts)
+    whole = replace(batch, name=request.name, columns=columns, lines=np.concatenate(lines), doubts=doubts)
+    return replace(whole, starts=starts)
 
 
 def read_batches(request: Request) -> Iterator[Source]:
@@ -63,20 +64,29 @@ def read_batches(request: Request) -> Iterator[Source]:
     with _opened(request) as table:
         reader = _Reader(request, table, only_wanted=True)
         batches: Iterator[Batch] = (parse() for parse in reader.batches)
-        if table.kind != "parquet":  # in which an empty row is a record
+        if table.kind != "typed":  # in which an empty row is a record
             # With no id or other column beside the inputs, only its position tells which row is which.
             is_bare = len(reader.names) == len(request.columns) - len(request.optional)
-            batches = _up_to_last_record(batches) if is_bare else map(_without_empty_rows, batches)
+            batches = _up_to_last_record(batches) if is_bare else map(Batch.without_empty_rows, batches)
         batches = (batch for batch in batches if len(batch.lines))
         yield from map(reader.convert, chain([next(batches, _no_rows(table))], batches))
 
 
 @contextmanager
 def _opened(request: Request) -> Iterator[Table]:
+    location = request.location
+    with ExitStack() as stack:
+        if not isinstance(location, Path):
+            yield open_table(location.table)
+        elif (files := required_files(location)) == [location]:
+            yield stack.enter_context(_opened_file(location, request))
+        else:
+            yield open_folder(location, files, request, stack, _opened_file)
+
+
+@contextmanager
+def _opened_file(path: Path, request: Request) -> Iterator[Table]:
     """Open a file as the kind that its first bytes show. Any failure to read it becomes a `DataError`."""
-    path = request.path
-    if not path.is_file():
-        raise DataError(f"there is no file {path}.", "Check the path.")
     try:
         with path.open("rb") as file, ExitStack() as stack:
             magic = file.read(5)
@@ -85,9 +95,9 @@ def _opened(request: Request) -> Iterator[Table]:
             elif magic[:4] in (b"PK\3\4", b"\xd0\xcf\x11\xe0"):
                 from deliverycli.files.workbook import open_workbook
 
-                yield open_workbook(request)
+                yield open_workbook(path, request)
             else:
-                yield open_text(request, stack, is_zipped=magic[:2] == b"\x1f\x8b")
+                yield open_text(path, request, stack, is_zipped=magic[:2] == b"\x1f\x8b")
     except (OSError, EOFError, UnicodeError, zlib.error, csv.Error, pa.ArrowException) as error:
         if isinstance(error, MemoryError):
             raise
@@ -100,9 +110,7 @@ def _opened(request: Request) -> Iterator[Table]:
 def _open_parquet(path: Path, stack: ExitStack) -> Table:
     def batches() -> Iterator[Callable[[], Batch]]:
         start = 1
-        for batch in file.iter_batches(
-            max(_PARQUET_BATCH_CELLS // (len(header) or 1), 4096), use_threads=False
-        ):
+        for batch in file.iter_batches(batch_rows(len(header)), use_threads=False):
             batch.validate(full=True)
             yield partial(Batch, list(map(plain_array, batch.columns)), np.arange(start, start + len(batch)))
             start += len(batch)
@@ -112,7 +120,7 @@ def _open_parquet(path: Path, stack: ExitStack) -> Table:
         pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit="us")
     )
     header = file.schema_arrow.names
-    return Table("parquet", header, batches())
+    return Table("typed", header, batches(), types=file.schema_arrow.types)
 
 
 class _Reader:
@@ -149,11 +157,13 @@ class _Reader:
 
     def read(self, parse: Callable[[], Batch]) -> Source:
         """Parse a batch and convert it, without its empty rows."""
-        return self.convert(_without_empty_rows(parse()))
+        return self.convert(parse().without_empty_rows())
 
     def convert(self, batch: Batch) -> Source:
         """The wanted columns of a batch, with the first place in each where a number is in doubt."""
-        source = replace(self._source, columns={}, lines=batch.lines, doubts={})
+        source = replace(
+            self._source, name=batch.file or self._source.name, columns={}, lines=batch.lines, doubts={}
+        )
         for name, cells in zip(self.names, batch.columns, strict=True):
             if name in self._wanted:
                 source.columns[name] = from_arrow(cells, self._decimal, name in self._as_text)
@@ -196,7 +206,7 @@ def _up_to_last_record(batches: Iterator[Batch]) -> Iterator[Batch]:
     """The batches without the empty rows at the end of the file; other empty rows stay."""
     held: list[Batch] = []
     for batch in batches:
-        is_inside = np.logical_or.accumulate(~_is_empty_row(batch)[::-1])[::-1]
+        is_inside = np.logical_or.accumulate(~batch.is_empty_row()[::-1])[::-1]
         if is_inside.any():
             yield from (*held, batch.only(is_inside))
             held.clear()
@@ -213,19 +223,3 @@ def _in_order(
         if len(running) > ahead:
             yield running.popleft().result()
     yield from (future.result() for future in running)
-
-
-def _is_empty_row(batch: Batch) -> Bools:
-    empty = np.ones(len(batch.lines), bool)
-    for column in batch.columns:
-        if not empty.any():
-            break
-        blank = as_mask(column.is_null(nan_is_null=True))
-        if pa.types.is_string(column.type):
-            blank = blank | as_mask(pc.equal(trimmed(column), ""))
-        empty &= blank
-    return empty
-
-
-def _without_empty_rows(batch: Batch) -> Batch:
-    return batch.only(~_is_empty_row(batch))

@@ -5,19 +5,24 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from deliverycli.arrays import Bools, Ints
 from deliverycli.errors import DataError
+from deliverycli.files.location import Location
+from deliverycli.files.numbers import as_mask
+from deliverycli.files.raw import trimmed
 from deliverycli.protocol.columns import Column
 from deliverycli.protocol.schema import MAX_COLUMNS
 from deliverycli.protocol.sources import Reading
 from deliverycli.wording import did_you_mean, listing
 
 MAX_LINES_ABOVE = 200  # titles and notes that may stand above a header
+_BATCH_CELLS = 1 << 20
 
 _IGNORED = re.compile(r"[\s_\ufeff\u200b]+")
 _LETTER = re.compile(r"[^\W\d]")
@@ -32,6 +37,10 @@ def header_score(cells: Sequence[str], keys: set[str]) -> tuple[int, int]:
     """How much a row looks like the header: the number of wanted names, then of cells with letters."""
     cells = cells[: MAX_COLUMNS + 1]
     return len(keys.intersection(map(name_key, cells))), sum(bool(_LETTER.search(cell)) for cell in cells)
+
+
+def batch_rows(columns: int) -> int:
+    return max(_BATCH_CELLS // (columns or 1), 4096)
 
 
 def unnamed(position: int) -> str:
@@ -84,9 +93,9 @@ def match_names(
 
 @dataclass(frozen=True)
 class Request:
-    """A file to read, and what is known of it beforehand."""
+    """Rows to read, and what is known of them beforehand."""
 
-    path: Path
+    location: Location
     name: str  # for messages
     reading: Reading
     columns: dict[str, Column]  # their names find the header
@@ -102,17 +111,35 @@ class Batch:
 
     columns: list[pa.Array]  # one for each cell of the header
     lines: Ints
+    file: str | None = None  # if it is one of several
 
     def only(self, rows: Bools) -> "Batch":
-        return self if rows.all() else Batch([cells.filter(rows) for cells in self.columns], self.lines[rows])
+        if rows.all():
+            return self
+        return Batch([cells.filter(rows) for cells in self.columns], self.lines[rows], self.file)
+
+    def is_empty_row(self) -> Bools:
+        empty = np.ones(len(self.lines), bool)
+        for column in self.columns:
+            if not empty.any():
+                break
+            blank = as_mask(column.is_null(nan_is_null=True))
+            if pa.types.is_string(column.type):
+                blank = blank | as_mask(pc.equal(trimmed(column), ""))
+            empty &= blank
+        return empty
+
+    def without_empty_rows(self) -> "Batch":
+        return self.only(~self.is_empty_row())
 
 
 @dataclass(frozen=True)
 class Table:
-    """An open file of any kind."""
+    """Open rows of any kind. Parquet files, queries and frames are `typed`."""
 
-    kind: Literal["text", "workbook", "parquet"]
+    kind: Literal["text", "workbook", "typed"]
     header: list[str]
     batches: Iterator[Callable[[], Batch]]  # the calls do the parsing, and may run on any thread
     separator: str | None = None
     sheet: str | None = None
+    types: Sequence[pa.DataType] = ()  # of a Parquet file's columns

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
@@ -38,11 +39,11 @@ class _Layout:
     fits: bool  # the first row has that many
 
 
-def open_text(request: Request, stack: ExitStack, is_zipped: bool) -> Table:
+def open_text(path: Path, request: Request, stack: ExitStack, is_zipped: bool) -> Table:
     """A delimited file as a table, whose batches are blocks of whole rows. `stack` closes the file."""
     opener, encoding = gzip.open if is_zipped else open, request.reading.encoding
     # Bytes that the encoding lacks are let through, to be refused where their line is known.
-    text = stack.enter_context(opener(request.path, "rt", encoding=encoding, errors="surrogateescape"))
+    text = stack.enter_context(opener(path, "rt", encoding=encoding, errors="surrogateescape"))
     head: list[str] = []
     size = 0
     while len(head) <= MAX_LINES_ABOVE and size < 2 * MAX_LINE and (line := text.readline(MAX_LINE)):

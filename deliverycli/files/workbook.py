@@ -31,9 +31,9 @@ _FAR_CORNER = re.compile(rb'dimension ref="[A-Z]+[0-9]+:([A-Z]{1,3})([0-9]{1,9})
 _CELL = 'c r="([A-Z]{1,3})([0-9]{1,9})"'
 
 
-def open_workbook(request: Request) -> Table:
+def open_workbook(path: Path, request: Request) -> Table:
     """The sheet that has the wanted columns, as a table of one batch."""
-    path, file, keys = request.path, request.name, set(map(name_key, request.columns))
+    file, keys = request.name, set(map(name_key, request.columns))
     try:
         _refuse_huge(path, file)
         with path.open("rb") as content, CalamineWorkbook.from_filelike(content) as workbook:
@@ -45,7 +45,7 @@ def open_workbook(request: Request) -> Table:
         rows: list[list[Any]] = chosen.to_python(preserve_errors=True, empty_as_none=True)
         top = _header_row(rows, keys)[1]
         _fill_merged(rows, chosen, top)
-        _spell_percentages(rows, chosen, top, request)
+        _spell_percentages(rows, chosen, top, path, request)
     except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, KeyError, RuntimeError) as error:
         raise DataError(
             f"{file} cannot be opened as a workbook: {error}.",
@@ -71,7 +71,9 @@ def _fill_merged(rows: list[list[Any]], sheet: CalamineSheet, top: int) -> None:
                 cells[column] = rows[start][column]
 
 
-def _spell_percentages(rows: list[list[Any]], sheet: CalamineSheet, top: int, request: Request) -> None:
+def _spell_percentages(
+    rows: list[list[Any]], sheet: CalamineSheet, top: int, path: Path, request: Request
+) -> None:
     """Rewrite cells that are shown as 35% as that text, in columns whose unit is % or may be."""
     declared = {name_key(name) for name, column in request.columns.items() if column.unit == "%"}
     wanted = {
@@ -80,7 +82,7 @@ def _spell_percentages(rows: list[list[Any]], sheet: CalamineSheet, top: int, re
     if not wanted or request.reading.is_format_1:
         return
     first_row, first_column = sheet.start or (0, 0)
-    for row, column in _shown_in_percent(request.path, sheet.name):
+    for row, column in _shown_in_percent(path, sheet.name):
         row, column = row - first_row, column - first_column
         if column in wanted and top < row < len(rows) and type(share := rows[row][column]) in (int, float):
             rows[row][column] = _spell(float(f"{100 * share:.15g}")) + "%"
@@ -102,12 +104,12 @@ def _shown_in_percent(path: Path, sheet: str) -> Iterator[tuple[int, int]]:
         def elements(part: str, tag: str) -> list[dict[str, str]]:
             return [found.attrib for found in ElementTree.fromstring(archive.read(part)).iterfind(tag)]
 
-        # A sign in quotes or after a backslash is only text. Formats 9 and 10 are built in.
+        # A sign in quotes or brackets, or after \, _ or *, is text or padding. Formats 9 and 10 are built in.
         own = elements("xl/styles.xml", "{*}numFmts/*")
         percent = {
             "9",
             "10",
-            *(f["numFmtId"] for f in own if "%" in re.sub(r'".*?"|\\.', "", f["formatCode"])),
+            *(f["numFmtId"] for f in own if "%" in re.sub(r'".*?"|\[.*?]|[\\_*].', "", f["formatCode"])),
         }
         styles = enumerate(elements("xl/styles.xml", "{*}cellXfs/*"))
         if not (shown := "|".join(str(i) for i, style in styles if style.get("numFmtId") in percent)):

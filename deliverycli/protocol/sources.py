@@ -1,4 +1,4 @@
-"""Where a study's rows come from: a simulation, or files."""
+"""Where a study's rows come from: a simulation, files, a database or a data frame."""
 
 import math
 from datetime import UTC, datetime
@@ -14,6 +14,7 @@ from pydantic import (
     model_validator,
 )
 
+from deliverycli.protocol.queries import checked_address
 from deliverycli.protocol.section import (
     Count,
     Expression,
@@ -27,6 +28,7 @@ from deliverycli.protocol.section import (
     Text,
     Texts,
     Whole,
+    matching,
 )
 from deliverycli.wording import listing
 
@@ -35,6 +37,11 @@ MAX_CELLS = 1_000_000_000
 
 SimulatedRows = Annotated[Count, Field(le=MAX_SIMULATED_ROWS)]
 Size = Annotated[Number, Field(gt=0)]
+Address = Annotated[Text, AfterValidator(checked_address)]
+Sql = Annotated[Text, matching(str.strip, "is no query", "Write one such as: select * from sales")]
+
+# What manifests and messages call rows that have no path.
+QUERY, FRAME = "data.query", "the data frame"
 
 
 class Draw(Section):
@@ -213,9 +220,13 @@ class FrozenReading(Reading):
 
 
 class Files(Rounds, Reading):
-    source: Literal["file"] = "file"
-    path: FilePath
-    """The rows to split; with `validation_path` and `test_path`, the training rows."""
+    source: Literal["file", "database", "frame"] = "file"
+    path: FilePath | None = None
+    """The rows to split, as a file, folder or pattern; beside ready-made splits, the training rows."""
+    database: Address | None = None
+    """In place of `path`, an address such as sqlite:///shop.db. `${NAME}` is an environment variable."""
+    query: Sql | None = None
+    """The SQL that selects the rows from `database`."""
     sizes: Sizes = Field(default_factory=Sizes)
     """Default: 0.6, 0.2 and 0.2."""
     seed: Seed = 0
@@ -243,6 +254,24 @@ class Files(Rounds, Reading):
     key: Texts = ()
     """Columns that name a row without a group or id; with the target, also those in which copies agree."""
 
+    @property
+    def main(self) -> str:
+        """The name of the rows to split."""
+        return self.path or (QUERY if self.query else FRAME)
+
+    @model_validator(mode="after")
+    def _has_rows(self) -> Self:
+        if self.path and (self.database or self.query):
+            raise ValueError("path and a database both name the rows", "Keep path, or database and query.")
+        if bool(self.database) != bool(self.query):
+            raise ValueError(
+                "database and query go together",
+                "Give both, as in database: sqlite:///shop.db and query: select * from sales",
+            )
+        if not (self.path or self.query or self.source == "frame"):
+            raise ValueError("data names no rows", "Add path: rows.csv, or database and query.")
+        return self
+
     @model_validator(mode="after")
     def _has_one_test(self) -> Self:
         if self.seal and not (self.validation_path and self.test_path):
@@ -255,8 +284,10 @@ class Files(Rounds, Reading):
 
 def _source_of(data: Any) -> Any:
     if isinstance(data, dict):
-        return str(data.get("source", "simulation" if "draw" in data else "file"))
-    return getattr(data, "source", "file")
+        source = str(data.get("source", "simulation" if "draw" in data else "file"))
+    else:
+        source = getattr(data, "source", "file")
+    return "file" if source in ("database", "frame") else source
 
 
 DataSource = Annotated[
@@ -265,7 +296,7 @@ DataSource = Annotated[
 
 
 class Population(Section):
-    """Labelled rows to stress the frozen model with: a changed simulation, or a file."""
+    """Labelled rows to stress the frozen model with: a changed simulation, files, or a query."""
 
     size: SimulatedRows | None = None
     """Rows to simulate."""
@@ -274,13 +305,19 @@ class Population(Section):
     draw: dict[str, Draw] = Field(default_factory=dict)
     """Replaces entries of `data.draw`, in place."""
     path: FilePath | None = None
-    """A file with the study's columns."""
+    """A file, folder or pattern with the study's columns."""
+    database: Address | None = None
+    """The address for `query`. Default: `data.database`."""
+    query: Sql | None = None
+    """The SQL that selects the rows, in place of `path`."""
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
-        remedy = "Give size and seed (and draw) to simulate rows, or path to read them."
-        if self.path and (self.size or self.draw or self.seed is not None):
+        remedy = "Give size and seed (and draw) to simulate rows, or path or query to read them."
+        if self.path and (self.query or self.database):
+            raise ValueError("path and a database both name the rows", remedy)
+        if (is_read := self.path or self.query) and (self.size or self.draw or self.seed is not None):
             raise ValueError("a population is simulated or read, not both", remedy)
-        if not self.path and (self.size is None or self.seed is None):
+        if not is_read and (self.size is None or self.seed is None):
             raise ValueError("a population needs rows", remedy)
         return self

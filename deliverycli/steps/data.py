@@ -21,7 +21,7 @@ from deliverycli.store.study import Study
 def run(study: Study, may_reuse: bool = False, is_replay: bool = False) -> DataSummary:
     """Writes the splits. `may_reuse` lets used rows into the test, and a replay skips those guards too."""
     with study.publish(Step.DATA) as output, study.progress.task("Preparing the rows"):
-        dataset = make_dataset(study.protocol, output.source, study.jobs)
+        dataset = make_dataset(study.protocol, output.rows, study.jobs)
         pa.default_memory_pool().release_unused()  # numpy cannot use what pyarrow holds on to
         if not is_replay:
             refuse_stray_dates(study.protocol, dataset.selections)

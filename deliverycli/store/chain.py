@@ -99,6 +99,10 @@ class Chain:
         """Notes a step that was just written, which needs no second hashing."""
         self._alone[manifest.step] = Link(manifest.step, "done", (), manifest)
 
+    def doubt(self, step: Step) -> None:
+        """Drops what is known of a step, whose sources have been looked at again."""
+        self._alone.pop(step, None)
+
     def forget(self) -> None:
         """Drops what is known of each step that another process may have changed since."""
         for step, link in list(self._alone.items()):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from deliverycli.errors import ChainError
+from deliverycli.files.location import Location, files_at, root_of
 from deliverycli.records import Record, if_set
 from deliverycli.store.steps import Step
 
@@ -39,6 +40,18 @@ def is_unchanged(path: Path, digest: str) -> bool:
     return file_sha256(path) == digest or as_hashed(path.read_bytes(), digest) is not None
 
 
+def rows_sha256(location: Location) -> str:
+    """The digest of a file; of the names and contents of several; or of rows that are no file's."""
+    if not isinstance(location, Path):
+        from deliverycli.files.memory import table_sha256
+
+        return table_sha256(location.table)
+    if location.is_file():
+        return file_sha256(location)
+    root = root_of(location)
+    return value_sha256({file.relative_to(root).as_posix(): file_sha256(file) for file in files_at(location)})
+
+
 def value_sha256(value: Any) -> str:
     """The digest of a value as JSON. The order of keys counts, as that of columns shapes a study."""
     return sha256(json.dumps(value, separators=(",", ":")).encode())
@@ -59,7 +72,7 @@ class Manifest(Record):
     step: Step
     files: dict[str, str]
     parents: dict[Step, str]  # the digests of the manifests that it read
-    sources: dict[str, str]  # by path from the protocol's folder
+    sources: dict[str, str]  # by path from the protocol's folder, or by a query's key
     sections: dict[str, UsedSection]
     versions: dict[str, str]
     digest: str = ""

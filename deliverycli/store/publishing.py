@@ -8,9 +8,10 @@ from importlib import metadata
 from pathlib import Path
 
 from deliverycli.errors import DataError
+from deliverycli.files.location import Location, required_files
 from deliverycli.records import Record
 from deliverycli.store.disk import write_synced
-from deliverycli.store.manifest import RESULT, Content, file_sha256, sha256
+from deliverycli.store.manifest import RESULT, Content, rows_sha256, sha256
 
 _LIBRARIES = ("deliverycli", "numba", "numpy", "pandas", "pyarrow")
 
@@ -18,9 +19,9 @@ _LIBRARIES = ("deliverycli", "numba", "numpy", "pandas", "pyarrow")
 class Output:
     """Hashes and writes in the background, while the step computes its next file."""
 
-    def __init__(self, folder: Path, base: Path, background: Executor) -> None:
+    def __init__(self, folder: Path, locate: Callable[[str], Location], background: Executor) -> None:
         self._folder = folder
-        self._base = base
+        self._locate = locate
         self._background = background
         self._files: dict[str, Future[str]] = {}
         self._writes: list[Future[None]] = []
@@ -37,23 +38,25 @@ class Output:
 
     def source(self, declared: str) -> Path:
         """Records a file that the step is about to read, named as in the protocol, and returns its path."""
-        path = self._base / declared
-        if not path.is_file():
-            raise DataError(
-                f"there is no file {path}.",
-                "Check the path in the protocol; it starts from the protocol's folder.",
-            )
-        before = _signature(path)
-        hashing = self._background.submit(file_sha256, path)
+        path = self.rows(declared)
+        if not isinstance(path, Path) or not path.is_file():
+            raise DataError(f"{declared} is not a single file.", "Give the path of one.")
+        return path
+
+    def rows(self, declared: str) -> Location:
+        """As `source`, for rows at any location."""
+        location = self._locate(declared)
+        before = _signature(location)
+        hashing = self._background.submit(rows_sha256, location)
 
         def digest() -> str:
             hashed = hashing.result()
-            if _signature(path) != before:
-                raise DataError(f"{path} changed while it was being read.", "Run again once it is saved.")
+            if _signature(location) != before:
+                raise DataError(f"{location} changed while it was being read.", "Run again once it is saved.")
             return hashed
 
         self._sources[declared] = digest
-        return path
+        return location
 
     def finish(self) -> tuple[dict[str, str], dict[str, str]]:
         """The hashes of the files written, and of the sources read."""
@@ -63,9 +66,12 @@ class Output:
         return files, {name: self._sources[name]() for name in sorted(self._sources)}
 
 
-def _signature(path: Path) -> tuple[int, int, int]:
-    status = path.stat()
-    return status.st_ino, status.st_size, status.st_mtime_ns
+def _signature(location: Location) -> object:
+    """What tells that the rows were replaced. A query is run for it, so that both readers get one result."""
+    if not isinstance(location, Path):
+        return id(location.table)
+    found = {file: file.stat() for file in required_files(location)}
+    return {file: (status.st_ino, status.st_size, status.st_mtime_ns) for file, status in found.items()}
 
 
 @cache

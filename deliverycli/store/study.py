@@ -6,13 +6,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from deliverycli.errors import ChainError, UsageError
+from deliverycli.files.location import Frame, Location, Query, files_at
 from deliverycli.progress import Progress
 from deliverycli.protocol.load import load_with_document
 from deliverycli.protocol.schema import Protocol
-from deliverycli.protocol.sources import Simulation
+from deliverycli.protocol.sources import FRAME, QUERY, Simulation
 from deliverycli.protocol.yaml import Document
 from deliverycli.shell import command_line
 from deliverycli.store.archive import SCORED, keep_scored_chain, kept_chains
@@ -27,6 +28,7 @@ from deliverycli.store.manifest import (
     Manifest,
     UsedSection,
     is_unchanged,
+    rows_sha256,
     value_sha256,
 )
 from deliverycli.store.steps import OPTIONAL_SECTIONS, Step
@@ -56,17 +58,24 @@ class Study:
     progress: Progress
     key: Path | None = None  # a custodian's private one
     older_sections: dict[str, UsedSection] = field(default_factory=dict)  # which keep an earlier default
+    frame: Frame | None = None  # the rows, if a caller holds them
     _lock_held: bool = False
     _memory: dict[Hashable, tuple[str, Any]] = field(default_factory=dict)
     _kept: dict[Path, Chain] = field(default_factory=dict)
 
     @classmethod
     def open(
-        cls, path: Path, runs: Path = DEFAULT_RUNS, jobs: int | None = None, progress: Progress | None = None
-    ) -> "Study":
+        cls,
+        path: Path,
+        runs: Path = DEFAULT_RUNS,
+        jobs: int | None = None,
+        progress: Progress | None = None,
+        loaded: tuple[Protocol, Document] | None = None,
+    ) -> Self:
+        """The study of the protocol at `path`, or of a `loaded` one that counts as lying there."""
         if jobs is not None and jobs < 1:
             raise UsageError(f"jobs must be 1 or more, and is {jobs}.", "Leave it out to use all cores.")
-        protocol, document = load_with_document(path)
+        protocol, document = loaded or load_with_document(path)
         protocol, older = with_recorded_defaults(protocol, runs / protocol.name)
         return cls(
             path, protocol, document, runs, jobs or usable_cores(), progress or Progress(), None, older
@@ -91,6 +100,50 @@ class Study:
         return resolved_sections(self.protocol) | {
             name: used.values for name, used in self.older_sections.items()
         }
+
+    @cached_property
+    def queries(self) -> dict[str, Query]:
+        """The protocol's queries, by their keys."""
+        data = self.protocol.data
+        sections = {QUERY: data} | {f"stress.{name}.query": one for name, one in self.protocol.stress.items()}
+        return {
+            key: Query(getattr(one, "database", None) or getattr(data, "database", ""), text, self.base, True)
+            for key, one in sections.items()
+            if (text := getattr(one, "query", None))
+        }
+
+    @cached_property
+    def _held(self) -> dict[str, str]:
+        """The digests of those sources without files whose rows this command has seen."""
+        return {FRAME: rows_sha256(self.frame)} if self.frame else {}
+
+    def locate(self, source: str) -> Location:
+        """Where the rows of a source are, given its path in the protocol or its query's key."""
+        if source != FRAME:
+            return self.queries.get(source) or self.base / source
+        if self.frame is None:
+            raise UsageError(
+                "the study's rows are a data frame, and none was given.",
+                "Pass it, as in deliverycli.run(protocol, data=frame), or name a file under data.path.",
+            )
+        return self.frame
+
+    def has_source(self, source: str) -> bool:
+        """Whether a source can be compared with its digest, without asking a database."""
+        return source in self._held or bool(files_at(self.base / source))
+
+    def query_again(self, step: Step) -> None:
+        """Runs the queries of a step that is done, which is stale from then on if their rows have changed."""
+        if not self.queries or not self.is_done(step):
+            return
+        for source, digest in self.chain.manifest(step).sources.items():
+            if (query := self.queries.get(source)) and source not in self._held:
+                with self.progress.task("Running the query"):
+                    self._held[source] = rows_sha256(query)
+                if self._held[source] == digest:
+                    query.release()
+                else:
+                    self.chain.doubt(step)
 
     @cached_property
     def chain(self) -> Chain:
@@ -191,7 +244,7 @@ class Study:
 
         with self.locked():
             with replacing_folder(self.folder / step) as folder, ThreadPoolExecutor(2) as background:
-                output = Output(folder, self.base, background)
+                output = Output(folder, self.locate, background)
                 yield output
                 files, sources = output.finish()
                 manifest = Manifest(
@@ -205,6 +258,9 @@ class Study:
                 write_synced(folder / MANIFEST, manifest.to_json())
                 keep_scored_chain(self.chain, manifest)
             self.chain.published(manifest)
+            for source in sources.keys() & self.queries.keys():
+                self._held[source] = sources[source]
+                self.queries[source].release()
 
     def _used(self, section: str) -> UsedSection:
         values = self.sections[section]
@@ -232,7 +288,14 @@ class Study:
                 changes += describe_changes(name, None, self.sections[name], self.document)
         # A source that is absent has not changed: a reviewer may hold the study without it.
         return changes or [
-            f"{self.base / source} has changed"
+            f"the rows of {source} have changed"
+            if source in self._held
+            else f"{self.base / source} has changed"
             for source, digest in manifest.sources.items()
-            if (self.base / source).is_file() and not is_unchanged(self.base / source, digest)
+            if self.has_source(source) and not self._is_unchanged(source, digest)
         ]
+
+    def _is_unchanged(self, source: str, digest: str) -> bool:
+        if (path := self.base / source).is_file():
+            return is_unchanged(path, digest)
+        return (self._held.get(source) or rows_sha256(path)) == digest
