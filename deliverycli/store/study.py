@@ -91,6 +91,11 @@ class Study:
         return self.path.parent
 
     @property
+    def text(self) -> str:
+        """The protocol as YAML."""
+        return self.path.read_text("utf-8-sig")
+
+    @property
     def folder(self) -> Path:
         return self.runs / self.protocol.name
 
