@@ -17,6 +17,7 @@ from deliverycli.models.runtime.workers import local_workers
 from deliverycli.models.select import in_folds, on_validation_rows, rank_candidates
 from deliverycli.models.target import suits_log
 from deliverycli.models.training import TrainingSet
+from deliverycli.models.trials import fit_trials
 from deliverycli.protocol.load import protocol_from
 from deliverycli.store.arrays import pack, unpack
 from deliverycli.store.study import Study
@@ -51,7 +52,8 @@ def fitted(candidate, train, **options):
 
 def ranking(study, folds):
     with local_workers(2) as workers:
-        return rank_candidates(study, folds, workers, 2, lambda amount: None, lambda name, predicted: None)
+        trials = fit_trials(study, study.candidates, folds, enumerate(folds.fitted), workers, 2, int)
+        return rank_candidates(study, folds, trials, lambda name, predicted: None)
 
 
 def test_gaps_are_filled_from_training_rows_and_indicators_come_last():
