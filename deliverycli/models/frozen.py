@@ -22,6 +22,7 @@ from deliverycli.evaluation.records import Intervals, Range
 from deliverycli.models.encoding import EncodedFrame
 from deliverycli.models.kinds import Description, Predictor
 from deliverycli.models.records import EXPLORATORY, model_label
+from deliverycli.progress import Progress
 from deliverycli.protocol.columns import Column
 from deliverycli.protocol.metrics import quantile_name
 from deliverycli.protocol.sources import FrozenReading
@@ -123,7 +124,7 @@ class Frozen:
     def outputs(self, typed: AnyFrame, jobs: int) -> dict[str, Any]:
         """The columns that `predict` returns, for rows that are already typed."""
         predicted = point(outputs := self.model_outputs(typed, jobs))
-        low, high = bounds(self.intervals, predicted, typed)
+        low, high = bounds(self.intervals, outputs, typed)
         return {
             "prediction": predicted,
             **quantile_columns(outputs, self.recipe.model.quantiles or ()),
@@ -133,9 +134,9 @@ class Frozen:
             **({"standing": np.full(len(predicted), EXPLORATORY, object)} if self.recipe.exploratory else {}),
         }
 
-    def effects(self, typed: pd.DataFrame, jobs: int) -> dict[str, Floats]:
+    def effects(self, typed: pd.DataFrame, jobs: int, progress: Progress | None = None) -> dict[str, Floats]:
         """`base` and each input's Shapley effect, which sum to the prediction."""
-        base, effects = shapley_effects(partial(self.predicted, jobs=jobs), typed, self._background)
+        base, effects = shapley_effects(partial(self.predicted, jobs=jobs), typed, self._background, progress)
         named = {f"effect:{name}": values for name, values in zip(self._background, effects.T, strict=True)}
         return {"base": np.full(len(typed), base), **named}
 
