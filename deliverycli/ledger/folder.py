@@ -1,5 +1,10 @@
-"""A ledger in a folder, where a hard link to the next number is the lock."""
+"""A ledger in a folder, where taking the next number's name is the lock.
 
+An entry is a hard link, or where the file system has none, a folder that holds it. Each appears whole, and
+neither can replace the other or its like.
+"""
+
+import errno
 import os
 import secrets
 import shutil
@@ -10,7 +15,11 @@ from pathlib import Path
 
 from deliverycli.errors import LedgerError
 from deliverycli.ledger.entries import MAX_BYTES
-from deliverycli.store.disk import SCRATCH_PREFIX, sync_folder, write_synced
+from deliverycli.store.disk import SCRATCH_PREFIX, remove, rename, sync_folder, write_synced
+
+_IN_FOLDER = "entry.json"
+# How FAT, exFAT and many network shares refuse a hard link.
+_NO_LINKS = {errno.EPERM, errno.EACCES, errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP}
 
 
 @contextmanager
@@ -20,7 +29,7 @@ def as_ledger_error(action: str, path: Path) -> Iterator[None]:
     except OSError as error:
         raise LedgerError(
             f"cannot {action} {path}: {error.strerror or error}.",
-            "Check that it is mounted and open to you, has room and allows hard links; then run again. "
+            "Check that it is mounted and open to you, and has room; then run again. "
             "DELIVERYCLI_HOME moves the local ledger.",
         ) from None
 
@@ -36,12 +45,27 @@ def expanded(path: str) -> Path:
         ) from None
 
 
-def _link_unless_taken(scratch: Path, path: Path) -> None:
+def _place_unless_taken(scratch: Path, path: Path) -> None:
     try:
-        os.link(scratch, path)
-    except (FileExistsError, FileNotFoundError):  # a rival that won also sweeps our scratch file away
+        try:
+            os.link(scratch, path)
+        except OSError as error:
+            if error.errno not in _NO_LINKS or path.exists():
+                raise
+            _place_in_folder(scratch, path)
+    except OSError:  # a rival that won also sweeps our scratch files away
         if not path.exists():
             raise
+
+
+def _place_in_folder(scratch: Path, path: Path) -> None:
+    _make_folder(folder := scratch.with_name(f"{scratch.name}-folder"))
+    try:
+        rename(scratch, folder / _IN_FOLDER)
+        sync_folder(folder)
+        folder.rename(path)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _make_folder(path: Path) -> None:
@@ -95,17 +119,17 @@ class Folder:
             try:
                 write_synced(scratch, content)
                 _share_with_readers(scratch)
-                # Unlike a rename, a link never replaces; and unlike a new file, it appears whole.
-                _link_unless_taken(scratch, self.path / name)
+                _place_unless_taken(scratch, self.path / name)
                 sync_folder(self.path)
             finally:
                 scratch.unlink(missing_ok=True)
         # Whoever else was writing this entry has lost, or was killed.
         for leftover in self.path.glob(f"{SCRATCH_PREFIX}{name}-*"):
             with suppress(OSError):
-                leftover.unlink()
+                remove(leftover)
 
     def _read(self, name: str) -> bytes:
-        path = self.path / name
+        if (path := self.path / name).is_dir():
+            path /= _IN_FOLDER
         with path.open("rb") as file:
             return file.read(min(path.stat().st_size, MAX_BYTES) + 1)

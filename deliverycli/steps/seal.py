@@ -45,6 +45,10 @@ def run(study: Study, to: str, output: Path) -> Handover:
             f"the rows of {study.path} are sealed already.", "Seal the protocol that names the source."
         )
     refuse_throwaway_ledger(study)
+    if not age.check_pair(to, key) and key.startswith("ssh-"):
+        study.progress.notice(
+            "The private key was not tried. It must be in OpenSSH's format, with no passphrase."
+        )
 
     with study.progress.task("Sealing the rows"):
         dataset = make_dataset(protocol, study.base.joinpath, study.jobs, spells_unlisted=True)

@@ -4,8 +4,10 @@ import errno
 import os
 import secrets
 import shutil
+import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,6 +17,19 @@ SCRATCH_PREFIX = ".unfinished-"
 
 # How Windows and some network shares say that they do not sync folders. A failing disk says otherwise.
 _SYNC_UNSUPPORTED = {errno.EACCES, errno.EPERM, errno.EBADF, errno.EINVAL, errno.ENOSYS, errno.ENOTSUP}
+
+# Seconds between tries. On Windows, a virus scanner or an indexer holds new files open for a moment.
+_RENAME_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2) if sys.platform == "win32" else ()
+
+
+def rename(source: Path, destination: Path) -> None:
+    """Moves a file over any other, or a folder to a free name. It waits for what is briefly in use."""
+    for pause in _RENAME_PAUSES:
+        with suppress(PermissionError):
+            source.replace(destination)
+            return
+        time.sleep(pause)
+    source.replace(destination)
 
 
 @contextmanager
@@ -54,7 +69,7 @@ def replacing_file(path: Path) -> Iterator[BinaryIO]:
     try:
         with synced(scratch) as file:
             yield file
-        scratch.replace(path)
+        rename(scratch, path)
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -69,12 +84,12 @@ def replacing_folder(path: Path) -> Iterator[Path]:
         sync_folder(scratch)
         # A folder cannot be renamed onto a full one. A crash between the renames leaves the step missing.
         if path.exists():
-            path.rename(replaced)
-        scratch.rename(path)
+            rename(path, replaced)
+        rename(scratch, path)
         sync_folder(path.parent)
     finally:
         if replaced.exists() and not path.exists():
-            replaced.rename(path)
+            rename(replaced, path)
         for leftover in (scratch, replaced):
             shutil.rmtree(leftover, ignore_errors=True)
 
@@ -82,7 +97,11 @@ def replacing_folder(path: Path) -> Iterator[Path]:
 def sweep(folder: Path) -> None:
     """Removes what a killed command left behind. Call it only under the study's lock."""
     for leftover in folder.glob(f"{SCRATCH_PREFIX}*"):
-        if leftover.is_dir():
-            shutil.rmtree(leftover)
-        else:
-            leftover.unlink()
+        remove(leftover)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

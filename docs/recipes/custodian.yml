@@ -1,17 +1,17 @@
-# Copy to .github/workflows/custodian.yml, in the repository that holds the handed-over folder.
-# Seal with `ledger: {git: origin}`. Keep the private key as the secret CUSTODIAN_KEY of an environment
-# named custodian, with the custodian as its required reviewer, so that no job gets it unseen.
+# Copy to .github/workflows/custodian.yml, in a private repository to which only the custodian has access:
+# anyone who can write to a repository can read its secrets. Keep the private key as the secret CUSTODIAN_KEY.
+# Seal with `ledger: {git: origin}`, and commit handover/ with a requirements.txt of your own beside it.
+# When the analyst is done, commit their protocol over handover/study.yaml, and nothing else of theirs.
 name: custodian
 
 on: workflow_dispatch
 
 env:
-  PROTOCOL: study.yaml
+  PROTOCOL: handover/study.yaml
 
 jobs:
   test:
     runs-on: ubuntu-latest
-    environment: custodian
     permissions:
       contents: write # to push to the ledger's branch, and to draft the release
     steps:
@@ -20,6 +20,15 @@ jobs:
         with:
           python-version: "3.12"
       - run: pip install --requirement requirements.txt
+      - name: Refuse the analyst's code # which would run beside the key
+        shell: python
+        run: |
+          import os, sys, yaml
+          with open(os.environ["PROTOCOL"], "rb") as file:
+              protocol = yaml.safe_load(file)
+          rivals = protocol.get("test", {}).get("compare", [])
+          if any(one["model"] == "estimator" for one in protocol["candidates"]) or any("frozen" in one for one in rivals):
+              sys.exit("An estimator or a frozen rival can run code. Read it, and test by hand.")
       - run: deliverycli run "$PROTOCOL"
       - name: Test
         env:
@@ -27,8 +36,7 @@ jobs:
         run: |
           (umask 077 && printenv CUSTODIAN_KEY > "$RUNNER_TEMP/key")
           env -u CUSTODIAN_KEY deliverycli run "$PROTOCOL" --final --key "$RUNNER_TEMP/key"
-      # The study and its signed statement, to send back. Unlike an artifact, a draft release
-      # does not expire, and only those with write access see it.
+      # The study and its signed statement, to send back. Unlike an artifact, a draft release does not expire.
       - name: Pack
         if: ${{ !cancelled() }}
         run: tar -czf runs.tar.gz runs

@@ -31,7 +31,7 @@ jobs:
       - name: Summarise
         if: ${{ !cancelled() }}
         run: if [ -f "$STUDY/report/report.md" ]; then cat "$STUDY/report/report.md" >> "$GITHUB_STEP_SUMMARY"; fi
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: report

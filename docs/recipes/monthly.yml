@@ -40,7 +40,7 @@ jobs:
           git add runs
           git diff --cached --quiet || git -c user.name=monthly -c user.email=monthly@example.com commit --message "Run the monthly cycle"
           git push
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: month-${{ github.run_attempt }}

@@ -218,6 +218,54 @@ def test_the_signature_is_of_these_files_and_this_signer(handed, key, tmp_path):
     assert "another model, plan, rows or result" in handed.cli("verify", "--signers", signers).stderr
 
 
+def test_signers_are_read_as_people_write_them_and_judged_at_the_time_of_signing(
+    handed, key, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("deliverycli.seal.claim.now", lambda: "2020-06-01 12:00 UTC")
+    score(handed, "--key", key)
+    public = key.with_suffix(".pub").read_text().strip()
+
+    def verified(text, encoding="utf-8"):
+        (tmp_path / "keeper.pub").write_bytes(text.encode(encoding))
+        result = handed.cli("verify", "--signers", tmp_path / "keeper.pub")
+        return result.exit_code, " ".join((result.stdout + result.stderr).split())
+
+    bare = " ".join(public.split()[:2])
+    assert "signed by keeper" in verified(public)[1]
+    for encoding in ("utf-16", "utf-8-sig", "utf-8"):
+        assert "signed by ann" in verified(f"# keys\r\nann {bare}\r\n", encoding)[1]
+    assert verified(f'ann valid-before="20210101" {public}')[0] == 0
+    code, said = verified(f'ann valid-before="20200101" {public}')
+    assert (code, "keeper.pub:1: key has expired" in said) == (3, True)
+    assert verified("ann")[0] == 2
+
+
+@pytest.mark.parametrize(
+    "options", [("-t", "rsa", "-b", "2048", "-m", "PKCS8", "-N", ""), ("-t", "ed25519", "-N", "secret")]
+)
+def test_a_key_that_could_not_open_the_rows_is_refused_at_the_seal(source, tmp_path, options):
+    subprocess.run(["ssh-keygen", "-q", *options, "-f", tmp_path / "odd"], check=True)
+    sealing = ("seal", "--to", tmp_path / "odd.pub", "--output", tmp_path / "new")
+    result = source.cli(*sealing)
+    assert (result.exit_code, "ssh-keygen -p" in result.stderr, (tmp_path / "new").exists()) == (
+        2,
+        True,
+        False,
+    )
+
+    subprocess.run(
+        ["ssh-keygen", "-q", "-p", "-P", options[-1], "-N", "", "-f", tmp_path / "odd"], check=True
+    )
+    assert source.cli(*sealing).exit_code == 0
+
+
+def test_totals_over_few_rows_are_withheld(handed, key):
+    handed.write(objective="mean", test={"totals_by": ["zone"], "bootstrap": {"resamples": 100}})
+    totals = handed.ok("run", "--final", "--key", key)["test"]["totals"]
+    assert totals["whole"]["n"] > 20
+    assert (totals["tenths"], totals["lift"], totals["by"]["zone"]["levels"]) == ([], None, [])
+
+
 def test_an_age_key_opens_the_rows_and_signs_nothing(source, tmp_path):
     identity = pyrage.x25519.Identity.generate()
     (tmp_path / "age.txt").write_text(f"# public key: {identity.to_public()}\n{identity}\n")

@@ -37,6 +37,22 @@ def test_both_services_run_the_same_commands(job):
     assert commands_of("github.yml", job) == commands_of("gitlab.yml", job) != []
 
 
+@pytest.mark.parametrize(
+    ("sections", "is_refused"),
+    [
+        ({}, False),
+        ({"candidates": [{"name": "own", "model": "estimator"}]}, True),
+        ({"test": {"compare": [{"name": "own", "frozen": "model"}]}}, True),
+    ],
+)
+def test_the_custodians_job_runs_no_code_of_the_analysts(tmp_path, sections, is_refused):
+    steps = loaded("custodian.yml")["jobs"]["test"]["steps"]
+    (check,) = [step["run"] for step in steps if step.get("shell") == "python"]
+    env = os.environ | {"PROTOCOL": str(new_study(tmp_path, **sections).protocol)}
+    done = subprocess.run([sys.executable, "-c", check], env=env, capture_output=True, text=True)
+    assert (bool(done.returncode), "can run code" in done.stderr) == (is_refused, is_refused)
+
+
 def test_throwaway_machines_score_once(tmp_path, monkeypatch):
     place_for("git", tmp_path / "remote.git")
     author = new_study(tmp_path / "author", ledger={"git": "origin"})

@@ -1,5 +1,6 @@
 """Encrypting to a custodian's SSH or age key. All the cryptography is age's own."""
 
+import codecs
 import os
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from deliverycli.errors import UsageError
 
 _PUBLIC = "Give an ssh-ed25519, ssh-rsa or age1... public key, or its file, such as custodian.pub."
 _PRIVATE = "Give the file of an SSH or age private key that has no passphrase."
+_CONVERT = "To put a copy of an SSH key in OpenSSH's own format, without a passphrase: ssh-keygen -p -f COPY"
 
 
 def public_key(given: str) -> str:
@@ -17,7 +19,7 @@ def public_key(given: str) -> str:
     is_file = os.path.isfile(given)  # noqa: PTH113 - `Path.is_file` raises for a key too long to be a name
     if not is_file and not given.startswith(("ssh-", "ecdsa-", "sk-", "age1")):
         raise UsageError(f"--to: there is no file {given[:200]!r}.", _PUBLIC)
-    lines = _lines(Path(given).read_text("utf-8", "replace") if is_file else given)
+    lines = key_lines(Path(given)) if is_file else _lines(given)
     words = lines[0].split() if len(lines) == 1 else [""]
     key = " ".join(words[:2]) if words[0].startswith("ssh-") else words[0]
     try:
@@ -25,6 +27,26 @@ def public_key(given: str) -> str:
     except pyrage.RecipientError:
         raise UsageError("--to does not give one public key that age can encrypt to.", _PUBLIC) from None
     return key
+
+
+def check_pair(given: str, key: str) -> bool:
+    """Tries the private key that lies beside a `.pub` file, and returns whether there is one.
+
+    A public key does not show whether age can read its private half.
+    """
+    if not given.endswith(".pub") or not os.path.isfile(private := given.removesuffix(".pub")):  # noqa: PTH113
+        return False
+    try:
+        opens = decrypt(encrypt(b"", key), Path(private)) is not None
+    except UsageError:
+        opens = False
+    if not opens:
+        raise UsageError(
+            f"age can encrypt to {given}, but {private} would not open the rows: it has a passphrase or "
+            "another format, or is another key. Nothing was sealed.",
+            f"{_CONVERT}\nOr make a new pair: ssh-keygen -t ed25519",
+        )
+    return True
 
 
 def encrypt(content: bytes, key: str) -> bytes:
@@ -40,7 +62,14 @@ def decrypt(content: bytes, key_file: Path) -> bytes | None:
 
 
 def is_ssh_key(key_file: Path) -> bool:
-    return key_file.read_bytes().lstrip().startswith(b"-----BEGIN")
+    return "".join(key_lines(key_file)).startswith("-----BEGIN")
+
+
+def key_lines(file: Path) -> list[str]:
+    """The lines of a file of keys, without comments. PowerShell writes such a file as UTF-16."""
+    content = file.read_bytes()
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return _lines(content.decode("utf-16" if is_wide else "utf-8-sig", "replace"))
 
 
 def _recipient(key: str) -> Any:
@@ -53,11 +82,11 @@ def _identities(key_file: Path) -> list[Any]:
     try:
         if is_ssh_key(key_file):
             return [pyrage.ssh.Identity.from_buffer(key_file.read_bytes())]
-        return [
-            pyrage.x25519.Identity.from_str(line) for line in _lines(key_file.read_text("utf-8", "replace"))
-        ]
+        return [pyrage.x25519.Identity.from_str(line) for line in key_lines(key_file)]
     except pyrage.IdentityError:
-        raise UsageError(f"--key: {key_file} is no private key that age can use.", _PRIVATE) from None
+        raise UsageError(
+            f"--key: {key_file} is no private key that age can use.", f"{_PRIVATE}\n{_CONVERT}"
+        ) from None
 
 
 def _lines(text: str) -> list[str]:

@@ -1,12 +1,16 @@
 """A custodian's word for a result: an in-toto statement, signed and checked by ssh-keygen."""
 
 import json
+import re
 import subprocess
+import tempfile
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from pathlib import Path
 
 from deliverycli.errors import ChainError, UsageError
 from deliverycli.seal.binding import plan_digests
+from deliverycli.seal.custody.age import key_lines
 from deliverycli.seal.records import ENCRYPTED, SEAL_RECORD, TestResult, headline_of
 from deliverycli.store.chain import Chain
 from deliverycli.store.manifest import RESULT, sha256, value_sha256
@@ -16,6 +20,8 @@ STATEMENT = "statement.json"
 SIGNATURE = "statement.json.sig"
 NAMESPACE = "deliverycli"  # so that a signature made for anything else does not pass
 
+_PUBLIC_KEY = re.compile(r"(?:^|\s)(?:ssh|ecdsa|sk)-\S+\s+AAAA\S+")
+_SIGNERS = "Give the custodian's .pub file, or an allowed_signers file of ssh-keygen."
 _RESTORE = "Ask the custodian for the study's files again, and do not rely on these."
 
 
@@ -48,9 +54,8 @@ def statement_of(chain: Chain, result: bytes) -> bytes:
 def sign(content: bytes, key_file: Path) -> bytes:
     done = _ssh_keygen("sign", "-n", NAMESPACE, "-f", str(key_file.absolute()), stdin=content)
     if done.returncode:
-        said = " ".join(done.stderr.decode(errors="replace").replace("@", "").split())[:300]
         raise UsageError(
-            f"ssh-keygen cannot sign with {key_file}: {said}",
+            f"ssh-keygen cannot sign with {key_file}: {_said(done)}",
             "Give the private key, without a passphrase, in a file that only you may read (chmod 600).",
         )
     return done.stdout
@@ -72,15 +77,44 @@ def check_statement(chain: Chain, signers: Path | None) -> str:
         )
     if signers is None:
         return "names these files; --signers would check who signed it"
-    if not signers.is_file():
-        raise UsageError(
-            f"--signers: there is no file {signers}.", "Give an allowed_signers file of ssh-keygen."
-        )
-    given = ("-f", str(signers.absolute()), "-s", str((folder / SIGNATURE).absolute()))
-    for signer in _ssh_keygen("find-principals", *given).stdout.decode(errors="replace").splitlines():
-        if not _ssh_keygen("verify", *given, "-n", NAMESPACE, "-I", signer, stdin=statement).returncode:
-            return f"signed by {signer}"
-    raise ChainError(f"no one in {signers} signed {folder / STATEMENT} as it stands.", _RESTORE)
+    date = chain.result(Step.TEST, TestResult).receipt.date
+    return f"signed by {_signer(statement, folder / SIGNATURE, signers, date)}"
+
+
+def _signer(statement: bytes, signature: Path, signers: Path, date: str) -> str:
+    """The name of the one among the signers whose key was valid at the test's date, and signed."""
+    allowed = _allowed_signers(signers)
+    with tempfile.TemporaryDirectory() as scratch:
+        (copy := Path(scratch, signers.name)).write_bytes(allowed.encode())
+        given = ["-f", str(copy), "-s", str(signature.absolute())]
+        if re.search("valid-(after|before)=", allowed, re.IGNORECASE):  # which older releases do not know
+            moment = datetime.strptime(date, "%Y-%m-%d %H:%M UTC").replace(tzinfo=UTC).astimezone()
+            given += ["-O", f"verify-time={moment:%Y%m%d%H%M}"]
+        done = _ssh_keygen("find-principals", *given)
+        for signer in done.stdout.decode(errors="replace").splitlines():
+            done = _ssh_keygen("verify", *given, "-n", NAMESPACE, "-I", signer, stdin=statement)
+            if not done.returncode:
+                return signer
+        done.stderr = done.stderr.replace(bytes(copy), bytes(signers))
+    raise ChainError(
+        f"no one in {signers} signed {signature.with_name(STATEMENT)} as it stands.\n"
+        f"  ssh-keygen says: {_said(done)}",
+        f"Check that {signers} has the custodian's key, valid on {date}. If so, do not rely on these.",
+    )
+
+
+def _allowed_signers(file: Path) -> str:
+    """The file in ssh-keygen's own form. A bare public key is named after the file."""
+    if not file.is_file():
+        raise UsageError(f"--signers: there is no file {file}.", _SIGNERS)
+    if not any(map(_PUBLIC_KEY.search, lines := key_lines(file))):
+        raise UsageError(f"--signers: {file} holds no SSH public key.", _SIGNERS)
+    name = re.sub(r"[^\w.@-]", "_", file.stem)
+    return "".join(f"{name} {line}\n" if _PUBLIC_KEY.match(line) else f"{line}\n" for line in lines)
+
+
+def _said(done: subprocess.CompletedProcess[bytes]) -> str:
+    return " ".join(done.stderr.decode(errors="replace").replace("@", "").split())[:300]
 
 
 def _digests(files: Mapping[str, str]) -> dict[str, dict[str, str]]:

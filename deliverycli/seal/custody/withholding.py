@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Collection
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from deliverycli.arrays import Bools, Floats
 from deliverycli.evaluation.evaluate import Predictions
+from deliverycli.evaluation.loss import Loss
+from deliverycli.evaluation.metrics import rates_to_rank
 from deliverycli.evaluation.range import count_out_of_range
-from deliverycli.evaluation.records import Evaluation, Fifth, Metrics, Slice, SubsetMetrics
+from deliverycli.evaluation.records import Evaluation, Fifth, Metrics, Slice, SubsetMetrics, Totals
 from deliverycli.evaluation.requirements import check_requirements
 from deliverycli.expressions.evaluate import matches
 from deliverycli.expressions.syntax import names_in
@@ -84,6 +87,9 @@ def withheld(study: Study, claim: Claim, evaluation: Evaluation, predictions: Pr
     fifths = _with_round_ends(coverage.fifths) if may_show else ()
     changes["prediction_intervals"] = coverage.model_copy(update={"fifths": fifths})
     changes["weak_segments"] = screened(evaluation.weak_segments)
+    if evaluation.totals:
+        rates = rates_to_rank(predicted, Loss.of(protocol, frame))
+        changes["totals"] = _screened_totals(evaluation.totals, rates, shown)
     # The custodian can read in the plan which of these it asks for.
     required = (name.rpartition(".")[2] for line in protocol.test.require for name in names_in(line))
     asked = {evaluation.metric, *required}
@@ -91,6 +97,15 @@ def withheld(study: Study, claim: Claim, evaluation: Evaluation, predictions: Pr
     kept: Evaluation = _without(unasked, evaluation.model_copy(update=changes))
     # A requirement on a withheld figure fails, whatever the figure, so that it tells nothing either.
     return kept.model_copy(update={"requirements": check_requirements(protocol.test.require, kept)})
+
+
+def _screened_totals(totals: Totals, rates: Floats, shown: _ShownSets) -> Totals:
+    """The totals without those of single levels, and with the tenths only if all are safe to show."""
+    ranks, ends = np.argsort(np.argsort(rates)), np.cumsum([0, *(tenth.n for tenth in totals.tenths)])
+    by = {name: within.model_copy(update={"levels": ()}) for name, within in totals.by.items()}
+    if all(shown.admits((start <= ranks) & (ranks < end)) for start, end in pairwise(ends)):
+        return totals.model_copy(update={"by": by})
+    return Totals(whole=totals.whole, by=by)
 
 
 def _with_round_ends(fifths: tuple[Fifth, ...]) -> tuple[Fifth, ...]:
