@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from deliverycli.models.limits import Limit as Limit
 from deliverycli.protocol.schema import QuestionKind
 from deliverycli.records import Record
 
@@ -17,15 +18,6 @@ class Question(Record):
     text: str  # what was measured, then the question
     careful: tuple[str, ...]  # the arguments of `init` that give this answer
     plain: tuple[str, ...]
-
-
-class Limit(Record):
-    """A use that the split does not test, with a small forest's mean absolute errors on training rows."""
-
-    kind: QuestionKind
-    columns: tuple[str, ...]
-    tested: float  # in the use that the split does test
-    other: float
 
 
 class Finding(Record):
