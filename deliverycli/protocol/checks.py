@@ -148,8 +148,11 @@ def _candidates(protocol: Protocol, types: Types) -> Mistakes:
             problem = f"{candidate.name!r} names two candidates"
             yield Mistake((*key, "name"), problem, "Give each its own name.")
         yield from _own_features(protocol, (*key, "features"), candidate)
-        if candidate.offset:
-            yield from _offset(protocol, (*key, "offset"), candidate, types.get(candidate.offset))
+        for setting, name in {"offset": candidate.offset, "scale": candidate.scale}.items():
+            if name:
+                yield from _offset_or_scale(protocol, (*key, setting), candidate, name, types.get(name))
+        if candidate.deviance_power and protocol.quantile:
+            yield Mistake((*key, "loss"), "this loss fits the mean, and not a quantile", "Remove it.")
         if isinstance(candidate, Blend) and candidate.transform:
             problem = "each part of a blend has its own transform"
             yield Mistake((*key, "transform"), problem, "Remove transform here.")
@@ -167,8 +170,8 @@ def _candidates(protocol: Protocol, types: Types) -> Mistakes:
         elif isinstance(candidate, Boosting):
             for name in candidate.monotone or ():
                 yield from _monotone(protocol, (*key, "monotone", name), name, candidate, types)
-            if candidate.start and (candidate.monotone or protocol.quantile):
-                problem = "trees that start from another model can follow neither monotone nor a quantile"
+            if candidate.start and candidate.monotone:
+                problem = "trees that start from another model cannot follow monotone"
                 yield Mistake((*key, "start"), problem, "Remove start.")
         elif isinstance(candidate, Forest) and candidate.samples and (is_weighted or protocol.quantile):
             problem = "given samples can follow neither row weights, an exposure nor a quantile"
@@ -198,16 +201,18 @@ def _blend_parts(key: Key, blend: Blend, above: list[str]) -> Mistakes:
             yield Mistake(key, f"{name!r} is named twice", "Name it once: its weight is learned.")
 
 
-def _offset(protocol: Protocol, key: Key, candidate: Candidate, kind: ValueType) -> Mistakes:
+def _offset_or_scale(
+    protocol: Protocol, key: Key, candidate: Candidate, name: str, kind: ValueType
+) -> Mistakes:
+    way = (candidate.monotone or {}).get(name) if isinstance(candidate, Boosting) else None
     if not isinstance(candidate, Ridge | Forest | Boosting | Kernel | Network | Auto):
-        yield Mistake(key, f"model: {candidate.model} takes no offset", "Remove it.")
-    elif candidate.offset not in (candidate.features or protocol.features) or kind not in ("number", None):
-        problem = f"{candidate.offset!r} is no number among this candidate's features"
+        yield Mistake(key, f"model: {candidate.model} takes no {key[-1]}", "Remove it.")
+    elif name not in (candidate.features or protocol.features) or kind not in ("number", None):
+        problem = f"{name!r} is no number among this candidate's features"
         yield Mistake(key, problem, "Name a feature in the target's unit, such as a lag of it.")
-    elif (
-        isinstance(candidate, Boosting)
-        and (candidate.monotone or {}).get(candidate.offset or "") == "decreasing"
-    ):
+    elif way and key[-1] == "scale":
+        yield Mistake(key, "predictions may rise or fall with a scale, whatever monotone says", "Remove one.")
+    elif way == "decreasing":
         yield Mistake(key, "predictions rise with an offset, and monotone has them fall", "Remove one.")
 
 
