@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from deliverycli.errors import DataError, UsageError
+from deliverycli.files.location import database_file
 from deliverycli.files.memory import plain_table, table_of
 from deliverycli.files.raw import plain_array
 from deliverycli.protocol.queries import ADDRESS, EXAMPLES, SECRET, VARIABLE, without_secrets
@@ -29,10 +30,15 @@ def fetch(address: str, query: str, base: Path) -> pa.Table:
     if not (parts := ADDRESS.fullmatch(full)):
         raise UsageError(f"{shown} holds no database's address.", f"Set it to one such as {EXAMPLES}.")
     scheme, rest = parts["scheme"].lower(), parts["rest"]
+    if (file := database_file(full, base)) and not file.is_file():
+        raise DataError(
+            f"there is no database {file}.",
+            "Give its path after three slashes; in a protocol, it starts from the protocol's folder.",
+        )
     try:
         if scheme == "sqlite":
-            return _from_sqlite(_file(rest, base), query)
-        table = _from_duckdb(rest, query, base) if scheme == "duckdb" else _from_adbc(scheme, rest, query)
+            return _from_sqlite(file, query)
+        table = _from_duckdb(file, query, base) if scheme == "duckdb" else _from_adbc(scheme, rest, query)
         return plain_table(pa.table(list(map(_as_meant, table.schema, table.columns)), table.column_names))
     except Exception as error:  # Each driver has classes of its own.
         if isinstance(error, MemoryError | DataError | UsageError):
@@ -69,29 +75,18 @@ def _expanded(address: str) -> str:
     return filled(SECRET.sub(escaped, filled(address) if VARIABLE.fullmatch(address) else address))
 
 
-def _file(rest: str, base: Path) -> Path:
-    """The file of an address such as sqlite:///shop.db, which has a fourth slash if its path is absolute."""
-    path = base / rest.removeprefix("/")
-    if not path.is_file():
-        raise DataError(
-            f"there is no database {path}.",
-            "Give its path after three slashes; in a protocol, it starts from the protocol's folder.",
-        )
-    return path
-
-
-def _from_sqlite(path: Path, query: str) -> pa.Table:
+def _from_sqlite(file: Path | None, query: str) -> pa.Table:
     # Each cell has a type of its own. ADBC's driver goes by a column's first rows, and rounds what differs.
-    with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as connection:
+    with closing(
+        sqlite3.connect(f"{file.resolve().as_uri()}?mode=ro" if file else ":memory:", uri=True)
+    ) as connection:
         cursor = connection.execute(query)
         names = [column[0] for column in cursor.description or ()]
         return table_of(pd.DataFrame(cursor.fetchall(), columns=names, dtype=object))
 
 
-def _from_duckdb(rest: str, query: str, base: Path) -> pa.Table:
-    is_stored = rest.strip("/") not in ("", ":memory:")
-    file = str(_file(rest, base)) if is_stored else ":memory:"
-    with _module("duckdb").connect(file, read_only=is_stored) as connection:
+def _from_duckdb(file: Path | None, query: str, base: Path) -> pa.Table:
+    with _module("duckdb").connect(str(file or ":memory:"), read_only=bool(file)) as connection:
         # The rows must not depend on the machine's zone, on where the command is run, or on our variables.
         connection.execute("set TimeZone = 'UTC'; set python_enable_replacements = false")
         connection.execute("set file_search_path = ?", [str(base)])

@@ -89,6 +89,19 @@ def files_at(location: Location) -> list[Path]:
     )
 
 
+def paths_of(location: Location) -> list[Path]:
+    """All that holds the rows on this machine's disk: a path and its files, or a database's file."""
+    if isinstance(location, Query):
+        return list(filter(None, [database_file(location.address, location.base)]))
+    return [location, *files_at(location)] if isinstance(location, Path) else []
+
+
+def database_file(address: str, base: Path) -> Path | None:
+    """The file of an address such as sqlite:///shop.db, which has a fourth slash if its path is absolute."""
+    found = re.fullmatch(r"(?i)(?:sqlite|duckdb)(?:\+\w+)?:///?(?!/?(?::memory:)?$)(.+)", address)
+    return base / found[1] if found else None
+
+
 def required_files(path: Path) -> list[Path]:
     """The files at a path, of which there must be one."""
     if files := files_at(path):

@@ -4,9 +4,10 @@ import re
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 # A password stands after the user's name, or as a parameter. People leave its own @ and / unescaped.
+_PARAMETER = r"[?&;]\w+="
 SECRET = re.compile(
-    r"(?i)(?P<lead>://[^:/@]*:(?=[^?]*@|[^/]*@)|[?&;]\w*(?:password|passwd|pwd|token|secret|key)=)"
-    r"(?P<secret>(?<=:).*(?=@)|[^&;]*)"
+    rf"(?i)(?P<lead>(?P<user>://[^:/@]*:)|[?&;]\w*(?:password|passwd|pwd|token|secret|(?<!ssl)key)=)"
+    rf"(?P<secret>(?(user)(?:(?!/[^/@]*{_PARAMETER}).)*(?=@)|[^&;]*))"
 )
 ADDRESS = re.compile(r"(?i)(?P<scheme>[a-z][a-z0-9]*)(\+\w+)?://(?P<rest>.*)")
 EXAMPLES = "sqlite:///shop.db, duckdb:///shop.duckdb or postgresql://ann@host/shop"

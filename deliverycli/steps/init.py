@@ -14,7 +14,7 @@ from deliverycli.drafting.examples import shipped_files
 from deliverycli.drafting.records import Copied, Drafted
 from deliverycli.errors import UsageError
 from deliverycli.expressions.types import is_file_order
-from deliverycli.files.location import Location, Query, root_of
+from deliverycli.files.location import Location, Query, database_file, root_of
 from deliverycli.models.runtime.first_run import FIRST_RUN
 from deliverycli.progress import Progress
 from deliverycli.protocol.queries import ADDRESS, NEEDS_ORDER, VARIABLE, is_ordered, without_secrets
@@ -100,8 +100,8 @@ def _declared(data: Path | Query, protocol: Path) -> dict[str, str]:
     if isinstance(data, Path):
         return {"source": "file", "path": _relative(data, protocol)}
     address = without_secrets(data.address)
-    if (file := re.fullmatch(r"(?i)((?:sqlite|duckdb):///)([^/:$].*)", address)) is not None:
-        address = file[1] + _relative(Path(file[2]), protocol)
+    if (file := database_file(address, Path())) and not (file.is_absolute() or VARIABLE.search(address)):
+        address = f"{address.partition(':')[0]}:///{_relative(file, protocol)}"
     return {"database": address, "query": data.text}
 
 

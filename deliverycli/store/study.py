@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from deliverycli.errors import ChainError, UsageError
-from deliverycli.files.location import Frame, Location, Query, files_at
+from deliverycli.files.location import Frame, Location, Query, files_at, paths_of
 from deliverycli.progress import Progress
 from deliverycli.protocol.load import load_with_document
 from deliverycli.protocol.schema import Protocol
@@ -91,11 +91,6 @@ class Study:
         return self.path.parent
 
     @property
-    def text(self) -> str:
-        """The protocol as YAML."""
-        return self.path.read_text("utf-8-sig")
-
-    @property
     def folder(self) -> Path:
         return self.runs / self.protocol.name
 
@@ -112,7 +107,9 @@ class Study:
         data = self.protocol.data
         sections = {QUERY: data} | {f"stress.{name}.query": one for name, one in self.protocol.stress.items()}
         return {
-            key: Query(getattr(one, "database", None) or getattr(data, "database", ""), text, self.base, True)
+            key: Query(
+                getattr(one, "database", None) or getattr(data, "database", None) or "", text, self.base, True
+            )
             for key, one in sections.items()
             if (text := getattr(one, "query", None))
         }
@@ -132,6 +129,9 @@ class Study:
                 "Pass it, as in deliverycli.run(protocol, data=frame), or name a file under data.path.",
             )
         return self.frame
+
+    def paths_of(self, source: str) -> list[Path]:
+        return paths_of(self.queries.get(source) or self.base / source)
 
     def has_source(self, source: str) -> bool:
         """Whether a source can be compared with its digest, without asking a database."""
