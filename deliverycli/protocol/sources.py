@@ -14,6 +14,7 @@ from pydantic import (
     model_validator,
 )
 
+from deliverycli.protocol.columns import Horizon
 from deliverycli.protocol.queries import checked_address
 from deliverycli.protocol.section import (
     Count,
@@ -245,8 +246,8 @@ class Files(Rounds, Reading):
     """The last period of the `time` column, such as 30d or 1mo, is the test."""
     series: Texts | None = None
     """The columns that name one series, such as a store. Lags and windows stay within it."""
-    horizon: SpanText | None = None
-    """How far ahead predictions are made, such as 1d. Nothing newer of the target may be used."""
+    horizon: Horizon | None = None
+    """How far ahead predictions are made, such as 1d, or [1d, 28d] for every step between the two."""
     new_groups: bool | None = None
     """Keeps each group column's values in one split, even beside a time, by leaving rows out."""
     where: Expression | None = None

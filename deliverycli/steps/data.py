@@ -13,6 +13,7 @@ from deliverycli.seal.guards import check_split, refuse_stray_dates
 from deliverycli.seal.rounds import check_round
 from deliverycli.seal.sealed_rows import seal
 from deliverycli.store.publishing import Output
+from deliverycli.store.row_numbers import write_row_numbers
 from deliverycli.store.splits import FILES, POSITIONS, UNLISTED
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
@@ -44,5 +45,6 @@ def _write_development(dataset: Dataset, output: Output) -> None:
     if isinstance(dataset.protocol.data, Files) and not dataset.protocol.time:
         positions = dataset.positions("train").astype(float)
         output.write(POSITIONS, frame_to_parquet(frame_of({"position": positions}, len(positions))))
+    write_row_numbers(dataset, output)
     for split, file in FILES.items():
         output.write(file, rows_to_parquet(dataset.rows(split)))
