@@ -19,7 +19,15 @@ from deliverycli.data.joining import joined_splits
 from deliverycli.data.records import SPLITS, DataSummary, LeftOut, Method, Rule, SplitName
 from deliverycli.data.rows import Rows, frame_of, stacked, taken
 from deliverycli.data.simulation import simulate
-from deliverycli.data.source import SourceRows, SplitRows, binding_rows, idle_columns, part_of, where_of
+from deliverycli.data.source import (
+    SourceRows,
+    SplitRows,
+    binding_rows,
+    idle_columns,
+    part_of,
+    where_of,
+    with_rolling_origins,
+)
 from deliverycli.data.split import CutName, Cuts, cut_part, size_notices, with_new_groups
 from deliverycli.data.totals import places_of_totals
 from deliverycli.data.type_errors import refuse_wrong_types
@@ -194,7 +202,7 @@ def _selections(protocol: Protocol, files: Files, part: SourceRows, splits: list
         part, cuts = _with_new_groups(protocol, files, part, cuts)
     shown = [positions for name, positions in cuts.items() if name in ("train", "validation")]
     _refuse_wrong_types(protocol, part, shown, holds_test="test" in cuts and "train" in cuts)
-    part = part.lightened()
+    part = with_rolling_origins(protocol, part, cuts).lightened()
     return {name: SplitRows(part, positions) for name, positions in cuts.items()}
 
 

@@ -1,18 +1,13 @@
 """After the test, fit the tested procedure on all of the study's rows."""
 
-import numpy as np
-
 from deliverycli.data.rows import Rows, joined
 from deliverycli.errors import SealError
 from deliverycli.evaluation.evaluate import Predictions
-from deliverycli.evaluation.records import Intervals
 from deliverycli.models.estimator.user_code import recording_own_files
 from deliverycli.models.frozen import BACKGROUND, BASELINE, MODEL, RECIPE, Recipe, background_file
-from deliverycli.models.held_out import held_out_predictions, learn_intervals, selection_folds
-from deliverycli.models.kinds import Predictor
+from deliverycli.models.held_out import winner_intervals
 from deliverycli.models.records import Freezing, Refitting
 from deliverycli.models.scoring import load_predicted
-from deliverycli.models.select import Folds
 from deliverycli.seal.fitted import FITTED, FittedRows, read_by
 from deliverycli.seal.records import TestResult
 from deliverycli.seal.sealed_rows import sealed_keys
@@ -32,7 +27,9 @@ def run(study: Study) -> Refitting:
         predictor = freeze.fit(study, winner, rows)
         model, model_bytes = freeze.store(study, predictor, rows)
         baseline, baseline_bytes = freeze.store(study, freeze.fit(study, protocol.baseline, rows), rows)
-        recipe = freeze.recipe_of(study, rows, model, baseline, _intervals(study, test, rows, predictor))
+        recipe = freeze.recipe_of(
+            study, rows, model, baseline, winner_intervals(study, rows, predictor, test)
+        )
         output.write(MODEL, model_bytes)
         output.write(BASELINE, baseline_bytes)
         output.write(
@@ -63,16 +60,6 @@ def _opened(study: Study) -> Predictions:
             f"Ship the frozen model, or ask the custodian to run: {release}",
         )
     return load_predicted(study)
-
-
-def _intervals(study: Study, test: Predictions, rows: Rows, predictor: Predictor) -> Intervals:
-    """Prediction intervals from all held-out errors: the selection's, and the test's as one more fold."""
-    folds, protocol = selection_folds(study), study.protocol
-    held_out = joined(folds.held_out, test.rows)
-    predicted = np.concatenate([held_out_predictions(study)[1], test.outputs])
-    inputs = protocol.watched_inputs(predictor.candidate)
-    with_test = Folds((), held_out, [*folds.ends, len(held_out)])
-    return learn_intervals(protocol, inputs, with_test, predicted, rows, predictor)
 
 
 def _met(study: Study, recipe: Recipe, development: Rows, test: Rows) -> FittedRows:

@@ -18,6 +18,7 @@ from deliverycli.seal.procedure import rehearse
 from deliverycli.seal.records import CLAIM_ENTRY, RESULT_ENTRY, TestResult, headline_of
 from deliverycli.seal.rivals import check_rivals
 from deliverycli.seal.sealed_rows import open_sealed
+from deliverycli.store.row_numbers import load_row_numbers
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
@@ -65,7 +66,7 @@ def run(
     )
     with study.publish(Step.TEST) as output:
         if has_rows:
-            predicted.write(study.protocol, output)
+            predicted.write(study.protocol, output, load_row_numbers(study, "test"))
         output.write(CLAIM_ENTRY, scoring.entry.content)
         output.write(RESULT_ENTRY, result_entry.content)
         output.result(result)
