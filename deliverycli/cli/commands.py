@@ -288,6 +288,9 @@ def predict(
         Path | None, Option(metavar="FILE", help="A CSV or Parquet file; by default, standard output.")
     ] = None,
     explain: Annotated[bool, Option("--explain", help="Add each input's effect on the prediction.")] = False,
+    keep: Annotated[
+        list[str] | None, Option(metavar="COL", help="Copy this column of DATA too; repeatable.")
+    ] = None,
     live: Live = False,
     disclose: Disclose = None,
     runs: Runs = RUNS,
@@ -302,7 +305,9 @@ def predict(
       deliverycli predict study.yaml new.csv --live
     """
     folder = model if model.is_dir() else None
-    _session(context, model, runs, jobs, folder=folder, live=live).predict(data, output, disclose, explain)
+    _session(context, model, runs, jobs, folder=folder, live=live).predict(
+        data, output, disclose, explain, keep or ()
+    )
 
 
 @app.command()
@@ -376,6 +381,7 @@ def export(
     onnx: Annotated[
         Path | None, Option(metavar="FILE", help="Write the frozen model, for any language.")
     ] = None,
+    raw: Annotated[bool, Option("--raw", help="Let the ONNX file compute the derived columns too.")] = False,
     live: Live = False,
     runs: Runs = RUNS,
     jobs: Jobs = None,
@@ -391,8 +397,10 @@ def export(
     """
     if live and blind:
         raise UsageError("--live chooses a model, and --blind writes rows.", "Leave out --live.")
+    if raw and blind:
+        raise UsageError("--raw is for a model, and --blind writes rows.", "Leave out --raw.")
     folder = protocol if protocol.is_dir() and not blind else None
-    _session(context, protocol, runs, jobs, folder=folder, live=live).export(blind, onnx)
+    _session(context, protocol, runs, jobs, folder=folder, live=live).export(blind, onnx, raw)
 
 
 @app.command()

@@ -61,6 +61,7 @@ class Document:
     lines: dict[Key, int] = field(default_factory=dict)
     # Grids expand, so a candidate's position can differ from the one at which it was declared.
     declared_positions: tuple[int, ...] = ()
+    text: bytes = b""  # as it was read, since the file may be edited while a command runs
 
     def line(self, key: Key) -> int:
         """The key's line, or that of its nearest parent if the key is not written."""
@@ -98,7 +99,7 @@ def read_document(path: Path) -> tuple[Any, Document, list[Mistake]]:
     if len(text) > MAX_BYTES:
         raise ProtocolError(f"{path} is over {MAX_BYTES:,} bytes, too large for a protocol.", NOT_A_PROTOCOL)
     reader = _YamlReader(path.name)
-    return reader.read(text), Document(path.name, reader.lines), reader.repeats
+    return reader.read(text), Document(path.name, reader.lines, text=text), reader.repeats
 
 
 class _YamlReader:
