@@ -41,11 +41,14 @@ from deliverycli.evaluation.records import (
     SubsetMetrics,
 )
 from deliverycli.evaluation.requirements import check_requirements
-from deliverycli.evaluation.totals import totals_of
+from deliverycli.evaluation.totals import across_series, totals_of
 from deliverycli.expressions.evaluate import matches
-from deliverycli.expressions.syntax import names_in
+from deliverycli.expressions.syntax import in_formula, names_in
 from deliverycli.protocol.metrics import quantile_name
 from deliverycli.protocol.schema import Protocol
+
+_MOST_STEPS = 60  # that are scored apart, which is as many as a chart shows
+_ROWS_IN_A_STEP = 20  # with fewer, the error by step is mostly noise
 
 
 @dataclass(frozen=True)
@@ -145,6 +148,7 @@ def evaluate(
         )
 
     quantiles = {one: of_quantile(place, one) for place, one in enumerate(protocol.quantiles, 1)}
+    is_a_panel = protocol.series and protocol.ahead and protocol.time in rows.frame
     central = quantiles.get(protocol.quantile or 0)
     evaluation = Evaluation(
         n=len(rows),
@@ -155,6 +159,8 @@ def evaluate(
         exposure=protocol.exposure,
         totals=totals_of(protocol, rows, predicted, point(baselines)) if protocol.has_totals else None,
         total_ratio=ratio,
+        steps_ahead=slicer.by_steps_ahead() or None,
+        across_series=across_series(protocol, rows, predicted, point(baselines)) if is_a_panel else None,
         weight=protocol.weight,
         model=Metrics(**dict(whole)),
         baseline=baseline.model,
@@ -209,6 +215,21 @@ class Slicer:
                 if part.n:
                     slices.setdefault(name, part)
         return slices
+
+    def by_steps_ahead(self) -> dict[str, Slice]:
+        """Scores each distance from the origin, or bands of them if they are many or have few rows."""
+        if not (name := self.protocol.ahead):
+            return {}
+        ahead = numbers_of(self.predictions.rows.frame[name])
+        steps = np.unique(ahead[~np.isnan(ahead)])
+        bands = min(len(steps), _MOST_STEPS, max(2, len(ahead) // _ROWS_IN_A_STEP))
+        ends = ((float(band[0]), float(band[-1])) for band in np.array_split(steps, bands or 1) if len(band))
+        return self.score(
+            {
+                f"{low:g}" + f" to {high:g}" * (high > low): f"{low!r} <= {in_formula(name)} <= {high!r}"
+                for low, high in ends
+            }
+        )
 
     def score(
         self, conditions: Mapping[str, str], exploratory: bool = False, by: str | None = None

@@ -75,6 +75,13 @@ class Residuals:
         )
         return self.mean(sum(losses, np.zeros(len(self.observed))) / len(quantiles))
 
+    @property
+    def mase(self) -> Statistic:
+        """The mean scaled error of the rows whose series has changed before."""
+        scale = np.zeros(len(self.observed)) if self.loss.scale is None else np.nan_to_num(self.loss.scale)
+        scaled = np.abs(self.residual) / np.where(scale > 0, scale, np.inf)
+        return self.mean(scaled) / self.mean((scale > 0).astype(np.float64))
+
     @cached_property
     def exposure(self) -> Floats:
         return np.ones(len(self.observed)) if self.loss.exposure is None else self.loss.exposure
@@ -159,6 +166,7 @@ FORMULAS: dict[str, Callable[[Residuals], Statistic]] = {
     "rmse_by_mean": lambda e: np.sqrt(e.mse) / e.observed_mean,
     "rmse_by_range": lambda e: np.sqrt(e.mse) / e.observed_range,
     "wape": lambda e: e.mae / e.mean(np.abs(e.observed)),
+    "mase": lambda e: e.mase,
     "total_ratio": lambda e: e.mean(e.predicted) / e.observed_mean,
     "poisson_deviance": lambda e: e.deviance(1),
     "gamma_deviance": lambda e: e.deviance(2),
@@ -197,7 +205,8 @@ class _RowByRow(Residuals):
 def row_errors(name: str, observed: Floats, predicted: Floats, loss: Loss = PLAIN) -> Floats:
     """The metric of each row by itself; the absolute error if the metric is no mean over the rows."""
     with np.errstate(all="ignore"):
-        return FORMULAS[name if METRICS[name].is_mean_loss else "mae"](_RowByRow(observed, predicted, loss))
+        errors = FORMULAS[name if METRICS[name].is_mean_loss else "mae"](_RowByRow(observed, predicted, loss))
+    return np.nan_to_num(errors, posinf=np.inf) if name == "mase" else errors
 
 
 def gain(name: str, model: Statistic, other: Statistic) -> Statistic:
@@ -226,6 +235,8 @@ def why_undefined(name: str, observed: Floats, predicted: Floats, loss: Loss = P
         return "every prediction is the same"
     if name == "mape" and (zeros := np.count_nonzero(observed == 0)):
         return f"the observed value is 0 in {count(int(zeros), 'row')}"
+    if name == "mase":
+        return "no row's series had changed before it"
     if name == "rmsle":
         below = np.count_nonzero(np.minimum(observed, predicted) <= -1)
         return f"the observed or predicted value is -1 or less in {count(int(below), 'row')}"

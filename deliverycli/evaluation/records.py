@@ -197,6 +197,8 @@ class Evaluation(Record):
     aims_at_mean: bool | None = if_set()
     exposure: str | None = if_set()
     totals: Totals | None = if_set()
+    steps_ahead: dict[str, Slice] | None = if_set()  # under a range of horizons, the nearest first
+    across_series: TotalsBy | None = if_set()  # the sum of all series at each time
     total_ratio: Estimate | None = if_set()  # with its interval, if totals matter
     weight: str | None = if_set()  # the column that weighs every figure but counts of rows
     model: Metrics

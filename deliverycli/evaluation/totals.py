@@ -42,18 +42,7 @@ def totals_of(protocol: Protocol, rows: Rows, predicted: Floats, baseline: Float
         codes, levels = pd.factorize(frame[name], use_na_sentinel=False)
         names = ["missing" if pd.isna(level) else level for level in as_text(values_of(pd.Series(levels)))]
         largest = sorted(summed(codes, names), key=lambda total: -abs(total.observed))[:_MOST_LEVELS]
-        cells = combined_codes(codes, _periods(protocol, rows))
-        truth, *guesses = (
-            np.bincount(cells, loss.weighted(each)).astype(float) for each in (observed, predicted, baseline)
-        )
-        ours, theirs = (score("wape", truth, guess) for guess in guesses)
-        return TotalsBy(
-            levels=tuple(largest),
-            cells=len(truth),
-            has_periods=len(truth) > len(levels),
-            wape=ours,
-            baseline_wape=theirs,
-        )
+        return _in_cells(protocol, rows, codes, [observed, predicted, baseline], tuple(largest))
 
     (whole,) = summed(np.zeros(len(rows), np.int64), ["all rows"])
     middles = 0.5 + centred_ranks(rates_to_rank(predicted, loss), exposure / whole.exposure)
@@ -67,6 +56,23 @@ def totals_of(protocol: Protocol, rows: Rows, predicted: Floats, baseline: Float
         else None,
         by={name: within(name) for name in protocol.test.totals_by or () if name in frame},
     )
+
+
+def across_series(protocol: Protocol, rows: Rows, predicted: Floats, baseline: Floats) -> TotalsBy:
+    """The error of the sum of all series at each time."""
+    values = [numbers_of(rows.frame[protocol.target]), predicted, baseline]
+    return _in_cells(protocol, rows, np.zeros(len(rows), np.int64), values)
+
+
+def _in_cells(
+    protocol: Protocol, rows: Rows, codes: Ints, values: list[Floats], levels: tuple[Total, ...] = ()
+) -> TotalsBy:
+    """The error of the sums by code and period, given observations, predictions and the baseline's."""
+    cells, loss = combined_codes(codes, _periods(protocol, rows)), Loss.of(protocol, rows.frame)
+    truth, *guesses = (np.bincount(cells, loss.weighted(each)).astype(float) for each in values)
+    ours, theirs = (score("wape", truth, guess) for guess in guesses)
+    has_periods = len(truth) > codes.max() + 1
+    return TotalsBy(levels=levels, cells=len(truth), has_periods=has_periods, wape=ours, baseline_wape=theirs)
 
 
 def _periods(protocol: Protocol, rows: Rows) -> Ints:

@@ -18,7 +18,7 @@ class Metric(NamedTuple):
     meaning: str = ""  # in plain words, for one that can
     in_target_unit: bool = False
     is_share: bool = False  # stored as a fraction, and shown as a percentage
-    suits: Literal["quantile", "totals"] | None = None  # the only studies that get it unasked
+    suits: Literal["quantile", "totals", "series"] | None = None  # the only studies that get it unasked
     power: float | None = None  # of a Tweedie deviance
     loss: Literal["squared", "absolute", "relative", "logarithmic"] = "squared"  # what a blend reduces for it
     relative_to: Literal["mean", "spread"] | None = None  # of the observed values
@@ -122,6 +122,13 @@ METRICS = {
         is_share=True,
         loss="absolute",
         relative_to="mean",
+    ),
+    "mase": Metric(
+        "MASE",
+        "lower",
+        "the average miss in units of its series' usual change from one step to the next",
+        suits="series",
+        loss="absolute",
     ),
     "total_ratio": Metric("Total ratio", None, relative_to="mean"),
     "poisson_deviance": Metric(

@@ -159,6 +159,18 @@ def two_lines(x: Floats, ours: Floats, other: Floats, x_label: str, label: str, 
         _dots(axes, x, line, colour, 5)
 
 
+def forecast(lines: pd.DataFrame, name: str, label: str, axes: Axes) -> None:
+    """Draws one series. `lines` has its times as the index, then observed, predicted, low and high."""
+    _frame(axes, _WIDE)
+    x = _any_axis(axes, pd.Series(lines.index), name, may_be_log=False)
+    heights, label = _drawable(lines.to_numpy(np.float64).T, label)
+    _number_axis(axes.yaxis, heights, label)
+    observed, predicted, low, high = heights
+    axes.fill_between(x, low, high, color=PALE_BLUE, alpha=0.6, linewidth=0)
+    axes.plot(x, observed, color=_MUTED, linewidth=1.2)
+    axes.plot(x, predicted, color=BLUE, linewidth=1.8)
+
+
 class SplitRows(NamedTuple):
     """One split's rows."""
 

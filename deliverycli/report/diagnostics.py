@@ -1,6 +1,6 @@
 """The page's charts of how the model behaves: its effects, its predictions over time, and its residuals."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 
 import numpy as np
@@ -22,7 +22,6 @@ _ONE_WAY = 0.8  # of a curve's height lies between its ends, if it is said to ri
 _NAMED_FIRST = 3  # inputs on the first screen
 _ALL_INPUTS = 9  # up to which the residuals are drawn against each
 _SOME_INPUTS = 6  # are drawn, of more
-_CLOSE_UP = 168  # moments of a forecast, which make a week of hours
 _FEWEST_DAYS = 14  # for a line of daily means
 
 
@@ -97,7 +96,11 @@ def _input_value(effect: Effect, place: int) -> str:
 
 
 def time_blocks(
-    report: Report, time: str, frames: Mapping[SplitName, pd.DataFrame], predicted: Mapping[SplitName, Floats]
+    report: Report,
+    time: str,
+    frames: Mapping[SplitName, pd.DataFrame],
+    predicted: Mapping[SplitName, Floats],
+    series: Iterable[Chart],
 ) -> list[Block]:
     """The target and its held-out predictions over time, and each split's period.
 
@@ -122,23 +125,16 @@ def time_blocks(
         for split, size in (report.rows or {}).items()
     ]
     table = TextTable(["split", "from", "to", "rows"], "lllr", rows)
-    return [Grid([whole, table, *_close_ups(report, splits[-1], time, label)])]
+    return [Grid([whole, table, *_close_ups(report, splits[-1], time, label), *series])]
 
 
 def _close_ups(report: Report, rows: charts.SplitRows, time: str, label: str) -> Iterator[Chart]:
-    """The scored rows alone: a point for each day, and for a forecast one for each of the latest moments."""
+    """The scored rows alone, with a point for each day."""
     times = rows.times
     if times.dtype.kind == "M" and (days := times.dt.floor("D")).nunique() >= _FEWEST_DAYS:
         plot = partial(charts.over_time, [rows._replace(times=days)], time, label, points=charts.MOST_DAYS)
         each = "a day" if days.nunique() <= charts.MOST_DAYS else "a few days"
         yield Chart(f"The {rows.name} rows, day by day", f"Each point is the mean of {each}.", plot)
-        if days.equals(times):
-            return
-    if report.horizon and rows.predicted is not None:
-        latest = (times >= times.drop_duplicates().nlargest(_CLOSE_UP).min()).to_numpy()
-        close = charts.SplitRows(rows.name, times[latest], rows.observed[latest], rows.predicted[latest])
-        plot = partial(charts.over_time, [close], time, label, points=_CLOSE_UP)
-        yield Chart(f"The latest {rows.name} rows, close up", "Each point is one time.", plot)
 
 
 def band_caption(rows: int) -> str:

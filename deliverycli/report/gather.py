@@ -47,6 +47,7 @@ def gather(study: Study) -> Report:
         unit=protocol.columns[protocol.target].unit,
         baseline=test.baseline if test else protocol.baseline.name,
         horizon=protocol.horizon,
+        farthest=next(iter(protocol.horizons[1:]), None),
         answers=protocol.answers,
         new_groups=tuple(protocol.sources_of(groups)),
         rows=data.rows if data else None,

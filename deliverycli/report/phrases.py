@@ -94,12 +94,11 @@ def total_share(evaluation: Evaluation) -> str:
     return f"its predictions add up to {ratio:,.0%} of the observed total{sure}"
 
 
-def error_of_totals(name: str, by: TotalsBy) -> str:
-    """A sentence on how far the sums within a column's levels, and any periods, are off."""
-    cells = f"by {name}{' and period' if by.has_periods else ''}"
+def total_error(which: str, by: TotalsBy) -> str:
+    """A clause on how far some sums are off. `which` says what they are, as `by region` does."""
     return (
-        f"The {count(by.cells, 'total')} {cells} are off by {percent(by.wape)} (WAPE), "
-        f"and the baseline's by {percent(by.baseline_wape)}."
+        f"the {count(by.cells, 'total')} {which}{', period by period,' * by.has_periods} are off by "
+        f"{percent(by.wape)} (WAPE), and the baseline's by {percent(by.baseline_wape)}"
     )
 
 
@@ -191,6 +190,19 @@ def span_in_words(span: str) -> str:
     """A span as people say it: `28d` gives `28 days`, and a bare number counts steps."""
     size, unit = re.split(r"(?<=\d) ?(?=[a-z]*$)", span.strip(), maxsplit=1)
     return f"{size} {_SPANS[unit]}{'' if size == '1' else 's'}"
+
+
+def steps_in_words(span: str) -> str:
+    """The unit of a span, in the plural."""
+    return f"{span_in_words(span).partition(' ')[2].removesuffix('s')}s"
+
+
+def horizon_in_words(nearest: str, farthest: str | None) -> str:
+    """How far ahead, as `1 day ahead` or `1 to 28 days ahead`."""
+    near, far = span_in_words(nearest), span_in_words(farthest or nearest)
+    size, _, noun = near.partition(" ")
+    start = size if far.partition(" ")[2].startswith(noun.removesuffix("s")) else near
+    return f"{far} ahead" if near == far else f"{start} to {far} ahead"
 
 
 def period_in_words(start: str, end: str) -> str:

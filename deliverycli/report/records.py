@@ -111,6 +111,7 @@ class Report(Record):
     unit: str | None
     baseline: str
     horizon: str | None = None
+    farthest: str | None = None  # the other end of a range of horizons
     verdict: str = ""
     scope: tuple[Scope, ...] = ()
     answers: Answers | None = None

@@ -5,12 +5,11 @@ import re
 from collections.abc import Iterator, Sequence
 from statistics import NormalDist
 
-from deliverycli.audit.records import Limit
 from deliverycli.expressions.types import ROW_NUMBER
 from deliverycli.protocol.metrics import METRICS
 from deliverycli.protocol.schema import Pending
 from deliverycli.report.page import Remark
-from deliverycli.report.phrases import period_in_words, span_in_words, total_share
+from deliverycli.report.phrases import horizon_in_words, period_in_words, total_share
 from deliverycli.report.records import Report, Scope
 from deliverycli.wording import count, listing, rough
 
@@ -21,28 +20,15 @@ _MOST_WORDS = 3  # in a noun for the rows
 
 def scope_of(report: Report, metric: str, quantiles: Sequence[float] = ()) -> tuple[Scope, ...]:
     """Each use that the test does not cover, with the score to expect there, the hardest first."""
-    board = report.selection
-    score = (
-        next((one.score for one in board.candidates if one.name == board.selected), None) if board else None
-    )
-    found = []
+    board, found = report.selection, []
     for limit in report.audit.limits if report.audit else ():
-        own = (score if metric == "mae" else board and board.deviation) or limit.tested
-        factor = _error_growth(limit, min(own, limit.tested))
+        factor = limit.growth(board)
         if metric == "pinball" and quantiles:
             factor = sum(_pinball_growth(one, factor) for one in quantiles) / len(quantiles)
-        base = own if metric == "mae" else score
+        base = limit.own_error(board) if metric == "mae" else board.winner.score if board else None
         error = None if base is None else _score_at(metric, base, factor)
         found.append(Scope(kind=limit.kind, columns=limit.columns, error=error, factor=factor))
     return tuple(sorted(found, key=lambda use: -use.factor))
-
-
-def _error_growth(limit: Limit, own: float) -> float:
-    """The factor by which a model's `own` error grows in another use.
-
-    What that use adds to the probe's error, in quadrature, is added to the model's in the same way.
-    """
-    return math.hypot(1, limit.other / own * math.sqrt(1 - (limit.tested / limit.other) ** 2)) if own else 1.0
 
 
 def _pinball_growth(quantile: float, factor: float) -> float:
@@ -93,7 +79,7 @@ def _tested_on(report: Report) -> Iterator[str]:
         rows += f"{'' if rows == noun else ','} whose {listing(report.new_groups)} it had never seen"
     elif seen:
         rows += f", whose {listing(seen)} it had seen"
-    ahead = f", each predicted {span_in_words(report.horizon)} ahead" if report.horizon else ""
+    ahead = f", each predicted {horizon_in_words(report.horizon, report.farthest)}" if report.horizon else ""
     yield f"{'Tested' if report.test else 'Validated'} on {rows}{ahead}."
 
 

@@ -8,7 +8,7 @@ from deliverycli.evaluation.evaluate import Predictions
 from deliverycli.evaluation.records import Estimate, Evaluation
 from deliverycli.protocol.columns import Column
 from deliverycli.protocol.metrics import METRICS
-from deliverycli.report import diagnostics, provenance, scores, tables, totals
+from deliverycli.report import diagnostics, forecasts, provenance, scores, tables, totals
 from deliverycli.report.claim import standing_sentences, why_no_claim
 from deliverycli.report.observations import (
     OUTCOME_TONES,
@@ -35,13 +35,13 @@ from deliverycli.report.phrases import (
     amount,
     difference,
     ends,
+    horizon_in_words,
     interval,
     meaning,
     percent,
     predicted_thing,
     rough_percent,
     sentence,
-    span_in_words,
 )
 from deliverycli.report.records import Report
 from deliverycli.report.scope import where_it_holds
@@ -75,6 +75,7 @@ def build_page(
                 "Quantiles", [tables.quantile_table(shown, report.unit)] if shown.quantiles else [], label
             ),
             PageSection("Totals", totals.blocks(report, shown, shown.totals) if shown.totals else [], label),
+            PageSection("Steps ahead", forecasts.step_blocks(report, shown), label),
             PageSection("What moves the prediction", diagnostics.effect_blocks(report, columns)),
             PageSection("Where it errs most", scores.weak_segments(report, shown), label),
             PageSection("Over time", over_time),
@@ -149,7 +150,7 @@ def _answer(line: str) -> list[str | TableCell]:
 def _subtitle(report: Report) -> str:
     task = report.task
     target = predicted_thing(report.target, report.shown)
-    target += f" {span_in_words(report.horizon)} ahead" if report.horizon else ""
+    target += f" {horizon_in_words(report.horizon, report.farthest)}" if report.horizon else ""
     weighted = f"rows weighted by {report.shown.weight}" if report.shown and report.shown.weight else None
     what = (
         f"Predicts {target}, with the model “{report.model}”"

@@ -8,7 +8,7 @@ import numpy as np
 from deliverycli.evaluation.records import Evaluation, Total, Totals, TotalsBy
 from deliverycli.report import charts
 from deliverycli.report.page import MOST_BARS, Block, Chart, Grid, TextTable
-from deliverycli.report.phrases import amount, error_of_totals, sentence, total_share, with_unit
+from deliverycli.report.phrases import amount, sentence, total_error, total_share, with_unit
 from deliverycli.report.records import Report
 from deliverycli.report.tables import TOTAL_RATIO
 from deliverycli.wording import figure
@@ -61,4 +61,6 @@ def _table(title: str, totals: Sequence[Total], shown: Evaluation, note: str) ->
 
 
 def _note(name: str, by: TotalsBy) -> str:
-    return error_of_totals(name, by) + (" The largest are shown." if len(by.levels) > 2 * MOST_BARS else "")
+    return sentence(total_error(f"by {name}", by)) + (
+        " The largest are shown." if len(by.levels) > 2 * MOST_BARS else ""
+    )

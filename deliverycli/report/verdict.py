@@ -20,6 +20,7 @@ from deliverycli.report.phrases import (
     percent,
     rough_percent,
     sentence,
+    steps_in_words,
     total_share,
 )
 from deliverycli.report.records import Report, only_waits
@@ -137,6 +138,12 @@ def _size_of_the_error(report: Report, shown: Evaluation) -> str:
 
 def _further_results(report: Report, shown: Evaluation) -> Iterator[str]:
     """What else was measured and is no reservation: the total, the coverage, the rivals and the weights."""
+    if (steps := list((shown.steps_ahead or {}).items()))[1:] and not shown.quantile:
+        (near, first), (far, last) = steps[0], steps[-1]
+        yield (
+            f"It is off by {rough(first.mae, report.unit)} at {near} and by {rough(last.mae, report.unit)} "
+            f"at {far} {steps_in_words(report.horizon or '1')} ahead"
+        )
     if shown.totals and not shown.quantile:
         yield total_share(shown)
     if report.test and shown.coverage is not None and not covers_too_little(shown):

@@ -21,11 +21,12 @@ from deliverycli.models.scoring import ROWS, load_predicted
 from deliverycli.profiling.statistics import has_one_value
 from deliverycli.protocol.schema import Protocol
 from deliverycli.report.diagnostics import time_blocks
+from deliverycli.report.forecasts import series_charts
 from deliverycli.report.gather import gather, worded
 from deliverycli.report.html import to_html
 from deliverycli.report.junit import to_junit
 from deliverycli.report.markdown import to_markdown
-from deliverycli.report.page import Block
+from deliverycli.report.page import Block, Chart
 from deliverycli.report.records import REPORT, PastResult, Period, Report
 from deliverycli.report.sections import build_page
 from deliverycli.seal.records import TestResult
@@ -39,16 +40,15 @@ from deliverycli.store.study import Study
 def run(study: Study) -> Report:
     protocol, report = study.protocol, gather(study).model_copy(update={"history": _past_results(study)})
     predictions: Predictions | None = None
+    intervals: Intervals | None = None
     with study.progress.task("Writing the report"):
         if report.test and study.result(Step.TEST, TestResult).has_rows:
-            predictions = load_predicted(study)
-            report = report.model_copy(
-                update={"test": _explored(study, report.test, predictions, load_frozen(study).intervals)}
-            )
+            predictions, intervals = load_predicted(study), load_frozen(study).intervals
+            report = report.model_copy(update={"test": _explored(study, report.test, predictions, intervals)})
         elif report.selection and not report.test:
-            predictions, evaluation = _on_validation_rows(study, report)
+            predictions, intervals, evaluation = _on_validation_rows(study, report)
             report = report.model_copy(update={"validation": evaluation})
-        report, over_time = _along_time(study, _without_unranked(study, report), predictions)
+        report, over_time = _along_time(study, _without_unranked(study, report), predictions, intervals)
         report = worded(report)
         columns = report.data.resolved(protocol.columns) if report.data else protocol.columns
         page = build_page(report, predictions, columns, _protocol_path(study), over_time)
@@ -87,7 +87,9 @@ def _without_unranked(study: Study, report: Report) -> Report:
     return report.model_copy(update={"selection": board, "unranked": unranked})
 
 
-def _along_time(study: Study, report: Report, shown: Predictions | None) -> tuple[Report, list[Block]]:
+def _along_time(
+    study: Study, report: Report, shown: Predictions | None, intervals: Intervals | None
+) -> tuple[Report, list[Block]]:
     """The report with each split's period, and the page's blocks on time.
 
     Test rows appear only once they are scored, and only if no custodian keeps them back.
@@ -103,10 +105,13 @@ def _along_time(study: Study, report: Report, shown: Predictions | None) -> tupl
     ends = {split: ends_of(frame, time) for split, frame in frames.items()}
     periods = {split: Period(start=start, end=end) for split, (start, end) in ends.items()}
     report = report.model_copy(update={"periods": periods})
-    return report, time_blocks(report, time, frames, predicted)
+    series: list[Chart] = []
+    if shown and intervals and study.protocol.horizon:
+        series += series_charts(study.protocol, [*frames.values()][-2], shown, intervals)
+    return report, time_blocks(report, time, frames, predicted, series)
 
 
-def _on_validation_rows(study: Study, report: Report) -> tuple[Predictions, Evaluation]:
+def _on_validation_rows(study: Study, report: Report) -> tuple[Predictions, Intervals, Evaluation]:
     """The winner's predictions of the validation rows, before any refit, evaluated as the test would."""
     protocol, rows = study.protocol, load_split(study, "validation")
     baseline, intervals, fitted_range = _from_training_rows(study, report, rows)
@@ -115,7 +120,7 @@ def _on_validation_rows(study: Study, report: Report) -> tuple[Predictions, Eval
     fixed = report.freeze.fixed_slices if report.freeze else fix_slices(study)
     plan = _without_outside_baseline(protocol)
     evaluation = evaluate(plan, predictions, intervals, fitted_range, study.jobs, fixed=fixed)
-    return predictions, _explored(study, evaluation, predictions, intervals)
+    return predictions, intervals, _explored(study, evaluation, predictions, intervals)
 
 
 def _without_outside_baseline(protocol: Protocol) -> Protocol:

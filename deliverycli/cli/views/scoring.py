@@ -10,11 +10,11 @@ from deliverycli.report import tables
 from deliverycli.report.observations import observe
 from deliverycli.report.page import FIRST_WORRIES, TableCell
 from deliverycli.report.phrases import (
-    error_of_totals,
     gain_with_interval,
     met_share,
     percent,
     sentence,
+    total_error,
     total_share,
 )
 from deliverycli.report.records import Report
@@ -59,6 +59,8 @@ def test(study: Study, note: str) -> Parts:
         parts.append(paragraph(f"Disclosed: {receipt.disclosure}", "yellow"))
     parts += [paragraph(sentence(str(one)), "red") for one in scores.incomplete]
     usual = ["mae", "rmse", *(["total_ratio", "gini"] if scores.totals else ["signed_mean_error", "r2"])]
+    if scores.steps_ahead:
+        usual = ["mae", "mase", "wape", "total_ratio" if scores.totals else "signed_mean_error"]
     if scores.quantile:
         usual = ["pinball"] if scores.quantiles else ["pinball", "met"]
     unit, names = target_unit(study), dict.fromkeys([scores.metric, *usual])
@@ -82,7 +84,9 @@ def _headlines(scores: Evaluation, unit: str | None) -> list[tuple[Cell, Cell]]:
         rows.append(("Met", met_share(scores, scores.each_quantile[0])))
     if scores.totals:
         rows.append(("Total", total_share(scores)))
-        rows += [("", error_of_totals(name, by)) for name, by in scores.totals.by.items()]
+        rows += [("", total_error(f"by {name}", by)) for name, by in scores.totals.by.items()]
+    if scores.across_series:
+        rows.append(("Totals", total_error("across all series", scores.across_series)))
     if scores.weight:
         rows.append(("Weights", f"every score and share weighs the rows by {scores.weight}"))
     if scores.coverage is not None:
