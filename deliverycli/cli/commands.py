@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Context, Exit, Option, Typer, echo
 
 from deliverycli.errors import UsageError
+from deliverycli.files.location import location_of
 
 if TYPE_CHECKING:
     from deliverycli.cli.session import Session
@@ -46,6 +47,9 @@ ReleaseRows = Annotated[
 ]
 Live = Annotated[
     bool, Option("--live", help="Use the live model: the last that passed its test, or its refit.")
+]
+Sql = Annotated[
+    str | None, Option("--query", metavar="SQL", help="The rows to read, if DATA is a database's address.")
 ]
 _Many = list[str] | None
 RUNS = Path("runs")
@@ -116,7 +120,11 @@ def program(
 @app.command()
 def init(
     context: Context,
-    data: Annotated[Path | None, Argument(metavar="DATA", help="A CSV, TSV, Parquet or Excel file.")] = None,
+    data: Annotated[
+        str | None,
+        Argument(metavar="DATA", help="A CSV, Parquet or Excel file, a folder, a pattern or an address."),
+    ] = None,
+    query: Sql = None,
     target: Annotated[
         str | None, Option(metavar="COLUMN", help="The column to predict, or a formula.")
     ] = None,
@@ -168,7 +176,7 @@ def init(
     one |= {"--exposure": exposure, "--assume": assume}
     flags = [word for flag, values in many.items() for value in values or () for word in (flag, value)]
     flags += [word for flag, value in one.items() if value is not None for word in (flag, value)]
-    start(context.obj, data, target, example, output, reading, flags)
+    start(context.obj, location_of(data, query) if data else None, target, example, output, reading, flags)
 
 
 @app.command()
@@ -283,7 +291,8 @@ _add_step("report", "Write the report as HTML, Markdown, JSON and JUnit XML.")
 def predict(
     context: Context,
     model: ModelPath,
-    data: Annotated[Path, Argument(metavar="DATA", help="A file with the model's input columns.")],
+    data: Annotated[str, Argument(metavar="DATA", help="Rows with the model's input columns.")],
+    query: Sql = None,
     output: Annotated[
         Path | None, Option(metavar="FILE", help="A CSV or Parquet file; by default, standard output.")
     ] = None,
@@ -306,7 +315,7 @@ def predict(
     """
     folder = model if model.is_dir() else None
     _session(context, model, runs, jobs, folder=folder, live=live).predict(
-        data, output, disclose, explain, keep or ()
+        location_of(data, query), output, disclose, explain, keep or ()
     )
 
 
@@ -330,8 +339,9 @@ def monitor(
     context: Context,
     model: ModelPath,
     data: Annotated[
-        Path, Argument(metavar="DATA", help="Labelled rows; the study's old ones may be among them.")
+        str, Argument(metavar="DATA", help="Labelled rows; the study's old ones may be among them.")
     ],
+    query: Sql = None,
     runs: Runs = RUNS,
     jobs: Jobs = None,
     as_json: Json = False,
@@ -348,7 +358,7 @@ def monitor(
     from deliverycli.cli.monitoring import watch
 
     context.with_resource(redirect_stdout(sys.stderr))
-    watch(context.obj, model, data, runs, jobs)
+    watch(context.obj, model, location_of(data, query), runs, jobs)
 
 
 @app.command()

@@ -5,13 +5,14 @@ from pathlib import Path
 from deliverycli.cli.layout import Parts, heading, paragraph, result_table, toned, unbroken
 from deliverycli.cli.terminal import Terminal
 from deliverycli.errors import CheckFailed
+from deliverycli.files.location import Location
 from deliverycli.report.monitor import LOOK, OUTCOMES, Monitoring, no_shifts, period_table, shift_table
 from deliverycli.report.phrases import rows_left_out
 from deliverycli.steps import monitor
 from deliverycli.store.study import Study
 
 
-def watch(terminal: Terminal, model: Path, data: Path, runs: Path, jobs: int | None) -> None:
+def watch(terminal: Terminal, model: Path, data: Location, runs: Path, jobs: int | None) -> None:
     found = monitor.run(model, data, runs, jobs, terminal)
     terminal.document = found.model_dump(mode="json")
     terminal.show(*_view(found))

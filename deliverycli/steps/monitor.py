@@ -33,6 +33,7 @@ from deliverycli.evaluation.monitor.periods import (
 )
 from deliverycli.evaluation.monitor.shifts import shifts
 from deliverycli.evaluation.records import Evaluation, Intervals
+from deliverycli.files.location import Location
 from deliverycli.models.estimator.user_code import refuse_changed_code
 from deliverycli.models.frozen import Frozen, model_folder, open_at
 from deliverycli.models.held_out import held_out_predictions, held_out_rows
@@ -54,7 +55,7 @@ from deliverycli.store.study import Study
 _ROUNDING = 1e-9  # of the target's size; smaller errors are arithmetic's, and their ratio means nothing
 
 
-def run(model: Path, data: Path, runs: Path, jobs: int | None, progress: Progress) -> Monitoring:
+def run(model: Path, data: Location, runs: Path, jobs: int | None, progress: Progress) -> Monitoring:
     """Scores new rows. `model` is a model's own folder, or a protocol or study for the live model."""
     if not model.exists():
         raise UsageError(
@@ -92,7 +93,7 @@ def _model_at(study: Study, path: Path) -> TestedModel:
 
 
 def _new_rows(
-    study: Study, tested: Study, frozen: Frozen, test: Predictions | None, data: Path
+    study: Study, tested: Study, frozen: Frozen, test: Predictions | None, data: Location
 ) -> tuple[Rows, list[LeftOut]]:
     """The file's rows that the model has not met, and counts of those left out."""
     protocol, recipe = tested.protocol, frozen.recipe
