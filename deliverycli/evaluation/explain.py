@@ -31,6 +31,8 @@ _MOST_LEVELS = 5  # the commonest, as many as a small chart can label
 _CURVE_QUANTILES = np.linspace(0.02, 0.98, 15)
 
 _BACKGROUND_ROWS = 32  # each costs two predictions an input for every row that is explained
+_BACKGROUND_CELLS = 2_048  # a wider table gets fewer rows, so that the time grows only as its width
+_FEWEST_IN_BACKGROUND = 8  # fewer would misstate what is typical of a category
 _MOST_EXACT = 5  # inputs, up to which trying every subset costs at most three times as much
 _BACKGROUND_SAMPLE = 20_000  # rows that the background is made from
 _SHAPLEY_CELLS = 4_000_000  # predicted at a time
@@ -148,7 +150,8 @@ def background_of(frame: pd.DataFrame) -> pd.DataFrame:
     a linear model's effects are measured from the true mean.
     """
     frame = frame.iloc[:: len(frame) // _BACKGROUND_SAMPLE + 1]
-    picked = np.linspace(0, len(frame) - 1, min(len(frame), _BACKGROUND_ROWS)).round().astype(np.int64)
+    rows = np.clip(_BACKGROUND_CELLS // (frame.shape[1] or 1), _FEWEST_IN_BACKGROUND, _BACKGROUND_ROWS)
+    picked = np.linspace(0, len(frame) - 1, min(len(frame), rows)).round().astype(np.int64)
     columns = {}
     for name, column in frame.items():
         values = taken(values_of(column), picked)

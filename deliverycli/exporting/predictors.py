@@ -1,7 +1,7 @@
-"""A predictor of any built-in kind as a graph: `predicted`, and then one function for each of `_KINDS`."""
+"""A predictor of any built-in kind as a graph: `outputs`, and then one function for each of `_KINDS`."""
 
 from collections import ChainMap
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import combinations, pairwise
 
@@ -16,8 +16,9 @@ from deliverycli.models.blend.predictor import limits_for
 from deliverycli.models.dense.network import LAYERS
 from deliverycli.models.dense.scaling import BOUND, Scaling
 from deliverycli.models.encoding import Numeric
-from deliverycli.models.kinds import LARGEST, Description, Predictor
+from deliverycli.models.kinds import Description, Predictor
 from deliverycli.models.link import exp_minus
+from deliverycli.models.target import LARGEST
 from deliverycli.models.trees.coding import Coding
 from deliverycli.models.trees.ensemble import Trees
 from deliverycli.models.trees.nodes import BY_CUT, BY_SUBSET, LEAF, NodeTable
@@ -47,42 +48,60 @@ def refuse_unless_exportable(description: Description) -> None:
         )
 
 
+class _Form:
+    """How a target becomes what a model learns, and back. Mirrors `models.target.Form`."""
+
+    def __init__(self, predictor: Predictor, inputs: Inputs) -> None:
+        """Mirrors `models.target.form_of`."""
+
+        def filled(name: str, is_divisor: bool) -> Tensor:
+            values, fill = inputs.values[name].tensor, predictor.encoding.fill(name)
+            return (values > 0).choose(values, fill if fill > 0 else 1) if is_divisor else values.filled(fill)
+
+        candidate = predictor.candidate
+        offset, scale, self.is_log = candidate.offset, candidate.scale, candidate.is_on_log
+        self.offsets = filled(offset, self.is_log) if offset else float(self.is_log)
+        self.scales = filled(scale, True) if scale else 1.0
+
+    def learned(self, rates: Tensor) -> Tensor:
+        return ((rates / self.offsets).op("Log") if self.is_log else rates - self.offsets) / self.scales
+
+    def rates(self, scaled: Tensor) -> Tensor:
+        return (scaled.op("Exp") * self.offsets).at_most(LARGEST) if self.is_log else scaled + self.offsets
+
+
 def outputs(predictor: Predictor, inputs: Inputs) -> list[Tensor]:
     """The prediction, and then any several quantiles in order. Mirrors `models.kinds.Predictor.outputs`."""
-    if not (quantiles := predictor.quantiles):
-        return [predicted(predictor, inputs)]
-    each = [predicted(replace(predictor, model=model, quantiles=None), inputs) for model in predictor.model]
+    refuse_unless_exportable(predictor.description)
+    form, floor = _Form(predictor, inputs), predictor.floor
+    rates = map(form.rates, _scaled(predictor, inputs, form))
+    exposures = _exposures(predictor, inputs)
+    each = [(one if floor is None else (one < floor).choose(floor, one)) * exposures for one in rates]
     for first, second in combinations(range(len(each)), 2):  # an exchange sort
         each[first], each[second] = each[first].at_most(each[second]), each[first].at_least(each[second])
-    return [each[quantiles.index(central(quantiles))], *each]
+    return [each[quantiles.index(central(quantiles))], *each] if (quantiles := predictor.quantiles) else each
 
 
-def predicted(predictor: Predictor, inputs: Inputs) -> Tensor:
-    """The prediction in the target's unit. Mirrors `models.kinds.Predictor.predict_encoded`."""
-    refuse_unless_exportable(predictor.description)
-    candidate, floor = predictor.candidate, predictor.floor
-    values, is_log, fill = (
-        _KINDS[candidate.model](predictor, inputs),
-        candidate.is_on_log,
-        predictor.encoding.fill,
-    )
-    if name := candidate.scale:
-        values *= _positive(inputs.values[name].tensor, fill(name))
-    if is_log:
-        values = values.op("Exp")
-    if name := candidate.offset:
-        offsets = inputs.values[name].tensor
-        values = values * _positive(offsets, fill(name)) if is_log else values + offsets.filled(fill(name))
-    if is_log:
-        values = values.at_most(LARGEST)
-    if floor is not None:
-        values = (values < floor).choose(floor, values)
-    return values * inputs.values[predictor.exposure].tensor if predictor.exposure else values
+def _scaled(predictor: Predictor, inputs: Inputs, form: _Form) -> Iterator[Tensor]:
+    """Each output in the learned form, times any scale. Mirrors `models.trees.margins.Margins.apply`."""
+    predict = _KINDS[predictor.candidate.model]
+    if not (margins := predictor.margins):
+        for model in predictor.model if predictor.quantiles else [predictor.model]:
+            yield predict(replace(predictor, model=model), inputs) * form.scales
+        return
+    centre = predict(predictor, inputs) * form.scales
+    leaves = [_trees(trees, inputs.model_columns(predictor.encoding)) for trees in margins.trees]
+    for of_centre, *of_trees, constant in margins.factors.tolist():
+        margin = sum((factor * one for factor, one in zip(of_trees, leaves, strict=True)), constant)
+        yield of_centre * centre + (margin if margins.is_mean else margin * form.scales)
 
 
-def _positive(values: Tensor, fill: float) -> Tensor:
-    """The values that are above 0, and a filling for the rest. Mirrors `models.target.positive`."""
-    return (values > 0).choose(values, fill if fill > 0 else 1)
+def _exposures(predictor: Predictor, inputs: Inputs) -> Tensor:
+    """Each row's exposure, or 1 if there is none. A negative one is NaN, where `predict` would refuse it."""
+    if not predictor.exposure:
+        return inputs.graph.tensor(1)
+    given = inputs.values[predictor.exposure].tensor
+    return (given < 0).choose(np.nan, given)
 
 
 def _median(predictor: Predictor, inputs: Inputs) -> Tensor:
@@ -134,13 +153,14 @@ def _boosting(predictor: Predictor, inputs: Inputs) -> Tensor:
 
 
 def _blend(predictor: Predictor, inputs: Inputs) -> Tensor:
-    """The weighted sum of the parts, each within limits. Mirrors `models.blend.predictor.Blended.predict`."""
+    """The parts' weighted sum, in the blend's own form. Mirrors `models.blend.predictor.Blended.predict`."""
     model, total = predictor.model, inputs.for_each_row(0)
     for part, weight in zip(model.parts, model.weights, strict=True):
-        exposure = inputs.values[part.exposure].tensor if part.exposure else 1
-        low, high = (limit * exposure for limit in limits_for(part, model.limits).tolist())
-        total += predicted(part, inputs).at_least(low).at_most(high) * weight
-    return total
+        low, high = (limit * _exposures(part, inputs) for limit in limits_for(part, model.limits).tolist())
+        # No limit, times an exposure of 0, is NaN.
+        total += outputs(part, inputs)[0].at_least(low.filled(0)).at_most(high.filled(0)) * weight
+    exposures = _exposures(predictor, inputs)
+    return _Form(predictor, inputs).learned(total / (exposures > 0).choose(exposures, 1))
 
 
 def _kernel(predictor: Predictor, inputs: Inputs) -> Tensor:

@@ -18,8 +18,6 @@ from deliverycli.protocol.columns import Column
 from deliverycli.seal.guards import check_prediction
 from deliverycli.seal.live import labelled
 from deliverycli.steps.sinks import Outputs, Sink, check_output, sink
-from deliverycli.steps.sinks import csv_sink as csv_sink
-from deliverycli.steps.sinks import record_sink as record_sink
 from deliverycli.store.chain import Chain
 from deliverycli.store.steps import Step
 from deliverycli.store.stored import StoredStudy

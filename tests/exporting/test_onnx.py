@@ -162,6 +162,14 @@ def test_auto_with_an_exposure(project, objective):
     assert result["outputs"][3:] == ([] if objective == "mean" else ["q0.1", "q0.5", "q0.55"])
 
 
+@pytest.mark.parametrize("objective", ["mean", {"quantile": [0.2, 0.9]}], ids=["mean", "quantiles"])
+@pytest.mark.parametrize("kind", ["ridge", "forest"])
+def test_margins_on_the_log_and_in_a_scale(project, kind, objective):
+    frozen(project, SMALL[kind] | {"transform": "log", "scale": "km"}, objective=objective)
+
+    assert_predicts_the_same(project, later_rides())
+
+
 def test_a_large_forest_is_written_and_checked_in_stages(project, monkeypatch):
     monkeypatch.setattr("deliverycli.exporting.predictors._NODES_AT_ONCE", 100)
     monkeypatch.setattr("deliverycli.exporting.file._STAGE_BYTES", 1000)
