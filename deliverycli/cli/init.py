@@ -15,6 +15,7 @@ from deliverycli.cli.layout import Parts, heading, paragraph, styled, table, unb
 from deliverycli.cli.terminal import Terminal
 from deliverycli.drafting.records import Copied, Drafted
 from deliverycli.errors import UsageError
+from deliverycli.files.location import Query
 from deliverycli.protocol.sources import Reading
 from deliverycli.steps import init
 from deliverycli.wording import count, did_you_mean, listing
@@ -100,7 +101,7 @@ _HOW_TO_ANSWER = (
 
 def start(
     terminal: Terminal,
-    data: Path | None,
+    data: Path | Query | None,
     target: str | None,
     example: str | None,
     output: Path | None,

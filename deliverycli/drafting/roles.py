@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Sequence
-from pathlib import Path
 
 import pandas as pd
 
@@ -13,6 +12,7 @@ from deliverycli.errors import DataError, UsageError
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.expressions.syntax import in_formula, names_in, parse
 from deliverycli.expressions.types import DURATION_UNITS, NUMBER, Types, type_of
+from deliverycli.files.location import Location
 from deliverycli.files.table import match_names
 from deliverycli.profiling.names import names_a_numbering, names_a_time, names_an_id
 from deliverycli.profiling.prose import is_prose
@@ -31,7 +31,7 @@ from deliverycli.protocol.sources import Reading
 from deliverycli.wording import listing
 
 
-def survey_for(path: Path, reading: Reading, target: str, jobs: int) -> tuple[Survey, str | None]:
+def survey_for(path: Location, reading: Reading, target: str, jobs: int) -> tuple[Survey, str | None]:
     """The survey, and the target's formula if it is one. A column wins: `CO(GT)` reads as a formula too."""
     try:
         return survey(path, reading, target, jobs), None

@@ -64,7 +64,7 @@ def _ask_about_dates(line: Line, surveyed: Surveyed) -> None:
         year = ", or the year" if any(spelling.startswith("%y") for spelling in formats) else ""
         line.ask(f"Day or month first{year}? The study stops until you add {choices}.")
         line.meanwhile["format"] = formats[0]
-    if "timezone" in surveyed.settings:
+    if surveyed.settings.get("timezone") == "UTC":
         line.ask("Hours and days are counted in UTC. For local ones, name the zone, as in Europe/Paris.")
     if zones := surveyed.settings.get("zone_names"):
         line.settings["zone_names"] = list(zones)
@@ -78,7 +78,7 @@ def _ask_about_dates(line: Line, surveyed: Surveyed) -> None:
 def _answer_stray_words(line: Line, surveyed: Surveyed, is_target: bool) -> None:
     """Declares the missing codes and other units among a column's words, and asks about the rest.
 
-    No other word is quoted, since it may be a test row's value.
+    Only words that recur are quoted, without their digits, since another may be a test row's value.
     """
     strays = surveyed.stray_words
     marks = {
@@ -102,6 +102,9 @@ def _answer_stray_words(line: Line, surveyed: Surveyed, is_target: bool) -> None
             marks |= foreign
     others = {word: rows for word, rows in strays.items() if word not in marks}
     fault = f"It is no {surveyed.type} in {count(sum(others.values()), 'row')}"
+    shapes = pd.Series(others, dtype=int).groupby(lambda word: re.sub(r"\d+", "#", word)).sum()
+    if len(shapes) and shapes.max() >= _FEWEST_CODED and re.search(r"[^\W\d]", shape := str(shapes.idxmax())):
+        fault += f", such as {shape[:60]!r}"
     # A number or date that is spelled another way says that the column may be misread. A word does not.
     are_words = surveyed.type == "number" and not any(re.fullmatch(r"\W*\d[\d\W]*", word) for word in others)
     if others and are_words and not is_target:
