@@ -8,6 +8,7 @@ from typing import Any
 
 from deliverycli.cli.terminal import Terminal
 from deliverycli.errors import Failure, UsageError
+from deliverycli.files.location import Location
 from deliverycli.models.records import Refitting, model_label
 from deliverycli.records import Record
 from deliverycli.seal.live import live_model
@@ -101,7 +102,12 @@ class Session:
         self._name_next()
 
     def predict(
-        self, data: Path, output: Path | None, disclose: str | None, explain: bool, keep: Sequence[str] = ()
+        self,
+        data: Location,
+        output: Path | None,
+        disclose: str | None,
+        explain: bool,
+        keep: Sequence[str] = (),
     ) -> None:
         from deliverycli.steps import predict, sinks
 

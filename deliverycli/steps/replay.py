@@ -79,9 +79,7 @@ def _replay_step(study: Study, again: Study, step: Step) -> Replayed:
         found = _differences(study, again, step)[:_MOST_SHOWN]
     except (CandidateError, DataError, ProtocolError) as refusal:
         # This release may refuse what another allowed, but none can do without the source files.
-        if not release or not all(
-            (study.base / name).is_file() for name in study.chain.manifest(step).sources
-        ):
+        if not release or not all(map(study.has_source, study.chain.manifest(step).sources)):
             raise
         found = refusal.message.splitlines()[:1]
     if not found:

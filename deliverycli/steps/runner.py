@@ -111,6 +111,7 @@ def ensure(study: Study, step: Step, options: Options) -> StepOutcome:
     """Runs the step unless it is done."""
     if not study.folder.exists():
         _check_ancestry(study, step)  # before the lock, which would create the folder
+    study.query_again(step)
     up_to_date = _is_up_to_date(study, step, options)
     if not up_to_date:
         with study.locked():

@@ -33,6 +33,7 @@ from deliverycli.protocol.schema import Protocol
 from deliverycli.store.arrays import pack, unpack
 from deliverycli.store.disk import replacing_file
 from deliverycli.store.manifest import Content
+from deliverycli.store.row_numbers import load_row_numbers
 from deliverycli.store.splits import column_kinds, load_development, load_fitted, load_split
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
@@ -83,7 +84,8 @@ def run(study: Study, scheduler: str | None = None, use_cache: bool = True) -> L
             "held_out_observed": observed,
         }
         output.write(PREDICTIONS, pack(predictions))
-        output.write(TABLE, Predicted(validation, validation_predicted, {}).table(protocol))
+        numbers = load_row_numbers(study, "validation")
+        output.write(TABLE, Predicted(validation, validation_predicted, {}).table(protocol, numbers))
         leaderboard = Leaderboard(
             metric=rule.metric,
             selected=ranking.selected,
