@@ -19,6 +19,7 @@ from deliverycli.models.records import Leaderboard
 from deliverycli.models.select import Folds, in_folds, on_validation_rows
 from deliverycli.protocol.schema import Protocol
 from deliverycli.store.arrays import pack, unpack
+from deliverycli.store.manifest import RESULT
 from deliverycli.store.splits import load_development, load_fitted, load_split
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
@@ -48,11 +49,13 @@ def winner_intervals(
     if protocol.timeline:
         inputs = list(dict.fromkeys([*protocol.series, *inputs]))
     scales = (part.scale for part in protocol.with_parts(winner))
-    sizes = tuple(dict.fromkeys(filter(None, [protocol.exposure, *scales])))
+    sizes = tuple(dict.fromkeys(filter(None, [protocol.ahead, protocol.exposure, *scales])))
     intervals = learn_intervals(protocol, inputs, folds, outputs, fitted, refitted, sizes)
+    # Not by `study.result`, which would remember this part of the audit's result for the whole.
+    audited = Limits.model_validate_json(study.read(Step.AUDIT, RESULT))
     widened = [
         factor
-        for limit in study.result(Step.AUDIT, Limits).limits
+        for limit in audited.limits
         if limit.kind == "group" and len(limit.columns) == 1 and (name := limit.columns[0]) in inputs
         if (factor := new_level_factor(intervals, name, fitted.frame[name], limit.growth(board)))
     ]
@@ -71,8 +74,8 @@ def learn_intervals(
     """Calibrate split conformal intervals for a model of the `fitted` rows.
 
     `outputs` holds the winner's predictions of the held-out rows. Under a time split, the intervals widen
-    with the time since the fit. Otherwise a `refitted` model's are narrowed by what its further rows should
-    gain.
+    with the time since the fit, unless each row has its distance from an origin among the `sizes`. Without a
+    time, a `refitted` model's are narrowed by what its further rows should gain.
     """
     chosen = sample_of(len(outputs), _MOST_ROWS)
     rows, predicted = folds.held_out.take(chosen), point(outputs[chosen])
@@ -92,9 +95,12 @@ def learn_intervals(
     growth = None
     if protocol.time:
         windows = np.searchsorted(folds.ends, chosen, side="right")
-        held, growth = _remove_growth(held, rows, windows, fitted, protocol.time)
-        if protocol.time in protocol.ancestry(inputs):
-            growth = growth.model_copy(update={"column": protocol.time})
+        # A later window is nearer in time, and its fit is nearer in size, to the frozen model's.
+        held = replace(held, weights=held.weights * (1.0 + windows) ** _RECENCY, is_in_time=True)
+        if not protocol.ahead:
+            held, growth = _remove_growth(held, rows, windows, fitted, protocol.time)
+            if protocol.time in protocol.ancestry(inputs):
+                growth = growth.model_copy(update={"column": protocol.time})
     elif refitted:
         share = 1 - len(folds.held_out) / len(folds.ends) / len(fitted)
         few = sample_of(len(rows), COMPARED_ROWS)
@@ -114,10 +120,7 @@ def _remove_growth(
     lead = leads(times, windows)
     rate = learn_rate(np.abs(held.residuals), lead, windows)
     growth = Growth(origin=origin, rate=rate, usual_lead=max(np.nanmax(times) - origin, 0) + lead.mean())
-    # A later window is nearer in time, and its fit is nearer in size, to the frozen model's.
-    weights = held.weights * (1.0 + windows) ** _RECENCY
-    residuals = held.residuals / np.sqrt(1 + rate * lead)
-    return replace(held, residuals=residuals, weights=weights, is_in_time=True), growth
+    return replace(held, residuals=held.residuals / np.sqrt(1 + rate * lead)), growth
 
 
 def selection_folds(study: Study) -> Folds:

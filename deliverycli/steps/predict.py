@@ -9,6 +9,7 @@ import pandas as pd
 from deliverycli.data.keys import Keys
 from deliverycli.data.new_rows import read_typed
 from deliverycli.data.rows import stacked
+from deliverycli.files.location import Location
 from deliverycli.files.write import ROW, with_copies, with_ids
 from deliverycli.models.estimator.user_code import refuse_changed_code
 from deliverycli.models.frozen import Frozen, frozen_in, mention_refit, model_folder, open_at
@@ -36,7 +37,7 @@ def study_around(folder: Path, jobs: int | None, progress: Progress) -> Study:
 
 def run(
     study: Study,
-    data: Path,
+    data: Location,
     output: Path | Sink,
     disclosure: str | None = None,
     explain: bool = False,
@@ -63,7 +64,8 @@ def run(
     # Scripts that read an earlier release's model get just the columns that they always did.
     keys = Keys(as_frozen.protocol, keep, are_added=manifest.format >= _FORMAT_WITH_KEYS)
     rows = flagged = 0
-    with sink(output) as write, study.progress.task("Predicting") as advance:
+    progress = Progress() if explain else study.progress  # explaining shows its own
+    with sink(output) as write, progress.task("Predicting") as advance:
         for batch in _batches(study, frozen, data, keys, explain):
             write(batch)
             rows += len(batch["prediction"])
@@ -80,7 +82,7 @@ def run(
     )
 
 
-def _batches(study: Study, frozen: Frozen, data: Path, keys: Keys, explain: bool) -> Iterator[Outputs]:
+def _batches(study: Study, frozen: Frozen, data: Location, keys: Keys, explain: bool) -> Iterator[Outputs]:
     recipe, done = frozen.recipe, 0
     columns = ({recipe.id: Column(role="id")} if recipe.id else {}) | recipe.columns
     batches = read_typed(data, columns, recipe.reading, keys.columns)
@@ -89,7 +91,7 @@ def _batches(study: Study, frozen: Frozen, data: Path, keys: Keys, explain: bool
         if notice := frozen.flag_short_history(frame, outputs):
             study.progress.notice(notice)
         if explain:
-            outputs |= frozen.effects(frame, study.jobs)
+            outputs |= frozen.effects(frame, study.jobs, study.progress)
         if recipe.id is not None and recipe.id in frame:
             outputs = with_ids(recipe.id, frame[recipe.id], outputs)
         elif keys.is_numbered:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from deliverycli.errors import UsageError
+from deliverycli.files.location import Location, paths_of
 from deliverycli.files.write import csv_bytes, plain_times
 from deliverycli.models.frozen import model_folder
 from deliverycli.seal.destination import check_destination
@@ -19,10 +20,12 @@ Outputs = dict[str, Any]
 Sink = Callable[[Outputs], object]
 
 
-def check_output(study: Study, data: Path, output: Path, model: Path | None) -> None:
+def check_output(study: Study, data: Location, output: Path, model: Path | None) -> None:
     """Refuses a file that would replace the data, the model or the study, or that cannot be written."""
     hint = "Name a new file, such as predictions.csv."
-    check_destination(study, "--output", output, hint, data, *([model_folder(model)] if model else []))
+    check_destination(
+        study, "--output", output, hint, *paths_of(data), *([model_folder(model)] if model else [])
+    )
     if output.is_dir() or output.suffix.lower() in (".xlsx", ".xls", ".gz"):
         raise UsageError(f"--output {output} is not a CSV or Parquet file.", hint)
 
