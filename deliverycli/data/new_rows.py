@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -19,6 +18,7 @@ from deliverycli.data.totals import places_of_totals
 from deliverycli.data.type_errors import refuse_wrong_types
 from deliverycli.errors import DataError
 from deliverycli.expressions.syntax import names_in
+from deliverycli.files.location import Location
 from deliverycli.files.numbers import Decimal
 from deliverycli.files.raw import Source, from_series
 from deliverycli.files.reading import read_batches, read_file
@@ -29,13 +29,13 @@ from deliverycli.protocol.sources import Population, Reading, Simulation
 from deliverycli.wording import listing
 
 
-def read_inputs(path: Path, columns: dict[str, Column], reading: Reading) -> Iterator[pd.DataFrame]:
+def read_inputs(path: Location, columns: dict[str, Column], reading: Reading) -> Iterator[pd.DataFrame]:
     """Every row in order, a batch at a time. An id column that the file lacks is left out."""
     return (typed.frame(typed.columns) for typed in read_typed(path, columns, reading, {}))
 
 
 def read_typed(
-    path: Path, columns: dict[str, Column], reading: Reading, further: dict[str, Column]
+    path: Location, columns: dict[str, Column], reading: Reading, further: dict[str, Column]
 ) -> Iterator[Typed]:
     """The batches of `read_inputs`, whose sources also hold those `further` columns that the file has.
 
@@ -106,7 +106,7 @@ def _typed(source: Source, columns: dict[str, Column], reading: Reading, optiona
 
 def read_labelled(
     protocol: Protocol,
-    path: Path,
+    path: Location,
     columns: dict[str, Column],
     reading: Reading,
     jobs: int,
@@ -130,7 +130,7 @@ def read_labelled(
 
 def read_population(
     protocol: Protocol,
-    base: Path,
+    location: Location | None,
     population: Population,
     summary: DataSummary,
     jobs: int = 1,
@@ -150,8 +150,9 @@ def read_population(
             protocol, changed, "the simulated population", population.size, population.seed, first_id
         )
     else:
-        name, listed = population.path or "", read_columns(protocol.columns)
-        request = Request(base / name, name, summary.reading(data), listed, optional, is_foreign=True)
+        assert location
+        name, listed = population.path or str(location), read_columns(protocol.columns)
+        request = Request(location, name, summary.reading(data), listed, optional, is_foreign=True)
         source = read_file(request, jobs)
     columns = _without_ranges(protocol, summary.resolved(protocol.columns) | (frozen or {}))
     typed = apply_columns(
@@ -159,7 +160,7 @@ def read_population(
     )
     refuse_wrong_types(typed)
     rows = _usable(protocol, typed, jobs, only_needs_target=True)
-    if population.path and "totals" not in protocol.audit.accept and (places := places_of_totals(rows.part)):
+    if location and "totals" not in protocol.audit.accept and (places := places_of_totals(rows.part)):
         raise DataError(
             f"{places[0]} sums up other rows.",
             "Remove such rows, or give your reason under audit.accept.totals.",

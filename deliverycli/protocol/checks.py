@@ -35,6 +35,7 @@ from deliverycli.protocol.candidates import (
 from deliverycli.protocol.columns import IMPLIED, LATE_ROLES, NUMERIC_ROLES
 from deliverycli.protocol.lags import DECLARE_HORIZON, lag_mistakes
 from deliverycli.protocol.metrics import requirable
+from deliverycli.protocol.queries import NEEDS_ORDER, is_ordered
 from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Draw, Files, Simulation
 from deliverycli.protocol.yaml import Key, Mistake, Mistakes
@@ -270,6 +271,8 @@ def _file_order(protocol: Protocol, time: str) -> Mistakes:
     key, data = ("columns", time, "formula"), protocol.data
     if not isinstance(data, Files) or data.validation_path or data.test_path:
         yield Mistake(key, "the rows do not come from one file", "Remove this column, or name a real time.")
+    elif data.query and not is_ordered(data.query):
+        yield Mistake(key, *NEEDS_ORDER)
     if time in protocol.ancestry([*protocol.features, *protocol.side_inputs]):
         problem = "a candidate draws on it, and new rows have no place in the file"
         yield Mistake(key, problem, "Use it for the split alone.")
@@ -379,6 +382,8 @@ def _files(protocol: Protocol, files: Files, types: Types) -> Mistakes:
         yield from _unknown_name(("data", "series"), name, protocol.columns, _LIST_IT)
     yield from _leaks(protocol, ("data", "series"), list(protocol.series))
     for label, population in protocol.stress.items():
-        if not population.path:
+        if not (population.path or population.query):
             problem = "only a simulated study can simulate rows"
-            yield Mistake(("stress", label), problem, "Give a path instead.")
+            yield Mistake(("stress", label), problem, "Give a path or a query instead.")
+        elif population.query and not (population.database or files.database):
+            yield Mistake(("stress", label), "the query has no database", "Add its address, under database.")
