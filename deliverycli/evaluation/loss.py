@@ -25,19 +25,24 @@ class Loss:
     exposure: Floats | None = None  # all above 0 too
     metrics: tuple[str, ...] = tuple(name for name, metric in METRICS.items() if not metric.suits)
     aims_at_mean: bool = False
+    scale: Floats | None = None  # for the MASE; NaN or 0 where a series has no past changes
 
     @classmethod
     def of(cls, protocol: Protocol, frame: pd.DataFrame) -> "Loss":
-        weights, exposure = (
+        weights, exposure, scale = (
             frame[name].to_numpy(np.float64) if name else None
-            for name in (protocol.weight, protocol.exposure)
+            for name in (protocol.weight, protocol.exposure, protocol.scale)
         )
         several = protocol.quantiles if protocol.quantiles[1:] else ()
-        return cls(protocol.quantile, weights, several, exposure, protocol.metrics, protocol.aims_at_mean)
+        return cls(
+            protocol.quantile, weights, several, exposure, protocol.metrics, protocol.aims_at_mean, scale
+        )
 
     def take(self, which: Ints | Bools | slice) -> "Loss":
-        weights, exposure = (None if each is None else each[which] for each in (self.weights, self.exposure))
-        return replace(self, weights=weights, exposure=exposure)
+        weights, exposure, scale = (
+            None if each is None else each[which] for each in (self.weights, self.exposure, self.scale)
+        )
+        return replace(self, weights=weights, exposure=exposure, scale=scale)
 
     def of_rates(self) -> "Loss":
         """The loss for amounts divided by their exposure, in which each row weighs as its exposure does."""

@@ -435,7 +435,8 @@ class _BlendKind(Kind):
         """The parts give amounts, which are put into the blend's own form for any margins to act on."""
         exposures = predictor.exposures(rows)
         rates = predictor.model.predict(rows, jobs) / np.where(exposures > 0, exposures, 1)
-        return form_of(predictor.candidate, predictor.encoding, rows).learned(rates)
+        form = form_of(predictor.candidate, predictor.encoding, rows)
+        return form.learned(np.maximum(rates, 1 / LARGEST) if form.is_log else rates)
 
     def load(self, arrays: Arrays, description: Description, base: Path | None) -> Any:
         encodings: dict[bytes, Encoding] = {}

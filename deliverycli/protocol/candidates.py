@@ -103,6 +103,8 @@ class TreeSettings(Named):
     """Columns drawn at each node. Default: about half of them."""
     bins: Annotated[Count, Field(ge=2, le=256)] | Literal["exact"] = 256
     """Thresholds tried in a column; `exact` tries them all."""
+    cuts: Literal["best", "random"] | None = if_set()
+    """`random` tries one cut in each column, as extra trees do. Default: `best`."""
     seed: Seed = 0
     """Decides the samples and the draws."""
 
@@ -115,8 +117,6 @@ class Forest(TreeSettings):
     """Fewest sampled rows in a leaf."""
     draws: Literal["keyed", "sequential"] = "keyed"
     """`sequential` takes every draw from one generator, in order, and implies `bins: exact`."""
-    cuts: Literal["best", "random"] | None = if_set()
-    """`random` tries one cut in each column, on all the rows: extra trees. Default: `best`."""
     samples: Annotated[tuple[Sample, ...], Field(min_length=1)] | None = None
     """Each tree's training rows, counted from 1, in place of a bootstrap sample. Implies `bins: exact`."""
 

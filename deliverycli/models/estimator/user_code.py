@@ -259,15 +259,14 @@ class OwnFiles:
         self._output = output
         self._files: dict[str, Path] = {}
         data = study.protocol.data
-        self._holds_test_rows = (
-            study.base / (data.test_path or data.path) if isinstance(data, Files) else None
-        )
+        paths = study.paths_of(data.test_path or data.main) if isinstance(data, Files) else []
+        self._hold_test_rows = {path.resolve() for path in paths}
 
     def add(self, names: Iterable[str]) -> None:
         """Record files by their paths from the protocol's folder, and refuse any that holds test rows."""
         for name in names:
             file = (self.base / name).resolve()
-            if file.name == SEALED or (self._holds_test_rows and file == self._holds_test_rows.resolve()):
+            if file.name == SEALED or file in self._hold_test_rows:
                 raise CandidateError(
                     f"an estimator reads {name}, which holds the test rows.",
                     "Let it learn from the rows that it is given, and put other inputs in their own file.",

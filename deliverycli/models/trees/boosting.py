@@ -16,6 +16,7 @@ from deliverycli.models.trees.coding import CodeArray, Coded
 from deliverycli.models.trees.ensemble import Trees
 from deliverycli.models.trees.grower import (
     FREE,
+    FREE_DEPTH,
     GROUP_ROWS,
     STRATIFIED,
     Grower,
@@ -39,10 +40,15 @@ ROW_MASS = 16
 """What a row of average weight counts as in the grower, which takes whole numbers, if weights differ."""
 LONGEST_STEP = 2.0
 """Of a leaf under a log link, before the rate. A step overshoots where a prediction is far too low."""
-NOISE_SHRINKAGE = 10.0
+NOISE_SHRINKAGE = 30.0
 """More shrinkage under a log link, in rows per unit of dispersion: one over a leaf's prior variance."""
 NOISE_LEAF = 10.0
 """Likewise the fewest rows in a leaf. Fewer could not tell its ratio to within a third."""
+
+FIRST_DEPTH = 99
+DEEPENING_TREES = 30
+FIRST_FREE = 5
+FREEING_TREES = 40
 
 FIRST_RATE = 0.03
 """Low, as large early steps leave edges in a smooth curve that later trees hardly remove."""
@@ -59,6 +65,8 @@ UNSTOPPED_TREES = 200
 """Trees in a fit that has no rows to watch."""
 PATIENCE = 60
 """Early stopping ends after this many trees without progress."""
+RANDOM_PATIENCE = 200
+"""The same for trees with random cuts, each of which gains less."""
 PROGRESS = 0.001
 """The share by which the error must fall to count as progress."""
 HARM = 0.005
@@ -136,13 +144,20 @@ def _stop_early(booster: "_Booster", stopping: Fold) -> int:
     usable, held_out = stopping
     watched = np.flatnonzero(held_out)
     errors: list[float] = []
-    record, stalled = np.inf, 0
-    while stalled < PATIENCE and booster.drawn < MOST_TREES:
+    record, stalled, first, settings = np.inf, 0, booster.error(watched), booster.settings
+    patience = RANDOM_PATIENCE if settings.cuts == "random" else PATIENCE
+    patience *= max(1, round(FULL_RATE / (settings.rate or FULL_RATE)))
+
+    def yardstick(error: float) -> float:
+        """The error, or where nearly all of it is noise, twice what the trees have gained."""
+        return min(error, 2 * max(first - error, 0))
+
+    while stalled < patience and booster.drawn < MOST_TREES:
         booster.add_round(booster.round_size, usable)
         errors.append(booster.error(watched))
-        improved = errors[-1] < record * (1 - PROGRESS)
+        improved = errors[-1] + PROGRESS * yardstick(errors[-1]) < record
         record, stalled = (errors[-1], 0) if improved else (record, stalled + booster.round_size)
-    while errors.pop() > record * (1 + HARM):
+    while errors.pop() > record + HARM * yardstick(record):
         booster.undo_round()
     return len(booster.rounds) * booster.round_size
 
@@ -215,29 +230,35 @@ class _Booster:
 
     def _steps(self) -> Floats:
         """Each row's Newton step. Where the loss's curvature differs by row, the growers are told of it."""
-        if not self.power:
-            slopes = np.sign(self.shortfall) if self.is_absolute else self.shortfall
-            return slopes if self.loss.weights is None else self._weigh(slopes, self.loss.weights, 0.0)
-        steps, curvatures = np.empty((2, len(self.ratios)))
-        _fisher_scoring(self.shortfall, self.ratios, float(self.power), steps, curvatures)
-        weights = self.loss.weighted(curvatures)
-        return self._weigh(steps, weights, np.average(np.square(steps), weights=weights))
-
-    def _weigh(self, steps: Floats, weights: Floats, dispersion: float) -> Floats:
-        """Give the growers whole masses for these weights. Returns steps that make up for the rounding."""
-        exact = weights * (ROW_MASS / weights.mean())
-        masses = np.maximum(exact + 0.5, 1).astype(np.uint32)
-        noisy = min(ceil(NOISE_LEAF * dispersion), len(steps) // 10)
-        for grower, rules in zip(self.growers, self.rules, strict=True):
-            grower.scratch = grower.scratch._replace(masses=masses)
-            grower.rules = rules._replace(
-                mass=(ROW_MASS + 1) * len(steps),
-                min_leaf=ROW_MASS * max(rules.min_leaf, noisy),
-                group_rows=ROW_MASS * max(GROUP_ROWS, noisy),
-                shrinkage=ROW_MASS * (rules.shrinkage + NOISE_SHRINKAGE * float(dispersion)),
-                min_gain=ROW_MASS * rules.min_gain,
+        weights, dispersion, tails = self.loss.weights, 0.0, 1.0
+        if self.power:
+            steps, curvatures = np.empty((2, len(self.ratios)))
+            _fisher_scoring(self.shortfall, self.ratios, float(self.power), steps, curvatures)
+            weights = self.loss.weighted(curvatures)
+            size, dispersion = (
+                float(np.average(each, weights=weights)) for each in (np.abs(steps), steps**2)
             )
-        return steps * exact / masses
+            tails = dispersion / (size * size or 1.0)  # The grower measures gains by the mean size alone.
+        else:
+            steps = np.sign(self.shortfall) if self.is_absolute else self.shortfall
+        mass, noisy = 1, min(ceil(NOISE_LEAF * dispersion), len(steps) // 10)
+        if weights is not None:
+            mass, exact = ROW_MASS, weights * (ROW_MASS / weights.mean())
+            masses = np.maximum(exact + 0.5, 1).astype(np.uint32)
+            steps = steps * exact / masses  # which makes up for the rounding
+            for grower in self.growers:
+                grower.scratch = grower.scratch._replace(masses=masses)
+        for grower, rules in zip(self.growers, self.rules, strict=True):
+            grower.rules = rules._replace(
+                mass=0 if weights is None else (mass + 1) * len(steps),
+                min_leaf=mass * max(rules.min_leaf, noisy),
+                group_rows=mass * max(GROUP_ROWS, noisy),
+                shrinkage=mass * (SHRINKAGE + NOISE_SHRINKAGE * dispersion),
+                min_gain=mass * rules.min_gain * tails,
+                max_depth=min(rules.max_depth, FIRST_DEPTH + self.drawn // DEEPENING_TREES),
+                free_depth=min(FREE_DEPTH, (1 if self.power else FIRST_FREE) + self.drawn // FREEING_TREES),
+            )
+        return steps
 
     def undo_round(self) -> None:
         self._add_to_shortfall(self.rounds.pop())
@@ -289,7 +310,7 @@ def _rules(coded: Coded, task: BoostingTask, row_share: float, column_share: flo
         features=min(columns, settings.features_per_split or ceil(column_share * columns)),
         min_leaf=settings.min_leaf,
         max_depth=depth_limit(settings.max_depth),
-        shrinkage=SHRINKAGE,
+        random_cuts=settings.cuts == "random",
         min_gain=MIN_GAIN * log(2 * columns),  # Chance alone gains more among more columns.
     )
 

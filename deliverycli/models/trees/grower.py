@@ -93,6 +93,7 @@ class GrowthRules(NamedTuple):
     """The most that a sample's counts sum to, if rows count as their `Scratch.masses`. All else that is said
     here of rows then holds of counts."""
     group_rows: int = GROUP_ROWS
+    free_depth: int = FREE_DEPTH
 
     def most_leaves(self, rows: int) -> int:
         return max(1, min(rows, (self.mass or self.sample) // self.min_leaf, 1 << min(self.max_depth, 32)))
@@ -270,7 +271,7 @@ def grow_trees(
             varied = visit.stop - visit.start > 1 or len(script) > 0
             if visit.depth < rules.max_depth and weight >= 2 * rules.min_leaf and varied:
                 tried = _try_columns(coded, top, script[drew:], rules, bits, scratch)
-                needed = rules.min_gain * typical * typical if visit.depth >= FREE_DEPTH else 0.0
+                needed = rules.min_gain * typical * typical if visit.depth >= rules.free_depth else 0.0
                 best = _best_slot(tried, visit, rules, needed, bits, scratch)
                 drew += 1
             if best < 0:
