@@ -25,13 +25,13 @@ def run(study: Study, is_look: bool = True) -> Stress:
 
 def _score(study: Study, name: str, output: Output, is_look: bool) -> Stressed:
     protocol, population = study.protocol, study.protocol.stress[name]
-    if population.path:
-        output.source(population.path)
+    source = f"stress.{name}.query" if population.query else population.path
+    location = output.rows(source) if source else None
     inputs = load_frozen(study).recipe.columns
     before = load_development(study).frame if protocol.timeline else None
     with study.progress.task(f"Scoring {name}"):
         read = read_population(
-            protocol, study.base, population, load_summary(study), study.jobs, inputs, before
+            protocol, location, population, load_summary(study), study.jobs, inputs, before
         )
         unseen, left_out = screen_population(study, name, read, is_look)
         rows = unseen.rows()
