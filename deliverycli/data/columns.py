@@ -110,7 +110,7 @@ def apply_columns(
     return typed
 
 
-def with_origins(typed: Typed, names: Collection[str], plan: Plan) -> Typed:
+def derived_again(typed: Typed, names: Collection[str], plan: Plan) -> Typed:
     """The rows with the named derived columns computed again, from the plan's origins."""
     kept = {
         key: {name: value for name, value in getattr(typed, key).items() if name not in names}

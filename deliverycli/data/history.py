@@ -229,43 +229,50 @@ def plan_for_new_rows(columns: dict[str, Column]) -> Plan:
 
 
 def flag_short_history(
-    rows: AnyFrame, columns: dict[str, Column], inputs: list[str], outputs: dict[str, Any]
+    rows: AnyFrame,
+    columns: dict[str, Column],
+    inputs: list[str],
+    outputs: dict[str, Any],
+    only: Ints | None = None,
 ) -> str | None:
-    """Adds a reason to each row whose inputs reach beyond the rows given, and refuses any past the horizon.
+    """Adds a reason to each row whose inputs reach beyond the rows given, or that lies past the horizon.
 
-    Returns a notice, unless all such rows are there only as history for others.
+    The outputs are those of all rows, or `only` of some. Returns a notice, unless all such rows are there
+    only as history for others.
     """
     lagged = {name: columns[name] for name in ancestry_in(columns, inputs) if columns[name].timeline}
     timeline = next((column.timeline for column in lagged.values()), None)
     if timeline is None or not len(rows):
         return None
-    frame, reasons = as_frame(rows), outputs["out_of_range"]
+    frame, reasons, shown = as_frame(rows), outputs["out_of_range"], slice(None) if only is None else only
     history = History(frame, timeline, columns[timeline.time].timezone, plan_for_new_rows(columns))
-    target = next((name for name, column in columns.items() if column.role == "target"), None)
-    panel = history.panel
+    panel, target = history.panel, next((name for name in columns if columns[name].role == "target"), None)
     is_known = (frame[target].notna().to_numpy() if target else np.ones(len(frame), bool))[panel.rows]
-    # Nothing was learned about a step past the horizon, so such a row gets no range.
     is_far = history.origins < panel.farthest[panel.ranks]
-    if target in ancestry_in(columns, inputs) and not timeline.known_at and is_known.any():
+    if only is None and target in ancestry_in(columns, inputs) and not timeline.known_at and is_known.any():
         is_far |= _past_the_horizon(panel, panel.ranks[is_known].max())
-    is_far = history.in_own_order(is_far, False)
-    short = {name: _short_rows(history, column.formula or "", frame) for name, column in lagged.items()}
-    is_short = np.any(list(short.values()), axis=0)
+    short = {
+        name: _short_rows(history, column.formula or "", frame)[shown] for name, column in lagged.items()
+    }
+    is_short, is_far = np.any(list(short.values()), axis=0), history.in_own_order(is_far, False)[shown]
     for reason, flagged in ((_TOO_SHORT, is_short), (_TOO_FAR, is_far)):
         reasons[flagged & (reasons != "")] += "; "
         reasons[flagged] += reason
+    # Nothing was learned about a step past the horizon, so such a row gets no range.
     outputs |= {end: np.where(is_far, np.nan, outputs[end]) for end in ("low", "high")}
 
     # A forecast is for each series' last row, and all that follow its last known target.
     is_last = np.diff(panel.series, append=-1) != 0
-    is_wanted = history.in_own_order((panel.ranks > panel.latest(is_known)) | is_last, True)
+    is_wanted = history.in_own_order((panel.ranks > panel.latest(is_known)) | is_last, True)[shown]
     needs = [lagged[name].formula or "" for name, own in short.items() if (own & is_wanted).any()]
     if not needs:
         return None
+    later = ", and the later rows that lead reads" if any("lead(" in formula for formula in needs) else ""
     return (
         f"The {_TOO_SHORT} for {count(int(np.sum(is_short & is_wanted)), 'row')} to predict, so "
         f"{listing(needs, most=3)} had missing values or too few rows. They are marked in out_of_range. "
-        "Give each series' earlier rows too, with their outcomes."
+        f"Give each series' earlier rows too, with their outcomes{later}."
+        + (" Rows past the horizon have no range." if is_far.any() else "")
     )
 
 

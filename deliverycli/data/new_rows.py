@@ -66,9 +66,24 @@ def _refuse_absent_history(name: str, header: Collection[str], columns: dict[str
         )
 
 
+def read_history(rows: Location | pd.DataFrame, columns: dict[str, Column], reading: Reading) -> Typed:
+    """All the rows of a location or a user's own frame at once, with their target."""
+    if isinstance(rows, pd.DataFrame):
+        return _typed(_frame_source(rows, columns, reading, []), columns, reading, [])
+    request = Request(rows, str(rows), reading, read_columns(columns), is_foreign=True)
+    return _typed(read_file(request, 1), columns, reading, [])
+
+
 def conform(frame: pd.DataFrame, columns: dict[str, Column], reading: Reading) -> BareFrame:
     """A user's own frame, typed as `read_inputs` would type it."""
     columns, optional = _inputs(columns)
+    values = _typed(_frame_source(frame, columns, reading, optional), columns, reading, optional).values
+    return BareFrame({name: values[name] for name in columns if name in values}, len(frame))
+
+
+def _frame_source(
+    frame: pd.DataFrame, columns: dict[str, Column], reading: Reading, optional: list[str]
+) -> Source:
     name = "the data frame"
     header, repeated = column_names([str(label) for label in frame.columns.tolist()], name)
     _refuse_absent_history(name, header, columns)
@@ -83,9 +98,7 @@ def conform(frame: pd.DataFrame, columns: dict[str, Column], reading: Reading) -
         )
         for ours, theirs in matched.items()
     }
-    source = Source(name, raw, np.arange(1, len(frame) + 1), reading=reading, is_foreign=True)
-    values = _typed(source, columns, reading, optional).values
-    return BareFrame({name: values[name] for name in columns if name in values}, len(frame))
+    return Source(name, raw, np.arange(1, len(frame) + 1), reading=reading, is_foreign=True)
 
 
 def _inputs(columns: dict[str, Column]) -> tuple[dict[str, Column], list[str]]:

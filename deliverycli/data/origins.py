@@ -127,10 +127,16 @@ def rolled(starts: Times, panel: Panel) -> Times:
 
 def from_the_end(target: str, panel: Panel) -> Times:
     """The nearest origins, except that the rows after a series' last outcome share one, at that end."""
+    is_open, origins = last_origins(target, panel)
+    return np.where(is_open, np.minimum(origins, nearest(panel)), nearest(panel))
+
+
+def last_origins(target: str, panel: Panel) -> tuple[Bools, Times]:
+    """Which rows follow their series' last outcome, and the latest origin that those can have."""
     is_known = panel.frame[target].notna().to_numpy()[panel.rows]
     ends = panel.latest(is_known)
     if not (is_open := panel.ranks > ends).any():
-        return nearest(panel)
+        return is_open, panel.times
     firsts = np.full(panel.series.max() + 1, len(panel.distinct) - 1)
     np.minimum.at(firsts, panel.series[is_open], panel.ranks[is_open])
     # A series without rows for a while is predicted from where the others are.
@@ -138,7 +144,7 @@ def from_the_end(target: str, panel: Panel) -> Times:
     if is_known.any():
         origins = np.minimum(origins, last_origin(panel, ends.max()))
         origins = np.where(ends < 0, origins, np.maximum(origins, panel.distinct[ends]))
-    return np.where(is_open, np.minimum(origins, nearest(panel)), nearest(panel))
+    return is_open, origins
 
 
 def last_origin(panel: Panel, end: int) -> Times:

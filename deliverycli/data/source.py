@@ -10,7 +10,7 @@ import pandas as pd
 
 from deliverycli.arrays import Bools, Ints
 from deliverycli.data.cells import Cells, cells_of
-from deliverycli.data.columns import Typed, with_origins
+from deliverycli.data.columns import Typed, derived_again
 from deliverycli.data.hashing import Hashes, hash_values
 from deliverycli.data.origins import rolled
 from deliverycli.data.records import LeftOut, Rule
@@ -203,7 +203,7 @@ def with_rolling_origins(protocol: Protocol, part: SourceRows, cuts: Mapping[Any
         return part
     starts = np.array([part.typed.values[protocol.time][rows].min() for rows in held_out])
     names = [name for name in protocol.derived if moving_with_origin(protocol, [name])]
-    typed = with_origins(part.typed, names, partial(rolled, starts))
+    typed = derived_again(part.typed, names, partial(rolled, starts))
     return replace(
         part, typed=typed, content=hash_values(typed.values, content_columns(protocol), len(part.keys))
     )

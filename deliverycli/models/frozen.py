@@ -5,20 +5,21 @@ from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from deliverycli.arrays import Floats
+from deliverycli.arrays import Floats, Ints
 from deliverycli.data.history import flag_short_history
-from deliverycli.data.rows import AnyFrame, Rows, as_frame, rows_from_parquet, rows_to_parquet
+from deliverycli.data.rows import AnyFrame, Rows, as_frame, rows_from_parquet, rows_to_parquet, values_of
 from deliverycli.errors import ChainError, DataError, UsageError
 from deliverycli.evaluation.explain import background_of, shapley_effects
 from deliverycli.evaluation.intervals.conformal import bounds
 from deliverycli.evaluation.loss import point
 from deliverycli.evaluation.range import out_of_range
 from deliverycli.evaluation.records import Intervals, Range
+from deliverycli.files.write import with_ids
 from deliverycli.models.encoding import EncodedFrame
 from deliverycli.models.kinds import Description, Predictor
 from deliverycli.models.records import EXPLORATORY, model_label
@@ -32,6 +33,9 @@ from deliverycli.store.splits import load_split
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study, usable_cores
 from deliverycli.wording import listing
+
+if TYPE_CHECKING:
+    from deliverycli.data.future import Forecaster, Future
 
 RECIPE = "model.json"
 MODEL = "model.npz"
@@ -52,6 +56,7 @@ class Recipe(Record):
     baseline: Description
     intervals: Intervals
     range: Range
+    foreseen: dict[str, str | None] | None = if_set()  # the columns that `forecast` can fill in by itself
     untested: bool | None = if_set()  # it is a refit, which has learned from the test rows
     exploratory: bool | None = if_set()  # its test was; stored only in a refit, and else set on opening
 
@@ -116,13 +121,54 @@ class Frozen:
             outputs |= self.effects(as_frame(typed), jobs)
         return pd.DataFrame(outputs, index=frame.index, copy=False)
 
-    def flag_short_history(self, typed: AnyFrame, outputs: dict[str, Any]) -> str | None:
+    def forecast(self, frame: NewRows, jobs: int | None = None) -> pd.DataFrame:
+        """The steps after each series' last outcome: its series, time and `ahead`, and what `predict` gives.
+
+        Rows without a target give the future's inputs. If the model needs none, it makes those rows itself.
+        """
+        from deliverycli.data.new_rows import read_history
+
+        frame = _user_frame(frame, self.recipe.columns)
+        future = self.forecaster.future(partial(read_history, frame, reading=self.recipe.reading))
+        self.meet(future.frame.iloc[: future.given])
+        outputs, notices = self.forecast_outputs(future, jobs or usable_cores())
+        for notice in notices:
+            warnings.warn(notice, stacklevel=2)
+        return pd.DataFrame(outputs, copy=False)
+
+    @cached_property
+    def forecaster(self) -> "Forecaster":
+        from deliverycli.data.future import Forecaster
+
+        columns = self.recipe.columns
+        exposure = [name for name, column in columns.items() if column.role == "exposure"]
+        return Forecaster(columns, [*self._inputs, *exposure], self.recipe.target, self.recipe.foreseen or {})
+
+    def forecast_outputs(self, future: "Future", jobs: int) -> tuple[dict[str, Any], list[str]]:
+        """The columns that `forecast` returns, and what the user should know of them."""
+        rows, timeline = future.frame.iloc[future.rows].reset_index(drop=True), self.forecaster.timeline
+        figures = {"ahead": _whole_if_all_are(future.ahead)} | self.outputs(rows, jobs)
+        notice = self.flag_short_history(future.frame, figures, future.rows)
+        for name in reversed([*timeline.series, timeline.time]):
+            figures = with_ids(name, _whole_if_all_are(values_of(rows[name])), figures)
+        return figures, [*future.notices, *filter(None, [notice])]
+
+    def meet(self, typed: AnyFrame) -> None:
+        """Is shown the rows that the model predicts from. A study that has sealed rows watches for them."""
+
+    @property
+    def _inputs(self) -> list[str]:
+        return [entry.column for entry in self.recipe.model.encoding.inputs]
+
+    def flag_short_history(
+        self, typed: AnyFrame, outputs: dict[str, Any], only: Ints | None = None
+    ) -> str | None:
         """Adds to `out_of_range` where the rows' own history is too short, and returns what to say of it."""
-        inputs = [entry.column for entry in self.recipe.model.encoding.inputs]
-        return flag_short_history(typed, self.recipe.columns, inputs, outputs)
+        return flag_short_history(typed, self.recipe.columns, self._inputs, outputs, only)
 
     def outputs(self, typed: AnyFrame, jobs: int) -> dict[str, Any]:
         """The columns that `predict` returns, for rows that are already typed."""
+        self.meet(typed)
         predicted = point(outputs := self.model_outputs(typed, jobs))
         low, high = bounds(self.intervals, outputs, typed)
         return {
@@ -160,6 +206,11 @@ class Frozen:
 def quantile_columns(outputs: Floats, quantiles: Sequence[float]) -> dict[str, Floats]:
     """Each of several quantiles by its name; none if there is only one."""
     return {quantile_name(one): outputs[:, at] for at, one in enumerate(quantiles, 1) if outputs.ndim > 1}
+
+
+def _whole_if_all_are(values: Any) -> Any:
+    is_whole = values.dtype.kind == "f" and (np.abs(values) < 2**53).all() and not (values % 1).any()
+    return values.astype(np.int64) if is_whole else values
 
 
 def _user_frame(rows: NewRows, columns: Iterable[str]) -> pd.DataFrame:

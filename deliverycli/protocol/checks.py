@@ -334,6 +334,9 @@ def _metric(protocol: Protocol) -> Mistakes:
     if (metric := protocol.selection.metric) not in protocol.metrics:
         remedy = "Add a line such as objective: {quantile: 0.9}, or choose another metric."
         yield Mistake(("selection", "metric"), f"{metric} scores a quantile, and none is declared", remedy)
+    if "mase" in protocol.named_metrics and not (protocol.time and protocol.horizon):
+        key = ("selection", "metric") if metric == "mase" else ("test", "require")
+        yield Mistake(key, "mase scores a forecast, which needs a time and a horizon", DECLARE_HORIZON)
 
 
 def _requirements(protocol: Protocol) -> Mistakes:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from deliverycli.expressions.spans import span_of
+from deliverycli.expressions.spans import Span, delays_in, span_of
 from deliverycli.expressions.syntax import names_in
 from deliverycli.expressions.types import ColumnType
 from deliverycli.protocol.section import Derivation, Number, Section, SpanText, Text, Texts, Whole
@@ -172,3 +172,27 @@ def ancestry_in(columns: dict[str, Column], names: list[str]) -> list[str]:
         found += new
         seen.update(new)
     return found
+
+
+def recent_ancestry_in(
+    columns: dict[str, Column], names: list[str], horizon: str | None, waits: bool = False
+) -> set[str]:
+    """The part of their ancestry whose values the named columns read before those are one horizon old.
+
+    Without a horizon, `waits` says that whatever looks back waits until each outcome is known.
+    """
+    span = span_of(horizon) if horizon else None
+    found, waiting = set(), [(name, Span()) for name in names]
+    while waiting:
+        name, age = reading = waiting.pop()
+        if (
+            name in columns
+            and reading not in found
+            and not (age.covers(span) if span else waits and any(age))
+        ):
+            found.add(reading)
+            if formula := columns[name].formula:
+                waiting += [
+                    (used, age.plus(delay)) for used, delay in delays_in(formula, span or Span(steps=1))
+                ]
+    return {name for name, _ in found}

@@ -7,7 +7,6 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
-from deliverycli.expressions.spans import Span, delays_in, span_of
 from deliverycli.expressions.syntax import names_in
 from deliverycli.expressions.types import ColumnType
 from deliverycli.protocol.candidates import Auto, Blend, Candidate, Formula, Median
@@ -21,6 +20,7 @@ from deliverycli.protocol.columns import (
     Role,
     Timeline,
     ancestry_in,
+    recent_ancestry_in,
 )
 from deliverycli.protocol.metrics import METRICS, RANKING_METRICS, central
 from deliverycli.protocol.section import (
@@ -405,7 +405,12 @@ class Protocol(Section):
     def metrics(self) -> tuple[str, ...]:
         """The metrics to compute: those that suit the objective, and any that the protocol names."""
         named = self.named_metrics
-        suited = {None, "quantile" if self.quantiles else None, "totals" if self.has_totals else None}
+        suited = {
+            None,
+            "series" if self.scale else None,
+            "quantile" if self.quantiles else None,
+            "totals" if self.has_totals else None,
+        }
         return tuple(
             name
             for name, metric in METRICS.items()
@@ -476,18 +481,8 @@ class Protocol(Section):
 
     def recent_ancestry(self, names: list[str]) -> list[str]:
         """The part of their ancestry whose values they may read before those are known."""
-        horizon = span_of(self.horizons[-1]) if self.horizons else None
-        found, waiting = set(), [(name, Span()) for name in names]
-        while waiting:
-            name, age = reading = waiting.pop()
-            # Under `known_at` alone, whatever looks back waits for each outcome.
-            is_known = age.covers(horizon) if horizon else self.known_at and any(age)
-            if name in self.columns and reading not in found and not is_known:
-                found.add(reading)
-                if formula := self.columns[name].formula:
-                    delays = delays_in(formula, horizon or Span(steps=1))
-                    waiting += [(used, age.plus(delay)) for used, delay in delays]
-        recent = {name for name, _ in found}
+        farthest = next(reversed(self.horizons), None)
+        recent = recent_ancestry_in(self.columns, names, farthest, waits=bool(self.known_at))
         return [name for name in self.columns if name in recent]
 
     def parts_of(self, candidate: Candidate) -> list[Candidate]:
