@@ -1,34 +1,55 @@
-"""Unedited drafts on three series, against LightGBM on the same columns with the lags built by hand.
+"""Unedited drafts against the naive rules, statsforecast's AutoETS, and mlforecast with LightGBM.
 
-    python -m benchmarks.forecasts DATA_FOLDER [--auto quick] [--speed]
+    python -m benchmarks.forecasts DATA_FOLDER [--peers PYTHON] [--only NAME...] [--auto] [--keep FOLDER]
 
-The drafts' `auto` candidate is left out unless `--auto` gives its effort. Both sides are scored on the same
-test rows. LightGBM is fitted for the squared and for the absolute error, stops early on the validation rows,
-and is then fitted again with them; the validation rows choose between the two.
+Each study is drafted with `--horizon`, and loses its `auto` candidate unless `--auto` is given. The peers, which
+`forecast_peers.py` runs in a Python of their own, learn from the same rows and forecast the same test rows from
+the same origins. LightGBM gets the file's other numbers too, and is fitted to levels and to changes.
 """
 
 import argparse
 import os
-import re
+import subprocess
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
-import lightgbm
 import numpy as np
 import pandas as pd
 import yaml
 
 from benchmarks.accuracy import command
-from deliverycli.data.history import History
-from deliverycli.protocol.columns import Timeline
 from deliverycli.protocol.load import load_protocol
 
-CALL = re.compile(r'(lag|rolling_mean)\(.*, "(\w+)"\)')
+PEERS = Path(__file__).with_name("forecast_peers.py")
+
+
+class Case(NamedTuple):
+    frequency: str  # as pandas spells it
+    season: int
+    steps: int
+    target: str = "y"
+    file: str | None = (
+        None  # in the data folder; the others are written here, and no default was tuned on them
+    )
+
+
+CASES = {
+    "m4-hourly": Case("h", 24, 48, "value", "m4_hourly.csv.gz"),
+    "rossmann": Case("D", 7, 28, "sales", "rossmann.csv.gz"),
+    "avocado": Case("W", 52, 13, "AveragePrice", "avocado.csv.gz"),
+    "yields": Case("YS", 1, 3, "yield", "yield_df.csv.gz"),
+    "beijing": Case("h", 24, 24, "pm", "beijing_pm25.csv.gz"),
+    "stores": Case("W-MON", 52, 13, "sales"),
+    **dict.fromkeys(("chicago", "stocks", "petrol"), Case("W", 52, 13)),
+    **dict.fromkeys(("texas-sales", "texas-listings", "departures", "roads"), Case("MS", 12, 12)),
+    "prisons": Case("QS-MAR", 4, 4),
+}
 
 
 def stores(seed: int = 0, count: int = 60, weeks: int = 208) -> pd.DataFrame:
-    """Weekly sales with a level that is_autocorrelated, a season, promotions and a few closed weeks."""
+    """Weekly sales with a level that wanders, a season, promotions and a few closed weeks."""
     random = np.random.default_rng(seed)
     shape, week = (weeks, count), np.arange(weeks)[:, None]
     promoted = random.random(shape) < 0.15
@@ -41,98 +62,85 @@ def stores(seed: int = 0, count: int = 60, weeks: int = 208) -> pd.DataFrame:
     return frame.sample(frac=0.98, random_state=seed)
 
 
-def by_hand(rows: pd.DataFrame, folder: Path) -> pd.DataFrame:
-    """The draft's features, with each lag and window made again by pandas."""
-    protocol = load_protocol(folder / "study.yaml")
-    step = rows[protocol.time].drop_duplicates().sort_values().diff().min()
-    series = rows[list(protocol.series)].astype(str).sum(axis=1)
-    wide = rows.pivot_table(protocol.target, protocol.time, series).asfreq(step)
-    places = wide.index.get_indexer(rows[protocol.time]), wide.columns.get_indexer(series)
-    features = rows[protocol.features].copy()
-    for name in protocol.features:
-        if call := CALL.fullmatch(protocol.columns[name].formula or ""):
-            steps, ahead = (pd.Timedelta(span.upper()) // step for span in (call[2], protocol.horizon))
-            made = wide.shift(steps) if call[1] == "lag" else wide.shift(ahead).rolling(steps, 1).mean()
-            np.testing.assert_allclose(features[name], made.to_numpy()[places])
-            features[name] = made.to_numpy()[places]
-        elif not pd.api.types.is_numeric_dtype(features[name]):
-            features[name] = features[name].astype("category")
-    return features.set_axis(range(features.shape[1]), axis=1)
-
-
-def lightgbm_errors(features: pd.DataFrame, target: pd.Series, split: pd.Series) -> list[tuple[float, float]]:
-    """The validation and test MAE of each objective."""
-    train, validation, test = (split == name for name in ("train", "validation", "test"))
-    errors = []
-    for objective in ("l2", "l1"):
-        model = lightgbm.LGBMRegressor(
-            objective=objective, n_estimators=2000, learning_rate=0.05, n_jobs=1, verbose=-1
-        )
-        stop = [lightgbm.early_stopping(50, verbose=False)]
-        model.fit(
-            features[train],
-            target[train],
-            eval_X=features[validation],
-            eval_y=target[validation],
-            callbacks=stop,
-        )
-        held_out = np.abs(model.predict(features[validation]) - target[validation]).mean()
-        model.set_params(n_estimators=model.best_iteration_).fit(features[~test], target[~test])
-        errors.append((held_out, np.abs(model.predict(features[test]) - target[test]).mean()))
-    return errors
-
-
-def compare(file: Path, target: str, folder: Path, effort: str | None) -> str:
-    protocol, runs = folder / "study.yaml", folder / "runs"
+def study(file: Path, case: Case, folder: Path, has_auto: bool) -> pd.DataFrame:
+    """Runs the draft, and returns its rows as the peers take them, with our forecasts of the test rows."""
+    path, runs = folder / "study.yaml", folder / "runs"
     os.environ["DELIVERYCLI_HOME"] = str(folder / "home")
-    command("init", file, "--target", target, "--output", protocol)
-    values = yaml.safe_load(protocol.read_text("utf-8"))
-    values["candidates"] = [each for each in values["candidates"] if each["model"] != "auto"]
-    values["candidates"] += [{"name": "auto", "model": "auto", "effort": effort}] if effort else []
-    protocol.write_text(yaml.safe_dump(values, sort_keys=False), "utf-8")
-    command("run", protocol, "--final", "--runs", runs, "--jobs", 1)
+    answers = ("--horizon", case.steps, "--assume", "careful")
+    command("init", file, "--target", case.target, *answers, "--output", path)
+    values = yaml.safe_load(path.read_text("utf-8"))
+    values["candidates"] = [each for each in values["candidates"] if has_auto or each["model"] != "auto"]
+    path.write_text(yaml.safe_dump(values, sort_keys=False), "utf-8")
+    for step in ("split", "audit", "select", "freeze", "test"):
+        command(step, path, "--runs", runs, "--jobs", 1)
 
-    files = {"train": "data/train", "validation": "data/validation", "test": "test/rows"}
-    parts = {name: pd.read_parquet(runs / "study" / f"{path}.parquet") for name, path in files.items()}
-    rows = pd.concat(parts, names=["split", None]).reset_index("split").reset_index(drop=True)
-    peer = lightgbm_errors(by_hand(rows, folder), rows[target], rows.split)
-    scored = pd.read_csv(runs / "study" / "test" / "predictions.csv")
-    ours, baseline = ((scored[name] - scored.observed).abs().mean() for name in ("prediction", "baseline"))
-    each = " and ".join(f"{test:.4g}" for _, test in peer)
-    return f"{file.stem}: MAE {ours:.4g}, LightGBM {min(peer)[1]:.4g} (of {each}), baseline {baseline:.4g}"
+    protocol, files = load_protocol(path), ("data/train", "data/validation", "test/rows")
+    *earlier, test = (pd.read_parquet(runs / "study" / f"{name}.parquet") for name in files)
+    test["ours"] = pd.read_csv(runs / "study" / "test" / "predictions.csv").prediction.to_numpy()
+    rows = pd.concat([*earlier, test], ignore_index=True)
+    read = [name for name in protocol.features if not protocol.columns[name].formula]
+    inputs = rows[read].select_dtypes("number").add_prefix("x_")
+    names = rows[list(protocol.series)].astype(str).sum(axis=1).astype(str)
+    found = inputs.assign(unique_id=names, ds=rows[protocol.time], y=rows[protocol.target], ours=rows.ours)
+    return found.groupby(["unique_id", "ds"]).mean()
 
 
-def speed(series: int = 10_000, days: int = 100) -> str:
-    index = pd.MultiIndex.from_product([pd.date_range("2024-01-01", periods=days, unit="us"), range(series)])
-    frame = index.to_frame(index=False, name=["day", "store"]).astype({"store": float})
-    frame, values = frame.sample(frac=1, random_state=0), np.random.default_rng(0).random(len(frame))
-    started = time.process_time()
-    history = History(frame, Timeline(time="day", series=("store",), horizon="1d"))
-    for function in ("lag", "rolling_mean", "rolling_min", "rolling_max", "rolling_std"):
-        history.look_back(function, values, "28d")
-    return f"a lag and four windows of {len(frame):,} rows: {time.process_time() - started:.1f} CPU seconds"
+def peers(python: str, rows: pd.DataFrame, case: Case, folder: Path) -> pd.DataFrame:
+    """The peers' forecasts. They need every time of every series, so gaps take the value before."""
+    times = rows.index.get_level_values("ds")
+    start = times[rows.ours.notna()].min()
+    origins = -(-len(pd.date_range(start, times.max(), freq=case.frequency)) // case.steps)
+    end = pd.date_range(start, periods=origins * case.steps, freq=case.frequency)[-1]
+    grid = [rows.index.unique("unique_id"), pd.date_range(times.min(), end, freq=case.frequency, name="ds")]
+    full = rows.drop(columns="ours").reindex(pd.MultiIndex.from_product(grid)).groupby("unique_id").ffill()
+    full = full.dropna(subset="y").fillna(0).reset_index()
+    is_long = (full.ds < start).groupby(full.unique_id).transform("sum") > case.steps
+    full[is_long].to_parquet(file := folder / "rows.parquet")
+    settings = map(str, (case.frequency, case.season, case.steps, origins))
+    subprocess.run([python, "-W", "ignore", PEERS, "forecast", file, *settings], check=True)
+    return pd.read_parquet(folder / "peers.parquet")
+
+
+def scores(rows: pd.DataFrame, theirs: pd.DataFrame | None) -> pd.DataFrame:
+    """Each method's errors on the test rows that all forecast. MASE is scaled by the change in one step."""
+    changes = rows.y[rows.ours.isna()].groupby("unique_id").diff().abs().groupby("unique_id").mean()
+    forecasts = rows[["ours"]] if theirs is None else rows[["ours"]].join(theirs.set_index(rows.index.names))
+    forecasts = forecasts.dropna()
+    observed = rows.y[forecasts.index]
+    misses = forecasts.sub(observed, axis=0).abs()
+    return pd.DataFrame(
+        {
+            "MASE": misses.div(changes[changes > 0], axis=0, level="unique_id").mean(),
+            "MAE": misses.mean(),
+            "sMAPE": (200 * misses / forecasts.abs().add(observed.abs(), axis=0)).mean(),
+        }
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--auto")
-    parser.add_argument("--speed", action="store_true")
+    parser.add_argument("--peers", metavar="PYTHON")
+    parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--auto", action="store_true")
+    parser.add_argument("--keep", type=Path, help="keeps the peers' forecasts, and uses those that it holds")
     options = parser.parse_args()
-    if options.speed:
-        print(speed(days=100), speed(days=400), sep="\n")
-        return
     with tempfile.TemporaryDirectory() as scratch:
-        stores().to_csv(panel := Path(scratch) / "stores.csv", index=False)
-        files = {
-            options.data / "hour.csv": "cnt",
-            options.data / "AirQualityUCI.csv": "CO(GT)",
-            panel: "sales",
-        }
-        lines = [
-            compare(file, target, Path(scratch) / file.stem, options.auto) for file, target in files.items()
-        ]
-    print(*lines, sep="\n")
+        kept = options.keep or Path(scratch)
+        kept.mkdir(exist_ok=True)
+        stores().to_csv(kept / "stores.csv", index=False)
+        if options.peers and not (kept / "chicago.csv").exists():
+            subprocess.run([options.peers, PEERS, "panels", kept], check=True)
+        for name in options.only:
+            case, started = CASES[name], time.process_time()
+            if not (file := options.data / case.file if case.file else kept / f"{name}.csv").exists():
+                continue
+            rows = study(file, case, Path(scratch, name), options.auto)
+            seconds, theirs = time.process_time() - started, kept / f"{name}.parquet"
+            if options.peers and not theirs.exists():
+                peers(options.peers, rows, case, Path(scratch, name)).to_parquet(theirs)
+            table = scores(rows, pd.read_parquet(theirs) if theirs.exists() else None)
+            print(f"{name}, in {seconds:.0f} CPU seconds", table.T.round(3).to_string(), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

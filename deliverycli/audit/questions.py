@@ -68,13 +68,19 @@ class Inquiry:
         return Probe(replace(self._probe.table, time=None)).share_of_total()
 
     @cached_property
+    def calendar(self) -> set[str]:
+        """The columns that are derived from the time alone."""
+        protocol = self.protocol
+        clock = {*protocol.ancestry([*protocol.with_role("time"), *protocol.series])}
+        return {name for name in protocol.derived if {*protocol.ancestry([name])} - clock == {name}}
+
+    @cached_property
     def suspects(self) -> list[str]:
         """The inputs that could leak. One from the time or earlier targets alone is known beforehand."""
         protocol = self.protocol
         clock = {*protocol.ancestry(protocol.with_role("time"))}
-        known = {name for name in protocol.derived if {*protocol.ancestry([name])} - clock == {name}}
         past = {*protocol.ancestry([protocol.target, *protocol.series]), *clock, *protocol.derived}
-        known |= {
+        known = self.calendar | {
             name
             for name in protocol.lagged_outcomes
             if past.issuperset(protocol.ancestry([name]))

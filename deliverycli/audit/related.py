@@ -211,7 +211,7 @@ class RelatedRows:
         protocol, frame = self.protocol, self._sample.frame
         settled = {
             *protocol.ancestry([protocol.target]),
-            *protocol.with_role("time", "weight", "exposure", "after"),
+            *protocol.with_role("time", "weight", "exposure", "known_at", "after"),
         }
         settled |= {*protocol.derived, *protocol.with_role("group")}
         settled |= {name for name in protocol.texts if frame[name].nunique() * _FEW_ROWS > len(frame)}

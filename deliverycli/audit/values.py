@@ -10,7 +10,7 @@ import pandas as pd
 from deliverycli.arrays import Floats
 from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge, finding
 from deliverycli.audit.splits import rows_by_split
-from deliverycli.data.history import series_of
+from deliverycli.data.origins import series_of
 from deliverycli.data.records import SplitName
 from deliverycli.data.rows import numbers_of
 from deliverycli.evaluation.confidence.tails import wild_values
@@ -234,7 +234,7 @@ def _spelling_variants(*columns: pd.Series) -> list[list[str]]:
 
 
 def after_columns(evidence: Evidence) -> Findings:
-    if names := evidence.protocol.with_role("after"):
+    if names := evidence.protocol.with_role("known_at", "after"):
         yield finding(
             "note",
             names,

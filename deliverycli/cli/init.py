@@ -1,7 +1,6 @@
 """The init command: its questions at a terminal, and its summary."""
 
 import re
-import shlex
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +16,7 @@ from deliverycli.drafting.records import Copied, Drafted
 from deliverycli.errors import UsageError
 from deliverycli.files.location import Query
 from deliverycli.protocol.sources import Reading
+from deliverycli.shell import command_line
 from deliverycli.steps import init
 from deliverycli.wording import count, did_you_mean, listing
 
@@ -119,7 +119,7 @@ def start(
             "init takes a data file and --target, or --example alone.",
             "Try: deliverycli init sales.csv --target price, or: deliverycli init --example delivery",
         )
-    command = shlex.join(["deliverycli", "run", written.path])
+    command = command_line(["deliverycli", "run", written.path])
     is_waiting = isinstance(written, Drafted) and any(question.open for question in written.questions)
     advice = [paragraph(_HOW_TO_ANSWER)] if is_waiting else []
     terminal.document = written.model_dump(mode="json") | {"next": command}
@@ -163,7 +163,7 @@ def _drafted(draft: Drafted) -> Parts:
 
 
 def _with_flags(question: Question) -> Text:
-    careful, plain = shlex.join(question.careful), shlex.join(question.plain)
+    careful, plain = command_line(question.careful), command_line(question.plain)
     flags = {
         "after": "For each: --after COLUMN if it is not known; --feature COLUMN if it is, and will recur",
         "horizon": f"{plain} (as drafted), another span, or {careful}",

@@ -98,7 +98,8 @@ def checked_setting(flag: str, value: str) -> str:
     """The value of `--horizon`, `--objective` or `--assume`. Raises `ValueError(problem, remedy)`."""
     value = value.strip().lower()
     if flag == "--horizon" and value != NONE:
-        span_of(value)
+        for span in value.split(",", 1):
+            span_of(span)
     if flag == "--assume" and value != "careful":
         raise ValueError(f"{value!r} cannot be assumed", "Use --assume careful, or answer each question.")
     if flag == "--objective" and value not in ("median", "mean"):

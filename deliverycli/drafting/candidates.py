@@ -11,8 +11,8 @@ from deliverycli.arrays import Floats, Ints
 from deliverycli.data.folds import Fold, make_folds
 from deliverycli.data.rows import Rows
 from deliverycli.drafting.draft import Draft, Line
+from deliverycli.drafting.lags import Forecast
 from deliverycli.drafting.objective import Aim
-from deliverycli.drafting.series import NaiveRule
 from deliverycli.evaluation.loss import Loss
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.expressions.syntax import in_formula
@@ -42,21 +42,27 @@ _IN_USE_TODAY = (
 
 
 def propose_candidates(
-    draft: Draft, train: Rows, aim: Aim, trend: str | None, naive: NaiveRule | None
+    draft: Draft, train: Rows, aim: Aim, trend: str | None, forecast: Forecast | None
 ) -> None:
     """Lists the candidates, names the baseline, and sets the rule for choosing among them."""
     sample, target = train.take(sample_of(len(train))), train.frame[draft.target].to_numpy()
     draft.candidates = [Line({"name": aim.average, "model": aim.average})]
     draft.test = Line({"baseline": aim.average}, question=_IN_USE_TODAY)
-    if len(sample) >= _FEWEST_TO_COMPARE and _parts(draft, sample) > _WINDOWS:
-        _propose_baseline(draft, sample, aim, trend, naive)
-    elif naive:
-        draft.candidates.append(Line(naive.settings))
-        draft.test.propose(f"it repeats {naive.lag}", baseline=naive.settings["name"])
-    if draft.with_role("feature"):
+    if forecast:
+        draft.candidates += forecast.rules
+        draft.test.propose("the best of the naive rules", baseline=forecast.baseline)
+    elif len(sample) >= _FEWEST_TO_COMPARE and _parts(draft, sample) > _WINDOWS:
+        _propose_baseline(draft, sample, aim, trend)
+    change = forecast.change if forecast else {}
+    if forecast and forecast.is_relative:
+        draft.candidates += _of_the_change(change, aim)
+        draft.candidates.append(Line({"name": "auto", "model": "auto", **change}, _AUTO))
+        if draft.data.get("series") and aim.is_median:
+            draft.selection.append(Line({"metric": "mase"}, "so that small series count as large ones do"))
+    elif draft.with_role("feature"):
         draft.candidates += _models(target, len(draft.with_role("feature")), aim)
-        draft.candidates += [_of_the_change(target, naive.level)] if naive and aim.is_median else []
-        draft.candidates += _steady_models(draft, trend) if trend else []
+        draft.candidates += _of_the_change(change, aim)[-1:] if forecast else []
+        draft.candidates += _of_the_trend(draft, target, aim, trend) if trend else []
         draft.candidates.append(Line({"name": "auto", "model": "auto"}, _AUTO))
     else:
         draft.columns[draft.target].ask("No column is left to predict it from. Can you add or derive one?")
@@ -100,26 +106,29 @@ def _models(target: Floats, features: int, aim: Aim) -> Iterator[Line]:
         yield Line({"name": "boosting-log", **boosting, "transform": "log"}, reason)
 
 
-def _of_the_change(target: Floats, level: str) -> Line:
-    """Boosting that learns the target's change from its recent level."""
-    scale = {"transform": "log"} if target.min() > 0 else {"loss": "absolute"}
-    settings = {"name": "boosting-change", "model": "boosting", **scale, "offset": level}
-    return Line(settings, "learns the change from the recent level, so it can follow that anywhere")
+def _of_the_change(change: dict[str, Any], aim: Aim) -> list[Line]:
+    """Models that learn the target's change from its recent level."""
+    loss = {"loss": "absolute"} if aim.is_median else {}
+    return [
+        Line({"name": "ridge-change", "model": "ridge", **change}),
+        Line({"name": "boosting-change", "model": "boosting", **loss, **change}),
+    ]
 
 
-def _steady_models(draft: Draft, trend: str) -> list[Line]:
-    """A ridge on the trend without the month, which a first year cannot tell from the trend."""
+def _of_the_trend(draft: Draft, target: Floats, aim: Aim, trend: str) -> Iterator[Line]:
+    """Models that carry a trend on, where trees alone stay at the last level that they met."""
+    if not (aim.quantile or aim.family):
+        growth = {"transform": "log"} if target.min() > 0 else {}
+        settings = {"name": "boosting-trend", "model": "boosting", "start": "ridge", **growth}
+        yield Line(settings, f"a ridge carries {trend} on, and trees correct it")
     features, month = draft.with_role("feature"), f"month({in_formula(draft.time or trend)})"
     kept = [name for name in features if draft.columns[name].settings.get("formula") != month]
-    if not 1 < len(kept) < len(features):
-        return []
-    settings = {"name": "ridge-trend", "model": "ridge", "penalty": 0.0001, "features": kept}
-    return [Line(settings, f"without the month, which a first year cannot tell from {trend}")]
+    if 1 < len(kept) < len(features) and not aim.family:
+        line = {"name": "ridge-trend", "model": "ridge", "penalty": 0.0001, "features": kept}
+        yield Line(line, f"without the month, which a first year cannot tell from {trend}")
 
 
-def _propose_baseline(
-    draft: Draft, sample: Rows, aim: Aim, trend: str | None, naive: NaiveRule | None
-) -> None:
+def _propose_baseline(draft: Draft, sample: Rows, aim: Aim, trend: str | None) -> None:
     """The simple rule with the least error on held-out rows, of those that lose to the average in no fold."""
     frame, folds = sample.frame, make_folds(sample, draft.time, _WINDOWS)
     loss = Loss.of(draft.trial(), frame)
@@ -133,16 +142,11 @@ def _propose_baseline(
         times = evaluate(draft.columns[trend].settings["formula"], frame).to_numpy()
         line = {"name": "straight-line", "model": "ridge", "penalty": 0, "features": [trend]}
         rules.append((_errors_of_line(times, target, folds) / 2, line, [trend]))
-    if naive:
-        misses = aim.losses(target, np.nan_to_num(naive.predicted, nan=np.median(target)))
-        rules.append((np.array([misses[held].sum() for _, held in folds]), naive.settings, [naive.lag]))
-        draft.candidates.append(Line(naive.settings))
     errors, settings, inputs = min(rules, key=lambda rule: _total(rule[0], plain))
     if _total(errors, plain) < _CLEARLY_BETTER * plain.sum():
         gain = 1 - errors.sum() / plain.sum()
         reason = f"{gain:.0%} less error than the plain {aim.average}, by {listing(inputs)} alone"
-        if Line(settings) not in draft.candidates:
-            draft.candidates.append(Line(settings))
+        draft.candidates.append(Line(settings))
         draft.test.propose(reason, baseline=settings["name"])
 
 

@@ -46,6 +46,7 @@ class Draft:
     selection: list[Line] = field(default_factory=list)
     test: Line = field(default_factory=Line)
     objective: Line | None = None
+    end: str | None = None  # the column at which the target ends, if that is a duration
     flags: list[tuple[str, str]] = field(default_factory=list)  # the answers that it was drafted with
     answers: Answers = field(default_factory=Answers)
     questions: list[Question] = field(default_factory=list)  # that nothing has answered

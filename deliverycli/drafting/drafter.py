@@ -14,7 +14,9 @@ from deliverycli.data.survey import Survey
 from deliverycli.drafting.answers import NONE, Given
 from deliverycli.drafting.candidates import propose_candidates
 from deliverycli.drafting.draft import Draft, Line
+from deliverycli.drafting.lags import Forecast, propose_lags
 from deliverycli.drafting.objective import objective_question, propose_objective
+from deliverycli.drafting.outcomes import propose_averages
 from deliverycli.drafting.roles import (
     propose_derived_target,
     propose_exposure,
@@ -24,7 +26,7 @@ from deliverycli.drafting.roles import (
     propose_target,
     propose_useless,
 )
-from deliverycli.drafting.series import NaiveRule, propose_lags
+from deliverycli.drafting.series import propose_horizon, propose_test, series_in
 from deliverycli.drafting.split import propose_key, propose_sizes, split_again
 from deliverycli.drafting.times import propose_time, propose_trend
 from deliverycli.drafting.values import describe_values, first_line, propose_categories, propose_missing_codes
@@ -51,7 +53,7 @@ class _Reading:
     dataset: Dataset
     train: Rows
     trend: str | None
-    naive: NaiveRule | None
+    forecast: Forecast | None
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ class Drafter:
             draft, train = reading.draft, reading.train
             describe_values(draft, train.frame)
             aim = propose_objective(draft, given.objective, train.frame[draft.target].to_numpy())
-            propose_candidates(draft, train, aim, reading.trend, reading.naive)
+            propose_candidates(draft, train, aim, reading.trend, reading.forecast)
         draft.questions, draft.flags = questions, answered.flags
         draft.answers = draft.answers.model_copy(
             update={"open": _pending(waiting), "assumed": _pending(assumed)}
@@ -132,10 +134,18 @@ class Drafter:
             dataset = split_again(draft, self._split, seen=positions)
             train, _ = self._training(draft, dataset)
         propose_known(draft, given)
-        sample = train.take(sample_of(len(train)))
-        propose_categories(draft, sample)
-        trend, naive = propose_trend(draft, sample.frame), propose_lags(draft, train.frame, given)
-        return _Reading(draft, dataset, train, trend, naive)
+        series, forecast = series_in(draft, train.frame, given), None
+        if series and propose_test(draft, train.frame, series):
+            dataset = self._split(draft)
+            train, _ = self._training(draft, dataset)
+        propose_categories(draft, train.take(sample_of(len(train))))
+        # The mean of a logarithm is no mean.
+        if series and (forecast := propose_lags(draft, train.frame, series, given.objective != "mean")):
+            propose_horizon(draft, train.frame, series)
+        if not forecast and given.horizon != NONE:
+            propose_averages(draft, train.frame)
+        trend = None if forecast and forecast.is_relative else propose_trend(draft, train.frame)
+        return _Reading(draft, dataset, train, trend, forecast)
 
     def _structure(self, given: Given) -> Draft:
         """The draft that names, types, repeats and dates give, which alone are read from the whole file."""

@@ -83,6 +83,7 @@ def propose_derived_target(draft: Draft, found: Survey, formula: str) -> None:
             unit in DURATION_UNITS
         ):
             draft.columns[end].propose("the target ends here", role="after")
+            draft.end = end
             draft.target = draft.derive("duration", formula, "", role="target", unit=unit)
         case _:
             question = "Is it known when you predict? Then use --feature." if len(spellings) > 1 else ""
@@ -190,7 +191,7 @@ def propose_known(draft: Draft, given: Given) -> None:
     read = {name for line in draft.columns.values() for name in names_in(line.settings.get("formula", "0"))}
     for name in given.known:
         role = draft.columns[name].role
-        if role == "after" or (role == "ignore" and name not in read):
+        if role in ("after", "known_at") or (role == "ignore" and name not in read):
             del draft.columns[name].settings["role"]
             draft.columns[name].reason = draft.columns[name].question = ""
     late = set(given.after)

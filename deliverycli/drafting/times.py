@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from deliverycli.arrays import Floats
 from deliverycli.audit.records import Question
 from deliverycli.data.rows import numbers_of
 from deliverycli.drafting.answers import NONE, Given
@@ -14,33 +13,29 @@ from deliverycli.expressions.evaluate import evaluate
 from deliverycli.expressions.functions import date_part
 from deliverycli.expressions.syntax import in_formula, names_in
 from deliverycli.expressions.types import is_file_order
-from deliverycli.profiling.dates import Date, as_date, dates_in
-from deliverycli.profiling.names import names_a_birth, names_a_trait
+from deliverycli.profiling.dates import Date, as_date, dates_in, holds_years, hours_of
+from deliverycli.profiling.names import names_a_birth, names_a_time, names_a_trait, names_an_id
+from deliverycli.profiling.panels import panel_in
 from deliverycli.profiling.statistics import (
-    FEWEST_ROWS,
     codes_of,
     is_constant_within,
     is_date,
     is_number,
     is_text,
     is_time_of_day,
+    is_whole,
     rank_correlation,
-    rank_scores,
     sample_of,
 )
 from deliverycli.profiling.structures import order_of_labels
 from deliverycli.profiling.table import MOST_INPUTS
 from deliverycli.protocol.schema import Answers
-from deliverycli.stats import least_squares_residuals, standardised
 from deliverycli.wording import listing
 
 _MOST_UNDATED = 0.1  # of the rows, since they are left out
 _MOST_AT_ONCE = 0.25  # of the rows; a larger moment would fill a held-out split alone
 _IN_STEP = 0.8  # leaves room for delays between dates that belong together
-_TRENDING = 0.5  # a rank correlation that chance seldom gives on _FEWEST_FOR_A_TREND rows
-_FEWEST_FOR_A_TREND = 20
-_LASTING = 0.1  # of the variance, as a steady drift that correlates by 0.3 gives
-_PERIODS = 10  # of time, whose levels are compared
+_FEWEST_FOR_A_TREND = 20  # rows
 _FAR_DAYS = 20 * 365  # beyond all other dates, and beyond their span: a missing code such as 9999-12-31
 _WHY_TIME = "the split follows it, so that the model is scored on later rows"
 # A part helps only where the training rows see its whole cycle.
@@ -56,7 +51,7 @@ def propose_time(draft: Draft, frame: pd.DataFrame, given: Given) -> None:
         for name in free
         if is_date(frame[name])
     }
-    frame = frame.assign(**marked).iloc[sample_of(len(frame))].reset_index(drop=True)
+    whole, frame = frame, frame.assign(**marked).iloc[sample_of(len(frame))].reset_index(drop=True)
     clocks = [name for name in free if is_time_of_day(frame[name])]
     for first in clocks[:1]:
         _set_later_dates_aside(draft, frame[clocks], first)
@@ -68,7 +63,9 @@ def propose_time(draft: Draft, frame: pd.DataFrame, given: Given) -> None:
         draft.answers = Answers(not_time=tuple(name for date in dates for name in date.columns))
     elif given.time:
         _follow(draft, frame, _date_given(draft, frame, given.time, dates), clocks)
-    elif date := _date_of_the_rows(frame, [date for date in dates if date.columns[0] not in given.after]):
+    elif date := _date_of_the_rows(
+        frame, [date for date in dates if date.columns[0] not in given.after]
+    ) or _period_of_a_panel(whole[[name for name in free if name not in given.after]], given):
         _follow(draft, frame, date, clocks)
         text = (
             f"The latest rows by {listing(date.columns)} will be the test. "
@@ -110,14 +107,32 @@ def _date_of_the_rows(frame: pd.DataFrame, dates: list[Date]) -> Date | None:
     return next((d for d in dates if rank_correlation(seconds[d], seconds[dates[-1]]) >= _IN_STEP), None)
 
 
+def _period_of_a_panel(frame: pd.DataFrame, given: Given) -> Date | None:
+    """A year in which each of several series has a row; once a forecast is asked for, any such number."""
+    is_asked = bool(given.series) or given.horizon not in (None, NONE)
+    numbers = [name for name in frame if is_number(frame[name]) and name not in given.series]
+    years = [name for name in numbers if holds_years(frame[name].to_numpy()) and not names_a_trait(name)]
+    counts = [name for name in numbers if is_asked and is_whole(frame[name].to_numpy())]
+    # Stores that are numbered in turn follow on as evenly as the periods do, and a row number does too.
+    counts.sort(key=lambda name: (not names_a_time(name), names_an_id(name), frame[name].is_unique))
+    for name in list(dict.fromkeys([*years, *counts]))[:MOST_INPUTS]:
+        panel = panel_in(frame, frame[name].to_numpy(), [*frame.columns.drop(name)], given.series)
+        if panel.is_regular and (panel.names or is_asked):
+            return as_date(name, frame[name])
+    return None
+
+
 def _follow(draft: Draft, frame: pd.DataFrame, date: Date, clocks: list[str]) -> None:
     """Makes the date the study's time. It takes the first of the `clocks` if it has no time of day."""
     if not date.columns:
         draft.derive("row", date.written, _WHY_TIME, role="time")
         return
     name, moments = date.columns[0], evaluate(date.formula, frame) if date.formula else frame[date.columns[0]]
+    if is_date(moments) and (hours := hours_of(frame[draft.features_in(frame)], date, moments)):
+        formula = f"combine({date.formula or in_formula(name)}, {hours})"
+        date, moments = Date(date.columns, formula, "a date and its hour"), evaluate(formula, frame)
     if date.formula:
-        name = draft.derive("date" if is_date(moments) else "period", date.formula, date.meaning)
+        name = draft.derive(_noun(moments), date.formula, date.meaning)
         if not frame[date.columns[0]].is_unique or not is_text(frame[date.columns[0]]):
             draft.columns[date.columns[0]].propose(f"{name} stands in for it", role="ignore")
         for part in (part for part in date.columns[1:] if is_number(frame[part])):
@@ -134,34 +149,25 @@ def _follow(draft: Draft, frame: pd.DataFrame, date: Date, clocks: list[str]) ->
     _make_time(draft, frame, name, moments)
 
 
+def _noun(moments: pd.Series) -> str:
+    return (
+        "period" if not is_date(moments) else "date" if moments.dt.normalize().equals(moments) else "moment"
+    )
+
+
 def propose_trend(draft: Draft, train: pd.DataFrame) -> str | None:
-    """Adds the time as a feature if the target moves with it, and returns its name."""
-    for time in draft.with_role("time"):
-        moments, target = numbers_of(train[time]), train[draft.target].to_numpy()
-        # Strong features can drown a steady drift, which later rows feel all the same.
-        read = [name for name in draft.features_in(train) if "formula" not in draft.columns[name].settings]
-        read = [name for name in read if is_number(train[name]) and not train[name].hasnans][:MOST_INPUTS]
-        left = least_squares_residuals(train[read].to_numpy(np.float64), standardised(target))
-        close = max(rank_correlation(moments, target), rank_correlation(moments, left), key=abs)
-        # New rows have no place in the file's order.
-        is_known = not is_file_order(draft.columns[time].settings.get("formula"))
-        is_trending = abs(close) >= _TRENDING or _keeps_its_level(moments, left)
-        if is_trending and len(train) >= _FEWEST_FOR_A_TREND and is_known:
-            at = in_formula(time)
-            years = f"year({at}) + (dayofyear({at}) + hour({at}) / 24) / 366"
-            reason = "the target moves with time"
-            return draft.derive("trend", years if is_date(train[time]) else at, reason)
-    return None
-
-
-def _keeps_its_level(moments: Floats, values: Floats) -> bool:
-    """Whether the last period foretells the next clearly better than all the earlier ones do."""
-    if len(values) < FEWEST_ROWS:
-        return False
-    periods = np.array_split(rank_scores(values)[np.argsort(moments, kind="stable")], _PERIODS)
-    levels = np.array([period.mean() for period in periods])
-    by_all = levels[2:] - (np.cumsum(levels) / np.arange(1, _PERIODS + 1))[1:-1]
-    return bool(np.mean(by_all**2) - np.mean(np.diff(levels[1:]) ** 2) >= _LASTING)
+    """Adds the time as a feature, and returns its name. The backtests then show whether to carry it on."""
+    time = draft.time
+    # New rows have no place in the file's order.
+    if (
+        not time
+        or is_file_order(draft.columns[time].settings.get("formula"))
+        or len(train) < _FEWEST_FOR_A_TREND
+    ):
+        return None
+    at = in_formula(time)
+    years = f"year({at}) + (dayofyear({at}) + hour({at}) / 24) / 366"
+    return draft.derive("trend", years if is_date(train[time]) else at, "lets a model follow a moving level")
 
 
 def _without_missing_codes(line: Line, dates: pd.Series) -> pd.Series:
@@ -203,6 +209,8 @@ def _set_later_dates_aside(draft: Draft, frame: pd.DataFrame, time: str) -> None
 def _make_time(draft: Draft, frame: pd.DataFrame, name: str, moments: pd.Series) -> None:
     """Gives a date the role of time, and derives the calendar features that can be learned."""
     draft.columns[name].propose(_WHY_TIME, role="time")
+    if draft.end and draft.end != name:
+        draft.columns[draft.end].propose("no outcome is used before then", role="known_at")
     for part in list(_useful_parts(frame[draft.features_in(frame)], moments)):
         draft.derive(part, f"{part}({in_formula(name)})", "the time column is not an input itself")
     is_short = (moments.max() - moments.min()).days < _DAYS_TO_MEET_EVERY_MONTH

@@ -17,7 +17,7 @@ from deliverycli.protocol.columns import Column
 from deliverycli.wording import listing
 
 _WIDTH = 110
-_ORDER = ("target", "id", "group", "time", "exposure", "after", "ignore", "feature")
+_ORDER = ("target", "id", "group", "time", "exposure", "known_at", "after", "ignore", "feature")
 _ABOUT_ENTRIES = {
     "open": "the audit stops at each; delete it to keep the careful role, or change that role",
     "assumed": "these were given their careful role unasked, and the verdict says so",

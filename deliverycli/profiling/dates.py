@@ -24,6 +24,7 @@ _YEARS = (1900, 2100)
 _SERIALS = (29_221, 51_136)  # a spreadsheet's days from 1980 to 2039
 _UNIX_SECONDS = (5e8, 2.2e9)  # from 1985 to 2039
 _PER_HOUR = {3600: "seconds", 3_600_000: "milliseconds", 3.6e9: "microseconds", 3.6e12: "nanoseconds"}
+_HOURS = 24
 _CYCLES = {"month": 12, "week": 53, "quarter": 4}
 # The digits of year, month, week, quarter and day; the dots are a time of day.
 _FULL_YEARS = ("yyyymm", "yyyyww", "yyyyq", *("yyyymmdd" + ".." * pairs for pairs in range(4)))
@@ -66,6 +67,21 @@ def as_date(name: str, column: pd.Series) -> Date:
     if holds_years(column.to_numpy()):
         return Date((name,), f"make_date({in_formula(name)}, 1, 1)", "a year")
     return _in_digits(name, column.to_numpy(), is_likely=True) or Date((name,))
+
+
+def hours_of(frame: pd.DataFrame, date: Date, days: pd.Series) -> str | None:
+    """The formula of the hour that completes a day: a count of the 24, so named or next after its parts."""
+    if not days.dt.normalize().equals(days):
+        return None
+    last = max((place for place, name in enumerate(frame) if name in date.columns[2:]), default=-2)
+    for place, name in enumerate(frame):
+        taken = np.unique(present(frame[name].to_numpy())) if is_number(frame[name]) else []
+        is_placed = place == last + 1 and len(taken) == _HOURS
+        if (is_placed or part_of_a_date(name) == "hour") and len(taken) > 1 and not frame[name].hasnans:
+            for first in (0, 1):
+                if _counts_to(np.add(taken, 1 - first), _HOURS) and 2 * len(taken) > _HOURS:
+                    return in_formula(name) + " - 1" * first
+    return None
 
 
 def holds_years(values: Floats) -> bool:

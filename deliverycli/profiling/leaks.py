@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Bools, Floats, Ints
-from deliverycli.data.history import series_of
+from deliverycli.data.origins import series_of
 from deliverycli.data.rows import numbers_of
 from deliverycli.profiling.dependence import NOTICEABLE, neighbour_correlation, pairs_within
 from deliverycli.profiling.prose import is_prose, spells_out

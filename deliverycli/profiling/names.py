@@ -26,7 +26,7 @@ _BIRTHS = {"birth", "birthday", "birthdate", "born", "dob"}
 _TRAITS = {*_BIRTHS, "built", "build", "founded", "model", "vintage", "expiry"}
 _TIMES = {"timestamp", "ts", "epoch", "date", "datetime", "period", "year", "yr", "week", "day"}
 _DATE_PARTS = {"month": "month", "mo": "month", "mnth": "month", "week": "week", "wk": "week"}
-_DATE_PARTS |= {"quarter": "quarter", "qtr": "quarter", "day": "day"}
+_DATE_PARTS |= {"quarter": "quarter", "qtr": "quarter", "day": "day", "hour": "hour", "hr": "hour"}
 _AXES = ({"lat", "latitude", "northing"}, {"lon", "long", "lng", "longitude", "easting"})
 
 
@@ -70,7 +70,7 @@ def names_a_time(name: str) -> bool:
 
 
 def part_of_a_date(name: str) -> str | None:
-    """The part that a name holds: month, week, quarter or day. `Mo Sold` gives month."""
+    """The part that a name holds: month, week, quarter, day or hour. `Mo Sold` gives month."""
     return next((_DATE_PARTS[word] for word in words_of(name) if word in _DATE_PARTS), None)
 
 

@@ -108,7 +108,7 @@ class Probe:
         forest, observed = np.zeros(len(self.table)), self._observed
         for held in self._held_out():
             forest[held] = self._predicted(~held, held)
-        additive = np.interp(self.table.scores - self.table.residuals, *self._quantiles)
+        additive = self.table.medians.clip(observed.min(), observed.max())
         shares = []
         for predicted, rows in ((forest, self._scored), (additive, slice(None))):
             misses = (predicted - observed)[rows]

@@ -85,6 +85,11 @@ class Table:
     def residuals(self) -> Floats:
         return self.scores - sum(self.effects.values())
 
+    @property
+    def medians(self) -> Floats:
+        """The additive model's fit of each row, in the target's unit."""
+        return np.interp(self.scores - self.residuals, np.sort(self.scores), np.sort(self.observed))
+
     @cached_property
     def effects(self) -> dict[str, Floats]:
         """Each input's part of an additive model of the scores: a linear spline, or its levels' means."""
