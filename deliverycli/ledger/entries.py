@@ -111,7 +111,7 @@ class Scoring:
     @property
     def older_release(self) -> str | None:
         """The release that made the claim, if it wrote an earlier format."""
-        return RELEASES.get(1 if self.claim.is_format_1 else self.entry.format)
+        return RELEASES.get(self.entry.format if self.claim.keys else 1)
 
     def as_earlier(self, same_rows: bool) -> Earlier:
         return Earlier(

@@ -15,6 +15,7 @@ from deliverycli.wording import count, figure
 Standing = Literal["confirmatory", "qualified", "exploratory"]
 # A blind export is two looks: "export" at the development rows, and "blind" at the test rows' inputs.
 LookStep = Literal["select", "stress", "predict", "export", "blind", "monitor"]
+UseStep = LookStep | Literal["test"]
 TOLERANCE = 1e-6  # arithmetic differs in its last digits between machines
 
 _Share = Annotated[float, Field(ge=0, le=1)]
@@ -175,7 +176,7 @@ class Overlap(Record):
     study: str
     date: str
     rows: int  # an estimate
-    step: LookStep | Literal["test"]  # that used them
+    step: UseStep  # that used them
 
     def __str__(self) -> str:
         use = "the scored study" if self.step == "test" else f"an earlier {self.step} in"
@@ -236,8 +237,9 @@ class Claim(Record):
     encrypted_rows: Base64Bytes | None = None
 
     @property
-    def is_format_1(self) -> bool:
-        return isinstance(self.rows, Format1Fingerprints)
+    def keys(self) -> Fingerprints | None:
+        """Its rows' keys; None in format 1, which had others."""
+        return self.rows if isinstance(self.rows, Fingerprints) else None
 
     @property
     def model_id(self) -> str:

@@ -153,13 +153,10 @@ class Claimant:
     def _differences(self, claim: Claim) -> list[str]:
         return claim.procedure.differences(self.procedure_as_in(claim))
 
-    def _has_same_files(self, claim: Claim) -> bool:
-        return claim.procedure.files == self.procedure_as_in(claim).files
-
     def _own(self, history: Sequence[Scoring], asked: Ruling) -> Scoring | None:
         """An earlier claim with the same procedure, preferring one in the protocol's ledger."""
         same = [scoring for scoring in history if not self._differences(scoring.claim)]
-        exact = [scoring for scoring in same if self._has_same_files(scoring.claim)]
+        exact = [one for one in same if one.claim.procedure.files == self.procedure_as_in(one.claim).files]
         # Other bytes may hide another model, so whoever asks for the label exploratory gets a claim for it.
         usable = exact if exact or asked.standing == "exploratory" else same
         return min(usable, key=lambda scoring: not scoring.in_ledger, default=None)
@@ -177,30 +174,24 @@ class Claimant:
             return None
         if own and decision is Decision.CARRY_OVER:
             return own.claim
-        self._refuse_used_rows(decision, past)
+        if decision is Decision.REFUSE_AS_SPENT:
+            first, use = past.spent[0]
+            raise self._spent(first, self._differences(first.claim), use.overlap.rows)
+        if decision is Decision.REFUSE_AS_DOUBTFUL:
+            raise self._in_doubt(past.uses)
         if objection and not past.spent:
             raise objection
-        self._refuse_outdated_rival(history)
+        if is_previous_outdated(self._study, history):
+            raise ChainError(
+                "the model that was frozen as `previous` is not the live one, or its files are missing.",
+                f"Restore {self._study.folder} if it was lost, and then: {self._study.command(Step.FREEZE)}",
+            )
         return self._new_claim(self._ruling(_STANDINGS[decision], asked, past))
 
     def _compare(self, history: Sequence[Scoring], entries: Sequence[Entry]) -> _Past:
         tests = [(scoring, self._matcher.scored(scoring.claim)) for scoring in history]
         looks = read_looks(self._study, entries)
         return _Past(tests, looks, [*(use for _, use in tests), *self._matcher.looked_at(looks)])
-
-    def _refuse_used_rows(self, decision: Decision, past: _Past) -> None:
-        if decision is Decision.REFUSE_AS_SPENT:
-            first, use = past.spent[0]
-            raise self._spent(first, self._differences(first.claim), use.overlap.rows)
-        if decision is Decision.REFUSE_AS_DOUBTFUL:
-            raise self._in_doubt(past.uses)
-
-    def _refuse_outdated_rival(self, history: Sequence[Scoring]) -> None:
-        if is_previous_outdated(self._study, history):
-            raise ChainError(
-                "the model that was frozen as `previous` is not the live one, or its files are missing.",
-                f"Restore {self._study.folder} if it was lost, and then: {self._study.command(Step.FREEZE)}",
-            )
 
     def _new_claim(self, ruling: Ruling) -> Claim:
         return Claim(
@@ -266,12 +257,12 @@ class Claimant:
         )
 
     def _spent(self, first: Scoring, changed: list[str], shared: int) -> SealError:
-        own, theirs = self._matcher.keys.rows.test, first.claim.rows
+        own, theirs = self._matcher.keys.rows.test, first.claim.keys
         lines = [
             "the test rows are spent.",
             f"The first result stands: {first.as_earlier(same_rows=True)} (entry {first.entry.digest[:12]}).",
         ]
-        if changed and (isinstance(theirs, Format1Fingerprints) or theirs.test.digest == own.digest):
+        if changed and (theirs is None or theirs.test.digest == own.digest):
             lines.append(f"That test differs in {listing(changed)}.")
         else:
             lines.append(f"That study held about {shared:,} of these {own.rows:,} test rows.")

@@ -33,7 +33,7 @@ from deliverycli.data.source import SplitRows
 from deliverycli.data.survey import Survey
 from deliverycli.data.units import input_columns
 from deliverycli.errors import DataError, Failure, SealError
-from deliverycli.format_1.records import RELEASE, Format1Fingerprints
+from deliverycli.format_1.records import RELEASE
 from deliverycli.ledger.entries import scorings
 from deliverycli.ledger.local_state import LocalState, is_shared
 from deliverycli.ledger.records import Look, Sketch
@@ -44,7 +44,7 @@ from deliverycli.protocol.schema import Protocol
 from deliverycli.protocol.sources import Files
 from deliverycli.seal.keys import COVERED, WITH_TARGET, frame_hashes, input_runs, sketch_of
 from deliverycli.seal.looks import note_look, noted_keys, read_looks, split_changes, split_settings
-from deliverycli.seal.overlap import among, exact_matches, keys_of, overlap
+from deliverycli.seal.overlap import among, exact_matches, keys_of, rows_among
 from deliverycli.seal.records import TestResult
 from deliverycli.seal.results import claim_in, kept_entries
 from deliverycli.seal.reuse import Matcher
@@ -153,9 +153,8 @@ def screen_population(
 
     # Rows that were saved another way, or are too coarse, can be counted and not singled out.
     left = sketch_of(study.protocol, rest, complete=False) if len(rest.positions) else None
-    share = overlap([left], [keys.rows.development]).same_target if left else 1.0
-    if left is None or share > SMALL_SHARE:
-        met = int(is_known.sum()) + round(share * len(rest.positions))
+    if left is None or (disguised := rows_among(left, keys.rows.development)):
+        met = int(is_known.sum()) + (disguised if left else 0)
         raise DataError(
             f"about {met:,} of the {count(len(is_known), 'row')} in {what} are training or validation rows.",
             "A model flatters itself on rows that it has met: take them out, or use other rows.",
@@ -182,9 +181,8 @@ def check_prediction(study: Study, data: Path, needed: Collection[str], disclosu
     The rows are known as the data step last read them, which may be by other columns than a model `needed`.
     """
     chain = study.chain if study.chain.root == study.folder else Chain(study.folder)
-    if not (manifest := chain.alone(Step.DATA).manifest):
+    if not (stored := _as_last_split(chain, study.path, study.jobs, study.progress)):
         return
-    stored = StoredStudy.of(chain, manifest, study.path, study.jobs, study.progress)
     study = replace(stored, protocol=stored.protocol.model_copy(update={"ledger": study.protocol.ledger}))
     if not (sealed := still_sealed(study)):
         return
@@ -327,11 +325,11 @@ def _refuse_kept_back(tested: Study, new: SplitRows) -> None:
         tested.progress.notice("The custodian's test rows are unknown here, so leave them out yourself.")
         return
     for kept in filter(None, [None if is_released else keys.test, keys.reserve]):
-        if (share := overlap([kept], [sketch_of(tested.protocol, new)]).same_target) > SMALL_SHARE:
+        if found := rows_among(kept, sketch_of(tested.protocol, new)):
             noun = "test row" if kept is keys.test else "reserved row"
             release = ", or release the test rows first: test --release-rows" if kept is keys.test else ""
             raise SealError(
-                f"{new.part.typed.source.name} holds about {count(round(share * kept.rows), noun)}, "
+                f"{new.part.typed.source.name} holds about {count(found, noun)}, "
                 "which the custodian has not released. Nothing was scored.",
                 f"Give a file of the new rows alone{release}.",
             )
@@ -339,15 +337,10 @@ def _refuse_kept_back(tested: Study, new: SplitRows) -> None:
 
 def _refuse_disguised(tested: Study, new: SplitRows) -> None:
     """Refuses the study's own rows with changed values, which can be counted but not singled out."""
-    known = claim_in(tested.chain).rows
-    if isinstance(known, Format1Fingerprints):
-        return
-    share = overlap(
-        [sketch_of(tested.protocol, new, complete=False)], [known.development, known.test]
-    ).same_target
-    if share > SMALL_SHARE:
+    known, own = claim_in(tested.chain).keys, sketch_of(tested.protocol, new, complete=False)
+    if known and (found := rows_among(own, known.development, known.test)):
         raise DataError(
-            f"about {round(share * len(new.positions)):,} of the {count(len(new.positions), 'row')} "
+            f"about {found:,} of the {count(len(new.positions), 'row')} "
             f"that look new in {new.part.typed.source.name} are rows of the study, with some values changed.",
             "A model flatters itself on rows that it has met: give a file of the new rows alone.",
         )
@@ -356,11 +349,10 @@ def _refuse_disguised(tested: Study, new: SplitRows) -> None:
 def refuse_sealed(tested: Study, name: str, rows: Sketch) -> None:
     """Refuses the sealed rows of any study in the same folder of runs, whose test they would show."""
     for folder in dict.fromkeys([tested.folder, *study_folders(tested.runs)]):
-        data = (chain := Chain(folder)).alone(Step.DATA)
+        study = _as_last_split(Chain(folder), None, tested.jobs, tested.progress)
         # Format 1 kept no keys of its test rows. The note of the look still reaches its test.
-        if data.state != "done" or chain.manifest(Step.DATA).format == 1:
+        if study is None or study.manifest.format == 1:
             continue
-        study = StoredStudy.of(chain, chain.manifest(Step.DATA), None, tested.jobs, tested.progress)
         for keys in still_sealed(study):
             if found := _count_test_rows(keys, rows)[0]:
                 raise SealError(
@@ -377,13 +369,9 @@ def sealed_beside(found: Survey, runs: Iterable[Path]) -> Bools:
     """For each of the file's rows, whether it is an unscored test row of a study in these folders."""
     is_sealed_row = np.zeros(len(found.frame), bool)
     for folder in (folder for each in runs for folder in study_folders(each)):
-        chain = Chain(folder)
-        if not (manifest := chain.alone(Step.DATA).manifest):
-            continue
-        study = StoredStudy.of(chain, manifest, None, 1, Progress())
-        protocol = study.protocol
-        names = input_columns(protocol)
-        if not isinstance(protocol.data, Files) or not names or not set(names) <= set(found.columns):
+        study = _as_last_split(Chain(folder), None, 1, Progress())
+        names = input_columns(study.protocol) if study and isinstance(study.protocol.data, Files) else []
+        if study is None or not names or not set(names) <= set(found.columns):
             continue
         with suppress(Failure):  # Columns of the same names hold something else, so it is another table.
             for keys in still_sealed(study):
@@ -405,6 +393,12 @@ def _test_rows(found: Survey, study: Study, keys: SealedKeys, inputs: list[str])
     return is_test
 
 
+def _as_last_split(chain: Chain, path: Path | None, jobs: int, progress: Progress) -> StoredStudy | None:
+    """The study as its data step recorded it, whatever its protocol says now; None without that step."""
+    manifest = chain.alone(Step.DATA).manifest
+    return StoredStudy.of(chain, manifest, path, jobs, progress) if manifest else None
+
+
 def still_sealed(study: Study) -> list[SealedKeys]:
     """The keys of the folder's test rows and reserve, unless a ledger here knows them to have been scored."""
     data, is_tested = study.chain.alone(Step.DATA), study.is_done(Step.TEST)
@@ -417,7 +411,7 @@ def still_sealed(study: Study) -> list[SealedKeys]:
         has_source = all((study.base / source).is_file() for source in data.manifest.sources)
         is_sealed = has_source and all(claim.study != study.protocol.name for claim in scored)
         return [sealed_keys(study)] if is_sealed else []
-    spent = {claim.rows.test.digest for claim in scored if not isinstance(claim.rows, Format1Fingerprints)}
+    spent = {claim.keys.test.digest for claim in scored if claim.keys}
     return [keys for keys in sealed_keys(study).sets[is_tested:] if keys.rows.test.digest not in spent]
 
 
@@ -436,8 +430,7 @@ def _count_test_rows(keys: SealedKeys, others: Sketch) -> tuple[int, bool]:
     """How many of the other rows are test rows, and whether that is exact."""
     test = keys.rows.test
     exact = int(_test_matches(keys, keys_of(others, "inputs"), WITH_TARGET).sum())
-    share = overlap([test], [others]).same_target
-    shared = min(test.rows, max(exact, round(share * test.rows) if share > SMALL_SHARE else 0))
+    shared = min(test.rows, max(exact, rows_among(test, others)))
     return shared, shared == exact
 
 

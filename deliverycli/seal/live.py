@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from deliverycli.errors import ChainError
 from deliverycli.ledger.entries import Scoring, scorings
 from deliverycli.ledger.local_state import LocalState
-from deliverycli.ledger.records import Claim, Fingerprints
+from deliverycli.ledger.records import Claim
 from deliverycli.seal.records import TestResult
 from deliverycli.seal.results import claim_in, kept_entries, scored_chains
 from deliverycli.store.archive import kept_chains
@@ -144,13 +144,11 @@ def _may_be_own(study: Study, claim: Claim, held: Sequence[Claim]) -> bool:
     from deliverycli.seal.overlap import share_rows
     from deliverycli.seal.sealed_rows import sealed_keys
 
-    own = [other.rows for other in reversed(held) if isinstance(other.rows, Fingerprints)]
+    own = [other.keys for other in reversed(held) if other.keys]
     data = study.chain.alone(Step.DATA)
     if data.state in ("done", "stale") and study.chain.manifest(Step.DATA).format > 1:
         own.insert(0, sealed_keys(study).rows)
-    if not own or not isinstance(claim.rows, Fingerprints):
-        return True
-    return any(share_rows(claim.rows, rows) for rows in own)
+    return not own or claim.keys is None or any(share_rows(claim.keys, rows) for rows in own)
 
 
 def _chains_of(study: Study, claim: Claim) -> list[Chain]:

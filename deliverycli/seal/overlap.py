@@ -92,10 +92,21 @@ def with_scored(own: Fingerprints, earlier: Fingerprints, is_random_split: bool)
 def share_rows(first: Fingerprints, second: Fingerprints) -> bool:
     """Whether over `SMALL_SHARE` of either study's test or development rows are in the other study."""
     return any(
-        overlap([sought], [other.test, other.development]).any_target > SMALL_SHARE
+        is_among(sought, other.test, other.development)
         for one, other in ((first, second), (second, first))
         for sought in (one.test, one.development)
     )
+
+
+def is_among(sought: Sketch, *known: Sketch) -> bool:
+    """Whether over `SMALL_SHARE` of the sought rows are among the known ones, with any target."""
+    return overlap([sought], known).any_target > SMALL_SHARE
+
+
+def rows_among(sought: Sketch, *known: Sketch) -> int:
+    """About how many of the sought rows are known with their target; 0 up to `SMALL_SHARE` of them."""
+    share = overlap([sought], known).same_target
+    return round(share * sought.rows) if share > SMALL_SHARE else 0
 
 
 def overlap(sought: Sequence[Sketch], known: Sequence[Sketch]) -> Shares:

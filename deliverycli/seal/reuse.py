@@ -16,16 +16,16 @@ from functools import cached_property
 import numpy as np
 
 from deliverycli.data.units import input_columns
-from deliverycli.format_1.records import Format1Fingerprints
+from deliverycli.format_1.records import Format1Fingerprints, Format1Look
 from deliverycli.format_1.rows import Format1Rows, may_hold
 from deliverycli.ledger.local_state import LocalState
-from deliverycli.ledger.records import Claim, Fingerprints, Look, Overlap
+from deliverycli.ledger.records import Claim, Fingerprints, Look, Overlap, UseStep
 from deliverycli.ledger.rule import SMALL_SHARE, Reuse, reuse_by_look, reuse_by_monitoring, reuse_by_test
 from deliverycli.protocol.sources import Files
 from deliverycli.seal.custody import age
 from deliverycli.seal.keys import COVERED, frame_hashes
 from deliverycli.seal.looks import changed_since, noted_keys
-from deliverycli.seal.overlap import Shares, among, keys_of, overlap, with_scored
+from deliverycli.seal.overlap import Shares, among, is_among, keys_of, overlap, with_scored
 from deliverycli.seal.sealed_rows import SealedKeys, Splits
 from deliverycli.store.splits import load_development
 from deliverycli.store.study import Study
@@ -78,23 +78,18 @@ class Matcher:
             shares = Shares(*self.format_1_rows.scored(earlier.rows, is_random))
         else:
             shares = Shares()
-        found = Overlap(
-            study=earlier.study, date=earlier.date, rows=self._rows(shares.any_target), step="test"
-        )
-        return PriorUse(reuse_by_test(*shares), found)
+        return PriorUse(reuse_by_test(*shares), self._found(earlier, "test", shares.any_target))
 
     def builds_on(self, earlier: Claim) -> bool:
         """Whether this study is trained on rows of the earlier one, whatever both are called."""
-        if isinstance(earlier.rows, Format1Fingerprints):
-            return False
-        known = [earlier.rows.test, earlier.rows.development]
-        return overlap([self.keys.rows.development], known).any_target > SMALL_SHARE
+        known = earlier.keys
+        return known is not None and is_among(self.keys.rows.development, known.test, known.development)
 
     def looked_at(self, looks: Iterable[Look]) -> Iterator[PriorUse]:
         """What each look that counts means for the test rows, including those that format 1 noted."""
         for look in filter(self._counts, looks):
             share = self._share_seen(look)
-            found = Overlap(study=look.study, date=look.date, rows=self._rows(share), step=look.step)
+            found = self._found(look, look.step, share)
             if look.choices is None:
                 yield PriorUse(reuse_by_look(share, disclosed=look.disclosure is not None), found, look)
             elif share:
@@ -104,11 +99,10 @@ class Matcher:
 
     def exported(self, looks: Iterable[Look]) -> str | None:
         """The date on which these test rows' inputs first went to an outsider, if they did."""
-        test = self.keys.rows.test
-        for look in (look for look in looks if look.step == "blind"):
-            if look.beside == test.digest or overlap([test], [look.sketch]).any_target > SMALL_SHARE:
-                return look.date
-        return None
+        test, blind = self.keys.rows.test, (look for look in looks if look.step == "blind")
+        return next(
+            (one.date for one in blind if one.beside == test.digest or is_among(test, one.sketch)), None
+        )
 
     @property
     def _is_ready_made(self) -> bool:
@@ -137,19 +131,15 @@ class Matcher:
         """Rule 6: the names of the choices that were made after a look by `monitor`."""
         if changed := changed_since(look, self.study):
             return tuple(changed)
-        return (
-            ("the set of monitored rows in the data",)
-            if look.as_declared and self._lacks_rows_of(look)
-            else ()
-        )
+        were_deleted = look.as_declared and self._lacks_rows_of(look)
+        return ("the set of monitored rows in the data",) if were_deleted else ()
 
     def _format_1_looks(self) -> Iterator[PriorUse]:
         # Under a custodian's seal, the analyst has no test rows to compare.
         for look in LocalState().format_1_looks() if self.keys.rows.test.samples else ():
             if may_hold(look.sketch, self.keys.header.columns):
                 share = self.format_1_rows.looked_at(look.sketch, self._is_ready_made)
-                found = Overlap(study=look.study, date=look.date, rows=self._rows(share), step=look.step)
-                yield PriorUse(reuse_by_look(share, disclosed=False), found)
+                yield PriorUse(reuse_by_look(share, disclosed=False), self._found(look, look.step, share))
 
     def _lacks_rows_of(self, look: Look) -> bool:
         """Whether over `SMALL_SHARE` of a look's rows are in no split, as when bad days were deleted."""
@@ -171,5 +161,7 @@ class Matcher:
         content = age.decrypt(earlier.encrypted_rows, self.study.key) if self.study.key else None
         return Fingerprints.model_validate_json(content) if content else None
 
-    def _rows(self, share: float) -> int:
-        return round(share * self.keys.rows.test.rows)
+    def _found(self, use: Claim | Look | Format1Look, step: UseStep, share: float) -> Overlap:
+        return Overlap(
+            study=use.study, date=use.date, rows=round(share * self.keys.rows.test.rows), step=step
+        )

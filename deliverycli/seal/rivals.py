@@ -152,13 +152,8 @@ def _of_first_round(study: Study, fixed: FixedRival) -> Kept:
 def _claimed(study: Study, known: Sequence[Scoring]) -> Scoring | None:
     """The first test with this study's splits and plan."""
     plan, splits = section_digests(study.sections), splits_digest(study)
-    for scoring in known:
-        if (
-            scoring.claim.procedure.splits == splits
-            and plan.items() <= scoring.claim.procedure.settings.items()
-        ):
-            return scoring
-    return None
+    same = (scoring for scoring in known if scoring.claim.procedure.splits == splits)
+    return next((one for one in same if plan.items() <= one.claim.procedure.settings.items()), None)
 
 
 def _recorded(scoring: Scoring | None) -> AgainstPrevious | None:

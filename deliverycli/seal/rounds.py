@@ -34,11 +34,8 @@ def first_round(study: Study, rows: Fingerprints, known: Sequence[Scoring]) -> S
     """The finished test whose reserve these test rows are. Raises `SealError` if there is none."""
     finished = [scoring for scoring in known if scoring.result and _reserve_digest(scoring) is not None]
     # Once rows were added, the reserve is no longer the very same.
-    found = [scoring for scoring in finished if _reserve_digest(scoring) == rows.test.digest] or [
-        scoring
-        for scoring in finished
-        if isinstance(scoring.claim.rows, Fingerprints) and share_rows(scoring.claim.rows, rows)
-    ]
+    same = [one for one in finished if _reserve_digest(one) == rows.test.digest]
+    found = same or [one for one in finished if one.claim.keys and share_rows(one.claim.keys, rows)]
     if not found:
         raise SealError(
             "round 2 follows a test that was made with a reserve, and the ledger has no result of one. "
@@ -51,8 +48,7 @@ def first_round(study: Study, rows: Fingerprints, known: Sequence[Scoring]) -> S
 
 
 def _reserve_digest(scoring: Scoring) -> str | None:
-    rows = scoring.claim.rows
-    return rows.reserve.digest if isinstance(rows, Fingerprints) and rows.reserve else None
+    return keys.reserve.digest if (keys := scoring.claim.keys) and keys.reserve else None
 
 
 def _refuse_late_reserve(test: Matcher, reserve: Matcher, known: Sequence[Scoring]) -> None:

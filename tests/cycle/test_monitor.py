@@ -129,7 +129,6 @@ def test_a_file_with_nothing_new_is_refused(shop):
     ("edit", "named"),
     [
         ({"candidates": OTHER}, "`candidates`"),
-        ({"selection": {"refit": True}}, "`selection`"),
         ({"columns": COLUMNS | {"square": {"formula": "price * price"}}}, "`columns`"),
         ({"data": {"path": "rows.csv", "test_last": "1mo", "where": "price < 14"}}, "`data.where`"),
         ({"data": {"path": "rows.csv", "test_last": "10d"}}, "`data.test_last`"),

@@ -39,7 +39,7 @@ def live_through(shop, months, target):
     return codes, report
 
 
-def test_three_months_of_a_shop(shop):
+def test_three_months_of_a_shop(shop, with_charts):
     codes, report = live_through(shop, [month(4), month(5), month(6, noise=1.6)], "sales")
 
     assert codes == [0, 0, 1]
@@ -60,6 +60,7 @@ def test_a_narrow_files_new_month_is_not_taken_for_an_old_one(tmp_path):
         earlier = rows
 
 
+@pytest.mark.thorough
 def test_a_year_of_bikes(shared_data, tmp_path):
     rows = pd.read_csv(shared_data / "hour.csv")
     inputs = ["hr", "workingday", "weathersit", "temp", "hum"]

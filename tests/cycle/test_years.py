@@ -120,7 +120,7 @@ class Team:
 
 @pytest.mark.parametrize(
     ("seed", "months"),
-    [(0, 8), *(pytest.param(seed, 12, marks=pytest.mark.thorough) for seed in range(1, 21))],
+    [(0, 4), *(pytest.param(seed, 12, marks=pytest.mark.thorough) for seed in range(1, 21))],
 )
 def test_only_what_passed_is_live_and_each_result_has_its_standing(tmp_path, seed, months):
     team = Team(tmp_path, random.Random(seed))

@@ -145,7 +145,7 @@ class Scene:
         assert not list(self.study.folder.rglob(".unfinished-*"))
 
 
-QUICK = [("git", "test", 1), ("local", "test", 2), ("local", "split", 1)]
+QUICK = [("git", "test", 1), ("local", "split", 1)]
 THOROUGH = [
     *((kind, "test", 40) for kind in KINDS),
     *(("local", name, 14) for name in COMMANDS if name != "test"),

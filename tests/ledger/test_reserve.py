@@ -9,7 +9,10 @@ import pytest
 
 import deliverycli
 from deliverycli.data.dataset import make_dataset
-from deliverycli.protocol.load import load_with_document
+from deliverycli.data.survey import survey
+from deliverycli.protocol.load import load_protocol
+from deliverycli.protocol.sources import Reading
+from deliverycli.seal.guards import sealed_beside
 from tests.harness import Project
 from tests.ledger.world import COLUMNS, clone, move_to, new_study, orders, refusal, ridge
 
@@ -59,7 +62,7 @@ def with_data(study, **keys):
 
 def ids(study):
     """The orders in each split, and in any reserve."""
-    dataset = make_dataset(load_with_document(study.protocol)[0], study.root.joinpath)
+    dataset = make_dataset(load_protocol(study.protocol), study.root.joinpath)
     cuts = dataset.selections | ({"reserve": dataset.reserve} if dataset.reserve else {})
     return {name: set(rows.values()["order"]) for name, rows in cuts.items()}
 
@@ -125,7 +128,7 @@ def test_both_rounds_are_confirmatory(tmp_path, kind):
     assert not second["ledger"]["overlaps"]
 
 
-def test_the_first_model_is_the_rival_and_the_report_shows_both_results(tested, tmp_path):
+def test_the_first_model_is_the_rival_and_the_report_shows_both_results(tested, tmp_path, with_charts):
     reserved = table()[table()["order"].isin(map(int, ids(tested)["reserve"]))]
     model = shutil.copytree(tested.folder / "freeze", tmp_path / "copy" / "model")
     expected = np.abs(
@@ -146,12 +149,13 @@ def test_the_first_model_is_the_rival_and_the_report_shows_both_results(tested, 
     tested.ok("verify", "--replay")
 
 
-def test_nothing_in_round_1_depends_on_a_reserved_value(tmp_path):
+@pytest.mark.parametrize("horizon", [1, [1, 7]])
+def test_nothing_in_round_1_depends_on_a_reserved_value(tmp_path, horizon):
     lags = {"recent": {"formula": "rolling_mean(minutes, 5)"}}
     found = []
     for factor in (1, 50):
         move_to(tmp_path / f"home {factor}")
-        study = study_of(tmp_path / str(factor), "time", horizon=1).write(columns=COLUMNS | TIME | lags)
+        study = study_of(tmp_path / str(factor), "time", horizon=horizon).write(columns=COLUMNS | TIME | lags)
         frame = table()
         frame.loc[360:, ["minutes", "distance", "fee"]] *= factor
         frame.to_csv(study.root / "orders.csv", index=False)
@@ -186,10 +190,6 @@ def test_other_commands_keep_away_from_the_reserve(tested):
 
 
 def test_init_reads_no_reserved_row(tested):
-    from deliverycli.data.survey import survey
-    from deliverycli.protocol.sources import Reading
-    from deliverycli.seal.guards import sealed_beside
-
     is_sealed = sealed_beside(
         survey(tested.root / "orders.csv", Reading(), "minutes"), [tested.root / "runs"]
     )

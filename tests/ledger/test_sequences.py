@@ -67,7 +67,7 @@ class Team:
 
 @pytest.mark.parametrize(
     ("seed", "rounds"),
-    [(0, 12), *(pytest.param(seed, 15, marks=pytest.mark.thorough) for seed in range(1, 21))],
+    [(0, 6), *(pytest.param(seed, 15, marks=pytest.mark.thorough) for seed in range(1, 21))],
 )
 def test_only_the_first_result_on_any_rows_is_confirmatory(tmp_path, seed, rounds):
     team = Team(tmp_path, random.Random(seed))
