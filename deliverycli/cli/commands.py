@@ -320,6 +320,32 @@ def predict(
 
 
 @app.command()
+def forecast(
+    context: Context,
+    model: ModelPath,
+    data: Annotated[str, Argument(metavar="DATA", help="Each series' history, and any future inputs.")],
+    query: Sql = None,
+    output: Annotated[
+        Path | None, Option(metavar="FILE", help="A CSV or Parquet file; by default, standard output.")
+    ] = None,
+    live: Live = False,
+    disclose: Disclose = None,
+    runs: Runs = RUNS,
+    jobs: Jobs = None,
+    as_json: Json = False,
+) -> None:
+    """Predict the steps after the end of each series.
+
+    \b
+    Example:
+      deliverycli forecast study.yaml sales.csv --output next.csv
+    """
+    folder = model if model.is_dir() else None
+    session = _session(context, model, runs, jobs, folder=folder, live=live)
+    session.forecast(location_of(data, query), output, disclose)
+
+
+@app.command()
 def refit(
     context: Context, protocol: ProtocolPath, runs: Runs = RUNS, jobs: Jobs = None, as_json: Json = False
 ) -> None:
