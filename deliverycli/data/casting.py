@@ -6,7 +6,7 @@ that and what the protocol declares.
 
 import unicodedata
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal
 
@@ -24,6 +24,7 @@ from deliverycli.files.numbers import (
     NUMERAL,
     Decimal,
     as_mask,
+    as_written,
     count_units,
     having,
     is_missing_word,
@@ -49,6 +50,8 @@ _MOST_WORDS = 50_000  # a sample of this many cells tells as much as all of them
 _SCALES = ("k", "K", "M", "mn", "B", "bn", "lakh", "cr")  # no units where 800 stands beside 1.5k
 _FEWEST_MEASURES = 10  # fewer distinct values with several endings are codes, as 1st and 2nd are
 _MANY_NUMBERS = 25  # fewer beside a word or two may be levels, as the 22 chromosomes beside X and Y are
+_FEWEST_OF_A_LEVEL = 2  # rows; a word that stands once among numbers is likelier a slip
+_NOTE = r"^\pL{3,}[ :,]"  # starts with a word, as no code does
 _AMOUNT = r"^[^\pL\d]{0,2}\d+([.,]\d+)?( ?[^\d\s.,:/-]\D{0,7}(m[23])?)?$"  # as 850 g, <0.5 and 12+ are
 
 Doubt = Literal["codes", "versions", "amounts"]
@@ -82,11 +85,15 @@ def cast(
     if column.declared_type == "datetime":
         is_foreign = source is not None and source.is_foreign
         first_year = column.first_year or (USUAL_FIRST_YEAR if is_foreign else None)
-        return _as_dates(
-            raw, raw.dates(column.format, first_year, is_foreign), column, missing_codes, keep_extremes
-        )
+        dates = raw.dates(column.format, first_year, is_foreign)
+        zone = column.timezone or (None if is_foreign else dates.zone)
+        return _as_dates(raw, dates, zone, missing_codes, keep_extremes)
     if raw.moments is not None:
         return Cast(np.full(len(raw), np.nan), ~raw.is_empty())
+    if (
+        raw.is_single and getattr(source and source.reading, "format", 3) >= 3
+    ):  # older models saw all the digits
+        raw = replace(raw, numbers=as_written(raw.numbers))
     return _as_numbers(raw, column, missing_codes, keep_extremes)
 
 
@@ -153,7 +160,7 @@ def _numeric_codes(missing_codes: tuple[str, ...]) -> Floats:
 
 
 def _as_dates(
-    raw: RawColumn, dates: Dates, column: Column, missing_codes: tuple[str, ...], keep_extremes: bool
+    raw: RawColumn, dates: Dates, zone: str | None, missing_codes: tuple[str, ...], keep_extremes: bool
 ) -> Cast:
     """The dates in the column's zone, with unreadable cells marked wrong.
 
@@ -167,8 +174,8 @@ def _as_dates(
         if (unread := np.isnat(dates.moments) & ~missing).any():  # pandas 2 ends in 2262
             missing |= unread & raw.per_cell(having(raw.words, r"\b9999\b"), False)
     moments = np.where(missing, NO_MOMENT, dates.moments)
-    if column.timezone not in (None, "UTC"):
-        local = pd.DatetimeIndex(moments[dates.zoned], tz="UTC").tz_convert(column.timezone)
+    if zone not in (None, "UTC"):
+        local = pd.DatetimeIndex(moments[dates.zoned], tz="UTC").tz_convert(zone)
         moments[dates.zoned] = local.tz_localize(None).to_numpy("datetime64[us]")
     return Cast(moments, np.isnat(moments) & ~missing, dates)
 
@@ -261,6 +268,8 @@ def infer_for_draft(raw: RawColumn) -> tuple[Column, Doubt | None]:
     if column.type == "number":
         if has_codes(raw):
             return Column(type="category"), "codes"
+        if not column.unit and _has_levels_as_words(raw):
+            return Column(type="category"), None
         return Column(type="datetime") if _are_compact_dates(raw) else column, None
     words = raw.words[:_MOST_WORDS].unique()
     digits = words.filter(having(words, r"\d"))
@@ -273,13 +282,24 @@ def infer_for_draft(raw: RawColumn) -> tuple[Column, Doubt | None]:
 
 
 def _has_missing_words(raw: RawColumn) -> bool:
-    """Whether one or two words, in whatever language, stand for missing values among many numbers."""
+    """Whether one or two words in whatever language, or notes in fewer rows, stand in for many numbers."""
     numbers = raw.numbers[~np.isnan(raw.numbers)]
     if len(np.unique(numbers[:_MOST_WORDS])) < _MANY_NUMBERS:
         return False
     words, counts = raw.other_words()
+    if counts[is_note := having(words, _NOTE)].sum() <= len(numbers):
+        words, counts = words.filter(~is_note), counts[~is_note]
     of_word = pd.Series(counts).groupby(pc.utf8_lower(words).to_pandas().mask(having(words, r"\d"))).sum()
     return bool(counts.sum() - of_word.nlargest(2).sum() <= (1 - _MOSTLY) * len(numbers))
+
+
+def _has_levels_as_words(raw: RawColumn) -> bool:
+    """Whether the distinct values are words as often as numbers, as 0, a, b and c are, however rare."""
+    words, counts = raw.other_words()
+    is_word = having(words, r"^\pL") & np.isnan(truths_of(words))
+    rows = pd.Series(counts[is_word]).groupby(words.filter(is_word).to_pandas()).sum()
+    levels = (rows >= _FEWEST_OF_A_LEVEL).sum()
+    return bool(levels and levels >= pd.Series(raw.numbers).nunique())
 
 
 def _are_seasons(words: pa.Array) -> bool:
@@ -353,7 +373,7 @@ def with_date_settings(column: Column, dates: Dates, source: Source) -> Column:
     found = {
         "format": None if dates.rivals else dates.format,
         "first_year": dates.first_year,
-        "timezone": "UTC" if is_zoned or source.reading.is_format_1 else None,
+        "timezone": "UTC" if source.reading.is_format_1 else (dates.zone or "UTC") if is_zoned else None,
         "zone_names": None if source.is_foreign or column.timezone else dates.zone_names or None,
     }
     return column.model_copy(update={key: getattr(column, key) or value for key, value in found.items()})

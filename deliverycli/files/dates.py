@@ -28,20 +28,31 @@ _DAYS_IN_EVERY_MONTH = 28
 _DAYS_OF_MONTHLY_ROWS = (1, 15, 28, 29, 30, 31)
 
 # In English, German, French, Spanish, Portuguese, Italian and Dutch.
-_MONTHS = {
-    "Jan": "jan(uary|uar|uari|v|vier|eiro)?|jän(ner)?|ene(ro)?|gen(naio)?",
-    "Feb": "feb(ruary|ruar|ruari|rero|braio)?|f[ée]v(r|rier|ereiro)?",
-    "Mar": "mar(ch|s|zo|ço)?|märz?|mrz|maart|mrt",
-    "Apr": "apr(il|ile)?|a[bv]r(il)?",
-    "May": "mayo?|maio?|mag(gio)?|mei",
-    "Jun": "jun(e|i|io|ho)?|juin|giu(gno)?",
-    "Jul": "jul(y|i|io|ho)?|juil(l|let)?|lug(lio)?",
-    "Aug": "aug(ust|ustus)?|août|ago(sto)?",
-    "Sep": "sep(t|tember|tembre|tiembre)?|set(embro|tembre)?",
-    "Oct": "o[ck]t(ober|obre|ubre)?|out(ubro)?|ott(obre)?",
-    "Nov": "nov(ember|embre|iembre|embro)?",
-    "Dec": "d[eé][cz](ember|embre|embro)?|dic(iembre|embre)?",
-}
+_MONTHS = (
+    "jan(uary|uar|uari|v|vier|eiro)?|jän(ner)?|ene(ro)?|gen(naio)?",
+    "feb(ruary|ruar|ruari|rero|braio)?|f[ée]v(r|rier|ereiro)?",
+    "mar(ch|s|zo|ço)?|märz?|mrz|maart|mrt",
+    "apr(il|ile)?|a[bv]r(il)?",
+    "mayo?|maio?|mag(gio)?|mei",
+    "jun(e|i|io|ho)?|juin|giu(gno)?",
+    "jul(y|i|io|ho)?|juil(l|let)?|lug(lio)?",
+    "aug(ust|ustus)?|août|ago(sto)?",
+    "sep(t|tember|tembre|tiembre)?|set(embro|tembre)?",
+    "o[ck]t(ober|obre|ubre)?|out(ubro)?|ott(obre)?",
+    "nov(ember|embre|iembre|embro)?",
+    "d[eé][cz](ember|embre|embro)?|dic(iembre|embre)?",
+)
+_WEEKDAYS = (
+    "mon(day)?",
+    "tue(sday)?",
+    "wed(nesday)?",
+    "thu(rsday)?",
+    "fri(day)?",
+    "sat(urday)?",
+    "sun(day)?",
+)
+# What strptime would read in the language of the program that calls us, and the code that reads its number.
+_NAMED = (("%[bB]", _MONTHS, "%m"), ("%[aA]", _WEEKDAYS, "%u"))
 _CLOCK = re.compile(
     r"(?:(?:(?<![\d:])|(?<=\d{4}:))\d\d?:\d\d(?::\d\d)?"
     r"|(?<=\d[ T]|, )\d\d?(?:\.\d\d\.|h)\d\d|(?<=\d[T_])\d{6})"
@@ -57,8 +68,8 @@ _FIELDS = {
     r"\d": ["%d", "%m", "%V", "%W", "%q"],
     r"mon|tue|wed|thu|fri|sat|sun": ["%a"],
     r"(mon|tues|wednes|thurs|fri|satur|sun)day": ["%A"],
-    rf"(?=...$)({'|'.join(_MONTHS.values())})": ["%b"],
-    "|".join(_MONTHS.values()): ["%B"],
+    rf"(?=...$)({'|'.join(_MONTHS)})": ["%b"],
+    "|".join(_MONTHS): ["%B"],
 }
 _FILLERS = r"[-/.,' ]+|[:_]|t|at|of|de|m|q|fy|w|wk|week|[kc]w|[年月日]"
 # The orders that dates have, likeliest first, and what the text must hold to be read so.
@@ -83,6 +94,7 @@ class Dates:
     first_year: int | None = None  # of the century in which two-digit years were placed
     rivals: tuple[str, ...] = ()  # formats that fit equally well and disagree; `moments` follows the first
     zone_names: tuple[str, ...] = ()  # such as CET; too many zones share a name for these to be converted
+    zone: str | None = None  # that the source itself gives the column
 
     def found(self) -> int:
         """The number of texts that were read as dates."""
@@ -139,7 +151,8 @@ def _plain_iso(words: pa.Array) -> Dates | None:
 
 
 def _simplified(texts: pa.Array) -> pa.Array:
-    """The texts without what no format can say: 4th's th, 10:30 CET's zone, and a period's end."""
+    """The texts with plain spaces, and without 4th's th, 10:30 CET's zone, and a period's end."""
+    texts = pc.replace_substring_regex(texts, r"\p{Zs}", " ")
     texts = pc.replace_substring_regex(texts, _ZONE_NAME, r"\1")
     texts = pc.replace_substring_regex(texts, r"(\d)(st|nd|rd|th)\b", r"\1")
     return pc.replace_substring_regex(texts, r"^(\d{4}-\d\d-\d\d)(/| - | to )\d{4}-\d\d-\d\d$", r"\1")
@@ -176,11 +189,16 @@ def _clock_variants(format: str) -> list[str]:
 
 def _strptime(texts: pa.Array, format: str) -> Moments:
     """Parse by a strptime format, extended to foreign months, quarters (%q), weeks and seasons."""
-    if re.search("%[bB]", format):
-        for month, names in _MONTHS.items():
-            name = f"(?:{names.replace('(', '(?:')})"
-            texts = pc.replace_substring_regex(texts, rf"(?i)(^|\PL){name}\.?(\PL|$)", rf"\1{month}\2")
-        format = re.sub(r"%[bB]\.?", "%b", format)
+    format = re.sub(r"\s", " ", format)
+    for code, names, numeric in _NAMED:
+        for number, name in enumerate(names if re.search(code, format) else (), 1):
+            pattern = rf"(?i)(^|\PL)(?:{name.replace('(', '(?:')})\.?(\PL|$)"
+            texts = pc.replace_substring_regex(texts, pattern, rf"\1<{number}>\2")
+        format = re.sub(rf"{code}\.?", f"<{numeric}>", format)
+    if "%p" in format:  # Without it, %I is an hour of the morning.
+        bare = pc.replace_substring_regex(texts, r"(?i)(^|\PL)[ap]m(\PL|$)", r"\1<>\2")
+        is_later = having(texts, r"(?i)(^|\PL)pm(\PL|$)") & ("%I" in format)
+        return _strptime(bare, format.replace("%p", "<>")) + is_later * np.timedelta64(12, "h")
     if re.fullmatch("%Y.%y", format):  # a season, such as 1998/99, is its first year
         return _to_datetime(pc.replace_substring_regex(texts, r"^(\d{4})\D\d\d$", r"\1"), "%Y")
     if "%q" in format:
@@ -189,7 +207,7 @@ def _strptime(texts: pa.Array, format: str) -> Moments:
         quarters = moments.astype("datetime64[M]") - years
         return np.where(quarters < np.timedelta64(4, "M"), years + 3 * quarters, NO_MOMENT)
     format = format.replace("%Y", "%G") if "%V" in format else format
-    if re.search("%[UVW]", format) and not re.search("%[aAuw]", format):
+    if re.search("%[UVW]", format) and not re.search("%[uw]", format):
         texts, format = pc.replace_substring_regex(texts, "(.)$", r"\1 1"), f"{format} %w"  # its Monday
     return _to_datetime(texts, format)
 

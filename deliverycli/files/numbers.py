@@ -18,6 +18,7 @@ from deliverycli.arrays import Bools, Floats, Ints
 _MISSING_WORDS = pa.array(["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"])
 _LONGEST_MISSING_WORD = 4
 _USUAL_MISSING_WORDS = pa.array(["NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "\\N"])
+_POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])  # all that a float holds exactly
 
 _SIGN = "[-+\u2212]?"
 _SPACES = " '\u00a0\u202f\u2019"  # any of which may group digits
@@ -42,6 +43,8 @@ _AFTER = r"[$€£¥₹%]|sq\.? ?[a-z]+|[A-Za-z°µ][A-Za-z²³/]{0,7}"
 _AFTER_WITH_DIGITS = r"(?:[A-Za-zµ$€£]{1,3}/)?(?:[ckm]?m|ft|in)\^?[23]|[A-Za-z]{1,3}/100 ?[a-z]{1,2}"
 _UNIT = rf"^({_SIGN})(?:{_BEFORE})[{_SPACES}]*|[{_SPACES}]*(?:{_AFTER})$"
 _CURRENCIES = {"USD": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
+# Only the price of a litre or the like has three decimals, and it is a small one.
+_THOUSANDS_OF_MONEY = rf"^{_SIGN}(?:[$€£¥₹]|{'|'.join(_CURRENCIES)}) ?[1-9]\d\d?,\d{{3}}$"
 _DIGITS = "[0-9](?:[0-9.,'\u2019 \u00a0\u202f]*[0-9])?"
 _SPACE = "[ \u00a0\u202f]*"
 
@@ -104,14 +107,15 @@ def decimal_mark(columns: list[pa.Array], usual: Decimal) -> Decimal | None:
     Where they are too few to settle the other cells, it is the `usual` one.
     """
     texts, by_column = _pooled(columns)
-    texts = pc.replace_substring_regex(pc.utf8_trim_whitespace(texts), _UNIT, r"\1")
+    written = pc.utf8_trim_whitespace(texts)
+    texts = pc.replace_substring_regex(written, _UNIT, r"\1")
     point, comma = having(texts, _POINT), having(texts, _COMMA)
     is_numeric = 2 * by_column(point | comma) >= by_column(having(texts, r"\d"))
     unambiguous = {".": by_column(point & ~comma), ",": by_column(comma & ~point)}
     doubtful = {mark: by_column(point & comma & having(texts, f"[{mark}]")) for mark in unambiguous}
     mark, other = sorted(unambiguous, key=lambda mark: -unambiguous[mark][is_numeric].sum())
     if not (votes := unambiguous[mark][is_numeric].sum()):
-        return None
+        return Decimal.POINT if having(written, _THOUSANDS_OF_MONEY).any() else None
     # Where points are usual, "1,5" in one column must not turn another's 1.234 into 1234.
     is_lone = usual is Decimal.LIKELY_POINT and mark == "," and doubtful["."][unambiguous[","] == 0].any()
     return usual if is_lone or _MOST_SETTLED * votes < doubtful[other].sum() else Decimal(mark)
@@ -191,6 +195,22 @@ def parse_numbers(words: pa.Array, decimal: Decimal) -> Floats:
     numbers = np.full(len(words), np.nan)
     numbers[readable] = bare.cast(pa.float64()).to_numpy(zero_copy_only=False)
     numbers[np.isinf(numbers)] = np.nan
+    return numbers
+
+
+def as_written(singles: Floats) -> Floats:
+    """Single-precision numbers as the shortest decimals that round to them: 0.2, not 0.200000003."""
+    numbers = singles.copy()
+    # Beyond these ends a number is whole, or its power of ten is not exact.
+    rows = np.flatnonzero((np.abs(singles) > 1e-14) & (singles != np.floor(singles)))
+    values = singles[rows]
+    digits = np.floor(np.log10(np.abs(values))).astype(int) + 1  # before the point
+    for kept in range(6, 10):  # 6 digits always survive single precision, and 9 always tell its numbers apart
+        scale = _POWERS_OF_TEN[np.clip(kept - digits, 0, len(_POWERS_OF_TEN) - 1)]
+        rounded = np.rint(values * scale) / scale
+        fits = rounded.astype(np.float32) == values
+        numbers[rows[fits]] = rounded[fits]
+        rows, values, digits = rows[~fits], values[~fits], digits[~fits]
     return numbers
 
 

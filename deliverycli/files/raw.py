@@ -98,7 +98,7 @@ class RawColumn:
     ) -> Dates:
         """One moment for each cell. What is not given is worked out."""
         if self.moments is not None:
-            return Dates(self.moments, ~np.isnat(self.moments) & bool(self.zone))
+            return Dates(self.moments, ~np.isnat(self.moments) & bool(self.zone), zone=self.zone)
         if (key := (format, first_year, any_spelling)) not in self._dates:
             spelled = self.spelled()
             found = read_dates(spelled.words, *key)
@@ -187,7 +187,7 @@ def from_arrow(array: pa.Array, decimal: Decimal | None, keep_spelling: bool) ->
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         moments = array.cast(pa.timestamp("us"), safe=False).to_numpy(zero_copy_only=False)
         nothing = from_numbers(_constant(np.nan, len(array)))
-        return replace(nothing, moments=moments, zone=getattr(kind, "tz", None))
+        return replace(nothing, moments=moments, zone=_named_zone(getattr(kind, "tz", None)))
     if pa.types.is_duration(kind):
         return from_numbers(array.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
     if pa.types.is_floating(kind) or (pa.types.is_integer(kind) and not keep_spelling):
@@ -197,6 +197,11 @@ def from_arrow(array: pa.Array, decimal: Decimal | None, keep_spelling: bool) ->
         return from_texts(pc.if_else(array, "True", "False"), decimal, keep_spelling)
     is_number = pa.types.is_integer(kind) or pa.types.is_decimal(kind)
     return from_texts(_as_texts(array), Decimal.POINT if decimal and is_number else decimal, keep_spelling)
+
+
+def _named_zone(zone: str | None) -> str | None:
+    """A zone as a protocol can declare it. An offset such as +02:00 names no place, and counts as UTC."""
+    return zone and ("UTC" if zone.startswith(("+", "-")) or zone.endswith("UTC") else zone)
 
 
 def _as_texts(array: pa.Array) -> pa.Array:

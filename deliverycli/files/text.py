@@ -90,8 +90,7 @@ def _checked_utf8(text: str, last_line: str, first: int, request: Request) -> by
         line = first + text.count("\n", 0, error.start)
         raise DataError(
             f"{file}, line {line} is not {encoding} text.",
-            "Save it as UTF-8, or add its encoding under data, such as encoding: cp1252 or encoding: utf-16 "
-            "(for init, --encoding cp1252).",
+            "Save it as UTF-8, or add its encoding under data, such as encoding: cp1252 or encoding: utf-16.",
         ) from None
 
 

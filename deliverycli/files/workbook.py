@@ -169,7 +169,7 @@ def _choose_sheet(sheets: list[CalamineSheet], keys: set[str], file: str) -> Cal
     if len(best) > 1 and max(named):
         raise DataError(
             f"{file} has the columns on several sheets: {listing(repr(sheet.name) for sheet in best)}.",
-            f"Name one under data, as in sheet: {best[0].name!r} (for init, --sheet).",
+            f"Name one under data, as in sheet: {best[0].name!r}.",
         )
     return max(best, key=lambda sheet: sheet.height)
 

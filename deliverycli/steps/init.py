@@ -5,14 +5,15 @@ Nothing is overwritten but an unedited draft.
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from deliverycli.drafting.examples import shipped_files
 from deliverycli.drafting.records import Copied, Drafted
-from deliverycli.errors import UsageError
+from deliverycli.errors import DataError, UsageError
 from deliverycli.expressions.types import is_file_order
 from deliverycli.files.location import Location, Query, database_file, root_of
 from deliverycli.models.runtime.first_run import FIRST_RUN
@@ -25,6 +26,8 @@ from deliverycli.store.study import DEFAULT_RUNS, usable_cores
 if TYPE_CHECKING:
     from deliverycli.drafting.draft import Draft
     from deliverycli.drafting.drafter import Ask
+
+_READING_FLAGS = ("encoding", "separator", "decimal", "sheet")
 
 
 def draft(
@@ -63,6 +66,17 @@ def draft(
     return summary(drafted, str(output))
 
 
+@contextmanager
+def _with_flags_in_hints() -> Iterator[None]:
+    """Words a hint to set a key under `data` as that key's flag, since there is no protocol yet."""
+    try:
+        yield
+    except DataError as error:
+        hint, found = re.subn(rf"\b({'|'.join(_READING_FLAGS)}): ", r"--\1 ", error.hint)
+        raise DataError(error.message, hint.replace(" under data", "") if found else hint) from None
+
+
+@_with_flags_in_hints()
 def drafted_from(
     data: Location,
     declared: dict[str, str],

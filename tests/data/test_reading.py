@@ -291,7 +291,7 @@ def test_parquet_types_are_read_by_value(tmp_path):
 
     assert found.id.tolist() == [str(number) for number in ids]
     assert found.x.tolist() == [0, 1, 2, 3, 4, 5] == (found.y * 1000).tolist()
-    assert set(found.when) == {pd.Timestamp("1970-01-01")}
+    assert set(found.when) == {pd.Timestamp("1970-01-01 09:00")}  # on the clocks of its own zone
     assert found.zone.fillna("missing").tolist() == ["b", "a", "missing"] * 2
 
 
