@@ -7,7 +7,8 @@ import pyarrow as pa
 from deliverycli.data.dataset import Dataset, make_dataset
 from deliverycli.data.records import DataSummary
 from deliverycli.data.rows import frame_of, frame_to_parquet, rows_to_parquet
-from deliverycli.protocol.sources import Files
+from deliverycli.protocol.queries import is_ordered
+from deliverycli.protocol.sources import QUERY, Files
 from deliverycli.seal.custody.handover import with_sealed_counts
 from deliverycli.seal.guards import check_split, refuse_stray_dates
 from deliverycli.seal.rounds import check_round
@@ -27,7 +28,7 @@ def run(study: Study, may_reuse: bool = False, is_replay: bool = False) -> DataS
         if not is_replay:
             refuse_stray_dates(study.protocol, dataset.selections)
         with ThreadPoolExecutor(1) as beside:
-            writing = beside.submit(_write_development, dataset, output)
+            writing = beside.submit(_write_development, study, dataset, output)
             keys, record = seal(study, dataset, output)
             if not is_replay:
                 check_round(study, keys, dataset.selections)
@@ -40,11 +41,12 @@ def run(study: Study, may_reuse: bool = False, is_replay: bool = False) -> DataS
     return summary
 
 
-def _write_development(dataset: Dataset, output: Output) -> None:
+def _write_development(study: Study, dataset: Dataset, output: Output) -> None:
     output.write(UNLISTED, frame_to_parquet(dataset.unlisted()))
     if isinstance(dataset.protocol.data, Files) and not dataset.protocol.time:
         positions = dataset.positions("train").astype(float)
         output.write(POSITIONS, frame_to_parquet(frame_of({"position": positions}, len(positions))))
-    write_row_numbers(dataset, output)
+    if QUERY not in study.queries or is_ordered(study.queries[QUERY].text):  # or no row has a number
+        write_row_numbers(dataset, output)
     for split, file in FILES.items():
         output.write(file, rows_to_parquet(dataset.rows(split)))
