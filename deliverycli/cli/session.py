@@ -10,6 +10,7 @@ from deliverycli.cli.terminal import Terminal
 from deliverycli.errors import Failure, UsageError
 from deliverycli.files.location import Location
 from deliverycli.models.records import Refitting, model_label
+from deliverycli.models.runs import listed_runs, read_runs
 from deliverycli.records import Record
 from deliverycli.seal.live import live_model
 from deliverycli.steps import status
@@ -171,6 +172,8 @@ class Session:
             seen.append(outcome)
             if not self.terminal.as_json:
                 self._show(outcome)
+            if outcome.step == Step.FREEZE:
+                self._warn_of_better_run()
         failure: Failure | None = next((outcome.failure for outcome in seen if outcome.failure), None)
         if self.terminal.as_json:
             self.terminal.document = self._report() | {
@@ -196,6 +199,21 @@ class Session:
         }.get(outcome.step)
         if view:
             self.terminal.show(*view(self.study, "up to date" if outcome.up_to_date else ""), "")
+
+    def _warn_of_better_run(self) -> None:
+        from deliverycli.report.runs import better_run
+
+        study = self.study
+        if study.is_done(Step.TEST) or not (better := better_run(listed_runs(read_runs(study.folder)))):
+            return
+        number, warning = better
+        label, command = "To go back to it:", study.command("history", "--restore", str(number))
+        if self.terminal.as_json:
+            self.terminal.notice(f"{warning} {label} {command}")
+        else:
+            from deliverycli.cli.layout import paragraph, unbroken
+
+            self.terminal.show(paragraph(warning, "yellow"), unbroken(f"  {label}", command), "")
 
     def _show_ending(self, with_report: bool) -> None:
         from deliverycli.cli.layout import heading, paragraph, unbroken
@@ -231,6 +249,23 @@ class Session:
             if self.study.has_custodian:
                 label, command = "Next, for the custodian:", f"{command} --key KEY"
         self.terminal.show(unbroken(label, command))
+
+
+def show_history(
+    terminal: Terminal, protocol: Path, runs: Path, diff: tuple[int, int] | None, restore: int | None
+) -> None:
+    """It opens no session, since a protocol that no longer loads can be restored."""
+    from deliverycli.cli.views.history import shown
+    from deliverycli.steps.history import History
+
+    if diff and restore is not None:
+        raise UsageError("--diff compares two runs, and --restore puts one back.", "Give only one of them.")
+    history = History(protocol, runs)
+    found = (
+        history.diff(*diff) if diff else history.listing() if restore is None else history.restore(restore)
+    )
+    terminal.document = found.model_dump(mode="json")
+    terminal.show(*shown(found, history))
 
 
 def _options(disclose: str | None = None, **flags: Any) -> Options:

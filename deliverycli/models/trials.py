@@ -14,7 +14,6 @@ from deliverycli.evaluation.metrics import score
 from deliverycli.models.cache import FitCache
 from deliverycli.models.encoding import EncodedFrame
 from deliverycli.models.fit import families, fit_all
-from deliverycli.models.kinds import kind_of
 from deliverycli.models.records import Part
 from deliverycli.models.runtime.workers import Workers
 from deliverycli.models.select import Folds, Trial
@@ -82,8 +81,7 @@ def fit_trials(
             observed = sample.frame[protocol.target].to_numpy(np.float64)
         predicted, on_sample = predictor.outputs(held_out, jobs), predictor.outputs(sample, jobs)
         fitness = score(protocol.selection.metric, observed, on_sample, Loss.of(protocol, sample.frame))
-        parts = () if predictor.quantiles else kind_of(predictor.candidate).parts(predictor.model)
-        yield Trial(predictor.candidate.name, fold, predicted, fitness, parts, predictor, seconds)
+        yield Trial(predictor.candidate.name, fold, predicted, fitness, predictor.parts, predictor, seconds)
 
 
 def _to_arrays(trial: Trial) -> Arrays:

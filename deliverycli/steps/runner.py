@@ -1,5 +1,6 @@
 """Running a step only when it may run and is not done, and running a whole study."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from deliverycli.audit.records import AuditResult
 from deliverycli.errors import CheckFailed, SealError, UsageError
 from deliverycli.ledger.records import Ruling
 from deliverycli.models.records import Freezing
+from deliverycli.models.runs import read_runs
 from deliverycli.models.runtime.first_run import FIRST_RUN
 from deliverycli.seal.records import TestResult, reserve_offer
 from deliverycli.store.steps import STUDY_STEPS, Step
@@ -82,12 +84,9 @@ def execute(study: Study, step: Step, options: Options) -> None:
             if not options.is_replay:
                 note_selection(study)
         case Step.FREEZE:
-            from deliverycli.seal.looks import note_freeze
             from deliverycli.steps import freeze
 
             freeze.run(study, options.replayed)
-            if not options.is_replay:
-                note_freeze(study)
         case Step.TEST:
             from deliverycli.steps import test
 
@@ -105,6 +104,10 @@ def execute(study: Study, step: Step, options: Options) -> None:
             from deliverycli.steps import refit
 
             refit.run(study)
+    if step in (Step.SELECT, Step.FREEZE) and not options.is_replay:
+        from deliverycli.seal.tried import note_run
+
+        note_run(study, is_frozen=step == Step.FREEZE)
 
 
 def ensure(study: Study, step: Step, options: Options) -> StepOutcome:
@@ -195,6 +198,9 @@ def _is_up_to_date(study: Study, step: Step, options: Options) -> bool:
     # A custodian may release the rows of a test that is done, which replays it.
     if step == Step.TEST and options.release_rows:
         return study.result(step, TestResult).has_rows
+    # Edits that were put back leave the chain as it was, and the history longer.
+    if step == Step.REPORT and (listed := study.parsed(step, "report.json", json.loads).get("runs")):
+        return all(run.number <= listed[-1]["number"] for run in read_runs(study.folder))
     # Until the test, another model may go live, which no file of the study would show.
     if step == Step.FREEZE and study.result(step, Freezing).previous and not study.is_done(Step.TEST):
         from deliverycli.seal.live import known_scorings

@@ -3,8 +3,6 @@
 import json
 import shutil
 
-import numpy as np
-import pandas as pd
 import pytest
 
 from deliverycli.models import cache, trials
@@ -34,10 +32,8 @@ class Rule(BaseEstimator):
 
 
 @pytest.fixture
-def study(project):
-    x, z, noise = np.random.default_rng(0).normal(size=(3, 200))
-    pd.DataFrame({"y": 3 * x**2 + z + noise, "x": x, "z": z}).to_csv(project.root / "rows.csv", index=False)
-    return project.write(columns=COLUMNS, data={"source": "file", "path": "rows.csv"}, candidates=CANDIDATES)
+def study(table):
+    return table.write(candidates=CANDIDATES)
 
 
 @pytest.fixture
