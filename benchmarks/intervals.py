@@ -1,7 +1,7 @@
-"""The 90% prediction intervals of whole studies: beside MAPIE's, ahead in time, and on new groups.
+"""The 90% prediction intervals of whole studies: beside MAPIE's, in levels, in time, and on new groups.
 
     pip install mapie
-    python -m benchmarks.intervals DATA_FOLDER {tables,time,groups} [--half tuning] [--auto] [--keep FOLDER]
+    python -m benchmarks.intervals DATA_FOLDER PART [--half tuning] [--auto] [--keep FOLDER]
 
 Each study chooses between ridge and boosting, and refits the winner. The interval score is the mean width,
 plus 20 times the mean distance by which observations fall outside. MAPIE's conformalised quantile regression
@@ -21,6 +21,7 @@ import numpy as np
 import pandas as pd
 import yaml
 
+import deliverycli
 from benchmarks.measure import print_table
 from benchmarks.tables import HELD_OUT, TABLES, TUNING, Split
 from benchmarks.traps import PROTOCOL, command
@@ -42,6 +43,12 @@ GROUPED = {  # the half, the target, the group, and the columns that are no inpu
     "bigmart.csv": (TUNING, "Item_Outlet_Sales", "Item_Identifier", []),
     "parkinsons_updrs.data": (HELD_OUT, "total_UPDRS", "subject#", ["motor_UPDRS"]),
 }
+PANELS = {  # the half, the target, the time, the series, the horizon and the season
+    "rossmann.csv.gz": (TUNING, "sales", "date", ["store"], ["1d", "28d"], "7d"),
+    "m4_hourly.csv.gz": (HELD_OUT, "value", "at", ["series"], ["1h", "48h"], "24h"),
+    "avocado.csv.gz": (HELD_OUT, "AveragePrice", "Date", ["region", "type"], ["1w", "13w"], "1w"),
+}
+NOISY_ROWS = 4000  # of which a quarter are held out, and so about 50 of the noisy level
 
 
 def tested(folder: Path, prepare: Callable[[], dict]) -> dict:
@@ -50,7 +57,7 @@ def tested(folder: Path, prepare: Callable[[], dict]) -> dict:
     with contextlib.chdir(folder), tempfile.TemporaryDirectory() as home:
         os.environ["DELIVERYCLI_HOME"] = home
         if not PROTOCOL.exists():
-            protocol = prepare() | {"version": 1, "name": "study", "candidates": CANDIDATES, "test": {}}
+            protocol = {"candidates": CANDIDATES} | prepare() | {"version": 1, "name": "study", "test": {}}
             PROTOCOL.write_text(yaml.safe_dump(protocol, sort_keys=False), "utf-8")
         for step in ("freeze", "test"):
             shutil.rmtree(Path("runs", "study", step), ignore_errors=True)
@@ -139,7 +146,10 @@ def over_time(data: Path, half: str, keep: Path) -> None:
         def drafted(share: float) -> dict:
             rows[: round(share * len(rows))].to_csv("rows.csv", index=False)
             command("init", "rows.csv", "--target", target, "--output", "draft.yaml")
-            return yaml.safe_load(Path("draft.yaml").read_text("utf-8")) | {"task": {}}
+            return yaml.safe_load(Path("draft.yaml").read_text("utf-8")) | {
+                "task": {},
+                "candidates": CANDIDATES,
+            }
 
         return coverage_line(
             name, [tested(keep / f"{name}-{share}", partial(drafted, share)) for share in ORIGINS]
@@ -161,8 +171,73 @@ def in_groups(data: Path, half: str, keep: Path) -> None:
     print_table("New groups", ["File", "Covered", "Worst", "Each"], lines)
 
 
+def in_levels(data: Path, half: str, keep: Path) -> None:
+    def line(times: float) -> list[str]:
+        found = []
+        for seed in range(100, 100 + GROUP_SEEDS):
+            random, count = np.random.default_rng(seed), NOISY_ROWS + 40_000
+            rows = pd.DataFrame(random.random((count, 5))).add_prefix("x")
+            rows["site"] = random.choice(list("abcdef"), count, p=[0.05, *[0.19] * 5])
+            noise = random.normal(size=count) * np.where(rows["site"] == "a", times, 1)
+            rows["y"] = 10 * rows["x0"] * rows["x1"] + 5 * rows["x2"] + noise
+            split = Split("noisy", seed, rows[:NOISY_ROWS], rows[NOISY_ROWS:], "y")
+            observed, (low, high) = split.test["y"], our_ends(split, keep / f"noisy-{times}-{seed}")
+            covered = (low <= observed) & (observed <= high)
+            found.append(
+                [
+                    covered.mean(),
+                    covered[split.test["site"] == "a"].mean(),
+                    interval_score(observed, low, high),
+                ]
+            )
+        whole, noisy, score = np.transpose(found)
+        return [
+            f"{times}",
+            *(f"{one:.1%}" for one in (whole.mean(), noisy.mean(), noisy.min())),
+            f"{score.mean():.3f}",
+        ]
+
+    names = ["Times the noise", "Covered", "In the level", "At worst", "Interval score"]
+    print_table("A noisy level of 5% of the rows", names, map(line, (2, 3, 6)))
+
+
+def by_step(data: Path, half: str, keep: Path) -> None:
+    def line(
+        name: str, target: str, time: str, series: list[str], horizon: list[str], season: str
+    ) -> list[str]:
+        def prepare() -> dict:
+            formulas = {
+                "step": "ahead()",
+                "usual": f'last_season({target}, "{season}")',
+                "latest": f"(last({target}) - usual) / size",
+                "lately": f'(rolling_mean({target}, "{horizon[1]}") - usual) / size',
+                "size": f'rolling_mean(abs({target} - last({target})), "{horizon[1]}")',
+            }
+            columns = {one: {"role": "ignore", "type": "category"} for one in series}
+            columns |= {time: {"role": "time"}, target: {"role": "target"}}
+            return {
+                "columns": columns | {one: {"formula": text} for one, text in formulas.items()},
+                "data": {"path": str(data / name), "series": series, "horizon": horizon},
+                "candidates": [{"model": "boosting", "offset": "usual", "scale": "size", "trees": 100}],
+            }
+
+        tested(folder := keep / name, prepare)
+        rows = pd.read_parquet(folder / "runs/study/test/rows.parquet")
+        ends = deliverycli.load(folder / "runs/study").outputs(rows, 1)
+        covered = (ends["low"] <= rows[target]) & (rows[target] <= ends["high"])
+        by_steps, by_size = (
+            covered.groupby(rows["(ahead)"]).mean(),
+            covered.groupby(pd.qcut(rows["size"], 5)).mean(),
+        )
+        shares = covered.mean(), *by_steps.iloc[[0, -1]], *by_size.iloc[[0, -1]]
+        return [name, *(f"{share:.1%}" for share in shares)]
+
+    lines = (line(name, *rest) for name, (its_half, *rest) in PANELS.items() if its_half == half)
+    print_table("Steps ahead", ["File", "Covered", "First step", "Last", "Smallest fifth", "Largest"], lines)
+
+
 def main() -> None:
-    parts = {"tables": tables, "time": over_time, "groups": in_groups}
+    parts = {"tables": tables, "time": over_time, "groups": in_groups, "levels": in_levels, "steps": by_step}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path, help="holds the real files")
     parser.add_argument("part", choices=parts)

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,13 +14,14 @@ def no_inputs(predicted):
     return pd.DataFrame(index=range(len(predicted)))
 
 
-def calibrate(observed, predicted, level=0.9, inputs=None, units=None, weights=None):
+def calibrate(observed, predicted, level=0.9, inputs=None, units=None, weights=None, **more):
     held = conformal.HeldOut(
         predicted - observed,
         predicted,
         no_inputs(predicted) if inputs is None else inputs,
         np.arange(len(predicted)) if units is None else units,
         np.ones(len(predicted)) if weights is None else weights,
+        **more,
     )
     return conformal.calibrate(held, level)
 
@@ -164,6 +167,55 @@ def test_few_groups_are_allowed_for():
     assert 0.88 <= by_group <= 0.94
 
 
+def covered(draw, rows, **more):
+    """Fresh inputs, and whether each row is covered by intervals that are calibrated on other rows."""
+    observed, predicted, inputs = draw(np.random.default_rng(0), rows + 20_000)
+    if "floor" in more:
+        more["on_floor"] = observed[:rows] == more["floor"]
+    found = calibrate(observed[:rows], predicted[:rows], inputs=inputs[:rows], **more)
+    low, high = conformal.bounds(found, predicted, inputs)
+    return inputs[rows:], pd.Series((low <= observed) & (observed <= high))[rows:]
+
+
+@pytest.mark.parametrize("as_kind", [pd.Categorical, np.float64], ids=["level", "flag"])
+def test_a_small_noisy_level_is_covered(as_kind):
+    def draw(generator, rows):
+        is_noisy, inputs = generator.random(rows) < 0.05, useless(rows, 1).iloc[:, :6]
+        inputs = inputs.assign(site=as_kind(is_noisy.astype(int).astype(str)))
+        return generator.normal(0, np.where(is_noisy, 4, 1)), np.zeros(rows), inputs
+
+    inputs, is_covered = covered(draw, 1000)
+    assert is_covered.groupby(inputs.site, observed=True).mean().between(0.85, 0.96).all()
+
+
+@pytest.mark.parametrize("shape", [None, 2], ids=["counts", "amounts"])
+def test_a_target_that_is_often_zero_is_covered_at_every_size(shape):
+    def draw(generator, rows):
+        inputs = pd.DataFrame({"exposure": generator.random(rows), "rate": generator.lognormal(0, 1, rows)})
+        claims = generator.poisson(mean := inputs.prod(axis=1).to_numpy())
+        return generator.gamma(claims * shape, 1 / shape) if shape else claims * 1.0, mean, inputs
+
+    inputs, is_covered = covered(draw, 3000, sizes=("exposure",), floor=0)
+    assert is_covered.groupby(pd.qcut(inputs.prod(axis=1), 10, labels=False)).mean().min() >= 0.85
+    assert is_covered.mean() < 0.965
+
+
+def test_every_step_is_covered_in_series_of_every_size():
+    def draw(generator, rows):
+        inputs = pd.DataFrame({"ahead": np.arange(rows) % 12 + 1.0, "scale": generator.lognormal(0, 2, rows)})
+        return generator.normal(0, inputs.scale * inputs.ahead**0.5), np.zeros(rows), inputs
+
+    inputs, is_covered = covered(draw, 6000, sizes=("ahead", "scale"))
+    for cells in (inputs.ahead, pd.qcut(inputs.scale, 5, labels=False)):
+        assert is_covered.groupby(cells).mean().between(0.87, 0.93).all()
+
+
+def test_an_interval_holds_the_quantiles_inside_it():
+    plain = Intervals(level=0.9, rows=99, predictions=(0,), half_widths=(2,), inside=(1, 2))
+    low, high = bounds(plain, np.array([[0.0, -3, 0, 9], [0, -1, 0, 1]]))
+    assert (low.tolist(), high.tolist()) == ([-3, -2], [2, 2])
+
+
 def test_only_a_floor_holds_under_a_negative_prediction():
     plain, predicted = Intervals(level=0.9, rows=99, predictions=(0,), half_widths=(2,)), np.array([-3.0, 1])
     assert np.array_equal(bounds(plain.model_copy(update={"floor": 0}), predicted), [[0, 0], [0, 3]])
@@ -192,6 +244,26 @@ def test_the_width_follows_an_input_that_the_prediction_does_not(project):
     model = frozen(project, rows, {"road": {"type": "category"}})
     ends = model.predict(pd.DataFrame({"x": [0.5, 0.5], "road": ["calm", "busy"]}))
     assert (ends.high - ends.low).tolist() == pytest.approx([3.29, 4 * 3.29], rel=0.25)
+
+
+def test_a_new_level_gets_the_width_that_the_scope_states(project):
+    generator, site = np.random.default_rng(0), np.arange(1200) % 40
+    rows = pd.DataFrame({"x": generator.random(1200), "site": [f"s{one}" for one in site]})
+    rows["y"] = rows.x + generator.normal(0, 3, 40)[site] + generator.normal(size=1200)
+    rows.to_csv(project.root / "rows.csv", index=False)
+    project.write(
+        columns={"x": {}, "site": {"type": "category"}, "y": {"role": "target"}},
+        data={"path": "rows.csv"},
+        candidates=[{"model": "ridge", "penalty": 0.0001}],
+        answers={"recur": ["site"]},
+    ).ok("run")
+
+    ends = deliverycli.load(project.folder).predict({"x": [0.5] * 41, "site": [*rows.site[:40], "new"]})
+    scope = json.loads((project.folder / "report" / "report.json").read_text("utf-8"))["scope"]
+    (stated,) = (use["factor"] for use in scope if use["kind"] == "group")
+    widths = (ends.high - ends.low).to_numpy()
+    assert widths[-1] / widths[:-1].mean() == pytest.approx(stated, rel=0.1)
+    assert widths[-1] == pytest.approx(3.29 * 10**0.5, rel=0.25)
 
 
 @pytest.mark.parametrize(("least", "stops_at_zero"), [(0, True), (-1, False)])

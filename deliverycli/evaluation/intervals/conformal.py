@@ -13,6 +13,7 @@ from deliverycli.data.rows import AnyFrame, band_of
 from deliverycli.evaluation.intervals.scale import (
     BinnedRows,
     cells_of,
+    design_effects,
     distance_base,
     growth_at,
     input_multipliers,
@@ -21,6 +22,7 @@ from deliverycli.evaluation.intervals.scale import (
 from deliverycli.evaluation.loss import PLAIN, Loss, point
 from deliverycli.evaluation.metrics import score
 from deliverycli.evaluation.records import Coverage, Fifth, Intervals
+from deliverycli.stats import effective_sample_size
 from deliverycli.wording import count
 
 _FOLDS = 5  # for cross-fitting the scale
@@ -106,7 +108,7 @@ def _sides(above: Floats, held: HeldOut, level: float, is_free: Bools) -> tuple[
     """
     tail = (1 - level) / 2
     ends = [_weighted_quantile(above, held.weights, share) for share in (tail, 1 - tail)]
-    independent = _effective_rows(above, held.weights, held.units, 0.5) if len(above) >= _ROWS_FOR_SKEW else 0
+    independent = _effective_rows(above, held, 0.5) if len(above) >= _ROWS_FOR_SKEW else 0
     shift = float(np.mean(ends)) * independent / (independent + _ROWS_FOR_SKEW)
     reach = max(_conformal_quantile(np.abs(above - shift), held, level), abs(shift))
     if is_free.all() or not is_free.any():
@@ -133,12 +135,12 @@ def _corrections(
 
     The scale follows the mean error, and this mends the cells in which errors have another shape.
     """
-    result = np.ones(count)
+    result, misses = np.ones(count), held.weights / held.weights.max() * ((needed <= 1) - level)
+    effects = design_effects(misses, pd.factorize(held.units)[0], cells, count)
     for cell in np.flatnonzero(np.bincount(cells) >= _ROWS_FOR_SCALE):
         own = cells == cell
         scores, weights = needed[own], held.weights[own]
-        rows = _effective_rows(scores, weights, held.units[own], level)
-        margin = _BY_CHANCE * math.sqrt(level * (1 - level) / rows)
+        margin = _BY_CHANCE * math.sqrt(level * (1 - level) * effects[cell] / effective_sample_size(weights))
         least, most = (_weighted_quantile(scores, weights, level + sign * margin) for sign in (-1, 1))
         is_too_wide = may_narrow and level + margin < 1 and most < 1
         result[cell] = most if is_too_wide else max(least, 1)
@@ -211,13 +213,12 @@ def _folds(held: HeldOut) -> Ints:
 
 def _conformal_quantile(scores: Floats, held: HeldOut, level: float) -> float:
     """The score that a new row stays within: of n independent rows, the ceil((n + 1) * level)-th smallest."""
-    rows = _effective_rows(scores, held.weights, held.units, level)
-    return _weighted_quantile(scores, held.weights, level * (1 + 1 / rows))
+    return _weighted_quantile(scores, held.weights, level * (1 + 1 / _effective_rows(scores, held, level)))
 
 
-def _effective_rows(scores: Floats, weights: Floats, units: Ints, share: float) -> float:
+def _effective_rows(scores: Floats, held: HeldOut, share: float) -> float:
     """How many independent rows would fix this quantile as well: Kish's number over the design effect."""
-    weights, units = weights / weights.sum(), pd.factorize(units)[0]
+    weights, units = held.weights / held.weights.sum(), pd.factorize(held.units)[0]
     below = scores <= _weighted_quantile(scores, weights, share)
     deviations = weights * (below - np.sum(weights * below))
     apart, together = np.sum(deviations**2), np.sum(np.bincount(units, deviations) ** 2)

@@ -182,7 +182,7 @@ class BinnedRows:
         known = [self.of_prediction, *(term for _, term in self.of_sizes)]
         excess = _relative_excess(_backfit(known, own, used, 1.0)[1])
         # Rows that err together say less, so the priors count for more.
-        design_effect = max(1.0, np.sum(np.bincount(units[used], excess) ** 2) / (np.sum(excess**2) or 1))
+        design_effect = design_effects(excess, units[used], np.zeros(len(excess), np.int64), 1)[0]
         chosen = sorted(self.of_inputs, key=lambda cut: -_chi_square_excess(cut[1].cells[used], excess))
         chosen = chosen[:_MOST_COLUMNS]
         share = _INPUTS / ((len(chosen) * len(self.of_inputs)) ** 0.25 or 1)
@@ -195,7 +195,7 @@ class BinnedRows:
         # Of many columns, those that were chosen are the likeliest to stand out by chance.
         searched = max(1.0, len(self.of_inputs) / _MOST_COLUMNS)
         for term, value, leverage in zip(terms, [typical, *values], leverages[1:], strict=True):
-            step = _release(term.cells[used], ratios, leverage, design_effect, searched)
+            step = _release(term.cells[used], units[used], ratios, leverage, searched)
             value += step
             ratios /= np.exp(step)[term.cells[used]]
 
@@ -236,19 +236,28 @@ def _backfit(
     return values, ratios, [np.diag(one) * counts for one, counts in zip(smoothers, rows, strict=True)]
 
 
-def _release(cells: Ints, ratios: Floats, leverage: Floats, design_effect: float, searched: float) -> Floats:
+def _release(cells: Ints, units: Ints, ratios: Floats, leverage: Floats, searched: float) -> Floats:
     """How far each cell moves towards its own mean error: the posterior mean under a spike-and-slab prior."""
     excess, rows = _relative_excess(ratios), np.bincount(cells, minlength=len(leverage))
     left = np.log1p(np.bincount(cells, excess, len(rows)) / np.maximum(rows, 1))
     # The fit has taken up the share `leverage` of any effect of the cell's own, and of its noise too.
     free = np.clip(1 - leverage, 0, 1)
-    precision = np.where(rows >= _FEWEST_IN_LEVEL, rows, 0) / (design_effect * np.mean(excess**2) or 1)
+    variances = design_effects(excess, units, cells, len(rows)) * (np.mean(excess**2) or 1)
+    precision = np.where(rows >= _FEWEST_IN_LEVEL, rows, 0) / variances
     slab = 1 + _STANDING_OUT**2 * precision * free
     step = left * _STANDING_OUT**2 * precision / slab
     odds = np.where(left > 0, _ODDS_IF_NOISY, _ODDS_IF_QUIET) / (searched * np.sqrt(slab))
     chance = odds / (odds + np.exp(-left * precision * step / 2))
     margin = np.where(left > 0, _MARGIN * _STANDING_OUT * np.sqrt(free / slab), 0)
     return chance * (free * step + margin)
+
+
+def design_effects(deviations: Floats, units: Ints, cells: Ints, count: int) -> Floats:
+    """For each of `count` cells, by what factor its units make the sum of its deviations vary more."""
+    parts, distinct = pd.factorize(units * count + cells)
+    together = np.bincount(distinct % count, np.bincount(parts, deviations) ** 2, count)
+    apart = np.bincount(cells, deviations**2, count)
+    return np.maximum(together / np.where(apart > 0, apart, 1), 1)
 
 
 def _ridge_smoother(basis: Floats, rows: Ints, design_effect: float) -> Floats:
