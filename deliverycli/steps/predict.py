@@ -1,6 +1,6 @@
 """Predict new rows with the frozen model, a batch at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,7 @@ from deliverycli.seal.guards import check_prediction
 from deliverycli.seal.live import labelled
 from deliverycli.steps.sinks import Outputs, Sink, check_output, sink
 from deliverycli.store.chain import Chain
+from deliverycli.store.manifest import Manifest
 from deliverycli.store.steps import Step
 from deliverycli.store.stored import StoredStudy
 from deliverycli.store.study import Study, usable_cores
@@ -49,6 +50,18 @@ def run(
     `output` is a CSV or Parquet file, which appears whole or not at all, or a function that takes each batch.
     The columns to `keep` are copied to it, as the rows' keys always are.
     """
+    frozen, as_frozen, manifest = model_of(study, folder)
+    if isinstance(output, Path):
+        check_output(study, data, output, folder)
+    check_prediction(study, data, frozen.recipe.columns, disclosure)
+    # Scripts that read an earlier release's model get just the columns that they always did.
+    keys = Keys(as_frozen.protocol, keep, are_added=manifest.format >= _FORMAT_WITH_KEYS)
+    progress = Progress() if explain else study.progress  # explaining shows its own
+    return written(frozen, _batches(study, frozen, data, keys, explain), output, progress)
+
+
+def model_of(study: Study, folder: Path | None) -> tuple[Frozen, Study, Manifest]:
+    """The model in `folder` or else the study's frozen one, the study as it then was, and its manifest."""
     as_frozen = study
     if folder:
         frozen, manifest = open_at(folder, study.base)
@@ -58,15 +71,15 @@ def run(
         frozen, manifest = frozen_in(study), study.chain.manifest(Step.FREEZE)
         mention_refit(study)
     frozen = labelled(frozen, model_folder(folder or study.folder), manifest)
-    if isinstance(output, Path):
-        check_output(study, data, output, folder)
-    check_prediction(study, data, frozen.recipe.columns, disclosure)
-    # Scripts that read an earlier release's model get just the columns that they always did.
-    keys = Keys(as_frozen.protocol, keep, are_added=manifest.format >= _FORMAT_WITH_KEYS)
+    return frozen, as_frozen, manifest
+
+
+def written(
+    frozen: Frozen, batches: Iterable[Outputs], output: Path | Sink, progress: Progress
+) -> Predicting:
     rows = flagged = 0
-    progress = Progress() if explain else study.progress  # explaining shows its own
     with sink(output) as write, progress.task("Predicting") as advance:
-        for batch in _batches(study, frozen, data, keys, explain):
+        for batch in batches:
             write(batch)
             rows += len(batch["prediction"])
             flagged += int(np.count_nonzero(batch["out_of_range"] != ""))
