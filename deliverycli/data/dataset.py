@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import combinations
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -37,6 +36,7 @@ from deliverycli.expressions.evaluate import check_truths
 from deliverycli.expressions.syntax import names_in
 from deliverycli.expressions.types import CONDITION
 from deliverycli.files.dates import order_of
+from deliverycli.files.location import Location
 from deliverycli.files.raw import Source
 from deliverycli.files.reading import read_file
 from deliverycli.files.table import Request
@@ -141,14 +141,14 @@ def missing_codes_of(protocol: Protocol) -> tuple[str, ...]:
 
 def make_dataset(
     protocol: Protocol,
-    locate: Callable[[str], Path],
+    locate: Callable[[str], Location],
     jobs: int = 1,
     sealed: Source | None = None,
     spells_unlisted: bool = False,
 ) -> Dataset:
     """Reads or simulates the protocol's rows, and splits them.
 
-    `locate` turns a path as the protocol gives it into the file's. Under a custodian's seal there is no test
+    `locate` finds rows by the name that the protocol gives them. Under a custodian's seal there is no test
     split, unless its decrypted rows are given as `sealed`.
     """
     files = protocol.data
@@ -172,7 +172,7 @@ def split_sources(
     sealed: Source | None = None,
 ) -> Dataset:
     """Cuts the main file into splits, and adds the ready-made ones. `read` opens a declared path."""
-    main = _part(protocol, read(files.path), protocol.columns, jobs)
+    main = _part(protocol, read(files.main), protocol.columns, jobs)
     ready_made = _ready_made(protocol)
     selections = _selections(protocol, files, main, [name for name in SPLITS if name not in ready_made])
     totals, main = places_of_totals(main), selections["train"].part

@@ -102,4 +102,4 @@ class DataSummary(Record):
         if self.worked_out is None:
             return FrozenReading(**declared)
         found = {"separator": self.separator, "decimal": self.decimal} if self.separator else {}
-        return FrozenReading.model_validate(declared | found | {"format": 2})
+        return FrozenReading.model_validate(declared | found | {"format": 3})

@@ -19,7 +19,11 @@ def check_destination(study: Study, option: str, output: Path, hint: str, *input
     studies = [study.folder, *study_folders(study.runs)]
     protected = [folder / name for folder in studies for name in (*Step, SCORED, LOOKS, TRIED)]
     protected += filter(None, [LocalState().path, shared_folder(study)])
-    protected += [*inputs, study.path, *(study.base / source for source in _sources(study) if source)]
+    protected += [
+        *inputs,
+        study.path,
+        *(path for source in _sources(study) if source for path in study.paths_of(source)),
+    ]
     if any(_is_within(output, path) for path in protected):
         raise UsageError(
             f"{option} {output} would write among a study's files or a ledger's, or over its input.", hint

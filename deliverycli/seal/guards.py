@@ -16,7 +16,6 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -33,6 +32,7 @@ from deliverycli.data.source import SplitRows
 from deliverycli.data.survey import Survey
 from deliverycli.data.units import input_columns
 from deliverycli.errors import DataError, Failure, SealError
+from deliverycli.files.location import Location
 from deliverycli.format_1.records import RELEASE
 from deliverycli.ledger.entries import scorings
 from deliverycli.ledger.local_state import LocalState, is_shared
@@ -66,7 +66,7 @@ def check_split(study: Study, keys: SealedKeys, splits: Splits, is_meant: bool) 
     """Refuses validation rows that are test rows and, unless it `is_meant`, used rows in the test."""
     data = study.protocol.data
     if isinstance(data, Files) and (data.validation_path or data.test_path):
-        what = f"the validation rows ({data.validation_path or data.path})"
+        what = f"the validation rows ({data.validation_path or data.main})"
         _refuse_test_rows(keys, sketch_of(study.protocol, splits["validation"]), what)
 
     if not is_meant:
@@ -175,10 +175,17 @@ def _is_development_row(study: Study, population: SplitRows) -> Bools:
     return exact_matches(own, known, usual, len(known), sealed_keys(study).rows.development.input_ties)
 
 
-def check_prediction(study: Study, data: Path, needed: Collection[str], disclosure: str | None) -> None:
+def check_prediction(
+    study: Study,
+    data: Location,
+    needed: Collection[str],
+    disclosure: str | None,
+    made: pd.DataFrame | None = None,
+) -> None:
     """Refuses to predict sealed test rows without a `disclosure`; with one, notes it for the claim.
 
     The rows are known as the data step last read them, which may be by other columns than a model `needed`.
+    Rows that `forecast` has `made` count as the file's own.
     """
     chain = study.chain if study.chain.root == study.folder else Chain(study.folder)
     if not (stored := _as_last_split(chain, study.path, study.jobs, study.progress)):
@@ -186,11 +193,14 @@ def check_prediction(study: Study, data: Path, needed: Collection[str], disclosu
     study = replace(stored, protocol=stored.protocol.model_copy(update={"ledger": study.protocol.ledger}))
     if not (sealed := still_sealed(study)):
         return
-    for keys, found in _sealed_rows_among(study, sealed, _hashes_in_file(study, data, needed)):
+    hashes, holds = _hashes_in_file(study, data, needed), "holds"
+    if made is not None and set(input_columns(study.protocol)) <= set(made):
+        hashes, holds = np.append(hashes, _input_hashes(study, [made])), "holds or leads to"
+    for keys, found in _sealed_rows_among(study, sealed, hashes):
         if disclosure is None:
             test = "round 2" if keys.is_reserve else "the test"
             raise SealError(
-                f"{data} holds about {count(found, f'sealed {keys.noun}')}, and {test} has not been run.",
+                f"{data} {holds} about {count(found, f'sealed {keys.noun}')}, and {test} has not been run.",
                 "To see how the model does, read the report, or its validation predictions: "
                 f"{study.folder / Step.SELECT / 'predictions.csv'}\n"
                 f'Or run {test} first, or add --disclose "REASON", and {test} will be qualified.',
@@ -198,7 +208,7 @@ def check_prediction(study: Study, data: Path, needed: Collection[str], disclosu
         note_look(study, "predict", keys.rows.test, disclosure)
 
 
-def _hashes_in_file(study: Study, data: Path, needed: Collection[str]) -> Hashes:
+def _hashes_in_file(study: Study, data: Location, needed: Collection[str]) -> Hashes:
     protocol, summary, names = study.protocol, load_summary(study), input_columns(study.protocol)
     columns = with_levels(summary.resolved(protocol.columns), load_development(study).frame)
     frames = read_inputs(data, {name: columns[name] for name in names}, summary.reading(protocol.data))
@@ -220,16 +230,15 @@ def watched(study: Study, frozen: Frozen) -> Frozen:
 class _WatchedModel(Frozen):
     study: Study
 
-    def outputs(self, typed: AnyFrame, jobs: int) -> dict[str, Any]:
+    def meet(self, typed: AnyFrame) -> None:
         study, hashes = self.study, _input_hashes(self.study, [as_frame(typed)])
         if _sealed_rows_among(study, sealed_keys(study).sets, hashes):
             study.chain.forget()  # the test may have been run since the model was loaded
             for keys, _ in _sealed_rows_among(study, still_sealed(study), hashes):
                 note_look(study, "predict", keys.rows.test)
                 warnings.warn(
-                    f"These rows include sealed {keys.noun}s, so the test will need --disclose.", stacklevel=3
+                    f"These rows include sealed {keys.noun}s, so the test will need --disclose.", stacklevel=4
                 )
-        return super().outputs(typed, jobs)
 
 
 def _input_hashes(study: Study, frames: Iterable[pd.DataFrame]) -> Hashes:

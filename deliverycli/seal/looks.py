@@ -37,10 +37,11 @@ _SPLIT_KEYS = (
     "test_from",
     "test_last",
     "path",
+    "query",
     "test_path",
 )
 # A file's name changes no score. Which of the monitored rows it holds is checked by their keys.
-_FILE_NAMES = ("path", "validation_path", "test_path", "seal")
+_FILE_NAMES = ("path", "database", "validation_path", "test_path", "seal")
 
 
 class _Tried(Record):

@@ -191,6 +191,6 @@ def splits_in_source(study: Study) -> Splits:
     if study.has_custodian:
         return unlock(study).dataset.selections
     if study.chain.manifest(Step.DATA).format > 1:
-        return make_dataset(study.protocol, study.base.joinpath, study.jobs).selections
+        return make_dataset(study.protocol, study.locate, study.jobs).selections
     stored = (load_split(study, "train"), load_split(study, "validation"), _test_rows(study))
     return find_splits(study, stored, frame_hashes)

@@ -51,7 +51,7 @@ def run(study: Study, to: str, output: Path) -> Handover:
         )
 
     with study.progress.task("Sealing the rows"):
-        dataset = make_dataset(protocol, study.base.joinpath, study.jobs, spells_unlisted=True)
+        dataset = make_dataset(protocol, study.locate, study.jobs, spells_unlisted=True)
         splits, summary = dataset.selections, dataset.summary
         refuse_stray_dates(protocol, splits)
         if summary.rows["test"] < FEWEST_SHOWN:

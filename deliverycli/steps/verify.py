@@ -96,7 +96,7 @@ def _may_be_stale(study: Study, step: Step) -> bool:
 def _absent_sources(study: Study) -> Iterator[Verified]:
     manifests = (manifest for step in Step if (manifest := study.chain.alone(step).manifest))
     for source in dict.fromkeys(source for manifest in manifests for source in manifest.sources):
-        if not (study.base / source).is_file():
+        if not study.has_source(source):
             yield Verified(subject=source, state="note", details=("is not here, so it was not compared",))
 
 

@@ -214,7 +214,7 @@ def _dataset(study: Study, record: SealRecord, frame: pd.DataFrame) -> Dataset:
         str(name): from_series(column, Decimal.POINT, keep_spelling=True) for name, column in frame.items()
     }
     source = Source("the sealed test rows", raw, np.arange(1, len(frame) + 1))
-    dataset = make_dataset(protocol, study.base.joinpath, study.jobs, sealed=source)
+    dataset = make_dataset(protocol, study.locate, study.jobs, sealed=source)
 
     counts = dataset.summary.splits["test"]
     for name in inputs:

@@ -87,6 +87,7 @@ def withheld(study: Study, claim: Claim, evaluation: Evaluation, predictions: Pr
     fifths = _with_round_ends(coverage.fifths) if may_show else ()
     changes["prediction_intervals"] = coverage.model_copy(update={"fifths": fifths})
     changes["weak_segments"] = screened(evaluation.weak_segments)
+    changes["steps_ahead"] = screened(evaluation.steps_ahead or {}) or None
     if evaluation.totals:
         rates = rates_to_rank(predicted, Loss.of(protocol, frame))
         changes["totals"] = _screened_totals(evaluation.totals, rates, shown)
