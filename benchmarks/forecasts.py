@@ -2,9 +2,9 @@
 
     python -m benchmarks.forecasts DATA_FOLDER [--peers PYTHON] [--only NAME...] [--auto] [--keep FOLDER]
 
-Each study is drafted with `--horizon`, and loses its `auto` candidate unless `--auto` is given. The peers, which
-`forecast_peers.py` runs in a Python of their own, learn from the same rows and forecast the same test rows from
-the same origins. LightGBM gets the file's other numbers too, and is fitted to levels and to changes.
+Each study is drafted with `--horizon`, and loses its `auto` candidate unless `--auto` is given. The peers,
+which `forecast_peers.py` runs in a Python of their own, learn from the same rows and forecast the same test
+rows from the same origins. LightGBM gets the file's other numbers too, and is fitted to levels and changes.
 """
 
 import argparse

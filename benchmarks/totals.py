@@ -2,9 +2,9 @@
 
 Usage: python -m benchmarks.totals DATA_FOLDER [--seed 1] [--kinds boosting ridge network auto]
 
-Each of the car claims is tested once, in five splits, and a simulation on new rows. Deviances are shares of the
-training mean's. Totals are shares of the true one, or for the cars of the observed one. "stopped" is LightGBM
-with a rate of 0.05 and as many trees as help a tenth of the training rows.
+Each of the car claims is tested once, in five splits, and a simulation on new rows. Deviances are shares of
+the training mean's. Totals are shares of the true one, or for the cars of the observed one. "stopped" is
+LightGBM with a rate of 0.05 and as many trees as help a tenth of the training rows.
 """
 
 import argparse

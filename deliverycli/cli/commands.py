@@ -451,6 +451,30 @@ def status(context: Context, protocol: ProtocolPath, runs: Runs = RUNS, as_json:
 
 
 @app.command()
+def history(
+    context: Context,
+    protocol: ProtocolPath,
+    diff: Annotated[tuple[int, int] | None, Option(metavar="A B", help="Compare these two runs.")] = None,
+    restore: Annotated[
+        int | None,
+        Option(metavar="N", help="Put this run's protocol back, and keep the present one beside it."),
+    ] = None,
+    runs: Runs = RUNS,
+    as_json: Json = False,
+) -> None:
+    """List the development runs, with their scores and what changed.
+
+    \b
+    Example:
+      deliverycli history study.yaml
+      deliverycli history study.yaml --restore 3
+    """
+    from deliverycli.cli.session import show_history
+
+    show_history(context.obj, protocol, runs, diff, restore)
+
+
+@app.command()
 def verify(
     context: Context,
     protocol: ProtocolPath,

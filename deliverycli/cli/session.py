@@ -1,7 +1,7 @@
 """One command on one study: call the step, then show what it recorded."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from deliverycli.cli.terminal import Terminal
 from deliverycli.errors import Failure, UsageError
 from deliverycli.files.location import Location
-from deliverycli.models.records import Refitting, model_label
+from deliverycli.models.records import Predicting, Refitting, model_label
 from deliverycli.models.runs import listed_runs, read_runs
 from deliverycli.records import Record
 from deliverycli.seal.live import live_model
@@ -110,19 +110,30 @@ class Session:
         explain: bool,
         keep: Sequence[str] = (),
     ) -> None:
-        from deliverycli.steps import predict, sinks
+        from deliverycli.steps.predict import run
+
+        reason = disclosure_from(disclose)
+        self._predicted(
+            "Predict", output, lambda to: run(self.study, data, to, reason, explain, self.folder, keep)
+        )
+
+    def forecast(self, data: Location, output: Path | None, disclose: str | None) -> None:
+        from deliverycli.steps.predict import forecast
+
+        reason = disclosure_from(disclose)
+        self._predicted("Forecast", output, lambda to: forecast(self.study, data, to, reason, self.folder))
+
+    def _predicted(self, title: str, output: Path | None, run: Callable[[Any], Predicting]) -> None:
+        """Runs a command that writes predictions to the file, the JSON document or standard output."""
+        from deliverycli.steps import sinks
 
         records: list[dict[str, Any]] = []
-        destination: Path | sinks.Sink
         if output is not None and str(output) not in ("-", "/dev/stdout"):
-            destination = output
+            done = run(output)
         elif self.terminal.as_json:
-            destination = sinks.record_sink(records)
+            done = run(sinks.record_sink(records))
         else:
-            destination = sinks.csv_sink(self.terminal.stdout.buffer)
-        done = predict.run(
-            self.study, data, destination, disclosure_from(disclose), explain, self.folder, keep
-        )
+            done = run(sinks.csv_sink(self.terminal.stdout.buffer))
         model = model_label(done.model, done.untested, done.exploratory)
         summary = f"{count(done.rows, 'row')} by {model}, {done.out_of_range:,} out of range"
         if done.level is None:
@@ -132,7 +143,7 @@ class Session:
         if done.output:
             from deliverycli.cli.layout import heading, unbroken
 
-            self._conclude(done, [heading("Predict", summary), unbroken("Written:", done.output)])
+            self._conclude(done, [heading(title, summary), unbroken("Written:", done.output)])
         elif self.terminal.as_json:
             self.terminal.document = done.model_dump(mode="json") | {"predictions": records}
         else:

@@ -44,7 +44,7 @@ class Keys:
     def _copy(self, name: str, raw: RawColumn) -> Values:
         """Numbers and dates where the protocol or the source types them so, and else the cells' own text."""
         if raw.moments is not None:
-            return pd.DatetimeIndex(raw.moments, tz="UTC").array if raw.is_zoned else raw.moments
+            return pd.DatetimeIndex(raw.moments, tz="UTC").array if raw.zone else raw.moments
         if (column := self.columns[name]).declared_type == "number":
             return cast(raw, column).values
         if self._are_numbers.setdefault(name, not len(raw.words) and not np.isnan(raw.numbers).all()):

@@ -85,7 +85,8 @@ def keyed(panel: Panel) -> Times:
     """Origins whose distances are spread evenly over the range, by a hash of each row's series and time."""
     latest, earliest = nearest(panel), panel.farthest[panel.ranks]
     if panel.is_monthly:
-        return month_ends(_drawn(*map(month_numbers, (latest, earliest, panel.distinct)), _keys(panel)))
+        latest, earliest, calendar = map(month_numbers, (latest, earliest, panel.distinct))
+        return month_ends(_drawn(latest, earliest, calendar, _keys(panel)))
     return comparable(_drawn(latest, earliest, panel.distinct, _keys(panel)))
 
 

@@ -82,7 +82,7 @@ def propose_lags(draft: Draft, train: pd.DataFrame, series: Series, may_log: boo
 
 def _seasons(past: Past, step: Step) -> list[int]:
     """The cycles, in steps, that the training rows outlast: the calendar's, and any other that they show."""
-    counts = (step.count(cycle) for cycle in _CYCLES.get(step.unit, ()))
+    counts = (step.steps_in(cycle) for cycle in _CYCLES.get(step.unit, ()))
     known = [round(count) for count in counts if count > 1 and np.isclose(count, round(count))]
     return sorted(season for season in {*known, *past.seasons(known)} if season < len(past.observed))
 

@@ -52,7 +52,7 @@ class Step(NamedTuple):
             return f"{steps * self.length / _DAY:.0f}d"
         return f"{self.amount * steps:.9f}".rstrip("0").rstrip(".") + self.unit
 
-    def count(self, span: str) -> float:
+    def steps_in(self, span: str) -> float:
         """How many steps the span holds."""
         months, minutes, steps = span_of(span)
         return (months * _UNITS["mo"] + minutes * _MINUTE + steps) / self.length
@@ -69,7 +69,7 @@ class Series:
     @property
     def ahead(self) -> tuple[int, int]:
         """The fewest and the most steps from an origin to a row."""
-        first, last = (max(1, round(self.step.count(self.horizon[end]))) for end in (0, -1))
+        first, last = (max(1, round(self.step.steps_in(self.horizon[end]))) for end in (0, -1))
         return first, last
 
 
@@ -108,8 +108,8 @@ def _horizon(asked: str | None, step: Step) -> tuple[str, ...]:
             )
         ends.append(step.span(int(float(span))) if step.unit and not is_for_dates else span)
     if ends[1:]:
-        return tuple(dict.fromkeys(sorted(ends, key=step.count)))
-    return (step.span(), *ends) if round(step.count(ends[0])) > 1 else tuple(ends)
+        return tuple(dict.fromkeys(sorted(ends, key=step.steps_in)))
+    return (step.span(), *ends) if round(step.steps_in(ends[0])) > 1 else tuple(ends)
 
 
 def propose_horizon(draft: Draft, train: pd.DataFrame, series: Series) -> None:

@@ -110,7 +110,7 @@ def _date_of_the_rows(frame: pd.DataFrame, dates: list[Date]) -> Date | None:
 def _period_of_a_panel(frame: pd.DataFrame, given: Given) -> Date | None:
     """A year in which each of several series has a row; once a forecast is asked for, any such number."""
     is_asked = bool(given.series) or given.horizon not in (None, NONE)
-    numbers = [name for name in frame if is_number(frame[name]) and name not in given.series]
+    numbers = [name for name in frame.columns if is_number(frame[name]) and name not in given.series]
     years = [name for name in numbers if holds_years(frame[name].to_numpy()) and not names_a_trait(name)]
     counts = [name for name in numbers if is_asked and is_whole(frame[name].to_numpy())]
     # Stores that are numbered in turn follow on as evenly as the periods do, and a row number does too.

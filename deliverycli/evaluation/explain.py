@@ -206,7 +206,7 @@ def shapley_effects(
             for first in range(0, len(frame) if len(is_own) else 0, step):
                 rows = np.arange(first, min(first + step, len(frame)))
                 trials = {
-                    name: column.take(np.where(own[:, None], rows, len(frame) + place).ravel())
+                    str(name): column.take(np.where(own[:, None], rows, len(frame) + place).ravel())
                     for (name, column), own in zip(both.items(), is_own.T, strict=True)
                 }
                 found = predict(frame_of(trials, len(is_own) * len(rows))).reshape(len(is_own), -1)

@@ -64,7 +64,7 @@ def table_sha256(table: pa.Table) -> str:
         if not pa.types.is_primitive(values.type) or pa.types.is_boolean(values.type):
             texts = values.cast(pa.large_string())
             ends = np.frombuffer(texts.buffers()[1], np.int64)[texts.offset :][: len(texts) + 1]
-            digest.update(np.diff(ends))
+            digest.update(np.diff(ends).data)
             digest.update(memoryview(texts.buffers()[2] or b"")[ends[0] : ends[-1]])
         elif len(values):
             width = values.type.byte_width

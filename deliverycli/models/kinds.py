@@ -29,8 +29,7 @@ from deliverycli.models.median import Medians, fit_medians
 from deliverycli.models.records import Part
 from deliverycli.models.ridge import Linear, fit_ridges
 from deliverycli.models.runtime.workers import Done, seconds_of, timed
-from deliverycli.models.target import LARGEST as LARGEST
-from deliverycli.models.target import Form, form_of
+from deliverycli.models.target import LARGEST, Form, form_of
 from deliverycli.models.training import FAMILY_WORK, TrainingSet
 from deliverycli.progress import Advance
 from deliverycli.protocol.candidates import (
@@ -109,7 +108,7 @@ class Predictor:
         with np.errstate(all="ignore"):
             rates = form.rates(self._scaled(rows, form, jobs))
         if not (is_finite := np.isfinite(rates)).all():
-            unusable = count(np.count_nonzero(~is_finite.all(axis=0)), "row")
+            unusable = count(int(np.sum(~is_finite.all(axis=0))), "row")
             raise CandidateError(
                 f"candidate {self.candidate.name!r} predicted NaN or infinity for {unusable}.",
                 "Mend the candidate or remove it; look also for extreme values in its inputs.",
@@ -226,9 +225,6 @@ class Kind(ABC):
     def predict(self, predictor: Predictor, rows: EncodedFrame, jobs: int) -> Floats:
         """Predict the target in the form that was learned, which `Predictor` undoes."""
         return predictor.model.predict(rows.matrix(predictor.encoding), jobs)
-
-    def parts(self, model: Any) -> tuple[Part, ...]:
-        return model.shares if isinstance(model, Blended) else ()
 
     def save(self, model: Any) -> Arrays:
         return model.to_arrays()

@@ -152,7 +152,7 @@ class TrainingSet:
             )
         learned = form.learned(target)
         # A row whose offset was filled in says nothing of the change.
-        if candidate.offset and (is_known := form.offsets == self.encoded.numbers(candidate.offset)).any():
+        if candidate.offset and np.any(is_known := form.offsets == self.encoded.numbers(candidate.offset)):
             learned = np.where(is_known, learned, np.median(learned[is_known]))
         return learned, self.own_loss
 

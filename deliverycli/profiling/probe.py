@@ -155,7 +155,9 @@ class Probe:
     def _predicted(self, fitted: Bools, scored: Bools, without: Collection[str] = ()) -> Floats:
         places = self._places(without)
         trees = self._fit(fitted, places) if places and scored.any() else None
-        return self._predict(trees, self._matrix[scored][:, places]) if trees else np.median(self._observed)
+        if not trees:
+            return np.full(np.count_nonzero(scored), np.median(self._observed))
+        return self._predict(trees, self._matrix[scored][:, places])
 
     def _places(self, without: Collection[str]) -> list[int]:
         kept = [place for place, name in enumerate(self.table.inputs) if name not in without]

@@ -7,6 +7,7 @@ from deliverycli.audit.records import AuditResult
 from deliverycli.data.records import DataSummary
 from deliverycli.evaluation.records import Effect, Effects, Stress
 from deliverycli.models.records import EFFECTS, Freezing, Leaderboard
+from deliverycli.models.runs import listed_runs, read_runs
 from deliverycli.protocol.candidates import Formula, Median
 from deliverycli.protocol.lags import as_written
 from deliverycli.protocol.schema import Protocol
@@ -55,6 +56,7 @@ def gather(study: Study) -> Report:
         stress=stress.populations if stress else {},
         stress_pending=[] if stress else list(protocol.stress),
         superseded=[_superseded(old) for old in _other_tests(study, test)],
+        runs=tuple(listed_runs(read_runs(study.folder))),
         selection=board.against(protocol.baseline.name) if board else None,
         freeze=freezing,
         declared=_declared(protocol, freezing, versions[-1] if versions else {}),

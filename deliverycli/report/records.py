@@ -9,6 +9,7 @@ from deliverycli.data.records import DataSummary, SplitName
 from deliverycli.evaluation.records import Effect, Estimate, Evaluation, Outlook, Stressed
 from deliverycli.ledger.records import Headline, Receipt, Standing
 from deliverycli.models.records import Freezing, Leaderboard
+from deliverycli.models.runs import ListedRun
 from deliverycli.protocol.schema import Answers, QuestionKind, Task
 from deliverycli.records import Record
 from deliverycli.store.chain import State
@@ -126,6 +127,7 @@ class Report(Record):
     validation: Evaluation | None = None  # until there is a test result
     superseded: list[Superseded]
     history: list[PastResult] | None = None  # oldest first; the report step gathers it
+    runs: tuple[ListedRun, ...] = ()  # of development, oldest first
     selection: Leaderboard | None
     effects: tuple[Effect, ...] = ()
     unranked: tuple[str, ...] = ()  # inputs with one value in the validation rows, and so no importance

@@ -44,6 +44,7 @@ from deliverycli.report.phrases import (
     sentence,
 )
 from deliverycli.report.records import Report
+from deliverycli.report.runs import run_blocks
 from deliverycli.report.scope import where_it_holds
 from deliverycli.report.verdict import scored_before, verdict, weaknesses
 from deliverycli.shell import command_line
@@ -100,6 +101,7 @@ def build_page(
     sections += [
         PageSection("History", [tables.history_table(history)] if history[1:] else []),
         PageSection("Selection", provenance.selection(report, report.selection) if report.selection else []),
+        PageSection("Development runs", run_blocks(report.runs, report.unit) if report.runs[1:] else []),
         PageSection("Audit", provenance.audit(report.audit) if report.audit else []),
         PageSection("Data", provenance.data(report, report.data) if report.data else []),
         PageSection(

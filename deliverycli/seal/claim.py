@@ -42,7 +42,7 @@ from deliverycli.models.records import Freezing
 from deliverycli.protocol.sources import Simulation
 from deliverycli.seal.custody import age
 from deliverycli.seal.custody.handover import unlock
-from deliverycli.seal.looks import count_tried, note_keys, read_looks
+from deliverycli.seal.looks import note_keys, read_looks
 from deliverycli.seal.procedure import CHECKSUMS
 from deliverycli.seal.records import reserve_offer
 from deliverycli.seal.results import kept_entries
@@ -50,6 +50,7 @@ from deliverycli.seal.reuse import Matcher, PriorUse
 from deliverycli.seal.rivals import is_previous_outdated, previous_digest
 from deliverycli.seal.rounds import first_round
 from deliverycli.seal.sealed_rows import sealed_keys, splits_in_source, unlocked_keys
+from deliverycli.seal.tried import count_tried
 from deliverycli.store.splits import load_summary
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study

@@ -6,7 +6,9 @@ from pathlib import Path
 
 from deliverycli.errors import UsageError
 from deliverycli.ledger.local_state import LocalState, shared_folder
-from deliverycli.seal.looks import LOOKS, TRIED
+from deliverycli.models.runs import HISTORY
+from deliverycli.seal.looks import LOOKS
+from deliverycli.seal.tried import TRIED
 from deliverycli.store.archive import SCORED
 from deliverycli.store.manifest import Damaged, read_manifest
 from deliverycli.store.steps import Step
@@ -17,7 +19,7 @@ from deliverycli.store.study import Study
 def check_destination(study: Study, option: str, output: Path, hint: str, *inputs: Path) -> None:
     """Raises `UsageError` if the output would lie in a study or a ledger, or over any of `inputs`."""
     studies = [study.folder, *study_folders(study.runs)]
-    protected = [folder / name for folder in studies for name in (*Step, SCORED, LOOKS, TRIED)]
+    protected = [folder / name for folder in studies for name in (*Step, SCORED, LOOKS, TRIED, HISTORY)]
     protected += filter(None, [LocalState().path, shared_folder(study)])
     protected += [
         *inputs,

@@ -1,4 +1,4 @@
-"""Noting a study's looks (rows whose scores it saw without a test) and the models it tried, for the claim.
+"""Noting a study's looks (rows whose scores it saw without a test), for the claim.
 
 Notes go to this machine's state, where they outlive `runs/`. Those that only the study itself needs go to
 its folder too, and travel with it. A shared ledger gets every look, so that other machines know of it.
@@ -13,19 +13,14 @@ from deliverycli.ledger.entries import Entry
 from deliverycli.ledger.local_state import LocalState, is_shared, read_notes, write_note
 from deliverycli.ledger.records import Claim, Fingerprints, Look, LookStep, Sketch, SplitSettings, now
 from deliverycli.models.estimator.user_code import declared_sources
-from deliverycli.models.records import Freezing
-from deliverycli.protocol.candidates import Candidate, Estimator
 from deliverycli.protocol.sources import Files
-from deliverycli.records import Record
-from deliverycli.seal.binding import essence_digest, section_digests, without_units
+from deliverycli.seal.binding import essence_digest, section_digests
 from deliverycli.seal.sealed_rows import SealedKeys, sealed_keys
 from deliverycli.store.changes import describe_changes
 from deliverycli.store.manifest import value_sha256
-from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
 
 LOOKS = "looks"
-TRIED = "tried"
 
 _SPLIT_KEYS = (
     "sizes",
@@ -44,22 +39,8 @@ _SPLIT_KEYS = (
 _FILE_NAMES = ("path", "database", "validation_path", "test_path", "seal")
 
 
-class _Tried(Record):
-    """Digests of what each candidate was, whatever its name."""
-
-    compared: tuple[str, ...] = ()
-    frozen: tuple[str, ...] = ()
-
-
 def note_selection(study: Study) -> None:
     note_look(study, "select", sealed_keys(study).rows.development)
-    _note_tried(study, _Tried(compared=tuple(_identity(study, c) for c in study.protocol.candidates)))
-
-
-def note_freeze(study: Study) -> None:
-    freezing = study.result(Step.FREEZE, Freezing)
-    winner = _identity(study, study.protocol.candidate(freezing.model))
-    _note_tried(study, _Tried(frozen=(value_sha256([winner, freezing.refit]),)))
 
 
 def note_look(study: Study, step: LookStep, sketch: Sketch, disclosure: str | None = None) -> None:
@@ -144,36 +125,6 @@ def read_looks(study: Study, entries: Iterable[Entry]) -> list[Look]:
     for look in sorted(found, key=lambda look: look.date):
         first.setdefault(look.key, look)
     return list(first.values())
-
-
-def count_tried(study: Study) -> tuple[int, int]:
-    """How many candidates were compared and how many models frozen, in this study or for these test rows."""
-    notes = [note for folder in _tried_folders(study) for note in read_notes(folder, _Tried)]
-    return len({c for note in notes for c in note.compared}), len({m for note in notes for m in note.frozen})
-
-
-def _note_tried(study: Study, tried: _Tried) -> None:
-    for folder in _tried_folders(study):
-        write_note(folder, value_sha256(tried.model_dump())[:24], tried)
-
-
-def _tried_folders(study: Study) -> tuple[Path, Path]:
-    return study.folder / TRIED, LocalState().path / TRIED / sealed_keys(study).rows.test.digest
-
-
-def _identity(study: Study, candidate: Candidate) -> str:
-    """A digest of what a candidate is, whatever its name: its settings, columns and code."""
-    protocol = study.protocol
-    used = protocol.ancestry([*protocol.read_by(candidate), *protocol.with_role("target", "weight")])
-    columns = without_units({name: study.sections["columns"][name] for name in used})
-    models = protocol.with_parts(candidate)
-    code = study.chain.manifest(Step.SELECT).sources if any(isinstance(m, Estimator) for m in models) else {}
-    settings, *parts = (
-        model.model_dump(mode="json", exclude={"name"}, exclude_none=True) for model in models
-    )
-    objective = study.sections.get("objective", {})
-    settings |= objective if isinstance(objective, dict) else {"objective": objective}
-    return value_sha256([settings, columns, code, *parts])[:16]
 
 
 def split_settings(study: Study, keys: SealedKeys) -> SplitSettings:

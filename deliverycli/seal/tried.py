@@ -123,6 +123,7 @@ def _new_run(study: Study, runs: list[Run], sections: dict[str, object], tried: 
     digest = value_sha256([yardstick, sha256(predicted.tobytes())])[:16]
     _write(_predictions_file(study, digest), pack({"predicted": predicted}))
     before = read_sections(study.folder, runs[-1].number) if runs else None
+    assert board.winner.score is not None
     run = Run(
         number=max(run_numbers(study.folder), default=0) + 1,
         model=board.selected,

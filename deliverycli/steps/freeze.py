@@ -8,6 +8,7 @@ import numpy as np
 
 from deliverycli.arrays import Floats
 from deliverycli.data.columns import with_levels
+from deliverycli.data.future import foreseen_in
 from deliverycli.data.records import DataSummary
 from deliverycli.data.rows import Rows
 from deliverycli.data.units import input_columns
@@ -106,15 +107,17 @@ def recipe_of(
     inputs = protocol.watched_inputs(protocol.candidate(model.candidate.name))
     columns = with_levels(summary.resolved(protocol.columns), rows.frame)
     ranged = ranged_inputs(protocol, model.candidate.name, rows.frame)
+    names = protocol.ancestry([*inputs, *input_columns(protocol)])
     return Recipe(
         target=protocol.target,
         id=protocol.id,
-        columns={name: columns[name] for name in protocol.ancestry([*inputs, *input_columns(protocol)])},
+        columns={name: columns[name] for name in names},
         reading=summary.reading(protocol.data),
         model=model,
         baseline=baseline,
         intervals=intervals,
         range=learn_range(rows.frame, ranged, protocol.columns),
+        foreseen=foreseen_in(protocol, rows.frame, names),
     )
 
 

@@ -81,13 +81,11 @@ class History:
     def diff(self, first: int, second: int) -> Listing:
         gain = gain_between(self._runs, self._run(second), self._run(first))
         was, now = (read_sections(self._folder, number) for number in (first, second))
-        texts = [
-            (self._text(number) or b"").decode(errors="replace").splitlines() for number in (first, second)
-        ]
-        lines = difflib.unified_diff(*texts, f"run {first}", f"run {second}", n=1, lineterm="")
+        old, new = ((self._text(run) or b"").decode(errors="replace").splitlines() for run in (first, second))
+        lines = difflib.unified_diff(old, new, f"run {first}", f"run {second}", n=1, lineterm="")
         difference = Difference(
             changes=tuple(edits(was, now)) if was and now else (),
-            lines=tuple(lines) if all(texts) else (),
+            lines=tuple(lines) if old and new else (),
             gain=gain,
         )
         return Listing(runs=(self._listed[first], self._listed[second]), diff=difference)

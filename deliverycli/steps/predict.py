@@ -1,4 +1,4 @@
-"""Predict new rows with the frozen model, a batch at a time."""
+"""`predict` and `forecast`: the frozen model on new rows, a batch at a time."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.data.keys import Keys
-from deliverycli.data.new_rows import read_typed
+from deliverycli.data.new_rows import read_history, read_typed
 from deliverycli.data.rows import stacked
 from deliverycli.files.location import Location
 from deliverycli.files.write import ROW, with_copies, with_ids
@@ -50,17 +50,33 @@ def run(
     `output` is a CSV or Parquet file, which appears whole or not at all, or a function that takes each batch.
     The columns to `keep` are copied to it, as the rows' keys always are.
     """
-    frozen, as_frozen, manifest = model_of(study, folder)
+    frozen, as_frozen, manifest = _model_of(study, folder)
     if isinstance(output, Path):
         check_output(study, data, output, folder)
     check_prediction(study, data, frozen.recipe.columns, disclosure)
     # Scripts that read an earlier release's model get just the columns that they always did.
     keys = Keys(as_frozen.protocol, keep, are_added=manifest.format >= _FORMAT_WITH_KEYS)
     progress = Progress() if explain else study.progress  # explaining shows its own
-    return written(frozen, _batches(study, frozen, data, keys, explain), output, progress)
+    return _written(frozen, _batches(study, frozen, data, keys, explain), output, progress)
 
 
-def model_of(study: Study, folder: Path | None) -> tuple[Frozen, Study, Manifest]:
+def forecast(
+    study: Study, data: Location, output: Path | Sink, disclosure: str | None, folder: Path | None
+) -> Predicting:
+    """Predicts the steps that follow each series of a file, with the model that `run` would use."""
+    frozen = _model_of(study, folder)[0]
+    if isinstance(output, Path):
+        check_output(study, data, output, folder)
+    future = frozen.forecaster.future(lambda columns: read_history(data, columns, frozen.recipe.reading))
+    made = future.frame.iloc[future.rows[future.rows >= future.given]]
+    check_prediction(study, data, frozen.recipe.columns, disclosure, made)
+    outputs, notices = frozen.forecast_outputs(future, study.jobs)
+    for notice in notices:
+        study.progress.notice(notice)
+    return _written(frozen, [outputs], output, study.progress)
+
+
+def _model_of(study: Study, folder: Path | None) -> tuple[Frozen, Study, Manifest]:
     """The model in `folder` or else the study's frozen one, the study as it then was, and its manifest."""
     as_frozen = study
     if folder:
@@ -74,7 +90,7 @@ def model_of(study: Study, folder: Path | None) -> tuple[Frozen, Study, Manifest
     return frozen, as_frozen, manifest
 
 
-def written(
+def _written(
     frozen: Frozen, batches: Iterable[Outputs], output: Path | Sink, progress: Progress
 ) -> Predicting:
     rows = flagged = 0

@@ -13,11 +13,12 @@ from deliverycli.seal.claim import Claimant
 from deliverycli.seal.custody.age import is_ssh_key
 from deliverycli.seal.custody.statement import SIGNATURE, STATEMENT, sign, statement_of
 from deliverycli.seal.custody.withholding import withheld
-from deliverycli.seal.looks import note_freeze, note_selection
+from deliverycli.seal.looks import note_selection
 from deliverycli.seal.procedure import rehearse
 from deliverycli.seal.records import CLAIM_ENTRY, RESULT_ENTRY, TestResult, headline_of
 from deliverycli.seal.rivals import check_rivals
 from deliverycli.seal.sealed_rows import open_sealed
+from deliverycli.seal.tried import note_tried
 from deliverycli.store.row_numbers import load_row_numbers
 from deliverycli.store.steps import Step
 from deliverycli.store.study import Study
@@ -29,7 +30,7 @@ def run(
     refuse_throwaway_ledger(study)
     # They may have run on another machine.
     note_selection(study)
-    note_freeze(study)
+    note_tried(study, is_frozen=True)
     with study.progress.task("Rehearsing on validation rows"):
         claimant = Claimant(study, rehearse(study))
         check_rivals(study)

@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from deliverycli.arrays import Bools, Floats, Ints
 from deliverycli.data.rows import AnyFrame, band_of
@@ -79,14 +78,15 @@ def calibrate(held: HeldOut, level: float) -> Intervals:
     sides = np.where(above > 0, up, np.where(is_free, down, np.inf))
     needed = np.divide(np.abs(above), sides, out=np.where(above, np.inf, 0), where=sides > 0)
 
-    def corrected(values: ArrayLike, cells: Ints, may_narrow: bool = False) -> tuple[float, ...]:
-        corrections = _corrections(needed, cells, np.size(values), held, level, may_narrow and is_free.all())
+    def corrected(values: Floats, cells: Ints, may_narrow: bool = False) -> tuple[float, ...]:
+        corrections = _corrections(needed, cells, len(values), held, level, may_narrow and all(is_free))
         needed[:] /= corrections[cells]
         return tuple((corrections * values).tolist())
 
     factors = []
     for one in scale.factors:
-        values = corrected(one.values, cells_of(one, held.inputs[one.column]), one.column in held.sizes)
+        cells = cells_of(one, held.inputs[one.column])
+        values = corrected(np.array(one.values), cells, one.column in held.sizes)
         factors.append(one.model_copy(update={"values": values}))
     return Intervals(
         level=level,

@@ -31,6 +31,7 @@ _INPUT_EDGES = np.arange(1, 20) / 20
 _SIZE_BANDS = 32  # of equal ratio, so that the first few steps of a forecast have one each
 _DISTANCE_EDGES = np.arange(1, 32) / 32  # fine, since only one slope is fitted to them
 _MOST_LEVELS = 600  # as many as can have 50 held-out rows each; the rarer ones share a cell
+_FEWEST_IN_TAIL = 50  # rows, in the last band of the predictions or the distances
 _FEWEST_IN_LEVEL = 10  # rows, for a cell of its own
 
 # Prior standard deviations, in the logarithm of the error.
@@ -347,7 +348,12 @@ def _edges(values: Floats, shares: Floats) -> Floats:
 
 
 def _bands(values: Floats, shares: Floats) -> tuple[Ints, Floats]:
-    """Each value's band, and each band's middle value."""
+    """Each value's band, and each band's middle value.
+
+    The last band is halved while it has rows to spare, since a long tail reaches far beyond its middle.
+    """
+    tail = (1 - shares[-1]) / 2.0 ** np.arange(1, 10)
+    shares = np.append(shares, 1 - tail[tail * len(values) >= _FEWEST_IN_TAIL])
     cells = np.searchsorted(_edges(values, shares), values)
     rows = np.bincount(cells)
     return cells, np.sort(values)[np.cumsum(rows) - rows // 2 - 1]

@@ -1,4 +1,4 @@
-"""Fitting a blend by bagged ensemble selection on out-of-fold predictions.
+"""Fitting a blend by ensemble selection on out-of-fold predictions.
 
 The parts are fitted fold by fold, and those that fall clearly behind are dropped on the way. Greedy forward
 selection with replacement gives the weights, and the parts that have any are fitted again on all the rows.
@@ -32,12 +32,14 @@ _SAMPLED_ROWS = 30_000  # of a large table, on which the parts are tried first
 _NEARLY_ALL = 0.95  # of the rows; parts that were fitted on so many are not fitted again
 _FEWEST_TO_DROP = 50  # held-out rows, below which a standard error is too unsure to drop a part by
 _CLEARLY_BEHIND = 2.0  # standard errors
-_SHUFFLES = 4  # times that the held-out units are dealt into bags
-_BAGS = 5  # small bags spread the weight over parts that are nearly as good, which holds better on new rows
-_PICKS = 16  # steps of the selection in each bag
+_PICKS = 32  # steps of the selection
+_SPREADING = 2.0
+"""Over the root of the held-out units, the penalty on squared weights. It spreads them over parts that are
+as good to within chance, which holds better on new rows."""
 _LEAST_SHARE = 0.04  # a part with less is not worth its time
-_LEAST_MEAN = 0.001  # of the overall mean; a deviance is infinite for a prediction of 0
 _WORST_LOSS = 1e100  # stands for one that is undefined
+
+_SQUARED = ("squared", "logarithmic")  # losses that change by twice the share by which errors do
 
 FitParts = Callable[[TrainingSet, Sequence[Candidate]], Sequence[FittedPart]]
 
@@ -69,8 +71,6 @@ def blend_metric(protocol: Protocol) -> str:
     """The mean loss that the weights reduce: the study's metric, or the nearest that suits the objective."""
     name = protocol.selection.metric
     metric = METRICS[name]
-    if protocol.quantile:
-        return "pinball"
     if protocol.aims_at_mean and not metric.power:
         return "rmse"
     return name if metric.is_mean_loss else "rmse" if metric.loss == "squared" else "mae"
@@ -128,11 +128,12 @@ def _shuffled_folds(
     rows: Rows, protocol: Protocol, count: int, generator: np.random.Generator, most: int
 ) -> list[_Fold]:
     """The last `most` of `count` folds, or of as many as there are units for."""
-    order, time = generator.permutation(len(rows)), protocol.time
-    shuffled = Rows(rows.frame[[time] if time else []], rows.units).take(order)
+    order, time, purging = generator.permutation(len(rows)), protocol.time, Purging.of(protocol)
+    times = [name for name in (time, purging.known_at, purging.origin) if name]
+    shuffled = Rows(rows.frame[times], rows.units).take(order)
     for fewer in range(count, 0 if time else 1, -1):
         with suppress(DataError):
-            folds = make_folds(shuffled, time, fewer, Purging.of(protocol))[::-1][:most]
+            folds = make_folds(shuffled, time, fewer, purging)[::-1][:most]
             return [_Fold(np.sort(order[fitted]), np.sort(order[held])) for fitted, held in folds]
     return []
 
@@ -162,7 +163,7 @@ class _OutOfFold:
         units = np.unique(self._rows.units[self._held], return_inverse=True)[1]
         if len(self._held) < _FEWEST_TO_DROP:
             return
-        losses = self._loss_function(self._held)(self._predicted * self._bias_corrections()[:, None])
+        losses = self._loss_function()(self._predicted * self._bias_corrections()[:, None])
         by_unit = np.array([np.bincount(units, own) for own in losses])
         behind = by_unit - by_unit[np.argmin(by_unit.sum(axis=1))]
         is_behind = behind.mean(axis=1) > _CLEARLY_BEHIND * behind.std(axis=1) / np.sqrt(behind.shape[1])
@@ -170,25 +171,16 @@ class _OutOfFold:
         self.entrants, self._predicted = [self.entrants[place] for place in kept], self._predicted[kept]
 
     def weights(self) -> Floats:
-        """The blend weights: each entrant's share of the picks in all bags, times its bias correction.
+        """The blend weights: each entrant's share of the picks, times its bias correction.
 
         As counts, the picks ignore the predictions' last digits. Without held-out rows the weights are equal.
         """
         if not len(self._held):
             return np.full(len(self.entrants), 1 / len(self.entrants))
-        generator, picks, factors = (
-            np.random.default_rng(0),
-            np.zeros(len(self.entrants)),
-            self._bias_corrections(),
-        )
-        units = np.unique(self._rows.units[self._held], return_inverse=True)[1]
-        for _ in range(_SHUFFLES):
-            bags = generator.permutation(units.max() + 1)[units] % _BAGS
-            for bag in np.unique(bags):
-                own = bags == bag
-                picks += _ensemble_selection(
-                    self._predicted[:, own] * factors[:, None], self._loss_function(self._held[own])
-                )
+        factors = self._bias_corrections()
+        units = self._loss.take(self._held).effective_count(self._rows.units[self._held])
+        penalty = _SPREADING / np.sqrt(units) / (1 if METRICS[self._metric].loss in _SQUARED else 2)
+        picks = _ensemble_selection(self._predicted * factors[:, None], self._loss_function(), penalty)
         picks[picks < min(_LEAST_SHARE * picks.sum(), picks.max())] = 0
         return factors * picks / picks.sum()
 
@@ -200,7 +192,7 @@ class _OutOfFold:
         """
         factors, loss = np.ones(len(self.entrants)), self._loss.take(self._held)
         observed, protocol = self._observed[self._held], self._training.protocol
-        wanted = None if protocol.quantile or protocol.aims_at_mean else METRICS[self._metric].loss
+        wanted = None if protocol.aims_at_mean else METRICS[self._metric].loss
         for place, (entrant, predicted) in enumerate(zip(self.entrants, self._predicted, strict=True)):
             if wanted == "squared" and entrant.tried.transform:
                 factors[place] = min(max(loss.mean(observed) / loss.mean(predicted), 1), 2)
@@ -209,9 +201,9 @@ class _OutOfFold:
                 factors[place] = Loss(weights=loss.take(alike).weighted(ratios)).median(1 / ratios)
         return factors
 
-    def _loss_function(self, held: Ints) -> Callable[[Floats], Floats]:
-        """A function from the entrants' predictions of these rows to each one's weighted loss, to scale."""
-        each, metric = np.tile(held, len(self.entrants)), METRICS[self._metric]
+    def _loss_function(self) -> Callable[[Floats], Floats]:
+        """A function from the entrants' predictions to each held-out row's weighted loss, to scale."""
+        each, metric = np.tile(self._held, len(self.entrants)), METRICS[self._metric]
         observed, loss = self._observed[each], self._loss.take(each)
         size = float(np.ptp(self._observed / 2)) if metric.in_target_unit else 1.0
         power = 2 if self._metric in ("rmse", "rmsle") else 1  # One row's error is then a root.
@@ -223,14 +215,15 @@ class _OutOfFold:
         return losses
 
 
-def _ensemble_selection(predicted: Floats, losses: Callable[[Floats], Floats]) -> Floats:
+def _ensemble_selection(predicted: Floats, losses: Callable[[Floats], Floats], penalty: float) -> Floats:
     """How often greedy forward selection with replacement picks each model for a growing mean.
 
-    `predicted` has the shape (models, rows).
+    It reduces the loss times 1 + `penalty` * the sum of squared weights. `predicted` is (models, rows).
     """
     picks, total = np.zeros(len(predicted)), np.zeros(predicted.shape[1])
     for count in range(1, _PICKS + 1):
-        totals = losses((total + predicted) / count).sum(axis=1)
+        squares = (np.square(picks).sum() + 2 * picks + 1) / count**2
+        totals = losses((total + predicted) / count).sum(axis=1) * (1 + penalty * squares)
         best = np.argmax(totals <= totals.min() * (1 + 1e-9) + 1e-14)  # Ties go to the first.
         total += predicted[best]
         picks[best] += 1
@@ -247,6 +240,4 @@ def _limits(training: TrainingSet, parts: list[Candidate]) -> Floats:
     rules = [name for part in parts if isinstance(part, Formula) for name in protocol.inputs_of(part)]
     is_open = rules and (protocol.exposure or set(rules) & set(protocol.lagged_outcomes))
     margin, floor = np.inf if is_open else high - low, protocol.floor(low)
-    if METRICS[protocol.selection.metric].power:
-        floor = _LEAST_MEAN * training.own_loss.mean(observed)
     return np.nan_to_num([low - margin if floor is None else max(low - margin, floor), high + margin])

@@ -20,7 +20,7 @@ from deliverycli.models.trees.boosting import fit_boosting
 from deliverycli.models.trees.coding import MAX_BINS, Coded, code_columns
 from deliverycli.models.trees.ensemble import Trees
 from deliverycli.models.trees.forest import grow_forest
-from deliverycli.protocol.candidates import Boosting, Forest
+from deliverycli.protocol.candidates import Boosting, Forest, LossName
 from deliverycli.store.arrays import require, stored, within
 from deliverycli.threads import in_threads
 
@@ -85,7 +85,7 @@ def mean_margin(held: HeldOut, sizes: Floats | None, jobs: int) -> Margins:
     """
     misses, trees, margin = held.observed - held.centre, [], np.zeros(len(held.centre))
     if len(held.levels):
-        loss = "squared" if sizes is None else "gamma"
+        loss: LossName = "squared" if sizes is None else "gamma"
         settings = Boosting(name="margin", model="boosting", loss=loss, seed=held.seed)
         coded, is_watched = code_columns(held.matrix, held.levels, misses, MAX_BINS, jobs), held.folds == 0
         given = coded, misses if sizes is None else np.exp(misses), settings, (~is_watched, is_watched), jobs
@@ -143,7 +143,7 @@ def _factors(parts: list[Floats], held: HeldOut, quantile: float, floor: float) 
         offset = loss.quantile_of(observed - fitted, quantile)
         # Where a target often lies on the floor, only rows above it bear on the offset (Powell's estimator).
         for _ in range(2 if is_censored else 0):
-            if (above := fitted + offset > floor).any():
+            if (above := np.asarray(fitted + offset > floor)).any():
                 offset = loss.take(above).quantile_of((observed - fitted)[above], quantile)
         return loss.mean(pinball(np.maximum(fitted + offset, floor) - observed, quantile)), offset
 

@@ -47,7 +47,8 @@ def first_candidate(settings: Boosting) -> Ridge | Network:
     """The settings of the model that is fitted first."""
     shared = settings.model_dump(include={"name", "transform", "offset", "scale", "features", "power"})
     if settings.start == "ridge":
-        return Ridge(model="ridge", **shared | ({"loss": settings.loss} if settings.deviance_power else {}))
+        loss = settings.loss if settings.deviance_power else None
+        return Ridge.model_validate(shared | {"model": "ridge", "loss": loss})
     # It costs about as much as the trees. Stored models rely on its width.
     return Network(
         model="network", members=3, width=32, epochs=100, loss=settings.loss, seed=settings.seed, **shared
