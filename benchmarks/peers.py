@@ -86,7 +86,7 @@ PEERS = {
     "catboost": Peer(catboost, ("catboost",), {"thread_count": 1}),
     "autogluon": Peer(autogluon, AUTOGLUON_MODULES, {"time_limit": 120, "num_cpus": 1}),
     "autogluon_best": Peer(
-        autogluon, AUTOGLUON_MODULES, {"presets": "best_quality", "time_limit": 240, "num_cpus": 1}
+        autogluon, AUTOGLUON_MODULES, {"presets": "best_quality", "time_limit": 300, "num_cpus": 1}
     ),
 }
 

@@ -79,7 +79,7 @@ class Evidence:
         return [
             (name, extreme)
             for name in self.protocol.with_role("target", "feature")
-            if is_number(self.train.frame[name])
+            if is_number(self.train.frame[name]) and name not in self.protocol.lagged_outcomes
             for extreme in odd_extremes(np.concatenate([rows.frame[name] for rows in self.development]))
         ]
 

@@ -16,10 +16,11 @@ from deliverycli.arrays import Ints
 from deliverycli.audit.doubts import MATTERS, Doubt, amount, limit_of, question_about
 from deliverycli.audit.records import Limit, Question
 from deliverycli.audit.related import RelatedRows
+from deliverycli.data.future import foreseen_in
 from deliverycli.data.rows import Rows
 from deliverycli.profiling.leaks import Leak, leaks_in
 from deliverycli.profiling.probe import Comparison, Probe
-from deliverycli.profiling.statistics import FEWEST_ROWS, is_number, rank_correlation
+from deliverycli.profiling.statistics import FEWEST_ROWS, is_number, is_text, rank_correlation
 from deliverycli.profiling.structures import Structure
 from deliverycli.profiling.table import MOST_INPUTS, Table
 from deliverycli.protocol.schema import Answers, Protocol
@@ -87,6 +88,10 @@ class Inquiry:
             and {*protocol.derived, *clock}.issuperset(protocol.recent_ancestry([name]))
         }
         known |= {*protocol.series, *protocol.with_role("exposure")}
+        # So is a part of the date, or a label that a series always has. A number could be its overall mean.
+        frame = self._all_inputs.frame
+        foreseen = foreseen_in(protocol, frame, protocol.features) or {}
+        known |= {name for name, formula in foreseen.items() if formula or is_text(frame[name])}
         return [n for n in protocol.features + protocol.side_inputs if n not in known]
 
     @cached_property

@@ -174,7 +174,8 @@ def drift(evidence: Evidence) -> Findings:
     units = [len(np.unique(rows.units)) for rows in (train, validation)]
     if min(units) < _FEWEST_COMPARED:
         raise NothingToJudge(f"a split has fewer than {_FEWEST_COMPARED} units")
-    names = [name for name in protocol.features if name not in evidence.inquiry.calendar]
+    implied = {*evidence.inquiry.calendar, *protocol.lagged_outcomes}  # by the time, or by the target's shift
+    names = [name for name in protocol.features if name not in implied]
     found = shifts(train.frame, validation.frame, [protocol.target, *names], units)
     if not (shares := {shift.column: shift.moved for shift in found if shift.moved > _LEAST_SHIFT}):
         return

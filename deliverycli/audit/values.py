@@ -157,7 +157,7 @@ def stray_value(evidence: Evidence) -> Findings:
 
 
 def wild_targets(evidence: Evidence) -> Findings:
-    target = evidence.protocol.target
+    target, series, train = evidence.protocol.target, list(evidence.protocol.series), evidence.train.frame
     observed = np.concatenate([rows.frame[target] for rows in evidence.development])
     marks = [extreme.value for name, extreme in evidence.extremes if name == target and extreme.is_sentinel]
     observed = observed[~np.isin(observed, marks)]
@@ -165,6 +165,8 @@ def wild_targets(evidence: Evidence) -> Findings:
         if len(wild := sign * wild_values(sign * observed, _FEWEST_WILD, ceil(_WILD_SHARE * len(observed)))):
             errors, is_wild = np.abs(observed - np.median(observed)), np.isin(observed, wild)
             last = sign * (sign * observed[~is_wild]).max()
+            if series and (sign * train.groupby(series, observed=True)[target].median() > sign * last).any():
+                continue  # They are the usual values of a large series.
             yield finding(
                 "warning",
                 [target],

@@ -55,7 +55,7 @@ def _by_step(series: Ints, times: Times, lasts: Ints, step: Times, reach: Times)
     cycles = (
         one for one in (_WEEK, _DAY) if step < one and _TABLE_CYCLES * one <= np.ptp(distinct) + one / 2
     )
-    cycle = next(cycles, step)
+    cycle = np.asarray(next(cycles, step))
     usual = np.unique(_points(distinct, cycle))
     if len(distinct) < _FILLED * np.ptp(distinct) / cycle * (len(usual) if cycle > step else 1):
         return None

@@ -11,19 +11,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from deliverycli.arrays import Bools, Ints
-from deliverycli.data.origins import Panel, Plan, from_the_end, keyed, last_origin, nearest
-from deliverycli.data.origins import series_of as series_of
+from deliverycli.arrays import Bools, Floats, Ints
+from deliverycli.data.origins import Panel, Plan, from_the_end, keyed, last_origin, nearest, series_of
 from deliverycli.data.rows import AnyFrame, Values, as_frame, numbers_of, ordered_by, spell, stacked
-from deliverycli.data.times import Times as Times
-from deliverycli.data.times import comparable, distance, known_from, phases
-from deliverycli.data.times import earlier as earlier
-from deliverycli.data.times import in_last as in_last
+from deliverycli.data.times import Times, comparable, distance, earlier, known_from, month_numbers, phases
 from deliverycli.data.windows import window_statistic
 from deliverycli.errors import DataError
 from deliverycli.expressions.evaluate import evaluate
 from deliverycli.expressions.functions import is_missing
-from deliverycli.expressions.spans import WINDOWS, LookBack, span_of
+from deliverycli.expressions.spans import SMOOTHING, WINDOWS, LookBack, span_of
 from deliverycli.expressions.syntax import names_in
 from deliverycli.protocol.columns import AHEAD, Column, Timeline, ancestry_in
 from deliverycli.wording import count, listing
@@ -89,6 +85,8 @@ class History:
         numbers = (values if is_number else np.where(is_missing(values), np.nan, pd.factorize(values)[0]))[
             panel.rows
         ]
+        if call.function == SMOOTHING:
+            return self.in_own_order(self._smoothed(call, numbers, self._groups(call, by), is_nested))
         rows, starts, ends = self._read_by(call, numbers, self._groups(call, by), is_nested)
         if is_number:
             statistic = call.function if call.function in WINDOWS else "rolling_mean"
@@ -130,6 +128,28 @@ class History:
         if call.function in WINDOWS:
             return shelf.rows, shelf.find(groups, earlier(origins, call.span or ""), "right"), ends
         return shelf.rows, *shelf.back_from(groups, ends, call.nth)
+
+    def _smoothed(self, call: LookBack, numbers: Floats, groups: Ints, is_nested: bool) -> Floats:
+        from deliverycli.data.smoothing import Points, smoothed  # which brings numba
+
+        panel, known, distinct = self.panel, self._known_from(call), self.panel.distinct
+        rows = np.flatnonzero(np.isfinite(numbers) & pd.notna(known) & (groups >= 0))
+        shelf = _Shelf(rows, groups, known, numbers)
+        edges = np.append(np.flatnonzero(np.diff(shelf.spots, prepend=-1)), len(shelf.spots))
+        means = window_statistic("rolling_mean", numbers[shelf.rows], edges[:-1], edges[1:])
+        steps, cycle = self._in_steps(call.span)
+        in_cycle = phases(distinct, call.span) if call.span else np.zeros(len(distinct), np.int64)
+        wanted = Points(groups, steps[panel.ranks], in_cycle[panel.ranks])
+        ends = edges.searchsorted(shelf.find(groups, *self._cutoff(call, is_nested)))
+        return smoothed(wanted.take(shelf.rows[edges[:-1]]), means, cycle, wanted, ends)
+
+    def _in_steps(self, span: str | None) -> tuple[Floats, float]:
+        """Each distinct time, and the length of any span, counted in the usual step of a series."""
+        panel = self.panel
+        times = np.append(panel.distinct, earlier(panel.distinct[:1], span) if span else panel.distinct[:1])
+        numbers = month_numbers(times) if panel.is_monthly else numbers_of(times)
+        steps = numbers / (self._usual_step(numbers[panel.ranks]) or 1)
+        return steps[:-1], float(np.sum(steps[:1] - steps[-1:]))
 
     def _known_from(self, call: LookBack) -> Times:
         """When each row's value of the operand becomes known."""
@@ -173,17 +193,19 @@ class History:
             is_short = every.find(series, self.origins, "right") > every.find(series, newest, "right")
             if call.function in WINDOWS:
                 first = earlier(self.origins, call.span or "")
-                is_short |= (oldest > first + _FIRST_STEPS * self._usual_step()) | (newest <= first)
+                is_short |= (oldest > first + _FIRST_STEPS * self._usual_step(panel.times)) | (
+                    newest <= first
+                )
             else:
                 is_short |= oldest > earlier(panel.times, call.span or "", call.nth) if call.span else False
                 is_short |= shelf.find(series, self.origins, "right") - begins < call.nth
         return np.asarray(self.in_own_order((begins == ends) | is_short, True))
 
-    def _usual_step(self) -> Times:
-        """The median time from one row of a series to the next."""
+    def _usual_step(self, times: Times) -> Times:
+        """The median time from one row of a series to the next, given each row's time."""
         panel = self.panel
-        steps = np.diff(panel.times)[(np.diff(panel.series) == 0) & (np.diff(panel.ranks) > 0)]
-        return np.asarray(np.median(steps) if len(steps) else panel.times[0] - panel.times[0])
+        steps = np.diff(times)[(np.diff(panel.series) == 0) & (np.diff(panel.ranks) > 0)]
+        return np.asarray(np.median(steps) if len(steps) else np.sum(times[:0] - times[:0]))
 
     def in_own_order(self, found: NDArray[Any], otherwise: float | None = None) -> Values:
         """The values back in the frame's order, with `otherwise` for rows without a series or time."""

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from deliverycli.arrays import Ints
 from deliverycli.data.columns import local_time
 from deliverycli.data.hashing import hash_rows
-from deliverycli.data.history import Times, in_last
 from deliverycli.data.records import SplitName
 from deliverycli.data.rows import ordered_by
 from deliverycli.data.source import SourceRows
+from deliverycli.data.times import Times, in_last
 from deliverycli.data.units import caseless, named_keys
 from deliverycli.errors import DataError
 from deliverycli.protocol.schema import Protocol

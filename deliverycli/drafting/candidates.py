@@ -15,7 +15,6 @@ from deliverycli.drafting.lags import Forecast
 from deliverycli.drafting.objective import Aim
 from deliverycli.evaluation.loss import Loss
 from deliverycli.expressions.evaluate import evaluate
-from deliverycli.expressions.syntax import in_formula
 from deliverycli.models.target import suits_log
 from deliverycli.profiling.statistics import codes_of, is_date, sample_of
 from deliverycli.stats import standardised
@@ -62,7 +61,7 @@ def propose_candidates(
     elif draft.with_role("feature"):
         draft.candidates += _models(target, len(draft.with_role("feature")), aim)
         draft.candidates += _of_the_change(change, aim)[-1:] if forecast else []
-        draft.candidates += _of_the_trend(draft, target, aim, trend) if trend else []
+        draft.candidates += [_of_the_trend(target, trend)] if trend and not aim.family else []
         draft.candidates.append(Line({"name": "auto", "model": "auto"}, _AUTO))
     else:
         draft.columns[draft.target].ask("No column is left to predict it from. Can you add or derive one?")
@@ -115,17 +114,11 @@ def _of_the_change(change: dict[str, Any], aim: Aim) -> list[Line]:
     ]
 
 
-def _of_the_trend(draft: Draft, target: Floats, aim: Aim, trend: str) -> Iterator[Line]:
-    """Models that carry a trend on, where trees alone stay at the last level that they met."""
-    if not (aim.quantile or aim.family):
-        growth = {"transform": "log"} if target.min() > 0 else {}
-        settings = {"name": "boosting-trend", "model": "boosting", "start": "ridge", **growth}
-        yield Line(settings, f"a ridge carries {trend} on, and trees correct it")
-    features, month = draft.with_role("feature"), f"month({in_formula(draft.time or trend)})"
-    kept = [name for name in features if draft.columns[name].settings.get("formula") != month]
-    if 1 < len(kept) < len(features) and not aim.family:
-        line = {"name": "ridge-trend", "model": "ridge", "penalty": 0.0001, "features": kept}
-        yield Line(line, f"without the month, which a first year cannot tell from {trend}")
+def _of_the_trend(target: Floats, trend: str) -> Line:
+    """A model that carries a trend on, where trees alone stay at the last level that they met."""
+    growth = {"transform": "log"} if target.min() > 0 else {}
+    settings = {"name": "boosting-trend", "model": "boosting", "start": "ridge", **growth}
+    return Line(settings, f"a ridge carries {trend} on, and trees correct it")
 
 
 def _propose_baseline(draft: Draft, sample: Rows, aim: Aim, trend: str | None) -> None:

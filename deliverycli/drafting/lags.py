@@ -45,6 +45,7 @@ def propose_lags(draft: Draft, train: pd.DataFrame, series: Series, may_log: boo
     """Adds the inputs, if a horizon was given or the past tells of the future."""
     step, steps = series.step, numbers_of(train[series.time]) / series.step.length
     past = Past.of(train, draft.target, steps, series_of(train, series.names), series.ahead)
+    past = replace(past, is_log=may_log and train[draft.target].min() > 0)
     seasons = _seasons(past, step)
     windows = _windows(seasons, len(past.observed))
     naive = {"naive": Rule(), "recent-mean": Rule(window=windows[0])}
@@ -59,14 +60,17 @@ def propose_lags(draft: Draft, train: pd.DataFrame, series: Series, may_log: boo
     numbers = [name for name in inputs if is_number(train[name])][:MOST_INPUTS]
     numbers = [name for name in numbers if "formula" not in draft.columns[name].settings]
     baseline = min(naive, key=lambda name: past.error(naive[name]))
-    level = _level(past, naive[baseline], numbers, windows[1])
+    smoothing = min((Rule(season=season, is_smoothed=True) for season in (0, *seasons)), key=past.error)
+    plain = _level(past, naive[baseline], numbers, windows[1])
+    level = min(plain, smoothing, key=past.error)
     is_relative = not _inputs_tell_more(past, level, draft.features_in(train))
-    writer = _Writer(draft, step, may_log and train[draft.target].min() > 0)
-    change = writer.declare_level(past, level, windows[-1], is_relative)
+    writer = _Writer(draft, step, past.is_log)
+    change = writer.declare_level(past, level, plain.season, windows[-1], is_relative)
     if is_relative:
         writer = replace(writer, level=change["offset"], spread=change["scale"])
-    for stem, formula in writer.inputs(level, seasons, windows, len(past.observed)):
+    for stem, formula in writer.inputs(level, smoothing, seasons, windows, len(past.observed)):
         draft.derive(f"{draft.target}_{stem}", formula, "")
+    level = Rule(window=windows[0]) if level.is_smoothed else level
     bearings = {name: past.bearing(name, level) for name in numbers if is_relative and name not in level.by}
     for name in sorted(bearings, key=lambda name: -bearings[name])[:_MOST_DRIVERS]:
         if bearings[name] > _DRIVES:
@@ -75,7 +79,8 @@ def propose_lags(draft: Draft, train: pd.DataFrame, series: Series, may_log: boo
     if series.horizon[1:]:
         draft.derive("ahead", "ahead()", "how far the row lies from its origin")
     rules = [
-        Line({"name": name, "model": "formula", "formula": writer.filled(naive[name])}) for name in naive
+        Line({"name": name, "model": "formula", "formula": writer.filled(rule)})
+        for name, rule in (naive | {"smoothing": smoothing}).items()
     ]
     return Forecast(rules, baseline, change, is_relative)
 
@@ -129,6 +134,9 @@ class _Writer:
 
     def formula(self, rule: Rule, of: str | None = None) -> str:
         of, back = of or in_formula(self.draft.target), f", {rule.back}" * (rule.back > 1)
+        if rule.is_smoothed:
+            cycle = f", {self._quoted(rule.season)}" if rule.season else ""
+            return f"exp(exp_smoothing(log({of}){cycle}))" if self.is_log else f"exp_smoothing({of}{cycle})"
         if rule.season:
             return f"last_season({of}, {self._quoted(rule.season)}{back})"
         if rule.window:
@@ -139,9 +147,12 @@ class _Writer:
 
     def filled(self, rule: Rule) -> str:
         """The rule, or the last value where it has none."""
-        return self.formula(rule) if rule == Rule() else f"fill({self.formula(rule)}, {self.formula(Rule())})"
+        formula, last = self.formula(rule), self.formula(Rule())
+        return formula if formula == last or rule.is_smoothed else f"fill({formula}, {last})"
 
-    def declare_level(self, past: Past, level: Rule, window: int, is_scaled: bool) -> dict[str, Any]:
+    def declare_level(
+        self, past: Past, level: Rule, season: int, window: int, is_scaled: bool
+    ) -> dict[str, Any]:
         """Adds the level and the spread, and returns the settings of a model that learns in their terms."""
         draft, target = self.draft, in_formula(self.draft.target)
         name = draft.derive(f"{draft.target}_level", self.filled(level), "models learn the change from it")
@@ -149,17 +160,19 @@ class _Writer:
         if not is_scaled:
             return settings
         usual = past.changes(past.observed.apply(np.log) if self.is_log else past.observed).quantile(0.25)
-        change = self._gap(target, self.formula(Rule(season=level.season)))
+        change = self._gap(target, self.formula(Rule(season=season)))
         least = np.format_float_positional(_LEAST_SPREAD * np.nan_to_num(usual, nan=1), 2, False, False, "-")
         spread = f"{self.formula(Rule(window=window), f'abs({change})')} + {least}"
         reason = "its usual size; the inputs below are in these terms, so that series of any size are alike"
         return settings | {"scale": draft.derive(f"{draft.target}_spread", spread, reason)}
 
     def inputs(
-        self, level: Rule, seasons: list[int], windows: list[int], length: int
+        self, level: Rule, smoothing: Rule, seasons: list[int], windows: list[int], length: int
     ) -> Iterator[tuple[str, str]]:
         """The end of each input's name, and its formula. None looks back the whole `length` of the rows."""
-        rules = {f"last_{back}": Rule(back) for back in range(1, min(_LATEST, length // 2) + 1)}
+        rules = {"smoothed": smoothing} | {
+            f"last_{back}": Rule(back) for back in range(1, min(_LATEST, length // 2) + 1)
+        }
         rules |= {f"mean_{self._span(window)}": Rule(window=window) for window in windows}
         for season in seasons:
             backs = range(1, min(_SEASONS_BACK, max(1, length // season - 1)) + 1)
@@ -178,7 +191,7 @@ class _Writer:
             yield f"gain_{self._span(season)}", self._scaled(self.formula(Rule(), gain))
             yield (
                 f"path_{self._span(season)}",
-                self._scaled(lately if level.season == season else f"{shape} + {lately}"),
+                self._scaled(lately if level == Rule(season=season) else f"{shape} + {lately}"),
             )
 
     def _gap(self, value: str, other: str) -> str:

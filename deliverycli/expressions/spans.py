@@ -8,7 +8,8 @@ from typing import NamedTuple
 from deliverycli.expressions.syntax import by_of, parse
 
 WINDOWS = ("rolling_mean", "rolling_min", "rolling_max", "rolling_std")
-FROM_ORIGIN = ("last", "last_season", *WINDOWS, "ahead", "origin")
+SMOOTHING = "exp_smoothing"
+FROM_ORIGIN = ("last", "last_season", SMOOTHING, *WINDOWS, "ahead", "origin")
 LOOK_BACKS = ("lag", "lead", *FROM_ORIGIN)  # all that needs other rows, in either direction
 
 _MINUTES = {"min": 1, "h": 60, "d": 24 * 60, "w": 7 * 24 * 60}
@@ -124,6 +125,8 @@ def as_look_back(node: ast.AST) -> LookBack | None:
             return LookBack(name)
         case "last", [operand, *nth]:
             return LookBack(name, operand, None, _nth(name, nth), by)
+        case "exp_smoothing", [operand]:
+            return LookBack(name, operand, by=by)
         case "last", _:
             raise ValueError("last takes a column", "Write last(x), or last(x, 2) for the value before.")
         case _, [operand, ast.Constant(span), *nth] if name in LOOK_BACKS:

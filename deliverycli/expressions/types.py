@@ -67,6 +67,7 @@ FUNCTIONS = {
     **{name: Signature(f'{name}(x, "7d")', (_ANY, TEXT + NUMBER), None) for name in ("lag", "lead")},
     "last": Signature("last(x, 2)", (_ANY, NUMBER), None, optional=1),
     "last_season": Signature('last_season(x, "7d", 2)', (_ANY, TEXT + NUMBER, NUMBER), None, optional=1),
+    "exp_smoothing": Signature('exp_smoothing(x, "7d")', (NUMBER, TEXT + NUMBER), "number", optional=1),
     "ahead": Signature("ahead()", (), "number"),
     "origin": Signature("origin()", (), None),
     **{name: Signature(f'{name}(x, "28d")', (NUMBER, TEXT + NUMBER), "number") for name in WINDOWS},

@@ -15,10 +15,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from deliverycli.errors import DataError, UsageError
-from deliverycli.files.location import database_file
 from deliverycli.files.memory import plain_table, table_of
 from deliverycli.files.raw import plain_array
-from deliverycli.protocol.queries import ADDRESS, EXAMPLES, SECRET, VARIABLE, without_secrets
+from deliverycli.protocol.queries import ADDRESS, EXAMPLES, SECRET, VARIABLE, database_file, without_secrets
 from deliverycli.wording import how_to_install
 
 _LONGEST_REASON = 400  # characters of a driver's message

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from deliverycli.errors import DataError, UsageError
-from deliverycli.protocol.queries import EXAMPLES, is_address, is_ordered, without_secrets
+from deliverycli.protocol.queries import EXAMPLES, database_file, is_address, is_ordered, without_secrets
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -94,12 +94,6 @@ def paths_of(location: Location) -> list[Path]:
     if isinstance(location, Query):
         return list(filter(None, [database_file(location.address, location.base)]))
     return [location, *files_at(location)] if isinstance(location, Path) else []
-
-
-def database_file(address: str, base: Path) -> Path | None:
-    """The file of an address such as sqlite:///shop.db, which has a fourth slash if its path is absolute."""
-    found = re.fullmatch(r"(?i)(?:sqlite|duckdb)(?:\+\w+)?:///?(?!/?(?::memory:)?$)(.+)", address)
-    return base / found[1] if found else None
 
 
 def required_files(path: Path) -> list[Path]:

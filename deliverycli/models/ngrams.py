@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deliverycli.arrays import Floats, Ints
-from deliverycli.models.runtime.compiling import kernel, part
+from deliverycli.kernels.compiling import kernel, part
 
 BUCKETS = 2**20
 """An n-gram is known by its hash, which lies below this. The hash is part of the stored format."""

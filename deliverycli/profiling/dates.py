@@ -75,7 +75,7 @@ def hours_of(frame: pd.DataFrame, date: Date, days: pd.Series) -> str | None:
         return None
     last = max((place for place, name in enumerate(frame) if name in date.columns[2:]), default=-2)
     for place, name in enumerate(frame.columns):
-        taken = np.unique(present(frame[name].to_numpy())) if is_number(frame[name]) else []
+        taken = np.unique(present(frame[name].to_numpy())) if is_number(frame[name]) else np.empty(0)
         is_placed = place == last + 1 and len(taken) == _HOURS
         if (is_placed or part_of_a_date(name) == "hour") and len(taken) > 1 and not frame[name].hasnans:
             for first in (0, 1):

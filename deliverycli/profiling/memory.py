@@ -25,6 +25,7 @@ class Rule(NamedTuple):
     season: int = 0
     window: int = 0
     by: tuple[str, ...] = ()  # the mean is of the rows that agree with this one in these
+    is_smoothed: bool = False  # it is the forecast of exponential smoothing, with any `season`
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Past:
     target: str
     places: tuple[Ints, Ints]  # of each row: its step and its series
     ahead: tuple[int, int]  # the fewest and the most steps from an origin
+    is_log: bool = False  # whether smoothing works on the logarithm
 
     @classmethod
     def of(cls, rows: pd.DataFrame, target: str, steps: Floats, series: Ints, ahead: tuple[int, int]) -> Self:
@@ -65,7 +67,9 @@ class Past:
             return known.reindex(steps - back).to_numpy()
 
         found = latest = before(values.ffill())
-        if rule.season:
+        if rule.is_smoothed:
+            found = self._smoothed(values, rule.season, steps - ahead)
+        elif rule.season:
             found = before(values, -(-ahead // rule.season) * rule.season)
         elif rule.window:
             kinds = sum((self.values(name) * 2**place for place, name in enumerate(rule.by)), 0 * values)
@@ -74,9 +78,22 @@ class Past:
                 found = np.where(kinds == kind, before(means), found)
         return np.where(np.isnan(found), latest, found)
 
+    def _smoothed(self, values: pd.DataFrame, season: int, origins: Ints) -> Floats:
+        from deliverycli.data.smoothing import Points, smoothed
+
+        cells = np.log(values.to_numpy().T.ravel()) if self.is_log else values.to_numpy().T.ravel()
+        series, steps = np.divmod(np.arange(len(cells)), len(values))
+        known = np.flatnonzero(~np.isnan(cells))
+        wanted = Points(series, steps * 1.0, steps % (season or 1))
+        ends = known.searchsorted(series * len(values) + origins[steps], "right")
+        found = smoothed(wanted.take(known), cells[known], season, wanted, ends)
+        return (np.exp(found) if self.is_log else found).reshape(-1, len(values)).T
+
     def error(self, rule: Rule) -> float:
         """The rule's mean absolute error, with each series in units of its usual change."""
-        misses = present((np.abs(self.predicted(rule) - self.observed) / self.changes(self.observed)).values)
+        misses = present(
+            ((self.observed - self.predicted(rule)).abs() / self.changes(self.observed)).to_numpy()
+        )
         return float(misses.mean()) if len(misses) else np.inf
 
     def recall(self, rule: Rule) -> float:

@@ -1,6 +1,7 @@
 """What a protocol may say of a database: an address without secrets, and whether its query fixes an order."""
 
 import re
+from pathlib import Path
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 # A password stands after the user's name, or as a parameter. People leave its own @ and / unescaped.
@@ -53,3 +54,9 @@ def is_ordered(query: str) -> bool:
     while found:
         code, found = _BRACKETS.subn(" ", code)
     return bool(re.search(r"(?i)\border\s+by\b", code))
+
+
+def database_file(address: str, base: Path) -> Path | None:
+    """The file of an address such as sqlite:///shop.db, which has a fourth slash if its path is absolute."""
+    found = re.fullmatch(r"(?i)(?:sqlite|duckdb)(?:\+\w+)?:///?(?!/?(?::memory:)?$)(.+)", address)
+    return base / found[1] if found else None

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from deliverycli.data.history import series_of
+from deliverycli.data.origins import series_of
 from deliverycli.data.rows import numbers_of, spell
 from deliverycli.evaluation.evaluate import Predictions
 from deliverycli.evaluation.intervals.conformal import bounds

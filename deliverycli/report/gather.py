@@ -1,11 +1,13 @@
 """The results that a study has recorded so far, as one report. It loads no heavy library."""
 
-import re
+import ast
 from typing import Any
 
 from deliverycli.audit.records import AuditResult
 from deliverycli.data.records import DataSummary
 from deliverycli.evaluation.records import Effect, Effects, Stress
+from deliverycli.expressions.spans import as_look_back
+from deliverycli.expressions.syntax import parse
 from deliverycli.models.records import EFFECTS, Freezing, Leaderboard
 from deliverycli.models.runs import listed_runs, read_runs
 from deliverycli.protocol.candidates import Formula, Median
@@ -24,6 +26,13 @@ from deliverycli.store.chain import R
 from deliverycli.store.steps import STUDY_STEPS, Step
 from deliverycli.store.study import Study
 from deliverycli.wording import listing
+
+_RULES = {
+    "lag": "repeating the value of {} earlier",
+    "rolling_mean": "the mean of the last {} known",
+    "last": "repeating the latest known value",
+    "last_season": "repeating the last {} known",
+}
 
 
 def gather(study: Study) -> Report:
@@ -146,18 +155,16 @@ def _baseline_in_words(protocol: Protocol) -> str:
         return f"{centre} by {listing(baseline.by)}" if baseline.by else f"always predicting {centre}"
     if not isinstance(baseline, Formula):
         return f"the model {baseline.name}"
-    # Of `fill(a, b)` it is `a` that predicts, wherever it is known.
-    formula = re.sub(r"^fill\((\w+|`[^`]+`|\w+\([^()]*\)), [^()]*\)$", r"\1", baseline.formula.strip())
-    if column := protocol.columns.get(formula.strip("`")):
-        formula = column.formula or formula
-    target = f"`?{re.escape(protocol.target)}`?"
-    if past := re.fullmatch(
-        rf"""(lag|rolling_mean)\({target}, *["']?([\d.]+ ?(?:min|mo|[hdw])?)["']?\)""", formula
-    ):
-        span = span_in_words(past[2])
-        return (
-            f"repeating the value of {span} earlier"
-            if past[1] == "lag"
-            else f"the mean of the last {span} known"
-        )
+    rule = parse(baseline.formula)
+    while True:
+        if isinstance(rule, ast.Call) and ast.unparse(rule.func) == "fill":
+            rule = rule.args[0]  # which predicts wherever it is known
+        elif isinstance(rule, ast.Name) and (formula := protocol.columns[rule.id].formula):
+            rule = parse(formula)
+        else:
+            break
+    call = as_look_back(rule)
+    is_plain = call and call.nth == 1 and not call.by and getattr(call.operand, "id", None) == protocol.target
+    if call and is_plain and call.function in _RULES:
+        return _RULES[call.function].format(call.span and span_in_words(call.span))
     return f"the rule “{baseline.name}”"

@@ -523,8 +523,8 @@ def _weakest_fifth(report: Report, shown: Evaluation) -> Observations:
     """The fifth of the predictions with the largest MAE, if that is far above the overall."""
     fifths = [fifth for fifth in shown.prediction_intervals.fifths if fifth.n >= _ROWS_IN_A_FIFTH]
     worst = max(fifths, key=lambda fifth: fifth.mae or 0, default=None)
-    # The size of a count's or an amount's errors is meant to grow with it.
-    is_expected = shown.quantile or shown.exposure or METRICS[shown.metric].power
+    # The size of a count's, an amount's or a series' errors is meant to grow with it.
+    is_expected = shown.quantile or shown.exposure or METRICS[shown.metric].power or shown.metric == "mase"
     if worst and not is_expected and (ratio := error_ratio(worst.mae, shown.model.mae)) >= _UNEVEN:
         fact = (
             f"Predictions of {rough(worst.low)} to {rough(worst.high, report.unit)} are typically off by "

@@ -24,12 +24,12 @@ from deliverycli.arrays import Bools, Ints
 from deliverycli.data.columns import apply_columns, with_levels
 from deliverycli.data.dataset import missing_codes_of
 from deliverycli.data.hashing import Hashes, hash_columns
-from deliverycli.data.history import Times, earlier, in_last
 from deliverycli.data.new_rows import read_inputs
 from deliverycli.data.records import LeftOut
 from deliverycli.data.rows import AnyFrame, as_frame
 from deliverycli.data.source import SplitRows
 from deliverycli.data.survey import Survey
+from deliverycli.data.times import Times, earlier, in_last
 from deliverycli.data.units import input_columns
 from deliverycli.errors import DataError, Failure, SealError
 from deliverycli.files.location import Location

@@ -15,10 +15,17 @@ from deliverycli.drafting.examples import shipped_files
 from deliverycli.drafting.records import Copied, Drafted
 from deliverycli.errors import DataError, UsageError
 from deliverycli.expressions.types import is_file_order
-from deliverycli.files.location import Location, Query, database_file, root_of
-from deliverycli.models.runtime.first_run import FIRST_RUN
+from deliverycli.files.location import Location, Query, root_of
+from deliverycli.kernels.first_run import FIRST_RUN
 from deliverycli.progress import Progress
-from deliverycli.protocol.queries import ADDRESS, NEEDS_ORDER, VARIABLE, is_ordered, without_secrets
+from deliverycli.protocol.queries import (
+    ADDRESS,
+    NEEDS_ORDER,
+    VARIABLE,
+    database_file,
+    is_ordered,
+    without_secrets,
+)
 from deliverycli.protocol.sources import Reading
 from deliverycli.store.disk import replacing_file
 from deliverycli.store.study import DEFAULT_RUNS, usable_cores

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from deliverycli.audit.records import AuditResult
 from deliverycli.errors import CheckFailed, SealError, UsageError
+from deliverycli.kernels.first_run import FIRST_RUN
 from deliverycli.ledger.records import Ruling
 from deliverycli.models.records import Freezing
 from deliverycli.models.runs import read_runs
-from deliverycli.models.runtime.first_run import FIRST_RUN
+from deliverycli.protocol.candidates import Median
 from deliverycli.seal.records import TestResult, reserve_offer
 from deliverycli.store.steps import STUDY_STEPS, Step
 from deliverycli.store.study import Study
@@ -153,10 +154,11 @@ def _baseline_won(study: Study) -> CheckFailed | None:
     was_selected = len(protocol.candidates) > 1 and not frozen.has_outside_baseline
     if frozen.model != frozen.baseline and not (was_selected and protocol.repeats_the_baseline(frozen.model)):
         return None
+    is_typical = isinstance(protocol.baseline, Median) and not (protocol.aims_at_mean or protocol.quantiles)
     totals = "If you want totals, or the target is mostly one value, add objective: mean. "
     return CheckFailed(
         f"no candidate beat the baseline, {frozen.baseline}, so the test rows were not spent on it.",
-        f"Try other features or candidates. {'' if protocol.aims_at_mean or protocol.quantiles else totals}"
+        f"Try other features or candidates. {totals if is_typical else ''}"
         f"To score the baseline itself: {study.command(Step.TEST)}",
     )
 

@@ -37,7 +37,7 @@ SECTIONS = {
     "test": schema.Plan,
 }
 IN_PROSE = (candidates.Median, candidates.Formula, candidates.Blend)
-SHARED = ("model", "name", "transform", "offset", "features")
+SHARED = ("model", "name", "transform", "offset", "scale", "features")
 NESTED = {
     "task": schema.Task,
     "audit": schema.Audit,

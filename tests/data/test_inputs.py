@@ -145,7 +145,7 @@ def test_a_population_needs_only_what_is_predicted_from(tmp_path):
     own = pd.DataFrame({"g": range(9), "t": range(9), "x": 0.5, "y": 1})
     summary = split(save(tmp_path / "a.csv", own), columns).summary
 
-    read = read_population(protocol, tmp_path, protocol.stress["far"], summary)
+    read = read_population(protocol, tmp_path / "b.csv", protocol.stress["far"], summary)
 
     assert read.rows().frame.to_dict("list") == {"x": [5, 7], "y": [1, 3]}
     assert list(read.part.cells) == ["X", "y", "other"]

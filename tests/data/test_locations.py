@@ -183,7 +183,8 @@ def test_postgres_gives_the_same_splits_and_its_password_goes_nowhere(
 
 def test_the_types_of_postgres_are_read_as_they_are_meant(postgres):
     uuid = "a76a24f6-c6af-48d0-b2f7-210b8524b148"
-    query = f"select '{uuid}'::uuid a, 'glad'::mood b, interval '1 day 2 hours' c, 1.250 d, 12345678901234567891 e"
+    query = f"select '{uuid}'::uuid a, 'glad'::mood b, interval '1 day 2 hours' c, "
+    query += "1.250 d, 12345678901234567891 e"
     row = Query(filled(postgres), query).table.to_pylist()[0]
     assert list(row.values()) == [uuid, "glad", 26 * 3600, 1.25, "12345678901234567891"]
 

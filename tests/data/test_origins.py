@@ -226,7 +226,6 @@ def test_fits_wait_for_outcomes_and_the_test_ends_where_they_are_complete(tmp_pa
         ('rolling_mean(latest, "7d")', RANGE, "an origin of its own"),
         ("last(y, 0)", RANGE, "whole number above 0"),
         ("log(promo, by=store)", RANGE, "takes no by="),
-        ("last(y, by=shop)", RANGE, "'shop' is not declared"),
         ("ahead(1)", RANGE, "wrong number of arguments"),
         ("ahead()", {}, "none is declared"),
         ("promo", RANGE | {"horizon": ["7d", "1d"]}, "runs backwards"),

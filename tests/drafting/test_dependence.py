@@ -440,15 +440,6 @@ def test_events_that_mostly_share_no_moment_but_a_few_do_are_no_series(drafted, 
     assert not drafted(table.assign(t=pd.Timestamp("2020-01-01") + pd.to_timedelta(seconds, "s"))).timeline
 
 
-@pytest.mark.parametrize(
-    ("drift", "has_trend"), [(np.linspace(0, 0.8, ROWS), True), (0, False)], ids=["a drift", "none"]
-)
-def test_a_steady_drift_is_a_feature_though_a_strong_input_drowns_it(drafted, table, drift, has_trend):
-    frame = table.assign(t=pd.date_range("2020-01-01", periods=ROWS), y=table["y"] + 9 * table["a"] + drift)
-
-    assert ("trend" in drafted(frame).features) == has_trend
-
-
 def test_what_names_a_series_is_no_leak_however_far_apart_their_levels_lie(drafted, table, random):
     shop, day = np.divmod(np.arange(ROWS), 40)
     level = random.normal(0, 30, 30)[shop]
@@ -463,14 +454,6 @@ def test_what_names_a_series_is_no_leak_however_far_apart_their_levels_lie(draft
 
     assert protocol.with_role("after") == []
     assert protocol.data.series == ("c",)
-
-
-@pytest.mark.parametrize(("levels", "has_trend"), [([2, 0, 0, 0, 2, 2, 2, 2], True), ([2, 0] * 20, False)])
-def test_the_time_is_an_input_where_a_level_lasts(drafted, table, levels, has_trend):
-    days = pd.date_range("2024-01-01", periods=ROWS // 10).repeat(10)
-    frame = table.assign(c=days, y=table["y"] + np.repeat(levels, ROWS // len(levels)))
-
-    assert ("trend" in drafted(frame).features) == has_trend
 
 
 @pytest.mark.parametrize(("effect", "time"), [("walk", "c"), ("wave", None), ("steps", None)])

@@ -82,15 +82,18 @@ def test_a_column_that_only_looks_like_a_group_stays_a_feature(drafted, table):
     assert roles(drafted(table.assign(town=town, county=town // 4))) == {}
 
 
-def test_a_steady_rise_is_a_feature_and_no_leak(project, drafted, random):
-    months = pd.date_range("2000-01", periods=240, freq="MS")
+@pytest.mark.parametrize("flags", [[], ["--horizon", "none"]])
+def test_a_level_that_climbs_is_carried_on(project, random, flags):
+    months, size = np.arange(60).repeat(20), random.normal(size=1200)
+    price = 100 + 2 * months + 10 * size + random.normal(0, 3, 1200)
+    rows = {"year": 2015 + months // 12, "month": months % 12 + 1, "size": size, "price": price}
+    pd.DataFrame(rows).to_csv(project.root / "rows.csv", index=False)
+    project.init("rows.csv", "price", *flags)
 
-    protocol = drafted(pd.DataFrame({"when": months, "price": np.arange(240) + random.normal(size=240)}))
+    test = project.without_auto().score()["test"]
 
-    assert [name for name in protocol.features if name not in protocol.lagged_outcomes] == ["month", "trend"]
-    assert (protocol.baseline.model, protocol.baseline.features) == ("ridge", ("trend",))
-    project.ok("split")
-    assert {finding["severity"] for finding in project.ok("audit")["audit"]["findings"]} == {"note"}
+    noise = 3 * np.sqrt(2 / np.pi)
+    assert test["model"]["mae"] < 1.15 * noise and abs(test["model"]["signed_mean_error"]) < 1
 
 
 @pytest.mark.parametrize(("days", "role"), [(300, "ignore"), (900, "feature")])
@@ -119,6 +122,7 @@ def test_the_time_is_when_the_row_arose(drafted, table, random):
     assert [protocol.columns[name].formula for name in protocol.derived] == [
         "hour(ordered)",
         "weekday(ordered)",
+        "year(ordered) + (dayofyear(ordered) + hour(ordered) / 24) / 366",
         "days(ordered - birth_date) / 365.25",
     ]
 
@@ -294,7 +298,7 @@ def test_odd_names_stay_text(project, drafted, table, random):
         table.assign(**odd, **{"when: \x07'x\"": moments(random)}).rename(columns={"price": "y(1)"}), "y(1)"
     )
 
-    assert protocol.features[2:-2] == ODD_NAMES
+    assert protocol.features[2:-3] == ODD_NAMES
     assert (protocol.target, protocol.time) == ("y(1)", "when: \x07'x\"")
     assert project.cli("split").exit_code == 0
 

@@ -208,12 +208,12 @@ def test_rows_that_are_spent_come_before_a_baseline_that_wins(project, drafted, 
 def test_several_windows_pick_boosting_for_eighteen_months_of_bicycles(project, drafted, shared_data):
     hours = pd.read_csv(shared_data / "hour.csv").rename(columns={"cnt": "y"})
     drafted(hours[hours["dteday"] < "2012-07"])
-    kept = ("median", project.values["test"]["baseline"], "boosting")
+    kept = ("median", project.values["test"]["baseline"], "boosting-change")
     project.write(candidates=[entry for entry in project.values["candidates"] if entry["name"] in kept])
 
     report = project.ok("run", "--final")
 
-    assert report["selection"]["selected"] == "boosting"
+    assert report["selection"]["selected"] == "boosting-change"
     assert report["test"]["improvement"]["low"] > 0
 
 
@@ -260,7 +260,7 @@ def test_half_a_season_is_no_straight_line_to_beat(project, drafted, table, phas
 
 def test_the_median_stands_beside_a_rule_that_later_fails(project, drafted, table):
     rise = np.minimum(np.arange(ROWS), 5 * (0.8 * ROWS - np.arange(ROWS)) + 0.8 * ROWS) / 20
-    table = table.assign(t=days(), y=table["y"] + rise)
+    table = table.assign(t=seasonal(table, ROWS, 0)["t"], y=table["y"] + rise)
     assert drafted(table).test.baseline == "straight-line"
 
     report = project.ok("run", "--final")

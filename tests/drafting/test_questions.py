@@ -303,8 +303,10 @@ def test_the_horizon_decides_the_lags_and_the_baseline(project, ask, shops):
     assert "horizon" not in [each["kind"] for each in ask(shops, "--horizon", "10d", "--series", "shop")]
 
     protocol = load_protocol(project.protocol)
-    assert (protocol.horizon, protocol.series) == ("10d", ("shop",))
-    assert protocol.columns[protocol.inputs_of(protocol.baseline)[0]].formula == 'lag(y, "14d")'
+    assert (protocol.horizons, protocol.series) == (("1d", "10d"), ("shop",))
+    assert protocol.columns[protocol.inputs_of(protocol.baseline)[0]].formula.startswith(
+        'fill(last_season(y, "7d")'
+    )
     assert [
         each["severity"] for each in quick(project)["audit"]["findings"] if each["severity"] != "note"
     ] == []

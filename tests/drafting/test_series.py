@@ -38,7 +38,7 @@ def dates(periods, freq):
 @pytest.mark.parametrize(
     ("frame", "names", "horizon", "repeated"),
     [
-        (series(dates(900, "h"), 24), (), "1d", "1d"),
+        (series(dates(900, "h"), 24), (), "1h", "1d"),
         (series(dates(200, "D"), 7, ["a", "b"], ["x", "y"]), ("store", "item"), "1d", "7d"),
         (series(dates(250, "B"), 5, ["a", "b", "c"]), ("store",), "1d", "7d"),
         (
@@ -56,7 +56,7 @@ def test_a_regular_series_gets_lags_and_its_season_as_the_baseline(tmp_path, fra
 
     assert (protocol.series, protocol.horizon) == (names, horizon)
     assert protocol.baseline.name == "seasonal-naive"
-    assert protocol.columns[protocol.inputs_of(protocol.baseline)[0]].formula == f'lag(sales, "{repeated}")'
+    assert f'last_season(sales, "{repeated}")' in protocol.inputs_of(protocol.baseline)[0]
     assert [each["plain"] for each in summary["questions"] if each["kind"] == "horizon"] == [
         ["--horizon", horizon]
     ]

@@ -29,7 +29,7 @@ def sample(rows, seed=0):
 @pytest.mark.parametrize("weights", [None, np.random.default_rng(5).lognormal(size=90)])
 @pytest.mark.parametrize("units", [np.arange(90)[::-1] * 3, np.sqrt(np.arange(90) * 4).astype(int)])
 def test_each_resample_scores_as_its_rows_would(name, units, weights):
-    (observed, predicted), loss = sample(90), Loss(0.8, weights)
+    (observed, predicted), loss = sample(90), Loss(0.8, weights, scale=np.arange(90) % 7.0)
     members = [np.flatnonzero(units == unit) for unit in pd.unique(units)]
     picks = np.random.default_rng(PLAN.seed).integers(0, len(members), (PLAN.resamples, len(members)))
     drawn = [np.concatenate([members[unit] for unit in row]) for row in picks]

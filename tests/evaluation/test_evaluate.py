@@ -76,7 +76,8 @@ def test_rivals_are_stored_by_name_whatever_they_are_called():
     rows = Rows(pd.DataFrame({"y": OBSERVED}), np.arange(40))
     rivals = {"baseline": X, "predicted": X + 1, "rival:a/b": X + 2}
     files = {}
-    protocol = SimpleNamespace(target="y", id=None, quantiles=())
+    protocol = SimpleNamespace(target="y", id=None, quantiles=(), series=())
+    protocol.with_role = protocol.sources_of = lambda _: []
     Predicted(rows, PREDICTED, rivals).write(protocol, SimpleNamespace(write=files.__setitem__))
 
     loaded = load_predicted(SimpleNamespace(parsed=lambda step, name, parse: parse(files[name])))
@@ -128,7 +129,11 @@ def test_requirements(condition, passed):
 
 
 def test_every_name_that_a_protocol_may_require_has_a_value():
-    assert set(requirable_values(evaluated(totals_by=["extra"]))) == set(requirable("mae", ["far", "none"]))
+    assert set(requirable_values(evaluated(totals_by=["extra"]))) == {
+        name
+        for name in requirable("mae", ["far", "none"])
+        if not name.endswith("mase")  # needs a horizon
+    }
 
 
 def test_the_record_is_the_same_at_any_jobs_and_survives_storing():

@@ -130,7 +130,11 @@ def test_no_fold_learns_from_the_units_or_the_times_that_it_holds_out(count, tim
     units = np.random.default_rng(0).integers(0, count // 3, count)
     rows = Rows(pd.DataFrame({"t": units * 1.0}), units)
     folds = list(
-        _folds(rows, SimpleNamespace(time=time, horizon=None, new_groups=False), Budget(1000, 10, 150))
+        _folds(
+            rows,
+            SimpleNamespace(time=time, horizon=None, new_groups=False, known_at=None, origin=None),
+            Budget(1000, 10, 150),
+        )
     )
     assert len(folds) == (2 if count > 100 else 5 if time else 10)
     for fitted_rows, held in folds:

@@ -26,10 +26,7 @@ def test_the_two_models_together_beat_ridge_and_boosting_alone(start):
     assert error(stored) == error(both) < 0.7 * min(map(error, alone))
 
 
-@pytest.mark.parametrize(
-    ("settings", "sections"),
-    [({"monotone": {"a": "increasing"}}, {}), ({}, {"objective": {"quantile": 0.9}})],
-)
-def test_a_promise_that_the_first_model_would_break_is_refused(settings, sections):
-    with pytest.raises(ProtocolError, match="neither monotone nor an objective"):
-        fitted(slopes_and_a_step(50, 0), {"model": "boosting", "start": "ridge"} | settings, **sections)
+def test_monotone_columns_are_refused_since_the_first_model_would_break_them():
+    settings = {"model": "boosting", "start": "ridge", "monotone": {"a": "increasing"}}
+    with pytest.raises(ProtocolError, match="cannot follow monotone"):
+        fitted(slopes_and_a_step(50, 0), settings)

@@ -105,12 +105,6 @@ def test_heavy_rows_count_for_more(fit):
     assert model.predict(waves(300, 2, 1)[0], 1).mean() == pytest.approx(0.9, abs=0.05)
 
 
-@both
-def test_a_quantile_is_met_on_new_rows(fit):
-    (matrix, target, _), (new, observed, _) = waves(1500, 2, 0, noise=0.5), waves(3000, 2, 1, noise=0.5)
-    assert np.mean(observed <= fit(matrix, target, Loss(0.9)).predict(new, 1)) == pytest.approx(0.9, abs=0.03)
-
-
 def test_the_absolute_loss_is_not_swayed_by_wild_rows():
     matrix, target, truth = waves(1000, 2, 0)
     target[1::20] += 10

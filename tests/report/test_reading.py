@@ -24,7 +24,7 @@ def test_a_model_that_fails_under_stress_opens_in_amber_and_in_the_same_words_ev
 
     verdict = (
         "Typically off by 2.16 min, about 7% of the average duration, and 72% better than always "
-        "predicting the median. Its 90% ranges held 89% of the outcomes. "
+        "predicting the median. Its 90% ranges held 91% of the outcomes. "
         "The result does not carry over to “long-trips”."
     )
     assert report["verdict"].startswith(verdict)

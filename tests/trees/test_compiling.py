@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from numba.core.compiler_lock import global_compiler_lock
 
-from deliverycli.models.runtime import compiling, stopwatch
+from deliverycli.kernels import compiling, stopwatch
 from deliverycli.models.runtime.workers import seconds_of, timed
 from deliverycli.models.trees.coding import measure_steps
 from deliverycli.models.trees.grower import grow_trees
@@ -46,7 +46,7 @@ def test_a_fit_is_not_charged_for_compiling(monkeypatch):
 
 
 KERNELS = """
-from deliverycli.models.runtime.compiling import kernel, part
+from deliverycli.kernels.compiling import kernel, part
 
 @part
 def twice(value):

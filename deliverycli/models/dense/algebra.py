@@ -10,7 +10,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from deliverycli.arrays import Floats
-from deliverycli.models.runtime.compiling import kernel
+from deliverycli.kernels.compiling import kernel
 
 Matrix = NDArray[Any]
 

@@ -18,10 +18,10 @@ import numpy as np
 
 from deliverycli.arrays import Arrays, Floats, Ints
 from deliverycli.evaluation.loss import Loss
+from deliverycli.kernels.compiling import kernel, part
 from deliverycli.models.dense.algebra import Cholesky, product
 from deliverycli.models.dense.scaling import GRID, Scaling, learn_scaling, on_grid, standardised
 from deliverycli.models.link import exp_minus as exp_minus
-from deliverycli.models.runtime.compiling import kernel, part
 from deliverycli.protocol.candidates import Kernel
 from deliverycli.store.arrays import require, stored
 from deliverycli.threads import in_threads, spans

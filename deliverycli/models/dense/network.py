@@ -23,10 +23,10 @@ from deliverycli.arrays import Arrays, Bools, Floats, Ints
 from deliverycli.data.folds import parts_of
 from deliverycli.data.rows import Rows
 from deliverycli.evaluation.loss import Loss, deviance
+from deliverycli.kernels.compiling import kernel, part
 from deliverycli.models.dense.algebra import TILE_ROWS, add_product, aligned, padded, round_up
 from deliverycli.models.dense.scaling import GRID, Scaling, learn_scaling, on_grid, standardised
 from deliverycli.models.link import WIDEST_SCORE, bounded_exp, exp_minus, relative
-from deliverycli.models.runtime.compiling import kernel, part
 from deliverycli.protocol.candidates import Network
 from deliverycli.store.arrays import require, stored
 from deliverycli.threads import in_threads, spans

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.data.rows import Rows
+from deliverycli.data.smoothing import Points, smoothed
 from deliverycli.models.fit import fit_predictor
 from deliverycli.protocol.schema import Protocol
 
@@ -24,6 +25,9 @@ _CANDIDATES: dict[str, list[dict[str, Any]]] = {
 
 
 def fit_group(group: str) -> None:
+    if group == "others":
+        points = Points(np.zeros(1, np.int64), np.zeros(1), np.zeros(1, np.int64))
+        smoothed(points, np.zeros(1), 0, points, points.series)
     protocol = Protocol.model_validate(
         {
             "version": 1,

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from deliverycli.models.runtime.stopwatch import COMPILING
+from deliverycli.kernels.stopwatch import COMPILING
 
 
 class Done(NamedTuple):

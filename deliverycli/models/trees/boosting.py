@@ -9,9 +9,9 @@ import numpy as np
 from deliverycli.arrays import Bools, Floats, Ints
 from deliverycli.data.folds import Fold
 from deliverycli.evaluation.loss import PLAIN, Loss, deviance
+from deliverycli.kernels.compiling import kernel, part
 from deliverycli.models.encoding import Encoding
 from deliverycli.models.link import WIDEST_SCORE, bounded_exp, exp_minus, relative
-from deliverycli.models.runtime.compiling import kernel, part
 from deliverycli.models.trees.coding import CodeArray, Coded
 from deliverycli.models.trees.ensemble import Trees
 from deliverycli.models.trees.grower import (
@@ -45,8 +45,6 @@ NOISE_SHRINKAGE = 30.0
 NOISE_LEAF = 10.0
 """Likewise the fewest rows in a leaf. Fewer could not tell its ratio to within a third."""
 
-FIRST_DEPTH = 99
-DEEPENING_TREES = 30
 FIRST_FREE = 5
 FREEING_TREES = 40
 
@@ -255,7 +253,6 @@ class _Booster:
                 group_rows=mass * max(GROUP_ROWS, noisy),
                 shrinkage=mass * (SHRINKAGE + NOISE_SHRINKAGE * dispersion),
                 min_gain=mass * rules.min_gain * tails,
-                max_depth=min(rules.max_depth, FIRST_DEPTH + self.drawn // DEEPENING_TREES),
                 free_depth=min(FREE_DEPTH, (1 if self.power else FIRST_FREE) + self.drawn // FREEING_TREES),
             )
         return steps

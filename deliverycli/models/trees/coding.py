@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from deliverycli.arrays import Bools, Floats, Ints
 from deliverycli.errors import CandidateError
-from deliverycli.models.runtime.compiling import kernel
+from deliverycli.kernels.compiling import kernel
 from deliverycli.models.trees.vectors import LANES, count_below
 from deliverycli.threads import in_threads
 

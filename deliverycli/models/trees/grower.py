@@ -16,7 +16,7 @@ from numpy import uint64 as unsigned  # An unsigned index spares numba's check f
 from numpy.typing import NDArray
 
 from deliverycli.arrays import Bools, Floats, Ints
-from deliverycli.models.runtime.compiling import kernel, part
+from deliverycli.kernels.compiling import kernel, part
 from deliverycli.models.trees.coding import MAX_BINS, Bytes, CodeArray, Coded, CodedRows
 from deliverycli.models.trees.nodes import (
     BINNED,

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deliverycli.arrays import Floats, Ints
-from deliverycli.models.runtime.compiling import kernel, part
+from deliverycli.kernels.compiling import kernel, part
 from deliverycli.models.trees.coding import MAX_CODES, Bytes, CodeArray, Coding
 from deliverycli.models.trees.vectors import LANES, TILE, look_up_bits, relabelled, store_labels, zero_labels
 

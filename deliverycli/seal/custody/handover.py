@@ -12,7 +12,7 @@ import pandas as pd
 from deliverycli.arrays import Ints
 from deliverycli.data.casting import cast, has_codes, infer_type, inferred
 from deliverycli.data.dataset import Dataset, make_dataset, missing_codes_of
-from deliverycli.data.history import series_of
+from deliverycli.data.origins import series_of
 from deliverycli.data.records import SPLITS, ColumnCounts, DataSummary, SplitName
 from deliverycli.data.rows import Values, frame_from_parquet, frame_of, frame_to_parquet, taken
 from deliverycli.errors import ChainError, DataError, ProtocolError, UsageError

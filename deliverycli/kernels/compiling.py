@@ -10,8 +10,8 @@ from numba import njit, typeof
 from numba.core import event
 from numba.extending import register_jitable, typeof_impl
 
-from deliverycli.models.runtime.first_run import FIRST_RUN
-from deliverycli.models.runtime.stopwatch import COMPILING
+from deliverycli.kernels.first_run import FIRST_RUN
+from deliverycli.kernels.stopwatch import COMPILING
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
