@@ -31,9 +31,7 @@ class Case(NamedTuple):
     season: int
     steps: int
     target: str = "y"
-    file: str | None = (
-        None  # in the data folder; the others are written here, and no default was tuned on them
-    )
+    file: str | None = None  # in the data folder; the others are written here
 
 
 CASES = {
@@ -45,8 +43,10 @@ CASES = {
     "stores": Case("W-MON", 52, 13, "sales"),
     **dict.fromkeys(("chicago", "stocks", "petrol"), Case("W", 52, 13)),
     **dict.fromkeys(("texas-sales", "texas-listings", "departures", "roads"), Case("MS", 12, 12)),
-    "m3": Case("MS", 12, 18),
     "prisons": Case("QS-MAR", 4, 4),
+    # No default was tuned on those from here on.
+    **dict.fromkeys(("tourism", "employment", "commodities", "rates", "retail", "drugs"), Case("MS", 12, 12)),
+    **dict.fromkeys(("airline", "pedestrians", "power", "shares"), Case("W", 52, 13)),
 }
 
 
@@ -72,7 +72,6 @@ def study(file: Path, case: Case, folder: Path, has_auto: bool) -> pd.DataFrame:
     command("init", file, "--target", case.target, *answers, "--output", path)
     values = yaml.safe_load(path.read_text("utf-8"))
     values["candidates"] = [each for each in values["candidates"] if has_auto or each["model"] != "auto"]
-    exec(os.environ.get("X", ""))
     path.write_text(yaml.safe_dump(values, sort_keys=False), "utf-8")
     for step in ("split", "audit", "select", "freeze", "test"):
         command(step, path, "--runs", runs, "--jobs", 1)
@@ -144,8 +143,6 @@ def main() -> None:
                 peers(options.peers, rows, case, Path(scratch, name)).to_parquet(theirs)
             board = json.loads(Path(scratch, name, "runs/study/select/result.json").read_text("utf-8"))
             name += f", by {board['selected']}"
-            if os.environ.get("V"):
-                name += str({c["name"]: round(c["score"], 3) for c in board["candidates"]})
             table = scores(rows, pd.read_parquet(theirs) if theirs.exists() else None)
             print(f"{name}, in {seconds:.0f} CPU seconds", table.T.round(3).to_string(), sep="\n", flush=True)
 

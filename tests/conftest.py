@@ -38,3 +38,15 @@ def shared_data():
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def without_charts(request, monkeypatch):
+    """Charts take a third of a small study's time, so only the report's tests and any `with_charts` draw."""
+    if "with_charts" not in request.fixturenames and request.path.parent.name != "report":
+        monkeypatch.setattr("deliverycli.report.html.draw", lambda charts: {})
+
+
+@pytest.fixture
+def with_charts():
+    pass

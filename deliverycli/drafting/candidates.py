@@ -55,7 +55,8 @@ def propose_candidates(
     change = forecast.change if forecast else {}
     if forecast and forecast.is_relative:
         draft.candidates += _of_the_change(change, aim)
-        draft.candidates.append(Line({"name": "auto", "model": "auto", **change}, _AUTO))
+        if len(train) <= _MANY_ROWS:  # Beyond that, its backtests take minutes and boosting does as well.
+            draft.candidates.append(Line({"name": "auto", "model": "auto", **change}, _AUTO))
         if draft.data.get("series") and aim.is_median:
             draft.selection.append(Line({"metric": "mase"}, "so that small series count as large ones do"))
     elif draft.with_role("feature"):

@@ -68,6 +68,9 @@ def propose_lags(draft: Draft, train: pd.DataFrame, series: Series, may_log: boo
     change = writer.declare_level(past, level, plain.season, windows[-1], is_relative)
     if is_relative:
         writer = replace(writer, level=change["offset"], spread=change["scale"])
+        # Trees that know a series by name learn its past luck as a trait.
+        for name in set(series.names) & set(draft.with_role("feature")) - set(draft.answers.recur):
+            draft.columns[name].propose("names a series, which its own past describes", role="ignore")
     for stem, formula in writer.inputs(level, smoothing, seasons, windows, len(past.observed)):
         draft.derive(f"{draft.target}_{stem}", formula, "")
     level = Rule(window=windows[0]) if level.is_smoothed else level

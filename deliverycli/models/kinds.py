@@ -458,7 +458,7 @@ class _EstimatorKind(Kind):
         return model.predict(inputs, jobs)
 
     def check(self, candidate: Estimator, base: Path) -> None:
-        from deliverycli.models.estimator.adapter import build
+        from deliverycli.models.estimator.building import build
 
         build(candidate, base)
 

@@ -107,7 +107,7 @@ def test_the_validation_predictions_are_a_table(tmp_path):
     )
 
 
-def test_run_from_python_keeps_the_guards_and_prints_nothing(tmp_path, capsys):
+def test_run_from_python_keeps_the_guards_and_prints_nothing(tmp_path, capsys, with_charts):
     study, runs = new_study(tmp_path), tmp_path / "runs"
     assert deliverycli.run(study.protocol, runs=runs).test is None
     report = deliverycli.run(study.protocol, final=True, runs=runs)

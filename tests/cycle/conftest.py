@@ -3,7 +3,6 @@ import shutil
 import pytest
 
 from tests.cycle.shop import Shop
-from tests.ledger.conftest import with_charts, without_charts  # noqa: F401
 
 
 @pytest.fixture(scope="session")

@@ -37,7 +37,7 @@ def test_each_month_is_scored_as_the_model_predicts_it(shop):
     assert (found["test"]["start"], found["test"]["n"], found["decayed"]) == ("2024-04-01", 240, False)
 
 
-def test_decay_fails_the_command_and_says_since_when_why_and_what_to_do(shop):
+def test_decay_fails_the_command_and_says_since_when_why_and_what_to_do(shop, with_charts):
     shop.append(month(4), month(5, noise=1.6, price=3))
 
     result = shop.monitor()

@@ -77,15 +77,39 @@ def test_every_function_is_that_of_its_definition_amid_gaps_and_repeats(tmp_path
 
 
 def test_changing_every_outcome_after_an_origin_changes_no_input_from_it(tmp_path):
-    frame, inputs = shop(), [*FORMULAS, "(scale)", "(origin)"]
-    original = derived(tmp_path, frame, COLUMNS, **RANGE)
+    frame, inputs = shop(), [*FORMULAS, "smoothed", "(scale)", "(origin)"]
+    columns = COLUMNS | features({"smoothed": 'exp_smoothing(y, "7d")'})
+    original = derived(tmp_path, frame, columns, **RANGE)
 
     for origin in pd.to_datetime(["2024-01-12", "2024-02-05", "2024-02-15"]):
         changed = frame.assign(y=frame.y.where(frame.t <= origin, frame.y * 1e9))
-        found, is_from_before = derived(tmp_path, changed, COLUMNS, **RANGE), original["(origin)"] <= origin
+        found, is_from_before = derived(tmp_path, changed, columns, **RANGE), original["(origin)"] <= origin
 
         pd.testing.assert_frame_equal(found[inputs][is_from_before], original[inputs][is_from_before])
         assert (found.latest != original.latest)[~is_from_before].all()
+
+
+def smoothing_errors(tmp_path, values, formula):
+    frame = pd.DataFrame({"t": pd.date_range("2020-01-01", periods=len(values)), "y": values})
+    columns = {"t": TIME, "y": TARGET} | features({"smoothed": formula})
+    return derived(tmp_path, frame, columns, horizon="1d").eval("smoothed - y")
+
+
+def test_smoothing_repeats_a_season_and_follows_a_line(tmp_path):
+    week = np.tile([5.0, 9, 2, 7, 7, 30, 0], 20)
+
+    assert smoothing_errors(tmp_path, week, 'exp_smoothing(y, "7d")')[28:].abs().max() < 0.01
+    assert smoothing_errors(tmp_path, np.arange(300.0), "exp_smoothing(y)")[200:].abs().max() < 0.1
+
+
+@pytest.mark.parametrize("wander", [0.1, 0.5, 3])
+def test_smoothing_is_nearly_as_good_as_the_kalman_filter_of_a_wandering_level(tmp_path, wander):
+    random = np.random.default_rng(0)
+    values = random.normal(0, wander, 3000).cumsum() + random.normal(size=3000)
+    gain = (np.sqrt(wander**4 + 4 * wander**2) - wander**2) / 2
+    best = pd.Series(values).ewm(alpha=gain, adjust=False).mean().shift() - values
+
+    assert 0.99 < smoothing_errors(tmp_path, values, "exp_smoothing(y)").std() / best.std() < 1.04
 
 
 def test_training_steps_are_even_and_stay_put_while_held_out_origins_roll(tmp_path):

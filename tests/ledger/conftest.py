@@ -32,15 +32,3 @@ def scored(first_scoring, home, tmp_path):
     """A study whose test was scored on this machine's ledger."""
     shutil.copytree(first_scoring[0] / "home", home, dirs_exist_ok=True)
     return Project(shutil.copytree(first_scoring[0] / "study", tmp_path / "study"))
-
-
-@pytest.fixture(autouse=True)
-def without_charts(request, monkeypatch):
-    """Charts take a third of a small study's time, so only a test that is `with_charts` draws them."""
-    if "with_charts" not in request.fixturenames:
-        monkeypatch.setattr("deliverycli.report.html.draw", lambda charts: {})
-
-
-@pytest.fixture
-def with_charts():
-    pass

@@ -214,6 +214,17 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_bytes(project, cluster, tm
     assert manifests[0] == manifests[1]
 
 
+def test_workers_with_another_scikit_learn_are_named(project, cluster, tmp_path_factory, monkeypatch):
+    (record := tmp_path_factory.mktemp("site") / "scikit_learn-0.1.dist-info").mkdir()
+    (record / "METADATA").write_text("Name: scikit-learn\nVersion: 0.1\n")
+    monkeypatch.syspath_prepend(record.parent)
+    shifted(project, "def shift():\n    return 0\n")
+
+    result = project.cli("select", "--scheduler", cluster[0])
+
+    assert result.exit_code == 5 and "Install scikit-learn 0.1" in result.stderr
+
+
 def test_no_scheduler_is_exit_5(project, monkeypatch):
     monkeypatch.setattr("deliverycli.models.runtime.cluster.CONNECT_SECONDS", 0.3)
     project.example("practice").ok("split")

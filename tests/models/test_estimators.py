@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 import skops.io
 from scipy import sparse
 from sklearn.neighbors import KNeighborsRegressor
@@ -200,3 +201,47 @@ def test_an_estimators_failure_reaches_the_python_caller(own, line, failure, wor
     rewrite(own.root / "own_model.py", 'print("fitting")', line)
     with pytest.raises(failure, match=words):
         deliverycli.run(own.protocol, runs=own.root / "runs")
+
+
+AS_IN_TUTORIALS = """\
+import sklearn
+from sklearn.compose import make_column_selector as columns, make_column_transformer
+from sklearn.ensemble import StackingRegressor
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+ON_IMPORT
+
+def by_type():
+    levels = OneHotEncoder(sparse_output=False, drop="first"), columns(dtype_include=object)
+    return make_column_transformer(levels, (StandardScaler(), columns(dtype_exclude=object)))
+
+def stacked():
+    return StackingRegressor([("line", make_pipeline(by_type(), LinearRegression()))])
+
+def by_name():
+    IN_FUNCTION
+    names = ["standardscaler__x", "onehotencoder__zone_b"]  # which only a frame has
+    return make_pipeline(by_type(), make_column_transformer(("passthrough", names)), LinearRegression())
+"""
+
+
+@pytest.mark.parametrize(
+    ("function", "place"), [("stacked", "NOWHERE"), ("by_name", "ON_IMPORT"), ("by_name", "IN_FUNCTION")]
+)
+def test_scikit_learns_usual_idioms_work(project, function, place):
+    code = AS_IN_TUTORIALS.replace(place, 'sklearn.set_config(transform_output="pandas")')
+    (project.root / "usual.py").write_text(code.replace("ON_IMPORT", "").replace("IN_FUNCTION", ""))
+    frame = pd.DataFrame({"x": np.random.default_rng(0).uniform(0, 9, 200), "zone": list("ab") * 100})
+    frame.assign(y=frame.x + 4 * (frame.zone == "b")).to_csv(project.root / "rows.csv", index=False)
+    project.write(
+        columns={"x": {}, "zone": {"type": "category"}, "y": {"role": "target"}},
+        data={"path": "rows.csv"},
+        candidates=[estimator(f"usual.{function}") | {"input": "frame"}],
+    ).freeze()
+
+    predicted = deliverycli.load(project.folder / "freeze").predict({"x": 3, "zone": "b"}).prediction
+
+    assert predicted[0] == pytest.approx(7, abs=0.01)
+    assert sklearn.get_config()["transform_output"] == "default"

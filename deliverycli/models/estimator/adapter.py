@@ -1,15 +1,10 @@
 """Any object with scikit-learn's `fit` and `predict`, stored with skops."""
 
-import copy
-import errno
-import inspect
+import json
 import sys
 import warnings
-from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass
-from importlib.util import find_spec
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple, Self
@@ -18,14 +13,23 @@ import numpy as np
 import pandas as pd
 
 from deliverycli.arrays import Arrays, Floats, Ints
-from deliverycli.errors import CandidateError, DiskError, Failure
+from deliverycli.errors import CandidateError
 from deliverycli.evaluation.loss import Loss
 from deliverycli.models.encoding import one_hot_widths
 from deliverycli.models.estimator.archive import canonical_archive
-from deliverycli.models.estimator.user_code import import_beside, imports_in, own_traceback, running_own_code
+from deliverycli.models.estimator.building import (
+    Config,
+    blaming,
+    build,
+    configured,
+    find_class,
+    is_regressor,
+    raise_machine_fault,
+)
+from deliverycli.models.estimator.user_code import imports_in, running_own_code
 from deliverycli.protocol.candidates import Estimator
 from deliverycli.store.arrays import stored
-from deliverycli.wording import how_to_install, listing
+from deliverycli.wording import listing
 
 MAX_LEVEL_COLUMNS = 500  # 0/1 columns in an estimator's array
 
@@ -35,13 +39,12 @@ _PLAIN_TYPES = {
     "collections.defaultdict",
     "builtins.bytearray",
     "functools.partial",
+    *(f"builtins.{name}" for name in ("object", "bool", "int", "float", "str")),  # as columns' types
 }
 _STORABLE = (
     "Keep only numbers, arrays and models on the object. In place of a lambda or a nested function or class, "
     "use one that is defined at the top of your module."
 )
-# The system is out of memory, disk space, files or processes, or a device failed.
-_EXHAUSTED = {errno.ENOMEM, errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.EIO}
 _NEW_LEVEL = "a level that no fitted row has"
 
 
@@ -60,9 +63,10 @@ class FittedEstimator:
     levels: Ints
     instance: Any
     tolerance: Tolerance = Tolerance()  # noqa: RUF009 - a tuple
+    config: Config = field(default_factory=dict)
 
     def predict(self, inputs: Floats | pd.DataFrame, jobs: int) -> Floats:
-        with _blaming(self.settings, "predict"):
+        with blaming(self.settings, "predict"), configured(self.config):
             predicted = np.array(self.instance.predict(_own_copy(inputs, self.levels)), np.float64)
         if predicted.shape not in ((len(inputs),), (len(inputs), 1)):
             raise CandidateError(
@@ -75,20 +79,22 @@ class FittedEstimator:
     def to_arrays(self) -> Arrays:
         import skops.io
 
-        with _blaming(self.settings, "be stored with skops", _STORABLE):
+        with blaming(self.settings, "be stored with skops", _STORABLE):
             arrays = {"skops": np.frombuffer(canonical_archive(skops.io.dumps(self.instance)), np.uint8)}
         if self.settings.input == "frame":
             arrays["tolerance"] = np.array(self.tolerance, np.uint8)
+        if self.config:
+            arrays["config"] = np.frombuffer(json.dumps(self.config, sort_keys=True).encode(), np.uint8)
         return arrays
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, levels: Ints, settings: Estimator, base: Path | None) -> Self:
         """Load the object, unless it holds a type from a package that its class does not bring."""
-        declared = find_class(settings, base)
+        declared, _ = find_class(settings, base)
         import skops.io
 
         content = stored(arrays, "skops", np.uint8).tobytes()
-        with _blaming(settings, "be loaded with skops", _STORABLE):
+        with blaming(settings, "be loaded with skops", _STORABLE):
             types = skops.io.get_untrusted_types(data=content)
             packages = _NUMERICAL_PACKAGES | _packages_brought_by(declared)
             if foreign := [t for t in types if t not in _PLAIN_TYPES and t.partition(".")[0] not in packages]:
@@ -99,13 +105,11 @@ class FittedEstimator:
                     "its module.",
                 )
             instance = skops.io.loads(content, trusted=types)
-        if not (isinstance(instance, declared) if isinstance(declared, type) else _is_regressor(instance)):
+        if not (isinstance(instance, declared) if isinstance(declared, type) else is_regressor(instance)):
             raise ValueError(f"it holds no {settings.class_path}")
-        if settings.input != "frame":
-            return cls(settings, levels, instance)
-        return cls(
-            settings, levels, instance, Tolerance(*map(bool, stored(arrays, "tolerance", np.uint8, 2)))
-        )
+        tolerance = stored(arrays, "tolerance", np.uint8, 2) if settings.input == "frame" else ()
+        config = json.loads(stored(arrays, "config", np.uint8).tobytes()) if "config" in arrays else {}
+        return cls(settings, levels, instance, Tolerance(*map(bool, tolerance)), config)
 
 
 def fit_estimator(
@@ -117,12 +121,13 @@ def fit_estimator(
     base: Path | None,
 ) -> FittedEstimator:
     """Build the candidate's object and fit it on copies of the inputs, with any row weights."""
-    instance = build(settings, base)
-    with _blaming(settings, "be fitted"):
-        weights = {} if loss.weights is None else {_weights_keyword(instance): loss.weights.copy()}
-        instance.fit(_own_copy(inputs, levels), target.copy(), **weights)
-    tolerance = _probe_tolerance(instance, inputs) if isinstance(inputs, pd.DataFrame) else Tolerance()
-    return FittedEstimator(settings, levels, instance, tolerance)
+    instance, config = build(settings, base)
+    with configured(config):
+        with blaming(settings, "be fitted"):
+            weights = {} if loss.weights is None else {_weights_keyword(instance): loss.weights.copy()}
+            instance.fit(_own_copy(inputs, levels), target.copy(), **weights)
+        tolerance = _probe_tolerance(instance, inputs) if isinstance(inputs, pd.DataFrame) else Tolerance()
+    return FittedEstimator(settings, levels, instance, tolerance, config)
 
 
 def _weights_keyword(instance: Any) -> str:
@@ -160,77 +165,8 @@ def _can_predict(instance: Any, frame: pd.DataFrame) -> bool:
         with running_own_code(), warnings.catch_warnings(action="ignore"):
             return bool(np.isfinite(np.array(instance.predict(frame), np.float64)).all())
     except (Exception, SystemExit) as error:
-        _raise_machine_fault(error)
+        raise_machine_fault(error)
         return False
-
-
-def build(settings: Estimator, base: Path | None) -> Any:
-    """Make a new instance, with 0 for each unset `random_state` so that a study can be replayed."""
-    declared, params = find_class(settings, base), copy.deepcopy(settings.params)
-    with _blaming(settings, "be built from its params"):
-        instance = declared(**params)
-        if _lacks_seed(declared, params, instance):
-            instance = declared(**params | {"random_state": 0})
-        if not isinstance(declared, type):
-            instance = copy.deepcopy(instance)  # a function may give the same object every time
-        _seed(instance)
-    if not _is_regressor(instance) or isinstance(instance, type):
-        raise CandidateError(
-            f"candidate {settings.name!r}: {settings.class_path} returned {instance!r:.60}, "
-            "which is not an object with fit and predict.",
-            "Make it return a regressor with scikit-learn's interface.",
-        )
-    return instance
-
-
-def _seed(value: Any) -> None:
-    """Sets each unset `random_state` to 0: in an estimator, its parts, its splitters and its search grids."""
-    if isinstance(value, type):
-        return
-    if isinstance(value, list | tuple | dict):
-        for part in value.values() if isinstance(value, dict) else value:
-            _seed(part)
-    elif hasattr(value, "get_params") and hasattr(value, "set_params"):
-        params = value.get_params()
-        unset = [name for name, param in params.items() if param is None]
-        if seeds := {name: 0 for name in unset if name.rpartition("__")[2] == "random_state"}:
-            value.set_params(**seeds)
-        _seed([param for name, param in params.items() if "__" not in name])
-    elif hasattr(value, "split") and getattr(value, "shuffle", True) and hasattr(value, "random_state"):
-        value.random_state = 0 if value.random_state is None else value.random_state
-
-
-def _lacks_seed(declared: Callable[..., Any], params: dict[str, Any], instance: Any) -> bool:
-    """Whether the class or function itself takes a `random_state`, and has none."""
-    if not isinstance(declared, type):
-        seed = inspect.signature(declared).parameters.get("random_state")
-        return seed is not None and params.get("random_state", seed.default) is None
-    takes = (
-        instance.get_params() if hasattr(instance, "get_params") else inspect.signature(declared).parameters
-    )
-    return "random_state" in takes and getattr(instance, "random_state", None) is None
-
-
-def _is_regressor(value: Any) -> bool:
-    return hasattr(value, "fit") and hasattr(value, "predict")
-
-
-def find_class(settings: Estimator, base: Path | None) -> Callable[..., Any]:
-    """Import the class or function that the candidate's `class` names."""
-    if not find_spec("skops"):
-        raise CandidateError(
-            f"candidate {settings.name!r} is an estimator, which needs an optional part of deliverycli.",
-            how_to_install("estimator"),
-        )
-    module, _, name = settings.class_path.rpartition(".")
-    with _blaming(settings, "be imported", "Install its library, or put its module beside the protocol."):
-        declared = getattr(import_beside(module, base), name)
-    if not (_is_regressor(declared) if isinstance(declared, type) else isinstance(declared, FunctionType)):
-        raise CandidateError(
-            f"candidate {settings.name!r}: {settings.class_path} is not a class with fit and predict.",
-            "Name a regressor's class with scikit-learn's interface, or a function that returns a regressor.",
-        )
-    return declared
 
 
 def _packages_brought_by(declared: Callable[..., Any]) -> set[str]:
@@ -259,36 +195,3 @@ def _own_copy(inputs: Floats | pd.DataFrame, levels: Ints) -> Floats | pd.DataFr
             for values, count, width in zip(inputs.T, levels, widths, strict=True)
         ]
     ).astype(np.float64, copy=False)
-
-
-def _raise_machine_fault(error: BaseException) -> None:
-    """Raises `DiskError` if the error, or one that caused it, may not happen on another try."""
-    cause: BaseException | None = error
-    while cause:
-        is_exhausted = isinstance(cause, OSError) and cause.errno in _EXHAUSTED
-        if is_exhausted or isinstance(cause, MemoryError | BrokenExecutor | ConnectionError | TimeoutError):
-            raise DiskError(
-                f"the machine failed while an estimator ran: {type(cause).__name__}: {cause}",
-                "Free some memory or disk space, or lower --jobs, and run the same command again.",
-            ) from None
-        cause = cause.__cause__
-
-
-@contextmanager
-def _blaming(
-    settings: Estimator, action: str, hint: str = "Mend the class or its params, or remove it."
-) -> Iterator[None]:
-    """Reports whatever a user's code raises as that candidate's fault, unless it is the machine's."""
-    try:
-        with running_own_code():
-            yield
-    except Failure:
-        raise
-    except (Exception, SystemExit) as error:
-        _raise_machine_fault(error)
-        cause = f"{type(error).__name__}: {error}{own_traceback(error)}"
-        if isinstance(error, TypeError) and "sample_weight" in str(error):
-            hint = "The study has row weights. Use an estimator whose fit takes sample_weight."
-        if isinstance(error, FileNotFoundError):
-            hint = "Check the path. A cluster gets only the modules, what importing them reads, and `files`."
-        raise CandidateError(f"candidate {settings.name!r} could not {action}: {cause}", hint) from None

@@ -256,6 +256,7 @@ class OwnFiles:
 
     def __init__(self, study: Study, output: Output, watch: FileWatch) -> None:
         self.base, self.watch = watch.base, watch
+        self.libraries: list[str] = []  # whose versions decide what the estimators learn
         self._output = output
         self._files: dict[str, Path] = {}
         data = study.protocol.data
@@ -316,14 +317,14 @@ def recording_own_files(study: Study, candidates: Sequence[Candidate], output: O
         yield own
         return
     own.add(declared_sources(study, estimators))
+    packages = {"sklearn", "skops", *(estimator.class_path.partition(".")[0] for estimator in estimators)}
+    distributions = metadata.packages_distributions()
+    own.libraries = sorted({name for package in packages for name in distributions.get(package, [])})
+    output.versions |= {name: metadata.version(name) for name in own.libraries}
     _forget_modules(own.base)
     with own.watch:
         yield own
     own.so_far()
-    packages = {"sklearn", "skops", *(estimator.class_path.partition(".")[0] for estimator in estimators)}
-    distributions = metadata.packages_distributions()
-    for name in sorted({name for package in packages for name in distributions.get(package, [])}):
-        output.versions[name] = metadata.version(name)
 
 
 def _estimators(candidates: Iterable[Candidate]) -> list[Estimator]:

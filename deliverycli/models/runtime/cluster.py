@@ -34,7 +34,7 @@ class _Copies(NamedTuple):
     """The user's modules and files, as they are sent to the workers."""
 
     folder: str  # on each worker; no other command uses it
-    original: Path  # the protocol's folder
+    original: str  # the protocol's folder; a Windows path could not be unpickled elsewhere
     files: dict[str, bytes]  # by path from there
 
 
@@ -76,7 +76,7 @@ class Cluster:
     def _copies(self) -> Any:
         base, names = self._own.base, self._own.so_far()
         files = {name: (base / name).read_bytes() for name in names if not Path(name).is_absolute()}
-        return self.share(_Copies(self.folder, base, files))
+        return self.share(_Copies(self.folder, str(base), files))
 
     def _adopt(self, path: str, digest: str) -> None:
         """Record a file that a worker read from its own disk, or raise if this machine's differs."""
@@ -114,7 +114,8 @@ def cluster_workers(address: str, own: OwnFiles) -> Iterator[Workers]:
         raise ClusterError(f"no Dask scheduler answered at {address}.", _AGAIN) from None
     try:
         cluster = Cluster(client, own)
-        _check_versions(client)
+        for library in ("deliverycli", *own.libraries):
+            _check_version(client, library)
         yield cluster
         with suppress(OSError):  # a worker may have died, and the fits are safe by now
             client.run(_remove_copies, cluster.folder, on_error="ignore")
@@ -124,13 +125,13 @@ def cluster_workers(address: str, own: OwnFiles) -> Iterator[Workers]:
         client.close(timeout=CONNECT_SECONDS)
 
 
-def _check_versions(client: Any) -> None:
+def _check_version(client: Any, library: str) -> None:
     """Refuse a worker with another release, which could fit another model."""
-    ours = metadata.version("deliverycli")
-    for worker, theirs in client.run(metadata.version, "deliverycli", on_error="return").items():
+    ours = metadata.version(library)
+    for worker, theirs in client.run(metadata.version, library, on_error="return").items():
         if theirs != ours:
-            found = f"deliverycli {theirs}" if isinstance(theirs, str) else "no deliverycli"
-            raise ClusterError(f"the worker at {worker} has {found}.", f"Install deliverycli {ours} on it.")
+            found = f"{library} {theirs}" if isinstance(theirs, str) else f"no {library}"
+            raise ClusterError(f"the worker at {worker} has {found}.", f"Install {library} {ours} on it.")
 
 
 def _beside_copies(copies: _Copies, work: Callable[..., Any], *arguments: Any) -> Done:
@@ -145,7 +146,7 @@ def _beside_copies(copies: _Copies, work: Callable[..., Any], *arguments: Any) -
             for name, content in copies.files.items():
                 (base / name).parent.mkdir(parents=True, exist_ok=True)
                 (base / name).write_bytes(content)
-    with FileWatch(copies.original, ignored=root) as watch:
+    with FileWatch(Path(copies.original), ignored=root) as watch:
         done = timed(work, *arguments, base)
     read = tuple((path, file_sha256(file)) for path, file in watch.files_read().items())
     return done._replace(files_read=read)
