@@ -26,7 +26,9 @@ $(STEPS): .venv/with-core
 score: .venv/with-core
 	@$(BIN)/deliverycli test "$(PROTOCOL)" $(FLAGS)
 
+# Many tests start a process, which would compile the package again wherever Python writes no bytecode.
 test: .venv/with-test
+	$(BIN)/python -m compileall -q deliverycli
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
 faults: .venv/with-test

@@ -66,7 +66,7 @@ class Inquiry:
         if len(self._whole) < FEWEST_ROWS or self._whole.observed.min() < 0:
             return 1.0
         # Under a split by time, a trend would miss the total whatever the objective.
-        return Probe(replace(self._probe.table, time=None)).share_of_total()
+        return Probe(replace(self._probe.table, time=None), must_be_median=True).share_of_total()
 
     @cached_property
     def calendar(self) -> set[str]:
@@ -187,11 +187,12 @@ class Inquiry:
         settled = {*self.answers.known, *protocol.with_role("time", "target")}
         sources = dict.fromkeys(source for name in leading for source in protocol.sources_of([name]))
         if columns := tuple(name for name in sources if name not in settled):
-            text = (
-                f"The score rests on {listing(columns, most=len(columns))}. A quick model is about "
-                f"{amount(protocol, measured.tested)} off; without {listing(fewest)} it is "
-                f"{amount(protocol, measured.other)} off. {_which_are_late(columns)}"
-            )
+            figures = (
+                f"A quick model is about {amount(protocol, measured.tested)} off; without {listing(fewest)} "
+                f"it is {amount(protocol, measured.other)} off. "
+            ) * measured.is_clear
+            named = listing(columns, most=len(columns))
+            text = f"The score rests on {named}. {figures}{_which_are_late(columns)}"
             yield Doubt(question_about(protocol, "after", Structure(columns), text, is_open=False), None)
 
     def _correlated(self, table: Table, name: str) -> tuple[str, ...]:

@@ -28,16 +28,8 @@ else:
     _MetricFields = create_model(
         "_MetricFields",
         __base__=Record,
-        **{
-            name: (float | None, None)
-            for name, metric in METRICS.items()
-            if metric.suits in (None, "quantile")
-        },
-        **{
-            name: (float | None, if_set())
-            for name, metric in METRICS.items()
-            if metric.suits in ("totals", "series")
-        },
+        **{name: (float | None, None) for name, metric in METRICS.items() if not metric.suits},
+        **{name: (float | None, if_set()) for name, metric in METRICS.items() if metric.suits},
     )
 
 

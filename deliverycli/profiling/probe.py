@@ -59,6 +59,7 @@ class Probe:
     table: Table
     label: Ints | None = None
     """A further input, taken as a category: a larger model would tell those groups apart in any spelling."""
+    must_be_median: bool = False
     _known_errors: dict[tuple[str, ...], Floats] = field(default_factory=dict)
 
     def new_groups(self, codes: Ints) -> Comparison:
@@ -156,7 +157,7 @@ class Probe:
         places = self._places(without)
         trees = self._fit(fitted, places) if places and scored.any() else None
         if not trees:
-            return np.full(np.count_nonzero(scored), np.median(self._observed))
+            return np.full(np.count_nonzero(scored), self._centre)
         return self._predict(trees, self._matrix[scored][:, places])
 
     def _places(self, without: Collection[str]) -> list[int]:
@@ -164,10 +165,9 @@ class Probe:
         return kept if self.label is None else [*kept, len(self.table.inputs)]
 
     def _fit(self, rows: Bools, places: list[int]) -> Trees | None:
-        """A forest of the target's normal scores, whose mean is near the target's median."""
         if not rows.any():
             return None
-        scores = self.table.scores[rows]
+        scores = self._learned[rows]
         coded = code_columns(
             self._matrix[rows][:, places], self._levels[places], scores, _FOREST.bins, jobs=1
         )
@@ -178,7 +178,21 @@ class Probe:
 
     @cached_property
     def _quantiles(self) -> tuple[Floats, Floats]:
-        return np.sort(self.table.scores), np.sort(self._observed)
+        return np.sort(self._learned), np.sort(self._observed)
+
+    @cached_property
+    def _aims_at_mean(self) -> bool:
+        """Where most targets are one value, as claims are 0, the median hardly moves with any input."""
+        return not self.must_be_median and bool(np.mean(self._observed == np.median(self._observed)) > 0.5)
+
+    @cached_property
+    def _learned(self) -> Floats:
+        """What the forest averages: as a rule the target's normal scores, whose mean is near its median."""
+        return self._observed if self._aims_at_mean else self.table.scores
+
+    @cached_property
+    def _centre(self) -> float:
+        return float((np.mean if self._aims_at_mean else np.median)(self._observed))
 
     @cached_property
     def _observed(self) -> Floats:
@@ -203,7 +217,7 @@ class Probe:
         return np.array([levels for _, levels in self._columns])
 
     def _blind(self, rows: Bools | Ints) -> float:
-        return float(np.abs(self._observed[rows] - np.median(self._observed)).mean()) or 1.0
+        return float(np.abs(self._observed[rows] - self._centre).mean()) or 1.0
 
     def _compared(self, tested: Floats, other: Floats, scored: Bools) -> Comparison:
         if not scored.any():

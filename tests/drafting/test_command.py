@@ -130,7 +130,7 @@ def test_an_example_brings_its_data_or_says_what_it_lacks():
         ("winequality-white.csv", "quality", [], ["alcohol"]),
         ("AmesHousing.csv", "SalePrice", [], ["Yr Sold"]),
         ("AirQualityUCI.xlsx", "CO(GT)", [], ["C6H6(GT)"]),
-        ("datacar.csv.gz", "claimcst0 / exposure", [], ["clm"]),
+        ("datacar.csv.gz", "claimcst0 / exposure", ["target"], ["clm"]),
         ("rossmann.csv.gz", "sales", [], ["date"]),
     ],
 )

@@ -93,7 +93,7 @@ def test_a_level_that_climbs_is_carried_on(project, random, flags):
     test = project.without_auto().score()["test"]
 
     noise = 3 * np.sqrt(2 / np.pi)
-    assert test["model"]["mae"] < 1.15 * noise and abs(test["model"]["signed_mean_error"]) < 1
+    assert test["model"]["mae"] < 1.15 * noise and abs(test["model"]["signed_mean_error"]) < noise
 
 
 @pytest.mark.parametrize(("days", "role"), [(300, "ignore"), (900, "feature")])

@@ -263,7 +263,7 @@ def test_the_median_stands_beside_a_rule_that_later_fails(project, drafted, tabl
     table = table.assign(t=seasonal(table, ROWS, 0)["t"], y=table["y"] + rise)
     assert drafted(table).test.baseline == "straight-line"
 
-    report = project.ok("run", "--final")
+    report = project.score()
 
     fitted, tested = table["y"][: int(0.8 * ROWS)], table["y"][int(0.8 * ROWS) :]
     median = report["test"]["compare"]["median"]["model"]["mae"]

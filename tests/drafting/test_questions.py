@@ -50,6 +50,13 @@ def ask(project):
     return questions
 
 
+def test_a_flag_that_gives_away_which_rows_have_an_amount_is_asked_about(ask, table, random):
+    claimed = random.random(ROWS) < 0.1
+    rows = table.assign(claimed=claimed.astype(int), y=(claimed * random.lognormal(6, 1, ROWS)).round(2))
+
+    assert "claimed" in of_kind(ask(rows, "--objective", "mean"), "after")["columns"]
+
+
 def waiting(questions):
     return [(each["kind"], each["columns"]) for each in questions if each["open"]]
 

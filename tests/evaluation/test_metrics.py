@@ -9,7 +9,12 @@ from deliverycli.evaluation.metrics import score, score_all
 from deliverycli.protocol.metrics import METRICS
 
 MAE, RMSE = reference.mean_absolute_error, reference.root_mean_squared_error
-SCALE = 2.0 ** (np.arange(200) % 4)
+
+
+def scale_of(observed):
+    return 1 + observed % 3
+
+
 INDEPENDENT = {
     "pinball": lambda y, p: reference.mean_pinball_loss(y, p, alpha=0.9),
     "met": lambda y, p: sum(y <= p) / len(y),
@@ -28,7 +33,7 @@ INDEPENDENT = {
     "rmse_by_mean": lambda y, p: RMSE(y, p) / y.mean(),
     "rmse_by_range": lambda y, p: RMSE(y, p) / np.ptp(y),
     "wape": lambda y, p: sum(abs(y - p)) / sum(abs(y)),
-    "mase": lambda y, p: MAE(y / SCALE - p / SCALE, 0 * y),
+    "mase": lambda y, p: np.mean(abs(y - p) / scale_of(y)),
     "total_ratio": lambda y, p: sum(p) / sum(y),
     "poisson_deviance": reference.mean_poisson_deviance,
     "gamma_deviance": reference.mean_gamma_deviance,
@@ -70,11 +75,13 @@ def test_each_metric_agrees_with_an_independent_answer(name, digits, offset):
     observed = (5 + generator.lognormal(1, 1, 200)).round(digits) + offset
     predicted = (observed + generator.normal(0.5, 1, 200)).round(digits)
     expected = INDEPENDENT[name](observed, predicted)
-    assert score(name, observed, predicted, Loss(0.9, scale=SCALE)) == pytest.approx(expected, rel=1e-6)
+    loss = Loss(0.9, scale=scale_of(observed))
+    assert score(name, observed, predicted, loss) == pytest.approx(expected, rel=1e-6)
 
     weights = generator.integers(1, 6, 200)
     repeated = INDEPENDENT[name](observed.repeat(weights), predicted.repeat(weights))
-    assert score(name, observed, predicted, Loss(0.9, weights * 1.0)) == pytest.approx(repeated, rel=1e-6)
+    loss = Loss(0.9, weights * 1.0, scale=scale_of(observed))
+    assert score(name, observed, predicted, loss) == pytest.approx(repeated, rel=1e-6)
 
 
 @pytest.mark.parametrize("name", ["mae", "rmse", "r2", "explained_variance", "mape", "rmsle"])

@@ -65,7 +65,7 @@ def test_a_forecast_has_its_horizon_and_baseline_in_words_and_a_chart_of_days(pr
     assert "better than repeating the value of 7 days earlier." in report["verdict"]
     assert text.index("Predicts y 24 hours ahead") < text.index("Typically off by")
     assert "The test rows, day by day" in text
-    assert "The latest rows Grey: observed" in text
+    assert "Blue: predicted, with its 90% range" in text
     assert "could not be drawn" not in text
     assert re.search(
         "Target y Inputs x, week and usual Split Earlier rows .* Horizon 24 hours ahead",

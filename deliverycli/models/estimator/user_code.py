@@ -317,14 +317,19 @@ def recording_own_files(study: Study, candidates: Sequence[Candidate], output: O
         yield own
         return
     own.add(declared_sources(study, estimators))
-    packages = {"sklearn", "skops", *(estimator.class_path.partition(".")[0] for estimator in estimators)}
-    distributions = metadata.packages_distributions()
-    own.libraries = sorted({name for package in packages for name in distributions.get(package, [])})
+    packages = {estimator.class_path.partition(".")[0] for estimator in estimators}
+    installed = [name for name in packages - {"sklearn"} if not _files_of(name, own.base)]
+    own.libraries = sorted({"scikit-learn", "skops"}.union(*map(_distributions_of, installed)))
     output.versions |= {name: metadata.version(name) for name in own.libraries}
     _forget_modules(own.base)
     with own.watch:
         yield own
     own.so_far()
+
+
+@cache
+def _distributions_of(package: str) -> list[str]:
+    return metadata.packages_distributions().get(package, [])  # which reads every installed one's files
 
 
 def _estimators(candidates: Iterable[Candidate]) -> list[Estimator]:
