@@ -10,7 +10,7 @@ help:
 	@echo 'make demo      run the delivery study from start to finish'
 	@echo 'make test      run the tests of this project'
 	@echo 'make lint      run ruff, mypy and the check of imports'
-	@echo 'make faults    run the long campaigns of races, kills and full disks'
+	@echo 'make faults    run the slow tests: long campaigns of races, kills and full disks, and large public files'
 	@echo 'make bench     time deliverycli beside its peers (DATA=folder adds the public files)'
 	@echo 'make STEP PROTOCOL=study.yaml [FLAGS=...], where STEP is one of'
 	@echo '               $(STEPS), or score for `deliverycli test`'
@@ -29,7 +29,7 @@ score: .venv/with-core
 # Many tests start a process, which would compile the package again wherever Python writes no bytecode.
 test: .venv/with-test
 	$(BIN)/python -m compileall -q deliverycli
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
 
 faults: .venv/with-test
 	$(BIN)/pytest -q -n auto --maxprocesses 4 -m thorough

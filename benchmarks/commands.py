@@ -73,6 +73,9 @@ class Workbench:
         for name in names or ("runs", "ledger"):
             shutil.rmtree(self.folder / name, ignore_errors=True)
 
+    def undo(self, step: str) -> None:
+        self.reset(f"runs/bench/{step}", "runs/bench/cache")
+
     def time(
         self, command: list[str], before: Callable[[], None] = lambda: None, **environment: str
     ) -> Finished:
@@ -118,7 +121,7 @@ def grid(root: Path) -> Table:
     for rows, columns in [(20_000, 20), (200_000, 10)]:
         bench = Workbench(root, rows, columns, GRID, ridges=False)
         bench.ours("run")
-        ours = bench.ours("select", "--json", before=lambda bench=bench: bench.reset("runs/bench/select"))
+        ours = bench.ours("select", "--json", before=partial(bench.undo, "select"))
         best = min(candidate["score"] for candidate in json.loads(ours.output)["selection"]["candidates"])
         yield _beside(bench.label, ours, best, bench.script(False))
 
@@ -164,7 +167,7 @@ def steps(root: Path) -> Table:
         bench.read_from(f"rows.{name}")
         yield [f"`split`, from {label}", str(bench.ours("split", before=bench.reset))]
     for step in ("audit", "select", "freeze", "test", "report"):
-        yield [f"`{step}`", str(bench.ours(step, before=lambda step=step: bench.reset(f"runs/bench/{step}")))]
+        yield [f"`{step}`", str(bench.ours(step, before=partial(bench.undo, step)))]
     yield ["`verify`", str(bench.ours("verify"))]
     yield ["`verify --replay`", str(bench.ours("verify", "--replay"))]
 
@@ -179,7 +182,7 @@ def _later_commands(bench: Workbench, rows: int) -> Iterator[tuple[str, Finished
     yield "`monitor`, as many new rows", bench.ours("monitor", "new.csv")
     onnx = bench.folder / "model.onnx"
     yield "`export --onnx`", bench.ours("export", "--onnx", onnx.name, before=lambda: onnx.unlink(True))
-    yield "`refit`", bench.ours("refit", before=lambda: bench.reset("runs/bench/refit"))
+    yield "`refit`", bench.ours("refit", before=partial(bench.undo, "refit"))
     anew = partial(bench.reset, "runs", "ledger", "handover")
     yield "`seal`", bench.ours("seal", "--to", key, "--output", "handover", before=anew)
 

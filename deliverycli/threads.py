@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Self, TypeVar
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any, Self, TypeVar
 
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
@@ -51,3 +53,17 @@ def in_threads(work: Callable[[_Task], _Result], tasks: Sequence[_Task], jobs: i
 def spans(count: int, size: int) -> list[range]:
     """`range(count)` in consecutive pieces of at most `size`."""
     return [range(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def single_threaded() -> AbstractContextManager[object]:
+    """Limits numpy's BLAS to one thread, since more would change the last bits."""
+    limit: AbstractContextManager[object] = _libraries().limit(limits=1, user_api="blas")
+    return limit
+
+
+@cache
+def _libraries() -> Any:
+    import numpy  # noqa: F401 - the controller knows only what is loaded
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()

@@ -6,8 +6,7 @@ from typing import NamedTuple, get_args
 from deliverycli.audit import asked, copies, splits, values
 from deliverycli.audit.evidence import Evidence, Findings, NothingToJudge
 from deliverycli.audit.records import AuditResult, Finding, PassedCheck, Severity, SkippedCheck
-from deliverycli.profiling.statistics import single_threaded
-from deliverycli.threads import in_threads
+from deliverycli.threads import in_threads, single_threaded
 
 
 class Check(NamedTuple):

@@ -33,10 +33,11 @@ from deliverycli.drafting.values import describe_values, first_line, propose_cat
 from deliverycli.errors import SealError
 from deliverycli.expressions.functions import as_text
 from deliverycli.expressions.syntax import names_in
-from deliverycli.profiling.statistics import is_number, sample_of, single_threaded
+from deliverycli.profiling.statistics import is_number, sample_of
 from deliverycli.profiling.structures import grid
 from deliverycli.progress import Progress
 from deliverycli.protocol.schema import Pending
+from deliverycli.threads import single_threaded
 
 Ask = Callable[[Question, Given], Given]
 """Puts a question, and returns the answers with that one added; or as they were, if it is passed over."""

@@ -12,7 +12,6 @@ from itertools import combinations
 from typing import NamedTuple, Self
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from deliverycli.arrays import Arrays, Floats, Ints
 from deliverycli.data.folds import Fold
@@ -20,6 +19,7 @@ from deliverycli.evaluation.loss import PLAIN, Loss, deviance
 from deliverycli.models.encoding import one_hot_widths
 from deliverycli.models.link import WIDEST_SCORE, relative
 from deliverycli.store.arrays import stored
+from deliverycli.threads import single_threaded
 
 MAX_LEVEL_COLUMNS = 2000  # 0/1 columns in all; the fit's time grows as their cube
 
@@ -81,7 +81,7 @@ def fit_ridges(
     the `power` of a Tweedie deviance, the models give the logarithm of the prediction.
     """
     # BLAS's threads change the last bits, and its thread count belongs to the whole process.
-    with _BLAS, threadpool_limits(1, "blas"):
+    with _BLAS, single_threaded():
         if power:
             design = _Design(matrix, levels, target, loss)
             return [design.glm(target, loss.normalised(), power, penalty) for penalty in penalties]

@@ -1,11 +1,9 @@
 """What kind of column one is, and how closely it goes with another."""
 
-from contextlib import AbstractContextManager
 from functools import lru_cache
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from deliverycli.arrays import Floats, Ints
 from deliverycli.data import rows as data_rows
@@ -18,12 +16,6 @@ NEARLY_ALL = 0.9  # a share that leaves room for missing values and slips
 
 _EVEN = 0.985  # between the 0.977 of normal values and the 1 of uniform ones
 _TUKEY = 0.135  # the power at which his lambda distribution is nearest to the normal
-
-
-def single_threaded() -> AbstractContextManager[object]:
-    """Limits BLAS to one thread: on these small matrices more would only change the last bits."""
-    limit: AbstractContextManager[object] = threadpool_limits(1, "blas")
-    return limit
 
 
 @lru_cache(maxsize=16)

@@ -118,6 +118,7 @@ def test_an_example_brings_its_data_or_says_what_it_lacks():
     assert "Did you mean 'houses'?" in run_cli("init", "--example", "house").stderr
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("file", "target", "waits_for", "asks_about"),
     [

@@ -205,6 +205,7 @@ def test_rows_that_are_spent_come_before_a_baseline_that_wins(project, drafted, 
     assert project.ok("run", "--final", "--exploratory")["test"]["standing"] == "exploratory"
 
 
+@pytest.mark.thorough
 def test_several_windows_pick_boosting_for_eighteen_months_of_bicycles(project, drafted, shared_data):
     hours = pd.read_csv(shared_data / "hour.csv").rename(columns={"cnt": "y"})
     drafted(hours[hours["dteday"] < "2012-07"])
