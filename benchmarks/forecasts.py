@@ -45,8 +45,8 @@ CASES = {
     **dict.fromkeys(("texas-sales", "texas-listings", "departures", "roads"), Case("MS", 12, 12)),
     "prisons": Case("QS-MAR", 4, 4),
     # No default was tuned on those from here on.
-    **dict.fromkeys(("tourism", "employment", "commodities", "rates", "retail", "drugs"), Case("MS", 12, 12)),
-    **dict.fromkeys(("airline", "pedestrians", "power", "shares"), Case("W", 52, 13)),
+    **dict.fromkeys(("tourism", "m1", "employment", "commodities", "rates"), Case("MS", 12, 12)),
+    **dict.fromkeys(("airline", "avocado-volume"), Case("W", 52, 13)),
 }
 
 
@@ -131,6 +131,8 @@ def main() -> None:
         kept = options.keep or Path(scratch)
         kept.mkdir(exist_ok=True)
         stores().to_csv(kept / "stores.csv", index=False)
+        fruit = pd.read_csv(options.data / CASES["avocado"].file).rename(columns={"TotalVolume": "y"})
+        fruit[["Date", "region", "type", "y"]].to_csv(kept / "avocado-volume.csv", index=False)
         if options.peers and not (kept / "chicago.csv").exists():
             subprocess.run([options.peers, PEERS, "panels", kept], check=True)
         for name in options.only:

@@ -2,8 +2,6 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +11,6 @@ import pyarrow.compute as pc
 
 from deliverycli.errors import UsageError
 from deliverycli.files.raw import array_of, plain_array
-from deliverycli.files.table import Batch, Table, batch_rows
 
 
 def table_of(frame: Any) -> pa.Table:
@@ -36,16 +33,6 @@ def table_of(frame: Any) -> pa.Table:
 
 def plain_table(table: pa.Table) -> pa.Table:
     return pa.table([plain_array(cells.combine_chunks()) for cells in table.columns], table.column_names)
-
-
-def open_table(table: pa.Table) -> Table:
-    def batches() -> Iterator[Callable[[], Batch]]:
-        start = 1
-        for batch in table.to_batches(batch_rows(table.num_columns)):
-            yield partial(Batch, batch.columns, np.arange(start, start + len(batch)))
-            start += len(batch)
-
-    return Table("typed", table.column_names, batches())
 
 
 def in_fixed_order(table: pa.Table) -> pa.Table:

@@ -18,7 +18,6 @@ import pyarrow.parquet as pq
 from deliverycli.errors import DataError
 from deliverycli.files.folder import open_folder
 from deliverycli.files.location import required_files
-from deliverycli.files.memory import open_table
 from deliverycli.files.numbers import Decimal, decimal_mark, marks_in_doubt, rows_in_doubt
 from deliverycli.files.raw import RawColumn, Source, from_arrow, joined, plain_array
 from deliverycli.files.table import Batch, Request, Table, batch_rows, column_names, match_names, unnamed
@@ -77,7 +76,7 @@ def _opened(request: Request) -> Iterator[Table]:
     location = request.location
     with ExitStack() as stack:
         if not isinstance(location, Path):
-            yield open_table(location.table)
+            yield _open_table(location.table)
         elif (files := required_files(location)) == [location]:
             yield stack.enter_context(_opened_file(location, request))
         else:
@@ -105,6 +104,16 @@ def _opened_file(path: Path, request: Request) -> Iterator[Table]:
             f"{request.name} cannot be read: {str(error).strip()[:200]}.",
             "Check that it is a whole CSV, Parquet or Excel file, its encoding, and that you may read it.",
         ) from None
+
+
+def _open_table(table: pa.Table) -> Table:
+    def batches() -> Iterator[Callable[[], Batch]]:
+        start = 1
+        for batch in table.to_batches(batch_rows(table.num_columns)):
+            yield partial(Batch, batch.columns, np.arange(start, start + len(batch)))
+            start += len(batch)
+
+    return Table("typed", table.column_names, batches())
 
 
 def _open_parquet(path: Path, stack: ExitStack) -> Table:

@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -13,15 +13,13 @@ import pyarrow.compute as pc
 
 from deliverycli.arrays import Bools, Ints
 from deliverycli.errors import DataError
+from deliverycli.files.location import Location
 from deliverycli.files.numbers import as_mask
 from deliverycli.files.raw import trimmed
 from deliverycli.protocol.columns import Column
 from deliverycli.protocol.schema import MAX_COLUMNS
 from deliverycli.protocol.sources import Reading
 from deliverycli.wording import did_you_mean, listing
-
-if TYPE_CHECKING:
-    from deliverycli.files.location import Location
 
 MAX_LINES_ABOVE = 200  # titles and notes that may stand above a header
 _BATCH_CELLS = 1 << 20
@@ -97,7 +95,7 @@ def match_names(
 class Request:
     """Rows to read, and what is known of them beforehand."""
 
-    location: "Location"
+    location: Location
     name: str  # for messages
     reading: Reading
     columns: dict[str, Column]  # their names find the header

@@ -51,7 +51,7 @@ def forecast(project, frame, *options):
 
 def table(result):
     assert result.exit_code == 0, result.stderr
-    return pd.read_csv(io.StringIO(result.stdout), parse_dates=["day"]).fillna({"out_of_range": ""})
+    return pd.read_csv(io.StringIO(result.stdout), parse_dates=["day"], converters={"out_of_range": str})
 
 
 def scored(project):

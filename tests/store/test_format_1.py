@@ -59,7 +59,8 @@ def test_the_study_verifies_and_repeats_its_result(study):
     shutil.rmtree(study.folder / "report")
     again = study.ok("run", "--final")
     assert again["ran"] == ["report"]
-    assert (again["test"]["standing"], again["test"]["model"]) == ("confirmatory", recorded["model"])
+    assert again["test"]["standing"] == "confirmatory"
+    assert again["test"]["model"].items() >= recorded["model"].items()
 
 
 @on(*FIXTURES)

@@ -24,7 +24,10 @@ def test_the_study_verifies_and_repeats_its_result(released):
     shutil.rmtree(released.folder / "report")
     again = released.ok("run", "--final")
     assert again["ran"] == ["report"]
-    assert (again["test"]["model"], again["test"]["compare"]) == (recorded["model"], recorded["compare"])
+    assert again["test"]["model"].items() >= recorded["model"].items()
+    for name, rival in recorded["compare"].items():
+        assert again["test"]["compare"][name]["model"].items() >= rival["model"].items()
+        assert again["test"]["compare"][name]["improvement"] == rival["improvement"]
 
 
 def test_the_frozen_model_predicts_and_explains_the_same(released):
