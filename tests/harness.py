@@ -31,7 +31,7 @@ class Result:
 
 def run_cli(*arguments):
     """Runs a command in this process."""
-    stdout, stderr = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
+    stdout, stderr = (io.TextIOWrapper(io.BytesIO(), "utf-8", None, "", write_through=True) for _ in range(2))
     with contextlib.redirect_stdout(stdout), contextlib.redirect_stderr(stderr):
         code = execute([str(argument) for argument in arguments])
     return Result(code, stdout.buffer.getvalue().decode(), stderr.buffer.getvalue().decode())

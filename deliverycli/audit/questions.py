@@ -184,7 +184,7 @@ class Inquiry:
                 stated[names] = found
         yield from (Doubt(None, limit_of("after", names, found)) for names, found in stated.items())
         leading += tuple(name for names in stated for name in names)
-        settled = {*self.answers.known, *protocol.with_role("time", "target")}
+        settled = {*self.answers.known, *protocol.series, *protocol.with_role("time", "target")}
         sources = dict.fromkeys(source for name in leading for source in protocol.sources_of([name]))
         if columns := tuple(name for name in sources if name not in settled):
             figures = (

@@ -2,6 +2,7 @@
 
 import io
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from deliverycli.arrays import Bools, Floats, Ints
 Values = Any  # a column of `Rows` without the frame: a numpy array, a `Categorical`, or pandas' array of text
 
 _UNITS = "(unit)"  # always the last column
+
+_FEW_LEVELS = 4  # as in a request of a row or so
 
 ColumnValues = Floats | pd.Categorical
 
@@ -93,8 +96,19 @@ def categorical(codes: NDArray[Any], words: pa.Array) -> pd.Categorical:
     order = pc.sort_indices(distinct.dictionary).to_numpy()
     new_codes = np.full(len(used), -1, np.int32)
     new_codes[:-1][used[:-1]] = np.argsort(order)[distinct.indices.to_numpy()]
-    levels = pd.Index(distinct.dictionary.take(order).to_pandas())
-    return pd.Categorical.from_codes(new_codes[codes], levels, validate=False)
+    levels = distinct.dictionary.take(order)
+    kind = _type_of_few(*levels.to_pylist()) if len(levels) <= _FEW_LEVELS else _type_of(levels)
+    return pd.Categorical.from_codes(new_codes[codes], dtype=kind, validate=False)
+
+
+def _type_of(levels: pa.Array) -> pd.CategoricalDtype:
+    return pd.CategoricalDtype(pd.Index(levels.to_pandas()))
+
+
+@lru_cache(4096)
+def _type_of_few(*levels: str) -> pd.CategoricalDtype:
+    """A service meets the same levels row after row, and making a type takes longer than predicting."""
+    return _type_of(pa.array(levels, pa.large_string()))
 
 
 def taken(values: Values, positions: Ints) -> Values:

@@ -24,6 +24,7 @@ from deliverycli.wording import count
 
 MAX_LINE = 1 << 22  # characters; a file with a longer line is no table
 BLOCK = 1 << 21  # characters parsed at a time
+_MOST_RESERVED = 1 << 29  # bytes; Arrow reserves a whole block for each column of text, unless it is encoded
 _QUOTED = '"(?:[^"]|"")*"'
 _FEW_LONG_ROWS = 0.1  # where more rows than this span lines, line breaks in cells are the file's habit
 
@@ -144,6 +145,8 @@ def _parse(content: bytes, lines: Ints, layout: _Layout, file: str) -> Batch:
         uneven.append(row)
         return "skip"
 
+    is_wide = layout.width * len(content) > _MOST_RESERVED
+    kind = pa.dictionary(pa.int32(), pa.string()) if is_wide else pa.string()
     table = pyarrow.csv.read_csv(
         pa.BufferReader(content),
         pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content) + 1),
@@ -155,12 +158,13 @@ def _parse(content: bytes, lines: Ints, layout: _Layout, file: str) -> Batch:
         ),
         pyarrow.csv.ConvertOptions(
             check_utf8=False,
-            column_types=dict.fromkeys(names, pa.string()),
+            column_types=dict.fromkeys(names, kind),
             null_values=[""],
             strings_can_be_null=True,
         ),
     )
     columns = [cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks() for cells in table.columns]
+    columns = [cells.dictionary_decode() for cells in columns] if is_wide else columns
     is_even = np.ones(table.num_rows + len(uneven), bool)
     is_even[[row.number - 1 for row in uneven]] = False
     first = int(lines[0])

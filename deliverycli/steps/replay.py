@@ -119,7 +119,7 @@ def _differences(study: Study, again: Study, step: Step) -> list[str]:
 
 def _take_stored(study: Study, again: Study, step: Step) -> None:
     shutil.rmtree(again.folder / step, ignore_errors=True)
-    shutil.copytree(study.folder / step, again.folder / step)
+    shutil.copytree(study.folder / step, again.folder / step, copy_function=shutil.copyfile)
     again.chain.forget()
 
 

@@ -106,7 +106,7 @@ def test_each_window_shows_so_that_a_bad_month_does(project):
         )
     assert windows[1]["score"] > 3 * windows[0]["score"]
     assert [line.split()[0] for line in result.stdout.splitlines() if "worst" in line] == ["2024-03-21"]
-    assert "2024-03-21 to 2024-04-29" in (project.folder / "report" / "report.html").read_text()
+    assert "2024-03-21 to 2024-04-29" in (project.folder / "report" / "report.html").read_text("utf-8")
 
 
 def test_the_windows_follow_another_baseline_and_nothing_is_fitted_again(project, tmp_path_factory):

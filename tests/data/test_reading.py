@@ -1,4 +1,7 @@
 import gzip
+import os
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -386,3 +389,23 @@ def test_subtotals_stop_the_audit_until_they_are_accepted(project, east, west):
     said = " ".join((stopped.stdout + stopped.stderr).split())
     assert stopped.exit_code == 1 and all(f"line {line}" in said for line in (12, 33, 34))
     project.write(audit={"accept": {"copied_rows": "by design", "totals": "they are records"}}).ok("audit")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the process's size from /proc")
+def test_a_wide_file_is_read_in_little_address_space(tmp_path):
+    numbers = np.random.default_rng(0).integers(0, 10**6, (600, 1000))
+    pd.DataFrame(numbers).add_prefix("x").to_csv(tmp_path / "wide.csv", index=False)
+    code = (
+        "from pathlib import Path\n"
+        "from deliverycli.files.reading import Request, read_file\n"
+        "from deliverycli.protocol.sources import Reading\n"
+        "size = lambda: int(Path('/proc/self/status').read_text().split('VmPeak:')[1].split()[0])\n"
+        "before, read = size(), read_file(Request(Path('wide.csv'), '', Reading(), {}))\n"
+        "print(size() - before, read.columns['x999'].numbers.sum())"
+    )
+    environment = os.environ | {"ARROW_DEFAULT_MEMORY_POOL": "system"}
+
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment)
+
+    kilobytes, total = map(float, printed.split())
+    assert kilobytes < 1e6 and total == numbers[:, -1].sum()

@@ -70,7 +70,7 @@ def test_gaps_that_were_not_counted_are_not_called_none(tmp_path):
     for step in ("split", "audit", "report"):
         handed.ok(step)
 
-    page = (handed.folder / "report" / "report.md").read_text().replace("\\", "")
+    page = (handed.folder / "report" / "report.md").read_text("utf-8").replace("\\", "")
     assert f"Missing values in training and validation rows: weight ({gaps[0]}, {gaps[1]})." in page
     assert "not counted" in page
 

@@ -83,7 +83,7 @@ def test_each_kind_of_rival_is_scored_on_the_test_rows_and_shown_everywhere(tmp_
     assert [line["passed"] for line in test["gates"]] == [True, True]
     for text in (
         shown.stdout,
-        *((study.folder / "report" / f"report.{end}").read_text() for end in ("html", "md")),
+        *((study.folder / "report" / f"report.{end}").read_text("utf-8") for end in ("html", "md")),
     ):
         assert "It beats plain" in " ".join(text.split()) and "vendor.csv" in text
 

@@ -103,7 +103,7 @@ def test_a_failed_audit_is_the_headline_and_an_accepted_one_is_quoted(project):
     assert from_rows(project, line(noise=0.001)).cli("run").exit_code == 1
     report, pages = written(project)
     assert all("Audit failed" in page for page in pages)
-    assert 'failures="1"' in (project.folder / "report" / "junit.xml").read_text()
+    assert 'failures="1"' in (project.folder / "report" / "junit.xml").read_text("utf-8")
 
     check = report["audit"]["findings"][0]["check"]
     project.write(audit={"accept": {check: "x is a calibrated sensor"}}).ok("run", "--final")

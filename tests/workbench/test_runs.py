@@ -91,7 +91,7 @@ def test_the_report_follows_edits_that_were_put_back_and_holds_no_credentials(ta
     table.write(candidates=rule(POOR)).ok("select")
     table.write(candidates=rule(TRUE)).ok("run")
     assert len(json.loads((table.folder / "report" / "report.json").read_text())["runs"]) == 3
-    assert "clearly worse" in (table.folder / "report" / "report.md").read_text()
+    assert "clearly worse" in (table.folder / "report" / "report.md").read_text("utf-8")
 
     # A select notes its look in the ledger, and this address is a folder that does not exist.
     address = f"file://me:secret@localhost{table.root}/ledger.git"
