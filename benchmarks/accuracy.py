@@ -5,7 +5,8 @@
 
 Each split's training rows go through `init` and `run`, and the frozen model then predicts its test rows. So
 that it learns from the rows that the peers had, the draft's own sealed test is cut to the least that it can
-be. With `--effort`, `auto` at that effort is the only model; with `--effort none`, the draft does without it.
+be. Questions get their plain answers.
+With `--effort`, `auto` at that effort is the only model; with `--effort none`, the draft does without it.
 The seconds are those of `run` and `predict`. Like the peers', they are on one thread and leave out imports.
 """
 
@@ -32,14 +33,16 @@ from benchmarks.tables import FRESH, HELD_OUT, TABLES, TUNING, Split
 from deliverycli.cli.app import execute
 
 SEALED_ROWS = 2
+ANSWERS = ("--objective", "median", "--time", "none")  # since the test rows are drawn at random
 
 
-def command(*arguments: object) -> None:
+def command(*arguments: object) -> str:
     output = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True)
     with contextlib.redirect_stdout(output), contextlib.redirect_stderr(output):
         code = execute(list(map(str, arguments)))
     if code:
         raise SystemExit(f"{arguments} failed:\n{output.buffer.getvalue().decode()}")
+    return output.buffer.getvalue().decode()
 
 
 @contextlib.contextmanager
@@ -48,8 +51,14 @@ def drafted(rows: pd.DataFrame, target: str) -> Iterator[dict]:
     with TemporaryDirectory() as folder, contextlib.chdir(folder):
         os.environ["DELIVERYCLI_HOME"] = str(Path(folder, "home"))
         rows.to_csv("study.csv", index=False)
-        command("init", "study.csv", "--target", target, "--output", "study.yaml")
+        init = ["init", "study.csv", "--target", target, "--output", "study.yaml", "--json", *ANSWERS]
+        while waiting := [one for one in _document(command(*init))["questions"] if one["open"]]:
+            init += [word for question in waiting for word in question["plain"]]
         yield yaml.safe_load(Path("study.yaml").read_text("utf-8"))
+
+
+def _document(printed: str) -> dict:
+    return json.loads(printed[printed.index("{") :])
 
 
 def write(protocol: dict) -> None:

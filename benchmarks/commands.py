@@ -1,6 +1,10 @@
 """Whole commands, timed as processes, beside what a user would otherwise run.
 
 python -m benchmarks.commands [studies] [grid] [startup] [steps] [later] [scale] [wide] [service]
+                              [first] [edits] [sources] [series] [cluster]
+
+`sources` also times PostgreSQL if BENCH_DATABASE is the address of a database in which it may make a table.
+It then needs SQLAlchemy and psycopg2, for pandas.
 """
 
 import compileall
@@ -27,6 +31,7 @@ import yaml
 import deliverycli
 from benchmarks.datasets import simulated
 from benchmarks.measure import Finished, duration, measure_command, print_table
+from deliverycli.files.location import Query
 
 JOBS = os.cpu_count() or 1
 DELIVERYCLI = [sys.executable, "-m", "deliverycli"]
@@ -284,7 +289,104 @@ def service(root: Path) -> Table:
     yield from _served(root, "Every type", dict.fromkeys(["x3", "x4", "x8"], "category") | {"x9": "datetime"})
 
 
-PARTS = {part.__name__: part for part in (studies, grid, startup, steps, later, scale, wide, service)}
+def _init(bench: Workbench, *flags: str) -> Finished:
+    draft = bench.folder / "study.yaml"
+    command = [*DELIVERYCLI, "init", "rows.csv", "--target", "y", "--output", draft.name, "--json", *flags]
+    return bench.time(command, lambda: draft.unlink(missing_ok=True))
+
+
+def first(root: Path) -> Table:
+    """All of `init`, which bounds the wait for its first question"""
+    yield ["Rows × columns", "Time and peak memory"]
+    for rows in (100_000, 1_000_000):
+        bench = Workbench(root, rows, 10)
+        yield [bench.label, str(_init(bench))]
+
+
+def _once(bench: Workbench, *arguments: str) -> Finished:
+    environment = os.environ | {"DELIVERYCLI_HOME": str(bench.folder / "ledger")}
+    return measure_command([*DELIVERYCLI, *arguments], cwd=bench.folder, env=environment)
+
+
+def edits(root: Path) -> Table:
+    """`run` on the draft for 20,000 × 20, and after each edit"""
+    yield ["Edit", "Time and peak memory"]
+    _init(bench := Workbench(root, 20_000, 20))
+    draft = bench.folder / "study.yaml"
+    for label, old, new in [
+        ("None: the first run", "", ""),
+        ("One more ridge penalty", "penalty: [1,", "penalty: [3, 1,"),
+        ("A unit for the target", "role: target", "role: target, unit: km"),
+    ]:
+        draft.write_text(draft.read_text("utf-8").replace(old, new), "utf-8")
+        yield [label, str(_once(bench, "run", draft.name))]
+    yield ["`history`", str(bench.ours("history"))]
+
+
+def sources(root: Path) -> Table:
+    """Reading 10 columns"""
+    yield ["Source", "Time"]
+    bench = Workbench(root, 10_000_000, 10)
+    table = pyarrow.csv.read_csv(bench.folder / "rows.csv")
+    pyarrow.parquet.write_table(table, bench.folder / "rows.parquet")
+    (bench.folder / "parts").mkdir()
+    for start in range(0, len(table), 100_000):
+        pyarrow.parquet.write_table(table.slice(start, 100_000), bench.folder / "parts" / f"{start}.parquet")
+    for name, label in [("rows.parquet", "one Parquet file"), ("parts", "100 of them")]:
+        bench.read_from(name)
+        yield [f"`split` of 10,000,000 rows from {label}", str(bench.ours("split", before=bench.reset))]
+    if address := os.environ.get("BENCH_DATABASE"):
+        from adbc_driver_postgresql import dbapi
+
+        with dbapi.connect(address, autocommit=True) as connection, connection.cursor() as cursor:
+            cursor.adbc_ingest("deliverycli_bench", table.slice(0, 1_000_000), "replace")
+        query, driven = "select * from deliverycli_bench", address.replace("://", "+psycopg2://", 1)
+        for label, read in [
+            ("1,000,000 rows from PostgreSQL, put in order", lambda: Query(address, query, root, True).table),
+            ("The same by `pandas.read_sql`", lambda: pd.read_sql(query, driven)),
+        ]:
+            yield [label, duration(min(timeit.repeat(read, repeat=2, number=1)))]
+
+
+def series(root: Path) -> Table:
+    """The draft for 28 days ahead, of series of 100 days"""
+    yield ["Series", "`init`", "`run --final`", "`forecast`"]
+    for count in (2_500, 10_000):
+        bench, random = Workbench(root, 1, 1), np.random.default_rng(0)
+        days = pd.date_range("2024-01-01", periods=100)
+        week = np.outer(np.sin(np.arange(100) * 2 * np.pi / 7), random.uniform(0, 0.4, count))
+        level = random.normal(4, 1, count) + random.normal(0, 0.02, week.shape).cumsum(axis=0)
+        rows = pd.MultiIndex.from_product([days, range(count)], names=["day", "item"]).to_frame()
+        rows["y"] = np.exp(level + week + random.normal(0, 0.1, week.shape)).ravel().round(2)
+        rows.to_csv(bench.folder / "rows.csv", index=False)
+        drafted = _init(bench, "--series", "item", "--horizon", "28d")
+        study = _once(bench, "run", "study.yaml", "--final")
+        ahead = _once(bench, "forecast", "study.yaml", "rows.csv", "--output", "next.csv")
+        yield [f"{count:,}", str(drafted), str(study), str(ahead)]
+
+
+def cluster(root: Path) -> Table:
+    """`select` on the draft for 20,000 × 20, with Dask workers of one thread on this machine"""
+    from distributed import LocalCluster
+
+    yield ["Workers", "Time"]
+    _init(bench := Workbench(root, 20_000, 20))
+    for step in ("split", "audit"):
+        _once(bench, step, "study.yaml")
+    for count in (1, 2):
+        with LocalCluster(n_workers=count, threads_per_worker=1, dashboard_address=None) as local:
+            bench.reset("runs/study/select", "runs/study/cache")
+            run = _once(bench, "select", "study.yaml", "--scheduler", local.scheduler_address)
+            yield [str(count), duration(run.seconds)]
+
+
+PARTS = {
+    part.__name__: part
+    for part in (
+        *(studies, grid, startup, steps, later, scale, wide, service),
+        *(first, edits, sources, series, cluster),
+    )
+}
 
 
 def main(names: list[str]) -> None:

@@ -1,9 +1,11 @@
 """Pinball loss and `met` of each kind under an objective, beside LightGBM's quantile objective.
 
 Usage: python -m benchmarks.quantiles DATA_FOLDER [--half "held out"] [--quantile 0.9] [--kinds boosting ...]
+                                      [--also 0.1 0.5] [--tables wine ...]
 
 Every row is tested once, in five splits. Losses are shares of that of LightGBM with its defaults. The kind
-"stopped" is LightGBM with a rate of 0.05 and as many trees as help a tenth of the training rows.
+"stopped" is LightGBM with a rate of 0.05 and as many trees as help a tenth of the training rows. With
+`--also`, our models predict those quantiles too, and the first is scored.
 """
 
 import argparse
@@ -16,8 +18,9 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import mean_pinball_loss
 
-from benchmarks.tables import HELD_OUT, TABLES, TUNING, Split
+from benchmarks.tables import FRESH, HELD_OUT, TABLES, TUNING, Split
 from deliverycli.data.rows import Rows
+from deliverycli.models.encoding import EncodedFrame
 from deliverycli.models.fit import fit_predictor
 from deliverycli.protocol.load import protocol_from
 
@@ -30,7 +33,7 @@ def typed(split: Split) -> tuple[pd.DataFrame, pd.DataFrame]:
     return both[: len(split.train)], both[len(split.train) :].reset_index(drop=True)
 
 
-def ours(kind: str, split: Split, quantile: float) -> np.ndarray:
+def ours(kind: str, also: list[float], split: Split, quantile: float) -> np.ndarray:
     train, test = typed(split)
     columns = {name: {} if train[name].dtype == float else {"type": "category"} for name in train}
     protocol = protocol_from(
@@ -39,12 +42,13 @@ def ours(kind: str, split: Split, quantile: float) -> np.ndarray:
             "name": "quantiles",
             "columns": columns | {split.target: {"role": "target"}},
             "data": {"path": "unread.csv"},
-            "objective": {"quantile": quantile},
+            "objective": {"quantile": sorted([quantile, *also]) if also else quantile},
             "candidates": [{"model": kind}],
         }
     )
     rows = Rows(train, np.arange(len(train)))
-    return fit_predictor(protocol, protocol.candidates[0], rows, jobs=1).predict(test, jobs=1)
+    outputs = fit_predictor(protocol, protocol.candidates[0], rows, jobs=1).outputs(EncodedFrame(test), 1)
+    return outputs[:, 1 + protocol.quantiles.index(quantile)] if also else outputs
 
 
 def peer(stops: bool, split: Split, quantile: float) -> np.ndarray:
@@ -65,13 +69,17 @@ def peer(stops: bool, split: Split, quantile: float) -> np.ndarray:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--half", choices=[TUNING, HELD_OUT], default=HELD_OUT)
+    parser.add_argument("--half", choices=[TUNING, HELD_OUT, FRESH], default=HELD_OUT)
     parser.add_argument("--quantile", type=float, default=0.9)
     parser.add_argument("--kinds", nargs="+", default=["stopped", "boosting", "forest", "ridge"])
+    parser.add_argument("--also", type=float, nargs="+", default=[])
+    parser.add_argument("--tables", nargs="+", default=[table.name for table in TABLES])
     given = parser.parse_args()
     peers = {"lightgbm": partial(peer, False), "stopped": partial(peer, True)}
-    contestants = {name: peers.get(name, partial(ours, name)) for name in ("lightgbm", *given.kinds)}
-    tables = [table for table in TABLES if table.half == given.half]
+    contestants = {
+        name: peers.get(name, partial(ours, name, given.also)) for name in ("lightgbm", *given.kinds)
+    }
+    tables = [table for table in TABLES if table.half == given.half and table.name in given.tables]
     found, rows = [], {}
     for split in (split for table in tables for split in table.splits(given.folder, SPLITS)):
         observed, rows[split.table] = split.test[split.target], len(split.train) + len(split.test)

@@ -130,7 +130,9 @@ def _follows(column: pd.Series, order: Ints, levels: Ints, table: Table) -> bool
     least = (_UNEXPLAINED * _NEEDED if is_category else _UNEXPLAINED) * np.mean(
         np.square(by_chance, dtype=float)
     )
-    return bool(np.mean(np.square(steps, dtype=float)) < least and np.count_nonzero(by_chance) > MANY_ROWS)
+    # A column that is nearly constant takes no steps in any order.
+    changes_by_chance = np.mean(by_chance != 0) * len(steps)
+    return bool(np.mean(np.square(steps, dtype=float)) < least and changes_by_chance > MANY_ROWS / 2)
 
 
 def _identities(table: Table, names: list[str]) -> Iterator[Leak]:

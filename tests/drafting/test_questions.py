@@ -57,6 +57,15 @@ def test_a_flag_that_gives_away_which_rows_have_an_amount_is_asked_about(ask, ta
     assert "claimed" in of_kind(ask(rows, "--objective", "mean"), "after")["columns"]
 
 
+def test_a_rare_flag_is_no_function_of_a_target_with_few_values(ask, random):
+    grade, debt = random.integers(0, 60, 3000), random.normal(size=3000)
+    flags = {f"flag_{n}": (debt + random.normal(size=3000) > 3.2).astype(int) for n in range(8)}
+    rows = pd.DataFrame({"a": grade + random.normal(0, 30, 3000), "debt": debt, **flags, "y": 5 + grade})
+
+    assert waiting(ask(rows)) == []
+    )
+
+
 def waiting(questions):
     return [(each["kind"], each["columns"]) for each in questions if each["open"]]
 
