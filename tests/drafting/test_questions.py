@@ -63,7 +63,6 @@ def test_a_rare_flag_is_no_function_of_a_target_with_few_values(ask, random):
     rows = pd.DataFrame({"a": grade + random.normal(0, 30, 3000), "debt": debt, **flags, "y": 5 + grade})
 
     assert waiting(ask(rows)) == []
-    )
 
 
 def waiting(questions):
