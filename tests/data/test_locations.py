@@ -80,8 +80,8 @@ def from_one_file(tmp_path_factory):
 def postgres():
     """The address of a server on loopback, with a variable for its password, and the table `sales`."""
     initdb = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
-    if not initdb:
-        pytest.skip("PostgreSQL is not installed")
+    if not initdb or os.name != "posix":
+        pytest.skip("needs PostgreSQL, on POSIX")
     with tempfile.TemporaryDirectory() as folder, socket.socket() as free:
         user = {"user": "nobody"} if os.geteuid() == 0 else {}  # the server refuses to run as root
 
