@@ -65,7 +65,7 @@ CHECKS = [
 _WORTH_THREADS = 20_000  # rows; with fewer, the checks mostly wait for the interpreter's lock
 
 
-def audit(evidence: Evidence, jobs: int = 1) -> AuditResult:
+def audit(evidence: Evidence) -> AuditResult:
     """Runs every check, and sorts the findings by severity."""
 
     def attempt(check: Check) -> list[Finding] | SkippedCheck:
@@ -75,7 +75,7 @@ def audit(evidence: Evidence, jobs: int = 1) -> AuditResult:
             return SkippedCheck(check=check.name, reason=str(reason))
 
     with single_threaded():
-        outcomes = in_threads(attempt, CHECKS, jobs if len(evidence.train) >= _WORTH_THREADS else 1)
+        outcomes = in_threads(attempt, CHECKS, evidence.jobs if len(evidence.train) >= _WORTH_THREADS else 1)
         limits = evidence.inquiry.limits
     findings, passed, skipped = [], [], []
     for check, found in zip(CHECKS, outcomes, strict=True):

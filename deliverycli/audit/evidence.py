@@ -42,6 +42,7 @@ class Evidence:
     validation: Rows
     unlisted: pd.DataFrame  # the training rows' other columns
     positions: Ints | None = None  # of the training rows in their file, if they come from one
+    jobs: int = 1
 
     @property
     def development(self) -> tuple[Rows, Rows]:
@@ -72,7 +73,7 @@ class Evidence:
     @cached_property
     def inquiry(self) -> Inquiry:
         is_drawn = self.summary.method == "simulation"
-        return Inquiry(self.protocol, self.train, self.unlisted, self.positions, is_drawn)
+        return Inquiry(self.protocol, self.train, self.unlisted, self.positions, is_drawn, self.jobs)
 
     @cached_property
     def extremes(self) -> list[tuple[str, Extreme]]:

@@ -7,6 +7,7 @@ than MATTERS. Leaks are sought first and set aside, since one would hide everyth
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from threading import RLock
 
 import numpy as np
@@ -24,6 +25,7 @@ from deliverycli.profiling.statistics import FEWEST_ROWS, is_number, is_text, ra
 from deliverycli.profiling.structures import Structure
 from deliverycli.profiling.table import MOST_INPUTS, Table
 from deliverycli.protocol.schema import Answers, Protocol
+from deliverycli.threads import in_threads
 from deliverycli.wording import listing
 
 _MOST_LEADING = 12  # inputs in one question, which someone has to read
@@ -36,8 +38,15 @@ class Inquiry:
     """The questions about one split's training rows. Threads may share it: each part is measured once."""
 
     def __init__(
-        self, protocol: Protocol, train: Rows, unlisted: pd.DataFrame, positions: Ints | None, is_drawn: bool
+        self,
+        protocol: Protocol,
+        train: Rows,
+        unlisted: pd.DataFrame,
+        positions: Ints | None,
+        is_drawn: bool,
+        jobs: int,
     ) -> None:
+        self._jobs = jobs
         self.protocol, self.answers = protocol, protocol.answers or Answers()
         self.may_have_copies = not (is_drawn or protocol.series or protocol.lagged_outcomes)
         self._given, self._lock = (train, unlisted, None if protocol.time else positions), RLock()
@@ -142,7 +151,8 @@ class Inquiry:
             related = RelatedRows(
                 self.protocol, replace(self._whole, inputs=inputs), probe, self.may_have_copies
             )
-            doubts += [*self._about_leading_inputs(probe), *related.doubts()]
+            searches = [self._about_leading_inputs(probe), related.doubts()]
+            doubts += chain(*in_threads(list, searches, self._jobs))
         return doubts
 
     def _about_leaks(self, leaks: list[Leak]) -> Iterator[Doubt]:

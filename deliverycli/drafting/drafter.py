@@ -37,6 +37,7 @@ from deliverycli.profiling.statistics import is_number, sample_of
 from deliverycli.profiling.structures import grid
 from deliverycli.progress import Progress
 from deliverycli.protocol.schema import Pending
+from deliverycli.store.study import usable_cores
 from deliverycli.threads import single_threaded
 
 Ask = Callable[[Question, Given], Given]
@@ -117,7 +118,7 @@ class Drafter:
             if set(draft.columns) - set(reading.train.frame):
                 dataset = self._split(draft)
             train, positions = self._training(draft, dataset)
-            inquiry = Inquiry(draft.trial(), train, train.frame[[]], positions, is_drawn=False)
+            inquiry = Inquiry(draft.trial(), train, train.frame[[]], positions, False, usable_cores())
             found = inquiry.questions
             if not given.objective:
                 found.append(objective_question(train.frame[draft.target], inquiry.share_of_total))

@@ -145,9 +145,10 @@ class Probe:
 
     def _errors_without(self, names: tuple[str, ...]) -> Floats:
         if names not in self._known_errors:
-            errors = self._known_errors[names] = np.zeros(len(self.table))
+            errors = np.zeros(len(self.table))
             for held in self._held_out():
                 errors[held] = self._errors(~held, held, names)
+            self._known_errors[names] = errors
         return self._known_errors[names]
 
     def _errors(self, fitted: Bools, scored: Bools, without: Collection[str] = ()) -> Floats:

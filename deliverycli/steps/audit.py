@@ -14,11 +14,10 @@ def run(study: Study) -> AuditResult:
     """Publishes a failed audit too, so that running again repeats its findings."""
     _check_accepted_names(study)
     train, validation = load_split(study, "train"), load_split(study, "validation")
-    evidence = Evidence(
-        study.protocol, load_summary(study), train, validation, load_unlisted(study), load_positions(study)
-    )
+    summary, unlisted, positions = load_summary(study), load_unlisted(study), load_positions(study)
+    evidence = Evidence(study.protocol, summary, train, validation, unlisted, positions, study.jobs)
     with study.progress.task("Auditing"):
-        result = audit(evidence, study.jobs)
+        result = audit(evidence)
     with study.publish(Step.AUDIT) as output:
         output.result(result)
     return result
