@@ -10,6 +10,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
 import yaml
 
 from deliverycli.cli.app import execute
@@ -35,6 +36,11 @@ def run_cli(*arguments):
     with contextlib.redirect_stdout(stdout), contextlib.redirect_stderr(stderr):
         code = execute([str(argument) for argument in arguments])
     return Result(code, stdout.buffer.getvalue().decode(), stderr.buffer.getvalue().decode())
+
+
+def program(name):
+    """The name of a program that the test cannot do without."""
+    return name if shutil.which(name) else pytest.skip(f"needs {name}")
 
 
 def run_process(*arguments, **options):

@@ -21,6 +21,8 @@ from tests.ledger.world import (
     score,
 )
 
+pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+
 
 @pytest.fixture(autouse=True)
 def user_config(tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ from deliverycli.data.survey import survey
 from deliverycli.protocol.load import load_protocol
 from deliverycli.protocol.sources import Reading
 from deliverycli.seal.guards import sealed_beside
-from tests.harness import Project
+from tests.harness import Project, program
 from tests.ledger.world import COLUMNS, clone, move_to, new_study, orders, refusal, ridge
 
 ROWS = 400
@@ -246,7 +246,7 @@ def test_a_reserve_that_cannot_be_cut_is_refused(tmp_path, data, said):
 def test_a_custodian_keeps_the_reserve_and_seals_it_for_round_2(tmp_path):
     pytest.importorskip("pyrage")
     key, source, analyst = tmp_path / "key", study_of(tmp_path / "source"), Project(tmp_path / "first")
-    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+    subprocess.run([program("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
 
     def seal(name):
         return source.cli("seal", "--to", f"{key}.pub", "--output", tmp_path / name)

@@ -66,7 +66,7 @@ def test_each_kind_of_rival_is_scored_on_the_test_rows_and_shown_everywhere(tmp_
     shown = study.cli("run", "--final")
 
     assert shown.exit_code == 0, shown.stderr
-    test = json.loads((study.folder / "report" / "report.json").read_text())["test"]
+    test = json.loads((study.folder / "report" / "report.json").read_text("utf-8"))["test"]
     rows.to_csv(tmp_path / "rows.csv", index=False)
     expected = {
         "plain": pd.read_parquet(study.folder / "data" / "train.parquet").minutes.median(),

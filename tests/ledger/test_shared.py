@@ -1,5 +1,6 @@
 """Folder and git ledgers, seen from several machines."""
 
+import os
 import shutil
 
 import pytest
@@ -161,6 +162,7 @@ def test_a_folder_is_found_from_the_protocol_and_ignores_strays(tmp_path):
     assert len(list((tmp_path / "shared").glob("*.json"))) == 4
 
 
+@pytest.mark.skipif(os.name != "posix", reason="Windows makes up any home folder")
 @pytest.mark.parametrize("kind", ["folder", "git"])
 def test_an_unknown_home_folder_is_named(tmp_path, kind):
     result = new_study(tmp_path, ledger={kind: "~no-such-user/ledger"}).cli("ledger create")

@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 import pandas as pd
 
-from tests.harness import Project
+from tests.harness import Project, program
 
 COLUMNS = {
     "order": {"role": "id"},
@@ -96,7 +96,7 @@ def move_to(home):
 
 def git(folder, *arguments):
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    command = ["git", "-C", str(folder), *identity, *map(str, arguments)]
+    command = [program("git"), "-C", str(folder), *identity, *map(str, arguments)]
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
 
 

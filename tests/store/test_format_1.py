@@ -6,12 +6,12 @@
 import io
 import json
 import shutil
-import subprocess
 
 import pandas as pd
 import pytest
 
 from tests.harness import ROOT, Project
+from tests.ledger.world import git
 
 FIXTURES = {"first": ROOT / "tests" / "format_1"} | {
     name: ROOT / "tests" / "format_1_studies" / name
@@ -28,7 +28,7 @@ def study(request, tmp_path, monkeypatch):
     shutil.copytree(FIXTURES[request.param], tmp_path, dirs_exist_ok=True)
     monkeypatch.setenv("DELIVERYCLI_HOME", str(tmp_path / "home"))
     if request.param == "git":
-        subprocess.run(["git", "clone", "--mirror", "ledger.bundle", "remote.git"], cwd=tmp_path, check=True)
+        git(tmp_path, "clone", "--mirror", "ledger.bundle", "remote.git")
     return Project(tmp_path)
 
 
