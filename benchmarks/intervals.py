@@ -3,7 +3,8 @@
     pip install mapie
     python -m benchmarks.intervals DATA_FOLDER PART [--half tuning] [--auto] [--keep FOLDER]
 
-Each study chooses between ridge and boosting, and refits the winner. The interval score is the mean width,
+A study in time is the draft without `auto`. Any other chooses between ridge and boosting, and refits.
+The interval score is the mean width,
 plus 20 times the mean distance by which observations fall outside. MAPIE's conformalised quantile regression
 fits default LightGBM on three quarters of the same development rows, and calibrates on the rest.
 """
@@ -48,6 +49,7 @@ PANELS = {  # the half, the target, the time, the series, the horizon and the se
     "m4_hourly.csv.gz": (HELD_OUT, "value", "at", ["series"], ["1h", "48h"], "24h"),
     "avocado.csv.gz": (HELD_OUT, "AveragePrice", "Date", ["region", "type"], ["1w", "13w"], "1w"),
 }
+QUESTIONS = ("derived_from_target", "hidden_groups", "hidden_time_order", "near_copies", "close_neighbours")
 NOISY_ROWS = 4000  # of which a quarter are held out, and so about 50 of the noisy level
 
 
@@ -72,7 +74,7 @@ def declared(rows: pd.DataFrame, roles: dict[str, str], folded: bool, **data: ob
     return {
         "columns": {name: {"role": roles.get(name, "feature"), "type": types.get(name)} for name in rows},
         "data": {"path": "rows.csv", **data},
-        "audit": {"accept": {"derived_from_target": "The inputs are the benchmark's own choice."}},
+        "audit": {"accept": dict.fromkeys(QUESTIONS, "The inputs and the split are the benchmark's own.")},
         "selection": {"refit": True, "folds": 5 if folded else None},
     }
 
@@ -145,11 +147,10 @@ def over_time(data: Path, half: str, keep: Path) -> None:
 
         def drafted(share: float) -> dict:
             rows[: round(share * len(rows))].to_csv("rows.csv", index=False)
-            command("init", "rows.csv", "--target", target, "--output", "draft.yaml")
-            return yaml.safe_load(Path("draft.yaml").read_text("utf-8")) | {
-                "task": {},
-                "candidates": CANDIDATES,
-            }
+            command("init", "rows.csv", "--target", target, "--assume", "careful", "--output", "draft.yaml")
+            draft = yaml.safe_load(Path("draft.yaml").read_text("utf-8"))
+            quick = [candidate for candidate in draft["candidates"] if candidate["model"] != "auto"]
+            return draft | {"task": {}, "candidates": quick}
 
         return coverage_line(
             name, [tested(keep / f"{name}-{share}", partial(drafted, share)) for share in ORIGINS]

@@ -59,7 +59,7 @@ def test_freeze_names_a_clearly_better_run_until_the_test_and_the_claim_counts_t
 
 
 def test_restoring_loses_no_file_even_a_broken_one(afternoon):
-    third = afternoon.protocol.read_text()
+    third = afternoon.protocol.read_text("utf-8")
     afternoon.ok("history", "--restore", 2)
     assert afternoon.values["candidates"] == rule(NEARLY)
     afternoon.protocol.write_text("columns: [")
@@ -67,7 +67,7 @@ def test_restoring_loses_no_file_even_a_broken_one(afternoon):
         file.write("1,2,3\n")
     restored = afternoon.ok("history", "--restore", 1)["restored"]
     assert afternoon.values["candidates"] == rule(TRUE)
-    assert [path.read_text() for path in sorted(afternoon.root.glob("*.bak"))] == [third, "columns: ["]
+    assert [path.read_text("utf-8") for path in sorted(afternoon.root.glob("*.bak"))] == [third, "columns: ["]
     assert restored["changed_since"] == [str(afternoon.root / "rows.csv")]
     for options in (["--restore", 4], ["--diff", 1, 0], ["--diff", 1, 2, "--restore", 1]):
         assert afternoon.cli("history", *options).exit_code == 2
@@ -90,7 +90,7 @@ def test_the_report_follows_edits_that_were_put_back_and_holds_no_credentials(ta
     table.write(candidates=rule(TRUE)).ok("run")
     table.write(candidates=rule(POOR)).ok("select")
     table.write(candidates=rule(TRUE)).ok("run")
-    assert len(json.loads((table.folder / "report" / "report.json").read_text())["runs"]) == 3
+    assert len(json.loads((table.folder / "report" / "report.json").read_text("utf-8"))["runs"]) == 3
     assert "clearly worse" in (table.folder / "report" / "report.md").read_text("utf-8")
 
     # A select notes its look in the ledger, and this address is a folder that does not exist.
