@@ -155,8 +155,18 @@ def _identities(table: Table, names: list[str]) -> Iterator[Leak]:
             # A total or a rate only adds or multiplies its parts, however free they are.
             is_weighted = len(kept) == 1 or weights.min() < (1 - _MISTYPED) * weights.max()
             evidence = f"{table.target} can be rebuilt from {listing(columns)} ({form} R² {r2:.4f})"
-            yield Leak(tuple(columns), evidence, True, is_weighted and _are_unrelated(table, columns))
+            is_a_law = is_weighted and _are_unrelated(table, columns)
+            is_noisy = r2 < 1 - most and _are_collinear(table, columns)
+            yield Leak(tuple(columns), evidence, True, is_a_law, is_noisy)
             return
+
+
+def _are_collinear(table: Table, names: list[str]) -> bool:
+    """Whether the other inputs rebuild each without the target, as they do a wavelength of a spectrum."""
+    inputs = [name for name in (*names, *table.inputs) if not is_text(table.frame[name])]
+    used, matrix = _complete_block({name: numbers_of(table.frame[name]) for name in inputs}, table.observed)
+    inflation = np.diag(np.linalg.inv(gram_matrix(standardised(matrix[:, :-1]))))
+    return set(names) <= {name for name, factor in zip(used, inflation, strict=True) if factor > 1 / _EXACT}
 
 
 def _logarithm(values: Floats) -> Floats:

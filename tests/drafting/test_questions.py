@@ -65,6 +65,14 @@ def test_a_rare_flag_is_no_function_of_a_target_with_few_values(ask, random):
     assert waiting(ask(rows)) == []
 
 
+def test_a_spectrum_that_tells_the_target_is_no_leak(ask, random):
+    amounts = random.normal(size=(ROWS, 4)) * [10, 10, 10, 1]
+    peaks = np.exp(-(((np.arange(30) - np.array([[3], [12], [25], [18]])) / 8) ** 2))
+    spectra = pd.DataFrame(amounts @ peaks + random.normal(0, 0.01, (ROWS, 30))).add_prefix("nm")
+
+    assert waiting(ask(spectra.assign(y=20 + amounts[:, 3] + random.normal(0, 0.3, ROWS)))) == []
+
+
 def waiting(questions):
     return [(each["kind"], each["columns"]) for each in questions if each["open"]]
 
