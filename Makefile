@@ -45,9 +45,9 @@ bench: .venv/with-bench
 	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.ledger_speed
 	$(BIN)/python -m benchmarks.accuracy $(if $(DATA),"$(DATA)") --rows 1000000
-	$(if $(DATA),$(BIN)/python -m benchmarks.accuracy "$(DATA)" --effort none --peer catboost)
-	$(if $(DATA),$(BIN)/python -m benchmarks.accuracy "$(DATA)" --effort quick --peer catboost)
-	$(if $(DATA),$(BIN)/python -m benchmarks.accuracy "$(DATA)" --effort thorough --peer autogluon_best)
+	$(if $(DATA),$(BIN)/python -m benchmarks.accuracy "$(DATA)" --effort thorough --metric rmse --peer autogluon_best)
+	$(if $(DATA),$(BIN)/python -m benchmarks.totals "$(DATA)")
+	$(if $(DATA),$(BIN)/python -m benchmarks.quantiles "$(DATA)")
 
 $(BIN)/python:
 	@$(PYTHON) -m venv .venv
