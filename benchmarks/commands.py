@@ -81,12 +81,16 @@ class Workbench:
     def undo(self, step: str) -> None:
         self.reset(f"runs/bench/{step}", "runs/bench/cache")
 
+    @property
+    def environment(self) -> dict[str, str]:
+        return os.environ | {"DELIVERYCLI_HOME": str(self.folder / "ledger")}
+
     def time(
         self, command: list[str], before: Callable[[], None] = lambda: None, **environment: str
     ) -> Finished:
         """The quickest of up to five runs; no more are started once ten seconds are spent."""
         runs, started = [], time.perf_counter()
-        environment = os.environ | {"DELIVERYCLI_HOME": str(self.folder / "ledger")} | environment
+        environment = self.environment | environment
         while len(runs) < 5 and time.perf_counter() - started < 10:
             before()
             runs.append(measure_command(command, cwd=self.folder, env=environment))
@@ -304,8 +308,7 @@ def first(root: Path) -> Table:
 
 
 def _once(bench: Workbench, *arguments: str) -> Finished:
-    environment = os.environ | {"DELIVERYCLI_HOME": str(bench.folder / "ledger")}
-    return measure_command([*DELIVERYCLI, *arguments], cwd=bench.folder, env=environment)
+    return measure_command([*DELIVERYCLI, *arguments], cwd=bench.folder, env=bench.environment)
 
 
 def edits(root: Path) -> Table:

@@ -3,7 +3,7 @@
 import csv
 import zlib
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -106,30 +106,35 @@ def _opened_file(path: Path, request: Request) -> Iterator[Table]:
         ) from None
 
 
-def _open_table(table: pa.Table) -> Table:
-    def batches() -> Iterator[Callable[[], Batch]]:
-        start = 1
-        for batch in table.to_batches(batch_rows(table.num_columns)):
-            yield partial(Batch, batch.columns, np.arange(start, start + len(batch)))
-            start += len(batch)
+def _numbered(batches: Iterable[list[pa.Array]]) -> Iterator[Callable[[], Batch]]:
+    """Batches of typed columns, with their rows counted from 1."""
+    start = 1
+    for columns in batches:
+        rows = np.arange(start, start + (len(columns[0]) if columns else 0))
+        yield partial(Batch, columns, rows)
+        start += len(rows)
 
-    return Table("typed", table.column_names, batches())
+
+def _open_table(table: pa.Table) -> Table:
+    def batches() -> Iterator[list[pa.Array]]:
+        for batch in table.to_batches(batch_rows(table.num_columns)):
+            yield batch.columns
+
+    return Table("typed", table.column_names, _numbered(batches()))
 
 
 def _open_parquet(path: Path, stack: ExitStack) -> Table:
-    def batches() -> Iterator[Callable[[], Batch]]:
-        start = 1
+    def batches() -> Iterator[list[pa.Array]]:
         for batch in file.iter_batches(batch_rows(len(header)), use_threads=False):
             batch.validate(full=True)
-            yield partial(Batch, list(map(plain_array, batch.columns)), np.arange(start, start + len(batch)))
-            start += len(batch)
+            yield list(map(plain_array, batch.columns))
 
     # In nanoseconds, which is the default, a date after 2262 would wrap round.
     file = stack.enter_context(
         pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit="us")
     )
     header = file.schema_arrow.names
-    return Table("typed", header, batches(), types=file.schema_arrow.types)
+    return Table("typed", header, _numbered(batches()), types=file.schema_arrow.types)
 
 
 class _Reader:
